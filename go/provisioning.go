@@ -248,5 +248,5 @@ type Sweep struct {
 	ListedAt          time.Time
 	Instances         []Instance // Those that a sweep would stop.
 	TooYoung          []Instance // Those that have not been unknown for long enough.
-	NeedsConfirmation bool       // Whether there are so many that the host must confirm.
+	NeedsConfirmation bool       // Whether the host must confirm: there are many, or it left one out before.
 }

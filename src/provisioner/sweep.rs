@@ -1,5 +1,7 @@
 //! Stopping instances of the fleet that no machine claims.
 
+use rustc_hash::FxHashSet;
+
 use super::settle::{check_free, launching};
 use super::{NAME, Provisioner};
 use crate::control::Turn;
@@ -14,6 +16,10 @@ pub(super) fn is_spared(store: &Store, instance: &Instance) -> bool {
         || machine.and_then(|machine| machine.provision.as_ref()).is_some_and(|it| it.flight.is_some())
 }
 
+fn unknown(sweep: &Sweep) -> impl Iterator<Item = &str> {
+    sweep.instances.iter().chain(&sweep.too_young).map(|instance| instance.id.as_str())
+}
+
 impl Provisioner {
     /// What the last listing leaves to sweep, whatever the harvest mode.
     fn preview_sweep(&self, store: &Store, now: Timestamp) -> Option<Sweep> {
@@ -26,8 +32,8 @@ impl Provisioner {
             }
         }
         // The young count too, or a great many could go a few at a time as they come of age.
-        sweep.needs_confirmation =
-            sweep.instances.len() + sweep.too_young.len() > settings.max_sweep as usize;
+        sweep.needs_confirmation = unknown(&sweep).count() > settings.max_sweep as usize
+            || unknown(&sweep).any(|id| store.has_mark(Mark::Withheld, id));
         Some(sweep)
     }
 
@@ -81,11 +87,22 @@ impl Provisioner {
     /// Stops exactly these instances, if a sweep would stop every one of them.
     pub(crate) fn confirm_sweep(&self, turn: &mut Turn, ids: &[String]) -> Result<()> {
         self.check_sweeping(turn.store)?;
-        let due = self.preview_sweep(turn.store, turn.now).unwrap_or_default().instances;
+        let sweep = self.preview_sweep(turn.store, turn.now).unwrap_or_default();
+        let due = &sweep.instances;
         if let Some(id) = ids.iter().find(|id| due.binary_search_by(|it| it.id.cmp(id)).is_err()) {
             return Err(Error::Stale(format!("a sweep would not stop instance {id:?}")));
         }
-        turn.write(|tx| ids.iter().for_each(|id| tx.mark(Mark::Swept, id)));
+        let confirmed: FxHashSet<&str> = ids.iter().map(String::as_str).collect();
+        turn.write(|tx| {
+            for id in unknown(&sweep) {
+                if confirmed.contains(id) {
+                    tx.unmark(Mark::Withheld, id);
+                    tx.mark(Mark::Swept, id);
+                } else if sweep.needs_confirmation {
+                    tx.mark(Mark::Withheld, id);
+                }
+            }
+        });
         Ok(())
     }
 }

@@ -110,6 +110,7 @@ pub struct Sweep {
     pub instances: Vec<Instance>,
     /// Those that have not been unknown for long enough, by id.
     pub too_young: Vec<Instance>,
-    /// Whether there are so many that none is stopped without the host's confirmation.
+    /// Whether none is stopped without the host's confirmation: there are many, or an earlier
+    /// confirmation left one of them out.
     pub needs_confirmation: bool,
 }

@@ -222,6 +222,8 @@ pub(crate) enum Mark {
     Stray,
     /// A sweep chose the instance to be stopped.
     Swept,
+    /// The host left the instance out of a confirmation, so no sweep stops it unasked.
+    Withheld,
 }
 
 impl Behaviour for MarkRecord {

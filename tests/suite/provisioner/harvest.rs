@@ -103,6 +103,25 @@ fn a_large_sweep_is_previewed_and_awaits_confirmation() {
 }
 
 #[test]
+fn what_a_confirmation_leaves_out_is_not_swept_unasked() {
+    let mut rig = Rig::with(|it| it.settings.max_sweep = 2);
+    ["a", "b", "c"].into_iter().for_each(|id| rig.plant(id, FLEET));
+    rig.advance(3600);
+    rig.engine.provisioner().confirm_sweep(["a", "b"]).unwrap();
+    rig.advance(3600);
+    assert_eq!(rig.running(), ["c"]);
+    rig = rig.reopen();
+    rig.advance(3 * 24 * 3600);
+    assert_eq!(rig.running(), ["c"]);
+    assert!(rig.engine.provisioner().preview_sweep().unwrap().needs_confirmation);
+
+    rig.engine.provisioner().confirm_sweep(["c"]).unwrap();
+    rig.plant("d", FLEET);
+    rig.advance(3600);
+    assert_eq!(rig.running(), [""; 0], "small sweeps need no confirmation again");
+}
+
+#[test]
 fn a_stop_goes_by_the_recorded_id_whatever_listings_say() {
     let rig = Rig::with(|it| it.cloud.late_listings = 100);
     rig.add(numbered(1));
