@@ -11,6 +11,7 @@ surface:
 	$(MAKE) surface-write FEATURES=default
 
 test-surface:
+	tests/surface/guard.sh
 	$(MAKE) surface-check test-released-hosts FEATURES=default
 
 surface-check surface-write: surface-%: $(LISTINGS:%=$(LISTED)/%.txt)
