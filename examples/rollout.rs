@@ -7,7 +7,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use fleetcore::jobspec::Reader;
-use fleetcore::providers::local::{Local, Settings};
+use fleetcore::providers::{Local, LocalSettings};
 use fleetcore::{
     Deployment, DeploymentStatus, Engine, EventKind, Filter, Interest, Job, MachineSpec, Topic, Wait,
 };
@@ -20,7 +20,7 @@ fn main() -> Result<()> {
     env_logger::init();
     let server = std::fs::canonicalize(std::env::args().nth(1).ok_or("usage: rollout SERVER")?)?;
     let root = tempfile::tempdir()?;
-    let local = Local::new(root.path(), Settings::default())?;
+    let local = Local::new(root.path(), LocalSettings::default())?;
     let engine = Engine::builder().broker(local.broker()).runner(local.runner()).open()?;
     engine.provisioner().add(MACHINES.map(|id| MachineSpec::new(id).group("web")))?;
 

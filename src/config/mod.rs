@@ -27,9 +27,7 @@ use serde_json::{Map, Value};
 
 use crate::model::word_enum;
 #[cfg(feature = "ec2")]
-use crate::providers::ec2::{CredentialProvider, Ec2Broker, Ec2Settings};
-#[cfg(feature = "local")]
-use crate::providers::local::{self, Local};
+use crate::providers::{CredentialProvider, Ec2Broker, Ec2Settings};
 #[cfg(feature = "etcd")]
 use crate::providers::{EtcdJournal, EtcdSettings};
 use crate::providers::{
@@ -37,6 +35,8 @@ use crate::providers::{
 };
 #[cfg(feature = "kubernetes")]
 use crate::providers::{KubernetesCluster, KubernetesRunner, KubernetesSettings};
+#[cfg(feature = "local")]
+use crate::providers::{Local, LocalSettings};
 use crate::{Builder, Engine, Error, Result, Settings};
 
 const DOCUMENT: &str = "configuration";
@@ -142,7 +142,7 @@ pub struct LocalSection {
     /// The directory of its machines, which is created if it is missing.
     pub root: PathBuf,
     /// The rest of the section.
-    pub settings: local::Settings,
+    pub settings: LocalSettings,
 }
 
 /// An object whose keys are taken out one by one. Serde's `flatten` cannot refuse unknown keys.

@@ -32,7 +32,12 @@ impl Call for Patient {
     }
 }
 
-struct Recorder(Sender<(Duration, Report)>);
+/// It panics on what it does not expect.
+enum Recorder {
+    Reports(Sender<(Duration, Report)>),
+    #[cfg(feature = "local")]
+    Troubles(Sender<String>),
+}
 
 impl Reporter for Recorder {
     fn report(&self, reports: Vec<Report>) {
@@ -40,8 +45,10 @@ impl Reporter for Recorder {
     }
 
     fn report_after(&self, delay: Duration, reports: Vec<Report>) {
-        for report in reports {
-            let _ = self.0.send((delay, report));
+        match self {
+            Self::Reports(sender) => reports.into_iter().for_each(|report| _ = sender.send((delay, report))),
+            #[cfg(feature = "local")]
+            Self::Troubles(_) => panic!("{reports:?}"),
         }
     }
 
@@ -50,7 +57,11 @@ impl Reporter for Recorder {
     }
 
     fn report_trouble(&self, cause: String) {
-        panic!("{cause}");
+        match self {
+            Self::Reports(_) => panic!("{cause}"),
+            #[cfg(feature = "local")]
+            Self::Troubles(sender) => _ = sender.send(cause),
+        }
     }
 
     fn fleet_id(&self) -> &str {
@@ -69,7 +80,15 @@ impl Reporter for Recorder {
 /// Attaches to `runner`, and gives its reports with their delays.
 pub(crate) fn listen(runner: &dyn Runner) -> Receiver<(Duration, Report)> {
     let (sender, receiver) = unbounded();
-    runner.attach(Arc::new(Recorder(sender)));
+    runner.attach(Arc::new(Recorder::Reports(sender)));
+    receiver
+}
+
+/// Attaches to `runner`, panics at each of its reports, and gives its troubles.
+#[cfg(feature = "local")]
+pub(crate) fn upset(runner: &dyn Runner) -> Receiver<String> {
+    let (sender, receiver) = unbounded();
+    runner.attach(Arc::new(Recorder::Troubles(sender)));
     receiver
 }
 

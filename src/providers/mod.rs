@@ -1,34 +1,36 @@
 //! The built-in brokers, runners and journals.
 
+#[cfg(test)]
+mod doubles;
+#[cfg(feature = "ec2")]
+mod ec2;
+#[cfg(feature = "etcd")]
+mod etcd;
+mod file_journal;
+pub mod files;
 #[cfg(any(feature = "ec2", feature = "etcd", feature = "kubernetes"))]
 pub(crate) mod http;
+mod journal_rules;
 #[cfg(feature = "kubernetes")]
 pub(crate) mod kubernetes;
+#[cfg(feature = "local")]
+mod local;
+mod memory_journal;
+mod simulated_broker;
+mod simulated_runner;
+
+#[cfg(feature = "ec2")]
+pub use ec2::{AwsCredentials, CredentialFile, CredentialProvider, CredentialSource, Ec2Broker, Ec2Settings};
+#[cfg(feature = "etcd")]
+pub use etcd::{EtcdJournal, EtcdSettings};
+pub use file_journal::FileJournal;
 #[cfg(feature = "kubernetes")]
 pub use kubernetes::{
     InCluster, KubernetesAccess, KubernetesBootstrap, KubernetesCluster, KubernetesRunner,
     KubernetesRunnerSettings, KubernetesSettings,
 };
-
-#[cfg(test)]
-mod doubles;
-#[cfg(feature = "ec2")]
-pub mod ec2;
-#[cfg(feature = "etcd")]
-mod etcd;
-mod file_journal;
-pub mod files;
-mod journal_rules;
 #[cfg(feature = "local")]
-pub mod local;
-mod memory_journal;
-mod simulated_runner;
-
-#[cfg(feature = "etcd")]
-pub use etcd::{EtcdJournal, EtcdSettings};
-pub use file_journal::FileJournal;
+pub use local::{Local, LocalBroker, LocalRunner, LocalSettings};
 pub use memory_journal::MemoryJournal;
-pub use simulated_runner::SimulatedRunner;
-mod simulated_broker;
-
 pub use simulated_broker::{SimulatedBroker, SimulatedBrokerSettings};
+pub use simulated_runner::SimulatedRunner;

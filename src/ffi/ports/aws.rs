@@ -59,7 +59,7 @@ mod provider {
     use crate::ffi::ports::call::Question;
     use crate::model::Timestamp;
     use crate::ports::{Call, PortError};
-    use crate::providers::ec2::{AwsCredentials, CredentialProvider};
+    use crate::providers::{AwsCredentials, CredentialProvider};
 
     impl CredentialProvider for Host<fleetcore_credential_provider> {
         fn credentials(&self, call: &dyn Call) -> Result<AwsCredentials, PortError> {

@@ -30,7 +30,7 @@ pub use settings::Ec2Settings;
 /// but its endpoint.
 ///
 /// ```no_run
-/// use fleetcore::providers::ec2::{CredentialSource, Ec2Broker, Ec2Settings};
+/// use fleetcore::providers::{CredentialSource, Ec2Broker, Ec2Settings};
 ///
 /// let mut settings = Ec2Settings::new("eu-west-1", CredentialSource::Environment);
 /// settings.images.insert("amd64".into(), "ami-0123456789abcdef0".into());

@@ -160,6 +160,14 @@ impl Monitor {
     }
 
     fn report(&self, reporter: &dyn ClusterReporter, coalesce: Duration) {
+        if catch_unwind(AssertUnwindSafe(|| self.deliver(reporter, coalesce))).is_err() {
+            self.update(|state| state.is_stopped = true);
+            let cause = "the watch on the cluster has panicked, and reports no more";
+            reporter.report(vec![ClusterReport::Trouble(cause.into())]);
+        }
+    }
+
+    fn deliver(&self, reporter: &dyn ClusterReporter, coalesce: Duration) {
         let mut state = self.state.lock();
         while !state.is_stopped {
             let now = Instant::now();
@@ -281,8 +289,7 @@ mod tests {
         }
     }
 
-    #[test]
-    fn changes_after_a_report_are_gathered_into_one_for_the_whole_window() {
+    fn in_step() -> Monitor {
         // No watch is started, so the server is never contacted.
         let kubeconfig = "{current-context: it, contexts: [{name: it, context: {cluster: it, user: it}}], \
             clusters: [{name: it, cluster: {server: 'http://127.0.0.1:1'}}], users: [{name: it, user: {}}]}";
@@ -290,7 +297,26 @@ mod tests {
         assert_eq!(settings.coalesce, Duration::from_secs(1));
         let monitor = Monitor::new(&Client::new(settings).unwrap(), &Owner::new("ours"));
         monitor.update(|state| WATCHED.iter().for_each(|kind| state.take(kind, Change::Listed(Vec::new()))));
-        let (scaler, window) = (Scaler(monitor, Mutex::default()), Duration::from_millis(20));
+        monitor
+    }
+
+    #[test]
+    fn a_panic_while_reporting_is_reported() {
+        struct Upset(Mutex<Vec<String>>);
+        impl ClusterReporter for Upset {
+            fn report(&self, reports: Vec<ClusterReport>) {
+                let [ClusterReport::Trouble(cause)] = &reports[..] else { panic!("{reports:?}") };
+                self.0.lock().push(cause.clone());
+            }
+        }
+        let upset = Upset(Mutex::default());
+        in_step().report(&upset, Duration::ZERO);
+        assert_eq!(upset.0.into_inner(), ["the watch on the cluster has panicked, and reports no more"]);
+    }
+
+    #[test]
+    fn changes_after_a_report_are_gathered_into_one_for_the_whole_window() {
+        let (scaler, window) = (Scaler(in_step(), Mutex::default()), Duration::from_millis(20));
         scaler.scale(1);
         scaler.0.report(&scaler, window);
         let heard = scaler.1.into_inner();

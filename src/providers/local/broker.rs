@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::layout::{self, Home};
 use super::port_blocks::{self, Block, Claims};
 use super::program::{self, Dying, LOOK_AGAIN};
-use super::{LocalRunner, Settings};
+use super::{LocalRunner, LocalSettings};
 use crate::model::{Capacity, Hardware, Instance, InstanceType, Launch, Profile, Zone};
 use crate::ports::{Broker, BrokerError, Call, Completer, Started};
 
@@ -27,7 +27,7 @@ const ADDRESS: &str = "127.0.0.1";
 #[derive(Debug, Clone)]
 pub struct LocalBroker {
     root: PathBuf,
-    settings: Arc<Settings>,
+    settings: Arc<LocalSettings>,
     runner: LocalRunner,
     /// Its lock also orders the making and listing of instances.
     claims: Arc<Mutex<Claims>>,
@@ -44,7 +44,7 @@ fn arch() -> &'static str {
 }
 
 impl LocalBroker {
-    pub(super) fn new(root: PathBuf, settings: Arc<Settings>, runner: LocalRunner) -> Self {
+    pub(super) fn new(root: PathBuf, settings: Arc<LocalSettings>, runner: LocalRunner) -> Self {
         Self { root, settings, runner, claims: Arc::default() }
     }
 
@@ -153,7 +153,7 @@ impl Broker for LocalBroker {
             return Ok(instance.into());
         }
 
-        let Settings { min_port, max_port, .. } = *self.settings;
+        let LocalSettings { min_port, max_port, .. } = *self.settings;
         let no_ports =
             || io::Error::other(format!("every block of ports from {min_port} to {max_port} is taken"));
         let made = claims.add(&id, &self.settings, digest).and_then(|ports| {

@@ -1,6 +1,4 @@
-//! Machines as directories, and allocations as child processes of this host. It needs Linux.
-//!
-//! It executes what a job says, as the host's user and without isolation.
+//! Machines as directories, and allocations as child processes of this host.
 
 mod allocation;
 mod broker;
@@ -23,12 +21,14 @@ use std::sync::Arc;
 
 pub use broker::LocalBroker;
 pub use runner::LocalRunner;
-pub use settings::Settings;
+pub use settings::LocalSettings;
 
 use crate::model::{Error, Result};
 use crate::os::process::boot_id;
 
-/// The local provider: a broker and a runner that share one root directory.
+/// The local provider: a broker and a runner that share one root directory. Machines are
+/// directories, and allocations are child processes. It needs Linux, and executes what a job says, as
+/// the host's user and without isolation.
 ///
 /// An engine may use either without the other. Dropping them leaves the workloads running.
 #[derive(Debug, Clone)]
@@ -44,7 +44,7 @@ impl Local {
     /// # Errors
     /// [`Error::Invalid`] for a wrong setting, and [`Error::Provider`] if the root cannot be used or
     /// the system has no `/proc`.
-    pub fn new(root: impl AsRef<Path>, settings: Settings) -> Result<Self> {
+    pub fn new(root: impl AsRef<Path>, settings: LocalSettings) -> Result<Self> {
         settings.validate()?;
         boot_id().map_err(|error| Error::Provider(format!("the local provider needs /proc: {error}")))?;
         let named = root.as_ref();

@@ -7,14 +7,14 @@ use std::io;
 use std::net::{Ipv4Addr, TcpListener, UdpSocket};
 use std::ops::RangeInclusive;
 
-use super::Settings;
+use super::LocalSettings;
 
 const UNIT: usize = 32;
 
 pub(super) type Block = RangeInclusive<u16>;
 
 /// Every block that the settings allow.
-pub(super) fn candidates(settings: &Settings) -> Vec<Block> {
+pub(super) fn candidates(settings: &LocalSettings) -> Vec<Block> {
     let size = usize::from(settings.ports_per_machine).next_multiple_of(UNIT);
     if size == 0 {
         return Vec::new();
@@ -45,7 +45,7 @@ impl Claims {
 
     /// Claims a free block for the instance `id`, if there is one. The search starts at a place that
     /// `seed` picks, so that the blocks of a host that is down are seldom taken.
-    pub(super) fn add(&mut self, id: &str, settings: &Settings, seed: u64) -> io::Result<Option<Block>> {
+    pub(super) fn add(&mut self, id: &str, settings: &LocalSettings, seed: u64) -> io::Result<Option<Block>> {
         let mut blocks = candidates(settings);
         let start = seed.checked_rem(blocks.len() as u64).unwrap_or(0);
         blocks.rotate_left(start as usize);

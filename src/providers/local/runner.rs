@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::layout::create_private;
 use super::supervisor::{Command, Mailbox, Options, Threads};
-use super::{Settings, refusals};
+use super::{LocalSettings, refusals};
 use crate::model::{Assignment, Job, Problem, Problems};
 use crate::ports::{Call, PortError, Progress, Reporter, Runner};
 
@@ -32,7 +32,7 @@ struct State {
 }
 
 impl LocalRunner {
-    pub(super) fn new(root: PathBuf, settings: &Settings) -> Self {
+    pub(super) fn new(root: PathBuf, settings: &LocalSettings) -> Self {
         let options =
             Options { root, environment: settings.base_environment(), keep_failed: settings.keep_failed };
         Self(Arc::new(Shared { options, state: Mutex::default() }))

@@ -12,7 +12,7 @@ use crate::model::{Capacity, Error, InstanceType, Result};
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
-pub struct Settings {
+pub struct LocalSettings {
     /// The zones' names; `zone-a`, `zone-b` and `zone-c` by default.
     pub zones: Vec<String>,
     /// Every machine's datacenter; `dc1` by default.
@@ -40,7 +40,7 @@ pub struct Settings {
     pub keep_failed: usize,
 }
 
-impl Default for Settings {
+impl Default for LocalSettings {
     fn default() -> Self {
         Self {
             zones: ["zone-a", "zone-b", "zone-c"].map(String::from).into(),
@@ -59,17 +59,17 @@ impl Default for Settings {
     }
 }
 
-impl fmt::Debug for Settings {
+impl fmt::Debug for LocalSettings {
     /// Leaves out the environment, which may hold secrets.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Settings")
+        f.debug_struct("LocalSettings")
             .field("zones", &self.zones)
             .field("capacity", &self.capacity)
             .finish_non_exhaustive()
     }
 }
 
-impl Settings {
+impl LocalSettings {
     pub(super) fn validate(&self) -> Result<()> {
         let zones: BTreeSet<_> = self.zones.iter().filter(|zone| !zone.is_empty()).collect();
         let mut names = self.environment.keys().chain(&self.inherit_environment);

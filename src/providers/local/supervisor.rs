@@ -1,10 +1,11 @@
 //! The runner's two threads. One follows every process and check; the other removes directories,
 //! which may take long.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::fs::{File, TryLockError};
 use std::io;
 use std::os::fd::AsFd;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -22,6 +23,8 @@ use crate::ports::{Call, PortError, Progress, Reporter};
 
 /// How long detaching waits for killed scripts, which only the kernel can hold up.
 const REAP_PATIENCE: Duration = Duration::from_secs(2);
+/// How many ended allocations are remembered. Each matters only until the engine has heard of its end.
+const ENDED_MEMORY: usize = 4096;
 
 /// What the runner is set up with.
 #[derive(Clone)]
@@ -98,15 +101,31 @@ impl Threads {
             janitor,
             epoch: (Instant::now(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()),
             allocations: BTreeMap::new(),
+            ended: VecDeque::new(),
             dying: Dying::default(),
             is_detaching: false,
         };
-        threads.handles.push(os::spawn("fleetcore-local".into(), move || supervisor.run(&inbox, &wake))?);
-        let (reporter, keep_failed) = (reporter.clone(), options.keep_failed);
-        let clear_up =
-            move || remains.into_iter().for_each(|remains| remains.clear_up(&*reporter, keep_failed));
-        threads.handles.push(os::spawn("fleetcore-clean".into(), clear_up)?);
+        threads.spawn("fleetcore-local", reporter, move |_| supervisor.run(&inbox, &wake))?;
+        let keep_failed = options.keep_failed;
+        threads.spawn("fleetcore-clean", reporter, move |reporter| {
+            remains.into_iter().for_each(|remains| remains.clear_up(reporter, keep_failed));
+        })?;
         Ok(threads)
+    }
+
+    fn spawn(
+        &mut self,
+        name: &str,
+        reporter: &Arc<dyn Reporter>,
+        run: impl FnOnce(&dyn Reporter) + Send + 'static,
+    ) -> io::Result<()> {
+        let reporter = reporter.clone();
+        self.handles.push(os::spawn(name.into(), move || {
+            if catch_unwind(AssertUnwindSafe(|| run(&*reporter))).is_err() {
+                reporter.report_trouble("the local runner has panicked, and reports no more".into());
+            }
+        })?);
+        Ok(())
     }
 }
 
@@ -159,6 +178,8 @@ struct Supervisor {
     epoch: (Instant, Duration),
     /// By the name of their directory.
     allocations: BTreeMap<String, Entry>,
+    /// The names and failures of the latest to end. A start may be repeated while their directories go.
+    ended: VecDeque<(String, Option<String>)>,
     dying: Dying,
     is_detaching: bool,
 }
@@ -228,12 +249,14 @@ impl Supervisor {
         }
     }
 
-    fn retire(&self, Entry { allocation, waiters }: Entry) {
+    fn retire(&mut self, Entry { allocation, waiters }: Entry) {
         let failure = match allocation.ending() {
             Some(Ending::Failed(message)) => Some(message.clone()),
             _ => None,
         };
         let Site { assignment, home, .. } = allocation.site;
+        self.ended.truncate(ENDED_MEMORY - 1);
+        self.ended.push_front((Home::name(&assignment), failure.clone()));
         let _ = self.janitor.send(Remains { id: assignment.allocation.id, home, failure, waiters });
     }
 
@@ -270,6 +293,11 @@ impl Supervisor {
 
     fn start(&mut self, assignment: Assignment) -> Answer {
         let name = Home::name(&assignment);
+        if let Some((_, failure)) = self.ended.iter().find(|(ended, _)| *ended == name) {
+            return failure
+                .clone()
+                .map_or(Ok(Progress::Pending), |message| Err(PortError::Rejected(message)));
+        }
         if let Some(entry) = self.allocations.get_mut(&name) {
             entry.allocation.update(assignment);
         } else if let Some(home) = Home::find(&self.options.root, &assignment)? {

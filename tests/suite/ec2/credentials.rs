@@ -2,7 +2,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use fleetcore::providers::ec2::{AwsCredentials, CredentialProvider};
+use fleetcore::providers::{AwsCredentials, CredentialProvider};
 use fleetcore::{PortError, Timestamp};
 use serde_json::json;
 

@@ -7,7 +7,7 @@ use std::net::{TcpListener, TcpStream};
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use fleetcore::providers::ec2::{Ec2Broker, Ec2Settings};
+use fleetcore::providers::{Ec2Broker, Ec2Settings};
 use serde_json::{Value, json};
 
 /// A request's parameters and, in lower case, its headers.

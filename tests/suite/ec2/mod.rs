@@ -13,7 +13,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
 
-use fleetcore::providers::ec2::{Ec2Broker, Ec2Settings};
+use fleetcore::providers::{Ec2Broker, Ec2Settings};
 use fleetcore::{Broker, BrokerError, Call, Instance, Launch, Started};
 use serde_json::Value;
 

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 use std::sync::OnceLock;
 
-use fleetcore::providers::ec2::Ec2Broker;
+use fleetcore::providers::Ec2Broker;
 use serde_json::{Value, json};
 
 const MISSING: &str =

@@ -59,9 +59,9 @@ fn the_local_provider_readies_a_machine() -> Result<()> {
     let folder = tempfile::tempdir().unwrap();
     let root = folder.path().join("machines");
 
-    use fleetcore::providers::local::{Local, Settings};
+    use fleetcore::providers::{Local, LocalSettings};
 
-    let local = Local::new(&root, Settings::default())?;
+    let local = Local::new(&root, LocalSettings::default())?;
     let engine = Engine::builder().broker(local.broker()).runner(local.runner()).open()?;
 
     engine.provisioner().add([MachineSpec::new("m1")])?;

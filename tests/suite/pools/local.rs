@@ -1,7 +1,7 @@
 //! A pool on the local provider, with threads and real processes.
 
 use fleetcore::job::HealthCheck;
-use fleetcore::providers::local::{Local, Settings};
+use fleetcore::providers::{Local, LocalSettings};
 use fleetcore::{DeploymentStatus, Interest};
 
 use super::*;
@@ -11,7 +11,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 #[test]
 fn a_rollout_goes_from_no_machines_through_three_zones_and_a_canary_to_none() {
     let root = tempfile::tempdir().unwrap();
-    let local = Local::new(root.path(), Settings::default()).unwrap();
+    let local = Local::new(root.path(), LocalSettings::default()).unwrap();
     let world = World(Engine::builder().broker(local.broker()).runner(local.runner()).open().unwrap());
     let events = world.subscribe(Interest::all()).unwrap();
     let wait_for_machines = |count| {

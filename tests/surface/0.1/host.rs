@@ -331,7 +331,7 @@ fn applications_are_kept_in_a_cluster() -> fleetcore::Result<()> {
 #[cfg(feature = "ec2")]
 #[test]
 fn the_ec2_broker_asks_the_host_for_credentials() -> fleetcore::Result<()> {
-    use fleetcore::providers::ec2::{AwsCredentials, CredentialProvider};
+    use fleetcore::providers::{AwsCredentials, CredentialProvider};
 
     struct Vault;
 

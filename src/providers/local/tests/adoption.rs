@@ -16,7 +16,7 @@ fn host_process(name: &str, root: &Root) -> Child {
 }
 
 fn as_host() -> Option<Host> {
-    std::env::var_os(HOST_ROOT).map(|root| Host::on(root.as_ref(), Settings::default()))
+    std::env::var_os(HOST_ROOT).map(|root| Host::on(root.as_ref(), LocalSettings::default()))
 }
 
 fn sleeper(id: u64) -> Assignment {

@@ -57,7 +57,7 @@ fn machines_of_different_roots_share_no_port() {
     // Two blocks below the default range, with a port of one already in use.
     let bind = |port| TcpListener::bind(("127.0.0.1", port)).ok().map(|listener| (listener, port));
     let (_busy, first) = (10_240..19_000).step_by(128).find_map(bind).unwrap();
-    let settings = Settings { min_port: first, max_port: first + 127, ..Settings::default() };
+    let settings = LocalSettings { min_port: first, max_port: first + 127, ..LocalSettings::default() };
     let roots = [Root::new(), Root::new()];
     let [one, two] = roots.each_ref().map(|root| Local::new(root.path(), settings.clone()).unwrap());
     let instances = [&one, &two].map(|local| launch(local, &Launch::new("f", "1", "1")).unwrap());
@@ -100,7 +100,7 @@ fn stopping_an_instance_kills_its_processes_and_removes_it() {
 #[test]
 fn wrong_settings_are_refused_by_name() {
     let root = Root::new();
-    assert!(serde_json::from_value::<Settings>(json!({"zone": []})).is_err());
+    assert!(serde_json::from_value::<LocalSettings>(json!({"zone": []})).is_err());
     for (settings, cause) in [
         (json!({"zones": ["a", "a"]}), "zones"),
         (json!({"capacity": {"cpu_mhz": 1}}), "memory_mib"),
@@ -112,7 +112,7 @@ fn wrong_settings_are_refused_by_name() {
         assert!(error.to_string().contains(cause), "{error}");
     }
     assert!(
-        Local::new("/dev/null/root", Settings::default())
+        Local::new("/dev/null/root", LocalSettings::default())
             .unwrap_err()
             .to_string()
             .contains("Not a directory")

@@ -43,7 +43,7 @@ impl Root {
     }
 
     fn host(&self) -> Host {
-        Host::on(&self.path(), Settings::default())
+        Host::on(&self.path(), LocalSettings::default())
     }
 
     /// The lines of a file beside the root, once it has `count`.
@@ -126,7 +126,7 @@ struct Host {
 }
 
 impl Host {
-    fn on(root: &Path, mut settings: Settings) -> Self {
+    fn on(root: &Path, mut settings: LocalSettings) -> Self {
         settings.environment.insert("OUT".into(), root.parent().unwrap().display().to_string());
         let local = Local::new(root, settings).unwrap();
         Self { reports: listen(&local.runner), local, seen: BTreeMap::new() }

@@ -83,7 +83,7 @@ fn a_command_that_cannot_run_fails_at_once_with_the_reason() {
 #[test]
 fn a_task_restarts_by_its_policy_and_recent_failures_are_kept() {
     let root = Root::new();
-    let mut host = Host::on(&root.path(), Settings { keep_failed: 2, ..Settings::default() });
+    let mut host = Host::on(&root.path(), LocalSettings { keep_failed: 2, ..LocalSettings::default() });
     let script = "echo run; echo x >$NOMAD_SECRETS_DIR/key; sleep 600 & echo $! >>$OUT/pids; exit 3";
     let task = with(shell("app", script), json!({"RestartPolicy": {"Attempts": 2, "Delay": SECOND / 100}}));
     for id in 1..=3 {
@@ -98,7 +98,36 @@ fn a_task_restarts_by_its_policy_and_recent_failures_are_kept() {
     assert_eq!(layout::entries(&failed).unwrap().len(), 2);
     assert!(!failed.join("1-0").exists() && !failed.join("3-0/app/secrets").exists());
     assert_eq!(fs::read_to_string(failed.join("3-0/alloc/logs/app.stdout.0")).unwrap(), "run\nrun\nrun\n");
+    drop(host);
+    let host = root.host();
     assert!(matches!(host.local.runner.start(&Patient, &alone(3, task)), Err(PortError::Rejected(_))));
+}
+
+#[test]
+fn a_start_that_is_repeated_after_the_end_runs_nothing() {
+    let root = Root::new();
+    let mut host = Host::on(&root.path(), LocalSettings { keep_failed: 0, ..LocalSettings::default() });
+    let stopped = alone(1, shell("app", "sleep 600"));
+    let failed = alone(2, with(shell("app", "exit 3"), json!({"RestartPolicy": {"Attempts": 0}})));
+    host.start(&stopped);
+    host.start(&failed);
+    host.stop(&stopped);
+    let reason = host.end(&failed).message.clone();
+    assert_eq!(host.start(&stopped), Progress::Pending);
+    assert_eq!(host.local.runner.start(&Patient, &failed), Err(PortError::Rejected(reason)));
+    assert_eq!(layout::entries(&root.path().join("m1")).unwrap(), [] as [PathBuf; 0]);
+}
+
+#[test]
+fn a_panic_on_the_runners_thread_is_reported() {
+    let root = Root::new();
+    let runner = Local::new(root.path(), LocalSettings::default()).unwrap().runner;
+    let troubles = crate::providers::doubles::upset(&runner);
+    assert!(runner.start(&Patient, &alone(1, shell("app", "exit 0"))).is_err());
+    assert_eq!(
+        troubles.recv_timeout(PATIENCE).unwrap(),
+        "the local runner has panicked, and reports no more"
+    );
 }
 
 #[test]
