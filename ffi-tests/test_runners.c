@@ -40,6 +40,35 @@ TEST(a_runner_brings_its_own_machines) {
     fleetcore_engine_free(engine);
 }
 
+TEST(an_assignments_checks_are_interpolated) {
+    const char *text = "job \"shop\" {\n group \"app\" {\n"
+                       "  network {\n port \"http\" {}\n }\n"
+                       "  service {\n name = \"front\"\n port = \"http\"\n"
+                       "   check {\n type = \"http\"\n path = \"/${NOMAD_TASK_NAME}\"\n body = \"${node.unique.id}\"\n"
+                       "    interval = \"5s\"\n timeout = \"1s\"\n"
+                       "    header {\n X-Job = [\"${NOMAD_JOB_NAME}\", \"b\"]\n }\n }\n }\n"
+                       "  task \"server\" {\n driver = \"exec\"\n }\n }\n}\n";
+    const char *drivers[] = {"exec"};
+    fleetcore_profile profile = {.size = sizeof profile, .drivers = drivers, .driver_count = 1,
+                                 .cpu_mhz = 1000, .memory_mib = 1024, .disk_mib = 1024};
+    fleetcore_engine *engine;
+    fleetcore_jobfile *file;
+    fleetcore_result *result;
+    OK(engine_open, "{\"manual_clock\": true}", NULL, &engine);
+    OK(machine_register, engine, "m1", &profile, NULL, NULL);
+    OK(jobfile_read, (&(fleetcore_job_source){.size = sizeof(fleetcore_job_source), .text = text}), &file);
+    OK(job_submit, engine, file, NULL, NULL);
+    OK(engine_advance, engine, 0);
+    OK(machine_assignments, engine, "m1", NULL, &result);
+    CHECK(result->count == 1 && result->assignments[0]->check_count == 1);
+    const fleetcore_check *check = result->assignments[0]->checks[0];
+    CHECK(strcmp(check->port, "http") == 0 && strcmp(check->path, "/server") == 0 && strcmp(check->body, "m1") == 0);
+    CHECK(check->header_count == 1 && strcmp(check->headers[0].value, "shop, b") == 0 && check->interval_ms == 5000);
+    fleetcore_result_free(result);
+    fleetcore_jobfile_free(file);
+    fleetcore_engine_free(engine);
+}
+
 static fleetcore_jobfile *read_job(const char *path) {
     fleetcore_jobfile *file;
     OK(jobfile_read, (&(fleetcore_job_source){.size = sizeof(fleetcore_job_source), .path = path}), &file);

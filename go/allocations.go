@@ -106,11 +106,11 @@ type Port struct {
 type Assignment struct {
 	_          growing
 	Allocation Allocation
-	Job        Job            // Its version of the job.
-	Profile    Profile        // Its machine's.
-	Instance   string         // The broker's id for the machine's instance, if there is one.
-	Tasks      []ResolvedTask // The group's tasks, in order.
-	CheckNames []string       // What to report the group's checks as, and then each task's, in order.
+	Job        Job             // Its version of the job.
+	Profile    Profile         // Its machine's.
+	Instance   string          // The broker's id for the machine's instance, if there is one.
+	Tasks      []ResolvedTask  // The group's tasks, in order.
+	Checks     []ResolvedCheck // The group's checks, and then each task's.
 }
 
 // Group gives the allocation's group.
@@ -123,6 +123,24 @@ type ResolvedTask struct {
 	Driver      string
 	Config      map[string]any
 	Environment map[string]string // The NOMAD_* variables, and then the task's own.
+}
+
+// A ResolvedCheck is a check as one allocation runs it, interpolated with the variables of its task,
+// or else of the group's first.
+type ResolvedCheck struct {
+	_        growing
+	Name     string // What to report it as.
+	Kind     string // http, tcp, script or grpc.
+	Task     string // The task that it belongs to, if it does.
+	Port     string // The label, or the number, of its port.
+	Method   string // Empty for GET.
+	Path     string
+	Headers  map[string]string // The values of a repeated header are joined with commas.
+	Body     string
+	Command  string
+	Args     []string
+	Interval time.Duration
+	Timeout  time.Duration
 }
 
 // A Report is news about one allocation. Whatever it leaves out stays as it was, and a status alone
@@ -171,7 +189,7 @@ const (
 // A CheckState is the state of one check of an allocation.
 type CheckState struct {
 	_       growing
-	Name    string // One of the assignment's CheckNames.
+	Name    string // That of one of the assignment's Checks.
 	Status  CheckStatus
 	Message string
 }

@@ -54,6 +54,15 @@ func Fail(reason string) Verdict { return Verdict{C.FLEETCORE_VERDICT_FAIL, reas
 // Wait says that it is too early to tell.
 func Wait(reason string) Verdict { return Verdict{C.FLEETCORE_VERDICT_WAIT, reason} }
 
+// Passes says whether it came from [Pass].
+func (v Verdict) Passes() bool { return v.kind == C.FLEETCORE_VERDICT_PASS }
+
+// Fails says whether it came from [Fail].
+func (v Verdict) Fails() bool { return v.kind == C.FLEETCORE_VERDICT_FAIL }
+
+// Reason gives the reason that it was made with.
+func (v Verdict) Reason() string { return v.reason }
+
 func (f *frame) analyzer(analyzer Analyzer) *C.fleetcore_analyzer {
 	if analyzer == nil {
 		return nil

@@ -98,6 +98,44 @@ func TestMachinesAreCordonedDrainedAndRemoved(t *testing.T) {
 	equal(t, len(must(machines.List(background, Filter{})).Items), 1)
 }
 
+func TestAnAssignmentsChecksAreInterpolated(t *testing.T) {
+	engine, job := deployed(t), webJob("1")
+	check := Check{Kind: "http", Path: "/${VERSION}/${NOMAD_TASK_NAME}", Interval: 5 * time.Second, Timeout: time.Second}
+	check.Extra = Extra{"Header": map[string]any{"X-Job": []string{"${NOMAD_JOB_NAME}", "b"}}, "Body": "${node.unique.id}"}
+	script := Check{Kind: "script", Command: "/bin/${NOMAD_TASK_NAME}", Args: []string{"${VERSION}"}, Interval: time.Minute, Timeout: time.Second}
+	job.ID, job.Groups[0].Count = "checked", 1
+	job.Groups[0].Services = []Service{{Name: "front", Port: "http", Checks: []Check{check}}}
+	job.Groups[0].Networks = []Network{{DynamicPorts: []PortRequest{{Label: "http"}}}}
+	job.Groups[0].Tasks = append(job.Groups[0].Tasks, Task{Name: "side", Driver: "exec", Services: []Service{{Name: "back", Checks: []Check{script}}}})
+	must(engine.Jobs().Submit(background, job))
+	must(0, engine.Advance(0))
+	allocation := must(engine.Allocations().List(background, Filter{Job: job.JobID()})).Items[0]
+	checks := must(engine.Allocations().Assignment(background, allocation.ID)).Checks
+	equal(t, checks[0], ResolvedCheck{
+		Name: "front", Kind: "http", Port: "http", Path: "/1/server", Headers: map[string]string{"X-Job": "checked, b"},
+		Body: allocation.Machine, Interval: 5 * time.Second, Timeout: time.Second,
+	})
+	equal(t, []any{checks[1].Task, checks[1].Command, checks[1].Args}, []any{"side", "/bin/side", []string{"${VERSION}"}})
+}
+
+func TestAGroupWorksOutItsPercentages(t *testing.T) {
+	paces := func(update Update) []int {
+		group := Group{Count: 7, Update: update}
+		return []int{group.MaxParallel(), group.MaxSurge(), group.Canaries()}
+	}
+	equal(t, paces(Update{}), []int{1, 0, 0})
+	equal(t, paces(Update{MaxParallel: Ptr(0), MaxSurge: 2, Canary: 3}), []int{0, 2, 3})
+	equal(t, paces(Update{MaxParallelPercent: 50, MaxSurgePercent: 50, CanaryPercent: 1}), []int{3, 4, 1})
+	equal(t, paces(Update{MaxParallelPercent: 1, CanaryPercent: 100}), []int{1, 0, 7})
+}
+
+func TestAVerdictCanBeRead(t *testing.T) {
+	read := func(v Verdict) []any { return []any{v.Passes(), v.Fails(), v.Reason()} }
+	equal(t, read(Pass("a")), []any{true, false, "a"})
+	equal(t, read(Fail("b")), []any{false, true, "b"})
+	equal(t, read(Wait("c")), []any{false, false, "c"})
+}
+
 func TestASweepStopsUnknownInstancesOnceConfirmed(t *testing.T) {
 	config := fakes(calm)
 	config.Provisioner = ProvisionerSettings{MinUnknownAge: new(time.Duration), MaxSweep: Ptr(1)}

@@ -134,7 +134,7 @@ func (c *call) addInstance(instance Instance) {
 }
 
 func (c *call) addZone(zone Zone) {
-	c.check(C.fleetcore_call_add_zone(c.native, c.text("zone", zone.Name), C.bool(zone.Available), c.err))
+	c.check(C.fleetcore_call_add_zone(c.native, c.text("zone", zone.Name), C.bool(!zone.Unavailable), c.err))
 }
 
 // addAll answers with the items, unless the host failed.
@@ -197,7 +197,7 @@ func fleetcore_go_broker_instance_zones(handle C.uintptr_t, native *C.fleetcore_
 func fleetcore_go_broker_derive_zones(handle C.uintptr_t, native *C.fleetcore_call, _ *C.fleetcore_launch) C.uint32_t {
 	return serve(handle, native, func(c *call) error {
 		names, err := c.host.(ZoneDeriver).DeriveZones(c.ctx, argument[Launch](c))
-		return addAll(names, err, func(name string) { c.addZone(Zone{Name: name, Available: true}) })
+		return addAll(names, err, func(name string) { c.addZone(Zone{Name: name}) })
 	})
 }
 

@@ -69,8 +69,6 @@ func goSource() (source string) {
 // qualified tells apart the names that only their Rust modules do.
 func qualified(path, name string) string {
 	switch {
-	case name == "Settings" && strings.Contains(path, "/local/"):
-		return "LocalSettings"
 	case name == "Update" && strings.Contains(path, "/application/"):
 		return "ApplicationUpdate"
 	case name != "Bootstrapped" && strings.Contains(path, "/model/bootstrap/"):

@@ -159,7 +159,7 @@ func (b *fakeBroker) List(ctx context.Context, _ string, _ []string) ([]Instance
 }
 
 func (b *fakeBroker) Zones(ctx context.Context) ([]Zone, error) {
-	return []Zone{{Name: "a", Available: true}, {Name: "b", Available: true}, {Name: "c", Available: false}}, b.hook(ctx, "Broker.Zones")
+	return []Zone{{Name: "a"}, {Name: "b"}, {Name: "c", Unavailable: true}}, b.hook(ctx, "Broker.Zones")
 }
 
 func (b *fakeBroker) InstanceZones(ctx context.Context, ids []string) (map[string]string, error) {

@@ -109,6 +109,28 @@ func (g Group) Ports() (ports []PortRequest) {
 	return ports
 }
 
+// MaxParallel gives how many allocations are replaced at once, with a percentage worked out. Zero is
+// all, without a deployment.
+func (g Group) MaxParallel() int {
+	switch {
+	case g.Update.MaxParallelPercent > 0:
+		return max(1, g.Count*min(g.Update.MaxParallelPercent, 100)/100)
+	case g.Update.MaxParallel == nil:
+		return 1
+	}
+	return *g.Update.MaxParallel
+}
+
+// MaxSurge gives how many replacements may run beside those that they replace, with a percentage
+// worked out.
+func (g Group) MaxSurge() int { return max(g.Update.MaxSurge, g.share(g.Update.MaxSurgePercent)) }
+
+// Canaries gives how many canaries a destructive update starts with, with a percentage worked out.
+func (g Group) Canaries() int { return max(g.Update.Canary, g.share(g.Update.CanaryPercent)) }
+
+// share gives a percentage of the count, rounded up.
+func (g Group) share(percent int) int { return (g.Count*min(percent, 100) + 99) / 100 }
+
 // An EphemeralDisk is an allocation's scratch space.
 type EphemeralDisk struct {
 	_       wire.Pascal

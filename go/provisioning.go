@@ -166,9 +166,9 @@ type Interface struct {
 
 // A Zone is an availability zone.
 type Zone struct {
-	_         growing
-	Name      string
-	Available bool `wire:",always"` // Whether instances can be started in it.
+	_           growing
+	Name        string
+	Unavailable bool `wire:"available,not"` // No instances can be started in it.
 }
 
 // A MachineStatus says where a provisioned machine is.

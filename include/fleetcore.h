@@ -948,19 +948,25 @@ typedef struct fleetcore_allocation {
     uint64_t modify_index;
 } fleetcore_allocation;
 
-// A check that an allocation must pass, as the job wrote it.
+// A check that an allocation must pass, interpolated with the variables of its task, or else of the
+// group's first.
 typedef struct fleetcore_check {
     size_t size;
     // The name to report it under.
     const char *name;
     // `http`, `tcp`, `script` or `grpc`.
     const char *kind;
-    // The task that declares it, if the group does not.
+    // The task that it belongs to, if it does.
     const char *task;
-    // The label of its port.
+    // The label, or the number, of its port.
     const char *port;
+    // Empty for `GET`.
     const char *method;
     const char *path;
+    // The values of a repeated header are joined with commas.
+    const struct fleetcore_pair *headers;
+    size_t header_count;
+    const char *body;
     const char *command;
     const char *const *args;
     size_t arg_count;
@@ -1012,6 +1018,7 @@ typedef struct fleetcore_assignment {
     // Its tasks, with their config and whole environment interpolated.
     const struct fleetcore_task *const *tasks;
     size_t task_count;
+    // The group's checks, and then each task's.
     const struct fleetcore_check *const *checks;
     size_t check_count;
     // Its machine's profile; the default one if the machine is gone or was never registered.

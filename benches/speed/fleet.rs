@@ -26,7 +26,8 @@ pub fn mixed_machine(number: usize) -> Profile {
 }
 
 pub fn register(engine: &Engine, count: usize, profile: fn(usize) -> Profile) {
-    let machines = (0..count).map(|number| (format!("sim-{number}").into(), profile(number)));
+    let machines =
+        (0..count).map(|number| fleetcore::Registration::new(format!("sim-{number}"), profile(number)));
     engine.machines().register_all(machines.collect()).unwrap();
 }
 

@@ -35,7 +35,7 @@ use source::Source;
 use tree::Block;
 
 /// The largest job file, variable file or file read by `file()`, in bytes.
-pub const MAX_FILE_BYTES: usize = 4 << 20;
+pub(crate) const MAX_FILE_BYTES: usize = 4 << 20;
 
 /// The most blocks in one job, after `dynamic` blocks are expanded.
 const MAX_BLOCKS: usize = 50_000;

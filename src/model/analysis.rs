@@ -24,7 +24,7 @@ pub struct Inquiry {
     pub group: String,
     /// The step, with the answers so far.
     pub step: StepProgress,
-    /// The group's live allocations of earlier versions, by id; at most [`Inquiry::MAX_ALLOCATIONS`].
+    /// The group's live allocations of earlier versions, by id; at most the 10,000 with the lowest names.
     pub old: Vec<Allocation>,
     /// Those of the new version, likewise.
     pub new: Vec<Allocation>,
@@ -32,7 +32,7 @@ pub struct Inquiry {
 
 impl Inquiry {
     /// The most allocations in each list. Of more, those with the lowest names are listed.
-    pub const MAX_ALLOCATIONS: usize = 10_000;
+    pub(crate) const MAX_ALLOCATIONS: usize = 10_000;
 }
 
 /// An analyzer's answer, with its reason for the status. The reason may be empty.

@@ -104,6 +104,23 @@ impl Default for Profile {
     }
 }
 
+/// A machine that is ready, with what it offers.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Registration {
+    /// Its id.
+    pub machine: MachineId,
+    /// What it offers.
+    pub profile: Profile,
+}
+
+impl Registration {
+    /// Says that `machine` offers `profile`.
+    pub fn new(machine: impl Into<MachineId>, profile: Profile) -> Self {
+        Self { machine: machine.into(), profile }
+    }
+}
+
 impl Profile {
     pub(crate) const IMMUTABLE: &str = "allocation.immutable";
 

@@ -46,7 +46,7 @@ pub(crate) mod public {
     pub use super::instance_type::{Image, InstanceType};
     pub use super::job::{self, Job};
     pub use super::listing::{Assignments, Filter, Page};
-    pub use super::machine::{Capacity, Life, Machine, Profile, Readiness};
+    pub use super::machine::{Capacity, Life, Machine, Profile, Readiness, Registration};
     pub use super::plan::{
         DryRun, GroupChanges, Lease, Placement, Plan, Planned, PlannedGroup, PlannedWave, Replacement,
     };

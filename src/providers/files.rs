@@ -27,7 +27,7 @@ pub fn add_variable_file(reader: Reader, path: impl AsRef<Path>) -> Result<Reade
     Ok(reader.variable_file(path.display().to_string(), read(path)?))
 }
 
-/// The contents of a file, up to [`MAX_FILE_BYTES`]. A failure prints as `path: cause`.
+/// The contents of a file, up to 4 MiB. A failure prints as `path: cause`.
 pub(crate) fn read(path: impl AsRef<Path>) -> Result<Vec<u8>, Problems> {
     let path = path.as_ref();
     read_capped(path)

@@ -40,7 +40,8 @@ fn write(engine: &Engine, writer: usize, number: u64) -> fleetcore::Result<()> {
     }
     let mut profile = profile(2);
     profile.class = number.to_string();
-    let machines = (0..MACHINES).map(|it| (format!("{writer}-{it}").into(), profile.clone()));
+    let machines =
+        (0..MACHINES).map(|it| fleetcore::Registration::new(format!("{writer}-{it}"), profile.clone()));
     engine.machines().register_all(machines.collect()).map(drop)
 }
 

@@ -20,7 +20,7 @@ type cloud struct {
 }
 
 func (c *cloud) Zones(context.Context) ([]fleetcore.Zone, error) {
-	return []fleetcore.Zone{{Name: "east", Available: true}, {Name: "west", Available: true}}, nil
+	return []fleetcore.Zone{{Name: "east"}, {Name: "west"}}, nil
 }
 
 func (c *cloud) Start(_ context.Context, launch fleetcore.Launch) (fleetcore.Instance, error) {

@@ -4,26 +4,28 @@ use std::time::Duration;
 use super::Machines;
 use crate::engine::controllers::enabled;
 use crate::engine::handle::{Mode, check_batch};
-use crate::model::{Assignments, Commit, Filter, Machine, MachineId, Page, Profile, Result, size};
+use crate::model::{
+    Assignments, Commit, Filter, Machine, MachineId, Page, Profile, Registration, Result, size,
+};
 use crate::scheduler::machines;
 
 impl<M: Mode> Machines<'_, M> {
     /// Reports a machine ready for allocations, with what it offers. A new id adds a machine that
     /// needs no broker. Registering again updates the profile, and brings back one that was down.
     pub fn register(&self, id: impl Into<MachineId>, profile: Profile) -> Result<M::Reply<Commit>> {
-        self.register_all(vec![(id.into(), profile)])
+        self.register_all(vec![Registration::new(id, profile)])
     }
 
     /// Registers all the machines in one write, or none.
-    pub fn register_all(&self, machines: Vec<(MachineId, Profile)>) -> Result<M::Reply<Commit>> {
+    pub fn register_all(&self, machines: Vec<Registration>) -> Result<M::Reply<Commit>> {
         check_batch(&machines)?;
-        machines.iter().try_for_each(|(_, profile)| size::check("a machine's profile", profile))?;
+        machines.iter().try_for_each(|it| size::check("a machine's profile", &it.profile))?;
         self.0.command(move |fleet| {
-            let ids: Vec<MachineId> = machines.iter().map(|(id, _)| id.clone()).collect();
+            let ids: Vec<MachineId> = machines.iter().map(|it| it.machine.clone()).collect();
             let commit = fleet.commit(|tx| {
                 machines
                     .into_iter()
-                    .try_for_each(|(id, profile)| machines::register(tx, id, Arc::new(profile)))?;
+                    .try_for_each(|it| machines::register(tx, it.machine, Arc::new(it.profile)))?;
                 Ok(Commit::default())
             })?;
             if let Some(heartbeats) = &mut fleet.controllers.heartbeats {

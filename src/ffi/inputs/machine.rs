@@ -4,8 +4,8 @@ use super::{nonzero, read};
 use crate::ffi::pointer::{Bool, Ptr, Text};
 use crate::ffi::views::*;
 use crate::model::{
-    Agent, Capacity, Credentials, Hardware, Image, Instance, InstanceType, Interface, MachineId, MachineSpec,
-    Profile,
+    Agent, Capacity, Credentials, Hardware, Image, Instance, InstanceType, Interface, MachineSpec, Profile,
+    Registration,
 };
 use crate::ports::MachineReport;
 
@@ -39,8 +39,8 @@ pub struct fleetcore_registration {
     machine: Text,
     profile: Ptr<fleetcore_profile>,
 }
-read!(fleetcore_registration up to profile => (MachineId, Profile), |it| {
-    (it.machine.get("machine")?.into(), it.profile.record("profile")?)
+read!(fleetcore_registration up to profile => Registration, |it| {
+    Registration::new(it.machine.get("machine")?, it.profile.record("profile")?)
 });
 
 /// One of a runner's own machines.

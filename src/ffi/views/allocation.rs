@@ -2,13 +2,13 @@
 
 use serde::Serialize;
 
-use super::{Show, fleetcore_profile, fleetcore_task, listed, millis, nanos, show};
+use super::check::{ResolvedCheck, fleetcore_check};
+use super::{Show, fleetcore_profile, fleetcore_task, listed, nanos, show};
 use crate::ffi::enums::{fleetcore_check_status, fleetcore_task_status};
 use crate::ffi::enums::{fleetcore_client_status, fleetcore_desired_status, fleetcore_health};
 use crate::ffi::pointer::{Arena, Ptr, Text};
 use crate::ffi::request::{Answer, fleetcore_result, to_json};
 use crate::ffi::views::Resolved;
-use crate::model::job::NamedCheck;
 use crate::model::{Allocation, Assignment, Assignments, CheckState, Port, TaskState};
 
 /// A port given to an allocation.
@@ -146,41 +146,6 @@ show!(Allocation => fleetcore_allocation, |it, arena| {
 });
 listed!(Allocation => allocation, allocations);
 
-/// A check that an allocation must pass, as the job wrote it.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct fleetcore_check {
-    size: usize,
-    /// The name to report it under.
-    name: Text,
-    /// `http`, `tcp`, `script` or `grpc`.
-    kind: Text,
-    /// The task that declares it, if the group does not.
-    task: Text,
-    /// The label of its port.
-    port: Text,
-    method: Text,
-    path: Text,
-    command: Text,
-    args: Ptr<Text>,
-    arg_count: usize,
-    interval_ms: u64,
-    timeout_ms: u64,
-}
-show!(NamedCheck<'_> => fleetcore_check, |it, arena| {
-    name: arena.text(&it.name),
-    kind: arena.text(&it.check.kind),
-    task: arena.text(it.task.map_or("", |task| &task.name)),
-    port: arena.text(if it.check.port.is_empty() { &it.service.port } else { &it.check.port }),
-    method: arena.text(&it.check.method),
-    path: arena.text(&it.check.path),
-    command: arena.text(&it.check.command),
-    args: arena.texts(&it.check.args),
-    arg_count: it.check.args.len(),
-    interval_ms: millis(it.check.interval),
-    timeout_ms: millis(it.check.timeout),
-});
-
 /// An allocation with all that is needed to run it. Its JSON has the whole job too.
 #[repr(C)]
 pub struct fleetcore_assignment {
@@ -189,6 +154,7 @@ pub struct fleetcore_assignment {
     /// Its tasks, with their config and whole environment interpolated.
     tasks: Ptr<Ptr<fleetcore_task>>,
     task_count: usize,
+    /// The group's checks, and then each task's.
     checks: Ptr<Ptr<fleetcore_check>>,
     check_count: usize,
     /// Its machine's profile; the default one if the machine is gone or was never registered.
@@ -201,7 +167,7 @@ impl Show for Assignment {
     type View = fleetcore_assignment;
 
     fn show(&self, arena: &Arena) -> fleetcore_assignment {
-        let (tasks, checks) = (Resolved::tasks_of(self), self.group().checks());
+        let Runnable { tasks, checks, .. } = runnable(self);
         fleetcore_assignment {
             size: size_of::<fleetcore_assignment>(),
             allocation: arena.one(&self.allocation),
@@ -221,12 +187,12 @@ struct Runnable<'a> {
     #[serde(flatten)]
     assignment: &'a Assignment,
     tasks: Vec<Resolved<'a>>,
-    check_names: Vec<String>,
+    checks: Vec<ResolvedCheck<'a>>,
 }
 
 fn runnable(assignment: &Assignment) -> Runnable<'_> {
-    let check_names = assignment.group().checks().into_iter().map(|check| check.name).collect();
-    Runnable { assignment, tasks: Resolved::tasks_of(assignment), check_names }
+    let tasks = Resolved::tasks_of(assignment);
+    Runnable { assignment, checks: ResolvedCheck::all_of(assignment, &tasks), tasks }
 }
 
 impl Answer for Assignment {

@@ -38,10 +38,10 @@ fn plain(value: &Value) -> String {
 pub(in crate::ffi) struct Resolved<'a> {
     #[serde(skip)]
     task: &'a Task,
-    name: &'a str,
+    pub(super) name: &'a str,
     driver: &'a str,
     config: BTreeMap<String, Value>,
-    environment: BTreeMap<String, String>,
+    pub(super) environment: BTreeMap<String, String>,
 }
 
 impl<'a> Resolved<'a> {

@@ -2,6 +2,7 @@
 
 mod allocation;
 mod application;
+mod check;
 mod deployment;
 mod dry_run;
 mod evaluation;

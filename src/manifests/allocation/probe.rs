@@ -63,7 +63,7 @@ impl Draft<'_> {
 
     fn probe(&mut self, path: &str, named: &NamedCheck, expand: &dyn Fn(&str) -> String) -> Value {
         let check = named.check;
-        let label = expand(if check.port.is_empty() { &named.service.port } else { &check.port });
+        let label = expand(named.port());
         let mut probe = match check.kind.as_str() {
             "script" => {
                 let words = std::iter::once(&check.command).chain(&check.args);
@@ -97,8 +97,11 @@ impl Draft<'_> {
                 format!("the method {}; a probe uses GET", quoted(&check.method)),
             );
         }
-        for (key, what) in [("Body", "a check's body"), ("TLSServerName", "tls_server_name")] {
-            if !field(check, key).text().is_empty() {
+        let server_name = field(check, "TLSServerName").text();
+        for (key, what, value) in
+            [("Body", "a check's body", check.body()), ("TLSServerName", "tls_server_name", server_name)]
+        {
+            if !value.is_empty() {
                 self.refuse(format!("{path}.{key}"), what);
             }
         }
@@ -113,17 +116,14 @@ impl Draft<'_> {
             }
         }
         let mut headers = Vec::new();
-        for (name, values) in field(check, "Header").as_object().into_iter().flatten() {
-            for value in values.as_array().map_or(std::slice::from_ref(values), Vec::as_slice) {
-                let (name, value) = (expand(name), expand(value.text()));
-                let is_plain =
-                    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
-                if !is_plain || value.contains(['\r', '\n', '\0']) {
-                    let rule = "must have a name of letters, digits and \"-\", and one line of text";
-                    self.fail(format!("{path}.Header"), format!("the header {} {rule}", quoted(&name)));
-                }
-                headers.push(json!({"name": name, "value": value}));
+        for (name, value) in check.headers() {
+            let (name, value) = (expand(name), expand(value.text()));
+            let is_plain = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+            if !is_plain || value.contains(['\r', '\n', '\0']) {
+                let rule = "must have a name of letters, digits and \"-\", and one line of text";
+                self.fail(format!("{path}.Header"), format!("the header {} {rule}", quoted(&name)));
             }
+            headers.push(json!({"name": name, "value": value}));
         }
         // Without the slash, the kubelet would read the path as a whole URL.
         let target = format!("/{}", expand(&check.path).trim_start_matches('/'));

@@ -25,8 +25,9 @@ pub(crate) use diff::{forcing_fields, immutable_fields, merged_meta};
 pub use network::{Check, NamedCheck, Network, OnUpdate, PortRequest, Service};
 pub use placement::{Affinity, Constraint, Spread, SpreadTarget};
 pub use policy::{DelayFunction, HealthCheck, Migrate, Reschedule, Restart, RestartMode, Update};
-pub(crate) use validate::{Bounded, MAX_DEPTH, MAX_PROBLEMS, percent_complaint, spelt};
-pub use validate::{MAX_COUNT, MAX_GROUPS, MAX_NAME_BYTES, MAX_STEPS, MAX_TASKS};
+pub(crate) use validate::{
+    Bounded, MAX_COUNT, MAX_DEPTH, MAX_NAME_BYTES, MAX_PROBLEMS, percent_complaint, spelt,
+};
 
 use super::time::nanos;
 use super::{JobId, Position, Problem, Problems, is_default, word_enum};

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::model::job::{Extra, NamedCheck, Task};
+use crate::model::job::{Extra, Task};
 
 /// Blocks that change how a task runs, by their JSON and HCL names, wherever they appear.
 const BLOCKS: [(&str, &str); 17] = [
@@ -45,14 +45,5 @@ impl Task {
         // Ten is the default, which a job from Nomad's API spells out.
         let limits = [("MaxFiles", "max_files"), ("MaxFileSizeMB", "max_file_size")];
         limits.into_iter().filter(move |(key, _)| limit(key).is_some_and(|limit| limit != 10))
-    }
-}
-
-impl<'a> NamedCheck<'a> {
-    /// The name of the task that it belongs to, if it does.
-    pub(crate) fn task_name(&self) -> Option<&'a str> {
-        let mut given = [&self.check.extra, &self.service.extra].into_iter();
-        let given = given.find_map(|extra| extra.get("TaskName")?.as_str().filter(|name| !name.is_empty()));
-        self.task.map(|task| task.name.as_str()).or(given)
     }
 }

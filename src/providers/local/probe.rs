@@ -5,8 +5,6 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpStream};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 
-use serde_json::Value;
-
 use super::layout;
 use super::program::{Exit, Program, Recorded, Site};
 use crate::model::job::{Check, NamedCheck, Task};
@@ -51,7 +49,7 @@ impl Plan {
             };
             return Self::Script(program, site.home.record("check", &named.name));
         }
-        let port = expand(if check.port.is_empty() { &named.service.port } else { &check.port });
+        let port = expand(named.port());
         let plan = address(assignment, &port).and_then(|address| {
             let request = (check.kind == "http").then(|| request(check, &address.to_string(), expand));
             Ok(Self::Network(address, request.transpose()?))
@@ -110,17 +108,15 @@ pub(super) fn request(check: &Check, host: &str, expand: impl Fn(&str) -> String
     }
 
     let mut headers = Vec::new();
-    for (name, values) in check.extra.get("Header").and_then(Value::as_object).into_iter().flatten() {
-        for value in values.as_array().map_or(std::slice::from_ref(values), Vec::as_slice) {
-            match (expand(name), value.as_str().map(&expand)) {
-                (name, Some(value)) if is_token(&name) && !value.contains(['\r', '\n', '\0']) => {
-                    headers.push((name, value));
-                }
-                _ => return Err(format!("the header {name:?} must have a plain name and one line of text")),
+    for (name, value) in check.headers() {
+        match (expand(name), value.as_str().map(&expand)) {
+            (name, Some(value)) if is_token(&name) && !value.contains(['\r', '\n', '\0']) => {
+                headers.push((name, value));
             }
+            _ => return Err(format!("the header {name:?} must have a plain name and one line of text")),
         }
     }
-    let body = expand(check.extra.get("Body").and_then(Value::as_str).unwrap_or_default());
+    let body = expand(check.body());
     let has_length = !body.is_empty() || matches!(method.as_str(), "POST" | "PUT" | "PATCH");
     let length = has_length.then(|| ("Content-Length", body.len().to_string()));
     let usual = [("Host", host), ("User-Agent", "fleetcore"), ("Connection", "close")];

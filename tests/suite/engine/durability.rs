@@ -201,7 +201,8 @@ fn a_store_that_takes_several_batches_to_compact_is_whole_after_the_trim() {
     let journal = MemoryJournal::new();
     let world = World::with(Engine::builder().journal(journal.clone()), &[]);
     let register = |numbers: Range<u32>, size| {
-        let machines = numbers.map(|it| (format!("m{it}").into(), profile(size))).collect();
+        let machines =
+            numbers.map(|it| fleetcore::Registration::new(format!("m{it}"), profile(size))).collect();
         world.machines().register_all(machines).unwrap();
         world.pass(1);
     };

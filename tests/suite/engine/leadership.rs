@@ -303,7 +303,9 @@ fn churn(leader: &World, journal: &MemoryJournal) {
     for room in (1..).take_while(|_| journal.read(1).unwrap()[0].number < 10) {
         leader
             .machines()
-            .register_all((0..200).map(|it| (format!("c{it}").into(), profile(room))).collect())
+            .register_all(
+                (0..200).map(|it| fleetcore::Registration::new(format!("c{it}"), profile(room))).collect(),
+            )
             .unwrap();
         leader.pass(0);
     }
@@ -354,7 +356,9 @@ fn records_that_compaction_repeats_are_no_events() {
     let events = b.subscribe(Interest::topics([Topic::Machines]).capacity(100_000)).unwrap();
     for room in (1..).take_while(|_| link.journal.read(1).unwrap()[0].number == 1) {
         a.machines()
-            .register_all((0..200).map(|it| (format!("c{it}").into(), profile(room))).collect())
+            .register_all(
+                (0..200).map(|it| fleetcore::Registration::new(format!("c{it}"), profile(room))).collect(),
+            )
             .unwrap();
         pass(&[&b, &a], 1);
         assert_eq!(drain(&events).len(), 200);

@@ -110,7 +110,7 @@ fn a_busy_fleet_stays_within_a_small_quota() {
     let (engine, journal) = (open(cluster.journal()), cluster.journal());
     let mut written = 0;
     for room in 1.. {
-        let machines = (0..300).map(|it| (format!("m{it}").into(), profile(room)));
+        let machines = (0..300).map(|it| fleetcore::Registration::new(format!("m{it}"), profile(room)));
         engine.machines().register_all(machines.collect()).unwrap();
         written += journal.read(journal.head().unwrap().number).unwrap()[0].bytes.len();
         if written > 3 * QUOTA / 2 {

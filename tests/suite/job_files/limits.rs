@@ -1,6 +1,6 @@
 //! Files that would take too much stack, memory or time.
 
-use fleetcore::jobspec::{MAX_FILE_BYTES, Reader};
+use fleetcore::jobspec::Reader;
 
 use super::complaint;
 use super::expressions::evaluate;
@@ -91,7 +91,7 @@ fn sizes_stop_at_their_limits() {
         );
         let entries: String = (0..2001).map(|n| format!("a{n} = 1\n")).collect();
         for (text, limit) in [
-            (" ".repeat(MAX_FILE_BYTES + 1), "limit of 4 MiB"),
+            (" ".repeat((4 << 20) + 1), "limit of 4 MiB"),
             (blocks, "limit of 50000 blocks"),
             (format!("a = {{\n{entries}}}"), "limit of 2000 entries"),
             (format!("a = [{}]", "1,".repeat(200_001)), "limit of 400000 tokens"),

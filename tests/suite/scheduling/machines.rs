@@ -219,7 +219,7 @@ fn the_same_machines_are_chosen_with_any_number_of_scoring_threads() {
         let machines = (0..2048).map(|number| {
             let mut profile = profile(2 + number % 7);
             profile.class = (number % 5).to_string();
-            (format!("m{number}").into(), profile)
+            fleetcore::Registration::new(format!("m{number}"), profile)
         });
         engine.machines().register_all(machines.collect()).unwrap();
         let job = job("a", 500, |group| {

@@ -36,7 +36,8 @@ impl Simulation<'_> {
         let count = self.checker.most_machines_needed().min(ROOMY_MACHINES);
         let roomy = |zone: Option<&'static str>| {
             let name = move |number| format!("roomy{number}{}", zone.unwrap_or_default());
-            (0..count).map(move |number| (name(number).into(), workload::roomy_profile(zone)))
+            (0..count)
+                .map(move |number| fleetcore::Registration::new(name(number), workload::roomy_profile(zone)))
         };
         let machines = zones.flat_map(roomy).collect();
         self.engine.machines().register_all(machines).unwrap();

@@ -705,6 +705,9 @@ typedef struct fleetcore_check {
     const char *port;
     const char *method;
     const char *path;
+    const struct fleetcore_pair *headers;
+    size_t header_count;
+    const char *body;
     const char *command;
     const char *const *args;
     size_t arg_count;

@@ -68,7 +68,7 @@ func (c *cloud) List(context.Context, string, []string) ([]fleetcore.Instance, e
 }
 
 func (c *cloud) Zones(context.Context) ([]fleetcore.Zone, error) {
-	return []fleetcore.Zone{{Name: "east", Available: true}, {Name: "west", Available: true}}, nil
+	return []fleetcore.Zone{{Name: "east"}, {Name: "west"}}, nil
 }
 
 func (c *cloud) UsualProfile() fleetcore.Profile      { return profile }

@@ -6,7 +6,7 @@ use super::{Checker, MAX_COUNT, quoted, spelt};
 use crate::model::job::{Analysis, Group, Job, Operand, Step, Update, Waves};
 
 /// The most steps in an `update` block.
-pub const MAX_STEPS: usize = 100;
+const MAX_STEPS: usize = 100;
 /// The most names in `after`, and values in a wave's `order`.
 const MAX_LISTED: usize = 100;
 

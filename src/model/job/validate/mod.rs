@@ -16,18 +16,17 @@ use serde_json::json;
 use super::{Extra, Group, Job, Resources, Task};
 use crate::model::text::{is_unprintable, quoted};
 use crate::model::{Problem, Problems, size};
-pub use delivery::MAX_STEPS;
 pub(crate) use delivery::percent_complaint;
 use placement::Level;
 
 /// The most allocations that one job's groups may ask for together.
-pub const MAX_COUNT: u32 = 1_000_000;
+pub(crate) const MAX_COUNT: u32 = 1_000_000;
 /// The most groups in a job.
-pub const MAX_GROUPS: usize = 1_000;
+const MAX_GROUPS: usize = 1_000;
 /// The most tasks in a group.
-pub const MAX_TASKS: usize = 256;
+const MAX_TASKS: usize = 256;
 /// The longest id or name, in bytes. It is what file systems allow for a folder's name.
-pub const MAX_NAME_BYTES: usize = 255;
+pub(crate) const MAX_NAME_BYTES: usize = 255;
 /// The most that a job may take as JSON, with its defaults and what its parts inherit.
 const MAX_JOB_BYTES: usize = 16 << 20;
 /// How deep blocks, brackets and values may nest. It bounds the stack that reading takes, and keeps
