@@ -122,7 +122,8 @@ impl Threads {
         let reporter = reporter.clone();
         self.handles.push(os::spawn(name.into(), move || {
             if catch_unwind(AssertUnwindSafe(|| run(&*reporter))).is_err() {
-                reporter.report_trouble("the local runner has panicked, and reports no more".into());
+                reporter
+                    .report_trouble("a thread of the local runner has panicked, and reports no more".into());
             }
         })?);
         Ok(())
@@ -178,7 +179,7 @@ struct Supervisor {
     epoch: (Instant, Duration),
     /// By the name of their directory.
     allocations: BTreeMap<String, Entry>,
-    /// The names and failures of the latest to end. A start may be repeated while their directories go.
+    /// The names and failures of the latest to end. A call may be repeated while their directories go.
     ended: VecDeque<(String, Option<String>)>,
     dying: Dying,
     is_detaching: bool,
@@ -250,14 +251,25 @@ impl Supervisor {
     }
 
     fn retire(&mut self, Entry { allocation, waiters }: Entry) {
+        let failure = self.remember(&allocation);
+        let Site { assignment, home, .. } = allocation.site;
+        let _ = self.janitor.send(Remains { id: assignment.allocation.id, home, failure, waiters });
+    }
+
+    /// Notes that it has ended, and gives its failure.
+    fn remember(&mut self, allocation: &Allocation) -> Option<String> {
         let failure = match allocation.ending() {
             Some(Ending::Failed(message)) => Some(message.clone()),
             _ => None,
         };
-        let Site { assignment, home, .. } = allocation.site;
         self.ended.truncate(ENDED_MEMORY - 1);
-        self.ended.push_front((Home::name(&assignment), failure.clone()));
-        let _ = self.janitor.send(Remains { id: assignment.allocation.id, home, failure, waiters });
+        self.ended.push_front((Home::name(&allocation.site.assignment), failure.clone()));
+        failure
+    }
+
+    /// The failure, or none, of an allocation that has lately ended.
+    fn recall(&self, name: &str) -> Option<Option<String>> {
+        self.ended.iter().find(|(ended, _)| ended == name).map(|(_, failure)| failure.clone())
     }
 
     fn obey(&mut self, command: Command, reply: &Sender<Answer>) {
@@ -293,10 +305,8 @@ impl Supervisor {
 
     fn start(&mut self, assignment: Assignment) -> Answer {
         let name = Home::name(&assignment);
-        if let Some((_, failure)) = self.ended.iter().find(|(ended, _)| *ended == name) {
-            return failure
-                .clone()
-                .map_or(Ok(Progress::Pending), |message| Err(PortError::Rejected(message)));
+        if let Some(failure) = self.recall(&name) {
+            return failure.map_or(Ok(Progress::Pending), |message| Err(PortError::Rejected(message)));
         }
         if let Some(entry) = self.allocations.get_mut(&name) {
             entry.allocation.update(assignment);
@@ -332,7 +342,12 @@ impl Supervisor {
             let Some(home) = Home::find(&self.options.root, &assignment)? else {
                 return Ok(Some(Progress::Done));
             };
-            self.open(assignment, home)?;
+            if let Some(failure) = self.recall(&name) {
+                let waiters = Vec::from_iter(must_wait.then(|| reply.clone()));
+                let _ = self.janitor.send(Remains { id: assignment.allocation.id, home, failure, waiters });
+            } else {
+                self.open(assignment, home)?;
+            }
         }
         let now = self.now();
         if let Some(entry) = self.allocations.get_mut(&name) {
@@ -345,7 +360,10 @@ impl Supervisor {
 
     fn evict(&mut self, machine: &std::path::Path) {
         let is_there = |_: &String, entry: &mut Entry| entry.allocation.site.home.machine() == machine;
-        for (_, Entry { mut allocation, waiters }) in self.allocations.extract_if(.., is_there) {
+        for (_, Entry { mut allocation, waiters }) in
+            Vec::from_iter(self.allocations.extract_if(.., is_there))
+        {
+            self.remember(&allocation);
             allocation.kill_checks(&mut self.dying);
             allocation.kill_tasks(&mut self.dying);
             let status = match allocation.ending() {

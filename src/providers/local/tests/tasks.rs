@@ -119,6 +119,33 @@ fn a_start_that_is_repeated_after_the_end_runs_nothing() {
 }
 
 #[test]
+fn a_stop_that_comes_while_the_directory_goes_keeps_the_failure() {
+    let root = Root::new();
+    let mut host = Host::on(&root.path(), LocalSettings { keep_failed: 0, ..LocalSettings::default() });
+    let failed = alone(1, with(shell("app", "exit 3"), json!({"RestartPolicy": {"Attempts": 0}})));
+    host.start(&failed);
+    let reason = host.end(&failed).message.clone();
+    layout::Home::new(&root.path(), &failed).create(&failed).unwrap();
+    host.seen.clear();
+    let seen = host.stop(&failed);
+    assert_eq!((seen.status, &seen.message), (ClientStatus::Failed, &reason));
+    assert!(root.is_empty());
+}
+
+#[test]
+fn a_start_that_comes_after_its_machine_was_stopped_runs_nothing() {
+    let root = Root::new();
+    let mut host = root.host();
+    let (lost, machine) = (alone(1, shell("app", "sleep 600")), root.path().join("m1"));
+    host.start(&lost);
+    host.local.runner.evict(&Patient, &machine).unwrap();
+    assert_eq!(host.end(&lost).status, ClientStatus::Lost);
+    layout::remove_tree(&machine).unwrap();
+    assert_eq!(host.start(&lost), Progress::Pending);
+    assert!(!machine.exists());
+}
+
+#[test]
 fn a_panic_on_the_runners_thread_is_reported() {
     let root = Root::new();
     let runner = Local::new(root.path(), LocalSettings::default()).unwrap().runner;
@@ -126,7 +153,7 @@ fn a_panic_on_the_runners_thread_is_reported() {
     assert!(runner.start(&Patient, &alone(1, shell("app", "exit 0"))).is_err());
     assert_eq!(
         troubles.recv_timeout(PATIENCE).unwrap(),
-        "the local runner has panicked, and reports no more"
+        "a thread of the local runner has panicked, and reports no more"
     );
 }
 
