@@ -74,7 +74,8 @@ func (p Provisioner) SetHarvest(ctx context.Context, harvest Harvest) error {
 }
 
 // ConfirmSweep stops these unknown instances, however many. It is [ErrStale], and stops none,
-// unless each is among those of a preview now.
+// unless each is among those of a preview now. If the preview needed confirmation, so does every
+// later sweep while an instance that this leaves out, young or old, stays unknown.
 func (p Provisioner) ConfirmSweep(ctx context.Context, instances ...string) (Commit, error) {
 	return request[Commit](ctx, p.engine, func(f *frame) status {
 		return C.fleetcore_provisioner_confirm_sweep(f.engine, f.texts("instance", instances), size(instances),

@@ -96,7 +96,8 @@ impl<M: Mode> Provisioner<'_, M> {
     }
 
     /// Stops these unknown instances, however many. It is [`Error::Stale`], and stops none, unless
-    /// each is among those of a preview now.
+    /// each is among those of a preview now. If the preview needed confirmation, so does every later
+    /// sweep while an instance that this leaves out, young or old, stays unknown.
     pub fn confirm_sweep<S: Into<String>>(
         &self,
         ids: impl IntoIterator<Item = S>,

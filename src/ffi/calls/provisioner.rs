@@ -147,7 +147,8 @@ pub extern "C" fn fleetcore_provisioner_preview_sweep(
 }
 
 /// Stops these unknown instances, however many. It is FLEETCORE_STATUS_STALE, and stops none,
-/// unless each is among those of a preview now.
+/// unless each is among those of a preview now. If the preview needed confirmation, so does every
+/// later sweep while an instance that this leaves out, young or old, stays unknown.
 /// [Request. Any thread. Free `*result`: `commit`.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_provisioner_confirm_sweep(

@@ -110,7 +110,7 @@ pub struct Sweep {
     pub instances: Vec<Instance>,
     /// Those that have not been unknown for long enough, by id.
     pub too_young: Vec<Instance>,
-    /// Whether none is stopped without the host's confirmation: there are many, or an earlier
-    /// confirmation left one of them out.
+    /// Whether none is stopped without the host's confirmation: there are many, or one of them was
+    /// left out when an earlier sweep needed it.
     pub needs_confirmation: bool,
 }

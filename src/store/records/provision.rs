@@ -235,3 +235,16 @@ impl Behaviour for MarkRecord {
         indexes.provisions.move_mark(before, after);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Mark::*;
+
+    #[test]
+    fn the_stored_words_for_marks_stay() {
+        assert_eq!(
+            serde_json::to_string(&[Kept, KeptToken, StrayToken, Stray, Swept, Withheld]).unwrap(),
+            r#"["kept","kept_token","stray_token","stray","swept","withheld"]"#
+        );
+    }
+}
