@@ -45,7 +45,7 @@ TEST(an_assignments_checks_are_interpolated) {
                        "  network {\n port \"http\" {}\n }\n"
                        "  service {\n name = \"front\"\n port = \"http\"\n"
                        "   check {\n type = \"http\"\n path = \"/${NOMAD_TASK_NAME}\"\n body = \"${node.unique.id}\"\n"
-                       "    interval = \"5s\"\n timeout = \"1s\"\n"
+                       "    protocol = \"https\"\n interval = \"5s\"\n timeout = \"1s\"\n"
                        "    header {\n X-Job = [\"${NOMAD_JOB_NAME}\", \"b\"]\n }\n }\n }\n"
                        "  task \"server\" {\n driver = \"exec\"\n }\n }\n}\n";
     const char *drivers[] = {"exec"};
@@ -63,7 +63,8 @@ TEST(an_assignments_checks_are_interpolated) {
     CHECK(result->count == 1 && result->assignments[0]->check_count == 1);
     const fleetcore_check *check = result->assignments[0]->checks[0];
     CHECK(strcmp(check->port, "http") == 0 && strcmp(check->path, "/server") == 0 && strcmp(check->body, "m1") == 0);
-    CHECK(check->header_count == 1 && strcmp(check->headers[0].value, "shop, b") == 0 && check->interval_ms == 5000);
+    CHECK(strcmp(check->protocol, "https") == 0 && check->interval_ms == 5000 && check->header_count == 2);
+    CHECK(strcmp(check->headers[0].value, "shop") == 0 && strcmp(check->headers[1].value, "b") == 0);
     fleetcore_result_free(result);
     fleetcore_jobfile_free(file);
     fleetcore_engine_free(engine);

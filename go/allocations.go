@@ -126,16 +126,17 @@ type ResolvedTask struct {
 }
 
 // A ResolvedCheck is a check as one allocation runs it, interpolated with the variables of its task,
-// or else of the group's first.
+// or else of the group's first. Its other settings, such as those of TLS and gRPC, are in the job.
 type ResolvedCheck struct {
 	_        growing
 	Name     string // What to report it as.
 	Kind     string // http, tcp, script or grpc.
-	Task     string // The task that it belongs to, if it does.
+	Task     string // The task that declares it or that it names, if there is one.
 	Port     string // The label, or the number, of its port.
+	Protocol string // http or https; empty for http.
 	Method   string // Empty for GET.
 	Path     string
-	Headers  map[string]string // The values of a repeated header are joined with commas.
+	Headers  map[string][]string
 	Body     string
 	Command  string
 	Args     []string

@@ -101,7 +101,7 @@ func TestMachinesAreCordonedDrainedAndRemoved(t *testing.T) {
 func TestAnAssignmentsChecksAreInterpolated(t *testing.T) {
 	engine, job := deployed(t), webJob("1")
 	check := Check{Kind: "http", Path: "/${VERSION}/${NOMAD_TASK_NAME}", Interval: 5 * time.Second, Timeout: time.Second}
-	check.Extra = Extra{"Header": map[string]any{"X-Job": []string{"${NOMAD_JOB_NAME}", "b"}}, "Body": "${node.unique.id}"}
+	check.Extra = Extra{"Header": map[string]any{"X-Job": []string{"${NOMAD_JOB_NAME}", "b"}}, "Body": "${node.unique.id}", "Protocol": "https"}
 	script := Check{Kind: "script", Command: "/bin/${NOMAD_TASK_NAME}", Args: []string{"${VERSION}"}, Interval: time.Minute, Timeout: time.Second}
 	job.ID, job.Groups[0].Count = "checked", 1
 	job.Groups[0].Services = []Service{{Name: "front", Port: "http", Checks: []Check{check}}}
@@ -112,8 +112,8 @@ func TestAnAssignmentsChecksAreInterpolated(t *testing.T) {
 	allocation := must(engine.Allocations().List(background, Filter{Job: job.JobID()})).Items[0]
 	checks := must(engine.Allocations().Assignment(background, allocation.ID)).Checks
 	equal(t, checks[0], ResolvedCheck{
-		Name: "front", Kind: "http", Port: "http", Path: "/1/server", Headers: map[string]string{"X-Job": "checked, b"},
-		Body: allocation.Machine, Interval: 5 * time.Second, Timeout: time.Second,
+		Name: "front", Kind: "http", Port: "http", Path: "/1/server", Headers: map[string][]string{"X-Job": {"checked", "b"}},
+		Protocol: "https", Body: allocation.Machine, Interval: 5 * time.Second, Timeout: time.Second,
 	})
 	equal(t, []any{checks[1].Task, checks[1].Command, checks[1].Args}, []any{"side", "/bin/side", []string{"${VERSION}"}})
 }

@@ -164,7 +164,7 @@ type Interface struct {
 	Addresses []string
 }
 
-// A Zone is an availability zone.
+// A Zone is an availability zone. One with only a name is available.
 type Zone struct {
 	_           growing
 	Name        string

@@ -949,21 +949,23 @@ typedef struct fleetcore_allocation {
 } fleetcore_allocation;
 
 // A check that an allocation must pass, interpolated with the variables of its task, or else of the
-// group's first.
+// group's first. Its other settings, such as those of TLS and gRPC, are in the job's JSON.
 typedef struct fleetcore_check {
     size_t size;
     // The name to report it under.
     const char *name;
     // `http`, `tcp`, `script` or `grpc`.
     const char *kind;
-    // The task that it belongs to, if it does.
+    // The task that declares it or that it names, if there is one.
     const char *task;
     // The label, or the number, of its port.
     const char *port;
+    // `http` or `https`; empty for `http`.
+    const char *protocol;
     // Empty for `GET`.
     const char *method;
     const char *path;
-    // The values of a repeated header are joined with commas.
+    // A header with several values has a pair for each.
     const struct fleetcore_pair *headers;
     size_t header_count;
     const char *body;
@@ -3054,7 +3056,8 @@ fleetcore_status fleetcore_provisioner_preview_sweep(const struct fleetcore_engi
                                                      struct fleetcore_error **error);
 
 // Stops these unknown instances, however many. It is FLEETCORE_STATUS_STALE, and stops none,
-// unless each is among those of a preview now.
+// unless each is among those of a preview now. If the preview needed confirmation, so does every
+// later sweep while an instance that this leaves out, young or old, stays unknown.
 // [Request. Any thread. Free `*result`: `commit`.]
 fleetcore_status fleetcore_provisioner_confirm_sweep(const struct fleetcore_engine *engine,
                                                      const char *const *instances,

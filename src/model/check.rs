@@ -1,8 +1,84 @@
-//! What runners must work out about a check.
+//! The checks of an assignment, ready to run.
 
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::Serialize;
 use serde_json::Value;
 
-use crate::model::job::{Check, NamedCheck};
+use super::job::{Check, NamedCheck};
+use super::{Assignment, time};
+
+/// A check as one allocation runs it, interpolated with the variables of its task, or else of the
+/// group's first. Its other settings, such as those of TLS and gRPC, are in the job.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct ResolvedCheck {
+    /// The name to report it under.
+    pub name: String,
+    /// `http`, `tcp`, `script` or `grpc`.
+    pub kind: String,
+    /// The task that declares it or that it names; empty if there is none.
+    pub task: String,
+    /// The label, or the number, of its port.
+    pub port: String,
+    /// `http` or `https`; empty means `http`.
+    pub protocol: String,
+    /// The method of its request; empty means `GET`.
+    pub method: String,
+    /// The path of its request.
+    pub path: String,
+    /// The values of each header of its request.
+    pub headers: BTreeMap<String, Vec<String>>,
+    /// The body of its request.
+    pub body: String,
+    /// The program of a script check.
+    pub command: String,
+    /// Its arguments.
+    pub args: Vec<String>,
+    /// The time between runs.
+    #[serde(with = "time::millis", rename = "interval_ms")]
+    pub interval: Duration,
+    /// The time that one run may take.
+    #[serde(with = "time::millis", rename = "timeout_ms")]
+    pub timeout: Duration,
+}
+
+impl Assignment {
+    /// The group's checks, and then each task's.
+    pub fn checks(&self) -> Vec<ResolvedCheck> {
+        let group = self.group();
+        let mut environments = BTreeMap::new();
+        let resolve = |named: NamedCheck<'_>| {
+            let (check, task) = (named.check, named.task_name().unwrap_or_default());
+            let environment = environments.entry(task.to_owned()).or_insert_with(|| {
+                group.task(task).or(group.tasks.first()).map(|it| self.environment(it)).unwrap_or_default()
+            });
+            let expand = |text: &str| self.interpolate(text, environment);
+            let mut headers = BTreeMap::<_, Vec<_>>::new();
+            for (name, value) in check.headers() {
+                let value = value.as_str().map_or_else(|| value.to_string(), expand);
+                headers.entry(expand(name)).or_default().push(value);
+            }
+            ResolvedCheck {
+                kind: check.kind.clone(),
+                task: task.into(),
+                port: expand(named.port()),
+                protocol: check.protocol().into(),
+                method: expand(&check.method),
+                path: expand(&check.path),
+                headers,
+                body: expand(check.body()),
+                command: expand(&check.command),
+                args: check.args.iter().map(|arg| expand(arg)).collect(),
+                interval: check.interval,
+                timeout: check.timeout,
+                name: named.name,
+            }
+        };
+        group.checks().into_iter().map(resolve).collect()
+    }
+}
 
 impl Check {
     /// Each value of each header of its request.
@@ -13,6 +89,11 @@ impl Check {
                 values.iter().map(move |value| (name.as_str(), value))
             },
         )
+    }
+
+    /// The scheme of its request; empty means `http`.
+    pub(crate) fn protocol(&self) -> &str {
+        self.extra.get("Protocol").and_then(Value::as_str).unwrap_or_default()
     }
 
     /// The body of its request.
@@ -32,5 +113,39 @@ impl<'a> NamedCheck<'a> {
         let mut given = [&self.check.extra, &self.service.extra].into_iter();
         let given = given.find_map(|extra| extra.get("TaskName")?.as_str().filter(|name| !name.is_empty()));
         self.task.map(|task| task.name.as_str()).or(given)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::Allocation;
+
+    #[test]
+    fn a_check_gets_the_variables_of_its_task_or_else_of_the_first() {
+        let header = json!({"Cookie": ["job=${NOMAD_JOB_NAME}", "b=2"]});
+        let job = json!({"ID": "shop", "Name": "shop", "TaskGroups": [{
+            "Name": "web",
+            "Services": [{"Name": "front", "PortLabel": "http", "Checks": [
+                {"Type": "http", "Protocol": "https", "Path": "/${NOMAD_TASK_NAME}", "Header": header},
+                {"Type": "script", "TaskName": "side", "Args": ["${NOMAD_TASK_NAME}"]},
+            ]}],
+            "Tasks": [{"Name": "app"}, {"Name": "side"}],
+        }]});
+        let checks = Assignment {
+            allocation: Allocation { group: "web".into(), ..Allocation::default() },
+            job: Arc::new(serde_json::from_value(job).unwrap()),
+            profile: Arc::default(),
+            instance: None,
+        }
+        .checks();
+        let [web, script] = &checks[..] else { panic!("{checks:?}") };
+        assert_eq!([&web.task, &web.port, &web.protocol, &web.path], ["", "http", "https", "/app"]);
+        assert_eq!(web.headers["Cookie"], ["job=shop", "b=2"]);
+        assert_eq!([&script.name, &script.task, &script.args[0]], ["front#2", "side", "side"]);
     }
 }

@@ -5,6 +5,7 @@ mod analysis;
 pub mod application;
 #[cfg(feature = "kubernetes")]
 pub(crate) mod bootstrap;
+mod check;
 pub(crate) mod commit;
 pub(crate) mod constraints;
 pub(crate) mod deployment;
@@ -36,6 +37,7 @@ pub(crate) mod public {
     pub use super::allocation::{Allocation, Assignment, ClientStatus, DesiredStatus, Health, Port};
     pub use super::analysis::{Inquiry, Verdict};
     pub use super::application;
+    pub use super::check::ResolvedCheck;
     pub use super::commit::Commit;
     pub use super::constraints::{ConstraintKey, ConstraintRules, MachineConstraints};
     pub use super::deployment::{Deployment, DeploymentStatus, GroupProgress};

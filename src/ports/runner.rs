@@ -1,7 +1,5 @@
 //! The port that runs allocations.
 
-#[cfg(any(feature = "ffi", feature = "kubernetes", feature = "local"))]
-mod checks;
 #[cfg(any(feature = "kubernetes", feature = "local"))]
 pub(crate) mod kept;
 

@@ -2,14 +2,14 @@
 
 use serde::Serialize;
 
-use super::check::{ResolvedCheck, fleetcore_check};
+use super::check::fleetcore_check;
 use super::{Show, fleetcore_profile, fleetcore_task, listed, nanos, show};
 use crate::ffi::enums::{fleetcore_check_status, fleetcore_task_status};
 use crate::ffi::enums::{fleetcore_client_status, fleetcore_desired_status, fleetcore_health};
 use crate::ffi::pointer::{Arena, Ptr, Text};
 use crate::ffi::request::{Answer, fleetcore_result, to_json};
 use crate::ffi::views::Resolved;
-use crate::model::{Allocation, Assignment, Assignments, CheckState, Port, TaskState};
+use crate::model::{Allocation, Assignment, Assignments, CheckState, Port, ResolvedCheck, TaskState};
 
 /// A port given to an allocation.
 #[repr(C)]
@@ -187,12 +187,11 @@ struct Runnable<'a> {
     #[serde(flatten)]
     assignment: &'a Assignment,
     tasks: Vec<Resolved<'a>>,
-    checks: Vec<ResolvedCheck<'a>>,
+    checks: Vec<ResolvedCheck>,
 }
 
 fn runnable(assignment: &Assignment) -> Runnable<'_> {
-    let tasks = Resolved::tasks_of(assignment);
-    Runnable { assignment, checks: ResolvedCheck::all_of(assignment, &tasks), tasks }
+    Runnable { assignment, tasks: Resolved::tasks_of(assignment), checks: assignment.checks() }
 }
 
 impl Answer for Assignment {

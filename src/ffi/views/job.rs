@@ -38,10 +38,10 @@ fn plain(value: &Value) -> String {
 pub(in crate::ffi) struct Resolved<'a> {
     #[serde(skip)]
     task: &'a Task,
-    pub(super) name: &'a str,
+    name: &'a str,
     driver: &'a str,
     config: BTreeMap<String, Value>,
-    pub(super) environment: BTreeMap<String, String>,
+    environment: BTreeMap<String, String>,
 }
 
 impl<'a> Resolved<'a> {

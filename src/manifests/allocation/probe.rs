@@ -105,7 +105,7 @@ impl Draft<'_> {
                 self.refuse(format!("{path}.{key}"), what);
             }
         }
-        let protocol = field(check, "Protocol").text();
+        let protocol = check.protocol();
         match protocol {
             "" | "http" => {}
             "https" if field(check, "TLSSkipVerify") == true => {}

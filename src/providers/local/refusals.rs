@@ -144,7 +144,7 @@ impl Refusals<'_> {
         if check.kind != "http" {
             return;
         }
-        let protocol = check.extra.get("Protocol").and_then(Value::as_str).unwrap_or_default();
+        let protocol = check.protocol();
         if !matches!(protocol, "" | "http") {
             self.refuse(format!("{path}.Protocol"), format!("checks with the protocol {protocol:?}"));
         }

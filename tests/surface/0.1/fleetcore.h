@@ -703,6 +703,7 @@ typedef struct fleetcore_check {
     const char *kind;
     const char *task;
     const char *port;
+    const char *protocol;
     const char *method;
     const char *path;
     const struct fleetcore_pair *headers;
