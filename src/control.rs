@@ -31,6 +31,12 @@ pub(crate) trait Controller {
         let _ = (turn, outcome);
     }
 
+    /// The engine has just not been listening for this long. Whatever waits to hear from the outside
+    /// waits that much longer.
+    fn postpone(&mut self, stall: Duration) {
+        let _ = stall;
+    }
+
     /// Does the work that is due, for as long as the turn has budget.
     fn step(&mut self, turn: &mut Turn);
 
@@ -104,18 +110,21 @@ impl Turn<'_> {
 pub(crate) struct Timers<K> {
     by_time: BTreeSet<(Timestamp, K)>,
     by_key: BTreeMap<K, Timestamp>,
+    /// Every deadline is this much later than it is filed.
+    postponed: Duration,
 }
 
 impl<K> Default for Timers<K> {
     fn default() -> Self {
-        Self { by_time: BTreeSet::new(), by_key: BTreeMap::new() }
+        Self { by_time: BTreeSet::new(), by_key: BTreeMap::new(), postponed: Duration::ZERO }
     }
 }
 
 impl<K: Ord + Clone> Timers<K> {
     /// Sets the key's deadline, or clears it.
     pub(crate) fn set(&mut self, key: K, time: impl Into<Option<Timestamp>>) {
-        let time = time.into();
+        let filed = |time: Timestamp| AT_ONCE + time.since(AT_ONCE + self.postponed);
+        let time = time.into().map(filed);
         let before = match time {
             Some(time) => self.by_key.insert(key.clone(), time),
             None => self.by_key.remove(&key),
@@ -129,12 +138,17 @@ impl<K: Ord + Clone> Timers<K> {
     }
 
     pub(crate) fn get(&self, key: &K) -> Option<Timestamp> {
-        self.by_key.get(key).copied()
+        self.by_key.get(key).map(|time| *time + self.postponed)
+    }
+
+    /// Moves every deadline on, at no cost for each.
+    pub(crate) fn postpone(&mut self, by: Duration) {
+        self.postponed += by;
     }
 
     /// The earliest deadline.
     pub(crate) fn next(&self) -> Option<Timestamp> {
-        self.by_time.first().map(|(time, _)| *time)
+        self.by_time.first().map(|(time, _)| *time + self.postponed)
     }
 
     /// Takes out the earliest key that is due.
@@ -149,6 +163,29 @@ impl<K: Ord + Clone> Timers<K> {
     pub(crate) fn take(&mut self, turn: &mut Turn) -> Option<K> {
         self.next().filter(|time| *time <= turn.now && turn.spend())?;
         self.pop(turn.now)
+    }
+}
+
+/// Adds up the time that does not count against one deadline: the engine's stalls, and the time that
+/// a start spends in its queues.
+pub(crate) struct Excused {
+    total: Duration,
+    /// The last update, with the sum of all stalls until then.
+    updated: (Timestamp, Duration),
+    is_queued: bool,
+}
+
+impl Excused {
+    pub(crate) fn new(now: Timestamp, stalled: Duration) -> Self {
+        Self { total: Duration::ZERO, updated: (now, stalled), is_queued: false }
+    }
+
+    /// The time excused until `now`. From then on all time is, if a start `is_queued`.
+    pub(crate) fn update(&mut self, now: Timestamp, stalled: Duration, is_queued: bool) -> Duration {
+        let (then, stalled_then) = std::mem::replace(&mut self.updated, (now, stalled));
+        let was_queued = std::mem::replace(&mut self.is_queued, is_queued);
+        self.total += if was_queued { now.since(then) } else { stalled - stalled_then };
+        self.total
     }
 }
 

@@ -69,6 +69,10 @@ impl Watchers {
         self.register(seen, Vec::new())
     }
 
+    pub(crate) fn check_open(&self, id: &str) -> Result<()> {
+        self.open.get(id).map(drop).ok_or_else(closed)
+    }
+
     pub(crate) fn stop(&mut self, id: &str) -> Result<()> {
         self.open.remove(id).map(drop).ok_or_else(closed)
     }

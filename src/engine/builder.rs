@@ -9,6 +9,7 @@ use super::core::Core;
 use super::durability::Claimed;
 use super::elector::Elector;
 use super::lifecycle::Engine;
+use super::listening::Listening;
 use super::logging::{LogLevel, Logger};
 use super::reentry::{Inside, panic_message};
 use super::settings::Settings;
@@ -149,7 +150,8 @@ impl Builder {
         let (fleet_id, ports) = (store.fleet().name.clone(), Arc::new(self.ports));
         let _ = shared.ports.set(Arc::downgrade(&ports));
         let opened = format!("opened fleet {fleet_id} at index {}", store.index());
-        let mut core = Core::new(store, controllers, journal, elector, random, ports.clone());
+        let listening = Listening::new(settings, now);
+        let mut core = Core::new(store, controllers, journal, elector, random, ports.clone(), listening);
         core.log(&shared, LogLevel::Info, &opened);
         if leads {
             shared.callback(Inside::Port, || ports.attach_cluster(&shared, &fleet_id))?;

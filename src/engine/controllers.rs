@@ -44,6 +44,7 @@ pub(super) enum Outcome {
 trait Driven {
     fn reset(&mut self, store: &Store, now: Timestamp);
     fn observe(&mut self, store: &Store, changes: &[Change], now: Timestamp);
+    fn postpone(&mut self, stall: Duration);
     fn step(&mut self, turn: &mut Turn);
     fn deadline(&self) -> Option<Timestamp>;
 }
@@ -55,6 +56,10 @@ impl<C: Controller> Driven for C {
 
     fn observe(&mut self, store: &Store, changes: &[Change], now: Timestamp) {
         changes.iter().for_each(|change| Controller::observe(self, store, change, now));
+    }
+
+    fn postpone(&mut self, stall: Duration) {
+        Controller::postpone(self, stall);
     }
 
     fn step(&mut self, turn: &mut Turn) {
@@ -88,8 +93,18 @@ pub(super) struct Controllers {
     collector: Option<Collector>,
     /// How many of the turn's changes they have seen.
     observed: usize,
+    before: Before,
+    /// The size that the worker pool gets if the turn is durable.
+    pub resized: Option<usize>,
     /// After the scheduler, which holds their pool.
     _scoring: ScoringThreads,
+}
+
+/// What a command can change outside the store, as it was when the turn began.
+#[derive(Default)]
+struct Before {
+    had_watcher: bool,
+    provisioner: Option<provisioner::Switches>,
 }
 
 impl Settings {
@@ -119,6 +134,8 @@ impl Controllers {
             applications: ports.application_worker(settings)?,
             collector: Some(Collector::new(settings.retention, has_runner)),
             observed: 0,
+            before: Before::default(),
+            resized: None,
             _scoring: scoring,
         })
     }
@@ -195,10 +212,42 @@ impl Controllers {
         self.all().for_each(|controller| controller.reset(store, now));
     }
 
+    pub(super) fn begin_turn(&mut self) {
+        let provisioner = self.provisioner.as_ref().map(Provisioner::switches);
+        (self.before, self.resized) = (Before { had_watcher: self.watcher.is_some(), provisioner }, None);
+    }
+
+    /// The store has undone the turn, and what its commands did here is undone too.
+    pub(super) fn undo_turn(&mut self, store: &Store, now: Timestamp, settings: &Settings) {
+        let Before { had_watcher, provisioner } = std::mem::take(&mut self.before);
+        self.watcher = had_watcher.then(|| settings.watcher());
+        self.stages = had_watcher.then(Stages::default);
+        if let Some((provisioner, switches)) = self.provisioner.as_mut().zip(provisioner) {
+            provisioner.restore(switches);
+        }
+        self.reset(store, now);
+    }
+
+    /// Time in which the engine was not listening counts against nobody.
+    pub(super) fn postpone(&mut self, stall: Duration) {
+        self.all().for_each(|controller| controller.postpone(stall));
+    }
+
+    /// Whether something is timed that a stall must not count against.
+    pub(super) fn awaits_news(&mut self) -> bool {
+        let pools = self.provisioner.as_ref().and_then(Provisioner::pools_deadline);
+        let timed = [
+            driven(&mut self.heartbeats),
+            driven(&mut self.health),
+            driven(&mut self.watcher),
+            driven(&mut self.leases),
+        ];
+        pools.is_some() || timed.into_iter().flatten().any(|controller| controller.deadline().is_some())
+    }
+
     /// An outage of ours is no failure of machines or rollouts: they get time to be heard again.
     pub(super) fn excuse(&mut self, store: &Store, now: Timestamp, grace: Duration) {
         driven(&mut self.heartbeats).into_iter().for_each(|heartbeats| heartbeats.reset(store, now));
-        driven(&mut self.health).into_iter().for_each(|health| health.reset(store, now));
         self.watcher.iter_mut().for_each(|watcher| watcher.excuse(now + grace));
     }
 
@@ -250,6 +299,7 @@ impl Controllers {
     /// The store has forgotten the turn's changes.
     pub(super) fn end_turn(&mut self) {
         self.observed = 0;
+        self.leases.iter_mut().for_each(Leases::end_turn);
     }
 
     pub(super) fn deadline(&mut self) -> Option<Timestamp> {
@@ -268,6 +318,9 @@ fn effects<C: Controller>(controller: &mut Option<C>) -> impl Iterator<Item = C:
     std::iter::from_fn(move || controller.as_mut()?.poll_effect())
 }
 
+/// A change outside the store and the controllers, which could not be undone.
+pub(super) type Deed = Box<dyn FnOnce() + Send>;
+
 /// What a command or query works with on the control loop. Only a command may write.
 pub(super) struct Fleet<'a> {
     pub turn: Turn<'a>,
@@ -275,6 +328,8 @@ pub(super) struct Fleet<'a> {
     pub settings: &'a Settings,
     /// If the engine does not lead, what it answers to a call that only a leader can.
     pub not_leader: Option<Error>,
+    /// What the command leaves to be done if, and just before, it is answered with success.
+    pub on_success: Option<Deed>,
 }
 
 impl Fleet<'_> {

@@ -6,15 +6,16 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::backlog::Backlog;
 use super::calls::Ports;
 use super::controllers::{Controllers, Fleet, Outcome};
 use super::durability::{Claimed, untraceable};
 use super::elector::Elector;
+use super::listening::Listening;
 use super::logging::LogLevel;
 use super::reentry::{Inside, panic_message};
 use super::request::{Kind, Request};
 use super::shared::{Input, Shared};
-use super::subscription::distribute;
 use super::succession::Following;
 use crate::control::{AT_ONCE, Turn, earliest};
 use crate::model::{Error, Event, EventKind, Index, Notice, NoticeKind, Timestamp};
@@ -25,8 +26,8 @@ use crate::store::Store;
 const TURN_INPUTS: usize = 1024;
 /// How long the controllers rest after the journal refused a turn or left it in doubt.
 const JOURNAL_RETRY: Duration = Duration::from_secs(1);
-/// An append that takes longer counts as an outage.
-const STALL: Duration = Duration::from_secs(5);
+/// After answering queries for this long, the loop takes a turn before it answers more.
+const QUERY_TIME: Duration = Duration::from_millis(10);
 
 pub(super) enum Standing {
     Leading,
@@ -35,7 +36,6 @@ pub(super) enum Standing {
     /// The last turn may or may not be stored. Nothing moves until the journal says.
     Unsure {
         reason: String,
-        since: Timestamp,
         retry_at: Timestamp,
     },
     Following(Box<Following>),
@@ -53,11 +53,14 @@ pub(super) struct Core {
     /// The last index of which subscribers were told.
     pub published: Index,
     pub commands: Vec<Box<dyn Request>>,
-    /// Queries, and waits that have no answer yet.
+    /// Requests that were taken out of the ports' way while the last turn was in doubt.
+    set_aside: VecDeque<Box<dyn Request>>,
+    /// Queries that have not run yet.
     queries: VecDeque<Box<dyn Request>>,
-    outcomes: VecDeque<Outcome>,
-    /// How many of `outcomes` this turn has handled. They stay until it is durable.
-    handled: usize,
+    /// Waits and long queries that have run, and have no answer yet.
+    waits: VecDeque<Box<dyn Request>>,
+    outcomes: Backlog,
+    pub listening: Listening,
     /// Outcomes for later, by time and then arrival.
     delayed: BTreeMap<(Timestamp, u64), Outcome>,
     arrivals: u64,
@@ -74,6 +77,7 @@ impl Core {
         elector: Option<Elector>,
         random: fastrand::Rng,
         ports: Arc<Ports>,
+        listening: Listening,
     ) -> Self {
         Self {
             published: store.index(),
@@ -84,9 +88,11 @@ impl Core {
             standing: Standing::Leading,
             random,
             commands: Vec::new(),
+            set_aside: VecDeque::new(),
             queries: VecDeque::new(),
-            outcomes: VecDeque::new(),
-            handled: 0,
+            waits: VecDeque::new(),
+            outcomes: Backlog::default(),
+            listening,
             delayed: BTreeMap::new(),
             arrivals: 0,
             notices: Vec::new(),
@@ -99,14 +105,22 @@ impl Core {
         matches!(self.standing, Standing::Unsure { .. })
     }
 
+    /// Whether a turn would take anything from the queue. While the last one is in doubt, threads of ports
+    /// are kept from blocking for as long as there is room to set requests aside.
+    pub(super) fn takes_inputs(&self, shared: &Shared) -> bool {
+        !self.is_unsure() || (shared.manual.is_none() && self.set_aside.len() < shared.settings.queue_depth)
+    }
+
     /// When the next turn is due if no input comes.
     pub(super) fn deadline(&mut self) -> Option<Timestamp> {
         let own = match self.standing {
-            Standing::Refused(time) | Standing::Unsure { retry_at: time, .. } => Some(time),
-            Standing::Following(ref following) => following.deadline(),
             Standing::Failed => return None,
+            Standing::Unsure { retry_at, .. } => Some(retry_at),
+            _ if !(self.queries.is_empty() && self.set_aside.is_empty()) => Some(AT_ONCE),
+            Standing::Refused(time) => Some(time),
+            Standing::Following(ref following) => following.deadline(),
             Standing::Leading
-                if !self.outcomes.is_empty() || self.journal.as_ref().is_some_and(Claimed::is_compacting) =>
+                if self.outcomes.len() > 0 || self.journal.as_ref().is_some_and(Claimed::is_compacting) =>
             {
                 Some(AT_ONCE)
             }
@@ -153,27 +167,29 @@ impl Core {
             Error::Journal("the engine ended before the journal said whether the command is stored".into());
         in_doubt.into_iter().for_each(|command| command.finish(Some(&unsure)));
         self.commands.drain(..).for_each(|command| command.finish(Some(&error)));
-        self.queries.drain(..).for_each(|query| query.finish(Some(&error)));
+        let requests = self.waits.drain(..).chain(self.queries.drain(..)).chain(self.set_aside.drain(..));
+        requests.for_each(|request| request.finish(Some(&error)));
         shared.end_subscriptions();
     }
 
     fn try_turn(&mut self, shared: &Arc<Shared>) -> Result<(), String> {
         shared.metrics.lock().turns += 1;
-        let now = shared.clock.now();
+        let (now, was_unsure) = (shared.clock.now(), self.is_unsure());
+        self.excuse_stall(shared, now);
         self.gather(shared, now)?;
         if shared.is_abandoned() || matches!(shared.check_open(), Err(Error::Failed(_))) {
-            self.outcomes.clear();
+            self.outcomes = Backlog::default();
             return Ok(());
         }
         self.mind_lease(shared, now);
         match &self.standing {
-            Standing::Unsure { reason, since, retry_at } if now >= *retry_at || shared.is_closed() => {
-                let (reason, since) = (reason.clone(), *since);
+            Standing::Unsure { reason, retry_at } if now >= *retry_at || shared.is_closed() => {
+                let reason = reason.clone();
                 let answer = self
                     .journal
                     .as_mut()
                     .map_or(Appended::Committed, |journal| journal.resolve(shared, reason));
-                self.conclude(shared, answer, since);
+                self.conclude(shared, answer);
             }
             Standing::Unsure { .. } | Standing::Following(_) | Standing::Failed => {}
             Standing::Refused(until) if now < *until && self.commands.is_empty() && !shared.is_closed() => {}
@@ -185,17 +201,37 @@ impl Core {
                     }
                     _ => Appended::Committed,
                 };
-                self.conclude(shared, answer, now);
+                self.conclude(shared, answer);
             }
+        }
+        if matches!(self.standing, Standing::Refused(_) | Standing::Unsure { .. }) {
+            self.outcomes.merge();
         }
         self.follow(shared).map_err(|error| error.to_string())?;
         if !self.is_unsure() {
+            let now = shared.clock.now();
+            self.excuse_stall(shared, now);
+            if was_unsure {
+                self.listening.listen(now, 1);
+            }
             self.answer_queries(shared);
         }
         if shared.manual.is_none() {
             shared.pool.staff(shared).map_err(|error| format!("cannot start a worker: {error}"))?;
         }
         Ok(())
+    }
+
+    /// Gives back the time in which the loop was not listening to all that waits to be heard.
+    fn excuse_stall(&mut self, shared: &Shared, now: Timestamp) {
+        let stall = self.listening.take_stall(now);
+        if !stall.is_zero() {
+            self.controllers.postpone(stall);
+            shared.pool.postpone(stall, now);
+        }
+        if !self.is_unsure() && self.listening.end_outage() {
+            self.controllers.excuse(&self.store, now, shared.settings.grace);
+        }
     }
 
     fn mind_lease(&mut self, shared: &Shared, now: Timestamp) {
@@ -219,8 +255,15 @@ impl Core {
         // call returned is then never overtaken by that call's outcome.
         let returned = shared.outcomes.1.len();
         let mut news = shared.take_early_news();
-        for input in shared.inputs.1.try_iter().take(if self.is_unsure() { 0 } else { TURN_INPUTS }) {
+        let mut taken = 0;
+        while taken < TURN_INPUTS && self.takes_inputs(shared) {
+            let earlier = if self.is_unsure() { None } else { self.set_aside.pop_front() };
+            let Some(input) = earlier.map(Input::Request).or_else(|| shared.inputs.1.try_recv().ok()) else {
+                break;
+            };
+            taken += 1;
             match input {
+                Input::Request(request) if self.is_unsure() => self.set_aside.push_back(request),
                 Input::Request(request) if request.kind() == Kind::Command => self.commands.push(request),
                 Input::Request(request) => self.queries.push_back(request),
                 Input::News(outcome) => news.push(outcome),
@@ -236,11 +279,19 @@ impl Core {
                     self.arrivals += 1;
                     self.delayed.insert((now + delay, self.arrivals), *outcome);
                 }
-                outcome => self.outcomes.push_back(outcome),
+                outcome => self.outcomes.push(outcome),
             }
         }
         while let Some(due) = self.delayed.first_entry().filter(|entry| entry.key().0 <= now) {
-            self.outcomes.push_back(due.remove());
+            self.outcomes.push(due.remove());
+        }
+        let beats = shared.take_early_beats();
+        if let Some(heartbeats) = self.controllers.heartbeats.as_mut().filter(|_| !beats.is_empty()) {
+            heartbeats.beat(&self.store, beats, now);
+        }
+        if !self.is_unsure() {
+            let behind = (shared.waiting_inputs() + self.set_aside.len()) / taken.max(1);
+            self.listening.listen(now, 1 + behind + self.outcomes.len() / TURN_INPUTS);
         }
         Ok(())
     }
@@ -253,11 +304,11 @@ impl Core {
             notices: &mut self.notices,
             budget: 0,
         };
-        let mut fleet =
-            Fleet { turn, controllers: &mut self.controllers, settings: &shared.settings, not_leader: None };
-        self.handled = self.outcomes.len().min(if shared.is_closed() { usize::MAX } else { TURN_INPUTS });
-        for outcome in self.outcomes.range(..self.handled) {
-            fleet.controllers.handle(&mut fleet.turn, outcome.clone());
+        let (controllers, settings) = (&mut self.controllers, &shared.settings);
+        controllers.begin_turn();
+        let mut fleet = Fleet { turn, controllers, settings, not_leader: None, on_success: None };
+        for outcome in self.outcomes.hand_over(if shared.is_closed() { usize::MAX } else { TURN_INPUTS }) {
+            fleet.controllers.handle(&mut fleet.turn, outcome);
         }
         for command in &mut self.commands {
             command.run(&mut fleet);
@@ -269,18 +320,14 @@ impl Core {
         }
     }
 
-    /// Acts on the journal's answer about the turn that began at `began`.
-    fn conclude(&mut self, shared: &Shared, answer: Appended, began: Timestamp) {
+    /// Acts on the journal's answer about the turn.
+    fn conclude(&mut self, shared: &Shared, answer: Appended) {
         let now = shared.clock.now();
         match answer {
-            Appended::Committed => {
-                self.release(shared);
-                if now.since(began) > STALL {
-                    self.controllers.excuse(&self.store, now, shared.settings.grace);
-                }
-            }
+            Appended::Committed => self.release(shared),
             Appended::Unknown(reason) => {
-                self.standing = Standing::Unsure { reason, since: began, retry_at: now + JOURNAL_RETRY };
+                self.listening.stop(now);
+                self.standing = Standing::Unsure { reason, retry_at: now + JOURNAL_RETRY };
             }
             Appended::Refused(reason) => {
                 let reason = format!("the journal refused the write: {reason}");
@@ -289,7 +336,7 @@ impl Core {
                     Notice::new(NoticeKind::JournalRefused, "journal", &reason),
                     &Error::Journal(reason),
                 );
-                self.controllers.reset(&self.store, now);
+                self.controllers.undo_turn(&self.store, now, &shared.settings);
                 self.controllers.excuse(&self.store, now, shared.settings.grace);
                 self.standing = Standing::Refused(now + JOURNAL_RETRY);
             }
@@ -305,7 +352,7 @@ impl Core {
         self.standing = Standing::Leading;
         self.store.commit_turn();
         self.controllers.end_turn();
-        self.outcomes.drain(..std::mem::take(&mut self.handled));
+        self.outcomes.commit();
         let mut work = self.controllers.take_work(&shared.settings, &self.ports);
         work.extend(self.journal.as_mut().and_then(Claimed::trim));
         shared.pool.submit(self.journal.as_ref().map_or(0, Claimed::epoch), work);
@@ -315,13 +362,14 @@ impl Core {
 
     pub(super) fn undo(&mut self, shared: &Shared, notice: Notice, error: &Error) {
         self.store.undo_turn();
-        (self.handled, self.notices) = (0, vec![notice]);
+        self.outcomes.undo();
+        self.notices = vec![notice];
         self.publish(shared);
         self.commands.drain(..).for_each(|command| command.finish(Some(error)));
     }
 
     pub(super) fn forget_outcomes(&mut self) {
-        self.outcomes.clear();
+        self.outcomes = Backlog::default();
         self.delayed.clear();
     }
 
@@ -341,7 +389,7 @@ impl Core {
         drop(metrics);
         if since < index || !notices.is_empty() {
             let notices = notices.into_iter().map(|notice| Event { index, kind: EventKind::Notice(notice) });
-            distribute(&shared.subscribers(), &self.store, since, notices);
+            shared.audience.lock().distribute(&self.store, since, notices);
         }
     }
 
@@ -355,14 +403,23 @@ impl Core {
             budget: 0,
         };
         let not_leader = shared.tenure.leading(now).is_none().then(|| shared.tenure.refusal(now));
-        let mut fleet =
-            Fleet { turn, controllers: &mut self.controllers, settings: &shared.settings, not_leader };
-        for _ in 0..self.queries.len() {
-            // It stays in the queue while it runs, so that a panic still gets it an answer.
-            if !self.queries[0].run(&mut fleet) {
-                self.queries.rotate_left(1);
-            } else if let Some(query) = self.queries.pop_front() {
-                query.finish(None);
+        let (controllers, settings) = (&mut self.controllers, &shared.settings);
+        let mut fleet = Fleet { turn, controllers, settings, not_leader, on_success: None };
+        // A request stays in its queue while it runs, so that a panic still gets it an answer.
+        for _ in 0..self.waits.len() {
+            if !self.waits[0].run(&mut fleet) {
+                self.waits.rotate_left(1);
+            } else if let Some(wait) = self.waits.pop_front() {
+                wait.finish(None);
+            }
+        }
+        while let Some(is_answered) = self.queries.front_mut().map(|query| query.run(&mut fleet)) {
+            match self.queries.pop_front() {
+                Some(query) if is_answered => query.finish(None),
+                query => self.waits.extend(query),
+            }
+            if self.queries.len() <= settings.queue_depth && shared.clock.now() > now + QUERY_TIME {
+                break;
             }
         }
     }
@@ -375,6 +432,7 @@ impl Core {
     pub(super) fn finish(self, shared: &Shared) {
         drop(shared.host_calls.write());
         shared.pool.join();
+        shared.reader.join();
         let _ = catch_unwind(AssertUnwindSafe(|| {
             self.log(shared, LogLevel::Info, "the engine has shut down");
             shared.host_code("a port's detach or destructor", Inside::Sealed, move || {

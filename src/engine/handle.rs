@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use super::controllers::Fleet;
+use super::controllers::{Fleet, Outcome};
 use super::leadership::Leadership;
 use super::metrics::Metrics;
+use super::reader::LongQuery;
 use super::reentry::Inside;
 use super::request::{Kind, Ticket, request};
 use super::settings::pool_size;
 use super::shared::{Input, Shared};
-use super::subscription::{Interest, Queue, Subscription};
+use super::subscription::{CatchUp, Interest, Queue, Subscription};
 use super::wait::Wait;
 use crate::model::{Changes, Commit, Error, Index, Notice, NoticeKind, Result, Timestamp};
 use crate::store::{Store, Tx};
@@ -159,24 +160,23 @@ impl<M: Mode> Handle<M> {
     }
 
     /// The whole state as JSON, for [`Builder::import`](crate::Builder::import). It holds jobs'
-    /// environments and machines' passwords, so keep it private. Other calls wait while it is written.
+    /// environments and machines' passwords, so keep it private. It is the state of one moment, and
+    /// other calls go on while it is written.
     pub fn export(&self) -> Result<M::Reply<String>> {
-        self.query(|store| Ok(store.export()))
+        let mut export = LongQuery::new(self.shared.clone(), |snapshot, _| snapshot.export());
+        self.long_query(move |fleet| export.poll(fleet.store(), fleet.turn.now))
     }
 
     /// Starts a stream of events.
     pub fn subscribe(&self, interest: Interest) -> Result<M::Reply<Subscription>> {
-        let (shared, queue) = (self.shared.clone(), Queue::new(interest)?);
-        self.query(move |store| {
-            match queue.interest.since {
-                Some(since) if store.remembers(since) => {
-                    queue.offer(store.events_since(since, |topic| queue.interest.has(topic)))
-                }
-                Some(since) => queue.lag(since),
-                None => {}
+        let (shared, mut past) = (self.shared.clone(), CatchUp::new(Queue::new(interest)?));
+        self.long_query(move |fleet| {
+            if !past.advance(fleet.store()) {
+                shared.deliver(Outcome::Nothing);
+                return Ok(None);
             }
-            shared.subscribe(queue.clone());
-            Ok(Subscription::new(shared, queue))
+            shared.subscribe(past.queue.clone());
+            Ok(Some(Subscription::new(shared.clone(), past.queue.clone())))
         })
     }
 
@@ -194,13 +194,14 @@ impl<M: Mode> Handle<M> {
             if let Some(provisioner) = &mut fleet.controllers.provisioner {
                 provisioner.set_workers(fleet.settings.launch_workers(size));
             }
-            if shared.pool.resize(size) {
+            if fleet.controllers.resized.replace(size).unwrap_or_else(|| shared.pool.size()) != size {
                 fleet.turn.notices.push(Notice::new(
                     NoticeKind::ResizedWorkerPool,
                     "pool",
                     format!("{size} workers"),
                 ));
             }
+            fleet.on_success = Some(Box::new(move || shared.pool.resize(size)));
             Ok(())
         })
     }
@@ -255,6 +256,14 @@ impl<M: Mode> Handle<M> {
         read: impl FnOnce(&Store) -> Result<T> + Send + 'static,
     ) -> Result<M::Reply<T>> {
         self.between_turns(move |fleet| read(fleet.store()))
+    }
+
+    /// A query that takes several turns. `poll` must see to it that the loop is woken for each.
+    pub(super) fn long_query<T: Send + 'static>(
+        &self,
+        mut poll: impl FnMut(&mut Fleet) -> Result<Option<T>> + Send + 'static,
+    ) -> Result<M::Reply<T>> {
+        self.send(Kind::Query, move |fleet| poll(fleet).transpose())
     }
 
     /// Runs `poll` after every turn until it has an answer.

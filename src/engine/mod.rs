@@ -1,6 +1,8 @@
 //! The control loop, the worker pool, subscriptions, and the calls that hosts make.
 
 mod api;
+mod audience;
+mod backlog;
 mod builder;
 mod calls;
 mod clock;
@@ -12,10 +14,12 @@ mod follower;
 mod handle;
 mod leadership;
 mod lifecycle;
+mod listening;
 mod logging;
 mod manual;
 mod metrics;
 mod pool;
+mod reader;
 mod reentry;
 mod request;
 mod scoring;

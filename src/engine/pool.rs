@@ -219,11 +219,20 @@ impl Pool {
         self.state.lock().size
     }
 
-    /// Returns whether the size changed. Running calls finish, and queued ones stay.
-    pub(super) fn resize(&self, size: usize) -> bool {
-        let changed = std::mem::replace(&mut self.state.lock().size, size) != size;
+    /// Running calls finish, and queued ones stay.
+    pub(super) fn resize(&self, size: usize) {
+        self.state.lock().size = size;
         self.work_ready.notify_all();
-        changed
+    }
+
+    /// Gives the running calls back the time of a stall that has just ended.
+    pub(super) fn postpone(&self, stall: Duration, now: Timestamp) {
+        for call in self.state.lock().running.values_mut() {
+            let latest = now + call.cancel.timeout();
+            call.awaited
+                .iter_mut()
+                .for_each(|awaited| awaited.deadline = latest.min(awaited.deadline + stall));
+        }
     }
 
     /// Wakes and starts threads for the calls that may start.

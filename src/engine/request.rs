@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use crossbeam::channel::{self, Receiver, Sender};
 use parking_lot::Mutex;
 
-use super::controllers::Fleet;
+use super::controllers::{Deed, Fleet};
 use super::reentry::Inside;
 use super::shared::Shared;
 use super::subscription::{Queue, Subscription};
@@ -18,7 +18,7 @@ use crate::model::{Error, Result};
 pub(super) enum Kind {
     /// In a turn. Its answer is held until the turn is durable.
     Command,
-    /// After a turn, so that it sees only what is durable.
+    /// After a turn, so that it sees only what is durable. A long one goes on after later turns.
     Query,
     /// After every turn, until it has an answer.
     Wait,
@@ -46,6 +46,7 @@ struct Pending<T, F> {
     run: F,
     answer: Option<Result<T>>,
     is_stale: bool,
+    on_success: Option<Deed>,
     sender: Sender<(Result<T>, bool)>,
     /// Shared with the ticket alone, so its count tells whether that is gone.
     notify: Arc<Mutex<Notify>>,
@@ -61,7 +62,8 @@ impl<T: Send, F: FnMut(&mut Fleet) -> Option<Result<T>> + Send> Request for Pend
             return true;
         }
         self.answer = (self.run)(fleet);
-        self.is_stale = fleet.not_leader.is_some();
+        self.on_success = fleet.on_success.take();
+        self.is_stale = fleet.not_leader.is_some() || (self.is_stale && self.kind == Kind::Query);
         // A follower has no controllers, whatever its settings say.
         if let (Some(Err(error @ Error::Disabled(_))), Some(refusal)) = (&mut self.answer, &fleet.not_leader)
         {
@@ -72,6 +74,7 @@ impl<T: Send, F: FnMut(&mut Fleet) -> Option<Result<T>> + Send> Request for Pend
 
     fn finish(self: Box<Self>, error: Option<&Error>) {
         if let Some(answer) = error.cloned().map(Err).or(self.answer) {
+            self.on_success.filter(|_| answer.is_ok()).into_iter().for_each(|deed| deed());
             let _ = self.sender.send((answer, self.is_stale));
         }
         let notify = std::mem::replace(&mut *self.notify.lock(), Notify::Answered);
@@ -90,7 +93,7 @@ pub(super) fn request<T: Send + 'static>(
     let notify = Arc::<Mutex<Notify>>::default();
     let ticket =
         Ticket { shared: shared.clone(), kind, receiver, is_stale: false.into(), notify: notify.clone() };
-    (Box::new(Pending { kind, run, answer: None, is_stale: false, sender, notify }), ticket)
+    (Box::new(Pending { kind, run, answer: None, is_stale: false, on_success: None, sender, notify }), ticket)
 }
 
 /// The answer to a non-blocking call, once there is one. Dropping it does not undo a command.

@@ -1,11 +1,13 @@
 //! What hosts' threads, the workers and the control loop have in common.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
 use crossbeam::channel::{self, Receiver, Sender};
 use parking_lot::{Mutex, RwLock};
 
+use super::audience::Audience;
 use super::calls::Ports;
 use super::clock::Clock;
 use super::controllers::Outcome;
@@ -13,12 +15,13 @@ use super::leadership::Tenure;
 use super::manual::Manual;
 use super::metrics::Metrics;
 use super::pool::Pool;
+use super::reader::Reader;
 use super::reentry::Inside;
 use super::request::Request;
 use super::settings::{Settings, pool_size};
 use super::subscription::Queue;
 use super::wait::{Wait, Waiting};
-use crate::model::{Error, Result};
+use crate::model::{Error, MachineId, Result};
 
 /// What waits in the bounded queue.
 pub(super) enum Input {
@@ -31,6 +34,7 @@ pub(super) struct Shared {
     pub settings: Settings,
     pub clock: Clock,
     pub pool: Pool,
+    pub reader: Reader,
     pub tenure: Arc<Tenure>,
     /// The control loop owns the ports, so that they are dropped when it ends.
     pub ports: OnceLock<Weak<Ports>>,
@@ -40,13 +44,17 @@ pub(super) struct Shared {
     pub manual: Option<Manual>,
     /// When it is full, callers wait or are told [`Error::Busy`].
     pub inputs: (Sender<Input>, Receiver<Input>),
+    /// How many threads wait for room in `inputs`.
+    senders: AtomicUsize,
+    /// The machines whose heartbeats met a crowded queue. They count at once, and also if they never get in.
+    early_beats: Mutex<BTreeSet<MachineId>>,
     /// Bounded by the calls that controllers have asked for, so that a worker never waits here.
     pub outcomes: (Sender<Outcome>, Receiver<Outcome>),
     /// What ports have said before the first turn, while nothing would empty a full queue.
     early_news: Mutex<Option<Vec<Outcome>>>,
     /// What the control loop counts. The lock is never held for long.
     pub metrics: Mutex<Metrics>,
-    subscribers: Mutex<Vec<Arc<Queue>>>,
+    pub audience: Mutex<Audience>,
     /// Why the engine takes no more requests.
     end: Mutex<Option<Error>>,
     closed: AtomicBool,
@@ -63,15 +71,18 @@ impl Shared {
         Ok(Arc::new(Self {
             clock: if manual { Clock::manual(settings.manual_clock_start) } else { Clock::system() },
             pool: Pool::new(pool_size(settings.workers)?, settings.quotas),
+            reader: Reader::default(),
             tenure: Arc::new(Tenure::new(&settings.leadership, settings.call_timeout)),
             ports: OnceLock::new(),
             host_calls: RwLock::new(()),
             manual: manual.then(Manual::default),
             inputs: channel::bounded(settings.queue_depth),
+            senders: AtomicUsize::new(0),
+            early_beats: Mutex::default(),
             outcomes: channel::unbounded(),
             early_news: Mutex::new(Some(Vec::new())),
             metrics: Mutex::default(),
-            subscribers: Mutex::default(),
+            audience: Mutex::default(),
             end: Mutex::default(),
             closed: AtomicBool::new(false),
             abandoned: AtomicBool::new(false),
@@ -121,7 +132,12 @@ impl Shared {
         self.refuse_from(Inside::Sealed, "call the engine")?;
         self.check_open()?;
         match waiting {
-            Some(waiting) if !self.is_held_by_manual_clock() => waiting.send(&self.inputs.0, input)?,
+            Some(waiting) if !self.is_held_by_manual_clock() => {
+                self.senders.fetch_add(1, Ordering::Relaxed);
+                let sent = waiting.send(&self.inputs.0, input);
+                self.senders.fetch_sub(1, Ordering::Relaxed);
+                sent?;
+            }
             _ => self.inputs.0.try_send(input).map_err(|_| Error::Busy)?,
         }
         // Whoever comes second, this or `close`, empties the queue.
@@ -129,6 +145,22 @@ impl Shared {
             self.fail_queued();
         }
         self.settle_on_manual_clock(waiting).map(drop)
+    }
+
+    /// How many inputs are in the queue, or wait for room in it.
+    pub(super) fn waiting_inputs(&self) -> usize {
+        self.inputs.1.len() + self.senders.load(Ordering::Relaxed)
+    }
+
+    /// Has these heartbeats count in the next turn, if their call may have to wait or be turned away.
+    pub(super) fn note_beats(&self, ids: &[MachineId]) {
+        if 2 * self.inputs.1.len() >= self.settings.queue_depth && !self.is_closed() {
+            self.early_beats.lock().extend(ids.iter().cloned());
+        }
+    }
+
+    pub(super) fn take_early_beats(&self) -> Vec<MachineId> {
+        std::mem::take(&mut *self.early_beats.lock()).into_iter().collect()
     }
 
     /// Queues what a port says on a thread of its own. It blocks while the queue is full.
@@ -188,18 +220,18 @@ impl Shared {
     }
 
     pub(super) fn subscribe(&self, queue: Arc<Queue>) {
-        self.subscribers.lock().push(queue.clone());
+        self.audience.lock().add(&queue);
         if self.is_closed() {
             queue.end(&self.end_error());
         }
     }
 
     pub(super) fn unsubscribe(&self, queue: &Arc<Queue>) {
-        self.subscribers.lock().retain(|other| !Arc::ptr_eq(other, queue));
+        self.audience.lock().remove(queue);
     }
 
     pub(super) fn subscribers(&self) -> Vec<Arc<Queue>> {
-        self.subscribers.lock().clone()
+        self.audience.lock().queues()
     }
 
     /// Wakes every reader of events with the reason for the end.

@@ -13,10 +13,14 @@ use super::shared::Shared;
 use super::wait::Wait;
 use crate::model::{Error, Event, EventKind, Index, JobId, MachineId, Result, Topic};
 use crate::os::Flag;
-use crate::store::Store;
+use crate::store::{About, Store};
 
 const DEFAULT_CAPACITY: usize = 4096;
 const LARGEST_CAPACITY: usize = 1 << 20;
+/// A queue keeps room for this many events, and gives back the rest as it is read.
+const KEPT_CAPACITY: usize = 16;
+/// About how many writes a new subscription catches up with between two turns.
+const CATCH_UP_SLICE: usize = 10_000;
 
 /// Which events a subscription gets.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -25,9 +29,9 @@ const LARGEST_CAPACITY: usize = 1 << 20;
 pub struct Interest {
     /// Only these topics; all if empty.
     pub topics: Vec<Topic>,
-    /// Leaves out the events that are about another job. Removals of allocations still come.
+    /// Leaves out the events that are about another job, removals included.
     pub job: Option<JobId>,
-    /// Leaves out the events that are about another machine, with the same exception.
+    /// Leaves out the events that are about another machine, removals included.
     pub machine: Option<MachineId>,
     /// Starts with the present state of each record that changed after this index; zero gives every
     /// record. Unset, it starts with the next change.
@@ -69,14 +73,13 @@ impl Interest {
         self
     }
 
-    pub(super) fn has(&self, topic: Topic) -> bool {
+    fn has(&self, topic: Topic) -> bool {
         self.topics.is_empty() || self.topics.contains(&topic)
     }
 
-    fn wants(&self, event: &EventKind) -> bool {
-        event.topic().is_none_or(|topic| self.has(topic))
-            && self.job.as_ref().zip(event.job()).is_none_or(|(wanted, job)| wanted == job)
-            && self.machine.as_ref().zip(event.machine()).is_none_or(|(wanted, machine)| wanted == machine)
+    fn admits(&self, about: &About) -> bool {
+        self.job.as_ref().zip(about.job).is_none_or(|(wanted, job)| wanted == job)
+            && self.machine.as_ref().zip(about.machine).is_none_or(|(wanted, machine)| wanted == machine)
     }
 }
 
@@ -102,6 +105,14 @@ struct State {
 impl State {
     fn is_readable(&self) -> bool {
         !self.events.is_empty() || self.end.is_some()
+    }
+
+    fn pop(&mut self) -> Option<Event> {
+        let event = self.events.pop_front();
+        if self.events.capacity() > KEPT_CAPACITY.max(4 * self.events.len()) {
+            self.events.shrink_to(KEPT_CAPACITY.max(2 * self.events.len()));
+        }
+        event
     }
 
     fn lag(&mut self, since: Index) {
@@ -146,16 +157,23 @@ impl Queue {
         value
     }
 
-    /// Queues the events that the reader wants, until it lags.
-    pub(super) fn offer(&self, events: impl IntoIterator<Item = Event>) {
+    /// How many events it takes before the reader has lagged.
+    pub(super) fn room(&self) -> usize {
+        let state = self.state.lock();
+        if state.lagging { 0 } else { self.interest.capacity.saturating_sub(state.events.len()) }
+    }
+
+    /// Queues the events, until the reader lags. It has in any case if one of index `missed` was left out.
+    pub(super) fn offer(&self, events: impl IntoIterator<Item = Event>, missed: Option<Index>) {
         self.change(|state| {
-            for event in events.into_iter().filter(|event| self.interest.wants(&event.kind)) {
+            for event in events {
                 if state.lagging || state.events.len() >= self.interest.capacity {
                     return state.lag(event.index.saturating_sub(1));
                 }
                 state.index = event.index;
                 state.events.push_back(event);
             }
+            missed.inspect(|index| state.lag(index.saturating_sub(1)));
         });
     }
 
@@ -177,24 +195,44 @@ impl Queue {
     }
 }
 
-/// Gives each queue its share of what the store has had written after `since`, and then of `notices`.
-pub(super) fn distribute(
-    queues: &[Arc<Queue>],
-    store: &Store,
-    since: Index,
-    notices: impl Iterator<Item = Event>,
-) {
-    let Some((last, others)) = queues.split_last() else { return };
-    let wanted = |topic| queues.iter().any(|queue| queue.interest.has(topic));
-    let events = store.events_since(since, wanted).chain(notices);
-    if others.is_empty() {
-        return last.offer(events);
+/// Fills a new queue with what was written after its `since`, a slice at a time. A record that changes
+/// meanwhile comes again, as it would after the subscription had begun.
+pub(super) struct CatchUp {
+    pub queue: Arc<Queue>,
+    /// The last write that it has passed.
+    passed: Option<Index>,
+    /// The store's index when it began.
+    began: Option<Index>,
+}
+
+impl CatchUp {
+    pub(super) fn new(queue: Arc<Queue>) -> Self {
+        Self { passed: queue.interest.since, queue, began: None }
     }
-    let events: Vec<Event> = events.collect();
-    for queue in others {
-        queue.offer(events.iter().filter(|event| queue.interest.wants(&event.kind)).cloned());
+
+    /// Returns whether the queue has all that it is to get of the past.
+    pub(super) fn advance(&mut self, store: &Store) -> bool {
+        let (Some(since), interest) = (self.passed, &self.queue.interest) else { return true };
+        let began = *self.began.get_or_insert(store.index());
+        // A reader that starts from nothing needs no earlier deletions.
+        if !store.remembers(if interest.since == Some(0) { since.max(began) } else { since }) {
+            self.queue.lag(since);
+            return true;
+        }
+        let (mut passed, mut is_done) = (since, true);
+        // What was written after it began is never put off, or it might never be done.
+        let slice = store.feed_since(since).enumerate().take_while(|(count, entry)| {
+            is_done = *count < CATCH_UP_SLICE || entry.index == passed || entry.index > began;
+            passed = if is_done { entry.index } else { passed };
+            is_done
+        });
+        let wanted = slice.map(|(_, entry)| entry);
+        let wanted =
+            wanted.filter(|it| it.about(|topic| interest.has(topic)).is_some_and(|it| interest.admits(&it)));
+        self.queue.offer(wanted.filter_map(|entry| entry.event()), None);
+        self.passed = Some(passed);
+        is_done
     }
-    last.offer(events);
 }
 
 /// A stream of events, ordered by index. Threads may share it; each event goes to one of them.
@@ -215,7 +253,7 @@ impl Subscription {
 
     /// The next event, if one is waiting. After shutdown and the last event, the engine's error.
     pub fn try_next(&self) -> Result<Option<Event>> {
-        self.queue.change(|state| match (state.events.pop_front(), &state.end) {
+        self.queue.change(|state| match (state.pop(), &state.end) {
             (None, Some(error)) => Err(error.clone()),
             (event, _) => {
                 state.lagging &= !matches!(event, Some(Event { kind: EventKind::Lagged { .. }, .. }));

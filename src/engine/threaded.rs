@@ -30,13 +30,28 @@ fn sleep(shared: &Shared, core: &mut Core) {
         }
         return;
     }
-    if !core.is_unsure() {
+    if core.takes_inputs(shared) {
         select.recv(&shared.inputs.1);
     }
-    let now = shared.clock.now();
-    match earliest([core.deadline(), shared.pool.deadline(now), shared.tenure.expiry(now)]) {
-        Some(deadline) if deadline <= now => {}
-        Some(deadline) => drop(select.ready_timeout(deadline.since(now))),
-        None => drop(select.ready()),
+    let mut now = shared.clock.now();
+    let calls = shared.pool.deadline(now);
+    let deadline = earliest([core.deadline(), calls, shared.tenure.expiry(now)]);
+    // A process that is frozen in its sleep finds that out only by waking often.
+    let ticks = !core.is_unsure() && (calls.is_some() || core.controllers.awaits_news());
+    while deadline.is_none_or(|deadline| deadline > now) {
+        if ticks {
+            core.listening.listen(now, 1);
+        } else if !core.is_unsure() {
+            core.listening.rest(now);
+        }
+        match earliest([deadline, ticks.then(|| now + core.listening.tick())]) {
+            _ if core.listening.has_stalled() => return,
+            Some(wake) if select.ready_timeout(wake.since(now)).is_ok() => return,
+            Some(_) => now = shared.clock.now(),
+            None => {
+                select.ready();
+                return;
+            }
+        }
     }
 }

@@ -104,28 +104,6 @@ impl EventKind {
             Self::Lagged { .. } | Self::Completed { .. } => return None,
         })
     }
-
-    /// The job that it is about, if it says.
-    pub(crate) fn job(&self) -> Option<&JobId> {
-        match self {
-            Self::Job(JobSummary { id: job, .. })
-            | Self::Removed(Removed::Job(job))
-            | Self::Deployment(Deployment { job, .. })
-            | Self::Allocation(Allocation { job, .. })
-            | Self::Evaluation(Evaluation { job, .. }) => Some(job),
-            _ => None,
-        }
-    }
-
-    /// The machine that it is about, if it says.
-    pub(crate) fn machine(&self) -> Option<&MachineId> {
-        match self {
-            Self::Machine(Machine { id: machine, .. })
-            | Self::Removed(Removed::Machine(machine))
-            | Self::Allocation(Allocation { machine, .. }) => Some(machine),
-            _ => None,
-        }
-    }
 }
 
 /// A record that is gone.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::pacing::Gate;
 use super::settle::{attach, check_free};
 use super::{NAME, Provisioner};
 use crate::control::Turn;
@@ -10,6 +11,13 @@ use crate::model::{
     ProvisionerStatus, Result, Timestamp,
 };
 use crate::store::{FleetRecord, Flight, MachineKey, MachineRecord, Mark, Provision, Stage, Store, Tx};
+
+/// What commands change outside the store, and a reset leaves as it is.
+pub(crate) struct Switches {
+    harvest: Harvest,
+    workers: usize,
+    gate: Gate,
+}
 
 fn find<'a>(store: &'a Store, id: &MachineId) -> Result<(MachineKey, &'a Provision)> {
     let machine = store.machine(id)?;
@@ -135,6 +143,19 @@ impl Provisioner {
                 && own.nonce == offered.nonce
                 && store.machines[key].life == Life::Alive
         }))
+    }
+
+    pub(crate) fn switches(&self) -> Switches {
+        Switches {
+            harvest: self.setup.settings.harvest,
+            workers: self.setup.workers,
+            gate: self.gate.clone(),
+        }
+    }
+
+    /// Puts them back as they were before a turn that is undone.
+    pub(crate) fn restore(&mut self, Switches { harvest, workers, gate }: Switches) {
+        (self.setup.settings.harvest, self.setup.workers, self.gate) = (harvest, workers, gate);
     }
 
     pub(crate) fn set_harvest(&mut self, turn: &mut Turn, harvest: Harvest) {

@@ -21,6 +21,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use rustc_hash::FxHashSet;
 
+pub(crate) use self::commands::Switches;
 pub(crate) use self::effect::{Effect, Outcome, Unprepared};
 use self::listing::Listings;
 use self::pacing::Gate;

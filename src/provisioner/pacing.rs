@@ -14,7 +14,7 @@ pub(super) fn pause(failures: u32, turn: &mut Turn) -> Timestamp {
 }
 
 /// Holds back every call to the broker.
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub(super) struct Gate {
     /// Why the credential is invalid.
     pub suspended: Option<String>,

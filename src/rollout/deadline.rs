@@ -1,8 +1,11 @@
 //! The progress deadline of one deployment. Each group is judged by its own.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
 
 use super::commands::Revert;
+use crate::control::Excused;
 use crate::model::{DeploymentStatus, GroupProgress, Timestamp};
 use crate::store::{DeploymentRecord, Store};
 
@@ -13,6 +16,10 @@ pub(super) struct ProgressDeadline {
     /// The groups that had what they needed and have lost it, and when that began.
     /// They get one full period to recover, or they could neither succeed nor fail.
     relapsed: BTreeMap<String, Timestamp>,
+    /// How many starts of each group wait in the engine's own queues.
+    pub queued: BTreeMap<Arc<str>, u32>,
+    /// Each group's deadline and end of grace, with the time that has not counted against them.
+    excused: BTreeMap<String, [(Timestamp, Excused); 2]>,
 }
 
 pub(super) enum Judgement {
@@ -22,13 +29,14 @@ pub(super) enum Judgement {
 }
 
 impl ProgressDeadline {
-    /// No deadline is missed before `excused_until`.
+    /// No deadline is missed before `excused_until`. `stalled` is the sum of the engine's stalls.
     pub(super) fn judge(
         &mut self,
         store: &Store,
         deployment: &DeploymentRecord,
         now: Timestamp,
         excused_until: Timestamp,
+        stalled: Duration,
     ) -> Judgement {
         if deployment.status != DeploymentStatus::Running {
             return Judgement::Wait(None);
@@ -36,7 +44,9 @@ impl ProgressDeadline {
         let (mut next, mut missed) = (None::<Timestamp>, None);
         for group in &deployment.groups {
             let Some(cutoff) = self.cutoff(store, deployment, group, now) else { continue };
-            let due = cutoff.max(excused_until);
+            let Some(due) = self.postponed(&group.name, [cutoff, excused_until], now, stalled) else {
+                continue;
+            };
             if due > now {
                 next = Some(next.map_or(due, |next| next.min(due)));
             } else {
@@ -44,6 +54,26 @@ impl ProgressDeadline {
             }
         }
         missed.map_or(Judgement::Wait(next), |revert| Judgement::Missed(Revert::when(revert)))
+    }
+
+    /// The later of `times`, each with the time excused since it was set. None while a start is queued.
+    fn postponed(
+        &mut self,
+        group: &str,
+        times: [Timestamp; 2],
+        now: Timestamp,
+        stalled: Duration,
+    ) -> Option<Timestamp> {
+        let fresh = |time| (time, Excused::new(now, stalled));
+        let is_queued = self.queued.get(group).is_some_and(|count| *count > 0);
+        let known = self.excused.entry(group.into()).or_insert_with(|| times.map(fresh));
+        let postponed = known.iter_mut().zip(times).map(|(known, time)| {
+            if known.0 != time {
+                *known = fresh(time);
+            }
+            time + known.1.update(now, stalled, is_queued)
+        });
+        postponed.max().filter(|_| !is_queued)
     }
 
     fn cutoff(

@@ -3,9 +3,9 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::control::{AT_ONCE, Controller, Timers, Turn};
+use crate::control::{AT_ONCE, Controller, Excused, Timers, Turn};
 use crate::model::job::{Group, HealthCheck, Hook, OnUpdate, Task};
 use crate::model::{
     AllocationId, CheckStatus, ClientStatus, DeploymentId, DesiredStatus, Health, TaskStatus, Timestamp,
@@ -13,19 +13,25 @@ use crate::model::{
 use crate::store::{AllocationRecord, Change, Store};
 
 /// Its clocks are not stored: after a reopening, each allocation has its full time again.
+#[derive(Default)]
 pub(crate) struct HealthTracker {
-    /// With a runner, the healthy deadline runs from placement; without, from the first report.
+    /// With a runner, the healthy deadline runs from the call of its start; without, from the first report.
     has_runner: bool,
     trials: FxHashMap<AllocationId, Trial>,
     due: Timers<AllocationId>,
+    /// Those whose start waits in the engine's own queues.
+    queued: FxHashSet<AllocationId>,
+    /// The sum of the engine's stalls.
+    stalled: Duration,
 }
 
 /// An allocation on its way to a verdict.
 struct Trial {
     deployment: Option<DeploymentId>,
     began: Timestamp,
-    /// Since when all has been well.
-    well_since: Option<Timestamp>,
+    excused: Excused,
+    /// Since when all has been well, and the sum of the stalls until then.
+    well_since: Option<(Timestamp, Duration)>,
     restarts: u64,
 }
 
@@ -111,7 +117,15 @@ fn condition(allocation: &AllocationRecord, group: &Group, check: HealthCheck) -
 
 impl HealthTracker {
     pub(crate) fn new(has_runner: bool) -> Self {
-        Self { has_runner, trials: FxHashMap::default(), due: Timers::default() }
+        Self { has_runner, ..Self::default() }
+    }
+
+    /// Stops the allocation's healthy deadline while its start is queued, or lets it run on.
+    pub(crate) fn note_queued(&mut self, store: &Store, id: AllocationId, is_queued: bool, now: Timestamp) {
+        let is_news = if is_queued { self.queued.insert(id) } else { self.queued.remove(&id) };
+        if is_news && self.trials.contains_key(&id) {
+            self.follow(store, id, now);
+        }
     }
 
     /// The group and rules to judge the allocation by, if it is ours to judge now.
@@ -141,7 +155,14 @@ impl HealthTracker {
             return None;
         };
         let restarts = allocation.detail().tasks.iter().map(|task| u64::from(task.restarts)).sum();
-        let fresh = || Trial { deployment: allocation.deployment, began: now, well_since: None, restarts };
+        let (stalled, is_queued) = (self.stalled, self.queued.contains(&id));
+        let fresh = || Trial {
+            deployment: allocation.deployment,
+            began: now,
+            excused: Excused::new(now, stalled),
+            well_since: None,
+            restarts,
+        };
         let trial = self.trials.entry(id).or_insert_with(fresh);
         if trial.deployment != allocation.deployment {
             *trial = fresh();
@@ -149,21 +170,27 @@ impl HealthTracker {
         if std::mem::replace(&mut trial.restarts, restarts) != restarts {
             trial.well_since = None;
         }
-        let deadline = trial.began + rules.healthy_deadline;
+        let deadline = trial.began + rules.healthy_deadline + trial.excused.update(now, stalled, is_queued);
         let late = |reason: &str| format!("not healthy within {:?}: {reason}", rules.healthy_deadline);
         let (time, health, reason) = match condition(allocation, group, rules.check) {
-            Condition::Broken(reason) => (AT_ONCE, Health::Unhealthy, reason),
+            Condition::Broken(reason) => (Some(AT_ONCE), Health::Unhealthy, reason),
             Condition::Unwell(reason) => {
                 trial.well_since = None;
-                (deadline, Health::Unhealthy, late(&reason))
+                ((!is_queued).then_some(deadline), Health::Unhealthy, late(&reason))
             }
-            Condition::Well => match *trial.well_since.get_or_insert(now) + rules.min_healthy_time {
-                time if time <= deadline => (time, Health::Healthy, String::new()),
-                _ => (deadline, Health::Unhealthy, late("it has not been well for min_healthy_time")),
-            },
+            // Nobody knows that it was well during a stall.
+            Condition::Well => {
+                let (since, stalled_before) = *trial.well_since.get_or_insert((now, stalled));
+                match since + rules.min_healthy_time + (stalled - stalled_before) {
+                    time if time <= deadline || is_queued => (Some(time), Health::Healthy, String::new()),
+                    _ => {
+                        (Some(deadline), Health::Unhealthy, late("it has not been well for min_healthy_time"))
+                    }
+                }
+            }
         };
         self.due.set(id, time);
-        (time <= now).then_some((health, reason))
+        time.is_some_and(|time| time <= now).then_some((health, reason))
     }
 }
 
@@ -182,6 +209,10 @@ impl Controller for HealthTracker {
         if let Change::Allocation(id, _) = change {
             self.follow(store, *id, now);
         }
+    }
+
+    fn postpone(&mut self, stall: Duration) {
+        self.stalled += stall;
     }
 
     fn step(&mut self, turn: &mut Turn) {

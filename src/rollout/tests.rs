@@ -82,7 +82,13 @@ impl Stored {
         let read = self.0.query(move |store| {
             let deployment = &store.deployments[ID];
             let done = deployment.groups.iter().map(|group| store.is_done(deployment, group)).collect();
-            match ProgressDeadline::default().judge(store, deployment, now, AT_ONCE) {
+            match ProgressDeadline::default().judge(
+                store,
+                deployment,
+                now,
+                AT_ONCE,
+                std::time::Duration::ZERO,
+            ) {
                 Judgement::Wait(cutoff) => Ok((done, cutoff)),
                 Judgement::Missed(_) => panic!("the deadline was missed"),
             }

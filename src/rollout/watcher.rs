@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::Duration;
+
+use rustc_hash::FxHashMap;
 
 use super::commands::{self, Revert};
 use super::deadline::{Judgement, ProgressDeadline};
@@ -34,6 +37,10 @@ pub(crate) struct Watcher {
     batch_closes: Option<Timestamp>,
     /// After an outage of ours, reports get until then to arrive.
     excused_until: Option<Timestamp>,
+    /// The sum of the engine's stalls.
+    stalled: Duration,
+    /// The allocations whose start waits in the engine's own queues, and where each is counted.
+    queued: FxHashMap<AllocationId, (DeploymentId, Arc<str>)>,
 }
 
 #[derive(Default)]
@@ -63,6 +70,8 @@ impl Watcher {
             batch: BTreeMap::new(),
             batch_closes: None,
             excused_until: None,
+            stalled: Duration::ZERO,
+            queued: FxHashMap::default(),
         }
     }
 
@@ -74,6 +83,26 @@ impl Watcher {
     /// Lets no progress deadline be missed before reports could arrive, by `until`, and be judged.
     pub(crate) fn excuse(&mut self, until: Timestamp) {
         self.excused_until = Some(until);
+        self.watches.keys().for_each(|id| self.looks.set(*id, AT_ONCE));
+    }
+
+    /// Stops the progress deadline of the allocation's group while its start is queued, or lets it run on.
+    pub(crate) fn note_queued(&mut self, store: &Store, id: AllocationId, is_queued: bool) {
+        let allocation = store.allocations.get(id).filter(|_| is_queued);
+        let entry = allocation.and_then(|it| Some((it.deployment?, it.group.clone())));
+        let left = match entry.clone() {
+            Some(entry) => self.queued.insert(id, entry),
+            None => self.queued.remove(&id),
+        };
+        for (entry, change) in [(entry, 1), (left, -1)] {
+            let Some((id, group)) = entry else { continue };
+            let Some(watch) = self.watches.get_mut(&id) else { continue };
+            let count = watch.deadline.queued.entry(group).or_default();
+            let before = std::mem::replace(count, count.saturating_add_signed(change));
+            if before == 0 || *count == 0 {
+                self.looks.set(id, AT_ONCE);
+            }
+        }
     }
 
     fn note_deployment(&mut self, id: DeploymentId, deployment: Option<&DeploymentRecord>) {
@@ -152,7 +181,7 @@ impl Watcher {
             let groups = store.versions[deployment.version].spec.groups.iter();
             until + groups.map(|group| group.update.min_healthy_time).max().unwrap_or_default()
         });
-        match watch.deadline.judge(store, deployment, now, excused_until) {
+        match watch.deadline.judge(store, deployment, now, excused_until, self.stalled) {
             Judgement::Wait(until) => self.looks.set(id, until),
             Judgement::Missed(revert) => {
                 turn.write(|tx| commands::fail_with(tx, id, description::DEADLINE, revert));
@@ -202,6 +231,10 @@ impl Controller for Watcher {
             }
             _ => {}
         }
+    }
+
+    fn postpone(&mut self, stall: Duration) {
+        self.stalled += stall;
     }
 
     fn step(&mut self, turn: &mut Turn) {

@@ -11,6 +11,16 @@ use crate::model::{
 };
 use crate::store::{JobKey, Store, Tx};
 
+/// The most allocations, and the most pairs of a group and a machine, of a dry run that is no more
+/// work than the scheduler does in a turn.
+const SHORT: (usize, usize) = (2000, 20_000);
+
+pub(crate) fn is_long_dry_run(store: &Store, spec: &Job) -> bool {
+    let stored = store.find_job(&spec.job_id()).map_or(0, |job| store.job_index(job.id).allocations.len());
+    let wanted: usize = spec.groups.iter().map(|group| group.count as usize).sum();
+    stored + wanted > SHORT.0 || spec.groups.len() * store.machines.len() > SHORT.1
+}
+
 pub(crate) fn dry_run(store: &mut Store, now: Timestamp, spec: Arc<Job>) -> DryRun {
     store.rehearse(now, |tx| {
         // The version's key will be given again, so no lasting cache may learn it.

@@ -53,6 +53,10 @@ impl Controller for Heartbeats {
         }
     }
 
+    fn postpone(&mut self, stall: Duration) {
+        self.expiries.postpone(stall);
+    }
+
     fn step(&mut self, turn: &mut Turn) {
         while let Some(key) = self.expiries.take(turn) {
             turn.write(|tx| {

@@ -21,6 +21,8 @@ pub(crate) struct Leases {
     queue: Queue,
     held: BTreeMap<JobKey, Held>,
     expiries: Timers<JobKey>,
+    /// The leases that commands have ended in this turn, with their expiries.
+    ended: Vec<(JobKey, Held, Timestamp)>,
 }
 
 struct Held {
@@ -70,8 +72,14 @@ impl Leases {
     }
 
     fn end(&mut self, job: JobKey) {
-        self.held.remove(&job);
+        let ended = self.held.remove(&job).zip(self.expiries.get(&job));
+        self.ended.extend(ended.map(|(held, expiry)| (job, held, expiry)));
         self.expiries.set(job, None);
+    }
+
+    /// The turn is durable, so the leases that its commands ended are over for good.
+    pub(crate) fn end_turn(&mut self) {
+        self.ended.clear();
     }
 
     /// Gives an evaluation back unanswered.
@@ -106,8 +114,13 @@ impl Controller for Leases {
     type Effect = Infallible;
     type Outcome = Infallible;
 
+    /// Leases are taken between turns, so they outlast one that is undone.
     fn reset(&mut self, store: &Store, now: Timestamp) {
-        *self = Self { queue: Queue::of(store, now), ..Self::new(self.timeout) };
+        for (job, held, expiry) in self.ended.drain(..) {
+            self.held.insert(job, held);
+            self.expiries.set(job, expiry);
+        }
+        self.queue = Queue::of(store, now);
         // What the built-in scheduler could not place is now the host's to place.
         let blocked = store.evaluations.iter().filter(|it| it.status == EvaluationStatus::Blocked);
         blocked.for_each(|it| self.queue.push(it));
@@ -117,6 +130,11 @@ impl Controller for Leases {
         if let Change::Evaluation(id, before) = change {
             self.queue.note(store, *id, before.as_deref(), now);
         }
+    }
+
+    fn postpone(&mut self, stall: Duration) {
+        self.expiries.postpone(stall);
+        self.ended.iter_mut().for_each(|(.., expiry)| *expiry = *expiry + stall);
     }
 
     fn step(&mut self, turn: &mut Turn) {

@@ -20,7 +20,7 @@ mod tests;
 mod upkeep;
 
 pub(crate) use built_in::Scheduler;
-pub(crate) use dry_run::dry_run;
+pub(crate) use dry_run::{dry_run, is_long_dry_run};
 pub(crate) use heartbeats::Heartbeats;
 pub(crate) use leases::Leases;
 pub(crate) use upkeep::Upkeep;

@@ -1,10 +1,11 @@
 //! What changed since an index: the end of a turn, and the query that readers catch up with.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 
-use super::Store;
 use super::schema::Key;
-use crate::model::{Changes, Event, EventKind, Index, Removed, Topic};
+use super::{Change, JobKey, Store};
+use crate::model::{Changes, Event, EventKind, Index, JobId, MachineId, Removed, Topic};
 
 /// A reader that misses more deletions than this starts again from nothing.
 const REMEMBERED_DELETIONS: usize = 65_536;
@@ -13,9 +14,75 @@ const REMEMBERED_DELETIONS: usize = 65_536;
 pub(super) struct Feed {
     /// Writes in order. An entry is outdated once its record has a later index, or is gone.
     writes: Vec<(Index, Key)>,
-    deletions: VecDeque<(Index, Removed)>,
+    deletions: VecDeque<(Index, Deletion)>,
     /// Deletions up to this index are forgotten.
     horizon: Index,
+}
+
+/// A record that is gone, and whom that concerns.
+struct Deletion {
+    removed: Removed,
+    topic: Topic,
+    job: Option<Arc<JobId>>,
+    machine: Option<MachineId>,
+}
+
+/// What subscribers choose events by.
+#[derive(Clone, Copy)]
+pub(crate) struct About<'a> {
+    pub topic: Topic,
+    pub job: Option<&'a JobId>,
+    pub machine: Option<&'a MachineId>,
+}
+
+/// A write or a deletion, which may give an event.
+pub(crate) struct Entry<'a> {
+    pub index: Index,
+    store: &'a Store,
+    what: What<'a>,
+}
+
+enum What<'a> {
+    Write(Key),
+    Deletion(&'a Deletion),
+}
+
+impl<'a> Entry<'a> {
+    /// None if its topic is not `wanted`, or a later write has outdated it. It is far cheaper than the event.
+    pub(crate) fn about(&self, wanted: impl Fn(Topic) -> bool) -> Option<About<'a>> {
+        let (key, store) = match self.what {
+            What::Write(key) => (key, self.store),
+            What::Deletion(Deletion { topic, job, machine, .. }) => {
+                return wanted(*topic).then_some(About {
+                    topic: *topic,
+                    job: job.as_deref(),
+                    machine: machine.as_ref(),
+                });
+            }
+        };
+        let topic = key.topic().filter(|topic| wanted(*topic))?;
+        store.row(key).filter(|row| row.modified() == self.index)?;
+        let (job, machine) = match key {
+            Key::Machine(id) => (None, Some(&store.machines[id].name)),
+            Key::Job(id) => (Some(id), None),
+            Key::Deployment(id) => (Some(store.deployments[id].job), None),
+            Key::Evaluation(id) => (Some(store.evaluations[id].job), None),
+            Key::Allocation(id) => store.allocations.get(id).map(|it| (it.job, &it.machine_name)).unzip(),
+            _ => (None, None),
+        };
+        Some(About { topic, job: job.map(|job| &store.jobs[job].name), machine })
+    }
+
+    /// The record's present state, unless a later write has outdated this one.
+    pub(crate) fn event(&self) -> Option<Event> {
+        let kind = match self.what {
+            What::Write(key) => {
+                self.store.row(key).filter(|row| row.modified() == self.index)?.event(self.store)?
+            }
+            What::Deletion(deletion) => EventKind::Removed(deletion.removed.clone()),
+        };
+        Some(Event { index: self.index, kind })
+    }
 }
 
 impl Key {
@@ -49,12 +116,7 @@ impl Store {
         let start = feed.writes.len();
         feed.writes.extend(self.touched().filter_map(|key| Some((self.row(key)?.modified(), key))));
         feed.writes[start..].sort_unstable();
-        // A record that was changed and then deleted has several changes.
-        let deleted = self.changes.iter().filter(|change| self.row(change.key()).is_none());
-        let deleted: BTreeMap<Key, Removed> =
-            deleted.filter_map(|it| Some((it.key(), it.removed()?))).collect();
-        let gone = deleted.into_values().filter(|removed| !self.has_successor(removed));
-        feed.deletions.extend(gone.map(|removed| (self.index, removed)));
+        feed.deletions.extend(self.deletions().map(|deletion| (self.index, deletion)));
         while feed.deletions.len() > REMEMBERED_DELETIONS {
             feed.horizon = feed.deletions.pop_front().map_or(feed.horizon, |(index, _)| index);
         }
@@ -64,6 +126,35 @@ impl Store {
         self.feed = feed;
         self.changes.clear();
         self.committed = self.index;
+    }
+
+    /// What this turn has deleted.
+    fn deletions(&self) -> impl Iterator<Item = Deletion> {
+        // A record that was changed and then deleted has several changes.
+        let deleted = self.changes.iter().filter(|change| self.row(change.key()).is_none());
+        let deleted: BTreeMap<Key, (&Change, Removed)> =
+            deleted.filter_map(|it| Some((it.key(), (it, it.removed()?)))).collect();
+        // A job may have gone in the same turn as its last records.
+        let mut names: BTreeMap<JobKey, Arc<JobId>> = BTreeMap::new();
+        for (change, _) in deleted.values() {
+            if let Change::Job(key, Some(job)) = change {
+                names.insert(*key, Arc::new(job.name.clone()));
+            }
+        }
+        let gone = deleted.into_iter().filter(|(_, (_, removed))| !self.has_successor(removed));
+        gone.filter_map(move |(key, (change, removed))| {
+            let (job, machine) = match change {
+                Change::Machine(_, Some(it)) => (None, Some(it.name.clone())),
+                Change::Job(key, _) => (Some(*key), None),
+                Change::Deployment(_, Some(it)) => (Some(it.job), None),
+                Change::Evaluation(_, Some(it)) => (Some(it.job), None),
+                Change::Allocation(_, Some(it)) => (Some(it.job), Some(it.machine_name.clone())),
+                _ => (None, None),
+            };
+            let name =
+                |job| names.entry(job).or_insert_with(|| Arc::new(self.jobs[job].name.clone())).clone();
+            Some(Deletion { removed, topic: key.topic()?, job: job.map(name), machine })
+        })
     }
 
     /// Whether a new record has taken a deleted one's name, so that the name is not gone.
@@ -85,35 +176,23 @@ impl Store {
         self.feed.writes.sort_unstable();
     }
 
-    /// The present state of every committed record that changed after `since`, in order. Showing a
-    /// record costs more than writing it, so those of topics that are not `wanted` are passed over.
-    pub(crate) fn events_since(
-        &self,
-        since: Index,
-        wanted: impl Fn(Topic) -> bool,
-    ) -> impl Iterator<Item = Event> {
+    /// The committed writes and deletions after `since`, in order.
+    pub(crate) fn feed_since(&self, since: Index) -> impl Iterator<Item = Entry<'_>> {
         let Feed { writes, deletions, .. } = &self.feed;
-        let writes = writes[writes.partition_point(|(index, _)| *index <= since)..].iter();
-        let mut writes = writes.filter(move |(_, key)| key.topic().is_some_and(&wanted)).peekable();
+        let mut writes = writes[writes.partition_point(|(index, _)| *index <= since)..].iter().peekable();
         let mut deletions =
             deletions.range(deletions.partition_point(|(index, _)| *index <= since)..).peekable();
         std::iter::from_fn(move || {
-            loop {
-                let next_write = writes.peek().map_or(Index::MAX, |(index, _)| *index);
-                if let Some((index, removed)) = deletions.next_if(|(index, _)| *index < next_write) {
-                    return Some(Event { index: *index, kind: EventKind::Removed(removed.clone()) });
-                }
-                let &(index, key) = writes.next()?;
-                if let Some(kind) =
-                    self.row(key).filter(|row| row.modified() == index).and_then(|row| row.event(self))
-                {
-                    return Some(Event { index, kind });
-                }
-            }
+            let next_write = writes.peek().map_or(Index::MAX, |(index, _)| *index);
+            let (index, what) = match deletions.next_if(|(index, _)| *index < next_write) {
+                Some((index, deletion)) => (*index, What::Deletion(deletion)),
+                None => writes.next().map(|(index, key)| (*index, What::Write(*key)))?,
+            };
+            Some(Entry { index, store: self, what })
         })
     }
 
-    /// Whether [`Self::events_since`] has every deletion that a reader at `since` needs.
+    /// Whether [`Self::feed_since`] has every deletion that a reader at `since` needs.
     pub(crate) fn remembers(&self, since: Index) -> bool {
         since == 0 || (self.feed.horizon..=self.committed).contains(&since)
     }
@@ -122,7 +201,7 @@ impl Store {
     pub(crate) fn changes_since(&self, since: Index, limit: usize) -> Changes {
         let mut events: Vec<Event> = Vec::new();
         let mut more = false;
-        for event in self.events_since(since, |_| true) {
+        for event in self.feed_since(since).filter_map(|entry| entry.event()) {
             more = events.len() >= limit && events.last().is_some_and(|last| last.index != event.index);
             if more {
                 break;

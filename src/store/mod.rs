@@ -16,6 +16,7 @@ mod provision_index;
 mod records;
 mod reports;
 mod schema;
+mod snapshot;
 mod surge;
 mod table;
 mod trail;
@@ -24,12 +25,14 @@ mod views;
 mod waves;
 
 pub(crate) use batch::{Compaction, Loader};
+pub(crate) use feed::About;
 pub(crate) use group_index::{Cohort, GroupIndex};
 pub(crate) use indexes::{JobIndex, Load};
 pub(crate) use jobs::Origin;
 pub(crate) use records::*;
 pub(crate) use reports::{apply_reports, note_survivors};
 pub(crate) use schema::{Change, Record, Stamps, Store};
+pub(crate) use snapshot::Snapshot;
 #[cfg(test)]
 pub(crate) use table::records_touched;
 pub(crate) use transaction::Tx;

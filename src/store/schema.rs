@@ -285,6 +285,18 @@ macro_rules! tables {
                 }
             }
 
+            /// The same records, on shared pages.
+            pub(super) fn without_indexes(&self) -> Self {
+                Self {
+                    $($table: self.$table.clone(),)*
+                    indexes: Indexes::default(),
+                    index: self.index,
+                    committed: self.committed,
+                    changes: Vec::new(),
+                    feed: Feed::default(),
+                }
+            }
+
             pub(super) fn index_all(&mut self) {
                 $(for record in self.$table.iter() {
                     <$record>::reindex(&mut self.indexes, None, Some(record));

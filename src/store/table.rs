@@ -1,6 +1,7 @@
 //! A table of records under ids that count upwards.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
@@ -9,15 +10,17 @@ use crate::model::id::Serial;
 
 const PAGE_ROWS: u64 = 32;
 
+#[derive(Clone)]
 struct Page<R> {
     rows: [Option<R>; PAGE_ROWS as usize],
     used: u32,
 }
 
 /// Rows live in pages of neighbouring ids, so that growth never moves a record and the memory of
-/// old ones is returned.
+/// old ones is returned. A clone shares the pages, and whoever writes to a shared one copies it.
+#[derive(Clone)]
 pub(crate) struct Table<R> {
-    pages: FxHashMap<u64, Box<Page<R>>>,
+    pages: FxHashMap<u64, Arc<Page<R>>>,
     /// The keys of `pages`.
     order: BTreeSet<u64>,
     len: usize,
@@ -87,8 +90,9 @@ impl<R: Record> Table<R> {
         let (number, row) = locate(id);
         let page = self.pages.entry(number).or_insert_with(|| {
             self.order.insert(number);
-            Box::new(Page { rows: std::array::from_fn(|_| None), used: 0 })
+            Arc::new(Page { rows: std::array::from_fn(|_| None), used: 0 })
         });
+        let page = Arc::make_mut(page);
         let added = record.is_some();
         let before = std::mem::replace(&mut page.rows[row], record);
         page.used = page.used + u32::from(added) - u32::from(before.is_some());

@@ -110,7 +110,11 @@ impl<M: Mode> Facade<M> {
     pub fn stop_watcher(&self, id: &str) -> Result<M::Reply<()>> {
         let (watchers, id) = (self.watchers.clone(), id.to_owned());
         // Waits are polled after commands, and so see this in the same turn.
-        self.handle.command(move |_| watchers.lock().stop(&id))
+        self.handle.command(move |fleet| {
+            watchers.lock().check_open(&id)?;
+            fleet.on_success = Some(Box::new(move || drop(watchers.lock().stop(&id))));
+            Ok(())
+        })
     }
 
     /// The life of each application or unit.

@@ -3,8 +3,10 @@ use std::sync::Arc;
 use super::Jobs;
 use crate::engine::controllers::enabled;
 use crate::engine::handle::{Mode, check_batch};
+use crate::engine::reader::LongQuery;
 use crate::model::{Commit, Deployment, DryRun, Filter, Job, JobId, JobSummary, JobVersion, Page, Result};
-use crate::scheduler::{dry_run, jobs};
+use crate::scheduler::{dry_run, is_long_dry_run, jobs};
+use crate::store::Snapshot;
 
 impl<M: Mode> Jobs<'_, M> {
     /// Validates the job and has the runner check it, on this thread.
@@ -38,9 +40,15 @@ impl<M: Mode> Jobs<'_, M> {
     /// fields force each replacement. It changes nothing, and needs the built-in scheduler.
     pub fn dry_run(&self, job: Job) -> Result<M::Reply<DryRun>> {
         let job = self.admit(job)?;
-        self.0.between_turns(move |fleet| {
+        let copy = job.clone();
+        let on_snapshot = move |snapshot: Snapshot, now| dry_run(&mut snapshot.into_store(), now, copy);
+        let (mut long, mut is_long) = (LongQuery::new(self.0.shared.clone(), on_snapshot), None);
+        self.0.long_query(move |fleet| {
             enabled(&mut fleet.controllers.scheduler, "scheduler")?;
-            Ok(dry_run(fleet.turn.store, fleet.turn.now, job))
+            match *is_long.get_or_insert_with(|| is_long_dry_run(fleet.store(), &job)) {
+                true => long.poll(fleet.store(), fleet.turn.now),
+                false => Ok(Some(dry_run(fleet.turn.store, fleet.turn.now, job.clone()))),
+            }
         })
     }
 

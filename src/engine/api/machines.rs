@@ -39,6 +39,7 @@ impl<M: Mode> Machines<'_, M> {
     /// and must register again. It writes nothing, and needs the setting `heartbeat_ttl`.
     pub fn heartbeat(&self, ids: Vec<MachineId>) -> Result<M::Reply<Vec<MachineId>>> {
         check_batch(&ids)?;
+        self.0.shared.note_beats(&ids);
         self.0.command(move |fleet| {
             Ok(enabled(&mut fleet.controllers.heartbeats, "heartbeats")?.beat(
                 fleet.turn.store,
