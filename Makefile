@@ -22,9 +22,10 @@ lib: $(STATIC_LIB)
 $(STATIC_LIB): FORCE
 	$(CARGO) rustc --lib --crate-type staticlib $(CARGO_FLAGS)
 
-# Prints the path of the header that build.rs generated for that build.
+# Prints the path of the header that build.rs generated for that build. Only the end of a build
+# script's path says whose it is: the checkout may be named fleetcore too.
 GENERATED_HEADER = $(CARGO) rustc --lib --crate-type staticlib $(CARGO_FLAGS) --message-format json | \
-	sed -n 's|.*"out_dir":"\([^"]*/fleetcore[-/][^"]*\)".*|\1/fleetcore.h|p'
+	sed -n 's|.*"out_dir":"\([^"]*/fleetcore[-/][0-9a-f]*/out\)".*|\1/fleetcore.h|p'
 
 header: lib
 	cp "$$($(GENERATED_HEADER))" include/fleetcore.h

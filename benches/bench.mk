@@ -2,7 +2,7 @@
 
 RUNS ?= 7
 NOMAD_RUNS ?= 3
-BENCH := $(abspath $(CARGO_TARGET_DIR))/bench
+BENCH := $(CARGO_TARGET_DIR)/bench
 
 .PHONY: bench bench-built bench-programs
 
@@ -11,7 +11,7 @@ bench:
 	$(MAKE) bench-built PROFILE=release
 
 bench-built: bench-programs $(if $(filter-out 0,$(NOMAD_RUNS)),$(BENCH)/python/msgpack)
-	PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=$(CURDIR)/tests/nomad:$(BENCH)/python \
+	PYTHONDONTWRITEBYTECODE=1 PYTHONPATH="$(CURDIR)/tests/nomad:$(abspath $(BENCH))/python" \
 		tools/with-programs python3=python $(if $(filter-out 0,$(NOMAD_RUNS)),nomad=nomad=1.11.3) -- \
 		benches/run.py $(CARGO_TARGET_DIR) --runs $(RUNS) --nomad-runs $(NOMAD_RUNS)
 
@@ -20,7 +20,7 @@ bench-programs: $(BENCH)/roll $(SHARED_LIB)
 	cp "$$($(CARGO) build --bench speed $(CARGO_FLAGS) --message-format json | \
 		sed -n 's|.*"executable":"\([^"]*/speed-[^"]*\)".*|\1|p')" $(BENCH)/speed
 	rm -f $(BENCH)/roll-from-go
-	$(WITH_GO) go build -o $(BENCH)/roll-from-go ./internal/bench
+	$(WITH_GO) go build -o "$(abspath $(BENCH))/roll-from-go" ./internal/bench
 	strip -o $(BENCH)/libfleetcore.so $(SHARED_LIB)
 
 $(BENCH)/roll: benches/roll.c examples/c/example.h include/fleetcore.h $(STATIC_LIB)

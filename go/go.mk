@@ -2,9 +2,10 @@
 .PHONY: go-lint go-test go-release
 
 GO_TEST_FLAGS ?=
-GO_LIBRARY = $(abspath $(STATIC_LIB)) $(NATIVE_LIBS)
+# The checkout's path may have spaces. Go keeps a flag whole if all of it is in quotes.
+GO_LIBRARY = '$(abspath $(STATIC_LIB))' $(NATIVE_LIBS)
 WITH_GO = cd go && CGO_ENABLED=1 CC="$(CC)" GOTOOLCHAIN=local GOFLAGS=-tags=fleetcore_custom \
-	CGO_CFLAGS="-I$(CURDIR)/include -DFLEETCORE_HEADER_SUM=$(firstword $(shell cksum include/fleetcore.h))" \
+	CGO_CFLAGS="'-I$(CURDIR)/include' -DFLEETCORE_HEADER_SUM=$(firstword $(shell cksum include/fleetcore.h))" \
 	CGO_LDFLAGS="$(GO_LIBRARY)" \
 	../tools/with-programs go=go-nocgo gofmt=go-nocgo --
 
@@ -14,7 +15,7 @@ go-lint:
 
 # Go's cache sees neither the header nor the library: hence the sum above, and -count=1. The shared one
 # saves seconds on each link; the tests from outside link the archive.
-go-test: GO_LIBRARY = $(abspath $(SHARED_LIB)) -Wl,-rpath,$(abspath $(dir $(SHARED_LIB)))
+go-test: GO_LIBRARY = '$(abspath $(SHARED_LIB))' '-Wl,-rpath,$(abspath $(dir $(SHARED_LIB)))'
 go-test: $(SHARED_LIB) go-lint
 	$(WITH_GO) ../tests/peers/with-etcd go test -race -count=1 $(GO_TEST_FLAGS) ./...
 	$(WITH_GO) ../tests/peers/with-etcd env GOEXPERIMENT=cgocheck2 go test -count=1 $(GO_TEST_FLAGS) ./...

@@ -3,7 +3,8 @@
 PYTHON_FILES = $(wildcard benches/*.py tools/*.py tests/*/*.py)
 ASYNC_RUNTIMES := tokio|async-std|smol|async-executor|async-io|futures-executor|glommio|monoio
 
-.PHONY: test test-all lint lint-rust lint-python check-no-async test-rust test-native test-manual test-go store-file
+.PHONY: test test-all lint lint-rust lint-python check-no-async test-rust test-native test-manual test-go \
+	test-folder store-file
 
 # Unless the caller chooses, the C and Go tests use a library with every feature.
 test:
@@ -11,7 +12,8 @@ test:
 
 # Much of the tests' time is spent waiting for servers, so they run side by side, the longest first.
 # What they share is built beforehand.
-PARTS := test-rust test-outside-rust test-go test-native test-surface $(addprefix test-outside-,c cmake go)
+PARTS := test-rust test-outside-rust test-go test-native test-surface $(addprefix test-outside-,c cmake go) \
+	test-folder
 test-all:
 	$(MAKE) lint
 	$(CARGO) test --locked --no-run
@@ -63,6 +65,9 @@ test-go: lib
 	@rm -f $(SERVED)
 	tests/peers/with-kubernetes sh -c 'touch $(SERVED) && exec $(MAKE) go-test'
 	@test -e $(SERVED) || $(MAKE) go-test
+
+test-folder: $(SHARED_LIB)
+	$(OUTSIDE) tests/folder.sh
 
 ## Write the present format's file in tests/stores. That of a released format must stay as it is.
 store-file:

@@ -36,5 +36,5 @@ $(LISTED):
 test-released-hosts: $(SHARED_LIB) | $(LISTED)
 	$(CC) -std=c99 $(WARNINGS) -g $(SANITIZE) $(RELEASE)/host.c $(C_LINK) -o $(LISTED)/c-host
 	rm -f $(LISTED)/go-host
-	$(WITH_GO) go build -o $(abspath $(LISTED))/go-host ../$(RELEASE)/host.go
-	cd $(RELEASE) && timeout 120 $(abspath $(LISTED))/c-host && timeout 120 $(abspath $(LISTED))/go-host
+	$(WITH_GO) go build -o "$(abspath $(LISTED))/go-host" ../$(RELEASE)/host.go
+	cd $(RELEASE) && timeout 120 "$(abspath $(LISTED))/c-host" && timeout 120 "$(abspath $(LISTED))/go-host"

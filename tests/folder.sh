@@ -1,0 +1,50 @@
+#!/usr/bin/env bash
+# Runs the targets that depend on the checkout's path from a folder named "with space/fleetcore".
+# It links to what this checkout has built: `make test-folder` says in PROFILE and FEATURES which build.
+set -euo pipefail
+checkout=$(cd "$(dirname "$0")/.." && pwd -P)
+target=$(cd "$checkout" && realpath "${CARGO_TARGET_DIR:-target}")
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+folder="$work/with space/fleetcore"
+mkdir -p "$folder/go"
+cd "$folder"
+ln -s "$checkout"/{Makefile,benches,ffi-tests,fuzz,include,packaging,tests,tools} .
+ln -s "$target" target
+ln -s "$checkout/go/go.mk" go/
+export FLEETCORE_PROGRAMS=${FLEETCORE_PROGRAMS:-$checkout/target/programs}
+
+# Cargo stays in the checkout, where it has nothing to build, and reports its paths as if it were here.
+cat >"$work/cargo" <<'END'
+#!/usr/bin/env bash
+said=$(cd "$CHECKOUT" && CARGO_TARGET_DIR=$TARGET_THERE cargo "$@") || exit
+printf '%s\n' "${said//"$TARGET_THERE"/"$TARGET_HERE"}"
+END
+chmod +x "$work/cargo"
+
+# A small package stands in for the real one, which takes long to compile.
+printf 'module folder\n\ngo 1.23\n' >go/go.mod
+cat >go/version.go <<'END'
+package folder
+
+// #include <fleetcore.h>
+import "C"
+
+func version() string { return C.GoString(C.fleetcore_version()) }
+END
+cat >go/version_test.go <<'END'
+package folder
+
+import "testing"
+
+func TestTheLibraryAnswers(t *testing.T) {
+	if version() == "" {
+		t.Fatal("the library has no version")
+	}
+}
+END
+
+CHECKOUT=$checkout TARGET_THERE=$target TARGET_HERE=$folder/target \
+    "${MAKE:-make}" -s CARGO="$work/cargo" CARGO_TARGET_DIR=target PREFIX=installed check-header install-built go-test
+cmp include/fleetcore.h installed/include/fleetcore.h
+echo "folder: ok: $folder"
