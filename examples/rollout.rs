@@ -9,12 +9,15 @@ use std::time::Duration;
 use fleetcore::jobspec::Reader;
 use fleetcore::providers::{Local, LocalSettings};
 use fleetcore::{
-    Deployment, DeploymentStatus, Engine, EventKind, Filter, Interest, Job, MachineSpec, Topic, Wait,
+    Deployment, DeploymentStatus, Engine, EventKind, Filter, Health, Interest, Job, MachineSpec,
+    MachineStatus, Topic, Wait,
 };
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const MACHINES: [&str; 3] = ["m1", "m2", "m3"];
+/// The job has no progress deadline, so without room its rollout would wait for ever.
+const PATIENCE: Duration = Duration::from_secs(120);
 
 fn main() -> Result<()> {
     env_logger::init();
@@ -37,12 +40,20 @@ fn main() -> Result<()> {
 }
 
 fn releases(engine: &Engine, server: &Path) -> Result<()> {
-    let events = engine.subscribe(Interest::topics([Topic::Deployments]))?;
+    let events = engine.subscribe(Interest::topics([Topic::Deployments, Topic::Machines]).since(0))?;
     std::thread::spawn(move || {
         while let Ok(event) = events.next(Wait::FOREVER) {
-            if let EventKind::Deployment(it) = event.kind {
-                let healthy: u32 = it.groups.iter().map(|group| group.healthy).sum();
-                println!("version {}: {healthy} healthy: {}", it.job_version, it.description);
+            match event.kind {
+                EventKind::Deployment(it) => {
+                    let healthy: u32 = it.groups.iter().map(|group| group.healthy).sum();
+                    println!("version {}: {healthy} healthy: {}", it.job_version, it.description);
+                }
+                EventKind::Machine(machine) => {
+                    if let Some(it) = machine.provisioning.filter(|it| it.status == MachineStatus::Error) {
+                        println!("machine {} failed: {}", machine.id, it.message);
+                    }
+                }
+                _ => {}
             }
         }
     });
@@ -70,10 +81,25 @@ fn job(server: &Path, release: &str, status: &str) -> Result<Job> {
 fn follow(engine: &Engine) -> Result<Deployment> {
     let version = engine.jobs().get("web")?.version;
     loop {
-        let deployment = engine.jobs().wait("web", version)?.ok_or("the version has no deployment")?;
+        let waited = engine.within(PATIENCE).jobs().wait("web", version);
+        explain(engine, version)?;
+        let deployment = waited?.ok_or("the version has no deployment")?;
         if !deployment.needs_promotion {
             return Ok(deployment);
         }
         engine.deployments().promote(deployment.id)?;
     }
+}
+
+/// Prints why a version's allocations failed, or have no place.
+fn explain(engine: &Engine, version: u64) -> Result<()> {
+    for it in engine.allocations().list(Filter::all())?.items {
+        if it.job_version == version && it.health == Health::Unhealthy {
+            println!("version {version}: {} failed: {}", it.name, it.message);
+        }
+    }
+    for shortfall in engine.jobs().get("web")?.shortfalls {
+        println!("version {version}: {shortfall}");
+    }
+    Ok(())
 }

@@ -104,7 +104,10 @@ int main(void) {
         MUST(subscription_next, events, NULL, &event);
         const fleetcore_machine *machine = event->machine;
         int i = machine && strcmp(machine->id, ids[1]) == 0;
-        if (machine && machine->provisioning->instance && !is_up[i]) {
+        if (machine && machine->provisioning->status == FLEETCORE_MACHINE_STATUS_ERROR) {
+            fprintf(stderr, "%s failed: %s\n", machine->id, machine->provisioning->message);
+            exit(1);
+        } else if (machine && machine->provisioning->instance && !is_up[i]) {
             printf("%s is %s in %s\n", machine->id, machine->provisioning->instance->id,
                    machine->provisioning->zone);
             is_up[i] = true;

@@ -57,6 +57,14 @@ static bool handle(const fleetcore_event *event) {
         fleetcore_result_free(result);
     } else if (event->allocation && event->allocation->status == FLEETCORE_CLIENT_STATUS_PENDING) {
         SEND(allocation_assignment, event->allocation->id);
+    } else if (event->allocation && event->allocation->status == FLEETCORE_CLIENT_STATUS_FAILED) {
+        fprintf(stderr, "%s failed: %s\n", event->allocation->name, event->allocation->message);
+        exit(1);
+    } else if (event->evaluation && event->evaluation->shortfall_count > 0) {
+        const fleetcore_shortfall *shortfall = event->evaluation->shortfalls[0];
+        fprintf(stderr, "cannot place group %s:\n", shortfall->group);
+        for (size_t i = 0; i < shortfall->reason_count; i++) fprintf(stderr, "  %s\n", shortfall->reasons[i]);
+        exit(1);
     } else if (event->deployment && event->deployment->ended_at) {
         puts(event->deployment->description);
         EXPECT(event->deployment->groups[0]->healthy == 3);

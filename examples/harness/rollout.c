@@ -7,6 +7,8 @@
 
 /* How long a job may wait in vain, with nothing else going on. */
 static const double PATIENCE_S = 2;
+/* The same while a pool may yet add machines. */
+static const double POOL_PATIENCE_S = 60;
 /* A progress deadline up to this long is worth seeing out, even in vain. */
 static const uint64_t SHORT_DEADLINE_MS = 60000;
 
@@ -96,12 +98,13 @@ static bool find_deadline(const rollout *it, uint64_t deployment, uint64_t *dead
  * that is in vain: no further machine will come, and they all have this computer's commands. */
 static bool give_up_if_stuck(const rollout *it, double *stuck_since) {
     standing now;
-    if (it->fleet->has_pool || seconds_now() - *stuck_since < PATIENCE_S / 2) return true;
+    double patience_s = it->fleet->has_pool ? POOL_PATIENCE_S : PATIENCE_S;
+    if (seconds_now() - *stuck_since < patience_s / 2) return true;
     if (!look(it, &now)) return false;
     if (now.moving || now.unjudged || !now.deployment || now.version != it->version) {
         *stuck_since = seconds_now();
     }
-    if (seconds_now() - *stuck_since < PATIENCE_S) return true;
+    if (seconds_now() - *stuck_since < patience_s) return true;
     *stuck_since = seconds_now();
 
     uint64_t deadline_ms;

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"time"
 
 	fleetcore "github.com/fleetcore/fleetcore/go"
 )
@@ -33,6 +34,19 @@ job "greeter" {
   }
 }`
 
+// explain prints why a deployment's allocations failed.
+func explain(ctx context.Context, engine *fleetcore.Engine, deployment *fleetcore.Deployment) error {
+	for allocation, err := range engine.Allocations().All(ctx, fleetcore.Filter{Job: deployment.Job}) {
+		if err != nil {
+			return err
+		}
+		if allocation.Deployment == deployment.ID && allocation.Health == fleetcore.Unhealthy {
+			fmt.Printf("version %d: %s failed: %s\n", allocation.JobVersion, allocation.Name, allocation.Message)
+		}
+	}
+	return nil
+}
+
 // follow promotes a version's canaries, and waits for its deployment and for any revert.
 func follow(ctx context.Context, engine *fleetcore.Engine, job fleetcore.JobID, version uint64) error {
 	for {
@@ -47,6 +61,9 @@ func follow(ctx context.Context, engine *fleetcore.Engine, job fleetcore.JobID, 
 			}
 			continue
 		}
+		if err := explain(ctx, engine, deployment); err != nil {
+			return err
+		}
 		fmt.Printf("version %d: %s\n", version, deployment.Description)
 		if deployment.RevertedTo == nil {
 			return nil
@@ -56,6 +73,9 @@ func follow(ctx context.Context, engine *fleetcore.Engine, job fleetcore.JobID, 
 }
 
 func deploy(ctx context.Context, engine *fleetcore.Engine, greeting string) error {
+	// Without a progress deadline, a rollout that has no room would wait for ever.
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
 	file, err := fleetcore.ReadJobFile(fleetcore.JobSource{Text: jobFile, Variables: map[string]string{"greeting": greeting}})
 	if err != nil {
 		return err

@@ -25,6 +25,8 @@ var job = fleetcore.Job{ID: "api", Groups: []fleetcore.Group{{
 }}}
 
 func run(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
 	engine, err := fleetcore.Open(ctx, fleetcore.Config{})
 	if err != nil {
 		return err
@@ -49,6 +51,9 @@ func run(ctx context.Context) error {
 	for event, err := range engine.Events(ctx, fleetcore.Interest{Since: new(fleetcore.Index)}) {
 		if err != nil {
 			return err
+		}
+		if event.Evaluation != nil && len(event.Evaluation.Shortfalls) > 0 {
+			return fmt.Errorf("cannot place the job: %v", event.Evaluation.Shortfalls[0].Reasons)
 		}
 		if event.Deployment != nil {
 			break

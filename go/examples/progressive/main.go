@@ -5,14 +5,18 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	_ "embed"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log"
 	"net/http/httptest"
 	"os"
 	"os/signal"
+	"path/filepath"
+	"strings"
 	"time"
 
 	fleetcore "github.com/fleetcore/fleetcore/go"
@@ -21,8 +25,13 @@ import (
 //go:embed shop.nomad.hcl
 var jobFile string
 
+// patience is how long a release may take, with its revert.
+const patience = 3 * time.Minute
+
 // A shop is an engine on the local provider, with a proxy in front of its one job.
 type shop struct {
+	root   string // The local provider's directory.
+	server string // The program that the job runs.
 	engine *fleetcore.Engine
 	events *fleetcore.Subscription
 	proxy  *proxy
@@ -64,13 +73,43 @@ func (s *shop) until(ctx context.Context, done func(fleetcore.Event) (bool, erro
 	}
 }
 
+// trouble says why no release can go through: there is no machine, or a server does not stay up.
+func (s *shop) trouble(event fleetcore.Event) error {
+	if m := event.Machine; m != nil && m.Provisioning.Status == fleetcore.MachineError {
+		return fmt.Errorf("machine %s failed: %s", m.ID, m.Provisioning.Message)
+	}
+	a := event.Allocation
+	if a == nil || (a.Status != fleetcore.ClientFailed && a.Health != fleetcore.Unhealthy) {
+		return nil
+	}
+	// The local provider keeps a failed allocation's logs.
+	var printed []byte
+	logs := fmt.Sprintf("*/failed/%d-*/alloc/logs/server.stderr.0", a.ID)
+	root := os.DirFS(s.root)
+	if found, _ := fs.Glob(root, logs); len(found) > 0 {
+		printed, _ = fs.ReadFile(root, found[0])
+	}
+	return fmt.Errorf("allocation %s failed: %s\n%s", a.Name, a.Message, bytes.TrimSpace(printed))
+}
+
+// libraryPath lets the servers, which are copies of this program, find libfleetcore where it did.
+// Tasks inherit no variable unasked, and start in directories of their own.
+func libraryPath() (string, error) {
+	folders := filepath.SplitList(os.Getenv("LD_LIBRARY_PATH"))
+	for i, folder := range folders {
+		var err error
+		if folders[i], err = filepath.Abs(folder); err != nil {
+			return "", err
+		}
+	}
+	return strings.Join(folders, ":"), nil
+}
+
 // deploy submits a release, approves it when asked, and follows it through any revert.
 func (s *shop) deploy(ctx context.Context, release string) (result outcome, err error) {
-	server, err := os.Executable()
-	if err != nil {
-		return result, err
-	}
-	file, err := fleetcore.ReadJobFile(fleetcore.JobSource{Text: jobFile, Variables: map[string]string{"server": server, "release": release}})
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	file, err := fleetcore.ReadJobFile(fleetcore.JobSource{Text: jobFile, Variables: map[string]string{"server": s.server, "release": release}})
 	if err != nil {
 		return result, err
 	}
@@ -85,7 +124,7 @@ func (s *shop) deploy(ctx context.Context, release string) (result outcome, err 
 	err = s.until(ctx, func(event fleetcore.Event) (bool, error) {
 		deployment := event.Deployment
 		if deployment == nil {
-			return false, nil
+			return false, s.trouble(event)
 		}
 		if deployment.JobVersion == commit.JobVersion {
 			result.deployment = *deployment
@@ -121,16 +160,21 @@ func (s *shop) empty() error {
 	})
 }
 
-// run deploys the release "first", and then the others under load.
-func run(ctx context.Context, releases ...string) (outcomes []outcome, err error) {
+// run deploys the release "first" of the program server, and then the others under load.
+func run(ctx context.Context, server string, releases ...string) (outcomes []outcome, err error) {
+	libraries, err := libraryPath()
+	if err != nil {
+		return nil, err
+	}
 	root, err := os.MkdirTemp("", "shop")
 	if err != nil {
 		return nil, err
 	}
 	defer os.RemoveAll(root)
-	s := &shop{proxy: &proxy{}, processes: map[fleetcore.AllocationID]bool{}}
+	s := &shop{root: root, server: server, proxy: &proxy{}, processes: map[fleetcore.AllocationID]bool{}}
 	s.engine, err = fleetcore.Open(ctx, fleetcore.Config{
-		BrokerKind: fleetcore.BrokerLocal, RunnerKind: fleetcore.RunnerLocal, Local: fleetcore.LocalSection{Root: root},
+		BrokerKind: fleetcore.BrokerLocal, RunnerKind: fleetcore.RunnerLocal,
+		Local:    fleetcore.LocalSection{Root: root, Environment: map[string]string{"LD_LIBRARY_PATH": libraries}},
 		Analyzer: s.proxy,
 	})
 	if err != nil {
@@ -167,7 +211,11 @@ func main() {
 	serveIfAsked()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
-	if _, err := run(ctx, "good", "flaky"); err != nil {
+	server, err := os.Executable()
+	if err == nil {
+		_, err = run(ctx, server, "good", "flaky")
+	}
+	if err != nil {
 		log.Fatal(err)
 	}
 }

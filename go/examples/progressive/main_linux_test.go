@@ -2,8 +2,11 @@ package main
 
 import (
 	"context"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -18,7 +21,11 @@ func TestMain(m *testing.M) {
 func TestAGoodReleaseLosesNoRequestAndAFlakyOneIsCaughtAtTheFirstStep(t *testing.T) {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
 	defer cancel()
-	outcomes, err := run(ctx, "good", "flaky")
+	server, err := os.Executable()
+	if err != nil {
+		t.Fatal(err)
+	}
+	outcomes, err := run(ctx, server, "good", "flaky")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -37,5 +44,20 @@ func TestAGoodReleaseLosesNoRequestAndAFlakyOneIsCaughtAtTheFirstStep(t *testing
 	// It had at most a quarter of the requests, and nothing failed but a tenth of those.
 	if seen := flaky.traffic; seen.failures < 10 || seen.failures != seen.releases["flaky"]/10 || seen.releases["flaky"] > seen.requests/4+1 {
 		t.Errorf("the flaky release's traffic was %+v", seen)
+	}
+}
+
+func TestAServerThatCannotRunEndsTheExampleWithTheCause(t *testing.T) {
+	server := filepath.Join(t.TempDir(), "server")
+	if err := os.WriteFile(server, []byte("#!/bin/sh\necho cannot open shared object file >&2\nexit 127\n"), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	for program, cause := range map[string]string{
+		server:             "exited with code 127\ncannot open shared object file",
+		server + "-absent": "No such file or directory",
+	} {
+		if _, err := run(context.Background(), program); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("%s: expected %q, got %v", program, cause, err)
+		}
 	}
 }

@@ -8,6 +8,9 @@ job "shop" {
     # Time for the proxy to hear that an allocation stops.
     shutdown_delay = "2s"
 
+    # A server that exits fails its allocation at once.
+    restart { attempts = 0 }
+
     update {
       max_surge        = "50%"
       min_healthy_time = "100ms"

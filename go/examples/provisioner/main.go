@@ -72,6 +72,8 @@ func run(ctx context.Context) error {
 			return err
 		case event.Removed != nil:
 			removed++
+		case machine != nil && machine.Provisioning.Status == fleetcore.MachineError:
+			return fmt.Errorf("machine %s failed: %s", machine.ID, machine.Provisioning.Message)
 		case machine != nil && machine.Provisioning.Instance != nil && !running[machine.ID]:
 			running[machine.ID] = true
 			zones[machine.Provisioning.Zone]++

@@ -81,6 +81,9 @@ func run(ctx context.Context) error {
 			return errors.Join(err, context.Cause(ctx))
 		}
 		fmt.Println(job.Payload, deployment.Status)
+		if deployment.Status != fleetcore.DeploymentSuccessful {
+			return errors.New(deployment.Description)
+		}
 	}
 	return nil
 }
