@@ -27,12 +27,6 @@ fn find<'a>(store: &'a Store, id: &MachineId) -> Result<(MachineKey, &'a Provisi
     }
 }
 
-/// Compares in a time that does not depend on where the two differ.
-fn is_same_secret(a: &str, b: &str) -> bool {
-    let differences = a.bytes().zip(b.bytes()).fold(0, |seen, (a, b)| std::hint::black_box(seen | (a ^ b)));
-    a.len() == b.len() && differences == 0
-}
-
 impl Provisioner {
     pub(super) fn check_running(&self) -> Result<()> {
         let stopped = |error| Err(Error::Disabled(format!("the provisioner has stopped: {error}")));
@@ -137,12 +131,7 @@ impl Provisioner {
 
     pub(crate) fn authenticate(&self, store: &Store, id: &MachineId, offered: &Credentials) -> Result<bool> {
         let (key, it) = find(store, id)?;
-        Ok(it.credentials.as_ref().is_some_and(|own| {
-            is_same_secret(&own.password, &offered.password)
-                && !own.password.is_empty()
-                && own.nonce == offered.nonce
-                && store.machines[key].life == Life::Alive
-        }))
+        Ok(it.accepts(offered) && store.machines[key].life == Life::Alive)
     }
 
     pub(crate) fn switches(&self) -> Switches {

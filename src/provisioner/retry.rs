@@ -13,8 +13,8 @@ const MAX_MESSAGE_BYTES: usize = 2048;
 
 /// A port's words, cut to size and without the password that they may quote.
 pub(super) fn printable(provision: &Provision, message: &str) -> String {
-    let mut message = match provision.credentials.as_ref().filter(|it| !it.password.is_empty()) {
-        Some(credentials) => message.replace(&credentials.password, "[password]"),
+    let mut message = match provision.password() {
+        Some(password) => message.replace(password, "[password]"),
         None => message.into(),
     };
     message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
@@ -180,7 +180,9 @@ impl Provisioner {
                 it.message.clear();
                 if it.spec.token.is_empty() {
                     it.prepared = None;
-                    it.credentials.take_if(|_| !it.given_credentials);
+                }
+                if it.renews_credentials() {
+                    (it.credentials, it.password_hash) = (None, String::new());
                 }
             });
         });

@@ -120,7 +120,10 @@ impl Provisioner {
         if let Some(BrokerError::Throttled(why) | BrokerError::InvalidCredential(why)) = &mut error
             && let Some(it) = provision(turn.store, key)
         {
-            *why = printable(it, why);
+            *why = match it.password_hash.is_empty() {
+                true => printable(it, why),
+                false => format!("the late answer to a launch of machine {}", it.spec.id),
+            };
         }
         self.gate.absorbs(turn, error.as_ref());
     }

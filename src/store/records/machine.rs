@@ -38,7 +38,7 @@ pub(crate) struct MachineRecord {
     #[serde(skip_serializing_if = "is_default")]
     pub closed: bool,
     /// The provisioner's part; none if the host registered the machine itself.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "super::password::read_hashed")]
     pub provision: Option<Box<Provision>>,
     pub stamps: Stamps,
 }
@@ -96,6 +96,7 @@ impl Behaviour for MachineRecord {
 
     fn on_write(&mut self, _: Option<&Self>, tx: &mut Tx) {
         if let Some(provision) = &mut self.provision {
+            provision.hash_password();
             provision.describe_in(&mut self.profile);
             if let Some(member) = &mut provision.member {
                 member.leaving &= self.ineligible;

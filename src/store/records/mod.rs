@@ -7,6 +7,7 @@ mod evaluation;
 mod fleet;
 mod job;
 mod machine;
+mod password;
 mod pool;
 mod provision;
 

@@ -27,8 +27,11 @@ pub(crate) struct Provision {
     pub stage: Stage,
     #[serde(skip_serializing_if = "is_default")]
     pub message: String,
+    /// The password in them is empty once it has been hashed.
     #[serde(skip_serializing_if = "is_default")]
     pub credentials: Option<Credentials>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub password_hash: String,
     /// Whether the host gave the credentials, so that they are never replaced.
     #[serde(skip_serializing_if = "is_default")]
     pub given_credentials: bool,

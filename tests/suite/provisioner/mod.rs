@@ -3,6 +3,7 @@
 mod chaos;
 mod doubt;
 mod harvest;
+mod passwords;
 mod retries;
 mod rig;
 mod scale;
