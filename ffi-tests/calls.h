@@ -87,6 +87,9 @@ int listen_on_loopback(int *port);
 // In test_leadership.c: its callback needs a journal with an election.
 bool engines_share_a_journal_of_callbacks(void);
 
+// In test_recovery.c: it needs a file.
+bool a_damaged_file_is_refused_and_recovered(void);
+
 // In test_analysis.c: its callback needs an engine with an analyzer.
 bool a_failed_analysis_reverts(void);
 

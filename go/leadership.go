@@ -20,6 +20,8 @@ type EtcdSettings struct {
 	RequestTimeout  time.Duration // How long one member has to answer; 3 seconds.
 	// DisableCompact leaves etcd's history alone, for a cluster in which something else compacts it.
 	DisableCompact bool `wire:"compact,not"`
+	// KeepHistory is how much history a compaction leaves if etcd has other users; 1 hour.
+	KeepHistory *time.Duration
 }
 
 // LeadershipSettings say how an engine shares a journal with others.

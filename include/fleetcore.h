@@ -3493,6 +3493,14 @@ fleetcore_status fleetcore_reporter_has_ended(const struct fleetcore_reporter *r
                                               bool *ended,
                                               struct fleetcore_error **error);
 
+// Reads what is left in the file journal at `path`, which fleetcore_engine_open refuses as damaged,
+// and changes nothing. The answer is a state for fleetcore_engine_import into a new journal, and a
+// sentence for each thing that it lacks.
+// [Blocks while the file is read. Any thread. Free `*result`: `text`, `texts`, `count`.]
+fleetcore_status fleetcore_file_journal_recover(const char *path,
+                                                struct fleetcore_result **result,
+                                                struct fleetcore_error **error);
+
 // Fills a pending result in, and returns its request's status, as often as it is asked. While
 // there is no answer, that is FLEETCORE_STATUS_PENDING.
 // [Never blocks. One thread at a time for each result.]

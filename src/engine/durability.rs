@@ -1,6 +1,7 @@
 //! The engine's side of the journal's contract.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use super::controllers::Outcome;
@@ -22,10 +23,18 @@ pub(super) struct Claimed {
     compaction: Compaction,
     /// The compaction as it stands if the batch in doubt is committed.
     next_compaction: Compaction,
-    /// What came before this batch has been handed over for trimming.
-    trimmed: u64,
+    trim: Trim,
     /// The batch in doubt was trimmed by a successor before it could be read back.
     is_untraceable: bool,
+}
+
+/// The last trim that was asked for.
+#[derive(Default)]
+struct Trim {
+    before: u64,
+    has_failed: Arc<AtomicBool>,
+    /// After a failure, the batch that lets it be tried again.
+    retry_at: u64,
 }
 
 fn failure(doing: &str) -> impl Fn(PortError) -> Error {
@@ -85,7 +94,14 @@ fn stand(
 
 impl Claimed {
     pub(super) fn new(journal: Arc<dyn Journal>, head: Head, compaction: Compaction) -> Self {
-        Self { journal, head, compaction, next_compaction: compaction, trimmed: 0, is_untraceable: false }
+        Self {
+            journal,
+            head,
+            compaction,
+            next_compaction: compaction,
+            trim: Trim::default(),
+            is_untraceable: false,
+        }
     }
 
     pub(super) fn into_parts(self) -> (Arc<dyn Journal>, Head, Compaction) {
@@ -154,7 +170,7 @@ impl Claimed {
 
     /// Appends a new or imported store to an empty journal.
     pub(super) fn begin(&mut self, shared: &Shared, store: &Store) -> Result<()> {
-        match self.send(shared, Compaction::encode_whole(store)) {
+        match self.send(shared, self.compaction.encode_whole(store)) {
             Appended::Committed => Ok(()),
             Appended::Fenced => {
                 Err(Error::NotLeader("another engine claimed the journal at the same time".into()))
@@ -207,18 +223,26 @@ impl Claimed {
         answer
     }
 
-    /// The trim that compaction has made possible, once. A failed one is made good by the next.
+    /// The trim that compaction has made possible. One that failed is tried again after the next
+    /// append, and then less and less often.
     pub(super) fn trim(&mut self) -> Option<Work> {
-        let (journal, epoch, before) = (self.journal.clone(), self.head.epoch, self.compaction.needs);
-        (std::mem::replace(&mut self.trimmed, before) < before).then(|| Work {
+        let (Head { epoch, number }, before) = (self.head, self.compaction.needs);
+        let is_retry = self.trim.has_failed.load(Relaxed) && number >= self.trim.retry_at;
+        if before <= self.trim.before && !is_retry {
+            return None;
+        }
+        let retry_at = number + if is_retry { number.saturating_sub(before).max(1) } else { 1 };
+        self.trim = Trim { before, has_failed: Arc::default(), retry_at };
+        let (journal, has_failed) = (self.journal.clone(), self.trim.has_failed.clone());
+        Some(Work {
             lane: Lane::Journal,
             subject: ("journal", 0),
             name: "the journal's trim".into(),
             timeout: TRIM_TIMEOUT,
             run: Box::new(move |_| {
-                journal
-                    .trim(epoch, before)
-                    .map_or_else(|error| Outcome::TrimFailed(error.to_string()), |()| Outcome::Nothing)
+                let result = journal.trim(epoch, before);
+                has_failed.store(result.is_err(), Relaxed);
+                result.map_or_else(|error| Outcome::TrimFailed(error.to_string()), |()| Outcome::Nothing)
             }),
             unknown: Box::new(Outcome::TrimFailed),
         })

@@ -21,5 +21,6 @@ mod inputs;
 mod jobfile;
 mod pointer;
 mod ports;
+mod recovery;
 mod request;
 mod views;

@@ -29,6 +29,13 @@ pub(crate) fn is_larger(value: &impl Serialize, bytes: usize) -> bool {
     serde_json::to_writer(Room(bytes), value).is_err()
 }
 
+/// How many bytes `value` takes as JSON. It allocates nothing.
+pub(crate) fn json_bytes(value: &impl Serialize) -> usize {
+    let mut room = Room(usize::MAX);
+    let _ = serde_json::to_writer(&mut room, value);
+    usize::MAX - room.0
+}
+
 pub(crate) fn too_large(what: &str, bytes: usize) -> Error {
     Error::Limit(format!("{what} is larger than the limit of {} MiB", bytes >> 20))
 }

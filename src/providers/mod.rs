@@ -23,7 +23,7 @@ mod simulated_runner;
 pub use ec2::{AwsCredentials, CredentialFile, CredentialProvider, CredentialSource, Ec2Broker, Ec2Settings};
 #[cfg(feature = "etcd")]
 pub use etcd::{EtcdJournal, EtcdSettings};
-pub use file_journal::FileJournal;
+pub use file_journal::{FileJournal, Recovery};
 #[cfg(feature = "kubernetes")]
 pub use kubernetes::{
     InCluster, KubernetesAccess, KubernetesBootstrap, KubernetesCluster, KubernetesRunner,

@@ -6,29 +6,52 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Store;
 use super::schema::{Key, LoadedRow, Row};
+use super::{Change, Store};
 use crate::model::Index;
+use crate::model::size::json_bytes;
 
 /// Raise this, and migrate in [`Loader`], for a change that an older release would misread.
 pub(super) const FORMAT: u32 = 1;
-const CHECKSUM_BYTES: usize = 9;
-/// How many live records one batch writes again.
-const SLICE_ROWS: usize = 2000;
-/// A journal with fewer outdated rows than this is left alone.
-const SLACK_ROWS: usize = 4096;
-/// Unless they are large, and it has this many bytes of them.
-const SLACK_BYTES: usize = 256 << 20;
+pub(super) const CHECKSUM_BYTES: usize = 9;
+/// How many bytes of live records one batch writes again.
+const SLICE_BYTES: usize = 512 << 10;
+/// A journal may hold three times the live records, and this much more.
+const SLACK_BYTES: usize = 1 << 20;
 
-#[derive(Serialize, Deserialize)]
-pub(super) struct Document<R> {
+#[derive(Deserialize)]
+pub(super) struct Document {
     format: u32,
+    pub put: Vec<LoadedRow>,
     pub index: Index,
-    /// The oldest batch that is needed to rebuild the store.
     pub needs: u64,
     pub serials: Vec<Key>,
-    pub put: Vec<R>,
     pub delete: Vec<Key>,
+    sizes: Option<Sizes>,
+    writer: Option<u32>,
+}
+
+/// The keys of a [`Document`] that follow its records.
+#[derive(Serialize)]
+struct Ending {
+    index: Index,
+    /// The oldest batch that is needed to rebuild the store.
+    needs: u64,
+    serials: Vec<Key>,
+    delete: Vec<Key>,
+    /// Without this batch's own bytes in `journal`.
+    sizes: Sizes,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    writer: Option<u32>,
+}
+
+/// In bytes.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+struct Sizes {
+    /// The batches that are needed.
+    journal: usize,
+    /// The live records. Each pass measures them afresh.
+    live: usize,
 }
 
 /// Bounds the journal by the live state: when most of it is outdated, batches also carry
@@ -37,20 +60,25 @@ pub(super) struct Document<R> {
 pub(crate) struct Compaction {
     /// The oldest batch that is needed.
     pub needs: u64,
-    /// How many rows the batches from that one on hold.
-    pub(super) rows: usize,
-    /// How many bytes were written since the last pass began, and how many of those by that pass.
-    pub(super) bytes: usize,
-    pass_bytes: usize,
+    /// What the engine that writes says of itself, if anything. The store only hands it on.
+    pub writer: Option<u32>,
+    sizes: Sizes,
     pass: Option<Pass>,
 }
 
 #[derive(Debug, Clone, Copy)]
 struct Pass {
     first_batch: u64,
-    rows: usize,
+    /// Of the batches from that one on, and of the records up to the cursor.
+    sizes: Sizes,
     /// The last record written again.
     cursor: Option<Key>,
+}
+
+impl Sizes {
+    fn replace(&mut self, old: usize, new: usize) {
+        self.live = (self.live + new).saturating_sub(old);
+    }
 }
 
 impl Compaction {
@@ -59,82 +87,129 @@ impl Compaction {
         self.pass.is_some()
     }
 
+    /// Takes note of a batch of `length` bytes that was read. Where batches give no sizes, all counts
+    /// as outdated until a pass has measured it.
+    pub(super) fn note(&mut self, document: &Document, length: usize) {
+        let sizes = document.sizes.unwrap_or(Sizes { live: 0, ..self.sizes });
+        let sizes = Sizes { journal: sizes.journal + length, ..sizes };
+        *self = Self { needs: document.needs, writer: document.writer, sizes, pass: None };
+    }
+
     /// A store that was not built from the journal, as that journal's first batch.
-    pub(crate) fn encode_whole(store: &Store) -> (Vec<u8>, Self) {
-        let put: Vec<Row> = store.keys_after(None).filter_map(|key| store.row(key)).collect();
-        let compaction = Self { rows: put.len(), ..Self::default() };
-        let (index, serials) = (store.index, store.serials());
-        (seal(&Document { format: FORMAT, index, needs: 0, serials, put, delete: Vec::new() }), compaction)
+    pub(crate) fn encode_whole(mut self, store: &Store) -> (Vec<u8>, Self) {
+        let mut draft = Draft::new();
+        self.sizes.live =
+            store.keys_after(None).filter_map(|key| store.row(key)).map(|it| draft.put(&it)).sum();
+        self.seal(draft, store)
     }
 
     /// The turn's writes as batch `number`, and the compaction as it stands if that is committed.
     pub(crate) fn encode(mut self, store: &Store, number: u64) -> (Vec<u8>, Self) {
-        let (mut put, mut delete) = (Vec::new(), Vec::new());
-        for key in store.touched() {
-            match store.row(key) {
-                Some(row) => put.push(row),
-                None => delete.push(key),
+        let mut draft = Draft::new();
+        let is_first = |change: &&Change| change.previous_index() <= store.committed;
+        for change in store.changes.iter().filter(is_first) {
+            let (key, old) = (change.key(), change.before().map_or(0, |row| json_bytes(&row)));
+            let new = store.row(key).map(|row| draft.put(&row));
+            draft.delete.extend(new.is_none().then_some(key));
+            self.sizes.replace(old, new.unwrap_or(0));
+            if let Some(pass) = self.pass.as_mut().filter(|pass| Some(key) <= pass.cursor) {
+                pass.sizes.replace(old, new.unwrap_or(0));
             }
         }
-        let is_outdated =
-            self.rows > 3 * store.len() + SLACK_ROWS || self.bytes > 3 * self.pass_bytes + SLACK_BYTES;
-        if self.pass.is_none() && is_outdated {
-            (self.pass, self.bytes) = (Some(Pass { first_batch: number, rows: 0, cursor: None }), 0);
+        if self.pass.is_none() && self.sizes.journal + draft.bytes.len() > 3 * self.sizes.live + SLACK_BYTES {
+            self.pass = Some(Pass { first_batch: number, sizes: Sizes::default(), cursor: None });
         }
-        let is_passing = self.pass.is_some();
-        let written = put.len() + delete.len();
-        self.rows += written;
         if let Some(mut pass) = self.pass.take() {
-            let slice: Vec<Key> = store.keys_after(pass.cursor).take(SLICE_ROWS.max(2 * written)).collect();
-            put.extend(slice.iter().filter_map(|key| store.row(*key)));
-            (pass.rows, pass.cursor) = (pass.rows + written + slice.len(), slice.last().copied());
-            if pass.cursor.is_some() && store.keys_after(pass.cursor).next().is_some() {
-                self.pass = Some(pass);
-            } else {
-                (self.needs, self.rows) = (pass.first_batch, pass.rows);
+            // Twice the turn's own writes, so that a pass outruns any writer.
+            let enough = draft.bytes.len() + SLICE_BYTES.max(2 * draft.bytes.len());
+            let mut keys = store.keys_after(pass.cursor).peekable();
+            while let Some(key) = keys.next_if(|_| draft.bytes.len() < enough) {
+                pass.sizes.live += store.row(key).map_or(0, |row| draft.put(&row));
+                pass.cursor = Some(key);
+            }
+            match keys.peek() {
+                Some(_) => self.pass = Some(pass),
+                None => (self.needs, self.sizes) = (pass.first_batch, pass.sizes),
             }
         }
-        let (index, serials) = (store.index, store.serials());
-        let bytes = seal(&Document::<Row> { format: FORMAT, index, needs: self.needs, serials, put, delete });
-        self.bytes += bytes.len();
-        if is_passing {
-            self.pass_bytes = self.bytes;
-        }
+        self.seal(draft, store)
+    }
+
+    fn seal(mut self, Draft { mut bytes, delete }: Draft, store: &Store) -> (Vec<u8>, Self) {
+        let Self { needs, writer, sizes, .. } = self;
+        let ending = Ending { index: store.index, needs, serials: store.serials(), delete, sizes, writer };
+        bytes.pop_if(|last| *last == b',');
+        bytes.push(b']');
+        // The ending's opening brace becomes the comma that joins it on.
+        let brace = bytes.len();
+        serde_json::to_writer(&mut bytes, &ending).expect("keys are valid JSON");
+        bytes[brace] = b',';
+        let checksum = checksum(&bytes[CHECKSUM_BYTES..]);
+        bytes[..CHECKSUM_BYTES].copy_from_slice(checksum.as_bytes());
+        self.sizes.journal += bytes.len();
+        self.pass.iter_mut().for_each(|pass| pass.sizes.journal += bytes.len());
         (bytes, self)
     }
 }
 
-fn seal(document: &Document<Row>) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(256 + 320 * document.put.len());
-    bytes.resize(CHECKSUM_BYTES, b' ');
-    serde_json::to_writer(&mut bytes, document).expect("records are valid JSON");
-    let checksum = checksum(&bytes[CHECKSUM_BYTES..]);
-    bytes[..CHECKSUM_BYTES].copy_from_slice(checksum.as_bytes());
-    bytes
+/// A batch that is written a record at a time, which tells the size of each.
+struct Draft {
+    bytes: Vec<u8>,
+    delete: Vec<Key>,
 }
 
-fn checksum(text: &[u8]) -> String {
+impl Draft {
+    fn new() -> Self {
+        let bytes = format!("{:CHECKSUM_BYTES$}{{\"format\":{FORMAT},\"put\":[", "").into_bytes();
+        Self { bytes, delete: Vec::new() }
+    }
+
+    /// Adds a record, and gives its size.
+    fn put(&mut self, row: &Row) -> usize {
+        let start = self.bytes.len();
+        serde_json::to_writer(&mut self.bytes, row).expect("records are valid JSON");
+        self.bytes.push(b',');
+        self.bytes.len() - start - 1
+    }
+}
+
+pub(super) fn checksum(text: &[u8]) -> String {
     format!("{:08x} ", crc32fast::hash(text))
 }
 
-pub(super) fn unseal(bytes: &[u8]) -> Result<Document<LoadedRow>, String> {
+/// Whether the batch's checksum holds.
+pub(super) fn is_sealed(bytes: &[u8]) -> bool {
+    bytes.split_at_checked(CHECKSUM_BYTES).is_some_and(|(sum, text)| sum == checksum(text).as_bytes())
+}
+
+pub(super) fn unseal(bytes: &[u8]) -> Result<Document, String> {
     #[derive(Deserialize)]
     struct Format {
         format: u32,
     }
-    let text = match bytes.split_at_checked(CHECKSUM_BYTES) {
-        Some((sum, text)) if sum == checksum(text).as_bytes() => text,
-        _ => return Err("is damaged, or was not written by fleetcore: its checksum is wrong".into()),
-    };
+    if !is_sealed(bytes) {
+        return Err("is damaged, or was not written by fleetcore: its checksum is wrong".into());
+    }
+    let text = &bytes[CHECKSUM_BYTES..];
     let newer =
         |format| format!("has format {format}, from a newer fleetcore; this one reads up to {FORMAT}");
-    match serde_json::from_slice::<Document<LoadedRow>>(text) {
+    match serde_json::from_slice::<Document>(text) {
         Ok(document) if document.format > FORMAT => Err(newer(document.format)),
         Ok(document) => Ok(document),
         Err(error) => match serde_json::from_slice::<Format>(text) {
             Ok(Format { format }) if format > FORMAT => Err(newer(format)),
             _ => Err(format!("cannot be read: {error}")),
         },
+    }
+}
+
+impl Store {
+    /// Applies a batch to the tables, and not to the indexes.
+    pub(super) fn load_batch(&mut self, document: Document) {
+        self.index = document.index;
+        document.serials.into_iter().for_each(|key| self.load_serial(key));
+        document.put.into_iter().for_each(|row| self.load_row(row));
+        document.delete.into_iter().for_each(|key| self.unload_row(key));
     }
 }
 
@@ -160,13 +235,8 @@ impl Loader {
             *self = Self::default();
         }
         self.span = Some((self.span.map_or(number, |(first, _)| first), number));
-        self.compaction.needs = document.needs;
-        self.compaction.rows += document.put.len() + document.delete.len();
-        self.compaction.bytes += bytes.len();
-        self.store.index = document.index;
-        document.serials.into_iter().for_each(|key| self.store.load_serial(key));
-        document.put.into_iter().for_each(|row| self.store.load_row(row));
-        document.delete.into_iter().for_each(|key| self.store.unload_row(key));
+        self.compaction.note(&document, bytes.len());
+        self.store.load_batch(document);
         Ok(())
     }
 
@@ -191,19 +261,5 @@ impl Loader {
         self.store.index_all();
         self.store.start_feed();
         Ok((self.store, self.compaction))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_journal_of_few_large_rows_is_compacted_once() {
-        let store = Store::default();
-        let (_, within) = Compaction { bytes: SLACK_BYTES, ..Compaction::default() }.encode(&store, 7);
-        let (_, past) = within.encode(&store, 8);
-        let (_, after) = past.encode(&store, 9);
-        assert_eq!([within.needs, past.needs, after.needs], [0, 8, 8]);
     }
 }

@@ -162,8 +162,12 @@ impl Store {
             self.fleets.len() == 1 && self.fleets.get(FleetKey(1)).is_some(),
             "it must have one fleet record",
         )?;
+        self.misfits().next().map_or(Ok(()), |(key, cause)| Err(format!("{key:?}: {cause}")))
+    }
+
+    /// The records that break what the code takes for granted, and how.
+    pub(super) fn misfits(&self) -> impl Iterator<Item = (Key, String)> {
         let mut audit = Audit { store: self, names: HashSet::new(), next_units: HashMap::new() };
-        keys.into_iter()
-            .try_for_each(|key| self.audit(key, &mut audit).map_err(|cause| format!("{key:?}: {cause}")))
+        self.keys_after(None).filter_map(move |key| Some((key, self.audit(key, &mut audit).err()?)))
     }
 }

@@ -11,8 +11,7 @@ impl Store {
     /// `compaction` is kept up for the day when this store leads.
     pub(crate) fn follow(&mut self, bytes: &[u8], compaction: &mut Compaction) -> Result<(), String> {
         let document = unseal(bytes)?;
-        compaction.rows += document.put.len() + document.delete.len();
-        compaction.bytes += bytes.len();
+        compaction.note(&document, bytes.len());
 
         // Compaction repeats records that have not changed.
         let is_news =
@@ -32,10 +31,6 @@ impl Store {
         document.serials.into_iter().for_each(|key| self.load_serial(key));
         self.index = document.index;
         self.commit_turn();
-
-        if std::mem::replace(&mut compaction.needs, document.needs) != document.needs {
-            (compaction.rows, compaction.bytes) = (self.len(), 0);
-        }
         Ok(())
     }
 

@@ -5,6 +5,7 @@
 
 mod applications;
 mod batch;
+mod checksum;
 mod export;
 mod feed;
 mod follow;
@@ -15,6 +16,7 @@ mod listing;
 mod provision_index;
 mod records;
 mod reports;
+mod salvage;
 mod schema;
 mod snapshot;
 mod surge;
@@ -25,12 +27,14 @@ mod views;
 mod waves;
 
 pub(crate) use batch::{Compaction, Loader};
+pub(crate) use checksum::flipped_bit;
 pub(crate) use feed::About;
 pub(crate) use group_index::{Cohort, GroupIndex};
 pub(crate) use indexes::{JobIndex, Load};
 pub(crate) use jobs::Origin;
 pub(crate) use records::*;
 pub(crate) use reports::{apply_reports, note_survivors};
+pub(crate) use salvage::{salvage, sound_copy};
 pub(crate) use schema::{Change, Record, Stamps, Store};
 pub(crate) use snapshot::Snapshot;
 #[cfg(test)]

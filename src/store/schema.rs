@@ -152,6 +152,13 @@ macro_rules! tables {
                 }
             }
 
+            /// What the record was before.
+            pub(super) fn before(&self) -> Option<Row<'_>> {
+                match self {
+                    $(Self::$variant(_, before) => before.as_deref().map(Row::$variant),)*
+                }
+            }
+
             /// The write that had last changed the record; zero if it did not exist.
             pub(super) fn previous_index(&self) -> Index {
                 match self {

@@ -4,8 +4,10 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use fleetcore::providers::{FileJournal, MemoryJournal};
-use fleetcore::{Appended, Batch, Error, Head, Journal};
+use fleetcore::providers::{FileJournal, MemoryJournal, SimulatedBroker};
+use fleetcore::{Appended, Batch, Engine, Error, Head, Job, Journal};
+
+use crate::world::{JOB, World, job, refusal};
 
 fn scratch() -> (tempfile::TempDir, PathBuf) {
     let directory = tempfile::tempdir().unwrap();
@@ -146,4 +148,121 @@ fn damage_anywhere_is_refused_or_harmless() {
         }
     }
     assert!(refused > 20, "{refused}");
+}
+
+/// A job of about this many bytes.
+pub fn heavy(name: &str, revision: usize, bytes: usize) -> Job {
+    let mut job = job(&format!("{revision}-{}", "x".repeat(bytes)), 0, |_| {});
+    job.id = name.into();
+    job
+}
+
+/// The file, as a kill leaves it, of a complete fleet with a batch for each job, and the fleet's export.
+fn killed_with(path: &Path, jobs: impl IntoIterator<Item = Job>) -> (Vec<u8>, String) {
+    let builder = Engine::builder().journal(FileJournal::open(path).unwrap());
+    let world = World::with(builder.broker(SimulatedBroker::default()), &[]);
+    world.provisioner().declare_complete().unwrap();
+    jobs.into_iter().for_each(|job| world.submit(job));
+    world.pass(0);
+    (fs::read(path).unwrap(), world.export().unwrap())
+}
+
+/// Damages every copy of some text, and recovers the file, which must be refused and stay as it is.
+fn recover(path: &Path, file: &[u8], text: &str, damage: impl Fn(&mut [u8])) -> (World, Vec<String>) {
+    let mut damaged = file.to_vec();
+    let places = (0..file.len()).filter(|at| file[*at] != 0 && file[*at..].starts_with(text.as_bytes()));
+    places.for_each(|at| damage(&mut damaged[at..at + text.len()]));
+    assert!(open_bytes(path, &damaged).unwrap_err().contains("recover what is left"));
+    let recovery = FileJournal::recover(path).unwrap();
+    assert!(fs::read(path).unwrap() == damaged);
+    let world =
+        World::with(Engine::builder().broker(SimulatedBroker::default()).import(recovery.export), &[]);
+    assert!(!world.provisioner().status().unwrap().complete);
+    (world, recovery.lost)
+}
+
+#[test]
+fn recovery_keeps_all_but_the_damaged_batch_and_says_which_that_is() {
+    let (_directory, path) = scratch();
+    let names = ["first", "large", "final"];
+    let (file, _) =
+        killed_with(&path, names.into_iter().zip([10, 100_000, 10]).map(|(it, size)| heavy(it, 0, size)));
+    let has = |world: &World| names.map(|name| world.jobs().get(name).is_ok());
+    for (number, name) in (3..).zip(names) {
+        let text = format!("\"ID\":\"{name}\"");
+        let (world, lost) = recover(&path, &file, &text, |bytes| bytes[6] ^= 16);
+        assert_eq!((has(&world), lost), ([true; 3], vec![]), "one bit is mended");
+
+        let (world, lost) = recover(&path, &file, &text, |bytes| bytes.fill(0));
+        assert_eq!(has(&world), names.map(|it| it != name));
+        assert!(matches!(&lost[..], [it] if it.starts_with(&format!("batch {number} is lost"))), "{lost:?}");
+    }
+}
+
+#[test]
+fn recovery_leaves_out_what_rested_on_a_lost_batch() {
+    let (_directory, path) = scratch();
+    let (file, _) = killed_with(&path, (0..3).map(|revision| heavy(JOB, revision, 5)));
+    let (world, lost) = recover(&path, &file, "1-xxxxx", |bytes| bytes.fill(0));
+    assert_eq!((world.version(), world.jobs().versions(JOB).unwrap().len()), (2, 2));
+    assert_eq!(lost[1], "job \"app\" lacks 1 of its versions", "{lost:?}");
+
+    let (world, lost) = recover(&path, &file, "\"complete\":", |bytes| bytes.fill(0));
+    assert_eq!((world.version(), world.fleet_id()), (2, "recovered"));
+    assert!(
+        lost[0].starts_with("batches 1 to 2 are lost") && lost[1].starts_with("the fleet's id"),
+        "{lost:?}"
+    );
+}
+
+#[test]
+fn recovery_needs_no_header_and_passes_over_trimmed_batches() {
+    let (directory, path) = scratch();
+    let (mut file, export) = killed_with(&path, (0..60).map(|revision| heavy(JOB, revision, 40_000)));
+    assert!(numbers(&FileJournal::open(&path).unwrap(), 0)[0] > 1);
+    file[..8192].fill(0);
+    assert!(open_bytes(&path, &file).is_err());
+    let recovery = FileJournal::recover(&path).unwrap();
+    assert!(recovery.export == export);
+    assert!(matches!(&recovery.lost[..], [it] if it.contains("does not say where it ended")));
+
+    fs::write(&path, &file[..5000]).unwrap();
+    assert!(refusal(FileJournal::recover(&path)).ends_with("no batch in it can be read"));
+    assert!(refusal(FileJournal::recover(directory.path())).ends_with("it is not a regular file"));
+}
+
+#[test]
+fn a_journal_stays_in_proportion_to_the_live_bytes() {
+    let journal = MemoryJournal::new();
+    let open = || {
+        let builder = Engine::builder().journal(journal.clone());
+        World::with(builder.configure(|it| it.retention = std::time::Duration::ZERO), &[])
+    };
+    let check = |world: &World| {
+        world.pass(60);
+        let next = |batches: &Vec<Batch>| journal.read(batches.last()?.number + 1).ok();
+        let batches = std::iter::successors(journal.read(0).ok(), next).flatten();
+        let (held, live) = (batches.map(|it| it.bytes.len()).sum::<usize>(), world.export().unwrap().len());
+        assert!(held < 3 * live + (1 << 20) + 4096, "{held} bytes for {live}");
+    };
+    let mut world = open();
+    for revision in 0..45 {
+        world.submit(heavy(JOB, revision, 50_000));
+        check(&world);
+        if revision % 10 == 0 {
+            world = open();
+        }
+    }
+
+    // Growth is no reason to write anything again, and shrinking is.
+    let first = numbers(&journal, 0)[0];
+    let names = ["a", "b", "c", "d", "e", "f"];
+    names.iter().for_each(|name| world.submit(heavy(name, 0, 400_000)));
+    world = open();
+    world.submit(heavy("small", 0, 1));
+    check(&world);
+    assert_eq!(numbers(&journal, 0)[0], first);
+    names.iter().for_each(|name| _ = world.jobs().purge(*name).unwrap());
+    check(&world);
+    assert!(world.export() == open().export());
 }

@@ -46,7 +46,9 @@ impl Election for EtcdJournal {
         }
         let kept: KeptAlive =
             self.client.call(wire::KEEP_ALIVE, &wire::keep_alive(leader.lease), patience)?.body;
-        self.unanswered.store(0, Relaxed);
+        if self.unanswered.swap(0, Relaxed) == leader.lease {
+            self.history.lock().begin_term(leader.mod_revision);
+        }
         Ok(if kept.result.seconds > 0 { Term::won(epoch) } else { Term::lost(epoch, "") })
     }
 

@@ -25,6 +25,7 @@ pub(super) struct Keys {
     pub leader: String,
     pub head: String,
     batches: String,
+    state: String,
 }
 
 /// Where the journal stands, with what a transaction compares to know that it still does.
@@ -51,7 +52,18 @@ impl Keys {
             leader: key("state/leader"),
             head: key("state/head"),
             batches: key("batch/"),
+            state: key("state/"),
         }
+    }
+
+    /// The ranges of all keys that are not this journal's. An end of NUL is none.
+    pub(super) fn others(&self) -> [(String, String); 3] {
+        let after = |folder: &str| format!("{}0", folder.trim_end_matches('/'));
+        [
+            ("\0".into(), self.batches.clone()),
+            (after(&self.batches), self.state.clone()),
+            (after(&self.state), "\0".into()),
+        ]
     }
 
     pub(super) fn piece(&self, number: u64, piece: usize) -> String {

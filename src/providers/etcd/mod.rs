@@ -2,27 +2,26 @@
 
 mod client;
 mod election;
+mod history;
 mod layout;
 mod settings;
+mod trim;
 mod wire;
 
 use std::fmt;
 use std::sync::atomic::AtomicU64;
 
 use parking_lot::Mutex;
-use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use self::client::{Client, Failure, Patience, Reply};
+use self::history::History;
 use self::layout::{Assembly, FORMAT, Keys, PIECES_PER_READ, PIECES_PER_WRITE, Position};
 pub use self::settings::EtcdSettings;
 use self::wire::{Entry, Range, Transacted};
-use super::journal_rules::{may_trim, objection};
+use super::journal_rules::objection;
 use crate::model::{Error, Result};
 use crate::ports::{Appended, Batch, Election, Head, Journal, PortError};
-
-/// How many batches one request deletes, so that etcd goes on serving others.
-const TRIM_SLICE: u64 = 1024;
 
 /// A [`Journal`] in etcd 3.4 or later, through its JSON gateway. The engines that open one prefix
 /// elect a leader, and the others follow it.
@@ -31,6 +30,7 @@ pub struct EtcdJournal {
     keys: Keys,
     patience: Patience,
     compacts: bool,
+    history: Mutex<History>,
     /// Held throughout `append` and `head`.
     writer: Mutex<Writer>,
     /// The etcd lease of a bid that may have won without hearing of it; zero for none.
@@ -55,13 +55,16 @@ impl EtcdJournal {
             keys: Keys::new(&settings.prefix),
             patience: Patience { each, in_all: 2 * each },
             compacts: settings.compact,
+            history: Mutex::new(History::new(settings.keep_history)),
             writer: Mutex::default(),
             unanswered: AtomicU64::new(0),
         })
     }
 
     fn transact(&self, compare: Vec<Value>, success: Vec<Value>) -> Result<Reply<Transacted>, Failure> {
-        self.client.call(wire::TXN, &wire::txn(compare, success), self.patience)
+        let answer = self.client.call::<Transacted>(wire::TXN, &wire::txn(compare, success), self.patience);
+        self.history.lock().count_write(answer.as_ref().ok().map(|reply| reply.body.header.revision));
+        answer
     }
 
     fn range(
@@ -210,28 +213,7 @@ impl Journal for EtcdJournal {
     }
 
     fn trim(&self, epoch: u64, before: u64) -> Result<(), PortError> {
-        let first_key = self.keys.piece(0, 0);
-        let head = self.position()?.head;
-        may_trim(head, epoch)?;
-        let oldest = self.range(&first_key, &self.keys.piece(u64::MAX, 0), 1, self.patience)?;
-        let before = before.min(head.number.saturating_add(1));
-        let mut end = oldest.first().map_or(Ok(before), |oldest| self.keys.locate(oldest).map(|it| it.0))?;
-        let mut revision = None;
-        while end < before {
-            end = before.min(end.saturating_add(TRIM_SLICE));
-            let delete = wire::delete_between(&first_key, &self.keys.piece(end, 0));
-            let reply = self.transact(vec![wire::has_version(&self.keys.epoch, epoch)], vec![delete])?.body;
-            if !reply.succeeded {
-                return Err(PortError::Rejected(format!("epoch {epoch} was fenced while it trimmed")));
-            }
-            revision = Some(reply.header.revision);
-        }
-        // Deleted keys count against the quota until the history is compacted.
-        let Some(revision) = revision.filter(|_| self.compacts) else { return Ok(()) };
-        match self.client.call::<IgnoredAny>(wire::COMPACTION, &wire::compaction(revision), self.patience) {
-            Err(Failure { error, .. }) if !error.to_string().contains("has been compacted") => Err(error),
-            _ => Ok(()),
-        }
+        if self.delete_before(epoch, before)? && self.compacts { self.compact_history() } else { Ok(()) }
     }
 
     fn election(&self) -> Option<&dyn Election> {

@@ -32,9 +32,12 @@ pub struct EtcdSettings {
     /// How long one member has to answer before the next is asked; 3 s by default.
     #[serde(rename = "request_timeout_ms", with = "millis")]
     pub request_timeout: Duration,
-    /// Whether each trim also compacts etcd's history, which is that of all its users; on by default.
+    /// Whether trims compact etcd's history, so that deleted batches leave its quota; on by default.
     /// Turn it off only if something else compacts it.
     pub compact: bool,
+    /// How much history a compaction leaves if etcd has other users, who may be reading it; 1 hour.
+    #[serde(rename = "keep_history_ms", with = "millis")]
+    pub keep_history: Duration,
 }
 
 impl Default for EtcdSettings {
@@ -47,6 +50,7 @@ impl Default for EtcdSettings {
             key_file: None,
             request_timeout: Duration::from_secs(3),
             compact: true,
+            keep_history: Duration::from_secs(60 * 60),
         }
     }
 }

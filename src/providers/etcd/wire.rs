@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 pub(super) const TXN: &str = "kv/txn";
 pub(super) const RANGE: &str = "kv/range";
+pub(super) const DELETE: &str = "kv/deleterange";
 pub(super) const COMPACTION: &str = "kv/compaction";
 pub(super) const GRANT: &str = "lease/grant";
 pub(super) const KEEP_ALIVE: &str = "lease/keepalive";
@@ -40,6 +41,15 @@ pub(super) fn range(start: &str, end: &str, limit: usize) -> Value {
     json!({"key": encode(start), "range_end": encode(end), "limit": limit.to_string()})
 }
 
+/// The first key from `start` on and before `end`, without its value. With no end, only `start`.
+pub(super) fn first_key(start: &str, end: &str) -> Value {
+    json!({"key": encode(start), "range_end": encode(end), "limit": "1", "keys_only": true})
+}
+
+pub(super) fn between(start: &str, end: &str) -> Value {
+    json!({"key": encode(start), "range_end": encode(end)})
+}
+
 pub(super) fn put(key: &str, value: impl AsRef<[u8]>) -> Value {
     json!({"request_put": {"key": encode(key), "value": encode(value)}})
 }
@@ -54,7 +64,7 @@ pub(super) fn delete(key: &str) -> Value {
 }
 
 pub(super) fn delete_between(start: &str, end: &str) -> Value {
-    json!({"request_delete_range": {"key": encode(start), "range_end": encode(end)}})
+    json!({"request_delete_range": between(start, end)})
 }
 
 pub(super) fn compaction(revision: u64) -> Value {
@@ -93,8 +103,7 @@ pub(super) struct Transacted {
 
 #[derive(Deserialize)]
 pub(super) struct Range {
-    #[serde(rename = "header")]
-    _header: Header,
+    pub header: Header,
     #[serde(default)]
     pub kvs: Vec<Entry>,
 }

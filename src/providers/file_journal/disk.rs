@@ -1,8 +1,8 @@
 //! The journal's file as redb sees it.
 //!
-//! The first page is ours and names the format; the database follows. Standing between redb and the
-//! file lets the journal inspect a file without writing to it, keep its lock while the database is
-//! reopened, and know whether a failed commit can have reached the disk.
+//! The first page is ours, with the format's name and the [`Receipt`]; the database follows. Standing
+//! between redb and the file lets the journal inspect a file without writing to it, keep its lock while
+//! the database is reopened, and know whether a failed commit can have reached the disk.
 
 use std::fmt::Debug;
 use std::fs::File;
@@ -13,6 +13,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use redb::{BackendError, StorageBackend};
+
+use super::receipt::{Commit, Receipt, Write};
+use crate::ports::Head;
 
 /// Where the database starts in the file.
 pub(super) const PREAMBLE_BYTES: u64 = 4096;
@@ -63,14 +66,50 @@ impl Medium for Locked {
 #[derive(Debug)]
 pub(super) struct Disk {
     pub(super) medium: Box<dyn Medium>,
-    /// The offset and length of each write since the last good sync.
-    unsynced: Mutex<Vec<(u64, usize)>>,
+    progress: Mutex<Progress>,
     header_written: AtomicBool,
 }
 
+#[derive(Debug, Default)]
+struct Progress {
+    /// The database's writes since the last good sync.
+    unsynced: Vec<Write>,
+    /// Whether the file has grown since then.
+    has_grown: bool,
+    /// The receipt, as it was last written.
+    receipt: Receipt,
+    /// Where the next commit takes the journal.
+    announced: Option<Head>,
+}
+
 impl Disk {
-    pub(super) fn new(medium: Box<dyn Medium>) -> Arc<Self> {
-        Arc::new(Self { medium, unsynced: Mutex::default(), header_written: AtomicBool::new(false) })
+    pub(super) fn new(medium: Box<dyn Medium>, synced: Head) -> Arc<Self> {
+        let progress = Progress { receipt: Receipt { synced, next: None }, ..Progress::default() };
+        Arc::new(Self { medium, progress: Mutex::new(progress), header_written: AtomicBool::new(false) })
+    }
+
+    /// Says where the next commit takes the journal, if anywhere.
+    pub(super) fn announce(&self, head: Option<Head>) {
+        self.progress.lock().announced = head;
+    }
+
+    /// Notes that the database is durable as far as `head`. Only then may anyone be told so. It costs
+    /// a sync unless the receipt on the disk lists the commit's writes.
+    pub(super) fn acknowledge(&self, head: Head) -> io::Result<()> {
+        let receipt = &mut self.progress.lock().receipt;
+        let is_listed = receipt.next.take().is_some_and(|next| next.head == head);
+        receipt.synced = head;
+        receipt.store(&*self.medium)?;
+        if is_listed { Ok(()) } else { self.medium.sync() }
+    }
+
+    /// Writes the receipt that goes with the database's header.
+    fn store_receipt(&self, header: &[u8]) -> io::Result<()> {
+        let Progress { unsynced, has_grown, receipt, announced } = &mut *self.progress.lock();
+        let writes = || unsynced.iter().copied().chain([Write::new(PREAMBLE_BYTES, header)]).collect();
+        // A loss of power may undo the growth, which would then look like a cut.
+        receipt.next = announced.take().filter(|_| !*has_grown).and_then(|head| Commit::new(head, writes()));
+        receipt.store(&*self.medium)
     }
 
     /// Whether the database's header, which alone makes a commit count, may have been written since
@@ -85,8 +124,9 @@ impl Disk {
     /// sync as good. Writing them again makes that report true.
     pub(super) fn settle(&self) -> io::Result<()> {
         let size = self.medium.size()?;
-        for &(offset, length) in self.unsynced.lock().iter() {
-            let mut bytes = vec![0; length.min(size.saturating_sub(offset) as usize)];
+        self.progress.lock().receipt.next = None;
+        for &Write { offset, length, .. } in &self.progress.lock().unsynced {
+            let mut bytes = vec![0; size.saturating_sub(offset).min(length.into()) as usize];
             self.medium.load(offset, &mut bytes)?;
             self.medium.store(offset, &bytes)?;
         }
@@ -95,14 +135,21 @@ impl Disk {
 
     fn store(&self, offset: u64, data: &[u8]) -> io::Result<()> {
         self.medium.store(PREAMBLE_BYTES + offset, data)?;
-        self.unsynced.lock().push((PREAMBLE_BYTES + offset, data.len()));
+        self.progress.lock().unsynced.push(Write::new(PREAMBLE_BYTES + offset, data));
         Ok(())
     }
 
     fn sync(&self) -> io::Result<()> {
         self.medium.sync()?;
-        self.unsynced.lock().clear();
+        let mut progress = self.progress.lock();
+        progress.unsynced.clear();
+        progress.has_grown = false;
         Ok(())
+    }
+
+    fn resize(&self, size: u64) -> io::Result<()> {
+        self.progress.lock().has_grown |= size > self.size()?;
+        self.medium.resize(PREAMBLE_BYTES + size)
     }
 
     fn size(&self) -> io::Result<u64> {
@@ -150,12 +197,13 @@ impl StorageBackend for HeaderLast {
     }
 
     fn set_len(&self, len: u64) -> Result<(), BackendError> {
-        Ok(self.disk.medium.resize(PREAMBLE_BYTES + len)?)
+        Ok(self.disk.resize(len)?)
     }
 
     fn sync_data(&self) -> Result<(), BackendError> {
         let header = std::mem::take(&mut *self.header.lock());
         if !header.is_empty() {
+            self.disk.store_receipt(&header)?;
             self.disk.header_written.store(true, Ordering::SeqCst);
             self.disk.store(0, &header)?;
         }

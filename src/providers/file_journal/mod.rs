@@ -1,20 +1,25 @@
 //! A journal in one file.
 
 mod disk;
+mod receipt;
+mod recovery;
 mod tables;
 #[cfg(test)]
 mod tests;
 
 use std::fmt;
 use std::fs::{File, Permissions, TryLockError};
-use std::io;
+use std::io::{self, Read};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
+use redb::StorageBackend;
 
 use self::disk::{Disk, HeaderLast, Locked, Medium, PREAMBLE_BYTES, Untouched};
+use self::receipt::{Flaw, Receipt};
+pub use self::recovery::Recovery;
 use self::tables::{Tables, contain};
 use super::journal_rules::{may_trim, objection};
 use crate::model::{Error, Result};
@@ -26,7 +31,8 @@ const FORMAT: u32 = 1;
 /// The first line until the database exists. Such a file holds nothing, and is made again.
 const UNFINISHED: &str = "unfinished fleetcore journal";
 
-/// A [`Journal`] in one file, on redb. Each append costs one sync.
+/// A [`Journal`] in one file, on redb. An append costs one sync, and another if it is large or
+/// grows the file.
 ///
 /// The file is locked until the journal is dropped. After a failed write, such as on a full disk,
 /// the journal recovers by itself at the next call.
@@ -49,25 +55,35 @@ impl FileJournal {
     ///
     /// # Errors
     /// [`Error::Journal`] with the cause. A file that is foreign, damaged, of a newer format or open
-    /// in another engine is left as it was.
+    /// in another engine is left as it was. So is one that lacks a batch that was acknowledged.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         Self::open_file(path)
             .map_err(|cause| Error::Journal(format!("cannot open the journal {path:?}: {cause}")))
     }
 
+    /// Reads what is left in a file that [`open`](Self::open) refuses as damaged, and changes nothing.
+    /// [Import](crate::Builder::import) the result into a new journal.
+    ///
+    /// # Errors
+    /// [`Error::Journal`] if the file cannot be read, is open in an engine, or has no readable batch.
+    pub fn recover(path: impl AsRef<Path>) -> Result<Recovery> {
+        let path = path.as_ref();
+        let read = || {
+            // Opening a pipe would wait for its writer.
+            let file = lock(File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?)?;
+            let mut bytes = Vec::new();
+            (&file.0).read_to_end(&mut bytes)?;
+            recovery::recover(&bytes, &Receipt::load(&file)?).map_err(io::Error::other)
+        };
+        read().map_err(|cause| Error::Journal(format!("cannot recover the journal {path:?}: {cause}")))
+    }
+
     fn open_file(path: &Path) -> io::Result<Self> {
         let file =
             File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)?;
         let metadata = file.metadata()?;
-        if !metadata.is_file() {
-            return Err(io::Error::other("it is not a regular file"));
-        }
-        file.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => io::Error::other("another engine has it open"),
-            TryLockError::Error(error) => error,
-        })?;
-        let journal = Self::on(path, Box::new(Locked(file.try_clone()?)))?;
+        let journal = Self::on(path, Box::new(lock(file.try_clone()?)?))?;
         if metadata.permissions().mode() & 0o077 != 0 {
             file.set_permissions(Permissions::from_mode(0o600))?;
         }
@@ -80,17 +96,15 @@ impl FileJournal {
     }
 
     fn on(path: &Path, medium: Box<dyn Medium>) -> io::Result<Self> {
-        let disk = Disk::new(medium);
-        if is_blank(&*disk.medium)? {
+        let is_blank = is_blank(&*medium)?;
+        let receipt = if is_blank { Receipt::default() } else { Receipt::load(&*medium)? };
+        let disk = Disk::new(medium, receipt.synced);
+        if is_blank {
             create(&disk)?;
         }
-        let head =
-            contain(|| Tables::verify(Untouched::new(&disk)?)?.head()).map_err(|error| match error {
-                redb::Error::Io(error) if error.raw_os_error().is_some() => error,
-                error => io::Error::other(format!("it is damaged: {error}")),
-            })?;
-        let mut state = State { disk, tables: None, head: Some(head) };
-        state.with_tables(|_| Ok(())).map_err(io::Error::other)?;
+        check(&disk, &receipt)?;
+        let mut state = State { disk, tables: None, head: None };
+        state.head().map_err(io::Error::other)?;
         Ok(Self { path: path.into(), state: Mutex::new(state) })
     }
 
@@ -100,6 +114,55 @@ impl FileJournal {
 
     fn failed(&self, error: redb::Error) -> PortError {
         PortError::Failed(self.describe(&error))
+    }
+}
+
+fn lock(file: File) -> io::Result<Locked> {
+    if !file.metadata()?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    file.try_lock().map_err(|error| match error {
+        TryLockError::WouldBlock => io::Error::other("another engine has it open"),
+        TryLockError::Error(error) => error,
+    })?;
+    Ok(Locked(file))
+}
+
+/// Fails, without writing, unless the database is sound and has all that may have been acknowledged.
+fn check(disk: &Arc<Disk>, receipt: &Receipt) -> io::Result<()> {
+    let damaged = |cause: String| {
+        io::Error::other(format!("it is damaged: {cause}. Restore a backup, or recover what is left in it"))
+    };
+    let head = contain(|| Tables::verify(Untouched::new(disk)?)?.head()).map_err(|error| match error {
+        redb::Error::Io(error) if error.raw_os_error().is_some() => error,
+        error if receipt.synced.number == 0 => damaged(error.to_string()),
+        error => damaged(format!("its batches up to {} cannot all be read: {error}", receipt.synced.number)),
+    })?;
+    let lacks = |due: Head| (head.epoch, head.number) < (due.epoch, due.number);
+    let missing = |due: Head| match due.number > head.number {
+        true => damaged(format!("it ends at batch {}, and batch {} is missing", head.number, due.number)),
+        false => damaged(format!("the claim of epoch {} is missing", due.epoch)),
+    };
+    if lacks(receipt.synced) {
+        return Err(missing(receipt.synced));
+    }
+    let Some(next) = receipt.next.as_ref().filter(|next| lacks(next.head)) else { return Ok(()) };
+    match next.flaw(&*disk.medium)? {
+        Flaw::Torn => Ok(()),
+        Flaw::Cut => Err(missing(next.head)),
+        // A torn commit can be one bit short too, and completing it is right either way.
+        Flaw::Bit { offset, byte } => {
+            let mended = contain(|| {
+                let copy = Untouched::new(disk)?;
+                copy.write(offset.saturating_sub(PREAMBLE_BYTES), &[byte]).map_err(io::Error::other)?;
+                Tables::verify(copy)?.head()
+            });
+            if mended.is_ok_and(|head| head == next.head) {
+                disk.medium.store(offset, &[byte])
+            } else {
+                Ok(())
+            }
+        }
     }
 }
 
@@ -158,17 +221,21 @@ impl State {
     }
 
     fn head(&mut self) -> Result<Head, redb::Error> {
-        let head = match self.head {
-            Some(head) => head,
-            None => self.with_tables(Tables::head)?,
-        };
+        if let Some(head) = self.head {
+            return Ok(head);
+        }
+        let head = self.with_tables(Tables::head)?;
+        self.disk.acknowledge(head)?;
         Ok(*self.head.insert(head))
     }
 
     /// Commits a new head. On failure, `self.head` is `None` unless the commit surely did not happen.
     fn advance(&mut self, head: Head, batch: Option<&Batch>) -> Result<(), redb::Error> {
         self.with_tables(|_| Ok(()))?;
+        self.disk.announce(Some(head));
         let result = self.with_tables(|tables| tables.advance(head, batch));
+        self.disk.announce(None);
+        let result = result.and_then(|()| Ok(self.disk.acknowledge(head)?));
         if result.is_ok() {
             self.head = Some(head);
         } else if self.disk.take_header_written() {

@@ -82,9 +82,40 @@ impl Faulty {
     }
 
     fn after_power_cut(&self) -> Vec<Batch> {
-        let durable = self.0.lock().durable.clone();
-        let platter = Platter { cached: durable.clone(), durable, ..Platter::default() };
-        Self(Arc::new(Mutex::new(platter))).open().unwrap().read(0).unwrap()
+        batches_in(&self.0.lock().durable).unwrap()
+    }
+}
+
+/// Opens a file with this content. If it is refused, it must be untouched.
+fn batches_in(content: &[u8]) -> io::Result<Vec<Batch>> {
+    let platter = Platter { cached: content.into(), durable: content.into(), ..Platter::default() };
+    let disk = Faulty(Arc::new(Mutex::new(platter)));
+    let journal = disk.open().inspect_err(|error| assert!(disk.0.lock().cached == content, "{error}"))?;
+    Ok(journal.read(0).unwrap())
+}
+
+/// A file around its third append.
+struct Moments {
+    batches: Vec<Batch>,
+    before: Vec<u8>,
+    /// What a loss of power leaves just after the append was acknowledged.
+    synced: Vec<u8>,
+    killed: Vec<u8>,
+    closed: Vec<u8>,
+}
+
+impl Moments {
+    fn with_last_batch_of(size: usize) -> Self {
+        let (disk, journal) = Faulty::with_one_batch();
+        let batches = vec![batch(1, 100), batch(2, 100), batch(3, size)];
+        assert_eq!(journal.append(&batches[1]), Appended::Committed);
+        let before = disk.0.lock().durable.clone();
+        assert_eq!(journal.append(&batches[2]), Appended::Committed);
+        let synced = disk.0.lock().durable.clone();
+        let killed = disk.0.lock().cached.clone();
+        drop(journal);
+        let closed = disk.0.lock().cached.clone();
+        Self { batches, before, synced, killed, closed }
     }
 }
 
@@ -171,5 +202,58 @@ fn a_creation_that_was_cut_short_starts_again() {
         }
         disk.0.lock().room = None;
         assert_eq!(disk.open().unwrap().claim(), Ok(Head::new(1, 0)));
+    }
+}
+
+#[test]
+fn no_flipped_bit_or_cut_loses_an_acknowledged_batch() {
+    let Moments { batches, synced, killed, closed, .. } = Moments::with_last_batch_of(5000);
+    let mut random = fastrand::Rng::with_seed(1);
+    for (name, file) in [("after a loss of power", synced), ("killed", killed), ("closed", closed)] {
+        let pages = (0..file.len()).step_by(4096).filter(|at| file[*at] != 0);
+        let mut bits: Vec<usize> = pages.clone().map(|at| 8 * at + random.usize(..8 * 40)).collect();
+        // The receipt, redb's flags, and the rest of its header.
+        bits.extend((8 * 512..8 * 600).step_by(67).chain(8 * 4105..8 * 4106));
+        bits.extend((8 * 4096..8 * 4416).step_by(61));
+        for bit in bits {
+            let mut damaged = file.clone();
+            damaged[bit / 8] ^= 1 << (bit % 8);
+            assert!(batches_in(&damaged).ok().is_none_or(|it| it == batches), "{name}: bit {bit}");
+        }
+        for end in pages.skip(1).flat_map(|at| [at, at + 100]) {
+            assert!(batches_in(&file[..end]).ok().is_none_or(|it| it == batches), "{name}: cut at {end}");
+        }
+    }
+}
+
+#[test]
+fn a_bit_in_the_last_batch_is_refused_by_name_or_mended() {
+    for (size, is_listed) in [(5000, true), (2 << 20, false)] {
+        let Moments { batches, mut synced, mut killed, .. } = Moments::with_last_batch_of(size);
+        let at = killed.windows(50).position(|bytes| bytes == [3; 50]).unwrap();
+        killed[at] ^= 4;
+        synced[at] ^= 4;
+        let error = batches_in(&killed).unwrap_err().to_string();
+        assert!(error.contains("it ends at batch 2, and batch 3 is missing"), "{error}");
+        assert!(batches_in(&synced).ok() == is_listed.then_some(batches));
+    }
+}
+
+#[test]
+fn a_commit_that_a_loss_of_power_tore_opens_by_itself() {
+    let Moments { batches, before, synced, .. } = Moments::with_last_batch_of(5000);
+    let sectors = (0..synced.len()).step_by(512).map(|at| at..at + 512);
+    let written: Vec<_> = sectors.filter(|it| before[it.clone()] != synced[it.clone()]).collect();
+    let mut random = fastrand::Rng::with_seed(1);
+    for round in 0..2 * written.len() {
+        let mut torn = synced.clone();
+        // Each sector is the only one missing, and then any may be.
+        for (number, sector) in written.iter().enumerate() {
+            if number == round || (round >= written.len() && random.bool()) {
+                torn[sector.clone()].copy_from_slice(&before[sector.clone()]);
+            }
+        }
+        let found = batches_in(&torn).unwrap();
+        assert!(found == batches || found == batches[..2], "round {round}");
     }
 }

@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::cluster::Cluster;
 use super::relay::{Fate, Relay};
+use crate::journals::heavy;
 use crate::world::{JOB, eventually, job, profile, refusal, seconds};
 
 /// A batch of epoch 1 in which no two pieces are alike.
@@ -118,6 +119,68 @@ fn a_busy_fleet_stays_within_a_small_quota() {
         }
     }
     assert_eq!(open(journal).export(), engine.export());
+}
+
+/// Submits a large job until the journal has been trimmed twice, so that the first trim has ended.
+fn churn(engine: &Engine, journal: &EtcdJournal) {
+    for _ in 0..2 {
+        let oldest = || journal.read(0).unwrap()[0].number;
+        let first = oldest();
+        for revision in (0..).take_while(|it| it % 4 != 0 || oldest() == first) {
+            engine.jobs().submit(heavy(JOB, revision, 100_000)).unwrap();
+        }
+    }
+}
+
+#[test]
+fn history_is_compacted_at_once_only_where_nobody_else_uses_etcd() {
+    let Some(cluster) = Cluster::start(1, "") else { return };
+    let key = json!({"key": BASE64_STANDARD.encode("/fleetcore/theirs")});
+    let write = |verb| cluster.ask(0, verb, &key)["header"]["revision"].clone();
+    let is_kept_by = |engine: Engine, revision: &serde_json::Value| {
+        churn(&engine, &cluster.journal());
+        let answer = cluster.ask(0, "kv/range", &json!({"key": key["key"], "revision": revision}));
+        !answer.to_string().contains("has been compacted")
+    };
+    let revision = write("kv/put");
+    assert!(is_kept_by(open(cluster.journal()), &revision), "they have a key");
+    let engine = open(cluster.journal());
+    write("kv/deleterange");
+    assert!(is_kept_by(engine, &revision), "they have written");
+    assert!(!is_kept_by(open(cluster.journal()), &revision), "they have gone");
+
+    let (revision, mut settings) = (write("kv/put"), cluster.settings());
+    settings.keep_history = seconds(0);
+    assert!(!is_kept_by(open(EtcdJournal::new(settings).unwrap()), &revision), "it is old");
+}
+
+#[test]
+fn a_fleet_that_has_filled_etcd_goes_on_after_the_manuals_remedy() {
+    let Some(cluster) = Cluster::start(1, &format!("--quota-backend-bytes {}", 8 << 20)) else { return };
+    // Another user's key keeps the history.
+    cluster.ask(0, "kv/put", &json!({"key": BASE64_STANDARD.encode("theirs")}));
+    let (engine, journal) = (open(cluster.journal()), cluster.journal());
+    let full = (0..).find_map(|it| engine.jobs().submit(heavy(JOB, it, 100_000)).err()).unwrap();
+    assert!(full.to_string().contains("database space exceeded"), "{full}");
+
+    let revision = &cluster.ask(0, "maintenance/status", &json!({}))["header"]["revision"];
+    cluster.ask(0, "kv/compaction", &json!({"revision": revision, "physical": true}));
+    cluster.ask(0, "maintenance/defragment", &json!({}));
+    let mut alarm = cluster.ask(0, "maintenance/alarm", &json!({"action": "GET"}))["alarms"][0].clone();
+    alarm["action"] = "DEACTIVATE".into();
+    cluster.ask(0, "maintenance/alarm", &alarm);
+    (0..10).for_each(|it| _ = engine.jobs().submit(heavy(JOB, it, 100_000)).unwrap());
+    assert!(open(journal).export() == engine.export());
+}
+
+#[test]
+fn a_full_etcd_is_still_trimmed() {
+    let Some(cluster) = Cluster::start(1, "--quota-backend-bytes 1000000") else { return };
+    let journal = cluster.journal();
+    journal.claim().unwrap();
+    (1..).find(|number| journal.append(&batch(*number, 100_000)) != Appended::Committed);
+    journal.trim(1, 5).unwrap();
+    assert_eq!(journal.read(0).unwrap()[0].number, 5);
 }
 
 #[test]

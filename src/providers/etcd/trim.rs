@@ -1,0 +1,78 @@
+//! Giving etcd its space back: deleting old batches, and compacting the history that still has them.
+
+use std::time::Instant;
+
+use serde::de::IgnoredAny;
+
+use super::EtcdJournal;
+use super::client::Failure;
+use super::wire::{self, Range};
+use crate::ports::PortError;
+use crate::providers::journal_rules::may_trim;
+
+/// How many batches one request deletes, so that etcd goes on serving others.
+const TRIM_SLICE: u64 = 1024;
+
+fn says(failure: &Failure, words: &str) -> bool {
+    failure.error.to_string().contains(words)
+}
+
+impl EtcdJournal {
+    /// Deletes the batches before `before`, and says whether there were any.
+    pub(super) fn delete_before(&self, epoch: u64, before: u64) -> Result<bool, PortError> {
+        let first_key = self.keys.piece(0, 0);
+        let head = self.position()?.head;
+        may_trim(head, epoch)?;
+        let oldest = self.range(&first_key, &self.keys.piece(u64::MAX, 0), 1, self.patience)?;
+        let before = before.min(head.number.saturating_add(1));
+        let mut end = oldest.first().map_or(Ok(before), |oldest| self.keys.locate(oldest).map(|it| it.0))?;
+        let has_any = end < before;
+        while end < before {
+            end = before.min(end.saturating_add(TRIM_SLICE));
+            let end_key = self.keys.piece(end, 0);
+            let delete = wire::delete_between(&first_key, &end_key);
+            match self.transact(vec![wire::has_version(&self.keys.epoch, epoch)], vec![delete]) {
+                Ok(reply) if reply.body.succeeded => {}
+                Ok(_) => {
+                    return Err(PortError::Rejected(format!("epoch {epoch} was fenced while it trimmed")));
+                }
+                // Past its quota etcd takes no transaction, but still a bare deletion. No successor
+                // needs these batches either.
+                Err(failure) if says(&failure, "database space exceeded") => {
+                    let request = wire::between(&first_key, &end_key);
+                    self.client.call::<IgnoredAny>(wire::DELETE, &request, self.patience)?;
+                }
+                Err(failure) => return Err(failure.error),
+            }
+        }
+        Ok(has_any)
+    }
+
+    /// Deleted keys count against the quota until the history is compacted.
+    pub(super) fn compact_history(&self) -> Result<(), PortError> {
+        let no_append = self.writer.lock();
+        let revision = self.first_key(&self.keys.head, "")?.header.revision;
+        let is_quiet = self.history.lock().is_quiet_at(revision, Instant::now());
+        drop(no_append);
+        let old = self.history.lock().take_old(Instant::now());
+        let revision = if is_quiet && !self.has_other_keys()? { Some(revision) } else { old };
+        let Some(revision) = revision else { return Ok(()) };
+        match self.client.call::<IgnoredAny>(wire::COMPACTION, &wire::compaction(revision), self.patience) {
+            Err(failure) if !says(&failure, "has been compacted") => Err(failure.error),
+            _ => Ok(()),
+        }
+    }
+
+    fn has_other_keys(&self) -> Result<bool, PortError> {
+        for (start, end) in self.keys.others() {
+            if !self.first_key(&start, &end)?.kvs.is_empty() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn first_key(&self, start: &str, end: &str) -> Result<Range, PortError> {
+        Ok(self.client.call(wire::RANGE, &wire::first_key(start, end), self.patience)?.body)
+    }
+}
