@@ -9,6 +9,7 @@ mod candidates;
 mod census;
 mod explain;
 mod fleet;
+mod lack;
 mod needs;
 mod ports;
 mod ranking;
@@ -23,12 +24,13 @@ use std::sync::Arc;
 
 use crossbeam::atomic::AtomicCell;
 
-use crate::model::Capacity;
 use crate::model::job::Constraint;
+use crate::model::{AllocationId, Capacity};
 use crate::store::{AllocationRecord, MachineKey, Ports, Store, VersionKey};
 use candidates::Candidates;
 use census::Census;
 use fleet::{Fleet, Usages};
+pub(crate) use lack::Lack;
 use needs::Needs;
 pub(crate) use needs::demand;
 use ranking::Ranking;
@@ -100,8 +102,8 @@ impl Fitter {
             self.known_group(store, version, group, within).expect("a version has the group to place");
         let (needs, shelf) = (known.needs.clone(), known.shelf.clone());
         let kept = shelf.take().and_then(|mut ranking| ranking.catch_up(store).then_some(ranking));
-        let ranking = kept.unwrap_or_else(|| Box::new(self.rank(store, needs)));
-        Placer { ranking: Some(ranking), shelf }
+        let ranking = kept.unwrap_or_else(|| Box::new(self.rank(store, needs.clone())));
+        Placer { ranking: Some(ranking), needs, shelf }
     }
 
     /// Whether the allocation's machine meets the version's rules, whatever runs there.
@@ -212,6 +214,7 @@ fn remember<T>(recent: &mut VecDeque<T>, entry: T) {
 pub(crate) struct Placer {
     /// Present until it is dropped.
     ranking: Option<Box<Ranking>>,
+    needs: Arc<Needs>,
     shelf: Shelf,
 }
 
@@ -231,7 +234,12 @@ impl Placer {
 
     /// Why [`best`](Self::best) found nothing, in words.
     pub(crate) fn explain(&self, store: &Store) -> Vec<String> {
-        self.ranking.as_ref().map(|ranking| explain::reasons(store, &ranking.needs)).unwrap_or_default()
+        explain::reasons(store, &self.needs)
+    }
+
+    /// What a machine would have to offer, counting the room that `leaving` would give up.
+    pub(crate) fn lack(&self, leaving: Option<AllocationId>) -> Lack {
+        Lack::new(self.needs.clone(), leaving)
     }
 }
 

@@ -53,7 +53,7 @@ struct Standing {
 }
 
 pub(super) struct Ranking {
-    pub needs: Arc<Needs>,
+    needs: Arc<Needs>,
     candidates: Arc<Candidates>,
     /// Every change before this point of the store's trail is taken in.
     mark: u64,

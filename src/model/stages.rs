@@ -249,6 +249,18 @@ impl GroupProgress {
         self.restart_deadline(now);
     }
 
+    /// Has a group whose deployment failed go on in another, with `arrived` allocations on its version.
+    /// The step, the wave and the progress deadline begin afresh.
+    pub(crate) fn take_up_again(&mut self, group: &Group, arrived: u32, now: Timestamp) {
+        if let Some(step) = &mut self.step {
+            *step = (0..step.number).fold(StepProgress::pending(group, arrived), |it, _| it.next(group, now));
+        }
+        if let Some(wave) = self.wave.as_mut().filter(|it| it.is_open()) {
+            wave.status = WaveStatus::Rolling;
+        }
+        self.restart_deadline(now);
+    }
+
     /// When its bakes end and its analyzer is asked.
     pub(crate) fn due_times(&mut self) -> impl Iterator<Item = &mut Option<Timestamp>> {
         self.step.iter_mut().map(|it| &mut it.due_at).chain(self.wave.iter_mut().map(|it| &mut it.due_at))

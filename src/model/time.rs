@@ -28,6 +28,11 @@ impl Timestamp {
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_nanos(self.0.saturating_sub(earlier.0))
     }
+
+    /// The instant `duration` before this, or the epoch.
+    pub(crate) fn earlier_by(self, duration: Duration) -> Self {
+        Self(self.0.saturating_sub(saturate(duration.as_nanos())))
+    }
 }
 
 impl Add<Duration> for Timestamp {

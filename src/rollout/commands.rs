@@ -3,7 +3,7 @@
 use crate::model::deployment::description;
 use crate::model::{
     AllocationId, Commit, DeploymentId, DeploymentStatus, Error, EvaluationId, GroupProgress, Health, Result,
-    StepKind, Trigger,
+    StepKind, Timestamp, Trigger,
 };
 use crate::store::{AllocationRecord, DeploymentRecord, Origin, Store, Tx};
 
@@ -213,6 +213,25 @@ impl Revert {
     }
 }
 
+/// The groups that have found no room, unless something else is wrong with the deployment too.
+fn groups_lacking_room(store: &Store, deployment: &DeploymentRecord, now: Timestamp) -> Vec<String> {
+    let indexes = || deployment.groups.iter().map(|it| store.group_index(deployment.job, &it.name));
+    let has_died = |id: &AllocationId| store.allocations[*id].deployment == Some(deployment.id);
+    // The failure takes a surge back, and the room that this frees would start the same again.
+    let is_overdue = |id: &AllocationId| {
+        let it = &store.allocations[*id];
+        it.health == Health::Unset && it.created_at + store.group_of(it).update.healthy_deadline <= now
+    };
+    if store.ails(deployment)
+        || indexes().any(|it| it.failed.iter().any(has_died) || it.relieving.iter().any(is_overdue))
+    {
+        return Vec::new();
+    }
+    let shortfalls = store.blocked_evaluation(deployment.job).into_iter().flat_map(|it| &it.shortfalls);
+    let own = shortfalls.filter(|it| it.job_version == store.versions[deployment.version].number);
+    own.filter(|it| deployment.group(&it.group).is_some()).map(|it| it.group.clone()).collect()
+}
+
 pub(super) fn fail_with(tx: &mut Tx, id: DeploymentId, cause: &str, revert: Revert) -> Commit {
     let job = tx.deployments[id].job;
     let stable = tx.stable_version(job).filter(|_| revert != Revert::No);
@@ -234,9 +253,12 @@ pub(super) fn fail_with(tx: &mut Tx, id: DeploymentId, cause: &str, revert: Reve
         ),
     };
     let reverted_to = target.as_ref().map(|(number, _)| *number);
+    let may_go_on = cause == description::DEADLINE && target.is_none();
+    let lacked_room =
+        if may_go_on { groups_lacking_room(tx, &tx.deployments[id], tx.now) } else { Vec::new() };
     tx.update(id, |deployment: &mut DeploymentRecord| {
         deployment.set_status(DeploymentStatus::Failed, format!("{cause}{suffix}"));
-        deployment.reverted_to = reverted_to;
+        (deployment.reverted_to, deployment.lacked_room) = (reverted_to, lacked_room);
     });
     if let Some((_, spec)) = target {
         tx.add_version(job, spec, Origin::AutoReverted);

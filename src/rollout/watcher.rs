@@ -46,12 +46,14 @@ pub(crate) struct Watcher {
 #[derive(Default)]
 struct Watch {
     deadline: ProgressDeadline,
-    /// The newest healthy verdict since the last look.
+    /// The newest verdict since the last look that lets the rollout go on.
     healthy_index: Index,
     /// The allocations that went bad since the last look.
     bad: BTreeSet<AllocationId>,
     /// Those to mark for rescheduling when the window closes.
     marks: BTreeSet<AllocationId>,
+    /// The groups in which a move outside the deployment has ended since the last look.
+    moved: BTreeSet<Arc<str>>,
 }
 
 /// An allocation that fails after its healthy verdict keeps the verdict, but needs the same answer.
@@ -131,7 +133,35 @@ impl Watcher {
         self.looks.set(id, AT_ONCE);
     }
 
+    /// An allocation that was away for a move has its verdict, which gives its group's budget back.
+    fn note_move(&mut self, store: &Store, allocation: &AllocationRecord) {
+        let active = store.active_deployment(allocation.job).map(|it| it.id);
+        if let Some(id) = active.filter(|id| allocation.deployment != Some(*id))
+            && let Some(watch) = self.watches.get_mut(&id)
+        {
+            watch.healthy_index = watch.healthy_index.max(allocation.health_index);
+            watch.moved.insert(allocation.group.clone());
+            self.looks.set(id, AT_ONCE);
+        }
+    }
+
+    /// A group that could only wait for a move is not to blame for that time.
+    fn excuse_moves(&mut self, turn: &mut Turn, id: DeploymentId) {
+        let Some(watch) = self.watches.get_mut(&id) else { return };
+        for name in std::mem::take(&mut watch.moved) {
+            let Some(deployment) = turn.store.deployments.get(id).filter(|it| it.status.is_active()) else {
+                return;
+            };
+            let tally = turn.store.group_index(deployment.job, &name).tally(id);
+            if tally.undecided + tally.unhealthy == 0 {
+                let now = turn.now;
+                turn.write(|tx| tx.edit_progress(id, &name, |progress, _, _| progress.restart_deadline(now)));
+            }
+        }
+    }
+
     fn look(&mut self, turn: &mut Turn, id: DeploymentId) {
+        self.excuse_moves(turn, id);
         let (store, now) = (&*turn.store, turn.now);
         let deployment = store.deployments.get(id).filter(|deployment| deployment.status.is_active());
         let (Some(deployment), Some(watch)) = (deployment, self.watches.get_mut(&id)) else { return };
@@ -215,8 +245,15 @@ impl Controller for Watcher {
         *self = Self { excused_until: self.excused_until, ..Self::new(self.settings) };
         for deployment in store.deployments.iter().filter(|deployment| deployment.status.is_active()) {
             self.note_deployment(deployment.id, Some(deployment));
-            for id in &store.job_index(deployment.job).allocations {
-                self.note_allocation(&store.allocations[*id], None);
+            for allocation in
+                store.job_index(deployment.job).allocations.iter().map(|id| &store.allocations[*id])
+            {
+                self.note_allocation(allocation, None);
+                // The engine may have ended between the verdict of a move and its evaluation.
+                let watch = self.watches.entry(deployment.id).or_default();
+                if allocation.previous.is_some() && allocation.deployment != Some(deployment.id) {
+                    watch.healthy_index = watch.healthy_index.max(allocation.health_index);
+                }
             }
         }
     }
@@ -227,6 +264,11 @@ impl Controller for Watcher {
             Change::Allocation(id, before) => {
                 if let Some(allocation) = store.allocations.get(*id) {
                     self.note_allocation(allocation, before.as_deref());
+                    if allocation.health != Health::Unset
+                        && before.as_ref().is_some_and(|it| it.is_settling_in())
+                    {
+                        self.note_move(store, allocation);
+                    }
                 }
             }
             _ => {}

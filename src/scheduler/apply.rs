@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::plan::{Action, Actions, Basis, Cause, JobPlan, Request, Target};
 use super::reschedule;
-use crate::fit::{Fit, Fitter, Placer};
+use crate::fit::{Fit, Fitter, Lack, Placer};
 use crate::model::job::Constraint;
 use crate::model::{
     AllocationId, DeploymentId, DeploymentStatus, EvaluationId, EvaluationStatus, Index, Shortfall,
@@ -35,6 +35,10 @@ pub(super) struct Run {
     /// updates it in place. If that wave is rolling, the pass after that replaces it.
     is_unsorted: bool,
     pub shortfalls: Vec<Shortfall>,
+    /// What each of those lacks.
+    pub lacks: Vec<Lack>,
+    /// What the job's failed deployment needs to go on. The plan does not try to place that.
+    pub awaited: Vec<(Shortfall, Lack)>,
 }
 
 /// The placer for the requests at hand.
@@ -56,7 +60,8 @@ impl Run {
             DeploymentStatus::Cancelled => it.stamps.modified == stamps.created,
             status => status.is_active(),
         };
-        let in_waves = newest.into_iter().flat_map(|it| &it.groups).filter(|it| it.wave.is_some());
+        let active = tx.active_deployment(job).into_iter();
+        let in_waves = active.flat_map(|it| &it.groups).filter(|it| it.wave.is_some());
         Self {
             waves: in_waves
                 .filter_map(|it| Some((it.name.clone(), tx.wave_constraint(job, &it.name)?.into())))
@@ -71,6 +76,8 @@ impl Run {
             has_work: plan.has_work,
             is_unsorted: false,
             shortfalls: Vec::new(),
+            lacks: Vec::new(),
+            awaited: Vec::new(),
         }
     }
 
@@ -170,16 +177,17 @@ impl Run {
         };
         // What was lost is better replaced outside the wave than not at all.
         let may_stray = wave.is_some() && matches!(old, Some((_, Cause::Owed)));
-        let room = look(wave).or_else(|reasons| if may_stray { look(None) } else { Err(reasons) });
+        let room = look(wave).or_else(|why| if may_stray { look(None) } else { Err(why) });
         let Fit { machine, takes, ports } = match room {
             Ok(fit) => fit,
-            Err(reasons) => {
+            Err((reasons, lack)) => {
                 self.shortfalls.push(Shortfall {
                     group: request.group.to_string(),
                     job_version,
                     unplaced: 1,
                     reasons,
                 });
+                self.lacks.push(lack);
                 return start_deadline(tx, self.job, &request.group);
             }
         };
@@ -206,8 +214,15 @@ impl Run {
     }
 
     /// Ends the evaluation, and leaves one blocked evaluation exactly if something did not fit.
-    pub(super) fn finish(self, tx: &mut Tx) {
-        let Self { evaluation, job, shortfalls, seen: (index, time), .. } = self;
+    /// Returns what that one waits for.
+    pub(super) fn finish(self, tx: &mut Tx) -> Vec<Lack> {
+        let Self { evaluation, job, mut shortfalls, mut lacks, seen: (index, time), .. } = self;
+        for (shortfall, lack) in self.awaited {
+            // It counts the group's replacements on that version too.
+            shortfalls.retain(|it| (it.job_version, &it.group) != (shortfall.job_version, &shortfall.group));
+            shortfalls.push(shortfall);
+            lacks.push(lack);
+        }
         let blocked = tx.blocked_evaluation(job).map(|it| it.id);
         if tx.blocked_evaluation(job).map_or(&[][..], |it| &it.shortfalls) != shortfalls {
             tx.touch_job(job);
@@ -238,6 +253,7 @@ impl Run {
                 tx.evaluate(job, Trigger::AllocationFailure);
             }
         }
+        lacks
     }
 }
 
@@ -275,21 +291,22 @@ fn edit_holder(tx: &mut Tx, id: AllocationId, edit: impl FnOnce(&mut AllocationR
     }
 }
 
-/// The best machine, counting the room that `old` leaves; or why there is none.
+/// The best machine, counting the room that `old` leaves; or why there is none, and what it would take.
 fn find_room(
     tx: &mut Tx,
     placer: &mut Placer,
     old: Option<&(AllocationRecord, Cause)>,
-) -> Result<Fit, Vec<String>> {
+) -> Result<Fit, (Vec<String>, Lack)> {
     let salt = tx.allocations.last_id().0;
+    let leaving = old.filter(|(old, cause)| old.is_live() && *cause != Cause::Surge).map(|(old, _)| old.id);
     let mut best = |store: &Store, avoid: &[MachineKey]| {
         old.inspect(|(old, _)| placer.refresh(store, old.machine));
-        placer.best(store, avoid, salt).ok_or_else(|| placer.explain(store))
+        placer.best(store, avoid, salt).ok_or_else(|| (placer.explain(store), placer.lack(leaving)))
     };
     let Some((old, cause)) = old else { return best(tx, &[]) };
     let failures = old.detail().attempts.iter().map(|attempt| attempt.machine);
     let avoid: Vec<MachineKey> = failures.chain((*cause == Cause::Failure).then_some(old.machine)).collect();
-    if !old.is_live() || *cause == Cause::Surge {
+    if leaving.is_none() {
         return best(tx, &avoid);
     }
     let mut stopped = old.clone();
@@ -324,6 +341,10 @@ pub(super) fn insert(
                 old.detail().reschedules + 1,
             ),
         };
+        new.was_healthy = matches!(cause, Cause::Owed | Cause::Failure) && old.has_served();
+        if cause == Cause::Owed {
+            new.detail_mut().moved_in = true;
+        }
         if reschedules > 0 {
             let detail = new.detail_mut();
             (detail.attempts, detail.reschedules) = (attempts, reschedules);

@@ -1,15 +1,43 @@
-//! The evaluations that wait for a scheduler, highest priority first and then oldest.
+//! The evaluations that wait for a scheduler, in the order of their [`Rank`].
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use crate::control::Timers;
-use crate::model::{EvaluationId, EvaluationStatus, Timestamp};
+use crate::model::{EvaluationId, EvaluationStatus, Timestamp, Trigger};
 use crate::store::{EvaluationRecord, Store};
+
+/// An evaluation's place in line: the highest priority first, then those that replace allocations
+/// which a service has lost, then the oldest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Rank {
+    priority: Reverse<u32>,
+    replaces: Reverse<bool>,
+    pub evaluation: EvaluationId,
+}
+
+impl Rank {
+    fn of(it: &EvaluationRecord) -> Self {
+        use Trigger::{AllocationFailure, AllocationStop, MachineDrain, MachineUpdate};
+        let replaces =
+            matches!(it.trigger, MachineUpdate | MachineDrain | AllocationFailure | AllocationStop);
+        Self { priority: Reverse(it.priority), replaces: Reverse(replaces), evaluation: it.id }
+    }
+
+    /// A blocked evaluation stands for whatever its job lacks at present.
+    pub(super) fn of_blocked(store: &Store, it: &EvaluationRecord) -> Self {
+        let mut groups = store.job_index(it.job).groups.values();
+        Self {
+            priority: Reverse(store.current_version(it.job).spec.priority),
+            replaces: Reverse(groups.any(|group| !group.displaced.is_empty() || !group.failed.is_empty())),
+            evaluation: it.id,
+        }
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Queue {
-    ready: BTreeSet<(Reverse<u32>, EvaluationId)>,
+    ready: BTreeSet<Rank>,
     later: Timers<EvaluationId>,
 }
 
@@ -34,7 +62,7 @@ impl Queue {
             Some(it) if it.status == EvaluationStatus::Blocked => {}
             _ => {
                 if let Some(before) = before {
-                    self.ready.remove(&(Reverse(before.priority), id));
+                    self.ready.remove(&Rank::of(before));
                 }
                 self.later.set(id, None);
             }
@@ -42,7 +70,7 @@ impl Queue {
     }
 
     pub(super) fn push(&mut self, evaluation: &EvaluationRecord) {
-        self.ready.insert((Reverse(evaluation.priority), evaluation.id));
+        self.ready.insert(Rank::of(evaluation));
     }
 
     /// Makes ready those whose time has come.
@@ -52,12 +80,16 @@ impl Queue {
         }
     }
 
+    pub(super) fn first(&self) -> Option<Rank> {
+        self.ready.first().copied()
+    }
+
     pub(super) fn pop(&mut self) -> Option<EvaluationId> {
-        self.ready.pop_first().map(|(_, id)| id)
+        self.ready.pop_first().map(|rank| rank.evaluation)
     }
 
     pub(super) fn ready(&self) -> impl Iterator<Item = EvaluationId> {
-        self.ready.iter().map(|(_, id)| *id)
+        self.ready.iter().map(|rank| rank.evaluation)
     }
 
     /// When the next timed evaluation becomes ready.

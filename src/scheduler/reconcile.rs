@@ -16,7 +16,7 @@ use crate::model::{
     AllocationId, DeploymentId, DeploymentStatus, GroupChanges, GroupProgress, Health, Replacement, Timestamp,
 };
 use crate::store::{
-    AllocationRecord, Cohort, DeploymentRecord, GroupIndex, JobKey, Store, VersionRecord, Wave,
+    AllocationRecord, Cohort, DeploymentRecord, GroupIndex, JobKey, Store, VersionKey, VersionRecord, Wave,
 };
 
 const MISFIT: &str = "its machine no longer meets the job's constraints";
@@ -85,6 +85,13 @@ struct Outdated<'a> {
     cohorts: Vec<(Cohort, &'a BTreeSet<(u32, AllocationId)>)>,
     /// Found in this pass not to fit their machines.
     misfits: Vec<&'a AllocationRecord>,
+}
+
+impl Outdated<'_> {
+    fn contains(&self, allocation: &AllocationRecord) -> bool {
+        self.cohorts.iter().any(|(cohort, _)| Some(*cohort) == allocation.cohort())
+            || self.misfits.iter().any(|it| it.id == allocation.id)
+    }
 }
 
 /// What is to be placed, as soon as the deployment allows it.
@@ -185,12 +192,15 @@ impl<'a> Pass<'a> {
         let mut quota = if runs && !unpromoted { self.quota(progress) } else { 0 };
         // While there are waves, the new version goes only where it replaces an old one.
         let in_waves = progress.is_some_and(|it| it.open_wave().is_some());
-        let added = if in_waves { 0 } else { missing.min(quota) };
-        quota -= added;
+        let (added, target) = match self.status() {
+            DeploymentStatus::Failed => self.refill(group, progress, missing),
+            _ => (if in_waves { 0 } else { missing.min(quota) }, Target::Current),
+        };
+        quota = quota.saturating_sub(added);
         for index in std::iter::from_fn(|| self.names.take_free()).take(added as usize) {
             match placements.last_mut() {
                 Some(run) if !run.canary && run.index + run.more + 1 == index => run.more += 1,
-                _ => placements.push(request(index, Target::Current, false, None)),
+                _ => placements.push(request(index, target, false, None)),
             }
         }
         if !replaced.is_empty() {
@@ -228,6 +238,30 @@ impl<'a> Pass<'a> {
         placements.into_iter().chain(updates).collect()
     }
 
+    /// How many of the missing allocations are placed although the deployment has failed, and what
+    /// they run. A version that failed its health, or has not passed its gates, is not spread.
+    fn refill(&self, group: &Group, progress: Option<&GroupProgress>, missing: u32) -> (u32, Target) {
+        let awaiting = self.store.deployment_awaiting_room(self.version.job);
+        let is_gated = progress.is_some_and(|it| it.awaits_promotion() || it.is_staged());
+        let ails = progress.is_some_and(|it| it.unhealthy > 0);
+        match self.stable_with(&group.name) {
+            // The deployment that carries it on places these.
+            _ if awaiting.is_some_and(|it| it.lacked_room.contains(&group.name)) => (0, Target::Current),
+            // A higher count waits behind the gates with the rest of its version.
+            Some((stable, was)) => {
+                let held = if is_gated { group.count.saturating_sub(was.count) } else { 0 };
+                (missing.saturating_sub(held), Target::Earlier(stable, None))
+            }
+            None => (if is_gated || ails { 0 } else { missing }, Target::Current),
+        }
+    }
+
+    /// The newest stable version, if it has the group.
+    fn stable_with(&self, group: &str) -> Option<(VersionKey, &'a Group)> {
+        let stable = self.store.stable_version(self.version.job)?;
+        Some((stable.id, stable.spec.group(group)?))
+    }
+
     /// How many more allocations the group's step lets take the current version.
     fn quota(&self, progress: Option<&GroupProgress>) -> u32 {
         let Some(step) = progress.and_then(GroupProgress::open_step) else { return u32::MAX };
@@ -245,15 +279,37 @@ impl<'a> Pass<'a> {
         quota: u32,
         placing: u32,
     ) -> Vec<&'a AllocationRecord> {
-        let count = if quota == 0 { 0 } else { quota.min(self.allowance(group, placing)) } as usize;
-        let Some(wave) = progress.and_then(GroupProgress::open_wave) else {
-            return self.first_outdated(outdated, count);
+        let allowance = if quota == 0 { 0 } else { self.allowance(group, placing) } as usize;
+        let present = progress.and_then(GroupProgress::open_wave);
+        let present = present.map(|wave| Wave::present(self.version, &group.name, wave));
+        let open_waves = || {
+            let waves = self.index.waves_left(self.version.id);
+            waves.take_while(|(it, _)| present.as_ref().is_some_and(|present| Some(*it) <= present.as_ref()))
         };
-        let present = Wave::present(self.version, &group.name, wave);
-        let open = self.index.waves_left(self.version.id).take_while(|(it, _)| Some(*it) <= present.as_ref());
-        let ids =
-            open.flat_map(|(_, members)| members).map(|(_, id)| id).filter(|id| !self.gone.contains(id));
-        ids.take(count).map(|id| &self.store.allocations[*id]).collect()
+
+        // Those that are away for a move use up the allowance, unless it is they that are replaced.
+        let takes_away = allowance > 0 && group.max_surge() == 0 && !group.update.is_unpaced();
+        let away = takes_away.then(|| self.store.away_beside(self.index, self.deployment.map(|it| it.id)));
+        let mut chosen: Vec<_> =
+            away.into_iter().flatten().filter(|it| !self.gone.contains(&it.id)).collect();
+        let left = allowance.saturating_sub(chosen.len()).min(quota as usize);
+        chosen.retain(|it| match present {
+            Some(_) => open_waves().any(|(_, members)| members.contains(&(it.index, it.id))),
+            None => outdated.contains(it),
+        });
+        let wanted = left + chosen.len();
+        let next = match present {
+            Some(_) => {
+                let ids = open_waves().flat_map(|(_, members)| members).map(|(_, id)| id);
+                let ids = ids.filter(|id| !self.gone.contains(id));
+                ids.take(wanted).map(|id| &self.store.allocations[*id]).collect()
+            }
+            None => self.first_outdated(outdated, wanted),
+        };
+        let is_chosen = |it: &&AllocationRecord| takes_away && it.is_settling_in();
+        chosen.extend(next.into_iter().filter(|it| !is_chosen(it)).take(left));
+        chosen.truncate(allowance.min(quota as usize));
+        chosen
     }
 
     /// Has each outdated allocation that is in none of this version's waves join one.
@@ -338,11 +394,12 @@ impl<'a> Pass<'a> {
             pending.filter_map(|id| self.store.evaluations[*id].not_before).collect::<BTreeSet<_>>()
         });
         for failed in self.remaining(&self.index.failed) {
-            // Within a deployment the watcher decides, and a failed deployment's own stay as they are.
-            // The watcher passes over a group that takes no part.
+            // Within a deployment the watcher decides, unless the group takes no part. A failed
+            // deployment's own stay as they are, unless they or their version have been healthy.
             let own = self.deployment.filter(|it| failed.deployment == Some(it.id));
             let own = own.filter(|it| it.group(&failed.group).is_some());
-            if own.is_some_and(|deployment| !(deployment.status.is_active() && failed.reschedule)) {
+            let is_proven = failed.has_served() || self.version.stable;
+            if own.is_some_and(|it| !if it.status.is_active() { failed.reschedule } else { is_proven }) {
                 continue;
             }
             let Some(due) = reschedule::due(failed, &self.store.group_of(failed).reschedule) else {
@@ -513,13 +570,18 @@ impl<'a> Pass<'a> {
     /// spread by accident.
     fn target(&self, old: &AllocationRecord, cause: Cause, held: bool) -> Target {
         let (store, job) = (self.store, self.version.job);
-        let failed = self.deployment.is_some_and(|it| it.status == DeploymentStatus::Failed);
-        let stable = store
-            .stable_version(job)
-            .filter(|it| failed && cause == Cause::Owed && it.spec.group(&old.group).is_some());
-        if let Some(stable) = stable {
-            return Target::Earlier(stable.id, None);
-        } else if !held || old.version == self.version.id {
+        if self.status() == DeploymentStatus::Failed {
+            let is_behind_gates = held && old.version == self.version.id;
+            let was_well = cause == Cause::Failure && old.health == Health::Healthy && !is_behind_gates;
+            match self.stable_with(&old.group) {
+                Some((stable, _)) if !was_well => return Target::Earlier(stable, None),
+                _ if old.has_served() && old.version != self.version.id => {
+                    return Target::Earlier(old.version, None);
+                }
+                _ => {}
+            }
+        }
+        if !held || old.version == self.version.id {
             return Target::Current;
         }
         let deployments = store.job_index(job).deployments.iter().rev().map(|id| &store.deployments[*id]);

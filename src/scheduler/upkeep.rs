@@ -78,8 +78,7 @@ impl Upkeep {
             return;
         }
         let group = tx.current_version(key.0).spec.group(&key.1);
-        let needed = group.map_or(0, |group| group.count.saturating_sub(group.migrate.max_parallel));
-        let spare = tx.group_index(key.0, &key.1).settled.saturating_sub(needed);
+        let spare = tx.spare(key.0, &key.1, group.map_or(0, |group| group.migrate.max_parallel));
         // A canary without a verdict serves nobody yet, and waiting for one could wedge the drain.
         let unproven =
             |id: &AllocationId| tx.allocations[*id].canary && tx.allocations[*id].health == Health::Unset;
@@ -121,6 +120,12 @@ impl Controller for Upkeep {
                     let group = (allocation.job, allocation.group.clone());
                     self.changed.extend(self.waiting.contains_key(&group).then_some(group));
                 }
+            }
+            // What a group can spare depends on how its rollout stands.
+            Change::Deployment(id, _) if !self.waiting.is_empty() => {
+                let Some(job) = store.deployments.get(*id).map(|it| it.job) else { return };
+                let groups = self.waiting.range((job, Arc::default())..).map(|(group, _)| group);
+                self.changed.extend(groups.take_while(|(of, _)| *of == job).cloned());
             }
             _ => {}
         }

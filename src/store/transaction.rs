@@ -3,9 +3,9 @@
 use std::convert::Infallible;
 
 use super::schema::Behaviour;
-use super::{AllocationRecord, Change, Store};
+use super::{AllocationRecord, Change, DeploymentRecord, Record, Store};
 use crate::model::id::Serial;
-use crate::model::{Commit, Index, Timestamp};
+use crate::model::{Commit, DeploymentId, DeploymentStatus, Index, Timestamp};
 
 /// An open transaction. It reads as the store with its own writes.
 pub(crate) struct Tx<'a> {
@@ -134,6 +134,13 @@ impl Tx<'_> {
         if let Some(before) = self.store.replace::<R>(id, None) {
             self.store.changes.push(R::change(id, Some(before)));
         }
+    }
+
+    /// For a [rehearsal](Store::rehearse) alone: has a deployment that has ended run again.
+    pub(crate) fn suppose_running(&mut self, id: DeploymentId) {
+        let running = DeploymentRecord { status: DeploymentStatus::Running, ..self.deployments[id].clone() };
+        let before = self.store.replace(id, Some(running));
+        self.store.changes.push(DeploymentRecord::change(id, before));
     }
 
     /// Lets `look` see the indexes as they would be if `changed` were stored.

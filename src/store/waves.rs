@@ -55,7 +55,7 @@ impl GroupIndex {
 impl Store {
     /// What the machines of the group's present wave meet.
     pub(crate) fn wave_constraint(&self, job: JobKey, group: &str) -> Option<Constraint> {
-        let wave = self.active_deployment(job)?.group(group)?.wave.as_ref().filter(|it| it.is_open())?;
+        let wave = self.unfinished_deployment(job)?.group(group)?.wave.as_ref().filter(|it| it.is_open())?;
         Some(waves_of(self.current_version(job), group)?.constraint(wave.value.as_deref()))
     }
 

@@ -155,7 +155,7 @@ fn count_running(
 ) {
     let groups = store.job_index(version.job).groups.iter();
     for (name, index) in groups.filter(|(name, _)| group.is_none_or(|group| group == &***name)) {
-        let progress = store.active_deployment(version.job).and_then(|it| it.group(name));
+        let progress = store.unfinished_deployment(version.job).and_then(|it| it.group(name));
         let updates = !progress.is_some_and(|it| it.awaits_promotion());
         // Missing and displaced allocations are placed before any update.
         let is_full = index.displaced.is_empty()

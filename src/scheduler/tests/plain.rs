@@ -191,7 +191,8 @@ impl<'a> Scan<'a> {
 
     fn reschedule_time(&self, it: &AllocationRecord) -> Option<Timestamp> {
         let watched = self.is_own(it) && self.progress.is_some();
-        let permitted = !watched || (self.status().is_active() && it.reschedule);
+        let is_proven = it.health == Health::Healthy || it.was_healthy || self.version.stable;
+        let permitted = !watched || if self.status().is_active() { it.reschedule } else { is_proven };
         let failed_at = it.detail().ended_at.filter(|_| permitted && it.status == ClientStatus::Failed)?;
         let policy = &self.store.group_of(it).reschedule;
         let recent = it.detail().attempts.iter().filter(|attempt| attempt.at + policy.interval > failed_at);
@@ -261,10 +262,9 @@ impl<'a> Scan<'a> {
         }
 
         let replaced_canaries = needs.replaced.iter().filter(|(it, _)| self.on_trial(it)).count() as u32;
-        for _ in replaced_canaries..needs.missing {
-            others.extend(
-                names.free().filter(|_| proceeds).map(|it| request(it, Target::Current, false, None)),
-            );
+        let (added, target) = self.additions(needs.missing, proceeds);
+        for number in replaced_canaries..needs.missing {
+            others.extend(names.free().filter(|_| number < added).map(|it| request(it, target, false, None)));
         }
         for &(old, cause) in &needs.replaced {
             let (name, target) =
@@ -273,24 +273,56 @@ impl<'a> Scan<'a> {
         }
 
         let own = |health| needs.staying.iter().filter(|it| self.is_own(it) && it.health == health).count();
+        let is_away = |it: &&AllocationRecord| {
+            let is_paced = self.group.update.max_parallel > 0;
+            is_paced && it.detail().moved_in && it.is_live() && !self.is_own(it)
+        };
         let allowance = match self.group.update.max_parallel as usize {
             _ if !proceeds => 0,
             0 => usize::MAX,
             _ if own(Health::Unhealthy) > 0 => 0,
             limit => limit.saturating_sub(own(Health::Unset) + others.len()),
         };
-        let updates = needs.destructive.iter().take(allowance).map(|old| {
+        let (mut away, serving): (Allocations, Allocations) =
+            needs.destructive.iter().copied().partition(is_away);
+        away.sort_by_key(|it| it.id);
+        let left = allowance.saturating_sub(needs.staying.iter().copied().filter(is_away).count());
+        let updates = away.into_iter().chain(serving.into_iter().take(left)).take(allowance).map(|old| {
             request(names.unshared(old.index, 0), Target::Current, false, Some((old.id, Cause::Update)))
         });
         updates.chain(others).collect()
     }
 
-    fn target(&self, old: &AllocationRecord, cause: Cause, unpromoted: bool) -> Target {
+    fn stable(&self) -> Option<&'a VersionRecord> {
         let stable = self.store.retained_versions(self.version.job).find(|it| it.stable && !it.stopped);
-        if let Some(stable) = stable.filter(|it| it.spec.group(&old.group).is_some())
-            && (self.status(), cause) == (DeploymentStatus::Failed, Cause::Owed)
-        {
-            return Target::Earlier(stable.id, None);
+        stable.filter(|it| it.spec.group(&self.group.name).is_some())
+    }
+
+    /// How many of the missing allocations are placed, and as what.
+    fn additions(&self, missing: u32, proceeds: bool) -> (u32, Target) {
+        if self.status() != DeploymentStatus::Failed {
+            return (if proceeds { missing } else { 0 }, Target::Current);
+        }
+        let unpromoted = self.progress.is_some_and(|it| it.desired_canaries > 0 && !it.promoted);
+        let Some(stable) = self.stable() else {
+            let is_suspect = unpromoted || self.progress.is_some_and(|it| it.unhealthy > 0);
+            return (if is_suspect { 0 } else { missing }, Target::Current);
+        };
+        let stable_count = stable.spec.group(&self.group.name).unwrap().count;
+        let wanted = if unpromoted { stable_count.min(self.group.count) } else { self.group.count };
+        (wanted.saturating_sub(self.group.count - missing), Target::Earlier(stable.id, None))
+    }
+
+    fn target(&self, old: &AllocationRecord, cause: Cause, unpromoted: bool) -> Target {
+        if self.status() == DeploymentStatus::Failed {
+            let is_healthy = old.health == Health::Healthy;
+            let is_untried = unpromoted && old.version == self.version.id;
+            if let Some(stable) = self.stable().filter(|_| cause == Cause::Owed || !is_healthy || is_untried)
+            {
+                return Target::Earlier(stable.id, None);
+            } else if (is_healthy || old.was_healthy) && old.version != self.version.id {
+                return Target::Earlier(old.version, None);
+            }
         }
         if !unpromoted || old.version == self.version.id {
             return Target::Current;

@@ -59,6 +59,9 @@ pub(crate) struct AllocationRecord {
     /// The write that gave the verdict.
     #[serde(skip_serializing_if = "is_default")]
     pub health_index: Index,
+    /// It has no healthy verdict at present, but it or one that it stands in for had one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub was_healthy: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub canary: bool,
     /// Its deployment has counted it as a canary.
@@ -120,6 +123,9 @@ pub(crate) struct Detail {
     /// The wave that replaces it.
     #[serde(skip_serializing_if = "is_default")]
     pub wave: Option<Wave>,
+    /// It took the place of one that was moved or lost. Its verdict clears this.
+    #[serde(skip_serializing_if = "is_default")]
+    pub moved_in: bool,
 }
 
 /// One reschedule.
@@ -147,6 +153,7 @@ static NO_DETAIL: Detail = Detail {
     relieves: None,
     relieved_by: None,
     wave: None,
+    moved_in: false,
 };
 
 impl AllocationRecord {
@@ -174,6 +181,11 @@ impl AllocationRecord {
     pub(crate) fn holds_slot(&self) -> bool {
         let failed = self.desired == DesiredStatus::Run && self.status == ClientStatus::Failed;
         (self.is_live() || failed || self.owed) && !self.is_outgoing()
+    }
+
+    /// Whether it, or one that it stands in for, has ever been healthy.
+    pub(crate) fn has_served(&self) -> bool {
+        self.health == Health::Healthy || self.was_healthy
     }
 
     /// Tells it to stop and gives up its slot. The first reason stays.
@@ -212,7 +224,7 @@ impl AllocationRecord {
     /// Whether a deployment needs promotion is read from its canaries, so subscribers must hear of it
     /// when one of them becomes, or ceases to be, live and healthy.
     fn touch_unpromoted_deployment(&self, before: Option<&Self>, tx: &mut Tx) {
-        let counts = |it: &Self| it.listed && it.is_live() && it.health == Health::Healthy;
+        let counts = |it: &Self| it.listed && it.is_live() && !it.migrate && it.health == Health::Healthy;
         let changed = self.deployment.filter(|_| before.is_some_and(counts) != counts(self));
         let awaits = |it: &DeploymentRecord| it.status.is_active() && it.unpromoted().next().is_some();
         if let Some(id) = changed.filter(|id| tx.deployments.get(*id).is_some_and(awaits)) {
@@ -260,6 +272,10 @@ impl Behaviour for AllocationRecord {
     fn on_write(&mut self, before: Option<&Self>, tx: &mut Tx) {
         if before.map_or(Health::Unset, |before| before.health) != self.health {
             (self.health_at, self.health_index) = (tx.now, tx.index());
+            self.was_healthy = self.health != Health::Healthy && before.is_some_and(Self::has_served);
+            if self.detail().moved_in {
+                self.detail_mut().moved_in = false;
+            }
         }
         self.mind_pair(tx);
         if !self.is_live() {

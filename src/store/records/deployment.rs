@@ -32,6 +32,9 @@ pub(crate) struct DeploymentRecord {
     pub host_finished: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub reverted_to: Option<u64>,
+    /// If nothing but a lack of room made it fail, the groups that lacked it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub lacked_room: Vec<String>,
     /// While it is paused, since when. Bakes stand still meanwhile.
     #[serde(skip_serializing_if = "is_default")]
     pub paused_at: Option<Timestamp>,
@@ -188,6 +191,25 @@ impl Store {
     /// The job's running or paused deployment. It is always the newest, and of the current version.
     pub(crate) fn active_deployment(&self, job: JobKey) -> Option<&DeploymentRecord> {
         self.latest_deployment(job).filter(|deployment| deployment.status.is_active())
+    }
+
+    /// The deployment of the job's current version, if it failed for lack of room and has nothing
+    /// unhealthy. Another carries it on when there is room.
+    pub(crate) fn deployment_awaiting_room(&self, job: JobKey) -> Option<&DeploymentRecord> {
+        self.latest_deployment(job).filter(|it| {
+            !it.lacked_room.is_empty() && it.version == self.jobs[job].current() && !self.ails(it)
+        })
+    }
+
+    /// The deployment whose work the job's shortfalls stand for.
+    pub(crate) fn unfinished_deployment(&self, job: JobKey) -> Option<&DeploymentRecord> {
+        self.active_deployment(job).or_else(|| self.deployment_awaiting_room(job))
+    }
+
+    /// Whether an allocation that holds a slot in one of its groups is unhealthy.
+    pub(crate) fn ails(&self, deployment: &DeploymentRecord) -> bool {
+        let mut indexes = deployment.groups.iter().map(|it| self.group_index(deployment.job, &it.name));
+        indexes.any(|index| index.tally(deployment.id).unhealthy > 0)
     }
 
     /// How many of the group's canaries are live and healthy.

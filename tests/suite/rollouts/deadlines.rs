@@ -171,10 +171,9 @@ fn among_many_deployments_a_report_touches_only_its_own_and_each_fails_on_time()
 fn a_dry_run_of_a_failed_version_promises_nothing() {
     let world = World::new();
     world.roll_out(job("a", 2, |_| {}));
-    let stuck = job("b", 400, |_| {});
+    let stuck = job("b", 2, |_| {});
     world.submit(stuck.clone());
     world.pass(601);
-    world.machines().register("large", crate::world::profile(1000)).unwrap();
     let (before, changes) = (world.picture(), world.jobs().dry_run(stuck.clone()).unwrap().groups.remove(0));
     assert_eq!((changes.create, changes.replace, changes.replacements), (0, 0, Vec::new()));
     world.submit(stuck);

@@ -2,10 +2,12 @@
 
 mod analysis;
 mod batching;
+mod budget;
 mod canaries;
 mod commands;
 mod deadlines;
 mod health;
+mod late_room;
 mod order;
 mod own_scheduler;
 mod reverts;

@@ -95,7 +95,7 @@ fn a_wave_that_dies_and_cannot_mend_fails_before_the_next_begins() {
     site.machines().cordon("a").unwrap();
     site.judge(new[1], Health::Healthy);
     site.fails_after(seconds(600));
-    assert_eq!(map(&site), "a1 b0 b0 c0 c0");
+    assert_eq!(map(&site), "a1 b0 b0 b0 c0 c0");
 }
 
 #[test]

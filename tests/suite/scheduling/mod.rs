@@ -1,5 +1,6 @@
 //! The built-in scheduler, and the jobs and machines that feed it.
 
+mod blocked;
 mod dry_runs;
 mod failures;
 mod jobs;

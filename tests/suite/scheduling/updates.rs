@@ -187,7 +187,7 @@ fn a_failed_deployment_stays_where_it_is() {
     assert_eq!((world.picture().as_str(), world.status()), ("0@v1+ 1@v0+", Failed));
     world.crash(world.id(0, 1));
     world.pass(3000);
-    assert_eq!(world.picture(), "1@v0+");
+    assert_eq!(world.picture(), "0@v1 1@v0+");
 }
 
 #[test]

@@ -36,7 +36,11 @@ impl Checker {
                 continue;
             };
             for group in it.groups.iter().filter(|group| group.promoted && group.desired_canaries > 0) {
-                if !was.and_then(|was| was.group(&group.name)).is_some_and(|was| was.promoted) {
+                if !was
+                    .or_else(|| self.carried_on_by(it))
+                    .and_then(|was| was.group(&group.name))
+                    .is_some_and(|was| was.promoted)
+                {
                     self.check_promotion(job, it, group);
                     happened.push("promotions");
                 }

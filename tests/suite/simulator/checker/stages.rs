@@ -44,6 +44,19 @@ pub struct Stages {
     zones: BTreeMap<AllocationId, String>,
 }
 
+impl Stages {
+    /// What a group had achieved in a failed deployment counts in the one that carries it on.
+    fn carry_on(&mut self, failed: DeploymentId, key: &Key) {
+        let earlier = (failed, key.1.clone());
+        self.steps_began.insert(key.clone(), self.last_turn);
+        self.done.extend(self.done.contains(&earlier).then(|| key.clone()));
+        self.follows.extend(self.follows.get(&earlier).map(|first| (key.clone(), first.clone())));
+        let in_place =
+            Vec::from_iter(self.in_place.iter().filter(|it| it.0 == failed).map(|it| (key.0, it.1)));
+        self.in_place.extend(in_place);
+    }
+}
+
 /// An amount that is written as a number or as a percentage, which rounds up.
 pub fn rounded_up(number: u32, percent: u32, count: u32) -> u32 {
     if percent == 0 { number } else { (0..).find(|it| it * 100 >= percent * count).unwrap() }
@@ -100,6 +113,10 @@ impl Checker {
         }
         let parts = self.parts();
         for part in &parts {
+            if let Some(failed) = self.carried_on_by(part.rollout) {
+                memory.carry_on(failed.id, &part.key);
+                happened.push("deployments carried on");
+            }
             let in_place =
                 Vec::from_iter(self.of_new_version(part).filter(|it| self.came_in_place(part, it, &memory)));
             memory.in_place.extend(in_place.into_iter().map(|it| (part.rollout.id, it.id)));
@@ -121,6 +138,19 @@ impl Checker {
         happened.into_iter().for_each(|what| self.count(what));
     }
 
+    /// The failed deployment of the same version that this one has begun to carry on in this turn.
+    pub(super) fn carried_on_by(&self, it: &Deployment) -> Option<&Deployment> {
+        let deployments = &self.state.deployments;
+        let job = self.state.jobs.get(&it.job).filter(|_| deployments.was(&it.id).is_none())?;
+        let known = deployments.keys().copied().chain(self.state.jobs.was(&it.job)?.deployment);
+        let earlier = known.filter(|id| *id < it.id).filter_map(|id| deployments.either(&id).last());
+        earlier
+            .filter(|of| {
+                (&of.job, of.job_version) == (&it.job, it.job_version) && of.create_index >= job.create_index
+            })
+            .max_by_key(|of| of.id)
+    }
+
     /// The groups of the deployments that were active at some point of this turn.
     fn parts(&self) -> Vec<Part<'_>> {
         let mut parts = Vec::new();
@@ -129,6 +159,7 @@ impl Checker {
             let job =
                 self.state.jobs.get(&rollout.job).filter(|job| job.create_index <= rollout.create_index);
             let Some(job) = job.filter(|_| was.is_none_or(|was| was.status.is_active())) else { continue };
+            let was = was.or_else(|| self.carried_on_by(rollout));
             parts.extend(rollout.groups.iter().map(|is| Part {
                 key: (rollout.id, is.name.clone()),
                 job,

@@ -3,6 +3,8 @@
 //! A *holder* is an allocation that [holds a slot](AllocationRecord::holds_slot). A *displaced*
 //! holder must leave its machine or has done so.
 
+mod budget;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
@@ -34,8 +36,12 @@ pub(crate) struct Tally {
     pub unhealthy: u32,
     /// Live and healthy.
     pub healthy: u32,
-    /// Live, healthy and counted as canaries.
+    /// Live, healthy, not displaced and counted as canaries.
     pub healthy_canaries: u32,
+    /// Settled, and flagged as canaries.
+    settled_canaries: u32,
+    /// Settled and unhealthy, and not flagged as canaries.
+    settled_unhealthy: u32,
 }
 
 #[derive(Default)]
@@ -64,8 +70,10 @@ pub(crate) struct GroupIndex {
     pub wanted: FxHashMap<VersionKey, u32>,
     /// How many live allocations each machine has.
     pub machines: FxHashMap<MachineKey, u32>,
-    /// How many live allocations have a verdict and are not marked to migrate.
-    pub settled: u32,
+    /// How many allocations are [settled](AllocationRecord::is_settled).
+    settled: u32,
+    /// Those that are [settling in](AllocationRecord::is_settling_in).
+    settling_in: BTreeSet<AllocationId>,
     no_tally: Tally,
 }
 
@@ -157,8 +165,8 @@ impl GroupIndex {
             |it| it.is_live().then_some(it.machine),
             |key, up| count(&mut self.machines, key, up),
         );
-        let settled = flag(|it| it.is_live() && !it.migrate && it.health != Health::Unset);
-        moved(before, after, settled, |(), up| step(&mut self.settled, up));
+        moved(before, after, flag(Record::is_settled), |(), up| step(&mut self.settled, up));
+        moved(before, after, flag(Record::is_settling_in), |(), up| toggle(&mut self.settling_in, id, up));
         moved(before, after, TallyEntry::of, |entry, up| self.count_in_deployment(id, entry, up));
         self.members
     }
@@ -192,11 +200,15 @@ impl GroupIndex {
             toggle(&mut tally.canaries, (index, id), up);
         }
         let healthy = entry.live && entry.health == Health::Healthy;
+        let (settled, is_canary) =
+            (entry.live && !entry.displaced && entry.health != Health::Unset, entry.canary.is_some());
         let counters = [
             (&mut tally.undecided, !entry.displaced && entry.health == Health::Unset),
             (&mut tally.unhealthy, !entry.displaced && entry.health == Health::Unhealthy),
             (&mut tally.healthy, healthy),
-            (&mut tally.healthy_canaries, healthy && entry.listed),
+            (&mut tally.healthy_canaries, healthy && entry.listed && !entry.displaced),
+            (&mut tally.settled_canaries, settled && is_canary),
+            (&mut tally.settled_unhealthy, settled && !is_canary && entry.health == Health::Unhealthy),
         ];
         counters.into_iter().filter(|(_, counted)| *counted).for_each(|(counter, _)| step(counter, up));
         if *tally == self.no_tally {

@@ -1,0 +1,73 @@
+//! What an allocation that fitted nowhere needs, so that one machine can be tested for it without
+//! ranking them all.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use super::census::Census;
+use super::needs::{Needs, UNKNOWN_CPU, demand};
+use super::ports;
+use crate::model::{AllocationId, Capacity, Profile};
+use crate::store::{MachineKey, Store};
+
+/// Two that are equal are met on the same machines, whichever jobs they come from.
+#[derive(Clone)]
+pub(crate) struct Lack {
+    needs: Arc<Needs>,
+    takes: Capacity,
+    /// The allocation that stops if the new one fits, and so leaves its room to it.
+    leaving: Option<AllocationId>,
+}
+
+impl Lack {
+    pub(super) fn new(needs: Arc<Needs>, leaving: Option<AllocationId>) -> Self {
+        Self { takes: demand(needs.group(), &Profile::default()), needs, leaving }
+    }
+
+    /// Whether the allocation may fit this machine. It errs only towards yes.
+    pub(crate) fn is_met_on(&self, store: &Store, key: MachineKey) -> bool {
+        let Some(machine) = store.machines.get(key).filter(|it| it.is_schedulable()) else { return false };
+        let (needs, profile, load) = (&*self.needs, &*machine.profile, store.load(key));
+        let leaving = self.leaving.and_then(|id| store.allocations.get(id)).filter(|it| it.is_live());
+        let freed = leaving.filter(|it| it.machine == key).map(|it| it.takes);
+        let wanted = load.used.minus(freed.unwrap_or_default()).plus(demand(needs.group(), profile));
+        let has_no_rival = || {
+            needs.distinct_hosts.is_none_or(|scope| needs.count_on(store, scope, key) == 0)
+                && ports::assign(&needs.ports, profile, load, 0).is_ok()
+        };
+        let is_within_limits = || {
+            let mut limits = needs.filter.rules.properties.iter().zip(Census::of_properties(store, needs));
+            let own = u32::from(leaving.is_some());
+            limits.all(|(it, census)| census.count_beside(machine).saturating_sub(own) < it.limit)
+        };
+        profile.usable().holds(wanted)
+            && needs.filter.obstacle(&machine.name, profile).is_none()
+            && (freed.is_some() || has_no_rival())
+            && is_within_limits()
+    }
+
+    /// All that [`is_met_on`](Self::is_met_on) depends on.
+    fn key(&self) -> impl Hash + Eq {
+        let (needs, rules) = (&self.needs, &self.needs.filter.rules);
+        let depends_on_job = needs.distinct_hosts.is_some()
+            || !rules.properties.is_empty()
+            || self.takes.cpu_mhz == UNKNOWN_CPU;
+        let own = depends_on_job.then_some(Arc::as_ptr(needs));
+        let admits = (&rules.pool, &rules.datacenters, &rules.drivers, &rules.constraints);
+        (self.takes, &needs.ports, self.leaving, own, admits)
+    }
+}
+
+impl PartialEq for Lack {
+    fn eq(&self, other: &Self) -> bool {
+        self.key() == other.key()
+    }
+}
+
+impl Eq for Lack {}
+
+impl Hash for Lack {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.key().hash(state);
+    }
+}

@@ -1,0 +1,205 @@
+//! The blocked evaluations, and which of them are worth running again.
+//!
+//! Running one looks at every machine, so it is not done on the chance that there is room. Each is
+//! filed under what it lacks. When room may have appeared on some machines, a *search* goes through
+//! the waiters by rank and tests only those machines. Once a lack is met on none of them, all who
+//! share it are passed over.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound::{Excluded, Unbounded};
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use crate::control::AT_ONCE;
+use crate::fit::Lack;
+use crate::model::{EvaluationId, EvaluationStatus, Timestamp};
+use crate::scheduler::queue::Rank;
+use crate::store::{Change, MachineKey, Store};
+
+/// A shortfall's reasons count the machines, so they age as the fleet changes. They are worked out
+/// again when nothing else waits, and each time is followed by a rest for each machine, and as for
+/// this many more. Rests that were not needed are saved up, so a small fleet's reasons never lag.
+const REST_PER_MACHINE: Duration = Duration::from_micros(200);
+const REST_BASE: usize = 100;
+const MOST_REST_SAVED: Duration = Duration::from_secs(2);
+/// The [`Waiter::seen`] of one that has not run since the engine opened, whose lacks are not known.
+const UNKNOWN: u64 = 0;
+
+#[derive(Default)]
+pub(super) struct Blocked {
+    waiters: BTreeMap<EvaluationId, Waiter>,
+    by_lack: FxHashMap<Lack, BTreeSet<Rank>>,
+    /// Those whose reasons are the oldest come first.
+    by_seen: BTreeSet<(u64, Rank)>,
+    /// Those whose own job has let go of something, which may free a distinct value anywhere.
+    woken: BTreeSet<Rank>,
+    /// The machines for the next search.
+    openings: BTreeSet<MachineKey>,
+    /// The machines of the present search.
+    searched: Vec<MachineKey>,
+    /// The next waiter for each lack in the present search, with the first of those machines that
+    /// may still meet it.
+    next_in_line: BTreeMap<Rank, Vec<(Lack, usize)>>,
+    /// Counts the changes that age the reasons.
+    changes: u64,
+    offer_generation: u64,
+    rests_until: Timestamp,
+}
+
+struct Waiter {
+    rank: Rank,
+    lacks: Vec<Lack>,
+    /// The count of changes when it last ran.
+    seen: u64,
+}
+
+impl Blocked {
+    pub(super) fn of(store: &Store) -> Self {
+        let offer_generation = store.offer_generation();
+        let mut blocked = Self { changes: UNKNOWN + 1, offer_generation, ..Self::default() };
+        for evaluation in store.evaluations.iter().filter(|it| it.status == EvaluationStatus::Blocked) {
+            let rank = Rank::of_blocked(store, evaluation);
+            blocked.insert(Waiter { rank, lacks: Vec::new(), seen: UNKNOWN });
+        }
+        blocked
+    }
+
+    /// Notes what a blocked evaluation lacks, now that its job has been scheduled.
+    pub(super) fn file(&mut self, rank: Rank, lacks: Vec<Lack>) {
+        self.forget(rank.evaluation);
+        self.insert(Waiter { rank, lacks, seen: self.changes });
+    }
+
+    fn insert(&mut self, waiter: Waiter) {
+        for lack in &waiter.lacks {
+            self.by_lack.entry(lack.clone()).or_default().insert(waiter.rank);
+        }
+        self.by_seen.insert((waiter.seen, waiter.rank));
+        self.waiters.insert(waiter.rank.evaluation, waiter);
+    }
+
+    pub(super) fn forget(&mut self, id: EvaluationId) {
+        let Some(Waiter { rank, lacks, seen }) = self.waiters.remove(&id) else { return };
+        self.by_seen.remove(&(seen, rank));
+        self.woken.remove(&rank);
+        for lack in lacks {
+            let Some(ranks) = self.by_lack.get_mut(&lack) else { continue };
+            ranks.remove(&rank);
+            if ranks.is_empty() {
+                self.by_lack.remove(&lack);
+            }
+        }
+    }
+
+    pub(super) fn observe(&mut self, store: &Store, change: &Change) {
+        match change {
+            Change::Evaluation(id, Some(_))
+                if store.evaluations.get(*id).is_none_or(|it| it.status != EvaluationStatus::Blocked) =>
+            {
+                self.forget(*id);
+            }
+            Change::Machine(key, before) => {
+                let generation = store.offer_generation();
+                self.changes +=
+                    u64::from(std::mem::replace(&mut self.offer_generation, generation) != generation);
+                let offered = before.as_ref().filter(|it| it.is_schedulable()).map(|it| &it.profile);
+                match store.machines.get(*key).filter(|it| it.is_schedulable()) {
+                    Some(machine) if offered == Some(&machine.profile) => {}
+                    Some(_) => drop(self.openings.insert(*key)),
+                    None => drop(self.openings.remove(key)),
+                }
+            }
+            Change::Allocation(id, Some(before))
+                if before.is_live() && !store.allocations.get(*id).is_some_and(|it| it.is_live()) =>
+            {
+                self.changes += 1;
+                if store.machines.get(before.machine).is_some_and(|it| it.is_schedulable()) {
+                    self.openings.insert(before.machine);
+                }
+                let own = store.blocked_evaluation(before.job).and_then(|it| self.waiters.get(&it.id));
+                self.woken.extend(own.map(|it| it.rank));
+            }
+            _ => {}
+        }
+    }
+
+    /// The first evaluation that may have found room, if it ranks before `rival`. Each machine that
+    /// is tested takes one of `tests`; when they are spent, the search waits where it is.
+    pub(super) fn next_with_room(
+        &mut self,
+        store: &Store,
+        rival: Option<Rank>,
+        tests: &mut usize,
+    ) -> Option<EvaluationId> {
+        let woken = self.woken.first().copied().filter(|rank| rival.is_none_or(|rival| *rank < rival));
+        let found = self.search(store, woken.or(rival), tests);
+        found.or_else(|| woken.and_then(|_| self.woken.pop_first())).map(|rank| rank.evaluation)
+    }
+
+    fn search(&mut self, store: &Store, rival: Option<Rank>, tests: &mut usize) -> Option<Rank> {
+        while *tests > 0 {
+            if self.next_in_line.is_empty() && !self.openings.is_empty() {
+                self.begin_search();
+                *tests = tests.saturating_sub(self.by_lack.len());
+            }
+            let first = self.next_in_line.first_entry()?;
+            if rival.is_some_and(|rival| rival < *first.key()) {
+                return None;
+            }
+            let (rank, lacks) = first.remove_entry();
+            let mut has_room = false;
+            for (lack, from) in lacks {
+                let Some(ranks) = self.by_lack.get(&lack) else { continue };
+                let machines = &self.searched[from..];
+                let passed = machines.iter().position(|machine| lack.is_met_on(store, *machine));
+                *tests = tests.saturating_sub(passed.map_or(machines.len(), |passed| passed + 1));
+                let Some(passed) = passed else { continue };
+                has_room |= ranks.contains(&rank);
+                if let Some(next) = ranks.range((Excluded(rank), Unbounded)).next() {
+                    self.next_in_line.entry(*next).or_default().push((lack, from + passed));
+                }
+            }
+            if has_room {
+                return Some(rank);
+            }
+        }
+        None
+    }
+
+    fn begin_search(&mut self) {
+        self.searched = std::mem::take(&mut self.openings).into_iter().collect();
+        for (lack, ranks) in &self.by_lack {
+            if let Some(first) = ranks.first() {
+                self.next_in_line.entry(*first).or_default().push((lack.clone(), 0));
+            }
+        }
+    }
+
+    /// Whether some evaluation may have room that it has not seen.
+    pub(super) fn is_searching(&self) -> bool {
+        let has_news = !self.openings.is_empty() && !self.by_lack.is_empty();
+        has_news || !self.next_in_line.is_empty() || !self.woken.is_empty()
+    }
+
+    /// The evaluation whose reasons are the oldest, if it is time to work them out again.
+    pub(super) fn next_outdated(&mut self, store: &Store, now: Timestamp) -> Option<EvaluationId> {
+        self.refresh_time().filter(|time| *time <= now)?;
+        let (seen, rank) = *self.by_seen.first()?;
+        if seen != UNKNOWN {
+            let machines = u32::try_from(store.machines.len() + REST_BASE).unwrap_or(u32::MAX);
+            self.rests_until =
+                self.rests_until.max(now.earlier_by(MOST_REST_SAVED)) + REST_PER_MACHINE * machines;
+        }
+        Some(rank.evaluation)
+    }
+
+    fn refresh_time(&self) -> Option<Timestamp> {
+        let (seen, _) = self.by_seen.first().filter(|(seen, _)| *seen < self.changes)?;
+        Some(if *seen == UNKNOWN { AT_ONCE } else { self.rests_until })
+    }
+
+    pub(super) fn deadline(&self) -> Option<Timestamp> {
+        if self.is_searching() { Some(AT_ONCE) } else { self.refresh_time() }
+    }
+}

@@ -1,0 +1,91 @@
+//! A deployment that failed only for lack of room is taken up again when room comes.
+//!
+//! Whether it has come is found by trying: the deployment is scheduled as if it still ran, in a
+//! transaction that is undone. If that gets further, a new deployment carries on from where the
+//! failed one was.
+
+use super::SLICE;
+use crate::fit::{Fitter, Lack};
+use crate::model::{AllocationId, DeploymentId, EvaluationId, GroupProgress, Health, Shortfall, Timestamp};
+use crate::scheduler::apply::Run;
+use crate::scheduler::reconcile::reconcile;
+use crate::store::{AllocationRecord, DeploymentRecord, Store, Tx};
+
+/// Carries on the job's failed deployment if it waits for room and there is some. Otherwise returns
+/// what that still lacks.
+pub(super) fn try_again(
+    store: &mut Store,
+    fitter: &mut Fitter,
+    evaluation: EvaluationId,
+    now: Timestamp,
+) -> Vec<(Shortfall, Lack)> {
+    let Some(failed) = store.deployment_awaiting_room(store.evaluations[evaluation].job).cloned() else {
+        return Vec::new();
+    };
+    store.rehearse(now, |tx| still_unplaced(tx, fitter, evaluation, &failed)).unwrap_or_else(|| {
+        store.write(now, |tx| carry_on(tx, &failed));
+        Vec::new()
+    })
+}
+
+/// None if a group that lacked room would get further. Canaries are of no use unless all fit.
+fn still_unplaced(
+    tx: &mut Tx,
+    fitter: &mut Fitter,
+    evaluation: EvaluationId,
+    failed: &DeploymentRecord,
+) -> Option<Vec<(Shortfall, Lack)>> {
+    tx.suppose_running(failed.id);
+    let plan = reconcile(tx, failed.job, tx.now, &mut |it| fitter.still_fits(tx, failed.version, it));
+    let mut run = Run::begin(tx, evaluation, plan);
+    let cramped = || failed.groups.iter().filter(|it| failed.lacked_room.contains(&it.name));
+    while run.remaining() > 0 {
+        run.apply(tx, fitter, SLICE);
+        let has_grown = |was: &GroupProgress| {
+            tx.deployments[failed.id].group(&was.name).is_some_and(|it| it.placed > was.placed)
+        };
+        if cramped().any(|it| !it.awaits_promotion() && has_grown(it)) {
+            return None;
+        }
+    }
+    let version = tx.versions[failed.version].number;
+    let mut unplaced = Vec::from_iter(run.shortfalls.into_iter().zip(run.lacks));
+    unplaced.retain(|(it, _)| it.job_version == version && failed.lacked_room.contains(&it.group));
+    (unplaced.len() == cramped().count()).then_some(unplaced)
+}
+
+/// Starts a deployment with the failed one's progress, and with its version's allocations as they are.
+fn carry_on(tx: &mut Tx, failed: &DeploymentRecord) {
+    let id = tx.start_deployment(failed.job, failed.priority);
+    let spec = tx.versions[failed.version].spec.clone();
+    let mut groups = failed.groups.clone();
+    for progress in &mut groups {
+        let (placed, healthy) = take_over_allocations(tx, failed, &progress.name, id);
+        (progress.placed, progress.healthy) = (progress.placed.max(placed), progress.healthy.max(healthy));
+        if let Some(group) = spec.group(&progress.name) {
+            progress.take_up_again(group, placed, tx.now);
+        }
+    }
+    tx.update(id, |it: &mut DeploymentRecord| it.enter(groups));
+}
+
+/// Returns how many allocations joined, and how many of them are healthy.
+fn take_over_allocations(
+    tx: &mut Tx,
+    failed: &DeploymentRecord,
+    group: &str,
+    id: DeploymentId,
+) -> (u32, u32) {
+    let index = tx.group_index(failed.job, group);
+    let holders = index.cohorts.values().flatten().map(|(_, id)| id).chain(&index.displaced);
+    let members: Vec<AllocationId> =
+        holders.copied().filter(|id| tx.allocations[*id].version == failed.version).collect();
+    let mut healthy = 0;
+    for member in &members {
+        tx.update(*member, |it: &mut AllocationRecord| {
+            (it.deployment, it.reschedule) = (Some(id), false);
+            healthy += u32::from(it.health == Health::Healthy);
+        });
+    }
+    (members.len() as u32, healthy)
+}

@@ -1,0 +1,128 @@
+//! The built-in scheduler: runs each evaluation, and blocked ones again when they may have room.
+
+mod blocked;
+mod late_room;
+
+use std::convert::Infallible;
+
+use self::blocked::Blocked;
+use super::apply::Run;
+use super::queue::{Queue, Rank};
+use super::reconcile::reconcile;
+use crate::control::{AT_ONCE, Controller, Turn, earliest};
+use crate::fit::{Fitter, Lack};
+use crate::model::{EvaluationId, Shortfall, Timestamp};
+use crate::store::{Change, Store, Tx};
+
+/// A plan of up to this many actions is one write. A longer one commits in slices of this size.
+const SLICE: usize = 2000;
+/// How many machines one step tests for blocked evaluations. Beyond that, new evaluations go first.
+const MOST_TESTS: usize = 50_000;
+/// Saying why a group fits nowhere looks at every machine. This many cost as much as one action.
+const MACHINES_PER_ACTION: usize = 16;
+
+pub(crate) struct Scheduler {
+    fitter: Fitter,
+    queue: Queue,
+    blocked: Blocked,
+    /// A plan that has slices to go.
+    run: Option<Run>,
+}
+
+impl Scheduler {
+    pub(crate) fn new(fitter: Fitter) -> Self {
+        Self { fitter, queue: Queue::default(), blocked: Blocked::default(), run: None }
+    }
+
+    fn next_evaluation(&mut self, store: &Store, now: Timestamp, tests: &mut usize) -> Option<EvaluationId> {
+        loop {
+            let id = match self.blocked.next_with_room(store, self.queue.first(), tests) {
+                Some(id) => id,
+                None if self.queue.first().is_some() || self.blocked.is_searching() => self.queue.pop()?,
+                None => self.blocked.next_outdated(store, now)?,
+            };
+            if store.evaluations.get(id).is_some_and(|it| it.status.is_open()) {
+                return Some(id);
+            }
+            self.blocked.forget(id);
+        }
+    }
+
+    /// Goes on with the plan at hand, or makes the next one. Returns the cost of the slice that it
+    /// applied, or none if there is nothing to do.
+    fn advance(&mut self, turn: &mut Turn, tests: &mut usize) -> Option<usize> {
+        if let Some(run) = self.run.take() {
+            if run.is_current(turn.store) {
+                return Some(turn.write(|tx| self.apply_slice(tx, run)));
+            }
+            turn.store.evaluations.get(run.evaluation).inspect(|it| self.queue.push(it));
+        }
+        let id = self.next_evaluation(turn.store, turn.now, tests)?;
+        let awaited = late_room::try_again(turn.store, &mut self.fitter, id, turn.now);
+        Some(turn.write(|tx| {
+            let run = self.begin(tx, id, awaited);
+            self.apply_slice(tx, run)
+        }))
+    }
+
+    fn begin(&mut self, tx: &mut Tx, id: EvaluationId, awaited: Vec<(Shortfall, Lack)>) -> Run {
+        let job = tx.evaluations[id].job;
+        let version = tx.jobs[job].current();
+        let plan =
+            reconcile(tx, job, tx.now, &mut |allocation| self.fitter.still_fits(tx, version, allocation));
+        let mut run = Run::begin(tx, id, plan);
+        run.awaited = awaited;
+        run
+    }
+
+    fn apply_slice(&mut self, tx: &mut Tx, mut run: Run) -> usize {
+        let cost = 1 + run.remaining().min(SLICE);
+        run.apply(tx, &mut self.fitter, SLICE);
+        if run.remaining() > 0 {
+            self.run = Some(run);
+            return cost;
+        }
+        let job = tx.evaluations[run.evaluation].job;
+        let lacks = run.finish(tx);
+        let explaining = lacks.len() * tx.machines.len() / MACHINES_PER_ACTION;
+        if let Some(evaluation) = tx.blocked_evaluation(job) {
+            self.blocked.file(Rank::of_blocked(tx, evaluation), lacks);
+        }
+        cost + explaining
+    }
+}
+
+impl Controller for Scheduler {
+    type Effect = Infallible;
+    type Outcome = Infallible;
+
+    fn reset(&mut self, store: &Store, now: Timestamp) {
+        self.fitter.clear();
+        (self.queue, self.blocked, self.run) = (Queue::of(store, now), Blocked::of(store), None);
+    }
+
+    fn observe(&mut self, store: &Store, change: &Change, now: Timestamp) {
+        if let Change::Evaluation(id, before) = change {
+            self.queue.note(store, *id, before.as_deref(), now);
+        }
+        self.blocked.observe(store, change);
+    }
+
+    fn step(&mut self, turn: &mut Turn) {
+        self.queue.wake(turn.store, turn.now);
+        let mut tests = MOST_TESTS;
+        while turn.budget > 0
+            && let Some(cost) = self.advance(turn, &mut tests)
+        {
+            turn.budget = turn.budget.saturating_sub(cost);
+        }
+        if tests == 0 {
+            turn.budget = 0;
+        }
+    }
+
+    fn deadline(&self) -> Option<Timestamp> {
+        let is_busy = self.run.is_some() || self.queue.first().is_some();
+        if is_busy { Some(AT_ONCE) } else { earliest([self.queue.next_wake(), self.blocked.deadline()]) }
+    }
+}
