@@ -95,6 +95,8 @@ bool a_failed_analysis_reverts(void);
 
 // In test_applications.c: these need an engine with a cluster, or a feature that a build may lack.
 bool a_cluster_of_callbacks_runs_an_application(void);
+bool a_runner_fails_its_engine(void);
+bool a_cluster_fails_its_engine(void);
 bool a_wrong_listing_of_applications_is_repeated(void);
 bool bootstrap_is_checked_and_cancelled(const char *function);
 

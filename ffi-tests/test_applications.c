@@ -186,11 +186,23 @@ bool a_cluster_of_callbacks_runs_an_application(void) {
 bool a_wrong_listing_of_applications_is_repeated(void) {
     struct cluster cluster = {0};
     fleetcore_engine *engine = open_on(&cluster);
+    OK(provisioner_declare_complete, engine, NULL, NULL);
     OK(engine_advance, engine, 0);
     CHECK(cluster.listings == 1 && cluster.removed == 0);
     OK(engine_advance, engine, 5000);
     fleetcore_engine_free(engine);
     return cluster.listings == 2 && cluster.removed == 1;
+}
+
+bool a_cluster_fails_its_engine(void) {
+    struct cluster cluster = {0};
+    fleetcore_engine *engine = open_on(&cluster);
+    EXPECT(INVALID, "reporter", cluster_reporter_report_failure, NULL, "the watch is dead");
+    OK(cluster_reporter_report_failure, cluster.reporter, "the watch is dead");
+    fleetcore_engine_advance(engine, 0, NULL);
+    EXPECT(FAILED, "the watch is dead", engine_strays, engine, NULL, NULL);
+    fleetcore_engine_free(engine);
+    return true;
 }
 
 TEST(the_manuals_application_is_deployed) {

@@ -104,6 +104,8 @@ func TestAGoClusterRunsAnApplication(t *testing.T) {
 	settle := func(_ Commit, err error) { must(0, err); must(0, engine.Advance(5*time.Second)) }
 
 	settle(applications.Deploy(background, shop))
+	equal(t, []any{must(engine.Strays(background)).Applications, len(cluster.workloads)}, []any{[]string{"orphan"}, 2})
+	settle(engine.Provisioner().DeclareComplete(background))
 	fails(t, errorOf(applications.SetSpec(background, "shop", Spec{Raw: "{}"})), ErrDocument, "only pod specs")
 	fails(t, errorOf(applications.SetSpec(background, "shop", Spec{Pod: "a", Raw: "b"})), ErrInvalid, "both")
 	settle(applications.Update(background, "shop", ApplicationUpdate{Spec: Spec{Pod: "version: 3 # new"}}))

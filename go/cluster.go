@@ -54,6 +54,9 @@ type SpecChecker interface {
 type ClusterReporter interface {
 	ours
 	Report(reports ...ClusterReport) error
+	// ReportFailure says that the cluster's reports have ended for good. This fails the engine, which
+	// would otherwise act on stale reports.
+	ReportFailure(cause string) error
 }
 
 // A ClusterKind names a built-in cluster.
@@ -185,5 +188,11 @@ func (clusterReporter) ours() {}
 func (r clusterReporter) Report(reports ...ClusterReport) error {
 	return r.port.send(func(f *frame) status {
 		return C.fleetcore_cluster_reporter_report(r.native, f.json("reports", reports), f.err)
+	})
+}
+
+func (r clusterReporter) ReportFailure(cause string) error {
+	return r.port.send(func(f *frame) status {
+		return C.fleetcore_cluster_reporter_report_failure(r.native, f.text("cause", printable(cause)), f.err)
 	})
 }

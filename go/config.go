@@ -144,6 +144,7 @@ type LocalSection struct {
 	Environment        map[string]string // Variables that every task gets.
 	InheritEnvironment []string          // The host's own variables that every task gets.
 	KeepFailed         *int              // Failed allocations' directories kept on a machine; 5.
+	Addresses          []string          // Those that lead to this host though no interface has them, as behind NAT.
 }
 
 // SimulatedBrokerSettings say what the simulated broker sells.

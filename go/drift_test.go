@@ -26,7 +26,7 @@ var roots = map[string]any{
 	"Filter": Filter{}, "Page": Page[Commit]{}, "Assignments": Assignments{}, "Resolved": ResolvedTask{}, "JobId": JobID{},
 	"Report": Report{}, "DryRun": DryRun{}, "Lease": Lease{}, "Plan": Plan{}, "Planned": Planned{}, "Launch": Launch{},
 	"Wanted": Wanted{}, "Sweep": Sweep{}, "ProvisionerStatus": ProvisionerStatus{}, "ConstraintRules": ConstraintRules{},
-	"Leadership": Leadership{}, "Inquiry": Inquiry{}, "Recovery": Recovery{},
+	"Leadership": Leadership{}, "Inquiry": Inquiry{}, "Strays": Strays{}, "Recovery": Recovery{},
 	"Ec2Settings": EC2Settings{}, "AwsCredentials": AWSCredentials{},
 	"Definition": Definition{}, "ApplicationUpdate": ApplicationUpdate{}, "Owner": Owner{}, "Workload": Workload{},
 	"ClusterReport": ClusterReport{}, "Caller": Caller{}, "Watch": Watch{}, "StatusReport": StatusReport{},

@@ -76,6 +76,7 @@ const (
 	NoticeResourcesCleared          NoticeKind = "resources-cleared"
 	NoticeElected                   NoticeKind = "elected"
 	NoticeFollowing                 NoticeKind = "following"
+	NoticeStrayFound                NoticeKind = "stray-found"
 )
 
 // A Topic is a kind of event that a subscription can ask for. A record's includes its removal.

@@ -90,8 +90,8 @@ func (p Provisioner) Retry(ctx context.Context, id string) (Commit, error) {
 	})
 }
 
-// DeclareComplete declares that the store holds every machine of the fleet. Until then no sweep
-// stops anything.
+// DeclareComplete declares that the store holds every machine, allocation and application of the
+// fleet. Until then no sweep stops anything, and [Engine.Strays] are left alone. It needs no broker.
 func (p Provisioner) DeclareComplete(ctx context.Context) (Commit, error) {
 	return request[Commit](ctx, p.engine, func(f *frame) status {
 		return C.fleetcore_provisioner_declare_complete(f.engine, f.wait, f.result, f.err)

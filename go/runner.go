@@ -6,6 +6,7 @@ package fleetcore
 uint32_t fleetcore_go_runner_start(uintptr_t, fleetcore_call *, fleetcore_assignment *);
 uint32_t fleetcore_go_runner_stop(uintptr_t, fleetcore_call *, fleetcore_assignment *);
 uint32_t fleetcore_go_runner_check(uintptr_t, fleetcore_call *, fleetcore_job *);
+uint32_t fleetcore_go_runner_stop_stray(uintptr_t, fleetcore_call *, fleetcore_stray *);
 void fleetcore_go_runner_attach(uintptr_t, fleetcore_reporter *);
 */
 import "C"
@@ -18,7 +19,7 @@ import (
 // A Runner starts and stops allocations, several at once but one call at a time for each. Both
 // methods must be safe to repeat. After [ErrPending] the runner reports the status itself; any other
 // error but [ErrRejected] has the call repeated with backoff. It may also be a [JobChecker],
-// [RunnerAttacher] or [Detacher].
+// [RunnerAttacher], [StrayStopper] or [Detacher].
 type Runner interface {
 	// Start makes the allocation run, and is called again after an update in place, and when one
 	// with a service gets a verdict. Nil marks it running, and [ErrRejected] failed.
@@ -52,13 +53,21 @@ type Reporter interface {
 	ReportMachines(machines ...MachineReport) error
 	// ReportTrouble publishes a notice about a failure outside any call, such as a broken connection.
 	ReportTrouble(cause string) error
+	// ReportStrays gives all that the runner has of this fleet and has had no call about since it was
+	// attached. It may include allocations that the store knows: the engine tells which are strays, and
+	// calls the [StrayStopper] when one is to go. Each report replaces the last.
+	ReportStrays(found ...Stray) error
+	// ReportFailure says that the runner can no longer follow its allocations. This fails the engine,
+	// which would otherwise act on stale reports.
+	ReportFailure(cause string) error
 	// FleetID is the id with which to mark what belongs to this fleet.
 	FleetID() string
 	// IsLeading says whether the engine still has the lead under which it last attached the runner.
 	// Ask before changing anything outside a call, in Detach too. It never blocks.
 	IsLeading() bool
 	// HasEnded says whether the fleet has had the allocation and it has ended, even if its record is
-	// gone. Nothing should run for it then. It is a query, which times out after a second.
+	// gone. Nothing should run for it then. It is a query, which times out after a second. A store that
+	// was imported, or began empty under a given id or seed, says no until it is declared complete.
 	HasEnded(id AllocationID) (bool, error)
 }
 
@@ -80,6 +89,7 @@ func (f *frame) runner(runner Runner) *C.fleetcore_runner {
 	table.stop = function(C.fleetcore_go_runner_stop)
 	table.check = provided[JobChecker](runner, C.fleetcore_go_runner_check)
 	table.attach = provided[RunnerAttacher](runner, C.fleetcore_go_runner_attach)
+	table.stop_stray = provided[StrayStopper](runner, C.fleetcore_go_runner_stop_stray)
 	return table
 }
 
@@ -91,6 +101,11 @@ func fleetcore_go_runner_start(handle C.uintptr_t, native *C.fleetcore_call, _ *
 //export fleetcore_go_runner_stop
 func fleetcore_go_runner_stop(handle C.uintptr_t, native *C.fleetcore_call, _ *C.fleetcore_assignment) C.uint32_t {
 	return serve(handle, native, func(c *call) error { return c.host.(Runner).Stop(c.ctx, argument[Assignment](c)) })
+}
+
+//export fleetcore_go_runner_stop_stray
+func fleetcore_go_runner_stop_stray(handle C.uintptr_t, native *C.fleetcore_call, _ *C.fleetcore_stray) C.uint32_t {
+	return serve(handle, native, func(c *call) error { return c.host.(StrayStopper).StopStray(c.ctx, argument[Stray](c)) })
 }
 
 //export fleetcore_go_runner_check
@@ -169,5 +184,11 @@ func (r reporter) ReportMachines(machines ...MachineReport) error {
 func (r reporter) ReportTrouble(cause string) error {
 	return r.port.send(func(f *frame) status {
 		return C.fleetcore_reporter_report_trouble(r.native, f.text("cause", printable(cause)), f.err)
+	})
+}
+
+func (r reporter) ReportFailure(cause string) error {
+	return r.port.send(func(f *frame) status {
+		return C.fleetcore_reporter_report_failure(r.native, f.text("cause", printable(cause)), f.err)
 	})
 }

@@ -417,6 +417,7 @@ enum fleetcore_notice_kind
     FLEETCORE_NOTICE_KIND_RESOURCES_CLEARED = 11,
     FLEETCORE_NOTICE_KIND_ELECTED = 12,
     FLEETCORE_NOTICE_KIND_FOLLOWING = 13,
+    FLEETCORE_NOTICE_KIND_STRAY_FOUND = 14,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
@@ -1471,6 +1472,31 @@ typedef struct fleetcore_event {
     const struct fleetcore_storage *storage;
 } fleetcore_event;
 
+// What a runner has for an allocation about which it has had no call. A store that starts empty or
+// from an export gives an earlier store's ids again, so only the id and the time together say which
+// allocation it is.
+typedef struct fleetcore_stray {
+    size_t size;
+    uint64_t allocation;
+    // The allocation's `created_at`. With 0, this is left alone for as long as any allocation with
+    // that id may run.
+    uint64_t created_at;
+    // What the runner calls it, such as its pod or directory.
+    const char *name;
+} fleetcore_stray;
+
+// What the runner and the cluster have of this fleet, and the store does not know.
+typedef struct fleetcore_strays {
+    size_t size;
+    // Whether the host has declared the store complete, so that these are being stopped.
+    bool complete;
+    const struct fleetcore_stray *const *allocations;
+    size_t allocation_count;
+    // The names of the cluster's applications.
+    const char *const *applications;
+    size_t application_count;
+} fleetcore_strays;
+
 // The answer to a request, or the ticket for it. Members that the request does not name are zero.
 typedef struct fleetcore_result {
     size_t size;
@@ -1523,6 +1549,7 @@ typedef struct fleetcore_result {
     const struct fleetcore_application *const *applications;
     const struct fleetcore_unit *const *units;
     const struct fleetcore_storage *const *storage;
+    const struct fleetcore_strays *strays;
 } fleetcore_result;
 
 // One thing that is wrong with a document.
@@ -1887,6 +1914,12 @@ typedef struct fleetcore_runner {
     void (*attach)(uintptr_t context, const struct fleetcore_reporter *reporter);
     // The engine has shut down or no longer leads: end any threads, and leave the workloads running.
     void (*detach)(uintptr_t context);
+    // Stops what was given to fleetcore_reporter_report_strays, and reports nothing about that
+    // allocation's id, which another allocation may have. It runs on the worker pool, and is repeated
+    // until it is DONE or REJECTED, or the stray is left out of a report.
+    uint32_t (*stop_stray)(uintptr_t context,
+                           const struct fleetcore_call *call,
+                           const struct fleetcore_stray *stray);
 } fleetcore_runner;
 
 // An engine's request to lead, or to go on leading.
@@ -2490,6 +2523,14 @@ fleetcore_status fleetcore_engine_set_workers(const struct fleetcore_engine *eng
                                               struct fleetcore_result **result,
                                               struct fleetcore_error **error);
 
+// What the runner and the cluster have under this fleet's id and the store does not know, as far as
+// they have said. It is left alone until fleetcore_provisioner_declare_complete. Only the leader answers.
+// [Request. Any thread. Free `*result`: `strays`.]
+fleetcore_status fleetcore_engine_strays(const struct fleetcore_engine *engine,
+                                         const struct fleetcore_wait *wait,
+                                         struct fleetcore_result **result,
+                                         struct fleetcore_error **error);
+
 // Waits for an evaluation, the most urgent first. It comes back unless it is answered within
 // `evaluation_timeout_ms`. The setting `scheduler` must be off, and a callback may not block here.
 // [Request. Any thread. Free `*result`: `lease`.]
@@ -3040,7 +3081,8 @@ fleetcore_status fleetcore_provisioner_set_harvest(const struct fleetcore_engine
                                                    struct fleetcore_result **result,
                                                    struct fleetcore_error **error);
 
-// Declares that the store holds every machine of the fleet. Until then no sweep stops anything.
+// Declares that the store holds every machine, allocation and application of the fleet. Until then no
+// sweep stops anything, and strays are left alone. It needs no broker.
 // [Request. Any thread. Free `*result`: `commit`.]
 fleetcore_status fleetcore_provisioner_declare_complete(const struct fleetcore_engine *engine,
                                                         const struct fleetcore_wait *wait,
@@ -3440,6 +3482,13 @@ fleetcore_status fleetcore_cluster_reporter_report(const struct fleetcore_cluste
                                                    const char *reports,
                                                    struct fleetcore_error **error);
 
+// The cluster's reports have ended for good. This fails the engine, which would otherwise act on stale
+// reports.
+// [Never blocks. Any thread.]
+fleetcore_status fleetcore_cluster_reporter_report_failure(const struct fleetcore_cluster_reporter *reporter,
+                                                           const char *cause,
+                                                           struct fleetcore_error **error);
+
 // Answers a campaign with the journal's newest epoch, whether the bid took or renewed its lease, and
 // if not the name of the engine that holds it. `leader` may be NULL.
 // [Never blocks. Any thread.]
@@ -3472,6 +3521,22 @@ fleetcore_status fleetcore_reporter_report_trouble(const struct fleetcore_report
                                                    const char *cause,
                                                    struct fleetcore_error **error);
 
+// This is all that the runner has of this fleet and has had no call about since it was attached. It may
+// include allocations that the store knows: the engine tells which are strays, and calls `stop_stray`
+// when one is to go. Each report replaces the last.
+// [Blocks while the engine's queue is full. Any thread.]
+fleetcore_status fleetcore_reporter_report_strays(const struct fleetcore_reporter *reporter,
+                                                  const struct fleetcore_stray *found,
+                                                  size_t count,
+                                                  struct fleetcore_error **error);
+
+// The runner can no longer follow its allocations. This fails the engine, which would otherwise act on
+// stale reports.
+// [Never blocks. Any thread.]
+fleetcore_status fleetcore_reporter_report_failure(const struct fleetcore_reporter *reporter,
+                                                   const char *cause,
+                                                   struct fleetcore_error **error);
+
 // The id with which to mark what belongs to this fleet.
 // [Never blocks. Any thread. `*id` lives as long as the reporter.]
 fleetcore_status fleetcore_reporter_fleet_id(const struct fleetcore_reporter *reporter,
@@ -3486,7 +3551,8 @@ fleetcore_status fleetcore_reporter_is_leading(const struct fleetcore_reporter *
                                                struct fleetcore_error **error);
 
 // Whether the fleet has had this allocation and it has ended, even if its record is gone. Nothing
-// should run for it then.
+// should run for it then. A store that was imported, or began empty under a given id or seed, gives an
+// earlier store's ids again, and says no until it is declared complete.
 // [Blocks for up to a second, as a query. Any thread.]
 fleetcore_status fleetcore_reporter_has_ended(const struct fleetcore_reporter *reporter,
                                               uint64_t allocation,

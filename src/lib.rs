@@ -49,6 +49,7 @@ mod provisioner;
 mod rollout;
 mod scheduler;
 mod store;
+mod strays;
 
 pub use engine::public::*;
 pub use model::public::*;

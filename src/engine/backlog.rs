@@ -8,7 +8,7 @@ use crate::applications::worker;
 use crate::model::workload::ClusterReport;
 use crate::model::{AllocationId, CheckStatus, ClientStatus, Health, MachineId, Report, TaskStatus};
 use crate::ports::MachineReport;
-use crate::provisioner;
+use crate::{provisioner, strays};
 
 /// Up to this many reports are left as they came.
 const NEVER_MERGED: usize = 1024;
@@ -30,6 +30,7 @@ fn size(outcome: &Outcome) -> usize {
         Outcome::Reports(reports) => reports.len().max(1),
         Outcome::Machines(reports) => reports.len().max(1),
         Outcome::Cluster(worker::Outcome::Reports(reports)) => reports.len().max(1),
+        Outcome::Strays(strays::Outcome::Found(found)) => found.len().max(1),
         _ => 1,
     }
 }
@@ -162,6 +163,7 @@ struct Later {
     runner_troubles: HashSet<String>,
     cluster_troubles: HashSet<String>,
     is_in_step: bool,
+    has_strays: bool,
     launch_statuses: HashSet<(u64, u32)>,
 }
 
@@ -178,6 +180,7 @@ impl Later {
                 self.next_report.remove(&returned.allocation);
                 true
             }
+            Outcome::Strays(strays::Outcome::Found(_)) => !std::mem::replace(&mut self.has_strays, true),
             Outcome::RunnerTrouble(cause) => is_new_trouble(&mut self.runner_troubles, cause),
             Outcome::Cluster(worker::Outcome::Reports(reports)) => {
                 let newest_first = std::mem::take(reports).into_iter().rev();

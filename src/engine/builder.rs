@@ -47,7 +47,7 @@ impl Builder {
     }
 
     /// Starts from what [`export`](crate::Handle::export) gave. The journal, if there is one, must be
-    /// empty. No unknown instance is harvested until the host declares the store complete again.
+    /// empty. No unknown instance or stray is stopped until the host declares the store complete again.
     pub fn import(mut self, export: impl Into<Vec<u8>>) -> Self {
         self.import = Some(export.into());
         self
@@ -102,6 +102,7 @@ impl Builder {
     fn try_open(self) -> Result<Engine> {
         let shared = Shared::new(self.settings)?;
         let settings = &shared.settings;
+        self.ports.check_together()?;
         let mut controllers = Controllers::new(settings, &self.ports)?;
         let imported = self.import.map(|text| Store::import(&text)).transpose()?;
         imported.iter().try_for_each(|store| check_fleet(settings, "export", &store.fleet().name))?;
@@ -125,12 +126,8 @@ impl Builder {
         let now = shared.clock.now();
         let reopened = store.len() > 0;
         if !reopened {
-            let name = if settings.fleet_id.is_empty() {
-                format!("{:032x}", random.u128(..))
-            } else {
-                settings.fleet_id.clone()
-            };
-            store.write(now, |tx| tx.insert(|id| FleetRecord { id, name, ..Default::default() }));
+            let fleet = new_fleet(settings, &mut random)?;
+            store.write(now, |tx| tx.insert(|id| FleetRecord { id, ..fleet }));
             store.commit_turn();
         }
         if let Some(journal) = journal.as_mut().filter(|_| !is_stored) {
@@ -168,10 +165,26 @@ fn seed(settings: &Settings) -> Result<u64> {
     match settings.seed {
         Some(seed) => Ok(seed),
         None if settings.manual_clock => Ok(0),
-        None => {
-            getrandom::u64().map_err(|error| Error::Provider(format!("the system's random source: {error}")))
-        }
+        None => system_random(),
     }
+}
+
+fn system_random() -> Result<u64> {
+    getrandom::u64().map_err(|error| Error::Provider(format!("the system's random source: {error}")))
+}
+
+/// The id is the host's, follows from its seed, or is one that no store has had, on either clock.
+fn new_fleet(settings: &Settings, random: &mut fastrand::Rng) -> Result<FleetRecord> {
+    let (name, inherited) = if settings.fleet_id.is_empty() {
+        let drawn = random.u128(..);
+        match settings.seed {
+            Some(_) => (format!("{drawn:032x}"), Some(0)),
+            None => (format!("{:016x}{:016x}", system_random()?, system_random()?), None),
+        }
+    } else {
+        (settings.fleet_id.clone(), Some(0))
+    };
+    Ok(FleetRecord { name, inherited, ..Default::default() })
 }
 
 fn check_fleet(settings: &Settings, source: &str, id: &str) -> Result<()> {

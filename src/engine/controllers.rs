@@ -17,6 +17,7 @@ use crate::provisioner::{self, Provisioner};
 use crate::rollout::{self, HealthTracker, Stages, Watcher, WatcherSettings};
 use crate::scheduler::{Heartbeats, Leases, Scheduler, Upkeep, machines};
 use crate::store::{Change, Store, Tx, apply_reports, note_survivors};
+use crate::strays::{self, StrayStopper};
 
 /// How many records each controller may handle in one turn.
 const BUDGET: usize = 2000;
@@ -35,6 +36,7 @@ pub(super) enum Outcome {
     Machines(Vec<MachineReport>),
     RunnerTrouble(String),
     Runner(dispatch::Outcome),
+    Strays(strays::Outcome),
     Analyzer(rollout::Answer),
     Cluster(worker::Outcome),
     Broker(provisioner::Outcome),
@@ -89,7 +91,8 @@ pub(super) struct Controllers {
     /// In place of the scheduler.
     pub leases: Option<Leases>,
     dispatcher: Option<Dispatcher>,
-    applications: Option<Worker>,
+    pub strays: Option<StrayStopper>,
+    pub applications: Option<Worker>,
     collector: Option<Collector>,
     /// How many of the turn's changes they have seen.
     observed: usize,
@@ -131,6 +134,7 @@ impl Controllers {
             scheduler: settings.scheduler.then(|| Scheduler::new(fitter)),
             leases: (!settings.scheduler).then(|| Leases::new(settings.evaluation_timeout)),
             dispatcher: has_runner.then(|| Dispatcher::new(settings.on_error)),
+            strays: has_runner.then(|| StrayStopper::new(settings.on_error)),
             applications: ports.application_worker(settings)?,
             collector: Some(Collector::new(settings.retention, has_runner)),
             observed: 0,
@@ -152,6 +156,7 @@ impl Controllers {
             driven(&mut self.scheduler),
             driven(&mut self.leases),
             driven(&mut self.dispatcher),
+            driven(&mut self.strays),
             driven(&mut self.applications),
             driven(&mut self.collector),
         ]
@@ -179,6 +184,7 @@ impl Controllers {
             }
             Outcome::Broker(outcome) => hand(&mut self.provisioner, turn, outcome),
             Outcome::Cluster(outcome) => hand(&mut self.applications, turn, outcome),
+            Outcome::Strays(outcome) => hand(&mut self.strays, turn, outcome),
             Outcome::Analyzer(outcome) => hand(&mut self.stages, turn, outcome),
             Outcome::Runner(outcome) => hand(&mut self.dispatcher, turn, outcome),
         }
@@ -197,6 +203,7 @@ impl Controllers {
             work.extend(
                 effects(&mut self.dispatcher).map(|effect| calls::runner::work(runner, settings, effect)),
             );
+            work.extend(effects(&mut self.strays).map(|it| calls::runner::stray_work(runner, settings, it)));
         }
         if let Some(cluster) = &ports.cluster {
             work.extend(

@@ -449,7 +449,7 @@ impl NoticeKind {
         match self {
             Self::ComponentStopped => LogLevel::Error,
             Self::CallFailed | Self::JournalRefused | Self::Fenced => LogLevel::Warn,
-            Self::InvalidCredential | Self::SweepNeedsConfirmation => LogLevel::Warn,
+            Self::InvalidCredential | Self::SweepNeedsConfirmation | Self::StrayFound => LogLevel::Warn,
             Self::Elected | Self::Following => LogLevel::Info,
             _ => LogLevel::Debug,
         }

@@ -21,7 +21,7 @@ const DEEPEST_QUEUE: usize = 1 << 20;
 #[non_exhaustive]
 pub struct Settings {
     /// The id with which providers mark what belongs to this fleet. When empty, a new store gets a
-    /// random one; otherwise it must match the store's.
+    /// random one, or one that follows from `seed`; otherwise it must match the store's.
     pub fleet_id: String,
     /// Whether the built-in scheduler runs. Without it, the host takes the evaluations. On by default.
     pub scheduler: bool,
@@ -66,7 +66,8 @@ pub struct Settings {
     pub retention: Duration,
     /// What a component does when a call to its port fails.
     pub on_error: OnError,
-    /// The seed of every random choice. Unset, it is random, or fixed on the manual clock.
+    /// The seed of every random choice. Unset, it is random. On the manual clock it is then fixed, for
+    /// all but the fleet's id.
     pub seed: Option<u64>,
     /// Runs the engine without threads, on a clock that only [`advance`](super::public::Engine::advance) moves.
     pub manual_clock: bool,

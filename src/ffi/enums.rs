@@ -283,10 +283,11 @@ pub enum fleetcore_notice_kind {
     ResourcesCleared = 11,
     Elected = 12,
     Following = 13,
+    StrayFound = 14,
 }
 to_c!(NoticeKind => fleetcore_notice_kind: CallFailed JournalRefused Fenced ResizedWorkerPool
     ComponentStopped ProcessedMachines RetriedMachinesWithErrors HarvestModeChanged InvalidCredential
-    SweepNeedsConfirmation ResourcesCleared Elected Following, else Other);
+    SweepNeedsConfirmation ResourcesCleared Elected Following StrayFound, else Other);
 
 /// Who deploys an application's pods: the worker, or someone else.
 #[repr(u32)]

@@ -111,6 +111,7 @@ pub struct fleetcore_result {
     pub applications: Ptr<Ptr<fleetcore_application>>,
     pub units: Ptr<Ptr<fleetcore_unit>>,
     pub storage: Ptr<Ptr<fleetcore_storage>>,
+    pub strays: Ptr<fleetcore_strays>,
 }
 
 /// What a request can answer.

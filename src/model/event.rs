@@ -161,6 +161,8 @@ word_enum! {
         Elected = "elected",
         /// Another engine, which the subject names, leads, and this one follows it.
         Following = "following",
+        /// The runner or the cluster has something of this fleet, which the subject names, that is in no record.
+        StrayFound = "stray-found",
     }
 }
 

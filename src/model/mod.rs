@@ -25,6 +25,7 @@ pub(crate) mod report;
 pub(crate) mod restart;
 pub(crate) mod size;
 mod stages;
+mod stray;
 pub(crate) mod summary;
 pub(crate) mod text;
 pub(crate) mod time;
@@ -56,6 +57,7 @@ pub(crate) mod public {
     pub use super::provisioning::*;
     pub use super::report::{CheckState, CheckStatus, Report, TaskState, TaskStatus};
     pub use super::stages::{StepKind, StepProgress, WaveProgress, WaveStatus};
+    pub use super::stray::{Stray, Strays};
     pub use super::summary::{JobStatus, JobSummary, JobVersion};
     pub use super::time::Timestamp;
     pub use super::workload;

@@ -6,6 +6,8 @@ pub(crate) mod fork;
 #[cfg(feature = "ffi")]
 mod guest;
 #[cfg(feature = "local")]
+mod interfaces;
+#[cfg(feature = "local")]
 pub(crate) mod poll;
 #[cfg(feature = "local")]
 pub(crate) mod process;
@@ -16,6 +18,8 @@ mod unblocked;
 pub(crate) use flag::Flag;
 #[cfg(feature = "ffi")]
 pub(crate) use guest::{NoSigpipe, on_roomy_stack};
+#[cfg(feature = "local")]
+pub(crate) use interfaces::interface_addresses;
 pub(crate) use thread::spawn;
 #[cfg(feature = "kubernetes")]
 pub(crate) use unblocked::spawn_unblocked;

@@ -78,6 +78,12 @@ pub trait Broker: Send + Sync {
         None
     }
 
+    /// For the EC2 broker: its instances are other computers, which the local runner cannot serve.
+    #[doc(hidden)]
+    fn is_remote(&self) -> bool {
+        false
+    }
+
     /// Receives the way to complete pending launches. It is called whenever the engine begins to
     /// lead, which without an election is once, while it opens.
     fn attach(&self, completer: Arc<dyn Completer>) {

@@ -57,4 +57,10 @@ pub trait ClusterReporter: Send + Sync {
     /// Queues the reports, in order, without waiting for them to be stored. It blocks while the
     /// engine's queue is full, and does nothing after shutdown.
     fn report(&self, reports: Vec<ClusterReport>);
+
+    /// The cluster's reports have ended for good, as after a panic on one of its threads. This fails
+    /// the engine, which would otherwise act on stale reports. It never blocks.
+    fn report_failure(&self, cause: String) {
+        self.report(vec![ClusterReport::Trouble(cause)]);
+    }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Call, PortError, Progress};
-use crate::model::{AllocationId, Assignment, Job, MachineId, Problem, Profile, Report, Result};
+use crate::model::{AllocationId, Assignment, Job, MachineId, Problem, Profile, Report, Result, Stray};
 
 /// Starts and stops allocations.
 ///
@@ -42,6 +42,27 @@ pub trait Runner: Send + Sync {
     /// rejected, for about an hour.
     fn stop(&self, call: &dyn Call, assignment: &Assignment) -> Result<Progress, PortError>;
 
+    /// Stops what it has [reported as a stray](Reporter::report_strays), and reports nothing about that
+    /// allocation's id, which another allocation may have. It runs on the worker pool, and is repeated
+    /// until it is [`Progress::Done`] or rejected, or the stray is left out of a report.
+    fn stop_stray(&self, call: &dyn Call, stray: &Stray) -> Result<Progress, PortError> {
+        let _ = (call, stray);
+        Err(PortError::Rejected("this runner cannot stop strays".into()))
+    }
+
+    /// For the local runner: it runs allocations on this host, whatever their machine.
+    #[doc(hidden)]
+    fn is_local(&self) -> bool {
+        false
+    }
+
+    /// For the local runner: why no machine with this address may be registered. It does not block.
+    #[doc(hidden)]
+    fn refuse_address(&self, address: &str) -> Option<String> {
+        let _ = address;
+        None
+    }
+
     /// The engine has shut down or no longer leads: end any threads, and leave the workloads running.
     /// Every call has returned by then, or is overdue. [`attach`](Self::attach) may follow again.
     fn detach(&self) {}
@@ -65,6 +86,19 @@ pub trait Reporter: Send + Sync {
     /// Publishes a notice about a failure outside any call, such as a broken connection.
     fn report_trouble(&self, cause: String);
 
+    /// This is all that the runner has of this fleet and has had no call about since it was attached.
+    /// It may include allocations that the store knows: the engine tells which are strays, and calls
+    /// [`Runner::stop_stray`] when one is to go. Each report replaces the last.
+    fn report_strays(&self, found: Vec<Stray>) {
+        let _ = found;
+    }
+
+    /// The runner can no longer follow its allocations, as after a panic on one of its threads. This
+    /// fails the engine, which would otherwise act on stale reports. It never blocks.
+    fn report_failure(&self, cause: String) {
+        self.report_trouble(cause);
+    }
+
     /// The id with which to mark what belongs to this fleet.
     fn fleet_id(&self) -> &str;
 
@@ -74,6 +108,9 @@ pub trait Reporter: Send + Sync {
 
     /// Whether the fleet has had this allocation and it has ended, even if its record is gone.
     /// Nothing should run for it then. It is a query, which times out after a second.
+    ///
+    /// A store that was imported, or began empty under a given id or seed, gives an earlier store's
+    /// ids again. It says no until it is declared complete.
     fn has_ended(&self, allocation: AllocationId) -> Result<bool>;
 }
 

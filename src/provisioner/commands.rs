@@ -10,7 +10,7 @@ use crate::model::{
     Credentials, Error, Harvest, Life, MachineConstraints, MachineId, MachineSpec, Notice, NoticeKind,
     ProvisionerStatus, Result, Timestamp,
 };
-use crate::store::{FleetRecord, Flight, MachineKey, MachineRecord, Mark, Provision, Stage, Store, Tx};
+use crate::store::{Flight, MachineKey, MachineRecord, Mark, Provision, Stage, Store, Tx};
 
 /// What commands change outside the store, and a reset leaves as it is.
 pub(crate) struct Switches {
@@ -154,11 +154,6 @@ impl Provisioner {
                 self.resync(turn.now);
             }
         }
-    }
-
-    pub(crate) fn declare_complete(&self, turn: &mut Turn) {
-        let key = turn.store.fleet().id;
-        turn.write(|tx| tx.update(key, |fleet: &mut FleetRecord| fleet.complete = true));
     }
 
     /// Asks for a listing now.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_ignored::Path;
 
 use super::batch::FORMAT;
-use super::schema::{Key, LoadedRow};
+use super::schema::{Key, LoadedRow, Row};
 use super::{FleetKey, FleetRecord, Store};
 use crate::model::{Error, Index, Position, Problem, Problems, Result};
 
@@ -122,7 +122,10 @@ impl Store {
         let serials = json(serde_json::to_string(&self.serials()));
         let mut text =
             format!("{{\"fleetcore\":{FORMAT},\"index\":{},\"serials\":{serials},\"records\":[", self.index);
-        for (number, row) in self.keys_after(None).filter_map(|key| self.row(key)).enumerate() {
+        // Every import sets this anew, so a store and its import have the same export.
+        let fleet = FleetRecord { inherited: None, ..self.fleet().clone() };
+        let row = |key| if let Key::Fleet(_) = key { Some(Row::Fleet(&fleet)) } else { self.row(key) };
+        for (number, row) in self.keys_after(None).filter_map(row).enumerate() {
             text.push_str(if number == 0 { "\n" } else { ",\n" });
             text.push_str(&json(serde_json::to_string(&row)));
         }
@@ -140,7 +143,7 @@ impl Store {
         store
             .fill(document)
             .map_err(|cause| Error::Invalid(format!("the export is inconsistent: {cause}")))?;
-        let fleet = FleetRecord { complete: false, ..store.fleet().clone() };
+        let fleet = FleetRecord { complete: false, inherited: Some(store.index), ..store.fleet().clone() };
         store.load_row(LoadedRow::Fleet(Box::new(fleet)));
         store.index_all();
         store.start_feed();

@@ -10,7 +10,7 @@ const LAYERS: [&[&str]; 12] = [
     &["ports"],
     &["control"],
     &["fit", "manifests"],
-    &["provisioner", "scheduler", "rollout", "applications", "bootstrap", "dispatch", "collector"],
+    &["provisioner", "scheduler", "rollout", "applications", "bootstrap", "dispatch", "strays", "collector"],
     &["os"],
     &["engine"],
     &["providers"],

@@ -26,6 +26,7 @@ mod released_host;
 mod rollouts;
 mod scheduling;
 mod simulator;
+mod strays;
 #[cfg(feature = "hcl")]
 mod traces;
 mod world;

@@ -190,6 +190,11 @@ impl Child {
         let mut workload =
             Workload { application: record.name.clone(), incarnation: record.id.0, ..Default::default() };
         if wanted.scale == 0 {
+            if !record.has_resources && turn.store.fleet().inherited.is_some() {
+                turn.write(|tx| {
+                    tx.update(record.id, |it: &mut ApplicationRecord| it.was_ensured_empty = true)
+                });
+            }
             return Some(workload);
         }
         let info = match unsupported_change(record) {

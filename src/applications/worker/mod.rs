@@ -6,12 +6,15 @@
 mod child;
 mod marks;
 mod observe;
+mod strays;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use self::child::{Child, Deletion};
+use self::strays::{Census, Hold};
+use super::commands::leave_objects;
 use crate::control::{AT_ONCE, Controller, OnError, Timers, Turn, announce_failure, backoff, earliest};
 use crate::model::application::ApplicationSettings;
 use crate::model::workload::{ClusterReport, Config, Workload};
@@ -24,6 +27,10 @@ const COMPONENT: &str = "applications";
 const MOST_IN_FLIGHT: usize = 256;
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(60);
+/// How often the applications are listed while there are strays, which someone may delete.
+const STRAY_INTERVAL: Duration = Duration::from_secs(60);
+const NAME_TAKEN: &str = "the cluster has objects of this name that the store does not know; \
+                          they are replaced once the store is declared complete";
 
 /// A call to the cluster.
 pub(crate) enum Action {
@@ -69,6 +76,9 @@ pub(crate) struct Worker {
     /// When to look for objects that belong to no application, and how often that has failed.
     sweep_at: Option<Timestamp>,
     sweep_failures: u32,
+    census: Census,
+    /// The names that wait for news of the cluster, or for the store to be declared complete.
+    held: BTreeSet<String>,
     /// Why the cluster cannot be watched.
     trouble: Option<String>,
     /// Whether the cluster has ever said which incarnation a workload is of.
@@ -128,24 +138,94 @@ impl Worker {
         match result {
             Ok(names) => {
                 self.sweep_failures = 0;
-                for name in names.iter().filter(|name| turn.store.find_application(name).is_none()) {
-                    if !name.is_empty() && !self.children.contains_key(name) {
-                        self.follow(turn.store, name);
+                let names: BTreeSet<_> = names.into_iter().filter(|name| !name.is_empty()).collect();
+                self.census.announced.retain(|name| names.contains(name));
+                (self.census.listed, self.census.failure) = (Some(names), None);
+                for name in self.strays(turn.store) {
+                    self.announce_stray(turn, &name);
+                    if turn.store.fleet().complete && !self.children.contains_key(&name) {
+                        self.follow(turn.store, &name);
                     }
                 }
             }
             Err(error) => {
+                self.census.failure = Some(error.to_string());
                 self.announce(turn, COMPONENT, &error.to_string());
                 self.sweep_failures += 1;
                 self.sweep_at = Some(retry_at(turn, self.sweep_failures));
             }
         }
+        self.wake_held();
+    }
+
+    /// The listed names whose objects are not the store's.
+    pub(crate) fn strays(&self, store: &Store) -> Vec<String> {
+        let is_stray = |name: &&String| match self.children.get(*name) {
+            Some(child) => self.census.hold(store, name, child) == Some(Hold::Stray),
+            None => store.find_application(name).is_none(),
+        };
+        self.census.listed.iter().flatten().filter(is_stray).cloned().collect()
+    }
+
+    /// Whether the objects of this name may be another store's, so that nothing may delete them yet.
+    pub(crate) fn spares(&self, store: &Store, name: &str) -> bool {
+        let is_held = |child| self.census.hold(store, name, child).is_some();
+        !store.fleet().complete && self.children.get(name).is_some_and(is_held)
+    }
+
+    fn announce_stray(&mut self, turn: &mut Turn, name: &str) {
+        let complete = turn.store.fleet().complete;
+        if self.census.announced.insert(name.into()) {
+            let fate = if complete { "" } else { " once the store is declared complete" };
+            let message = format!("the cluster has its objects, and no record does; they are deleted{fate}");
+            turn.notices.push(Notice::new(NoticeKind::StrayFound, name, message));
+        }
+        if !complete {
+            self.sweep_at = earliest([self.sweep_at, Some(turn.now + STRAY_INTERVAL)]);
+        }
+    }
+
+    fn wake_held(&mut self) {
+        std::mem::take(&mut self.held).into_iter().for_each(|name| self.due.set(name, AT_ONCE));
+    }
+
+    /// Whether the name must wait, because its objects are or may be another store's.
+    fn holds(&mut self, turn: &mut Turn, name: &str) -> bool {
+        let hold = self.children.get(name).and_then(|child| self.census.hold(turn.store, name, child));
+        let Some(hold) = hold else { return false };
+        if hold == Hold::Stray {
+            self.announce_stray(turn, name);
+        }
+        let child = &self.children[name];
+        match hold {
+            Hold::Stray if turn.store.fleet().complete => {
+                if child.key.is_none() {
+                    return false;
+                }
+                // It is woken when this is observed, with a deletion that outlasts a restart.
+                turn.write(|tx| leave_objects(tx, name));
+                return true;
+            }
+            Hold::Stray if child.key.is_none() && turn.store.find_leftover(name).is_none() => {
+                self.children.remove(name);
+                turn.notices.push(Notice::new(NoticeKind::ResourcesCleared, name, "it had no pods"));
+                return true;
+            }
+            Hold::Stray => child.show_fault(turn, Some(NAME_TAKEN)),
+            Hold::Unsure => {
+                let cause = self.trouble.as_deref().or(self.census.failure.as_deref());
+                cause.into_iter().for_each(|cause| child.show_fault(turn, Some(cause)));
+            }
+        }
+        self.held.insert(name.into());
+        true
     }
 
     fn take_report(&mut self, turn: &mut Turn, report: ClusterReport) {
         let trouble = match report {
             ClusterReport::Application(seen) => {
                 self.keeps_incarnations |= seen.incarnation.is_some();
+                self.census.see(&seen);
                 if let Some(child) = self.children.get_mut(&seen.application) {
                     self.due.set(seen.application.clone(), AT_ONCE);
                     child.news = Some(seen);
@@ -158,6 +238,8 @@ impl Worker {
             }
             ClusterReport::InStep => None,
         };
+        self.census.is_in_step = trouble.is_none();
+        self.wake_held();
         if self.trouble == trouble {
             return;
         }
@@ -172,13 +254,17 @@ impl Worker {
     }
 
     fn tend(&mut self, turn: &mut Turn, name: String) {
-        let Some(child) = self.children.get_mut(&name) else { return };
+        let Some(child) = self.children.get(&name) else { return };
         let record = child.key.and_then(|key| turn.store.applications.get(key));
-        if record.is_some_and(|record| record.life == Life::Dead) && !child.is_deleting() {
+        if record.is_some_and(|record| record.life == Life::Dead) && !child.is_deleting()
+            || self.holds(turn, &name)
+        {
             return;
         }
+        let Some(child) = self.children.get_mut(&name) else { return };
         if child.is_cleared() {
             self.children.remove(&name);
+            self.census.forget(&name);
             return turn.notices.push(Notice::new(NoticeKind::ResourcesCleared, name, "its pods have gone"));
         }
         let failure = child.take_news(turn, &self.settings, self.keeps_incarnations).err();
@@ -203,6 +289,9 @@ impl Controller for Worker {
     fn reset(&mut self, store: &Store, _: Timestamp) {
         let old = std::mem::take(&mut self.children);
         (self.due, self.sweep_at) = (Timers::default(), Some(AT_ONCE));
+        // A deletion may have had its effect without its outcome being heard.
+        self.census.listed = None;
+        self.census.announced.clear();
         self.in_flight.clear();
         self.effects.clear();
         store.applications.iter().for_each(|application| self.follow(store, &application.name));
@@ -215,6 +304,16 @@ impl Controller for Worker {
     }
 
     fn observe(&mut self, store: &Store, change: &Change, _: Timestamp) {
+        if let Change::Fleet(_, Some(before)) = change
+            && !before.complete
+            && store.fleet().complete
+        {
+            // A listing that is owed or under way will do as well.
+            if self.census.listed.is_some() {
+                self.sweep_at = Some(AT_ONCE);
+            }
+            self.wake_held();
+        }
         if let Change::Leftover(key, _) = change
             && let Some(leftover) = store.leftovers.get(*key)
         {
@@ -248,7 +347,11 @@ impl Controller for Worker {
         };
         let Some(name) = self.in_flight.remove(&call) else { return };
         let Some(child) = self.children.get_mut(&name) else { return self.swept(turn, result) };
+        let was_deleting = child.is_deleting();
         let failure = child.returned(turn, &name, result.map(drop));
+        if was_deleting && !child.is_deleting() {
+            self.census.forget(&name);
+        }
         child.show_fault(turn, self.trouble.as_deref());
         if let Some(error) = failure {
             self.announce(turn, &name, &error);

@@ -89,12 +89,16 @@ impl<M: Mode> Applications<'_, M> {
     /// Removes the application and its units at once; its claims stay. The worker then deletes its
     /// objects, and gives notice with [`ResourcesCleared`](crate::NoticeKind::ResourcesCleared).
     pub fn remove(&self, name: &str) -> Result<M::Reply<Commit>> {
-        let has_cluster = self.0.shared.with_ports(|ports| ports.cluster.is_some())?;
-        self.change(name, move |tx, settings, name| {
-            if has_cluster && settings.worker != Some(false) {
-                commands::leave_objects(tx, name);
-            }
-            commands::remove(tx, name)
+        let name = name.to_owned();
+        self.0.command(move |fleet| {
+            let worker = fleet.controllers.applications.as_ref();
+            let has_objects = worker.is_some_and(|worker| !worker.spares(fleet.store(), &name));
+            fleet.commit(|tx| {
+                if has_objects {
+                    commands::leave_objects(tx, &name);
+                }
+                commands::remove(tx, &name).map(|()| Commit::default())
+            })
         })
     }
 

@@ -5,7 +5,7 @@ use super::Machines;
 use crate::engine::controllers::enabled;
 use crate::engine::handle::{Mode, check_batch};
 use crate::model::{
-    Assignments, Commit, Filter, Machine, MachineId, Page, Profile, Registration, Result, size,
+    Assignments, Commit, Error, Filter, Machine, MachineId, Page, Profile, Registration, Result, size,
 };
 use crate::scheduler::machines;
 
@@ -20,6 +20,13 @@ impl<M: Mode> Machines<'_, M> {
     pub fn register_all(&self, machines: Vec<Registration>) -> Result<M::Reply<Commit>> {
         check_batch(&machines)?;
         machines.iter().try_for_each(|it| size::check("a machine's profile", &it.profile))?;
+        self.0.shared.with_ports(|ports| {
+            let refusal = |it: &Registration| {
+                let why = ports.runner.as_ref()?.refuse_address(&it.profile.address)?;
+                Some(Error::Invalid(format!("machine {:?}: {why}", it.machine.as_str())))
+            };
+            machines.iter().find_map(refusal).map_or(Ok(()), Err)
+        })??;
         self.0.command(move |fleet| {
             let ids: Vec<MachineId> = machines.iter().map(|it| it.machine.clone()).collect();
             let commit = fleet.commit(|tx| {

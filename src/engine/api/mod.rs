@@ -10,6 +10,7 @@ mod jobs;
 mod machines;
 mod pools;
 mod provisioner;
+mod strays;
 
 pub use self::facade::Facade;
 use super::handle::{Blocking, Handle, Mode};
@@ -46,7 +47,7 @@ nouns! {
     machines: Machines,
     /// The calls about applications.
     applications: Applications,
-    /// The calls about machines that come from the broker. Without one, each is disabled.
+    /// The calls about machines that come from the broker. Without one, all but `declare_complete` are disabled.
     provisioner: Provisioner,
     /// The calls about pools, whose machines follow demand.
     pools: Pools,

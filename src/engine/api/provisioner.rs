@@ -8,6 +8,7 @@ use crate::model::{
 };
 use crate::ports::BrokerError;
 use crate::provisioner;
+use crate::store::FleetRecord;
 
 /// The controller, with the turn that it works in.
 fn parts<'a, 'b>(fleet: &'a mut Fleet<'b>) -> Result<(&'a mut provisioner::Provisioner, &'a mut Turn<'b>)> {
@@ -69,11 +70,12 @@ impl<M: Mode> Provisioner<'_, M> {
         self.0.command(move |fleet| parts(fleet).map(|(it, turn)| it.set_harvest(turn, harvest)))
     }
 
-    /// Declares that the store holds every machine of the fleet. Until then no sweep stops anything.
+    /// Declares that the store holds every machine, allocation and application of the fleet. Until then
+    /// no sweep stops anything, and [strays](crate::Handle::strays) are left alone. It needs no broker.
     pub fn declare_complete(&self) -> Result<M::Reply<Commit>> {
-        self.command(|it, turn| {
-            it.declare_complete(turn);
-            Ok(())
+        self.0.write(|tx| {
+            tx.update(tx.fleet().id, |fleet: &mut FleetRecord| fleet.complete = true);
+            Ok(Commit::default())
         })
     }
 

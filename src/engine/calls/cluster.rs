@@ -89,4 +89,8 @@ impl ClusterReporter for Sink {
     fn report(&self, reports: Vec<ClusterReport>) {
         self.tell(Outcome::Cluster(worker::Outcome::Reports(reports)));
     }
+
+    fn report_failure(&self, cause: String) {
+        self.fail(cause);
+    }
 }

@@ -11,6 +11,7 @@ use std::sync::{Arc, OnceLock};
 use super::controllers::Outcome;
 use super::logging::Logger;
 use super::shared::Shared;
+use crate::model::{Error, Result};
 use crate::ports::{Analyzer, Broker, Call, Catalog, Cluster, PortError, Runner};
 
 /// What the host has supplied, apart from the journal.
@@ -30,6 +31,16 @@ pub(super) struct Ports {
 }
 
 impl Ports {
+    pub(super) fn check_together(&self) -> Result<()> {
+        let ports = self.broker.as_ref().zip(self.runner.as_ref());
+        if ports.is_some_and(|(broker, runner)| broker.is_remote() && runner.is_local()) {
+            let why = "the local runner runs allocations only on this host, and this broker's instances are \
+                       elsewhere: give the engine a runner that reaches them, or none and an agent on each";
+            return Err(Error::Invalid(why.into()));
+        }
+        Ok(())
+    }
+
     /// Gives each port its way to speak.
     pub(super) fn attach(&self, shared: &Arc<Shared>, fleet_id: &str) {
         self.is_attached.store(true, Ordering::SeqCst);
@@ -66,6 +77,13 @@ impl Sink {
     fn tell(&self, news: super::controllers::Outcome) {
         if let Some(shared) = self.0.upgrade() {
             shared.tell(news);
+        }
+    }
+
+    /// Fails the engine at its next turn, however full the queue of news is.
+    fn fail(&self, cause: String) {
+        if let Some(shared) = self.0.upgrade() {
+            shared.deliver(Outcome::Panic(cause));
         }
     }
 }

@@ -1,7 +1,10 @@
 //! Calls to the runner.
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::Duration;
+
+use rustc_hash::FxBuildHasher;
 
 use super::Sink;
 use super::unless_interrupted;
@@ -10,8 +13,9 @@ use crate::engine::controllers::Outcome;
 use crate::engine::handle::{Blocking, Handle};
 use crate::engine::pool::{Lane, Work};
 use crate::engine::settings::Settings;
-use crate::model::{AllocationId, Error, Report, Result};
+use crate::model::{AllocationId, Error, Report, Result, Stray};
 use crate::ports::{MachineReport, PortError, Reporter, Runner};
+use crate::strays;
 
 /// A runner's thread that waits for an answer holds up its reports, and its detaching.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -40,6 +44,22 @@ pub(in crate::engine) fn work(
     }
 }
 
+pub(in crate::engine) fn stray_work(runner: &Arc<dyn Runner>, settings: &Settings, stray: Stray) -> Work {
+    let outcome = |stray, result| Outcome::Strays(strays::Outcome::Stopped(stray, result));
+    let (runner, unanswered) = (runner.clone(), stray.clone());
+    Work {
+        lane: Lane::Runner,
+        subject: ("stray", FxBuildHasher.hash_one(&stray.name)),
+        name: format!("the runner's stop of the stray {}", stray.name),
+        timeout: settings.call_timeout,
+        run: Box::new(move |call| {
+            let result = runner.stop_stray(call, &stray);
+            unless_interrupted(call, result, |result| outcome(stray, result))
+        }),
+        unknown: Box::new(move |reason| outcome(unanswered, Err(PortError::Failed(reason)))),
+    }
+}
+
 /// Where the runner sends its news.
 pub(super) struct RunnerSink {
     pub sink: Sink,
@@ -63,6 +83,14 @@ impl Reporter for RunnerSink {
         self.sink.tell(Outcome::RunnerTrouble(cause));
     }
 
+    fn report_strays(&self, found: Vec<Stray>) {
+        self.sink.tell(Outcome::Strays(strays::Outcome::Found(found)));
+    }
+
+    fn report_failure(&self, cause: String) {
+        self.sink.fail(cause);
+    }
+
     fn fleet_id(&self) -> &str {
         &self.fleet_id
     }
@@ -74,8 +102,9 @@ impl Reporter for RunnerSink {
     fn has_ended(&self, id: AllocationId) -> Result<bool> {
         let shared = self.sink.0.upgrade().ok_or(Error::ShutDown)?;
         Handle::new(shared, Blocking::default()).within(PATIENCE).query(move |store| {
-            let known = &store.allocations;
-            Ok(known.was_deleted(id) || known.get(id).is_some_and(|it| it.status.is_terminal()))
+            let (known, fleet) = (&store.allocations, store.fleet());
+            let has_ended = known.was_deleted(id) || known.get(id).is_some_and(|it| it.status.is_terminal());
+            Ok(has_ended && (fleet.complete || fleet.inherited.is_none()))
         })
     }
 }

@@ -74,3 +74,16 @@ pub extern "C" fn fleetcore_engine_set_workers(
 ) -> fleetcore_status {
     send(engine, wait, result, error, |calls| calls.set_workers(workers))
 }
+
+/// What the runner and the cluster have under this fleet's id and the store does not know, as far as
+/// they have said. It is left alone until fleetcore_provisioner_declare_complete. Only the leader answers.
+/// [Request. Any thread. Free `*result`: `strays`.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_engine_strays(
+    engine: Option<&fleetcore_engine>,
+    wait: Ptr<fleetcore_wait>,
+    result: Out<Box<fleetcore_result>>,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    send(engine, wait, result, error, |calls| calls.strays())
+}

@@ -121,7 +121,8 @@ pub extern "C" fn fleetcore_provisioner_set_harvest(
     })
 }
 
-/// Declares that the store holds every machine of the fleet. Until then no sweep stops anything.
+/// Declares that the store holds every machine, allocation and application of the fleet. Until then no
+/// sweep stops anything, and strays are left alone. It needs no broker.
 /// [Request. Any thread. Free `*result`: `commit`.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_provisioner_declare_complete(

@@ -181,3 +181,18 @@ pub extern "C" fn fleetcore_cluster_reporter_report(
         Ok(())
     })
 }
+
+/// The cluster's reports have ended for good. This fails the engine, which would otherwise act on stale
+/// reports.
+/// [Never blocks. Any thread.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_cluster_reporter_report_failure(
+    reporter: Option<&fleetcore_cluster_reporter>,
+    cause: Text,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    guard(error, || {
+        required(reporter, "reporter")?.0.report_failure(cause.get("cause")?.into());
+        Ok(())
+    })
+}

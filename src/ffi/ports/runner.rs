@@ -9,8 +9,8 @@ use crate::ffi::error::{fleetcore_error, fleetcore_status, guard, produce};
 use crate::ffi::inputs::{fleetcore_machine_report, fleetcore_report};
 use crate::ffi::pointer::{Arena, Context, Out, Ptr, Terminated, Text, required};
 use crate::ffi::request::{Answer, to_json};
-use crate::ffi::views::{fleetcore_assignment, fleetcore_job};
-use crate::model::{AllocationId, Assignment, Job, Problem};
+use crate::ffi::views::{fleetcore_assignment, fleetcore_job, fleetcore_stray};
+use crate::model::{AllocationId, Assignment, Job, Problem, Stray};
 use crate::ports::{Call, PortError, Progress, Reporter, Runner};
 
 /// Where a runner sends its news. It lives until the runner's `destroy` returns.
@@ -50,6 +50,12 @@ pub struct fleetcore_runner {
     attach: Option<extern "C" fn(context: Context, reporter: Ptr<fleetcore_reporter>)>,
     /// The engine has shut down or no longer leads: end any threads, and leave the workloads running.
     detach: Option<extern "C" fn(context: Context)>,
+    /// Stops what was given to fleetcore_reporter_report_strays, and reports nothing about that
+    /// allocation's id, which another allocation may have. It runs on the worker pool, and is repeated
+    /// until it is DONE or REJECTED, or the stray is left out of a report.
+    stop_stray: Option<
+        extern "C" fn(context: Context, call: Ptr<fleetcore_call>, stray: Ptr<fleetcore_stray>) -> u32,
+    >,
 }
 table!(fleetcore_runner up to detach, requires start stop);
 
@@ -67,11 +73,15 @@ impl HostRunner {
         let reply: Reply<()> = self.0.ask(act, Question::new(call, &|| assignment.json()), |act, call| {
             act(self.0.table.context, call, Arena::default().one(assignment))
         });
-        if fleetcore_outcome::Pending.is(reply.outcome) {
-            return Ok(Progress::Pending);
-        }
-        reply.for_port().map(|_| Progress::Done)
+        progress(reply)
     }
+}
+
+fn progress(reply: Reply<()>) -> Result<Progress, PortError> {
+    if fleetcore_outcome::Pending.is(reply.outcome) {
+        return Ok(Progress::Pending);
+    }
+    reply.for_port().map(|_| Progress::Done)
 }
 
 impl Runner for HostRunner {
@@ -96,6 +106,14 @@ impl Runner for HostRunner {
 
     fn stop(&self, call: &dyn Call, assignment: &Assignment) -> Result<Progress, PortError> {
         self.act(self.0.table.stop, call, assignment)
+    }
+
+    fn stop_stray(&self, call: &dyn Call, stray: &Stray) -> Result<Progress, PortError> {
+        let (table, json) = (&self.0.table, || to_json(stray));
+        let stop = table.stop_stray.ok_or(PortError::Rejected("this runner cannot stop strays".into()))?;
+        progress(self.0.ask(Some(stop), Question::new(call, &json), |stop, call| {
+            stop(table.context, call, Arena::default().one(stray))
+        }))
     }
 
     fn detach(&self) {
@@ -154,6 +172,38 @@ pub extern "C" fn fleetcore_reporter_report_trouble(
     })
 }
 
+/// This is all that the runner has of this fleet and has had no call about since it was attached. It may
+/// include allocations that the store knows: the engine tells which are strays, and calls `stop_stray`
+/// when one is to go. Each report replaces the last.
+/// [Blocks while the engine's queue is full. Any thread.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_reporter_report_strays(
+    reporter: Option<&fleetcore_reporter>,
+    found: Ptr<fleetcore_stray>,
+    count: usize,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    guard(error, || {
+        required(reporter, "reporter")?.0.report_strays(found.records(count, "found")?);
+        Ok(())
+    })
+}
+
+/// The runner can no longer follow its allocations. This fails the engine, which would otherwise act on
+/// stale reports.
+/// [Never blocks. Any thread.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_reporter_report_failure(
+    reporter: Option<&fleetcore_reporter>,
+    cause: Text,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    guard(error, || {
+        required(reporter, "reporter")?.0.report_failure(cause.get("cause")?.into());
+        Ok(())
+    })
+}
+
 /// The id with which to mark what belongs to this fleet.
 /// [Never blocks. Any thread. `*id` lives as long as the reporter.]
 #[unsafe(no_mangle)]
@@ -178,7 +228,8 @@ pub extern "C" fn fleetcore_reporter_is_leading(
 }
 
 /// Whether the fleet has had this allocation and it has ended, even if its record is gone. Nothing
-/// should run for it then.
+/// should run for it then. A store that was imported, or began empty under a given id or seed, gives an
+/// earlier store's ids again, and says no until it is declared complete.
 /// [Blocks for up to a second, as a query. Any thread.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_reporter_has_ended(

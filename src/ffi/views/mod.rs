@@ -12,6 +12,7 @@ mod leadership;
 mod machine;
 mod pool;
 mod stages;
+mod stray;
 
 pub(super) use allocation::*;
 pub(super) use application::*;
@@ -24,6 +25,7 @@ pub(super) use leadership::*;
 pub(super) use machine::*;
 pub(super) use pool::*;
 pub(super) use stages::*;
+pub(super) use stray::*;
 
 use super::pointer::{Arena, Ptr, Text};
 use super::request::answers;

@@ -14,14 +14,18 @@ use serde_json::{Value, json};
 
 use super::names::Rule;
 use super::object::Object;
-use crate::model::{Allocation, AllocationId};
+use crate::model::{Allocation, AllocationId, Stray, Timestamp};
 
 pub(crate) const FLEET_LABEL: &str = "fleetcore/fleet";
 const ALLOCATION_LABEL: &str = "fleetcore/allocation";
+/// When the allocation was placed, in nanoseconds since the Unix epoch.
+const CREATED_ANNOTATION: &str = "fleetcore/created";
 
 /// The allocation for which one of the fleet's pods was made.
-pub(crate) fn allocation_of(pod: &Value) -> Option<AllocationId> {
-    pod.label(ALLOCATION_LABEL)?.parse().ok().map(AllocationId)
+pub(crate) fn allocation_of(pod: &Value) -> Option<Stray> {
+    let id = pod.label(ALLOCATION_LABEL)?.parse().ok().map(AllocationId)?;
+    let created_at = pod.annotation(CREATED_ANNOTATION).and_then(|nanos| nanos.parse().ok());
+    Some(Stray::new(id, created_at.map(Timestamp::from_unix_nanos), pod.name()))
 }
 
 /// What all the objects of one runner have in common.

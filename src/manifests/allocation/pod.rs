@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::container::DIRECTORIES;
 use super::service::{SERVICES_ANNOTATION, port_name};
-use super::{ALLOCATION_LABEL, Site, label_value};
+use super::{ALLOCATION_LABEL, CREATED_ANNOTATION, Site, label_value};
 use crate::manifests::names::Rule;
 use crate::manifests::object::{POD, push};
 use crate::model::job::{Extra, Group, Hook, MAX_PROBLEMS, Service, Task};
@@ -200,8 +200,11 @@ impl<'a> Draft<'a> {
         labels[ALLOCATION_LABEL] = json!(allocation.id.to_string());
         labels["fleetcore/job"] = json!(label_value(&allocation.job.id));
         labels["fleetcore/group"] = json!(label_value(&group.name));
-        let annotations =
-            json!({"fleetcore/name": allocation.name, SERVICES_ANNOTATION: json!(services).to_string()});
+        let annotations = json!({
+            "fleetcore/name": allocation.name,
+            CREATED_ANNOTATION: allocation.created_at.unix_nanos().to_string(),
+            SERVICES_ANNOTATION: json!(services).to_string(),
+        });
         let body = json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": spec});
         POD.object(&self.site.pod_name(allocation), body)
     }

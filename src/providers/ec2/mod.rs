@@ -127,6 +127,10 @@ impl Broker for Ec2Broker {
         }
     }
 
+    fn is_remote(&self) -> bool {
+        true
+    }
+
     fn region(&self) -> String {
         self.settings.region.clone()
     }

@@ -86,19 +86,32 @@ impl Monitor {
         reporter: Arc<dyn ClusterReporter>,
     ) -> io::Result<Arc<Self>> {
         let (monitor, coalesce) = (Arc::new(Self::new(client, owner)), client.settings().coalesce);
-        let started =
-            monitor.spawn("report", move |monitor| monitor.report(&*reporter, coalesce)).and_then(|()| {
-                WATCHED.into_iter().try_for_each(|kind| {
-                    let query = Query::new(kind, client.namespace());
-                    monitor.spawn(&kind.plural, move |monitor| monitor.watch(kind, query))
-                })
-            });
+        let watch = |kind: &'static Kind| {
+            let query = Query::new(kind, client.namespace());
+            monitor.spawn(&kind.plural, &reporter, move |monitor, _| monitor.watch(kind, query))
+        };
+        let started = monitor
+            .spawn("report", &reporter, move |monitor, reporter| monitor.report(reporter, coalesce))
+            .and_then(|()| WATCHED.into_iter().try_for_each(watch));
         started.inspect_err(|_| monitor.stop()).map(|()| monitor)
     }
 
-    fn spawn(self: &Arc<Self>, name: &str, run: impl FnOnce(&Self) + Send + 'static) -> io::Result<()> {
-        let monitor = self.clone();
-        self.threads.lock().push(crate::os::spawn(format!("fleetcore-k8s-{name}"), move || run(&monitor))?);
+    fn spawn(
+        self: &Arc<Self>,
+        name: &str,
+        reporter: &Arc<dyn ClusterReporter>,
+        run: impl FnOnce(&Self, &dyn ClusterReporter) + Send + 'static,
+    ) -> io::Result<()> {
+        let (monitor, reporter) = (self.clone(), reporter.clone());
+        let thread = crate::os::spawn(format!("fleetcore-k8s-{name}"), move || {
+            if catch_unwind(AssertUnwindSafe(|| run(&monitor, &*reporter))).is_err() {
+                // The view may be half changed, and would fall behind.
+                monitor.update(|state| state.is_stopped = true);
+                monitor.session.interrupt();
+                reporter.report_failure("the watch on the cluster has panicked, and reports no more".into());
+            }
+        })?;
+        self.threads.lock().push(thread);
         Ok(())
     }
 
@@ -152,22 +165,11 @@ impl Monitor {
             self.update(|state| state.take(kind, change));
             ControlFlow::Continue(())
         };
-        if catch_unwind(AssertUnwindSafe(|| self.session.watch(&query, &mut sink))).is_err() {
-            self.update(|state| {
-                _ = state.health.insert(kind, Err(format!("the watch on {} panicked", kind.plural)))
-            });
-        }
+        // It fails only when the session ends.
+        let _ = self.session.watch(&query, &mut sink);
     }
 
     fn report(&self, reporter: &dyn ClusterReporter, coalesce: Duration) {
-        if catch_unwind(AssertUnwindSafe(|| self.deliver(reporter, coalesce))).is_err() {
-            self.update(|state| state.is_stopped = true);
-            let cause = "the watch on the cluster has panicked, and reports no more";
-            reporter.report(vec![ClusterReport::Trouble(cause.into())]);
-        }
-    }
-
-    fn deliver(&self, reporter: &dyn ClusterReporter, coalesce: Duration) {
         let mut state = self.state.lock();
         while !state.is_stopped {
             let now = Instant::now();
@@ -301,17 +303,22 @@ mod tests {
     }
 
     #[test]
-    fn a_panic_while_reporting_is_reported() {
-        struct Upset(Mutex<Vec<String>>);
-        impl ClusterReporter for Upset {
-            fn report(&self, reports: Vec<ClusterReport>) {
-                let [ClusterReport::Trouble(cause)] = &reports[..] else { panic!("{reports:?}") };
-                self.0.lock().push(cause.clone());
+    fn a_panic_on_any_thread_is_reported_as_a_failure_and_ends_the_others() {
+        struct Listener(crossbeam::channel::Sender<String>);
+        impl ClusterReporter for Listener {
+            fn report(&self, _: Vec<ClusterReport>) {}
+
+            fn report_failure(&self, cause: String) {
+                self.0.send(cause).unwrap();
             }
         }
-        let upset = Upset(Mutex::default());
-        in_step().report(&upset, Duration::ZERO);
-        assert_eq!(upset.0.into_inner(), ["the watch on the cluster has panicked, and reports no more"]);
+        let (monitor, (sender, failures)) = (Arc::new(in_step()), crossbeam::channel::unbounded());
+        let reporter: Arc<dyn ClusterReporter> = Arc::new(Listener(sender));
+        monitor.spawn("report", &reporter, |it, reporter| it.report(reporter, Duration::ZERO)).unwrap();
+        monitor.spawn("pods", &reporter, |it, _| it.update(|_| panic!("a bug"))).unwrap();
+        // The channel ends when both threads have.
+        drop(reporter);
+        assert_eq!(Vec::from_iter(failures), ["the watch on the cluster has panicked, and reports no more"]);
     }
 
     #[test]

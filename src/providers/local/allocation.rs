@@ -95,6 +95,12 @@ impl Allocation {
         }
     }
 
+    pub(super) fn fail(&mut self, message: String) {
+        if self.ending.is_none() {
+            self.end(Ending::Failed(message));
+        }
+    }
+
     /// Skips shutdown delays from now on.
     pub(super) fn hurry(&mut self) {
         self.is_hurried = true;

@@ -8,15 +8,13 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::layout::{self, Home};
+use super::layout::{self, Home, INSTANCE};
 use super::port_blocks::{self, Block, Claims};
 use super::program::{self, Dying, LOOK_AGAIN};
 use super::{LocalRunner, LocalSettings};
 use crate::model::{Capacity, Hardware, Instance, InstanceType, Launch, Profile, Zone};
 use crate::ports::{Broker, BrokerError, Call, Completer, Started};
 
-/// The file that makes a directory an instance.
-const INSTANCE: &str = "instance.json";
 const ADDRESS: &str = "127.0.0.1";
 
 /// A [`Broker`] whose instances are directories, ready at once. It comes from

@@ -16,9 +16,11 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::model::Assignment;
+use crate::model::{AllocationId, Assignment, Timestamp};
 
 const FAILED: &str = "failed";
+/// The file that makes a directory an instance.
+pub(super) const INSTANCE: &str = "instance.json";
 
 /// A file name for `name` that is no other name's, never hidden, and leads nowhere else.
 pub(super) fn encode(name: &str) -> String {
@@ -52,7 +54,11 @@ pub(super) struct Home(pub(super) PathBuf);
 impl Home {
     /// The directory's name. The time keeps it apart from what another store left under the same id.
     pub(super) fn name(assignment: &Assignment) -> String {
-        format!("{}-{:x}", assignment.allocation.id, assignment.allocation.created_at.unix_nanos())
+        Self::name_of(assignment.allocation.id, assignment.allocation.created_at)
+    }
+
+    pub(super) fn name_of(id: AllocationId, created_at: Timestamp) -> String {
+        format!("{id}-{:x}", created_at.unix_nanos())
     }
 
     /// Where a new allocation goes.
@@ -63,9 +69,8 @@ impl Home {
 
     /// The allocation's directory, if it has one. An assignment no longer names an instance that is
     /// gone, so every machine is tried.
-    pub(super) fn find(root: &Path, assignment: &Assignment) -> io::Result<Option<Self>> {
-        let name = Self::name(assignment);
-        Ok(entries(root)?.into_iter().map(|machine| machine.join(&name)).find(|home| home.is_dir()).map(Self))
+    pub(super) fn find(root: &Path, name: &str) -> io::Result<Option<Self>> {
+        Ok(entries(root)?.into_iter().map(|machine| machine.join(name)).find(|home| home.is_dir()).map(Self))
     }
 
     pub(super) fn machine(&self) -> &Path {
@@ -98,6 +103,11 @@ impl Home {
         self.records().join(format!("{kind}-{}.json", encode(name)))
     }
 
+    /// The record of whose it is.
+    pub(super) fn owner(&self) -> PathBuf {
+        self.record("allocation", "owner")
+    }
+
     /// An entry in the environment of each of its processes.
     pub(super) fn mark(&self) -> String {
         format!("NOMAD_ALLOC_DIR={}", self.shared().display())
@@ -126,6 +136,10 @@ impl Home {
         // A task may have put a link where its directory was.
         for task in entries(&self.0)?.iter().filter(|task| !task.is_symlink() && task.is_dir()) {
             remove_tree(&task.join("secrets"))?;
+        }
+        // It has the tasks' variables.
+        if !self.records().is_symlink() {
+            remove_tree(&self.owner())?;
         }
         let failed = self.machine().join(FAILED);
         let mut older = entries(&failed)?;

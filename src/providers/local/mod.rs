@@ -4,6 +4,7 @@ mod allocation;
 mod broker;
 mod checks;
 mod layout;
+mod owner;
 mod port_blocks;
 mod probe;
 mod program;
@@ -14,6 +15,7 @@ mod supervisor;
 mod task;
 #[cfg(test)]
 mod tests;
+mod whereabouts;
 
 use std::io;
 use std::path::Path;

@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::layout::create_private;
+use super::layout::{Home, create_private};
 use super::supervisor::{Command, Mailbox, Options, Threads};
-use super::{LocalSettings, refusals};
-use crate::model::{Assignment, Job, Problem, Problems};
+use super::{LocalSettings, owner, refusals, whereabouts};
+use crate::model::{Assignment, Job, Problem, Problems, Stray};
 use crate::ports::{Call, PortError, Progress, Reporter, Runner};
 
 /// A [`Runner`] whose `raw_exec` tasks are child processes. It comes from [`Local`](super::Local),
@@ -22,6 +22,8 @@ pub struct LocalRunner(Arc<Shared>);
 
 struct Shared {
     options: Options,
+    /// What the host says leads to it.
+    addresses: Vec<String>,
     state: Mutex<State>,
 }
 
@@ -35,7 +37,7 @@ impl LocalRunner {
     pub(super) fn new(root: PathBuf, settings: &LocalSettings) -> Self {
         let options =
             Options { root, environment: settings.base_environment(), keep_failed: settings.keep_failed };
-        Self(Arc::new(Shared { options, state: Mutex::default() }))
+        Self(Arc::new(Shared { options, addresses: settings.addresses.clone(), state: Mutex::default() }))
     }
 
     /// Kills and forgets the allocations that it follows in a machine's directory.
@@ -77,7 +79,8 @@ impl Runner for LocalRunner {
     }
 
     fn attach(&self, reporter: Arc<dyn Reporter>) {
-        self.reset(Some(reporter));
+        self.reset(Some(reporter.clone()));
+        owner::report_all(&self.0.options.root, &*reporter);
     }
 
     fn start(&self, call: &dyn Call, assignment: &Assignment) -> Result<Progress, PortError> {
@@ -88,11 +91,29 @@ impl Runner for LocalRunner {
         if !problems.is_empty() {
             return Err(PortError::Rejected(Problems(problems).to_string().replace('\n', "; ")));
         }
-        self.mailbox()?.ask(call, Command::Start(Box::new(assignment.clone())))
+        let command = match whereabouts::refusal(&self.0.options.root, assignment, &self.0.addresses)? {
+            Some(refusal) => Command::Refuse(Box::new(assignment.clone()), refusal),
+            None => Command::Start(Box::new(assignment.clone())),
+        };
+        self.mailbox()?.ask(call, command)
     }
 
     fn stop(&self, call: &dyn Call, assignment: &Assignment) -> Result<Progress, PortError> {
         self.mailbox()?.ask(call, Command::Stop(Box::new(assignment.clone())))
+    }
+
+    fn stop_stray(&self, call: &dyn Call, stray: &Stray) -> Result<Progress, PortError> {
+        // It reports none without the time.
+        let Some(created_at) = stray.created_at else { return Ok(Progress::Done) };
+        self.mailbox()?.ask(call, Command::StopStray(Home::name_of(stray.allocation, created_at)))
+    }
+
+    fn is_local(&self) -> bool {
+        true
+    }
+
+    fn refuse_address(&self, address: &str) -> Option<String> {
+        whereabouts::refusal_of_address(address, &self.0.addresses)
     }
 
     fn detach(&self) {

@@ -38,6 +38,9 @@ pub struct LocalSettings {
     pub inherit_environment: Vec<String>,
     /// How many failed allocations keep their directory on each machine; 5 by default.
     pub keep_failed: usize,
+    /// Addresses and names that lead to this host though none of its interfaces has them, as behind
+    /// NAT. The runner refuses machines at other hosts' addresses. None by default.
+    pub addresses: Vec<String>,
 }
 
 impl Default for LocalSettings {
@@ -55,6 +58,7 @@ impl Default for LocalSettings {
             environment: BTreeMap::new(),
             inherit_environment: Vec::new(),
             keep_failed: 5,
+            addresses: Vec::new(),
         }
     }
 }
@@ -80,6 +84,8 @@ impl LocalSettings {
             "cores, and capacity's cpu_mhz, memory_mib and disk_mib, must be above zero".into()
         } else if port_blocks::candidates(self).is_empty() {
             format!("no block of {} ports fits from min_port to max_port", self.ports_per_machine)
+        } else if self.addresses.iter().any(String::is_empty) {
+            "addresses must not be empty".into()
         } else if let Some(name) = names.find(|name| name.is_empty() || name.contains(['=', '\0'])) {
             format!("{name:?} cannot name an environment variable")
         } else {

@@ -15,6 +15,7 @@ use crossbeam::channel::{Receiver, Sender, bounded, unbounded};
 
 use super::allocation::{Allocation, Ending};
 use super::layout::Home;
+use super::owner;
 use super::program::{Dying, LOOK_AGAIN, Site};
 use crate::model::{AllocationId, Assignment, ClientStatus, Report, Timestamp};
 use crate::os::poll::{Interest, poll};
@@ -37,6 +38,10 @@ pub(super) struct Options {
 pub(super) enum Command {
     Start(Box<Assignment>),
     Stop(Box<Assignment>),
+    /// Fails it for this reason, and stops whatever an earlier runner started for it.
+    Refuse(Box<Assignment>, String),
+    /// Stops the allocation whose directory has this name, and reports nothing.
+    StopStray(String),
     /// Kills and forgets the allocations in this machine's directory.
     Evict(PathBuf),
     Detach,
@@ -123,7 +128,7 @@ impl Threads {
         self.handles.push(os::spawn(name.into(), move || {
             if catch_unwind(AssertUnwindSafe(|| run(&*reporter))).is_err() {
                 reporter
-                    .report_trouble("a thread of the local runner has panicked, and reports no more".into());
+                    .report_failure("a thread of the local runner has panicked, and reports no more".into());
             }
         })?);
         Ok(())
@@ -144,7 +149,8 @@ impl Drop for Threads {
 
 /// An allocation whose processes have all ended.
 struct Remains {
-    id: AllocationId,
+    /// None for a stray.
+    id: Option<AllocationId>,
     home: Home,
     failure: Option<String>,
     waiters: Vec<Sender<Answer>>,
@@ -158,7 +164,9 @@ impl Remains {
             log::warn!("cannot clear up {:?}: {error}", self.home.0);
         }
         let status = if self.failure.is_some() { ClientStatus::Failed } else { ClientStatus::Complete };
-        reporter.report(vec![Report::new(self.id).status(status).message(self.failure.unwrap_or_default())]);
+        if let Some(id) = self.id {
+            reporter.report(vec![Report::new(id).status(status).message(self.failure.unwrap_or_default())]);
+        }
         for waiter in self.waiters {
             let _ = waiter.send(Ok(Progress::Done));
         }
@@ -167,6 +175,8 @@ impl Remains {
 
 struct Entry {
     allocation: Allocation,
+    /// Its id may be another allocation's, so the engine hears nothing of it.
+    is_stray: bool,
     /// Calls of `stop` that are answered only once it is over.
     waiters: Vec<Sender<Answer>>,
 }
@@ -187,6 +197,8 @@ struct Supervisor {
 
 impl Supervisor {
     fn run(mut self, inbox: &Receiver<(Command, Sender<Answer>)>, wake: &Flag) {
+        // Another runner may have had the root since this one was attached.
+        owner::report_all(&self.options.root, &*self.reporter);
         // The engine does not ask twice for every stop, so those under way are seen through.
         while !self.is_detaching || self.allocations.values().any(|entry| entry.allocation.is_stopping()) {
             for name in self.wait(wake) {
@@ -240,7 +252,7 @@ impl Supervisor {
         let now = self.now();
         let Some(entry) = self.allocations.get_mut(name) else { return };
         let report = entry.allocation.advance(now);
-        if report != Report::new(report.allocation) {
+        if report != Report::new(report.allocation) && !entry.is_stray {
             self.reporter.report(vec![report]);
         }
         if entry.allocation.is_over()
@@ -250,10 +262,11 @@ impl Supervisor {
         }
     }
 
-    fn retire(&mut self, Entry { allocation, waiters }: Entry) {
+    fn retire(&mut self, Entry { allocation, is_stray, waiters }: Entry) {
         let failure = self.remember(&allocation);
         let Site { assignment, home, .. } = allocation.site;
-        let _ = self.janitor.send(Remains { id: assignment.allocation.id, home, failure, waiters });
+        let id = (!is_stray).then_some(assignment.allocation.id);
+        let _ = self.janitor.send(Remains { id, home, failure, waiters });
     }
 
     /// Notes that it has ended, and gives its failure.
@@ -277,6 +290,8 @@ impl Supervisor {
             _ if self.is_detaching => return,
             Command::Start(assignment) => Some(self.start(*assignment)),
             Command::Stop(assignment) => self.stop(*assignment, reply).transpose(),
+            Command::Refuse(assignment, reason) => Some(self.refuse(*assignment, reason)),
+            Command::StopStray(name) => Some(self.stop_stray(&name)),
             Command::Evict(machine) => {
                 self.evict(&machine);
                 Some(Ok(Progress::Done))
@@ -295,12 +310,28 @@ impl Supervisor {
         }
     }
 
-    fn open(&mut self, assignment: Assignment, home: Home) -> io::Result<()> {
+    fn open(&mut self, assignment: Assignment, home: Home) -> io::Result<&mut Entry> {
         let name = Home::name(&assignment);
         let site = Site { assignment, home, base: self.options.environment.clone() };
         let allocation = Allocation::open(site, self.now())?;
-        self.allocations.insert(name, Entry { allocation, waiters: Vec::new() });
-        Ok(())
+        let entry = Entry { allocation, is_stray: false, waiters: Vec::new() };
+        Ok(self.allocations.entry(name).insert_entry(entry).into_mut())
+    }
+
+    /// Processes that exist are followed even if this fails, as on a full disk.
+    fn renew_owner(&self, home: &Home, assignment: &Assignment) {
+        if let Err(error) = owner::save(home, self.reporter.fleet_id(), assignment) {
+            log::warn!("cannot write {:?}: {error}", home.owner());
+        }
+    }
+
+    /// The engine takes a rejection for a failure only while the allocation is pending.
+    fn reject(&self, assignment: &Assignment, message: String) -> Answer {
+        if assignment.allocation.status != ClientStatus::Pending {
+            let report = Report::new(assignment.allocation.id).status(ClientStatus::Failed);
+            self.reporter.report(vec![report.message(&message)]);
+        }
+        Err(PortError::Rejected(message))
     }
 
     fn start(&mut self, assignment: Assignment) -> Answer {
@@ -308,25 +339,64 @@ impl Supervisor {
         if let Some(failure) = self.recall(&name) {
             return failure.map_or(Ok(Progress::Pending), |message| Err(PortError::Rejected(message)));
         }
+        let followed = self.allocations.get(&name).map(|entry| &entry.allocation.site);
+        if let Some(site) = followed.filter(|site| site.assignment.job != assignment.job) {
+            self.renew_owner(&site.home, &assignment);
+        }
         if let Some(entry) = self.allocations.get_mut(&name) {
             entry.allocation.update(assignment);
-        } else if let Some(home) = Home::find(&self.options.root, &assignment)? {
+        } else if let Some(home) = Home::find(&self.options.root, &name)? {
             if Ending::load(&home)?.is_none() {
                 home.create(&assignment)?;
+                self.renew_owner(&home, &assignment);
             }
             self.open(assignment, home)?;
         } else {
             let home = Home::new(&self.options.root, &assignment);
             if let Some(Ending::Failed(message)) = Ending::load(&home.kept())? {
-                return Err(PortError::Rejected(message));
+                return self.reject(&assignment, message);
             }
             let cannot = |error| PortError::Failed(format!("cannot create {:?}: {error}", home.0));
             home.create(&assignment).map_err(cannot)?;
+            owner::save(&home, self.reporter.fleet_id(), &assignment).map_err(cannot)?;
             self.open(assignment, home)?;
         }
         self.advance(&name);
         let runs = self.allocations.get(&name).is_some_and(|entry| entry.allocation.ending().is_none());
         Ok(if runs { Progress::Done } else { Progress::Pending })
+    }
+
+    fn refuse(&mut self, assignment: Assignment, reason: String) -> Answer {
+        let name = Home::name(&assignment);
+        let entry = match self.allocations.get_mut(&name) {
+            Some(entry) => entry,
+            None => match Home::find(&self.options.root, &name)?.filter(|_| self.recall(&name).is_none()) {
+                Some(home) => self.open(assignment, home)?,
+                None => return self.reject(&assignment, reason),
+            },
+        };
+        entry.allocation.fail(reason);
+        self.advance(&name);
+        Ok(Progress::Pending)
+    }
+
+    /// It goes as any allocation does, with its own signals, time-outs and poststop tasks.
+    fn stop_stray(&mut self, name: &str) -> Answer {
+        if self.allocations.contains_key(name) {
+            return Ok(Progress::Pending);
+        }
+        let Some(home) = Home::find(&self.options.root, name)?.filter(|_| self.recall(name).is_none()) else {
+            return Ok(Progress::Done);
+        };
+        let Some(assignment) = owner::load(&home, self.reporter.fleet_id())? else {
+            return Err(PortError::Rejected(format!("{:?} is no record of this fleet", home.owner())));
+        };
+        let now = self.now();
+        let entry = self.open(assignment, home)?;
+        entry.is_stray = true;
+        entry.allocation.stop(now);
+        self.advance(name);
+        Ok(Progress::Pending)
     }
 
     /// Gives no answer if `reply` will get one later.
@@ -339,12 +409,13 @@ impl Supervisor {
         // The engine ignores reports about an allocation that has ended, so it needs the answer.
         let must_wait = assignment.allocation.status.is_terminal();
         if !self.allocations.contains_key(&name) {
-            let Some(home) = Home::find(&self.options.root, &assignment)? else {
+            let Some(home) = Home::find(&self.options.root, &name)? else {
                 return Ok(Some(Progress::Done));
             };
             if let Some(failure) = self.recall(&name) {
                 let waiters = Vec::from_iter(must_wait.then(|| reply.clone()));
-                let _ = self.janitor.send(Remains { id: assignment.allocation.id, home, failure, waiters });
+                let _ =
+                    self.janitor.send(Remains { id: Some(assignment.allocation.id), home, failure, waiters });
             } else {
                 self.open(assignment, home)?;
             }
@@ -360,7 +431,7 @@ impl Supervisor {
 
     fn evict(&mut self, machine: &std::path::Path) {
         let is_there = |_: &String, entry: &mut Entry| entry.allocation.site.home.machine() == machine;
-        for (_, Entry { mut allocation, waiters }) in
+        for (_, Entry { mut allocation, is_stray, waiters }) in
             Vec::from_iter(self.allocations.extract_if(.., is_there))
         {
             self.remember(&allocation);
@@ -372,7 +443,9 @@ impl Supervisor {
                 Some(_) => ClientStatus::Complete,
             };
             let report = Report::new(allocation.site.assignment.allocation.id).status(status);
-            self.reporter.report(vec![report.message("its machine was stopped")]);
+            if !is_stray {
+                self.reporter.report(vec![report.message("its machine was stopped")]);
+            }
             waiters.iter().for_each(|waiter| _ = waiter.send(Ok(Progress::Done)));
         }
     }

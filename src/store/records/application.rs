@@ -40,6 +40,9 @@ pub(crate) struct ApplicationRecord {
     /// Whether the cluster may have a route to it. It is set with `exposed`, and cleared after.
     pub routed: bool,
     pub has_resources: bool,
+    /// Whether it was ensured at scale 0, in a store that must tell its objects from an earlier one's.
+    #[serde(skip_serializing_if = "crate::model::is_default")]
+    pub was_ensured_empty: bool,
     pub service: Option<ServiceState>,
     pub status: TimedStatus,
     /// Why the worker cannot apply or watch it. It hides `status`, which reports go on changing.

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::Index;
 use crate::model::id::serial;
 use crate::store::export::{Audit, Finding, require};
 use crate::store::schema::Behaviour;
@@ -15,8 +16,13 @@ pub(crate) struct FleetRecord {
     pub id: FleetKey,
     /// The fleet's id, with which providers mark what belongs to it.
     pub name: String,
-    /// Whether the host has declared that the store holds every machine of the fleet.
+    /// Whether the host has declared that the store holds every machine, allocation and application of
+    /// the fleet.
     pub complete: bool,
+    /// Set if another store may have run under this id, and given the same ids and names. The records
+    /// that were created up to this index came from an export; it is zero if the store began empty.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inherited: Option<Index>,
     pub stamps: Stamps,
 }
 

@@ -5,5 +5,6 @@ mod commands;
 mod facade;
 mod reconciliation;
 pub mod rig;
+mod strays;
 mod units;
 mod worker;

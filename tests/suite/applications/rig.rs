@@ -81,9 +81,12 @@ impl Scripted {
         failure.map_or(Ok(()), Err)
     }
 
+    pub fn reporter(&self) -> Arc<dyn ClusterReporter> {
+        self.0.lock().reporter.clone().unwrap()
+    }
+
     pub fn send(&self, reports: Vec<ClusterReport>) {
-        let reporter = self.0.lock().reporter.clone().unwrap();
-        reporter.report(reports);
+        self.reporter().report(reports);
     }
 
     pub fn fail(&self, start: &'static str, error: PortError) {

@@ -82,8 +82,10 @@ fn resources_count_as_cleared_when_the_pods_and_the_operator_have_gone() {
 }
 
 #[test]
-fn objects_of_no_application_are_deleted_at_the_start() {
-    let rig = Rig::running(json!({"name": "mysql"})).reopen(&["gitlab", "mysql"]);
+fn objects_of_no_application_are_deleted_at_the_start_of_a_complete_store() {
+    let rig = Rig::running(json!({"name": "mysql"}));
+    rig.engine.provisioner().declare_complete().unwrap();
+    let rig = rig.reopen(&["gitlab", "mysql"]);
     assert_eq!(rig.calls()[1..], ["list", "ensure mysql 5", "unexpose gitlab", "delete gitlab"]);
 }
 

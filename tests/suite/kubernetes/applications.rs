@@ -195,6 +195,7 @@ fn a_removal_while_no_worker_runs_is_carried_out_at_the_next_start() {
     let journal = MemoryJournal::new();
     let open = |worker| Host::open(&plane, plane.settings(), &journal, worker);
     let host = open(true);
+    host.engine.provisioner().declare_complete().unwrap();
     host.engine.applications().deploy(shop(2)).unwrap();
     host.settled(2, "web:1");
     host.engine.shutdown(PATIENCE).unwrap();

@@ -4,6 +4,7 @@ use std::io;
 use std::ops::ControlFlow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -13,7 +14,7 @@ use serde_json::Value;
 use super::ledger::{Chore, Ledger, Round, WATCHED};
 use crate::manifests::allocation::{FLEET_LABEL, Site};
 use crate::manifests::object::{Kind, NODE, Object, POD, SERVICE};
-use crate::model::{AllocationId, Timestamp};
+use crate::model::Timestamp;
 use crate::ports::Reporter;
 use crate::providers::kubernetes::client::{ApiError, Client, Fault, Query, Session};
 
@@ -26,6 +27,7 @@ pub(super) struct Keeper {
     /// Interrupting it ends every thread.
     session: Session,
     began: Instant,
+    has_panicked: AtomicBool,
     ledger: Mutex<Ledger>,
     changed: Condvar,
     threads: Mutex<Vec<JoinHandle<()>>>,
@@ -44,6 +46,7 @@ impl Keeper {
             reporter,
             session: Session::new(client),
             began: Instant::now(),
+            has_panicked: AtomicBool::new(false),
             changed: Condvar::new(),
             threads: Mutex::default(),
         });
@@ -68,9 +71,10 @@ impl Keeper {
             if catch_unwind(AssertUnwindSafe(|| run(&keeper))).is_err() {
                 // What the ledger holds can no longer be trusted to be current.
                 keeper.session.interrupt();
+                keeper.has_panicked.store(true, Ordering::SeqCst);
                 keeper
                     .reporter
-                    .report_trouble("the Kubernetes runner has panicked, and reports no more".into());
+                    .report_failure("the Kubernetes runner has panicked, and reports no more".into());
             }
         })?;
         self.threads.lock().push(thread);
@@ -87,6 +91,9 @@ impl Keeper {
             .into_iter()
             .filter(|thread| thread.thread().id() != own)
             .for_each(|thread| drop(thread.join()));
+        if self.has_panicked.load(Ordering::SeqCst) {
+            return;
+        }
         let session = Session::new(client).within(PARTING);
         let is_leading = self.reporter.is_leading();
         let idle = self.ledger.lock().idle_services(|_| is_leading);
@@ -140,17 +147,17 @@ impl Keeper {
         }
     }
 
-    fn carry_out(&self, Round { troubles, machines, reports, chores }: Round) {
+    fn carry_out(&self, Round { troubles, machines, reports, strays, chores }: Round) {
         troubles.into_iter().for_each(|cause| self.reporter.report_trouble(cause));
         machines.into_iter().for_each(|machines| self.reporter.report_machines(machines));
         if !reports.is_empty() {
             self.reporter.report(reports);
         }
+        strays.into_iter().for_each(|found| self.reporter.report_strays(found));
         for chore in chores {
             let result = match &chore {
                 Chore::Confirm(name) => self.confirm(name),
                 Chore::Delete(pod) => self.delete(&self.session, &POD, pod),
-                Chore::Reap(allocation, pod) => self.reap(*allocation, pod),
                 Chore::Relabel(pod, patch) => self.relabel(pod, patch),
                 Chore::Publish(service) => self.publish(service),
                 Chore::Withdraw(service) => self.delete(&self.session, &SERVICE, service),
@@ -169,19 +176,6 @@ impl Keeper {
         }
         self.with(|ledger, now| ledger.confirmed(name, pod.as_ref(), now));
         Ok(())
-    }
-
-    /// If the allocation has not ended, the engine will make a call about it.
-    fn reap(&self, allocation: AllocationId, pod: &Value) -> Result<(), ApiError> {
-        match self.reporter.has_ended(allocation) {
-            Ok(true) => self.delete(&self.session, &POD, pod),
-            Ok(false) => Ok(()),
-            // The engine is busy, and nothing is known to be wrong with the pod.
-            Err(_) => {
-                self.with(|ledger, now| ledger.postpone(pod.name(), now));
-                Ok(())
-            }
-        }
     }
 
     fn relabel(&self, pod: &Value, patch: &Value) -> Result<(), ApiError> {

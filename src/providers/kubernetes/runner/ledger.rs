@@ -12,11 +12,12 @@ use super::KubernetesRunnerSettings;
 use super::claim::{Claim, Finding, Stage};
 use super::nodes::Nodes;
 use super::services::Services;
+use super::strays::Unclaimed;
 use crate::control::{AT_ONCE, Timers, earliest};
 use crate::manifests::allocation::service::membership;
 use crate::manifests::allocation::{Site, allocation_of};
 use crate::manifests::object::{Kind, NODE, Object, POD, SERVICE};
-use crate::model::{AllocationId, Assignment, ClientStatus, Report, Timestamp};
+use crate::model::{Assignment, ClientStatus, Report, Stray, Timestamp};
 use crate::ports::MachineReport;
 use crate::providers::kubernetes::client::Change;
 use crate::store::stop_reason;
@@ -37,9 +38,6 @@ pub(super) enum Chore {
     /// Ask whether the pod of this name exists.
     Confirm(String),
     Delete(Value),
-    /// Delete this pod, which no call has named, if its allocation has ended. A deposed leader may
-    /// have made it late.
-    Reap(AllocationId, Value),
     /// Mend this pod's labels with this patch. A deposed leader may have changed them late.
     Relabel(Value, Value),
     /// Make or mend this Service.
@@ -54,6 +52,7 @@ pub(super) struct Round {
     pub(super) troubles: Vec<String>,
     pub(super) machines: Option<Vec<MachineReport>>,
     pub(super) reports: Vec<Report>,
+    pub(super) strays: Option<Vec<Stray>>,
     pub(super) chores: Vec<Chore>,
 }
 
@@ -78,6 +77,7 @@ pub(super) struct Ledger {
     untold_troubles: Vec<String>,
     nodes: Nodes,
     services: Services,
+    unclaimed: Unclaimed,
     /// The fleet's pods. This and the next two are by the pod's name.
     pods: BTreeMap<String, Value>,
     claims: BTreeMap<String, Claim>,
@@ -94,6 +94,7 @@ impl Ledger {
             untold_troubles: Vec::new(),
             nodes: Nodes::new(settings.node_grace, coalesce),
             services: Services::default(),
+            unclaimed: Unclaimed::default(),
             pods: BTreeMap::new(),
             claims: BTreeMap::new(),
             due: Timers::default(),
@@ -101,8 +102,9 @@ impl Ledger {
     }
 
     fn claim(&mut self, assignment: &Assignment, services: Vec<String>) -> &mut Claim {
-        let claim = self.claims.entry(self.site.pod_name(&assignment.allocation));
-        let claim = claim.and_modify(|claim| {
+        let name = self.site.pod_name(&assignment.allocation);
+        self.unclaimed.claim(&name);
+        let claim = self.claims.entry(name).and_modify(|claim| {
             (claim.assignment, claim.told, claim.labelled_by) = (assignment.clone(), None, None)
         });
         claim.or_insert_with(|| Claim::new(assignment.clone(), services))
@@ -202,12 +204,12 @@ impl Ledger {
     }
 
     fn set_pod(&mut self, name: String, pod: Option<Value>, now: Timestamp) {
-        self.services.move_pod(self.pods.remove(&name).as_ref(), pod.as_ref());
+        let before = self.pods.remove(&name);
+        self.services.move_pod(before.as_ref(), pod.as_ref());
         if self.claims.contains_key(&name) {
             self.due.set(name.clone(), AT_ONCE);
-        } else if pod.is_some() {
-            // Most are about to be adopted.
-            self.postpone(&name, now);
+        } else if pod.is_some() || before.is_some() {
+            self.unclaimed.touch(now);
         }
         if let Some(mut pod) = pod {
             pod["metadata"]["managedFields"].take();
@@ -229,8 +231,13 @@ impl Ledger {
     }
 
     pub(super) fn deadline(&self) -> Option<Timestamp> {
-        earliest([self.nodes.deadline(), self.due.next(), self.services.due.next()])
-            .filter(|_| self.is_in_step())
+        earliest([
+            self.nodes.deadline(),
+            self.due.next(),
+            self.services.due.next(),
+            self.unclaimed.deadline(),
+        ])
+        .filter(|_| self.is_in_step())
     }
 
     pub(super) fn round(&mut self, now: Timestamp) -> Round {
@@ -239,6 +246,9 @@ impl Ledger {
             return round;
         }
         round.machines = self.nodes.news(now);
+        let unclaimed =
+            self.pods.iter().filter(|(name, pod)| !self.claims.contains_key(*name) && !pod.is_deleting());
+        round.strays = self.unclaimed.news(unclaimed.filter_map(|(_, pod)| allocation_of(pod)), now);
         while round.chores.len() < MOST_CHORES / 2
             && let Some(name) = self.services.due.pop(now)
         {
@@ -254,12 +264,7 @@ impl Ledger {
     }
 
     fn look(&mut self, name: String, now: Timestamp, round: &mut Round) {
-        let Some(claim) = self.claims.get_mut(&name) else {
-            let stray = self.pods.get(&name).filter(|pod| !pod.is_deleting());
-            return round
-                .chores
-                .extend(stray.and_then(|pod| Some(Chore::Reap(allocation_of(pod)?, pod.clone()))));
-        };
+        let Some(claim) = self.claims.get_mut(&name) else { return };
         let (pod, mut news, mut next) = (self.pods.get(&name), None, None);
         let undeleted = pod.filter(|pod| !pod.is_deleting());
         if let Some(pod) = pod.filter(|pod| claim.runs_in(pod)) {
@@ -332,7 +337,7 @@ impl Ledger {
     }
 
     /// Has the pod looked at again soon, unless that is due sooner.
-    pub(super) fn postpone(&mut self, name: &str, now: Timestamp) {
+    fn postpone(&mut self, name: &str, now: Timestamp) {
         self.due.set(name.into(), earliest([self.due.get(&name.into()), Some(now + WATCH_LAG)]));
     }
 
@@ -340,7 +345,7 @@ impl Ledger {
     pub(super) fn failed(&mut self, chore: &Chore, cause: &str, now: Timestamp) {
         let (due, name, what) = match chore {
             Chore::Confirm(name) => (&mut self.due, name.as_str(), "look for the pod"),
-            Chore::Delete(pod) | Chore::Reap(_, pod) => (&mut self.due, pod.name(), "delete the pod"),
+            Chore::Delete(pod) => (&mut self.due, pod.name(), "delete the pod"),
             Chore::Relabel(pod, _) => (&mut self.due, pod.name(), "label the pod"),
             Chore::Publish(service) => (&mut self.services.due, service.name(), "write the Service"),
             Chore::Withdraw(service) => (&mut self.services.due, service.name(), "delete the Service"),

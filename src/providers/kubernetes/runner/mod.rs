@@ -6,6 +6,7 @@ mod ledger;
 mod nodes;
 mod services;
 mod settings;
+mod strays;
 #[cfg(test)]
 mod tests;
 
@@ -20,10 +21,10 @@ use self::ledger::Leave;
 pub use self::settings::KubernetesRunnerSettings;
 use super::KubernetesSettings;
 use super::client::{ApiError, Client, Fault, Session};
-use crate::manifests::allocation::Site;
 use crate::manifests::allocation::service::{membership, offers};
+use crate::manifests::allocation::{Site, allocation_of};
 use crate::manifests::object::{NAMESPACE, Object, POD};
-use crate::model::{Assignment, Job, Problem, Problems, Result};
+use crate::model::{Assignment, Job, Problem, Problems, Result, Stray};
 use crate::ports::{Call, PortError, Progress, Reporter, Runner};
 
 /// A [`Runner`] whose machines are the nodes of a Kubernetes cluster, and whose `docker` tasks are
@@ -77,7 +78,7 @@ impl Runner for KubernetesRunner {
         let site = self.site.for_fleet(reporter.fleet_id());
         match Keeper::start(&self.client, site, reporter.clone()) {
             Ok(keeper) => *self.keeper.lock() = Some(keeper),
-            Err(error) => reporter.report_trouble(format!("the Kubernetes runner cannot start: {error}")),
+            Err(error) => reporter.report_failure(format!("the Kubernetes runner cannot start: {error}")),
         }
     }
 
@@ -121,6 +122,16 @@ impl Runner for KubernetesRunner {
             _ => {}
         }
         Ok(Progress::Pending)
+    }
+
+    fn stop_stray(&self, call: &dyn Call, stray: &Stray) -> Result<Progress, PortError> {
+        let (keeper, session) = (self.keeper()?, Session::for_call(&self.client, call));
+        let pod = keeper.own_pod(&session, &stray.name)?;
+        if let Some(pod) = pod.filter(|pod| !pod.is_deleting() && allocation_of(pod).as_ref() == Some(stray))
+        {
+            session.delete(&POD, &pod)?;
+        }
+        Ok(Progress::Done)
     }
 
     fn detach(&self) {

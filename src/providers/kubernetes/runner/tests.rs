@@ -205,15 +205,19 @@ fn a_service_comes_with_its_first_healthy_pod_and_outlives_its_last() {
 }
 
 #[test]
-fn a_pod_that_no_call_names_is_put_to_the_engine_once_unless_that_fails() {
+fn the_pods_that_no_call_names_are_put_to_the_engine_whenever_they_change() {
     let mut scene = Scene::new();
     scene.show(|_| {});
-    assert_eq!(scene.show(|pod| pod["metadata"]["name"] = json!("late")).chores, []);
-    let (chores, id) = (scene.after(2).chores, scene.assignment.allocation.id);
-    assert!(matches!(&chores[..], [Chore::Reap(of, pod)] if *of == id && pod.name() == "late"));
-    scene.ledger.failed(&chores[0], "busy", scene.now);
-    assert_eq!(scene.after(5).chores, chores);
-    assert_eq!(scene.after(3600).chores, []);
+    assert_eq!(scene.show(|pod| pod["metadata"]["name"] = json!("late")).strays, None);
+    let allocation = scene.assignment.allocation.clone();
+    let late = crate::model::Stray::new(allocation.id, allocation.created_at, "late");
+    assert_eq!(scene.after(2).strays, Some(vec![late]));
+    assert_eq!(scene.after(3600).strays, None);
+
+    scene.show(|pod| {
+        (pod["metadata"]["name"], pod["metadata"]["deletionTimestamp"]) = (json!("late"), json!("soon"));
+    });
+    assert_eq!(scene.after(2).strays, Some(Vec::new()));
 }
 
 #[test]

@@ -44,7 +44,7 @@ fn an_idle_service_is_deleted_at_shutdown_but_not_when_the_lead_is_lost() {
 fn a_late_pod_is_deleted_if_its_allocation_has_ended_or_is_forgotten() {
     let Some(cluster) = Cluster::new() else { return };
     let journal = MemoryJournal::shared();
-    let fleet = open(&cluster, &journal);
+    let fleet = cluster.open_with(Engine::builder().journal(journal.clone()));
     let forgotten = fleet.roll_out(&site("web:1"))[0].id;
     fleet.jobs().purge("site").unwrap();
     eventually("its record is gone", || fleet.allocations().get(forgotten).is_err());
@@ -56,11 +56,37 @@ fn a_late_pod_is_deleted_if_its_allocation_has_ended_or_is_forgotten() {
     // The first is of an allocation that this store never had.
     for (name, id, node) in [("unknown", 999, "a"), ("forgotten", forgotten.0, "b"), ("ended", ended.0, "c")]
     {
-        let labels = json!({"fleetcore/fleet": "ours", "fleetcore/allocation": id.to_string()});
+        let labels = json!({"fleetcore/fleet": fleet.fleet_id(), "fleetcore/allocation": id.to_string()});
         cluster.squat(name, &cluster.node(node), labels);
     }
     cluster.await_images(&["theirs:1", "web:2", "web:2", "web:2"]);
     assert_eq!(cluster.plane.names("pods", "fleetcore/allocation=999"), ["pod/unknown"]);
+}
+
+#[test]
+fn an_empty_store_leaves_the_last_runs_pods_until_it_is_declared_complete() {
+    let Some(cluster) = Cluster::new() else { return };
+    let last = open(&cluster, &MemoryJournal::new());
+    let ids = Vec::from_iter(last.roll_out(&site("web:1")).iter().map(|it| it.id));
+    drop(last);
+
+    // Its own allocations with the same ids come, end and are forgotten. They need no port of the nodes.
+    let mut cluster = cluster;
+    cluster.settings.host_ports = false;
+    let journal = MemoryJournal::shared();
+    let fleet = open(&cluster, &journal);
+    assert_eq!(Vec::from_iter(fleet.roll_out(&site("web:2")).iter().map(|it| it.id)), ids);
+    fleet.jobs().purge("site").unwrap();
+    eventually("their records are gone", || fleet.allocations().get(ids[0]).is_err());
+    depose(&fleet, &journal);
+    fleet.roll_out(&site("web:3"));
+    let strays = || Vec::from_iter(fleet.strays().unwrap().allocations.iter().map(|it| it.allocation));
+    eventually("they are reported", || strays() == ids);
+    cluster.await_images(&["web:1", "web:1", "web:1", "web:3", "web:3", "web:3"]);
+
+    fleet.provisioner().declare_complete().unwrap();
+    cluster.await_images(&["web:3", "web:3", "web:3"]);
+    assert_eq!((strays(), fleet.live().len()), (Vec::new(), 3));
 }
 
 #[test]

@@ -1,0 +1,47 @@
+//! When the engine should hear of the fleet's pods that no call has named.
+
+use std::time::Duration;
+
+use crate::control::earliest;
+use crate::model::{Stray, Timestamp};
+
+/// Most such pods are about to be adopted, so changes are gathered for this long.
+const GATHERING: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub(super) struct Unclaimed {
+    /// By name.
+    told: Vec<Stray>,
+    told_at: Timestamp,
+    due: Option<Timestamp>,
+}
+
+impl Unclaimed {
+    /// A pod that no call has named has come, changed or gone.
+    pub(super) fn touch(&mut self, now: Timestamp) {
+        self.due = earliest([self.due, Some(now + GATHERING)]);
+    }
+
+    /// A call has named this pod.
+    pub(super) fn claim(&mut self, name: &str) {
+        if self.told.binary_search_by(|it| it.name.as_str().cmp(name)).is_ok() {
+            self.touch(self.told_at);
+        }
+    }
+
+    pub(super) fn deadline(&self) -> Option<Timestamp> {
+        self.due
+    }
+
+    /// All of them, if it is time and they have changed. `present` has them by name.
+    pub(super) fn news(
+        &mut self,
+        present: impl Iterator<Item = Stray>,
+        now: Timestamp,
+    ) -> Option<Vec<Stray>> {
+        self.due.take_if(|due| *due <= now)?;
+        let before = std::mem::replace(&mut self.told, present.collect());
+        self.told_at = now;
+        (before != self.told).then(|| self.told.clone())
+    }
+}
