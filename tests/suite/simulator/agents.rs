@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use fleetcore::{
-    AllocationId, Assignment, Call, ClientStatus, PortError, Progress, Report, Reporter, Runner, TaskState,
-    TaskStatus,
+    AllocationId, Assignment, Call, ClientStatus, PortError, Progress, Report, Reporter, Runner, Stray,
+    TaskState, TaskStatus, Timestamp,
 };
 
 use super::outside::{self, Link, Outside, Seen, any};
@@ -22,6 +22,7 @@ pub enum Due {
 struct Workload {
     /// The id of its instance, or of its machine if that was registered.
     host: String,
+    created_at: Timestamp,
     ports: Vec<u16>,
     status: ClientStatus,
     restarts: u32,
@@ -34,12 +35,32 @@ pub struct Agents {
     /// Repeating their start cannot help.
     rejected: BTreeSet<AllocationId>,
     pub dead_hosts: BTreeSet<String>,
+    /// What an earlier store left running, once there has been one, and what the engine has asked to stop.
+    strays: Option<BTreeSet<Stray>>,
+    pub stray_stops: BTreeSet<Stray>,
     reporter: Option<Arc<dyn Reporter>>,
 }
 
 impl Agents {
     pub fn running(&self) -> BTreeSet<AllocationId> {
         self.ids(|it| !it.status.is_terminal()).into_iter().collect()
+    }
+
+    /// All that runs, whichever store started it.
+    pub fn found(&self) -> Vec<Stray> {
+        let own = self
+            .running()
+            .into_iter()
+            .map(|id| Stray::new(id, self.workloads[&id].created_at, id.to_string()));
+        own.chain(self.strays.iter().flatten().cloned()).collect()
+    }
+
+    /// The next store gives the ids after `last` again. Returns what runs under those.
+    pub fn disown(&mut self, last: AllocationId) -> BTreeSet<Stray> {
+        let strays = BTreeSet::from_iter(self.found().into_iter().filter(|it| it.allocation > last));
+        self.workloads.retain(|id, _| *id <= last);
+        self.rejected.retain(|id| *id <= last);
+        self.strays.insert(strays).clone()
     }
 
     fn ids(&self, wanted: impl Fn(&Workload) -> bool) -> Vec<AllocationId> {
@@ -136,8 +157,15 @@ impl Outside {
             it.host == host && !it.status.is_terminal() && it.ports.iter().any(|port| ports.contains(port))
         });
         self.seen.extend(holders.into_iter().map(|holder| Seen::PortInUse(id, holder)));
-        let workload =
-            Workload { host, ports, status: ClientStatus::Pending, restarts: 0, is_stopping: false };
+        let created_at = assignment.allocation.created_at;
+        let workload = Workload {
+            host,
+            created_at,
+            ports,
+            status: ClientStatus::Pending,
+            restarts: 0,
+            is_stopping: false,
+        };
         self.agents.workloads.insert(id, workload);
 
         let conduct = self.faults.map(|_| assignment.group().tasks[0].env[CONDUCT].as_str());
@@ -202,7 +230,28 @@ impl Outside {
 
 impl Runner for Link {
     fn attach(&self, reporter: Arc<dyn Reporter>) {
-        self.lock().agents.reporter = Some(reporter);
+        let agents = &mut self.lock().agents;
+        if agents.strays.is_some() {
+            reporter.report_strays(agents.found());
+        }
+        agents.reporter = Some(reporter);
+    }
+
+    fn stop_stray(&self, _: &dyn Call, stray: &Stray) -> Result<Progress, PortError> {
+        let stop = |outside: &mut Outside| {
+            outside.agents.stray_stops.insert(stray.clone());
+            let own = outside.agents.workloads.get(&stray.allocation);
+            if own.is_some_and(|it| Some(it.created_at) == stray.created_at) {
+                return outside.stop_workload(stray.allocation);
+            } else if outside.fails(|it| it.runner) {
+                return Err(no_answer());
+            } else if outside.fails(|it| it.runner) {
+                return Ok(Progress::Pending);
+            }
+            outside.agents.strays.iter_mut().for_each(|strays| _ = strays.remove(stray));
+            if outside.fails(|it| it.runner) { Err(no_answer()) } else { Ok(Progress::Done) }
+        };
+        self.call(stop).unwrap_or_else(|| Err(no_answer()))
     }
 
     fn start(&self, _: &dyn Call, assignment: &Assignment) -> Result<Progress, PortError> {

@@ -49,6 +49,8 @@ pub struct Kube {
 }
 
 impl Kube {
+    pub const ORPHAN: &'static str = "orphan";
+
     fn tell(&self, report: ClusterReport) {
         self.reporter.iter().for_each(|reporter| reporter.report(vec![report.clone()]));
     }
@@ -104,7 +106,7 @@ impl Kube {
 
     /// Objects that the store knows nothing of, which only a sweep finds.
     pub fn add_orphan(&mut self) {
-        self.applications.entry("orphan".into()).or_default().workload.get_or_insert_default();
+        self.applications.entry(Self::ORPHAN.into()).or_default().workload.get_or_insert_default();
     }
 
     fn ensure(&mut self, wanted: &Workload) {

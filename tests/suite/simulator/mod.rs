@@ -15,6 +15,7 @@ mod recovery;
 mod run;
 mod state;
 mod steps;
+mod successor;
 mod workload;
 
 use std::ops::Range;
@@ -30,6 +31,7 @@ fn simulate(seed: u64, history: &mut History) -> Option<Tally> {
         let mut simulation = Simulation::new(seed, history);
         simulation.misbehave();
         simulation.recover();
+        simulation.hand_on();
         simulation.tally()
     }));
     run.inspect_err(|_| eprintln!("seed {seed} failed; replay it with: make simulate-one SEED={seed}")).ok()
@@ -81,6 +83,9 @@ fn every_rule_holds_under_faults_and_the_fleet_recovers() {
         "refused turns",
         "reverts",
         "steps",
+        "stray applications",
+        "strays after an import",
+        "strays of an empty store",
         "surges",
         "trims",
     ] {

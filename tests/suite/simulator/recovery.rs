@@ -5,6 +5,7 @@ use std::time::Duration;
 use fleetcore::{DeploymentStatus, Readiness};
 
 use super::checker::Expecting;
+use super::cluster::Kube;
 use super::command::Command;
 use super::run::Simulation;
 use super::steps::is_in_error;
@@ -27,6 +28,9 @@ impl Simulation<'_> {
             outside.unhang_tasks();
         }
         self.pass(Duration::from_secs(2));
+        if self.outside.lock().kube.applications.contains_key(Kube::ORPHAN) {
+            self.send(Command::DeclareComplete);
+        }
         self.await_rest(Expecting::Rest);
 
         // A wave needs its room in its own zone.

@@ -32,17 +32,19 @@ pub struct Simulation<'a> {
     pub checker: Checker,
     pub reader: Reader,
     pub history: &'a mut History,
-    settings: Settings,
+    pub settings: Settings,
+    /// The state at some earlier step, for a successor.
+    pub export: Option<String>,
     /// The commands that have no answer yet, each with its number.
     pub unanswered: Vec<(u64, Command, Ticket<Commit>)>,
 }
 
-fn builder(settings: &Settings) -> Builder {
+pub fn builder(settings: &Settings) -> Builder {
     Engine::builder().configure(|it| it.clone_from(settings))
 }
 
 /// Opens an engine on the outside, trying again while its journal fails.
-fn open(settings: &Settings, outside: &Link) -> Engine {
+pub fn open(settings: &Settings, outside: &Link) -> Engine {
     loop {
         match builder(settings)
             .journal(outside.clone())
@@ -83,8 +85,18 @@ impl<'a> Simulation<'a> {
             outside.cloud.instances.insert(foreign.id.clone(), (foreign, Duration::ZERO));
         }
         let (checker, reader, unanswered) = Default::default();
-        let mut simulation =
-            Self { seed, random, outside, engine, checker, reader, history, settings, unanswered };
+        let mut simulation = Self {
+            seed,
+            random,
+            outside,
+            engine,
+            checker,
+            reader,
+            history,
+            settings,
+            export: None,
+            unanswered,
+        };
         simulation.subscribe();
         simulation
     }
@@ -111,6 +123,7 @@ impl<'a> Simulation<'a> {
 
     pub fn send(&mut self, command: Command) {
         self.note(|| history::command(&command));
+        self.checker.may_be_complete |= matches!(command, Command::DeclareComplete);
         let number = self.checker.sent(&command);
         let ticket = command.clone().send(&self.engine.nonblocking()).unwrap();
         self.unanswered.push((number, command, ticket));

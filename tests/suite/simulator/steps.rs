@@ -82,6 +82,7 @@ impl Simulation<'_> {
             if self.random.u32(..10) == 0 {
                 self.compare_copies();
             }
+            self.keep_export();
         }
     }
 

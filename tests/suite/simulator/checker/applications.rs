@@ -27,6 +27,10 @@ impl Checker {
     pub(super) fn check_deletion(&self, name: &str, incarnation: Option<u64>) {
         let is_live = self.state.applications.get(name).is_some_and(|it| Some(it.incarnation) == incarnation);
         assert!(!is_live, "the workload of application {name} is deleted while it exists");
+        assert!(
+            name != Kube::ORPHAN || self.may_be_complete,
+            "a stray is deleted before the store is complete"
+        );
     }
 
     pub(super) fn applications_rest(&self, kube: &Kube) -> Verdict {

@@ -9,6 +9,7 @@ mod records;
 mod rest;
 mod rollouts;
 pub mod stages;
+pub mod strays;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -50,6 +51,8 @@ pub struct Checker {
     lost: BTreeSet<AllocationId>,
     newest_allocation: AllocationId,
     kept_instances: BTreeSet<String>,
+    /// Whether an operator has asked to have the store declared complete.
+    pub may_be_complete: bool,
     /// Every unit that there has been, with the incarnation of its application.
     units: BTreeSet<(u64, String)>,
 }
