@@ -30,6 +30,12 @@ static uint32_t resign(uintptr_t context, const fleetcore_call *call, uint64_t e
     return FLEETCORE_OUTCOME_DONE;
 }
 
+static uint32_t holder(uintptr_t context, const fleetcore_call *call, uint64_t now) {
+    (void)context;
+    OK(call_add_term, call, lease.host->epoch, false, now < lease.until ? lease.holder : NULL);
+    return FLEETCORE_OUTCOME_DONE;
+}
+
 static bool knows(const fleetcore_engine *engine, const char *leader, bool leading) {
     fleetcore_result *result;
     OK(engine_leadership, engine, &result);
@@ -90,6 +96,30 @@ bool engines_share_a_journal_of_callbacks(void) {
     bool has_two_terms = host.epoch == 2 && lease.until == 0;
     host_free(&host);
     return has_two_terms;
+}
+
+TEST(onlookers_leave_the_lead_to_the_controller) {
+    struct host host;
+    host_init(lease.host = &host, NULL, NULL);
+    fleetcore_journal journal = host.journal;
+    journal.destroy = NULL, journal.campaign = campaign, journal.resign = resign, journal.holder = holder;
+    fleetcore_ports ports = {.size = sizeof ports, .journal = &journal};
+    fleetcore_engine *controller, *onlooker;
+    host_lend(&host);
+    OK(engine_open, "{\"manual_clock\": true, \"runner\": \"simulated\", \"leadership\": {\"name\": \"a\"}}",
+       &ports, &controller);
+    OK(engine_open, "{\"manual_clock\": true, \"leadership\": {\"follow_only\": true}}", &ports, &onlooker);
+    CHECK(knows(onlooker, "a", false));
+    fleetcore_engine_free(controller);
+    OK(engine_advance, onlooker, 20000);
+    CHECK(knows(onlooker, "", false) && host.epoch == 1);
+
+    fleetcore_result *result;
+    OK(engine_leadership, onlooker, &result);
+    CHECK(result->leadership->lack_count == 1 && strcmp(result->leadership->lacks[0], "runner") == 0);
+    fleetcore_result_free(result);
+    fleetcore_engine_free(onlooker);
+    host_free(&host);
 }
 
 // What the runner has met: `s` for a stop, and `L` or `-` for whether it led as it was attached or detached.

@@ -10,6 +10,7 @@ uint32_t fleetcore_go_journal_append(uintptr_t, fleetcore_call *, uint64_t, uint
 uint32_t fleetcore_go_journal_trim(uintptr_t, fleetcore_call *, uint64_t, uint64_t);
 uint32_t fleetcore_go_journal_campaign(uintptr_t, fleetcore_call *, fleetcore_bid *);
 uint32_t fleetcore_go_journal_resign(uintptr_t, fleetcore_call *, uint64_t);
+uint32_t fleetcore_go_journal_holder(uintptr_t, fleetcore_call *, uint64_t);
 */
 import "C"
 
@@ -70,6 +71,7 @@ func (f *frame) journal(journal Journal) *C.fleetcore_journal {
 	table.trim = function(C.fleetcore_go_journal_trim)
 	table.campaign = provided[Election](journal, C.fleetcore_go_journal_campaign)
 	table.resign = provided[Election](journal, C.fleetcore_go_journal_resign)
+	table.holder = provided[LeaseReader](journal, C.fleetcore_go_journal_holder)
 	return table
 }
 

@@ -30,7 +30,30 @@ type LeadershipSettings struct {
 	Name  string        // What the others call this engine, such as its host's address; random by default.
 	Lease time.Duration // How long the others wait for a silent leader; 10 seconds.
 	Poll  time.Duration // How often a follower asks for batches and the lease; 200 milliseconds.
+	// FollowOnly makes an engine that only reads, and never leads. The journal must have an
+	// election and a fleet.
+	FollowOnly bool
+	// Drop names the fleet's parts without which this engine may lead. Once it does, they are no
+	// longer the fleet's.
+	Drop []Part
 }
+
+// A Part is a port or component that a fleet is run with, and that its leader must have.
+type Part string
+
+// The parts.
+const (
+	PartRunner       Part = "runner"
+	PartBroker       Part = "broker"
+	PartCluster      Part = "cluster" // One that the application worker drives.
+	PartCatalog      Part = "catalog" // Config.Images or Config.Agents.
+	PartAnalyzer     Part = "analyzer"
+	PartHeartbeats   Part = "heartbeats" // Config.HeartbeatTTL.
+	PartScheduler    Part = "scheduler"
+	PartWatcher      Part = "watcher"
+	PartOwnScheduler Part = "own-scheduler" // Config.DisableScheduler.
+	PartOwnWatcher   Part = "own-watcher"   // Config.DisableWatcher.
+)
 
 // Leadership says who leads the fleet, as far as one engine knows.
 type Leadership struct {
@@ -39,6 +62,7 @@ type Leadership struct {
 	Name    string // This engine's name.
 	Leader  string // Empty between leaders, and while the journal cannot be reached.
 	Epoch   uint64 // The newest that this engine has heard of. Each leader has a higher one than the last.
+	Lacks   []Part // The fleet's parts that this engine lacks. With any, it does not lead.
 }
 
 // Leadership says who leads the fleet. It never blocks, and still answers after Close. Changes come
@@ -77,8 +101,15 @@ type Election interface {
 	// Campaign is one atomic step. If the lease is running and is that of bid.Epoch, it is renewed.
 	// If none is running, the epoch durably rises by one and the bidder gets its lease.
 	Campaign(ctx context.Context, bid Bid) (Term, error)
-	// Resign ends the lease at once, if it is that of epoch.
+	// Resign ends the lease at once, if it is that of epoch. Its holder calls this, and so does an
+	// engine that has ports which the holder lacks.
 	Resign(ctx context.Context, epoch uint64) error
+}
+
+// A LeaseReader is an [Election] that can tell an engine which may not lead who does.
+type LeaseReader interface {
+	// Holder says who holds the lease, as to a bid that lost, and changes nothing. now is as in a [Bid].
+	Holder(ctx context.Context, now time.Time) (Term, error)
 }
 
 // A Bid is an engine's request to lead, or to go on leading.
@@ -103,12 +134,23 @@ func fleetcore_go_journal_campaign(handle C.uintptr_t, native *C.fleetcore_call,
 	return serve(handle, native, func(c *call) error {
 		lease, now := time.Duration(bid.lease_ms)*time.Millisecond, time.Unix(0, int64(bid.now)).UTC()
 		term, err := c.host.(Election).Campaign(c.ctx, Bid{Name: C.GoString(bid.name), Epoch: uint64(bid.epoch), Lease: lease, Now: now})
-		if err == nil {
-			leader := c.copy(printable(term.Leader))
-			c.check(C.fleetcore_call_add_term(c.native, C.uint64_t(term.Epoch), C.bool(term.Won), leader, c.err))
-		}
-		return err
+		return c.addTerm(term, err)
 	})
+}
+
+//export fleetcore_go_journal_holder
+func fleetcore_go_journal_holder(handle C.uintptr_t, native *C.fleetcore_call, now C.uint64_t) C.uint32_t {
+	return serve(handle, native, func(c *call) error {
+		return c.addTerm(c.host.(LeaseReader).Holder(c.ctx, time.Unix(0, int64(now)).UTC()))
+	})
+}
+
+func (c *call) addTerm(term Term, err error) error {
+	if err == nil {
+		leader := c.copy(printable(term.Leader))
+		c.check(C.fleetcore_call_add_term(c.native, C.uint64_t(term.Epoch), C.bool(term.Won), leader, c.err))
+	}
+	return err
 }
 
 //export fleetcore_go_journal_resign

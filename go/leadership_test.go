@@ -40,6 +40,29 @@ func (j *sharedJournal) Resign(ctx context.Context, epoch uint64) error {
 	})
 }
 
+func (j *sharedJournal) Holder(_ context.Context, now time.Time) (term Term, err error) {
+	if term.Epoch = j.head.Epoch; now.Before(j.until) {
+		term.Leader = j.holder
+	}
+	return term, nil
+}
+
+func TestOnlookersLeaveTheLeadToTheController(t *testing.T) {
+	journal := &sharedJournal{fakeJournal: fakeJournal{hook: on("", nil)}}
+	open := func(runner RunnerKind, leadership LeadershipSettings) *Engine {
+		return manual(t, Config{Journal: journal, RunnerKind: runner, Leadership: leadership})
+	}
+	open(RunnerNone, LeadershipSettings{Name: "first"})
+	controller := open(RunnerSimulated, LeadershipSettings{Name: "controller"})
+	must(controller.Jobs().Submit(background, webJob("1")))
+	onlooker := open(RunnerNone, LeadershipSettings{Name: "onlooker"})
+	equal(t, onlooker.Leadership(), Leadership{Name: "onlooker", Leader: "controller", Epoch: 2, Lacks: []Part{PartRunner}})
+
+	must(0, controller.Close())
+	equal(t, open(RunnerSimulated, LeadershipSettings{FollowOnly: true}).Leadership().Leading, false)
+	equal(t, open(RunnerNone, LeadershipSettings{Drop: []Part{PartRunner}}).Leadership().Leading, true)
+}
+
 func isStale(engine *Engine) bool {
 	ctx, stale := Marked(background)
 	must(engine.Jobs().Get(ctx, web))

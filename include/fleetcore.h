@@ -1288,6 +1288,9 @@ typedef struct fleetcore_leadership {
     const char *leader;
     // The newest epoch that this engine has heard of. Each leader has a higher one than the last.
     uint64_t epoch;
+    // The fleet's ports and components that this engine lacks, such as `runner`. With any, it does not lead.
+    const char *const *lacks;
+    size_t lack_count;
 } fleetcore_leadership;
 
 // The instances that carry the fleet's tag and that no machine claims, as of one listing.
@@ -1936,8 +1939,8 @@ typedef struct fleetcore_bid {
 } fleetcore_bid;
 
 // A durable, ordered log of batches that one engine at a time may extend. Every callback up to `trim`
-// is required. Each returns a fleetcore_outcome, and may not call the engine. `trim`, `campaign` and
-// `resign` may run beside the others, which are called by one thread at a time.
+// is required. Each returns a fleetcore_outcome, and may not call the engine. `trim` and those after it
+// may run beside the others, which are called by one thread at a time.
 typedef struct fleetcore_journal {
     size_t size;
     uintptr_t context;
@@ -1965,8 +1968,13 @@ typedef struct fleetcore_journal {
     // running, durably raises the epoch by one and gives its lease to the bidder. In every case it
     // answers with fleetcore_call_add_term. It should give up within a third of the lease.
     uint32_t (*campaign)(uintptr_t context, const struct fleetcore_call *call, const struct fleetcore_bid *bid);
-    // Ends the lease at once, if it is that of `epoch`. Without it, a successor waits the lease out.
+    // Ends the lease at once, if it is that of `epoch`. Without it, a successor waits the lease out,
+    // and an engine cannot take the lead from one that lacks its ports.
     uint32_t (*resign)(uintptr_t context, const struct fleetcore_call *call, uint64_t epoch);
+    // Says with fleetcore_call_add_term who holds the lease, and changes nothing. An engine that may
+    // not lead calls it in place of `campaign`, and without it does not learn who leads. `now` is as
+    // in a fleetcore_bid.
+    uint32_t (*holder)(uintptr_t context, const struct fleetcore_call *call, uint64_t now);
 } fleetcore_journal;
 
 // What a catalog is asked for.
@@ -3489,8 +3497,8 @@ fleetcore_status fleetcore_cluster_reporter_report_failure(const struct fleetcor
                                                            const char *cause,
                                                            struct fleetcore_error **error);
 
-// Answers a campaign with the journal's newest epoch, whether the bid took or renewed its lease, and
-// if not the name of the engine that holds it. `leader` may be NULL.
+// Answers `campaign` or `holder` with the journal's newest epoch, whether a bid took or renewed its lease,
+// and if not the name of the engine that holds it. `leader` may be NULL.
 // [Never blocks. Any thread.]
 fleetcore_status fleetcore_call_add_term(const struct fleetcore_call *call,
                                          uint64_t epoch,

@@ -272,6 +272,12 @@ impl Config {
         if self.journal == JournalKind::File && is_empty(self.file.as_ref().map(|file| &file.path)) {
             return Err(invalid("the file journal needs file.path"));
         }
+        // Opening the file would lock its engine out.
+        if self.journal == JournalKind::File && self.settings.leadership.follow_only {
+            return Err(invalid(
+                "leadership.follow_only needs a journal with an election, and a file has none",
+            ));
+        }
         if self.journal == JournalKind::Etcd {
             #[cfg(not(feature = "etcd"))]
             return Err(not_built("etcd"));

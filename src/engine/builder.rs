@@ -11,6 +11,7 @@ use super::elector::Elector;
 use super::lifecycle::Engine;
 use super::listening::Listening;
 use super::logging::{LogLevel, Logger};
+use super::parts::Parts;
 use super::reentry::{Inside, panic_message};
 use super::settings::Settings;
 use super::shared::Shared;
@@ -93,7 +94,7 @@ impl Builder {
     /// under way. A journal that is damaged, newer or another fleet's is refused untouched.
     ///
     /// If the journal has an [`Election`](crate::Election) and another engine leads, this one opens
-    /// as its follower.
+    /// as its follower. So it does if it lacks a [`Part`](crate::Part) of the fleet.
     pub fn open(self) -> Result<Engine> {
         catch_unwind(AssertUnwindSafe(|| self.try_open()))
             .unwrap_or_else(|panic| Err(Error::Failed(panic_message(&*panic))))
@@ -112,6 +113,11 @@ impl Builder {
             None => Ok(()),
         };
         let mut elector = self.journal.as_ref().and_then(|journal| Elector::new(&shared, journal));
+        if settings.leadership.follow_only && (elector.is_none() || imported.is_some()) {
+            let rule = "needs a journal with an election, and cannot import";
+            return Err(Error::Invalid(format!("leadership.follow_only {rule}")));
+        }
+        shared.tenure.equip(Parts::of(settings, &self.ports));
         let open = |journal| Claimed::open(&shared, journal, elector.as_mut(), accept);
         let (mut journal, stored) = self.journal.map(open).transpose()?.unzip();
         let epoch = journal.as_ref().map_or(0, Claimed::epoch);

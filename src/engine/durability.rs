@@ -11,7 +11,7 @@ use super::reentry::Inside;
 use super::shared::Shared;
 use crate::model::{Error, Result};
 use crate::ports::{Appended, Batch, Head, Journal, PortError};
-use crate::store::{Compaction, Loader, Store};
+use crate::store::{Compaction, Loader, Store, Writer};
 
 const TRIM_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 
@@ -24,6 +24,8 @@ pub(super) struct Claimed {
     /// The compaction as it stands if the batch in doubt is committed.
     next_compaction: Compaction,
     trim: Trim,
+    /// No batch of this term has told the other engines what its leader has.
+    is_unannounced: bool,
     /// The batch in doubt was trimmed by a successor before it could be read back.
     is_untraceable: bool,
 }
@@ -100,8 +102,15 @@ impl Claimed {
             compaction,
             next_compaction: compaction,
             trim: Trim::default(),
+            is_unannounced: false,
             is_untraceable: false,
         }
+    }
+
+    /// Has each batch name `writer`, and the first be written even if nothing changes.
+    pub(super) fn signed(mut self, writer: Option<Writer>) -> Self {
+        (self.compaction.writer, self.is_unannounced) = (writer, writer.is_some());
+        self
     }
 
     pub(super) fn into_parts(self) -> (Arc<dyn Journal>, Head, Compaction) {
@@ -117,10 +126,11 @@ impl Claimed {
         elector: Option<&mut Elector>,
         accept: impl Fn(&Loader) -> Result<()>,
     ) -> Result<(Self, Store)> {
-        let mut loader = Loader::default();
+        let (mut loader, is_shared) = (Loader::default(), elector.is_some());
         let mut load = |enough| {
             read_into(&mut loader, &*journal, enough)?;
             loader.check_whole().map_err(damage)?;
+            shared.tenure.compare(loader.writer().filter(|_| is_shared), loader.len());
             accept(&loader).map(|()| loader.last())
         };
         let head = || journal.head().map_err(failure("reading"));
@@ -129,6 +139,9 @@ impl Claimed {
             Some(elector) => {
                 // A busy leader's journal never ends.
                 let last = load(head()?.number)?;
+                if last == 0 && shared.settings.leadership.follow_only {
+                    return Err(Error::NotFound("the journal has no fleet to follow".into()));
+                }
                 let won = stand(shared, elector, || Ok(last > 0 || load(1)? > 0))?;
                 elector.start(shared)?;
                 won.map(|epoch| head().map(|head| (head.epoch == epoch).then_some(head)))
@@ -144,9 +157,15 @@ impl Claimed {
                 )));
             }
         }
-        let head = claimed.unwrap_or(Head::new(0, loader.last()));
+        // The last batches may have shown that this engine lacks something.
+        let claimed = claimed.filter(|_| shared.tenure.show(shared.clock.now()).lacks.is_empty());
+        let last = loader.last();
         let (store, compaction) = loader.finish().map_err(damage)?;
-        Ok((Self::new(journal, head, compaction), store))
+        let Some(head) = claimed else {
+            return Ok((Self::new(journal, Head::new(0, last), compaction), store));
+        };
+        let writer = is_shared.then(|| shared.tenure.as_writer(head.epoch));
+        Ok((Self::new(journal, head, compaction).signed(writer), store))
     }
 
     /// Whether the fence that it met hides the fate of its last batch.
@@ -158,9 +177,9 @@ impl Claimed {
         self.head.epoch
     }
 
-    /// Whether compaction wants a batch written although nothing has changed.
+    /// Whether a batch is to be written although nothing has changed.
     pub(super) fn is_compacting(&self) -> bool {
-        self.compaction.is_under_way()
+        self.is_unannounced || self.compaction.is_under_way()
     }
 
     /// Appends the turn's writes. Unknown means that reading back did not help either.
@@ -218,7 +237,7 @@ impl Claimed {
     fn note(&mut self, answer: Appended) -> Appended {
         if answer == Appended::Committed {
             self.head.number += 1;
-            self.compaction = self.next_compaction;
+            (self.compaction, self.is_unannounced) = (self.next_compaction, false);
         }
         answer
     }

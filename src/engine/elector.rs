@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use super::controllers::Outcome;
-use super::leadership::Tenure;
+use super::leadership::{Request, Tenure};
 use super::reentry::{Inside, panic_message};
 use super::shared::Shared;
 use crate::model::{Error, Result, Timestamp};
-use crate::ports::{Journal, PortError};
+use crate::ports::{Bid, Election, Journal, PortError, Term};
 
 /// Dropping it ends the bidding and hands the lease back, so that a successor need not wait.
 pub(super) struct Elector {
@@ -57,19 +57,33 @@ impl Elector {
 }
 
 fn bid(shared: &Shared, journal: &dyn Journal) -> Result<(), PortError> {
-    let (to_resign, bid) = shared.tenure.plan(shared.clock.now(), !shared.is_closed());
+    let (to_resign, request) = shared.tenure.plan(shared.clock.now(), !shared.is_closed());
     let Some(election) = journal.election().filter(|_| !shared.is_abandoned()) else { return Ok(()) };
     shared.callback(Inside::Sealed, || {
         if let Some(epoch) = to_resign.filter(|epoch| election.resign(*epoch).is_ok()) {
             shared.tenure.resigned(epoch);
         }
-        let Some(bid) = bid else { return Ok(()) };
-        let answer = election.campaign(&bid);
-        if shared.tenure.hear(&bid, &answer, shared.clock.now()) {
+        let Some(request) = request else { return Ok(()) };
+        let answer = match &request {
+            Request::Bid(bid) => campaign(shared, election, bid),
+            Request::Holder => election.holder(shared.clock.now()),
+        };
+        if shared.tenure.hear(&request, &answer, shared.clock.now()) {
             shared.deliver(Outcome::Nothing);
         }
         answer.map(drop)
     })
+}
+
+/// Bids, and takes the lease from a holder that has fewer ports and components.
+fn campaign(shared: &Shared, election: &dyn Election, bid: &Bid) -> Result<Term, PortError> {
+    let term = election.campaign(bid)?;
+    if !shared.tenure.outranks(&term) {
+        return Ok(term);
+    }
+    let resigned = election.resign(term.epoch);
+    shared.tenure.note_ousting(shared.clock.now());
+    resigned.and_then(|()| election.campaign(bid))
 }
 
 impl Drop for Elector {

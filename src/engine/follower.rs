@@ -9,7 +9,7 @@ use super::request::Request;
 use super::shared::Shared;
 use crate::model::{Error, Notice, NoticeKind, Timestamp};
 use crate::ports::{Batch, Head, Journal, PortError};
-use crate::store::{Compaction, Loader, Store};
+use crate::store::{Compaction, Loader, Store, Writer};
 
 /// One look at the journal.
 struct Reading {
@@ -67,8 +67,14 @@ impl Follower {
         self.complete_for == Some(epoch)
     }
 
-    pub(super) fn claim(&self, epoch: u64) -> Claimed {
-        Claimed::new(self.journal.clone(), Head::new(epoch, self.last), self.compaction)
+    /// Who wrote the last batch in the store, if it says.
+    pub(super) fn writer(&self) -> Option<Writer> {
+        self.compaction.writer
+    }
+
+    pub(super) fn claim(&self, writer: Writer) -> Claimed {
+        Claimed::new(self.journal.clone(), Head::new(writer.epoch, self.last), self.compaction)
+            .signed(Some(writer))
     }
 
     pub(super) fn deadline(&self) -> Option<Timestamp> {

@@ -6,9 +6,11 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 use serde::{Deserialize, Serialize};
 
+use super::parts::{Part, Parts, Rank};
 use crate::model::time::millis;
 use crate::model::{Error, Result, Timestamp};
 use crate::ports::{Bid, PortError, Term};
+use crate::store::Writer;
 
 const LONGEST_NAME: usize = 255;
 const LONGEST_LEASE: Duration = Duration::from_secs(60 * 60);
@@ -28,11 +30,22 @@ pub struct LeadershipSettings {
     /// How often a follower asks for new batches and for the lease; 200 milliseconds.
     #[serde(with = "millis", rename = "poll_ms")]
     pub poll: Duration,
+    /// Whether this engine only reads, and never leads. The journal must have an election and a fleet.
+    pub follow_only: bool,
+    /// The fleet's ports and components without which this engine may lead. Once it does, they are no
+    /// longer the fleet's.
+    pub drop: Vec<Part>,
 }
 
 impl Default for LeadershipSettings {
     fn default() -> Self {
-        Self { name: String::new(), lease: Duration::from_secs(10), poll: Duration::from_millis(200) }
+        Self {
+            name: String::new(),
+            lease: Duration::from_secs(10),
+            poll: Duration::from_millis(200),
+            follow_only: false,
+            drop: Vec::new(),
+        }
     }
 }
 
@@ -67,6 +80,25 @@ pub struct Leadership {
     pub leader: Option<String>,
     /// The newest epoch that this engine has heard of. Each leader has a higher one than the last.
     pub epoch: u64,
+    /// The fleet's ports and components that this engine lacks. With any, it does not lead.
+    pub lacks: Vec<Part>,
+}
+
+impl Leadership {
+    /// Why this engine does not fill a vacancy, if that is for what it lacks.
+    pub(super) fn shortfall(&self) -> Option<String> {
+        let lacks = Vec::from_iter(self.lacks.iter().map(|part| part.as_str())).join(", ");
+        (self.leader.is_none() && !lacks.is_empty()).then(|| {
+            format!("this engine lacks the fleet's {lacks}, and leads only if leadership.drop names that")
+        })
+    }
+}
+
+/// What to ask of the election.
+pub(super) enum Request {
+    Bid(Bid),
+    /// Only who leads.
+    Holder,
 }
 
 /// A lease that this engine holds. Once `until` has passed it is over, whatever the journal says.
@@ -74,12 +106,20 @@ pub struct Leadership {
 struct Held {
     epoch: u64,
     until: Timestamp,
+    /// A leader whose lease this engine ended may still be calling its ports.
+    is_early: bool,
 }
 
 #[derive(Default)]
 struct State {
     /// Whether leading takes a lease.
     is_elected: bool,
+    parts: Parts,
+    lacks: Vec<Part>,
+    /// The fleet's last leader, if this engine has more parts.
+    lesser: Option<Writer>,
+    /// Until when a leader whose lease this engine ended may believe that it leads.
+    ousted_until: Timestamp,
     epoch: u64,
     /// Another engine that leads, and when that news is too old.
     rival: Option<(String, Timestamp)>,
@@ -143,12 +183,57 @@ impl Tenure {
             leader: if leading { Some(name.clone()) } else { rival },
             name,
             epoch: state.epoch,
+            lacks: state.lacks.clone(),
+        }
+    }
+
+    pub(super) fn equip(&self, parts: Parts) {
+        self.state.lock().parts = parts;
+    }
+
+    /// What this engine says of itself in the batches of `epoch`.
+    pub(super) fn as_writer(&self, epoch: u64) -> Writer {
+        Writer { epoch, parts: self.state.lock().parts.0 }
+    }
+
+    /// Compares this engine with the writer of the last batch, in a store of so many records. A lease
+    /// that it won before it knew what it lacks is handed back.
+    pub(super) fn compare(&self, writer: Option<Writer>, records: usize) {
+        let mut state = self.state.lock();
+        let rank = writer.map(|it| state.parts.rank(Parts(it.parts), records, &self.settings.drop));
+        (state.lacks, state.lesser) = match rank {
+            Some(Rank::Lacks(parts)) => (parts, None),
+            Some(Rank::Exceeds) => (Vec::new(), writer),
+            Some(Rank::Suffices) | None => (Vec::new(), None),
+        };
+        if !state.lacks.is_empty()
+            && let Some(held) = state.held.take()
+        {
+            (state.to_resign, state.bid_at) = (Some(held.epoch), Timestamp::default());
+            self.changed.notify_all();
+        }
+    }
+
+    /// Whether to end the lease of `term`. Only a batch of that very epoch shows what its holder has.
+    pub(super) fn outranks(&self, term: &Term) -> bool {
+        !term.won && self.state.lock().lesser.is_some_and(|lesser| lesser.epoch == term.epoch)
+    }
+
+    /// This engine has ended that lease, of which its holder hears only at its next renewal.
+    pub(super) fn note_ousting(&self, now: Timestamp) {
+        let mut state = self.state.lock();
+        if state.lesser.is_some_and(|lesser| Parts(lesser.parts).act_outside()) {
+            state.ousted_until = now + self.settings.lease * 9 / 10;
         }
     }
 
     /// What a command gets from an engine that does not lead.
     pub(super) fn refusal(&self, now: Timestamp) -> Error {
-        Error::NotLeader(match self.show(now) {
+        let known = self.show(now);
+        if let Some(shortfall) = known.shortfall().filter(|_| !self.settings.follow_only) {
+            return Error::NotLeader(format!("not the leader, and no leader is known just now: {shortfall}"));
+        }
+        Error::NotLeader(match known {
             Leadership { leader: Some(leader), leading: false, .. } => {
                 format!("not the leader: {leader} leads")
             }
@@ -162,9 +247,9 @@ impl Tenure {
         self.state.lock().leading(now)
     }
 
-    /// The epoch whose lease this engine holds, although it may not have begun to lead.
+    /// The epoch whose lease this engine holds and may use, although it may not have begun to lead.
     pub(super) fn won(&self, now: Timestamp) -> Option<u64> {
-        self.state.lock().held(now).map(|held| held.epoch)
+        self.state.lock().held(now).filter(|held| !held.is_early).map(|held| held.epoch)
     }
 
     pub(super) fn note_attachment(&self, now: Timestamp) {
@@ -233,23 +318,30 @@ impl Tenure {
         }
     }
 
-    /// The lease to hand back, and then the bid to make. `may_stand` allows one for a new lease.
-    pub(super) fn plan(&self, now: Timestamp, may_stand: bool) -> (Option<u64>, Option<Bid>) {
+    /// The lease to hand back, and then what to ask. `may_stand` allows a bid for a new lease.
+    pub(super) fn plan(&self, now: Timestamp, may_stand: bool) -> (Option<u64>, Option<Request>) {
         let mut state = self.state.lock();
         (state.is_elected, state.bid_at) = (true, now + self.settings.poll);
+        let is_onlooker = self.settings.follow_only || !state.lacks.is_empty();
+        if let Some(useless) = state.held.take_if(|held| is_onlooker || (held.is_early && !may_stand)) {
+            state.to_resign = Some(useless.epoch);
+        }
         let held = state.held(now).map(|held| held.epoch);
         let is_stuck = state.turn_began.is_some_and(|began| now.since(began) > self.longest_turn);
-        let bids = !is_stuck && (held.is_some() || (may_stand && now >= state.rest_until));
-        let bid = || Bid::new(&self.settings.name, held.unwrap_or(0), self.settings.lease, now);
-        (state.to_resign, bids.then(bid))
+        let asks = !is_stuck && (held.is_some() || (may_stand && now >= state.rest_until));
+        let request = || match is_onlooker {
+            true => Request::Holder,
+            false => Request::Bid(Bid::new(&self.settings.name, held.unwrap_or(0), self.settings.lease, now)),
+        };
+        (state.to_resign, asks.then(request))
     }
 
     pub(super) fn resigned(&self, epoch: u64) {
         self.state.lock().to_resign.take_if(|owed| *owed == epoch);
     }
 
-    /// Takes in the answer to `bid`, and says whether the control loop should look.
-    pub(super) fn hear(&self, bid: &Bid, answer: &Result<Term, PortError>, now: Timestamp) -> bool {
+    /// Takes in the answer to `request`, and says whether the control loop should look.
+    pub(super) fn hear(&self, request: &Request, answer: &Result<Term, PortError>, now: Timestamp) -> bool {
         let mut state = self.state.lock();
         let was_failing = std::mem::replace(&mut state.is_failing, answer.is_err());
         let term = match answer {
@@ -260,21 +352,26 @@ impl Tenure {
                 return true;
             }
         };
-        let held = state.held(now).map(|held| held.epoch);
+        let held = state.held(now).map(|held| (held.epoch, held.is_early));
         // An earlier lease of ours, which could not be handed back, makes nobody the leader.
         let is_rival = !term.won && state.to_resign != Some(term.epoch) && !term.leader.is_empty();
         let had_rival = state.rival.take().is_some_and(|(_, until)| now < until);
-        state.rival = is_rival.then(|| (term.leader.clone(), now + bid.lease));
+        state.rival = is_rival.then(|| (term.leader.clone(), now + self.settings.lease));
         state.to_resign.take_if(|owed| *owed < term.epoch);
         state.held = None;
-        if term.won && (term.epoch != bid.epoch || held == Some(term.epoch)) {
+        if let Request::Bid(bid) = request
+            && term.won
+            && (term.epoch != bid.epoch || held.is_some_and(|(epoch, _)| epoch == term.epoch))
+        {
             // Counted from before the bid, less a tenth for clocks that run at different rates.
-            state.held = Some(Held { epoch: term.epoch, until: bid.now + bid.lease * 9 / 10 });
+            let (until, is_early) = (bid.now + bid.lease * 9 / 10, now < state.ousted_until);
+            state.held = Some(Held { epoch: term.epoch, until, is_early });
             state.bid_at = bid.now + bid.lease / 3;
         }
-        std::mem::replace(&mut state.epoch, term.epoch) != term.epoch
+        // An election that cannot say who leads says epoch zero.
+        (term.epoch > 0 && std::mem::replace(&mut state.epoch, term.epoch) != term.epoch)
             || had_rival != is_rival
-            || held != state.held.map(|held| held.epoch)
+            || held != state.held.map(|held| (held.epoch, held.is_early))
     }
 
     /// Ends the bidding.

@@ -18,6 +18,7 @@ mod listening;
 mod logging;
 mod manual;
 mod metrics;
+mod parts;
 mod pool;
 mod reader;
 mod reentry;
@@ -42,6 +43,7 @@ pub(crate) mod public {
     pub use super::lifecycle::Engine;
     pub use super::logging::{LogLevel, Logger};
     pub use super::metrics::{Bucket, Histogram, Metrics};
+    pub use super::parts::Part;
     pub use super::request::Ticket;
     pub use super::settings::{Quotas, Settings};
     pub use super::subscription::{Interest, Subscription};

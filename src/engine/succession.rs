@@ -20,6 +20,8 @@ pub(super) struct Following {
     ports: Attachment,
     /// The epoch of the last leader of whom subscribers were told.
     announced: u64,
+    /// Whether they were told that nobody leads, and that this engine cannot.
+    is_vacancy_told: bool,
 }
 
 enum Attachment {
@@ -42,8 +44,12 @@ impl Core {
     /// For an engine that opens while another leads.
     pub(super) fn start_as_follower(&mut self) {
         let Some(follower) = self.journal.take().map(|it| Follower::new(it, Vec::new())) else { return };
-        self.standing =
-            Standing::Following(Box::new(Following { follower, ports: Attachment::Detached, announced: 0 }));
+        self.standing = Standing::Following(Box::new(Following {
+            follower,
+            ports: Attachment::Detached,
+            announced: 0,
+            is_vacancy_told: false,
+        }));
     }
 
     /// Undoes the turn, cancels the calls and begins to follow. Workloads are left alone. The turn's
@@ -57,7 +63,12 @@ impl Core {
         let in_doubt =
             if self.is_unsure() && error.is_none() { std::mem::take(&mut self.commands) } else { Vec::new() };
         let (follower, ports) = (Follower::new(claimed, in_doubt), Attachment::Draining(drained_by));
-        self.standing = Standing::Following(Box::new(Following { follower, ports, announced: epoch }));
+        self.standing = Standing::Following(Box::new(Following {
+            follower,
+            ports,
+            announced: epoch,
+            is_vacancy_told: false,
+        }));
         self.controllers = Controllers::default();
         self.forget_outcomes();
         let notice =
@@ -73,7 +84,14 @@ impl Core {
             self.published = self.store.index();
         }
         let now = shared.clock.now();
+        shared.tenure.compare(following.follower.writer(), self.store.len());
         let known = shared.tenure.show(now);
+        let shortfall = known.shortfall().filter(|_| !shared.settings.leadership.follow_only);
+        if !std::mem::replace(&mut following.is_vacancy_told, shortfall.is_some()) {
+            let notice =
+                |why| Notice::new(NoticeKind::CallFailed, "leadership", format!("no leader is known: {why}"));
+            self.notices.extend(shortfall.map(notice));
+        }
         if let Some(leader) = known.leader.filter(|_| following.announced < known.epoch) {
             following.announced = known.epoch;
             let message = format!("it leads in epoch {}, and this engine follows", known.epoch);
@@ -148,7 +166,7 @@ impl Core {
         if let Some(provisioner) = &mut self.controllers.provisioner {
             provisioner.set_workers(settings.launch_workers(shared.pool.size()));
         }
-        self.journal = Some(following.follower.claim(epoch));
+        self.journal = Some(following.follower.claim(shared.tenure.as_writer(epoch)));
         self.standing = Standing::Leading;
         // Engines with one seed must not draw the same numbers.
         self.random = fastrand::Rng::with_seed(self.random.u64(..).wrapping_add(epoch));

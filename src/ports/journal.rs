@@ -104,8 +104,16 @@ pub trait Election: Send + Sync {
     /// A lease that is won must run for at least `bid.lease` from the start of the call.
     fn campaign(&self, bid: &Bid) -> Result<Term, PortError>;
 
-    /// Ends the lease at once, if it is that of `epoch`.
+    /// Ends the lease at once, if it is that of `epoch`. Its holder calls this, and so does an engine
+    /// that has ports which the holder lacks.
     fn resign(&self, epoch: u64) -> Result<(), PortError>;
+
+    /// Says who holds the lease, as to a bid that lost, and changes nothing. An engine that may not
+    /// lead asks this in place of bidding. `now` is as in a [`Bid`]. By default no leader is known.
+    fn holder(&self, now: Timestamp) -> Result<Term, PortError> {
+        let _ = now;
+        Ok(Term::lost(0, ""))
+    }
 }
 
 /// An engine's request to lead, or to go on leading.

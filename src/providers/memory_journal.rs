@@ -105,6 +105,12 @@ impl Election for MemoryJournal {
         Ok(Term::won(log.head.epoch))
     }
 
+    fn holder(&self, now: Timestamp) -> Result<Term, PortError> {
+        let log = self.log.lock();
+        let running = log.lease.as_ref().filter(|(_, until)| log.now.max(now) < *until);
+        Ok(Term::lost(log.head.epoch, running.map_or("", |(leader, _)| leader)))
+    }
+
     fn resign(&self, epoch: u64) -> Result<(), PortError> {
         let log = &mut *self.log.lock();
         log.lease.take_if(|_| log.head.epoch == epoch);

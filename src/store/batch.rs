@@ -11,8 +11,9 @@ use super::{Change, Store};
 use crate::model::Index;
 use crate::model::size::json_bytes;
 
-/// Raise this, and migrate in [`Loader`], for a change that an older release would misread.
-pub(super) const FORMAT: u32 = 1;
+/// Raise this, and migrate in [`Loader`], for a change that an older release would misread. Format 1
+/// reads as it is. Its reader would take a password that is kept as a hash for an empty one.
+pub(super) const FORMAT: u32 = 2;
 pub(super) const CHECKSUM_BYTES: usize = 9;
 /// How many bytes of live records one batch writes again.
 const SLICE_BYTES: usize = 512 << 10;
@@ -28,7 +29,7 @@ pub(super) struct Document {
     pub serials: Vec<Key>,
     pub delete: Vec<Key>,
     sizes: Option<Sizes>,
-    writer: Option<u32>,
+    writer: Option<Writer>,
 }
 
 /// The keys of a [`Document`] that follow its records.
@@ -42,7 +43,15 @@ struct Ending {
     /// Without this batch's own bytes in `journal`.
     sizes: Sizes,
     #[serde(skip_serializing_if = "Option::is_none")]
-    writer: Option<u32>,
+    writer: Option<Writer>,
+}
+
+/// What the leader of a shared journal says of itself in each batch.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Writer {
+    pub epoch: u64,
+    /// A bit for each of its ports and components.
+    pub parts: u32,
 }
 
 /// In bytes.
@@ -60,8 +69,8 @@ struct Sizes {
 pub(crate) struct Compaction {
     /// The oldest batch that is needed.
     pub needs: u64,
-    /// What the engine that writes says of itself, if anything. The store only hands it on.
-    pub writer: Option<u32>,
+    /// That of the last batch, or of those to come. The store only hands it on.
+    pub writer: Option<Writer>,
     sizes: Sizes,
     pass: Option<Pass>,
 }
@@ -238,6 +247,16 @@ impl Loader {
         self.compaction.note(&document, bytes.len());
         self.store.load_batch(document);
         Ok(())
+    }
+
+    /// Who wrote the last batch, if it says.
+    pub(crate) fn writer(&self) -> Option<Writer> {
+        self.compaction.writer
+    }
+
+    /// How many records there are so far.
+    pub(crate) fn len(&self) -> usize {
+        self.store.len()
     }
 
     /// The fleet's id, if a batch had it.

@@ -5,11 +5,12 @@ use super::{Host, table};
 use crate::ffi::error::{fleetcore_error, fleetcore_status};
 use crate::ffi::pointer::{Arena, Bool, Context, Out, Ptr, Text};
 use crate::ffi::views::millis;
+use crate::model::Timestamp;
 use crate::ports::{Appended, Batch, Bid, Election, Head, Journal, PortError, Term};
 
 /// A durable, ordered log of batches that one engine at a time may extend. Every callback up to `trim`
-/// is required. Each returns a fleetcore_outcome, and may not call the engine. `trim`, `campaign` and
-/// `resign` may run beside the others, which are called by one thread at a time.
+/// is required. Each returns a fleetcore_outcome, and may not call the engine. `trim` and those after it
+/// may run beside the others, which are called by one thread at a time.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct fleetcore_journal {
@@ -48,8 +49,13 @@ pub struct fleetcore_journal {
     /// answers with fleetcore_call_add_term. It should give up within a third of the lease.
     campaign:
         Option<extern "C" fn(context: Context, call: Ptr<fleetcore_call>, bid: Ptr<fleetcore_bid>) -> u32>,
-    /// Ends the lease at once, if it is that of `epoch`. Without it, a successor waits the lease out.
+    /// Ends the lease at once, if it is that of `epoch`. Without it, a successor waits the lease out,
+    /// and an engine cannot take the lead from one that lacks its ports.
     resign: Option<extern "C" fn(context: Context, call: Ptr<fleetcore_call>, epoch: u64) -> u32>,
+    /// Says with fleetcore_call_add_term who holds the lease, and changes nothing. An engine that may
+    /// not lead calls it in place of `campaign`, and without it does not learn who leads. `now` is as
+    /// in a fleetcore_bid.
+    holder: Option<extern "C" fn(context: Context, call: Ptr<fleetcore_call>, now: u64) -> u32>,
 }
 table!(fleetcore_journal up to resign, requires claim head read append trim);
 
@@ -137,6 +143,13 @@ impl Election for Host<fleetcore_journal> {
             .ok_or_else(|| PortError::Rejected("the journal's campaign gave no term".into()))
     }
 
+    fn holder(&self, now: Timestamp) -> Result<Term, PortError> {
+        let reply = self.ask(self.table.holder, Question::default(), |holder, call| {
+            holder(self.table.context, call, now.unix_nanos())
+        });
+        Ok(reply.for_port()?.pop().unwrap_or(Term::lost(0, "")))
+    }
+
     fn resign(&self, epoch: u64) -> Result<(), PortError> {
         let reply: Reply<()> = self.ask(self.table.resign, Question::default(), |resign, call| {
             resign(self.table.context, call, epoch)
@@ -145,8 +158,8 @@ impl Election for Host<fleetcore_journal> {
     }
 }
 
-/// Answers a campaign with the journal's newest epoch, whether the bid took or renewed its lease, and
-/// if not the name of the engine that holds it. `leader` may be NULL.
+/// Answers `campaign` or `holder` with the journal's newest epoch, whether a bid took or renewed its lease,
+/// and if not the name of the engine that holds it. `leader` may be NULL.
 /// [Never blocks. Any thread.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_call_add_term(

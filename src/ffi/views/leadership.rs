@@ -2,7 +2,7 @@
 
 use super::show;
 use crate::Leadership;
-use crate::ffi::pointer::Text;
+use crate::ffi::pointer::{Ptr, Text};
 use crate::ffi::request::answers;
 
 /// Who leads the fleet, as far as one engine knows.
@@ -17,12 +17,17 @@ pub struct fleetcore_leadership {
     leader: Text,
     /// The newest epoch that this engine has heard of. Each leader has a higher one than the last.
     epoch: u64,
+    /// The fleet's ports and components that this engine lacks, such as `runner`. With any, it does not lead.
+    lacks: Ptr<Text>,
+    lack_count: usize,
 }
 show!(Leadership => fleetcore_leadership, |it, arena| {
     leading: it.leading,
     name: arena.text(&it.name),
     leader: arena.text(it.leader.as_deref().unwrap_or_default()),
     epoch: it.epoch,
+    lacks: arena.texts(it.lacks.iter().map(|part| part.as_str())),
+    lack_count: it.lacks.len(),
 });
 
 answers! {

@@ -7,6 +7,7 @@ use super::EtcdJournal;
 use super::client::Patience;
 use super::layout::FORMAT;
 use super::wire::{self, KeptAlive, Lease, Transacted};
+use crate::model::Timestamp;
 use crate::ports::{Bid, Election, PortError, Term};
 
 impl EtcdJournal {
@@ -50,6 +51,11 @@ impl Election for EtcdJournal {
             self.history.lock().begin_term(leader.mod_revision);
         }
         Ok(if kept.result.seconds > 0 { Term::won(epoch) } else { Term::lost(epoch, "") })
+    }
+
+    fn holder(&self, _: Timestamp) -> Result<Term, PortError> {
+        let (position, leader) = self.state(Patience { in_all: Duration::ZERO, ..self.patience })?;
+        Ok(Term::lost(position.head.epoch, String::from_utf8_lossy(&leader.unwrap_or_default().value)))
     }
 
     fn resign(&self, epoch: u64) -> Result<(), PortError> {

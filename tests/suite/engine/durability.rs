@@ -238,11 +238,11 @@ fn a_damaged_newer_or_foreign_journal_is_refused_untouched() {
         damaged,
         "the journal's batch 2 is damaged, or was not written by fleetcore: its checksum is wrong"
     );
-    let text = r#"{"format":2,"other":[]}"#;
+    let text = r#"{"format":3,"other":[]}"#;
     let newer = refusal(|batches| {
         batches[0].bytes = format!("{:08x} {text}", crc32fast::hash(text.as_bytes())).into()
     });
-    assert_eq!(newer, "the journal's batch 1 has format 2, from a newer fleetcore; this one reads up to 1");
+    assert_eq!(newer, "the journal's batch 1 has format 3, from a newer fleetcore; this one reads up to 2");
     assert!(refusal(|_| {}).ends_with("not \"other\""));
 }
 

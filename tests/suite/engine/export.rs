@@ -41,7 +41,7 @@ fn a_bad_export_is_refused_with_the_cause() {
         refusal(export.replace("\"m1\"", "\"m0\""))
             .ends_with("another record has the machine id MachineId(\"m0\")")
     );
-    assert!(refusal(export.replacen(":1,", ":2,", 1)).contains("format 2, from a newer fleetcore"));
+    assert!(refusal(export.replacen(":2,", ":3,", 1)).contains("format 3, from a newer fleetcore"));
     assert_eq!(refusal("[\n}".into()), "2:1: not a fleetcore export: expected value");
 }
 

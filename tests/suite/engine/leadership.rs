@@ -1,5 +1,7 @@
 //! Several engines on one journal: elections, following and taking over, on the manual clock.
 
+mod onlookers;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;

@@ -2,8 +2,8 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use fleetcore::config::Config;
-use fleetcore::providers::{EtcdJournal, EtcdSettings};
-use fleetcore::{Appended, Batch, Bid, Election, Engine, Error, Head, Journal, Term, Timestamp};
+use fleetcore::providers::{EtcdJournal, EtcdSettings, SimulatedRunner};
+use fleetcore::{Appended, Batch, Bid, Election, Engine, Error, Head, Journal, Part, Term, Timestamp};
 use serde_json::json;
 
 use super::cluster::Cluster;
@@ -45,6 +45,24 @@ fn the_lease_has_one_holder_until_it_is_resigned_or_runs_out() {
     eventually("it runs out", || bid("c", 0, 600).unwrap().won);
     journal.resign(2).unwrap();
     assert_eq!(bid("b", 2, 600).unwrap().leader, "c");
+}
+
+#[test]
+fn a_controller_takes_the_lease_from_an_onlooker_and_keeps_it() {
+    let Some(cluster) = Cluster::start(1, "") else { return };
+    let named = |name: &str| {
+        let builder = Engine::builder().journal(cluster.journal());
+        builder.configure(|it| (it.leadership.name, it.leadership.lease) = (name.into(), seconds(600)))
+    };
+    let _first = named("first").open().unwrap();
+    let controller = || named("controller").runner(SimulatedRunner::new()).open().unwrap();
+    controller().jobs().submit(job("a", 1, |_| {})).unwrap();
+
+    let onlooker = named("onlooker").open().unwrap();
+    assert_eq!((onlooker.leadership().leader, onlooker.leadership().lacks), (None, vec![Part::Runner]));
+    let controller = controller();
+    assert_eq!((controller.leadership().leading, controller.leadership().epoch), (true, 3));
+    eventually("it hears who leads", || onlooker.leadership().leader.as_deref() == Some("controller"));
 }
 
 #[test]
