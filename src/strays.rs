@@ -12,6 +12,8 @@ use crate::store::{Change, Store};
 const COMPONENT: &str = "strays";
 /// Stops that hang leave most workers to the allocations that are wanted.
 const MOST_IN_FLIGHT: usize = 4;
+/// No store has given more, and an export may not have many more.
+const HIGHEST_ID: u64 = 1 << 52;
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
 
@@ -46,6 +48,17 @@ fn judge(store: &Store, stray: &Stray) -> Verdict {
         None if may_run => Verdict::Undecided,
         None if !ids_are_unique => Verdict::Unknown,
         _ => Verdict::Ended,
+    }
+}
+
+/// A clock that starts anew, as the manual one does, may reach a stray's time. An allocation that was
+/// given its id at that moment could not be told from it.
+fn avoid_ids(turn: &mut Turn, strays: &[Stray]) {
+    let ahead = strays.iter().filter(|it| it.created_at >= Some(turn.now) && it.allocation.0 < HIGHEST_ID);
+    if let Some(last) = ahead.map(|it| it.allocation).max()
+        && turn.store.fleet().inherited.is_some()
+    {
+        turn.store.skip_allocation_ids(last);
     }
 }
 
@@ -157,6 +170,7 @@ impl Controller for StrayStopper {
         match outcome {
             Outcome::Stopped(stray, result) => self.settle(turn, stray, result),
             Outcome::Found(strays) => {
+                avoid_ids(turn, &strays);
                 let mut before = std::mem::take(&mut self.found);
                 for stray in BTreeSet::from_iter(strays) {
                     let case = before.remove(&stray).unwrap_or_else(|| {

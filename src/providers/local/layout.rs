@@ -67,12 +67,6 @@ impl Home {
         Self(root.join(encode(machine)).join(Self::name(assignment)))
     }
 
-    /// The allocation's directory, if it has one. An assignment no longer names an instance that is
-    /// gone, so every machine is tried.
-    pub(super) fn find(root: &Path, name: &str) -> io::Result<Option<Self>> {
-        Ok(entries(root)?.into_iter().map(|machine| machine.join(name)).find(|home| home.is_dir()).map(Self))
-    }
-
     pub(super) fn machine(&self) -> &Path {
         self.0.parent().unwrap_or(&self.0)
     }

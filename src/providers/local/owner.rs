@@ -68,6 +68,17 @@ pub(super) fn load(home: &Home, fleet: &str) -> io::Result<Option<Assignment>> {
     }))
 }
 
+/// The fleet's directory of this name, if it has one. An assignment no longer names an instance that is
+/// gone, so every machine is tried. On the manual clock, other fleets' directories have the same names.
+pub(super) fn find(root: &Path, fleet: &str, name: &str) -> io::Result<Option<Home>> {
+    for home in layout::entries(root)?.into_iter().map(|machine| Home(machine.join(name))) {
+        if home.0.is_dir() && layout::load::<Heading>(&home.owner())?.is_none_or(|it| it.fleet == fleet) {
+            return Ok(Some(home));
+        }
+    }
+    Ok(None)
+}
+
 /// Tells the engine of every allocation that its fleet has under the root.
 pub(super) fn report_all(root: &Path, reporter: &dyn Reporter) {
     let mut found = Vec::new();

@@ -310,6 +310,10 @@ impl Supervisor {
         }
     }
 
+    fn find(&self, name: &str) -> io::Result<Option<Home>> {
+        owner::find(&self.options.root, self.reporter.fleet_id(), name)
+    }
+
     fn open(&mut self, assignment: Assignment, home: Home) -> io::Result<&mut Entry> {
         let name = Home::name(&assignment);
         let site = Site { assignment, home, base: self.options.environment.clone() };
@@ -345,7 +349,7 @@ impl Supervisor {
         }
         if let Some(entry) = self.allocations.get_mut(&name) {
             entry.allocation.update(assignment);
-        } else if let Some(home) = Home::find(&self.options.root, &name)? {
+        } else if let Some(home) = self.find(&name)? {
             if Ending::load(&home)?.is_none() {
                 home.create(&assignment)?;
                 self.renew_owner(&home, &assignment);
@@ -355,6 +359,9 @@ impl Supervisor {
             let home = Home::new(&self.options.root, &assignment);
             if let Some(Ending::Failed(message)) = Ending::load(&home.kept())? {
                 return self.reject(&assignment, message);
+            }
+            if home.0.is_dir() {
+                return self.reject(&assignment, format!("{:?} is another fleet's", home.0));
             }
             let cannot = |error| PortError::Failed(format!("cannot create {:?}: {error}", home.0));
             home.create(&assignment).map_err(cannot)?;
@@ -370,7 +377,7 @@ impl Supervisor {
         let name = Home::name(&assignment);
         let entry = match self.allocations.get_mut(&name) {
             Some(entry) => entry,
-            None => match Home::find(&self.options.root, &name)?.filter(|_| self.recall(&name).is_none()) {
+            None => match self.find(&name)?.filter(|_| self.recall(&name).is_none()) {
                 Some(home) => self.open(assignment, home)?,
                 None => return self.reject(&assignment, reason),
             },
@@ -385,7 +392,7 @@ impl Supervisor {
         if self.allocations.contains_key(name) {
             return Ok(Progress::Pending);
         }
-        let Some(home) = Home::find(&self.options.root, name)?.filter(|_| self.recall(name).is_none()) else {
+        let Some(home) = self.find(name)?.filter(|_| self.recall(name).is_none()) else {
             return Ok(Progress::Done);
         };
         let Some(assignment) = owner::load(&home, self.reporter.fleet_id())? else {
@@ -409,7 +416,7 @@ impl Supervisor {
         // The engine ignores reports about an allocation that has ended, so it needs the answer.
         let must_wait = assignment.allocation.status.is_terminal();
         if !self.allocations.contains_key(&name) {
-            let Some(home) = Home::find(&self.options.root, &name)? else {
+            let Some(home) = self.find(&name)? else {
                 return Ok(Some(Progress::Done));
             };
             if let Some(failure) = self.recall(&name) {

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::Index;
 use crate::model::id::serial;
+use crate::model::{AllocationId, Index};
 use crate::store::export::{Audit, Finding, require};
 use crate::store::schema::Behaviour;
 use crate::store::{Stamps, Store};
@@ -44,5 +44,10 @@ impl Store {
     /// The engine writes this record before any controller runs.
     pub(crate) fn fleet(&self) -> &FleetRecord {
         &self.fleets[FleetKey(1)]
+    }
+
+    /// Leaves the allocation ids up to `last` to an earlier store. This is stored with the next write.
+    pub(crate) fn skip_allocation_ids(&mut self, last: AllocationId) {
+        self.allocations.serial = self.allocations.serial.max(last.0);
     }
 }

@@ -158,6 +158,26 @@ fn an_empty_store_stops_its_own_fleets_strays_and_no_other_fleets() {
 }
 
 #[test]
+fn runs_on_the_manual_clock_do_not_take_each_others_processes() {
+    let site = Site::new();
+    let run = |fleet: &str, machine: &str, revision: &str| {
+        let world = site.open(Engine::builder().manual_clock().configure(|it| it.fleet_id = fleet.into()));
+        world.machines().register(machine, at("")).unwrap();
+        world.submit(release(revision));
+        world.pass(0);
+        world
+    };
+    drop(run("other", "m1", "a"));
+    drop(run("shop", "m2", "b"));
+    let world = run("shop", "m2", "c");
+    site.comes_to_run(&["a", "a", "b", "b", "c", "c"]);
+    assert_eq!(stray_ids(&world), [1, 2]);
+    world.provisioner().declare_complete().unwrap();
+    world.pass(0);
+    site.comes_to_run(&["a", "a", "c", "c"]);
+}
+
+#[test]
 fn a_machine_at_another_hosts_address_cannot_be_registered() {
     let site = Site::new();
     let world = site.open(Engine::builder());

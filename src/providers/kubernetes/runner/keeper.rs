@@ -147,13 +147,13 @@ impl Keeper {
         }
     }
 
-    fn carry_out(&self, Round { troubles, machines, reports, strays, chores }: Round) {
+    fn carry_out(&self, Round { troubles, strays, machines, reports, chores }: Round) {
         troubles.into_iter().for_each(|cause| self.reporter.report_trouble(cause));
+        strays.into_iter().for_each(|found| self.reporter.report_strays(found));
         machines.into_iter().for_each(|machines| self.reporter.report_machines(machines));
         if !reports.is_empty() {
             self.reporter.report(reports);
         }
-        strays.into_iter().for_each(|found| self.reporter.report_strays(found));
         for chore in chores {
             let result = match &chore {
                 Chore::Confirm(name) => self.confirm(name),

@@ -50,9 +50,9 @@ pub(super) enum Chore {
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Round {
     pub(super) troubles: Vec<String>,
+    pub(super) strays: Option<Vec<Stray>>,
     pub(super) machines: Option<Vec<MachineReport>>,
     pub(super) reports: Vec<Report>,
-    pub(super) strays: Option<Vec<Stray>>,
     pub(super) chores: Vec<Chore>,
 }
 
@@ -94,7 +94,7 @@ impl Ledger {
             untold_troubles: Vec::new(),
             nodes: Nodes::new(settings.node_grace, coalesce),
             services: Services::default(),
-            unclaimed: Unclaimed::default(),
+            unclaimed: Unclaimed::new(),
             pods: BTreeMap::new(),
             claims: BTreeMap::new(),
             due: Timers::default(),

@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use crate::control::earliest;
+use crate::control::{AT_ONCE, earliest};
 use crate::model::{Stray, Timestamp};
 
 /// Most such pods are about to be adopted, so changes are gathered for this long.
 const GATHERING: Duration = Duration::from_secs(2);
 
-#[derive(Default)]
 pub(super) struct Unclaimed {
     /// By name.
     told: Vec<Stray>,
@@ -17,6 +16,11 @@ pub(super) struct Unclaimed {
 }
 
 impl Unclaimed {
+    /// Those that are there at the start are told at once.
+    pub(super) fn new() -> Self {
+        Self { told: Vec::new(), told_at: AT_ONCE, due: Some(AT_ONCE) }
+    }
+
     /// A pod that no call has named has come, changed or gone.
     pub(super) fn touch(&mut self, now: Timestamp) {
         self.due = earliest([self.due, Some(now + GATHERING)]);
