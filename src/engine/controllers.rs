@@ -1,9 +1,10 @@
 //! The controllers that are switched on, and how the loop drives them as one.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::calls::{self, Ports};
-use super::pool::Work;
+use super::pool::{Order, Route, Routed};
 use super::scoring::ScoringThreads;
 use super::settings::Settings;
 use crate::applications::worker::{self, Worker};
@@ -11,8 +12,10 @@ use crate::collector::Collector;
 use crate::control::{Controller, Turn, earliest};
 use crate::dispatch::{self, Dispatcher};
 use crate::fit::Fitter;
-use crate::model::{Commit, Error, Notice, NoticeKind, Report, Result, Timestamp};
-use crate::ports::MachineReport;
+use crate::model::{
+    AllocationId, ClientStatus, Commit, Error, Notice, NoticeKind, Report, Result, Timestamp,
+};
+use crate::ports::{MachineReport, Runner};
 use crate::provisioner::{self, Provisioner};
 use crate::rollout::{self, HealthTracker, Stages, Watcher, WatcherSettings};
 use crate::scheduler::{Heartbeats, Leases, Scheduler, Upkeep, machines};
@@ -35,11 +38,26 @@ pub(super) enum Outcome {
     Reports(Vec<Report>),
     Machines(Vec<MachineReport>),
     RunnerTrouble(String),
+    /// The runner's calls for these allocations have got their workers.
+    Begun(Vec<AllocationId>),
     Runner(dispatch::Outcome),
     Strays(strays::Outcome),
     Analyzer(rollout::Answer),
     Cluster(worker::Outcome),
     Broker(provisioner::Outcome),
+}
+
+impl Outcome {
+    /// Whether it is that of a call which failed, and so says nothing of how long calls take.
+    pub(super) fn is_failure(&self) -> bool {
+        match self {
+            Self::Runner(outcome) => outcome.result.is_err(),
+            Self::Analyzer(answer) => answer.result.is_err(),
+            Self::Cluster(worker::Outcome::Returned { result, .. }) => result.is_err(),
+            Self::Broker(outcome) => outcome.is_failure(),
+            _ => false,
+        }
+    }
 }
 
 /// A controller without its effects and outcomes, so that all can be driven alike.
@@ -186,23 +204,22 @@ impl Controllers {
             Outcome::Cluster(outcome) => hand(&mut self.applications, turn, outcome),
             Outcome::Strays(outcome) => hand(&mut self.strays, turn, outcome),
             Outcome::Analyzer(outcome) => hand(&mut self.stages, turn, outcome),
+            Outcome::Begun(ids) => self.dispatcher.iter_mut().for_each(|it| it.note_begun(turn.store, &ids)),
             Outcome::Runner(outcome) => hand(&mut self.dispatcher, turn, outcome),
         }
         self.observe(turn);
     }
 
     /// The calls that the turn has asked for.
-    pub(super) fn take_work(&mut self, settings: &Settings, ports: &Ports) -> Vec<Work> {
-        let mut work = Vec::new();
+    pub(super) fn take_work(&mut self, settings: &Settings, ports: &Ports) -> Vec<Order> {
+        let (mut work, mut orders) = (Vec::new(), Vec::new());
         if let Some(broker) = &ports.broker {
             work.extend(
                 effects(&mut self.provisioner).map(|it| calls::broker::work(broker, ports, settings, it)),
             );
         }
         if let Some(runner) = &ports.runner {
-            work.extend(
-                effects(&mut self.dispatcher).map(|effect| calls::runner::work(runner, settings, effect)),
-            );
+            orders.extend(effects(&mut self.dispatcher).map(|order| runner_order(runner, settings, order)));
             work.extend(effects(&mut self.strays).map(|it| calls::runner::stray_work(runner, settings, it)));
         }
         if let Some(cluster) = &ports.cluster {
@@ -211,12 +228,30 @@ impl Controllers {
             );
         }
         work.extend(effects(&mut self.stages).map(|it| calls::analyzer::work(ports.analyzer.clone(), it)));
-        work
+        work.into_iter().map(Order::from).chain(orders).collect()
     }
 
     pub(super) fn reset(&mut self, store: &Store, now: Timestamp) {
         self.observed = store.changes().len();
         self.all().for_each(|controller| controller.reset(store, now));
+        self.relay_queue_news(store, now);
+    }
+
+    /// Starts the watcher from what is stored, unless it runs.
+    pub(super) fn enable_watcher(&mut self, turn: &Turn, settings: &Settings) {
+        if self.watcher.is_none() {
+            Controller::reset(self.watcher.insert(settings.watcher()), turn.store, turn.now);
+            Controller::reset(self.stages.insert(Stages::default()), turn.store, turn.now);
+            self.dispatcher.iter_mut().for_each(Dispatcher::repeat_queue_news);
+        }
+    }
+
+    /// Tells those who judge allocations which starts wait in our own queues. No record shows that.
+    fn relay_queue_news(&mut self, store: &Store, now: Timestamp) {
+        for (id, is_queued) in self.dispatcher.iter_mut().flat_map(Dispatcher::take_queue_news) {
+            self.health.iter_mut().for_each(|health| health.note_queued(store, id, is_queued, now));
+            self.watcher.iter_mut().for_each(|watcher| watcher.note_queued(store, id, is_queued));
+        }
     }
 
     pub(super) fn begin_turn(&mut self) {
@@ -265,6 +300,7 @@ impl Controllers {
         if !unseen.is_empty() {
             self.all().for_each(|controller| controller.observe(turn.store, unseen, turn.now));
         }
+        self.relay_queue_news(turn.store, turn.now);
     }
 
     /// Steps the controllers until none has work that is due and budget for it.
@@ -313,6 +349,22 @@ impl Controllers {
         let pools = self.provisioner.as_ref().and_then(Provisioner::pools_deadline);
         earliest(self.all().map(|controller| controller.deadline()).chain([pools]))
     }
+}
+
+fn runner_order(runner: &Arc<dyn Runner>, settings: &Settings, order: dispatch::Order) -> Order {
+    let (effect, rank, owners) = match order {
+        dispatch::Order::Call { effect, rank, owners } => (*effect, rank, owners),
+        dispatch::Order::Hasten(id) => return Order::Hasten(("allocation", id.0)),
+    };
+    let allocation = &effect.assignment.allocation;
+    let route = Route {
+        peer: Some(("machine", owners.machine.0)),
+        is_down: allocation.status == ClientStatus::Lost,
+        rank,
+        job: owners.job.0,
+        allocation: (effect.verb == dispatch::Verb::Start).then_some(allocation.id),
+    };
+    Order::Call(Routed { work: calls::runner::work(runner, settings, effect), route })
 }
 
 fn hand<C: Controller>(controller: &mut Option<C>, turn: &mut Turn, outcome: C::Outcome) {

@@ -269,6 +269,7 @@ impl Core {
                 Input::News(outcome) => news.push(outcome),
             }
         }
+        news.extend(shared.pool.take_begun());
         news.extend(shared.outcomes.1.try_iter().take(returned));
         news.extend(shared.pool.expire(now));
         for outcome in news {
@@ -354,8 +355,8 @@ impl Core {
         self.controllers.end_turn();
         self.outcomes.commit();
         let mut work = self.controllers.take_work(&shared.settings, &self.ports);
-        work.extend(self.journal.as_mut().and_then(Claimed::trim));
-        shared.pool.submit(self.journal.as_ref().map_or(0, Claimed::epoch), work);
+        work.extend(self.journal.as_mut().and_then(Claimed::trim).map(Into::into));
+        shared.pool.submit(self.journal.as_ref().map_or(0, Claimed::epoch), work, shared.clock.now());
         self.publish(shared);
         self.commands.drain(..).for_each(|command| command.finish(None));
     }

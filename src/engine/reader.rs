@@ -73,3 +73,30 @@ impl<T: Send + 'static> LongQuery<T> {
         Ok(None)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::lifecycle::Engine;
+    use crate::model::Profile;
+
+    #[test]
+    fn commands_go_on_beside_a_long_query_which_sees_none_of_them() {
+        let engine = Engine::builder().open().unwrap();
+        engine.machines().register("a", Profile::default()).unwrap();
+        let before = engine.export().unwrap();
+        let ((enter, entered), (let_go, gate)) = (channel::bounded(1), channel::bounded::<()>(0));
+        let mut query = LongQuery::new(engine.shared.clone(), move |snapshot, _| {
+            let _ = (enter.send(()), gate.recv());
+            snapshot.export()
+        });
+        let held = engine.nonblocking().long_query(move |fleet| query.poll(fleet.store(), fleet.turn.now));
+        entered.recv().unwrap();
+        let next = engine.nonblocking().export().unwrap();
+        engine.machines().cordon("a").unwrap();
+        engine.machines().register("b", Profile::default()).unwrap();
+        drop(let_go);
+        assert_eq!(held.unwrap().wait(std::time::Duration::from_secs(120)).unwrap(), before);
+        assert_eq!(next.wait(std::time::Duration::from_secs(120)).unwrap(), engine.export().unwrap());
+    }
+}

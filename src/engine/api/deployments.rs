@@ -1,5 +1,4 @@
 use super::Deployments;
-use crate::control::Controller;
 use crate::engine::controllers::enabled;
 use crate::engine::handle::{Mode, check_batch};
 use crate::model::{AllocationId, Commit, Deployment, DeploymentId, Filter, Page, Result};
@@ -83,14 +82,7 @@ impl<M: Mode> Deployments<'_, M> {
     /// twice is harmless.
     pub fn enable_watcher(&self) -> Result<M::Reply<()>> {
         self.0.command(|fleet| {
-            if fleet.controllers.watcher.is_none() {
-                fleet
-                    .controllers
-                    .watcher
-                    .insert(fleet.settings.watcher())
-                    .reset(fleet.turn.store, fleet.turn.now);
-                fleet.controllers.stages.insert(Default::default()).reset(fleet.turn.store, fleet.turn.now);
-            }
+            fleet.controllers.enable_watcher(&fleet.turn, fleet.settings);
             Ok(())
         })
     }

@@ -1,12 +1,16 @@
 //! The control loop, the journal's contract, the worker pool and subscriptions.
 
+mod audiences;
 mod callbacks;
 mod durability;
 mod events;
 mod export;
 mod leadership;
 mod metrics;
+mod queues;
+mod refusals;
 mod shutdown;
+mod stalls;
 mod whole;
 
 use std::collections::VecDeque;
