@@ -18,6 +18,7 @@ mod sweep;
 mod zones;
 
 use std::collections::{BTreeSet, VecDeque};
+use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 
@@ -246,6 +247,10 @@ impl Controller for Provisioner {
             }
             Outcome::Stopped { ids, result } => self.handle_stopped(turn, &ids, result),
         }
+    }
+
+    fn postpone(&mut self, stall: Duration) {
+        self.pools.postpone(stall);
     }
 
     fn step(&mut self, turn: &mut Turn) {

@@ -72,6 +72,10 @@ impl Pools {
         }
     }
 
+    pub(super) fn postpone(&mut self, stall: Duration) {
+        self.watched.values_mut().for_each(|watched| watched.roll.postpone(stall));
+    }
+
     /// Has the pool looked at as soon as it has rested.
     fn wake(&mut self, key: PoolKey) {
         if let Some(watched) = self.watched.get(&key) {

@@ -116,6 +116,12 @@ impl Roll {
         }
     }
 
+    /// A machine could not have registered during a stall.
+    pub(super) fn postpone(&mut self, stall: Duration) {
+        let awaited = self.0.values_mut().filter(|(phase, _)| matches!(phase, Phase::Starting | Phase::Down));
+        awaited.for_each(|(_, since)| *since = since.map(|since| since + stall));
+    }
+
     /// Each machine that is waiting for something, and when the wait ends.
     fn waits(&self, spec: &PoolSpec) -> impl Iterator<Item = (MachineKey, Phase, Timestamp)> {
         self.0.iter().filter_map(|(key, (phase, since))| {
