@@ -85,7 +85,7 @@ impl Outside {
         self.within(longest, outside::Due::Agents(due));
     }
 
-    fn send(&self, report: Report) {
+    pub fn send(&self, report: Report) {
         self.agents.reporter.iter().for_each(|reporter| reporter.report(vec![report.clone()]));
     }
 

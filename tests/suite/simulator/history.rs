@@ -27,7 +27,7 @@ impl History {
                 let lines = events.iter().map(|it| format!("\n    {} {}", it.index, event(&it.kind)));
                 format!("turn{}", String::from_iter(lines))
             }
-            Seen::Clock(_) => return,
+            Seen::Clock(..) => return,
             Seen::Analysis(it, answer) => format!("the analyzer says of {}.{}: {answer:?}", it.job, it.group),
             Seen::Start(id) => format!("the runner is to start {id}"),
             Seen::Stop(id) => format!("the runner is to stop {id}"),

@@ -7,6 +7,7 @@ mod cloud;
 mod cluster;
 mod command;
 mod disk;
+mod followers;
 mod found;
 mod history;
 mod outside;
@@ -16,6 +17,7 @@ mod run;
 mod state;
 mod steps;
 mod successor;
+mod switches;
 mod workload;
 
 use std::ops::Range;
@@ -80,7 +82,11 @@ fn every_rule_holds_under_faults_and_the_fleet_recovers() {
         "migrations",
         "old allocations stopped",
         "promotions",
+        "heartbeats during a stall",
+        "refused switches",
         "refused turns",
+        "removals told to agents",
+        "starts ahead of repeated ones",
         "reverts",
         "steps",
         "stray applications",

@@ -12,6 +12,7 @@ use fleetcore::{
 use parking_lot::{Mutex, MutexGuard};
 
 use super::agents::{self, Agents};
+use super::checker::waiting::Moment;
 use super::cloud::{self, Cloud};
 use super::cluster::{self, Kube};
 use super::disk::Disk;
@@ -24,7 +25,7 @@ pub enum Seen {
     /// The events of one turn of the control loop.
     Turn(Vec<Event>),
     /// The time, which the turns that follow have not passed.
-    Clock(Duration),
+    Clock(Duration, Moment),
     Analysis(Box<Inquiry>, Result<Verdict, PortError>),
     Start(AllocationId),
     Stop(AllocationId),
@@ -79,6 +80,8 @@ pub struct Outside {
     process: Option<Process>,
     /// The time that passed before the running engine was opened.
     earlier: Duration,
+    /// The clocks when events were last collected.
+    pub moment: Moment,
     agenda: BTreeMap<(Duration, u64), Due>,
     scheduled: u64,
 }
@@ -115,7 +118,12 @@ impl Outside {
         let Some(process) = &self.process else { return };
         let events: Vec<Event> = std::iter::from_fn(|| process.events.try_next().ok().flatten()).collect();
         self.doings += events.len();
-        self.seen.push(Seen::Clock(self.now()));
+        // An engine does not listen while an append is in doubt.
+        let Moment { listened, stalled, .. } = self.moment;
+        let stalled = if self.disk.in_doubt { self.now() - listened } else { stalled };
+        self.moment =
+            Moment { on_engines_clock: process.handle.now(), listened: self.now() - stalled, stalled };
+        self.seen.push(Seen::Clock(self.now(), self.moment));
         self.seen.extend((!events.is_empty()).then_some(Seen::Turn(events)));
     }
 

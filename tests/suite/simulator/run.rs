@@ -10,14 +10,18 @@ use fleetcore::{
 };
 
 use super::checker::Checker;
+use super::checker::waiting::Moment;
 use super::command::Command;
 use super::disk::Frozen;
+use super::followers::Follower;
 use super::history::{self, History};
 use super::outside::{Faults, Link, pick, seconds};
 use super::reader::Reader;
 use super::state::State;
 use super::workload;
 
+/// With more heartbeats held up by the journal, agents wait.
+const MOST_UNANSWERED_HEARTBEATS: usize = 8;
 /// The longest stretch of time in which the providers do nothing by themselves.
 const TICK: Duration = Duration::from_secs(15);
 
@@ -31,12 +35,21 @@ pub struct Simulation<'a> {
     pub engine: Engine,
     pub checker: Checker,
     pub reader: Reader,
+    pub followers: Vec<Follower>,
+    heartbeats: Vec<Heartbeat>,
     pub history: &'a mut History,
     pub settings: Settings,
     /// The state at some earlier step, for a successor.
     pub export: Option<String>,
     /// The commands that have no answer yet, each with its number.
     pub unanswered: Vec<(u64, Command, Ticket<Commit>)>,
+}
+
+/// One that has no answer yet.
+struct Heartbeat {
+    machines: Vec<MachineId>,
+    sent: Moment,
+    ticket: Ticket<Vec<MachineId>>,
 }
 
 pub fn builder(settings: &Settings) -> Builder {
@@ -92,11 +105,14 @@ impl<'a> Simulation<'a> {
             engine,
             checker,
             reader,
+            followers: Vec::new(),
+            heartbeats: Vec::new(),
             history,
             settings,
             export: None,
             unanswered,
         };
+        simulation.checker.waiting.heartbeat_ttl = simulation.settings.heartbeat_ttl;
         simulation.subscribe();
         simulation
     }
@@ -110,6 +126,7 @@ impl<'a> Simulation<'a> {
         let faults = self.outside.lock().faults.take();
         let events = self.engine.subscribe(Interest::all().since(self.checker.index).capacity(1 << 20));
         self.reader.follow(&self.engine, self.random.usize(1..40));
+        self.followers = Follower::all(&self.engine);
         let mut outside = self.outside.lock();
         outside.faults = faults;
         outside.watch(self.engine.handle(), events.unwrap());
@@ -124,6 +141,9 @@ impl<'a> Simulation<'a> {
     pub fn send(&mut self, command: Command) {
         self.note(|| history::command(&command));
         self.checker.may_be_complete |= matches!(command, Command::DeclareComplete);
+        if let Command::SetDown(id) = &command {
+            self.checker.waiting.set_down.insert(id.clone());
+        }
         let number = self.checker.sent(&command);
         let ticket = command.clone().send(&self.engine.nonblocking()).unwrap();
         self.unanswered.push((number, command, ticket));
@@ -153,15 +173,31 @@ impl<'a> Simulation<'a> {
         }
     }
 
-    /// The agents of the machines that are up send heartbeats, and register again if told to.
+    /// The agents of the machines that are up send heartbeats, also to an engine that has stalled, and
+    /// register again if told to.
     fn beat(&mut self) {
-        if self.settings.heartbeat_ttl.is_zero() || !self.is_responsive() {
+        if self.settings.heartbeat_ttl.is_zero() {
             return;
         }
-        let up: Vec<MachineId> = self.machines_that_are_up().map(|it| it.id.clone()).collect();
-        let refused = self.engine.nonblocking().machines().heartbeat(up).unwrap().take();
-        self.check();
-        for id in refused.and_then(Result::ok).unwrap_or_default() {
+        if self.heartbeats.len() < MOST_UNANSWERED_HEARTBEATS {
+            if !self.is_responsive() {
+                self.checker.count("heartbeats during a stall");
+            }
+            let machines: Vec<MachineId> = self.machines_that_are_up().map(|it| it.id.clone()).collect();
+            let sent = self.outside.lock().moment;
+            let ticket = self.engine.nonblocking().machines().heartbeat(machines.clone()).unwrap();
+            self.heartbeats.push(Heartbeat { machines, sent, ticket });
+            self.check();
+        }
+        let mut refused = Vec::new();
+        // The checker must first have seen what was decided before them.
+        for beat in if self.is_responsive() { std::mem::take(&mut self.heartbeats) } else { Vec::new() } {
+            let Some(Ok(unknown)) = beat.ticket.take() else { continue };
+            let renewed = beat.machines.into_iter().filter(|id| !unknown.contains(id));
+            renewed.for_each(|id| self.checker.waiting.note_heartbeat(id, beat.sent));
+            refused = unknown;
+        }
+        for id in refused {
             let machine = self.machines_that_are_up().find(|it| it.id == id);
             if let Some(profile) = machine.filter(|_| self.is_responsive()).map(|it| (*it.profile).clone()) {
                 self.send(Command::Register(id, Box::new(profile)));
@@ -252,6 +288,7 @@ impl<'a> Simulation<'a> {
         }
         self.checker.excused_until = self.outside.lock().now() + self.settings.grace;
         self.checker.stages.has_just_opened = true;
+        self.checker.note_opening();
         self.engine = open(&self.settings, &self.outside);
         self.subscribe();
     }

@@ -50,7 +50,8 @@ impl Simulation<'_> {
                     let command = self.machine_command();
                     self.operate(command);
                 }
-                48..60 => self.mishap(),
+                48..59 => self.mishap(),
+                59 => self.refuse_a_switch(),
                 60..80 if floods > 0 => floods -= u32::from(self.flood(&job)),
                 _ => {
                     let duration = seconds(&mut self.random, &[0, 0, 1, 1, 5, 5, 15, 15, 30, 60, 150]);
@@ -81,6 +82,8 @@ impl Simulation<'_> {
             self.reader.read(&self.engine, pick(&mut self.random, &[0, 0, 3, 30]));
             if self.random.u32(..10) == 0 {
                 self.compare_copies();
+            } else if self.random.u32(..20) == 0 {
+                self.followers.iter_mut().for_each(|follower| follower.resume(&self.engine));
             }
             self.keep_export();
         }
@@ -88,6 +91,7 @@ impl Simulation<'_> {
 
     pub fn compare_copies(&mut self) {
         self.compare_listings();
+        self.followers.iter_mut().for_each(|follower| follower.check(&mut self.checker));
         self.reader.read(&self.engine, usize::MAX);
         self.reader
             .copy

@@ -10,6 +10,7 @@ mod rest;
 mod rollouts;
 pub mod stages;
 pub mod strays;
+pub mod waiting;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -22,6 +23,7 @@ use fleetcore::{
 };
 
 pub use self::rest::Expecting;
+use super::followers::Homes;
 use super::outside::Seen;
 use super::run::{Tally, host_of};
 use super::state::State;
@@ -41,6 +43,8 @@ pub struct Checker {
     reverts: BTreeSet<(Index, u64)>,
     promises: promises::Promises,
     pub stages: stages::Stages,
+    pub waiting: waiting::Waiting,
+    pub homes: Homes,
     /// What an operator has asked to have promoted, or uncordoned.
     promotions: BTreeSet<DeploymentId>,
     uncordoned: BTreeSet<MachineId>,
@@ -106,16 +110,21 @@ impl Checker {
                     self.index = event.index;
                     if matches!(&event.kind, EventKind::Notice(it) if it.kind == NoticeKind::JournalRefused) {
                         self.count("refused turns");
+                        self.waiting.note_refusal();
                     }
                     self.state.apply(event.kind);
                 }
                 self.judge_turn();
             }
-            Seen::Clock(now) => self.stages.now = now,
+            Seen::Clock(now, moment) => {
+                self.stages.now = now;
+                self.waiting.note_time(moment);
+            }
             Seen::Analysis(inquiry, answer) => self.note_analysis(&inquiry, &answer),
             Seen::Start(id) => {
                 assert!(id <= self.newest_allocation, "allocation {id} is started before it is stored");
                 assert!(!self.stopped.contains(&id), "allocation {id} is started after its stop");
+                self.check_start_order(id);
             }
             Seen::Stop(id) => {
                 let is_live = self.state.allocations.get(&id).is_some_and(Allocation::is_live);
@@ -156,7 +165,11 @@ impl Checker {
         self.check_stages();
         self.check_units();
         self.check_pool();
+        self.check_waiting();
         for (_, allocation) in self.state.allocations.written() {
+            self.homes
+                .entry(allocation.id)
+                .or_insert_with(|| (allocation.machine.clone(), allocation.job.clone()));
             self.newest_allocation = self.newest_allocation.max(allocation.id);
             self.lost.extend((allocation.status == ClientStatus::Lost).then_some(allocation.id));
         }
