@@ -64,6 +64,7 @@ type Config struct {
 	HeartbeatTTL      time.Duration  // How long a machine may be silent; for ever by default.
 	Grace             *time.Duration // How long overdue deadlines wait after an outage; 30 seconds.
 	Retention         *time.Duration // How long ended records are kept; 1 hour.
+	RetainedVersions  int            // How many releases of each job are kept to revert to; 6.
 	OnError           OnError        // What a component does when a callback fails.
 	Seed              *uint64        // Of every random choice; random, or fixed on the manual clock.
 

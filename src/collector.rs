@@ -24,10 +24,13 @@ enum Ended {
 #[derive(Default)]
 pub(crate) struct Collector {
     retention: Duration,
+    retained_versions: usize,
     /// A runner is waited for until it has stopped an allocation. An agent may never say.
     has_runner: bool,
     /// Records by the time that they ended.
     ended: VecDeque<(Timestamp, Ended)>,
+    /// Jobs that may have more versions than are retained.
+    long_histories: BTreeSet<JobKey>,
     /// Versions that have lost a reference.
     versions: BTreeSet<VersionKey>,
     /// Purged jobs of which something may be ready to go.
@@ -35,8 +38,8 @@ pub(crate) struct Collector {
 }
 
 impl Collector {
-    pub(crate) fn new(retention: Duration, has_runner: bool) -> Self {
-        Self { retention, has_runner, ..Self::default() }
+    pub(crate) fn new(retention: Duration, retained_versions: usize, has_runner: bool) -> Self {
+        Self { retention, retained_versions, has_runner, ..Self::default() }
     }
 
     fn is_over(&self, allocation: &AllocationRecord) -> bool {
@@ -64,6 +67,12 @@ impl Collector {
         if after.is_some_and(|after| self.is_over(after)) && !self.is_over(before) {
             self.ended.push_back((now, Ended::Allocation(id)));
             self.note_job(store, before.job);
+        }
+    }
+
+    fn note_history(&mut self, job: &JobRecord) {
+        if job.versions.len() > self.retained_versions {
+            self.long_histories.insert(job.id);
         }
     }
 
@@ -113,7 +122,7 @@ impl Controller for Collector {
     type Effect = Infallible;
     type Outcome = Infallible;
 
-    fn reset(&mut self, store: &Store, _: Timestamp) {
+    fn reset(&mut self, store: &Store, now: Timestamp) {
         let allocations = store.allocations.iter().filter(|it| self.is_over(it));
         let superseded = |it: &&DeploymentRecord| store.job_index(it.job).deployments.last() != Some(&it.id);
         let mut ended: Vec<(Timestamp, Ended)> = (allocations
@@ -128,7 +137,10 @@ impl Controller for Collector {
         )
         .collect();
         ended.sort_unstable();
-        self.ended = ended.into();
+        // The clock may have been set back since.
+        self.ended = ended.into_iter().map(|(time, ended)| (time.min(now), ended)).collect();
+        self.long_histories.clear();
+        store.jobs.iter().for_each(|job| self.note_history(job));
         self.versions =
             store.versions.iter().map(|it| it.id).filter(|id| !store.is_referenced(*id)).collect();
         self.purged = store.jobs.iter().filter(|job| job.purged).map(|job| job.id).collect();
@@ -154,10 +166,12 @@ impl Controller for Collector {
             Change::Deployment(id, Some(before)) if store.deployments.get(*id).is_none() => {
                 self.versions.insert(before.version);
             }
+            Change::Job(id, None) => store.jobs.get(*id).into_iter().for_each(|job| self.note_history(job)),
             Change::Job(id, Some(before)) => {
                 let retained = store.jobs.get(*id).map_or(&[][..], |job| &job.versions);
                 self.versions.extend(before.versions.iter().filter(|version| !retained.contains(version)));
                 self.note_job(store, *id);
+                store.jobs.get(*id).into_iter().for_each(|job| self.note_history(job));
             }
             _ => {}
         }
@@ -184,6 +198,14 @@ impl Controller for Collector {
                 self.purged.extend((budget == 0).then_some(job));
             }
             while budget > 0
+                && let Some(job) = self.long_histories.pop_first()
+            {
+                budget -= 1;
+                if tx.jobs.get(job).is_some() {
+                    tx.trim_versions(job, self.retained_versions);
+                }
+            }
+            while budget > 0
                 && let Some(key) = self.versions.pop_first()
             {
                 budget -= 1;
@@ -198,6 +220,7 @@ impl Controller for Collector {
     }
 
     fn deadline(&self) -> Option<Timestamp> {
-        if self.versions.is_empty() && self.purged.is_empty() { self.next_due() } else { Some(AT_ONCE) }
+        let is_idle = self.versions.is_empty() && self.purged.is_empty() && self.long_histories.is_empty();
+        if is_idle { self.next_due() } else { Some(AT_ONCE) }
     }
 }

@@ -9,7 +9,7 @@ use super::scoring::ScoringThreads;
 use super::settings::Settings;
 use crate::applications::worker::{self, Worker};
 use crate::collector::Collector;
-use crate::control::{Controller, Turn, earliest};
+use crate::control::{AT_ONCE, Controller, Turn, earliest};
 use crate::dispatch::{self, Dispatcher};
 use crate::fit::Fitter;
 use crate::model::{
@@ -115,6 +115,8 @@ pub(super) struct Controllers {
     /// How many of the turn's changes they have seen.
     observed: usize,
     before: Before,
+    /// The store was last written at a later time than the clock shows.
+    is_clock_set_back: bool,
     /// The size that the worker pool gets if the turn is durable.
     pub resized: Option<usize>,
     /// After the scheduler, which holds their pool.
@@ -154,9 +156,10 @@ impl Controllers {
             dispatcher: has_runner.then(|| Dispatcher::new(settings.on_error)),
             strays: has_runner.then(|| StrayStopper::new(settings.on_error)),
             applications: ports.application_worker(settings)?,
-            collector: Some(Collector::new(settings.retention, has_runner)),
+            collector: Some(Collector::new(settings.retention, settings.retained_versions, has_runner)),
             observed: 0,
             before: Before::default(),
+            is_clock_set_back: false,
             resized: None,
             _scoring: scoring,
         })
@@ -232,7 +235,7 @@ impl Controllers {
     }
 
     pub(super) fn reset(&mut self, store: &Store, now: Timestamp) {
-        self.observed = store.changes().len();
+        (self.observed, self.is_clock_set_back) = (store.changes().len(), store.is_ahead_of(now));
         self.all().for_each(|controller| controller.reset(store, now));
         self.relay_queue_news(store, now);
     }
@@ -254,7 +257,11 @@ impl Controllers {
         }
     }
 
-    pub(super) fn begin_turn(&mut self) {
+    pub(super) fn begin_turn(&mut self, turn: &mut Turn) {
+        if std::mem::take(&mut self.is_clock_set_back) {
+            turn.write(|tx| tx.set_waits_back());
+            self.observe(turn);
+        }
         let provisioner = self.provisioner.as_ref().map(Provisioner::switches);
         (self.before, self.resized) = (Before { had_watcher: self.watcher.is_some(), provisioner }, None);
     }
@@ -347,7 +354,8 @@ impl Controllers {
 
     pub(super) fn deadline(&mut self) -> Option<Timestamp> {
         let pools = self.provisioner.as_ref().and_then(Provisioner::pools_deadline);
-        earliest(self.all().map(|controller| controller.deadline()).chain([pools]))
+        let own = [pools, self.is_clock_set_back.then_some(AT_ONCE)];
+        earliest(self.all().map(|controller| controller.deadline()).chain(own))
     }
 }
 

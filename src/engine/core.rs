@@ -298,7 +298,7 @@ impl Core {
     }
 
     fn react(&mut self, shared: &Shared, now: Timestamp) {
-        let turn = Turn {
+        let mut turn = Turn {
             store: &mut self.store,
             now,
             random: &mut self.random,
@@ -306,7 +306,7 @@ impl Core {
             budget: 0,
         };
         let (controllers, settings) = (&mut self.controllers, &shared.settings);
-        controllers.begin_turn();
+        controllers.begin_turn(&mut turn);
         let mut fleet = Fleet { turn, controllers, settings, not_leader: None, on_success: None };
         for outcome in self.outcomes.hand_over(if shared.is_closed() { usize::MAX } else { TURN_INPUTS }) {
             fleet.controllers.handle(&mut fleet.turn, outcome);

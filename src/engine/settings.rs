@@ -14,6 +14,7 @@ use crate::store::FleetRecord;
 /// The largest worker pool.
 pub(super) const MOST_WORKERS: usize = 100;
 const DEEPEST_QUEUE: usize = 1 << 20;
+const MOST_RETAINED_VERSIONS: usize = 1000;
 
 /// An engine's settings. In JSON, a duration's key ends in `_ms` and holds milliseconds.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -64,6 +65,8 @@ pub struct Settings {
     /// How long ended allocations, evaluations and deployments are kept; 1 hour.
     #[serde(with = "millis", rename = "retention_ms")]
     pub retention: Duration,
+    /// How many releases of each job are kept to revert to, from 1 to 1,000; 6. Scaling makes no release.
+    pub retained_versions: usize,
     /// What a component does when a call to its port fails.
     pub on_error: OnError,
     /// The seed of every random choice. Unset, it is random. On the manual clock it is then fixed, for
@@ -110,6 +113,7 @@ impl Default for Settings {
             heartbeat_ttl: Duration::ZERO,
             grace: Duration::from_secs(30),
             retention: Duration::from_secs(60 * 60),
+            retained_versions: 6,
             on_error: OnError::Retry,
             seed: None,
             manual_clock: false,
@@ -134,6 +138,11 @@ impl Settings {
         }
         if !(1..=DEEPEST_QUEUE).contains(&self.queue_depth) {
             return Err(Error::Limit(format!("queue_depth must be from 1 to {DEEPEST_QUEUE}")));
+        }
+        if !(1..=MOST_RETAINED_VERSIONS).contains(&self.retained_versions) {
+            return Err(Error::Limit(format!(
+                "retained_versions must be from 1 to {MOST_RETAINED_VERSIONS}"
+            )));
         }
         if self.scoring_threads > MOST_WORKERS {
             return Err(Error::Limit(format!("scoring_threads may be at most {MOST_WORKERS}")));

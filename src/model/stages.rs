@@ -258,7 +258,9 @@ impl GroupProgress {
         if let Some(wave) = self.wave.as_mut().filter(|it| it.is_open()) {
             wave.status = WaveStatus::Rolling;
         }
-        self.restart_deadline(now);
+        if self.progress_by.take().is_some() {
+            self.extend_deadline(now);
+        }
     }
 
     /// When its bakes end and its analyzer is asked.

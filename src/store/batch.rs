@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::schema::{Key, LoadedRow, Row};
 use super::{Change, Store};
-use crate::model::Index;
 use crate::model::size::json_bytes;
+use crate::model::{Index, Timestamp};
 
 /// Raise this, and migrate in [`Loader`], for a change that an older release would misread. Format 1
 /// reads as it is. Its reader would take a password that is kept as a hash for an empty one.
@@ -25,6 +25,8 @@ pub(super) struct Document {
     format: u32,
     pub put: Vec<LoadedRow>,
     pub index: Index,
+    #[serde(default)]
+    pub time: Timestamp,
     pub needs: u64,
     pub serials: Vec<Key>,
     pub delete: Vec<Key>,
@@ -36,6 +38,8 @@ pub(super) struct Document {
 #[derive(Serialize)]
 struct Ending {
     index: Index,
+    /// What the clock showed at that write.
+    time: Timestamp,
     /// The oldest batch that is needed to rebuild the store.
     needs: u64,
     serials: Vec<Key>,
@@ -146,7 +150,15 @@ impl Compaction {
 
     fn seal(mut self, Draft { mut bytes, delete }: Draft, store: &Store) -> (Vec<u8>, Self) {
         let Self { needs, writer, sizes, .. } = self;
-        let ending = Ending { index: store.index, needs, serials: store.serials(), delete, sizes, writer };
+        let ending = Ending {
+            index: store.index,
+            time: store.written_at,
+            needs,
+            serials: store.serials(),
+            delete,
+            sizes,
+            writer,
+        };
         bytes.pop_if(|last| *last == b',');
         bytes.push(b']');
         // The ending's opening brace becomes the comma that joins it on.
@@ -215,7 +227,7 @@ pub(super) fn unseal(bytes: &[u8]) -> Result<Document, String> {
 impl Store {
     /// Applies a batch to the tables, and not to the indexes.
     pub(super) fn load_batch(&mut self, document: Document) {
-        self.index = document.index;
+        (self.index, self.written_at) = (document.index, document.time);
         document.serials.into_iter().for_each(|key| self.load_serial(key));
         document.put.into_iter().for_each(|row| self.load_row(row));
         document.delete.into_iter().for_each(|key| self.unload_row(key));
@@ -276,7 +288,7 @@ impl Loader {
 
     pub(crate) fn finish(mut self) -> Result<(Store, Compaction), String> {
         self.check_whole()?;
-        self.store.committed = self.store.index;
+        (self.store.committed, self.store.committed_at) = (self.store.index, self.store.written_at);
         self.store.index_all();
         self.store.start_feed();
         Ok((self.store, self.compaction))

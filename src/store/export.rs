@@ -10,7 +10,7 @@ use serde_ignored::Path;
 use super::batch::FORMAT;
 use super::schema::{Key, LoadedRow, Row};
 use super::{FleetKey, FleetRecord, Store};
-use crate::model::{Error, Index, Position, Problem, Problems, Result};
+use crate::model::{Error, Index, Position, Problem, Problems, Result, Timestamp};
 
 /// The longest document that is imported.
 const LONGEST_BYTES: usize = 2 << 30;
@@ -25,6 +25,9 @@ struct Document<R> {
     /// The stored format.
     fleetcore: u32,
     index: Index,
+    /// What the clock showed at the last write.
+    #[serde(default)]
+    time: Timestamp,
     serials: Vec<Key>,
     records: Vec<R>,
 }
@@ -120,8 +123,10 @@ impl Store {
     pub(crate) fn export(&self) -> String {
         let json = |value: serde_json::Result<String>| value.expect("records are valid JSON");
         let serials = json(serde_json::to_string(&self.serials()));
-        let mut text =
-            format!("{{\"fleetcore\":{FORMAT},\"index\":{},\"serials\":{serials},\"records\":[", self.index);
+        let (index, time) = (self.index, self.written_at.unix_nanos());
+        let mut text = format!(
+            "{{\"fleetcore\":{FORMAT},\"index\":{index},\"time\":{time},\"serials\":{serials},\"records\":["
+        );
         // Every import sets this anew, so a store and its import have the same export.
         let fleet = FleetRecord { inherited: None, ..self.fleet().clone() };
         let row = |key| if let Key::Fleet(_) = key { Some(Row::Fleet(&fleet)) } else { self.row(key) };
@@ -139,7 +144,9 @@ impl Store {
         }
         let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
         let document = read(text)?;
-        let mut store = Self { index: document.index, committed: document.index, ..Self::default() };
+        let (index, time) = (document.index, Timestamp::from_unix_nanos(document.time.unix_nanos()));
+        let mut store =
+            Self { index, committed: index, written_at: time, committed_at: time, ..Self::default() };
         store
             .fill(document)
             .map_err(|cause| Error::Invalid(format!("the export is inconsistent: {cause}")))?;

@@ -125,7 +125,7 @@ impl Store {
         }
         self.feed = feed;
         self.changes.clear();
-        self.committed = self.index;
+        (self.committed, self.committed_at) = (self.index, self.written_at);
     }
 
     /// What this turn has deleted.

@@ -29,7 +29,7 @@ impl Store {
         }
         rows.into_values().flatten().for_each(|row| self.put_in(row));
         document.serials.into_iter().for_each(|key| self.load_serial(key));
-        self.index = document.index;
+        (self.index, self.written_at) = (document.index, document.time);
         self.commit_turn();
         Ok(())
     }

@@ -6,7 +6,17 @@ use super::{Change, DeploymentRecord, JobKey, JobRecord, Store, Tx, VersionKey, 
 use crate::model::deployment::description;
 use crate::model::{DeploymentStatus, Error, Job, JobStatus, Result};
 
-const RETAINED_VERSIONS: usize = 6;
+/// Whether two specs differ in nothing but their groups' counts.
+fn is_same_release(old: &Job, new: &Job) -> bool {
+    if old.groups.iter().map(|it| it.count).eq(new.groups.iter().map(|it| it.count)) {
+        return old == new;
+    }
+    let mut scaled = old.clone();
+    for (group, wanted) in scaled.groups.iter_mut().zip(&new.groups) {
+        group.count = wanted.count;
+    }
+    scaled == *new
+}
 
 /// Why a version is stored.
 #[derive(Clone, Copy, PartialEq)]
@@ -72,6 +82,7 @@ impl Tx<'_> {
     pub(crate) fn add_version(&mut self, job: JobKey, spec: Arc<Job>, origin: Origin) {
         let current = self.jobs[job].versions.last().map(|key| &self.versions[*key]);
         let number = current.map_or(0, |current| current.number + 1);
+        let copy_of = current.filter(|it| is_same_release(&it.spec, &spec)).map(VersionRecord::release);
         let (was_stable, was_stopped) = current.map_or((false, false), |it| (it.stable, it.stopped));
         let (stable, stopped) = match origin {
             Origin::Submitted => (false, false),
@@ -88,21 +99,34 @@ impl Tx<'_> {
             stopped,
             stable,
             reverts,
+            copy_of,
             submitted_at,
             stamps,
         });
         self.update(job, |job: &mut JobRecord| job.versions.push(key));
-
-        if self.jobs[job].versions.len() > RETAINED_VERSIONS {
-            let spared = self.stable_version(job).map(|version| version.id);
-            self.update(job, |job: &mut JobRecord| {
-                job.versions.remove(usize::from(Some(job.versions[0]) == spared));
-            });
-        }
         if let Some(id) = self.active_deployment(job).map(|deployment| deployment.id) {
             let reason = if stopped { description::JOB_STOPPED } else { description::NEWER_JOB };
             self.update(id, |it: &mut DeploymentRecord| it.set_status(DeploymentStatus::Cancelled, reason));
         }
+    }
+
+    /// Forgets the job's releases beyond the newest `limit`. While more than `limit` versions are left,
+    /// those between the first and the last of a release go too. The newest stable version stays.
+    pub(crate) fn trim_versions(&mut self, job: JobKey, limit: usize) {
+        let stable = self.stable_version(job).map(|it| it.id);
+        let mut kept = self.jobs[job].versions.clone();
+        let releases = kept.chunk_by(|a, b| self.versions[*a].release() == self.versions[*b].release());
+        let mut releases: Vec<Vec<VersionKey>> = releases.map(Vec::from).collect();
+        let (earlier, excess) = (releases.len() - 1, releases.len().saturating_sub(limit));
+        let may_go = |it: &mut Vec<VersionKey>| stable.is_none_or(|stable| !it.contains(&stable));
+        let mut gone: Vec<VersionKey> =
+            releases.extract_if(..earlier, may_go).take(excess).flatten().collect();
+
+        let between = releases.iter().filter_map(|it| it.get(1..it.len() - 1)).flatten();
+        let excess = (kept.len() - gone.len()).saturating_sub(limit);
+        gone.extend(between.filter(|key| Some(**key) != stable).take(excess));
+        kept.retain(|key| !gone.contains(key));
+        self.update(job, |job: &mut JobRecord| job.versions = kept);
     }
 
     pub(crate) fn set_stable(&mut self, version: VersionKey, stable: bool) {

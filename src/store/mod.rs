@@ -6,6 +6,7 @@
 mod applications;
 mod batch;
 mod checksum;
+mod clock;
 mod export;
 mod feed;
 mod follow;

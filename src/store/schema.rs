@@ -9,7 +9,7 @@ use super::records::*;
 use super::table::Table;
 use super::transaction::Tx;
 use crate::model::id::Serial;
-use crate::model::{AllocationId, DeploymentId, EvaluationId, EventKind, Index, Removed};
+use crate::model::{AllocationId, DeploymentId, EvaluationId, EventKind, Index, Removed, Timestamp};
 
 /// The writes that created and last changed a record.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -86,6 +86,9 @@ macro_rules! tables {
             pub(super) index: Index,
             /// The last write that the journal holds.
             pub(super) committed: Index,
+            /// What the clock showed at each of those.
+            pub(super) written_at: Timestamp,
+            pub(super) committed_at: Timestamp,
             /// What was written since then, oldest first.
             pub(super) changes: Vec<Change>,
             pub(super) feed: Feed,
@@ -299,6 +302,8 @@ macro_rules! tables {
                     indexes: Indexes::default(),
                     index: self.index,
                     committed: self.committed,
+                    written_at: self.written_at,
+                    committed_at: self.committed_at,
                     changes: Vec::new(),
                     feed: Feed::default(),
                 }

@@ -53,6 +53,8 @@ impl Store {
         }
         if self.changes.len() == start {
             self.index -= 1;
+        } else {
+            self.written_at = now;
         }
         result
     }
@@ -81,7 +83,7 @@ impl Store {
     /// Undoes every write of this turn.
     pub(crate) fn undo_turn(&mut self) {
         self.undo_to(0);
-        self.index = self.committed;
+        (self.index, self.written_at) = (self.committed, self.committed_at);
     }
 
     fn undo_to(&mut self, length: usize) {

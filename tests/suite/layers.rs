@@ -21,7 +21,7 @@ const LAYERS: [&[&str]; 12] = [
 /// All that a decision may use of `std` and of the dependencies.
 const PURE: &str = "
     std::array std::borrow std::cell std::cmp std::convert std::error std::f64 std::fmt std::hash::Hash
-    std::hint std::iter std::mem std::ops std::ptr::eq std::rc std::result std::slice std::str std::vec
+    std::hash::Hasher std::hint std::iter std::mem std::ops std::ptr::eq std::rc std::result std::slice std::str std::vec
     std::collections::BTreeMap std::collections::BTreeSet std::collections::BinaryHeap
     std::collections::VecDeque std::collections::btree_map
     std::io::Error std::net::IpAddr std::sync::Arc std::time::Duration

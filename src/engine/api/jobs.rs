@@ -95,7 +95,7 @@ impl<M: Mode> Jobs<'_, M> {
         self.0.query(move |store| Ok(store.show_job(store.job(&job)?)))
     }
 
-    /// Its retained versions, newest first: the last six, sparing the newest stable one.
+    /// Its retained versions, newest first: the last `retained_versions` releases, and the newest stable version.
     pub fn versions(&self, job: impl Into<JobId>) -> Result<M::Reply<Vec<JobVersion>>> {
         let job = job.into();
         self.0.query(move |store| {

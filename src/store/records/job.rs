@@ -95,8 +95,19 @@ pub(crate) struct VersionRecord {
     pub stable: bool,
     /// An automatic revert made it, so it is rolled out without canaries.
     pub reverts: bool,
+    /// If it differs from the version before only in its counts, or in being stopped: the number of the
+    /// first version in that row.
+    #[serde(skip_serializing_if = "is_default")]
+    pub copy_of: Option<u64>,
     pub submitted_at: Timestamp,
     pub stamps: Stamps,
+}
+
+impl VersionRecord {
+    /// A release is a version with the copies that scaling and stopping make of it.
+    pub(crate) fn release(&self) -> u64 {
+        self.copy_of.unwrap_or(self.number)
+    }
 }
 
 impl Behaviour for VersionRecord {

@@ -49,6 +49,35 @@ fn six_versions_are_kept_and_the_newest_stable_one_is_spared() {
 }
 
 #[test]
+fn scaling_pushes_no_release_out() {
+    let world = World::new();
+    let scale = |count| {
+        world.jobs().scale(JOB, "web", count).unwrap();
+        world.report_undecided(fleetcore::Health::Healthy);
+    };
+    world.roll_out(job("a", 2, |_| {}));
+    (3..6).for_each(scale);
+    world.roll_out(job("b", 2, |_| {}));
+    (3..20).for_each(scale);
+    world.roll_out(job("b", 3, |_| {}));
+    assert_eq!(versions(&world), "22* 21* 20* 4* 3* 0*");
+    world.jobs().revert(JOB, 0).unwrap();
+}
+
+#[test]
+fn the_number_of_retained_releases_is_a_setting() {
+    let with = |number| fleetcore::Engine::builder().configure(|it| it.retained_versions = number);
+    for (number, kept) in [(1, "9* 8*"), (2, "9* 8* 7* 6*"), (9, "9* 8* 7* 6* 5* 4* 3* 2* 1* 0*")] {
+        let world = World::with(with(number), &[9]);
+        for version in 0..10 {
+            world.roll_out(job(&(version / 2).to_string(), 1 + version % 2, |_| {}));
+        }
+        assert_eq!(versions(&world), kept);
+    }
+    assert_eq!(refusal(with(0).open()), "retained_versions must be from 1 to 1000");
+}
+
+#[test]
 fn scaling_places_all_at_once_and_stops_the_highest() {
     let world = World::new();
     world.roll_out(job("a", 2, |_| {}));
