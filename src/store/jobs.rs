@@ -110,8 +110,8 @@ impl Tx<'_> {
         }
     }
 
-    /// Forgets the job's releases beyond the newest `limit`. While more than `limit` versions are left,
-    /// those between the first and the last of a release go too. The newest stable version stays.
+    /// Forgets the job's releases beyond the newest `limit`. Beyond the newest `limit` versions, only the
+    /// first and the last of each release stay. So does the newest stable version.
     pub(crate) fn trim_versions(&mut self, job: JobKey, limit: usize) {
         let stable = self.stable_version(job).map(|it| it.id);
         let mut kept = self.jobs[job].versions.clone();
@@ -123,8 +123,8 @@ impl Tx<'_> {
             releases.extract_if(..earlier, may_go).take(excess).flatten().collect();
 
         let between = releases.iter().filter_map(|it| it.get(1..it.len() - 1)).flatten();
-        let excess = (kept.len() - gone.len()).saturating_sub(limit);
-        gone.extend(between.filter(|key| Some(**key) != stable).take(excess));
+        let oldest_recent = kept[kept.len().saturating_sub(limit)];
+        gone.extend(between.filter(|key| **key < oldest_recent && Some(**key) != stable));
         kept.retain(|key| !gone.contains(key));
         self.update(job, |job: &mut JobRecord| job.versions = kept);
     }

@@ -60,7 +60,7 @@ fn scaling_pushes_no_release_out() {
     world.roll_out(job("b", 2, |_| {}));
     (3..20).for_each(scale);
     world.roll_out(job("b", 3, |_| {}));
-    assert_eq!(versions(&world), "22* 21* 20* 4* 3* 0*");
+    assert_eq!(versions(&world), "22* 21* 20* 19* 18* 17* 4* 3* 0*");
     world.jobs().revert(JOB, 0).unwrap();
 }
 
