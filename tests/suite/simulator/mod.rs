@@ -71,8 +71,10 @@ fn every_rule_holds_under_faults_and_the_fleet_recovers() {
     for what in [
         "batches stored unheard",
         "canaries given up",
+        "contested machines",
         "crashes",
         "deleted workloads",
+        "deployments carried on",
         "duplicate instances",
         "failed analyses",
         "groups that waited",
@@ -80,6 +82,7 @@ fn every_rule_holds_under_faults_and_the_fleet_recovers() {
         "later waves",
         "lost allocations",
         "migrations",
+        "moves amid a rollout",
         "old allocations stopped",
         "promotions",
         "heartbeats during a stall",

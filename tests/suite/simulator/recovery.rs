@@ -12,7 +12,7 @@ use super::steps::is_in_error;
 use super::workload::{self, WELL, ZONES};
 
 const ROUND: Duration = Duration::from_secs(60);
-/// Longer than every deadline, retry and backward jump of the clock in a run, one after the other.
+/// Longer than every deadline and retry in a run, one after the other.
 const MOST_ROUNDS: u32 = 180;
 /// Enough for the largest group and as many canaries, each on a machine of its own, in every group.
 const ROOMY_MACHINES: u32 = 72;
@@ -44,8 +44,14 @@ impl Simulation<'_> {
                 .map(move |number| fleetcore::Registration::new(name(number), workload::roomy_profile(zone)))
         };
         let machines = zones.flat_map(roomy).collect();
+        let has_failed = |id| self.checker.state.deployments[&id].status == DeploymentStatus::Failed;
+        let mut waiting = self.checker.state.jobs.values().filter(|it| !it.shortfalls.is_empty());
+        let room_comes_late = waiting.any(|it| it.deployment.is_some_and(has_failed));
         self.engine.machines().register_all(machines).unwrap();
         self.check();
+        if room_comes_late {
+            self.await_rest(Expecting::Rest);
+        }
         for id in Vec::from_iter(self.checker.state.jobs.keys().cloned()) {
             let mut job = self.current(&id).unwrap();
             job.groups.iter_mut().for_each(|group| workload::release(&mut self.random, group, WELL));

@@ -263,7 +263,7 @@ impl<'a> Simulation<'a> {
     /// clock may jump either way.
     pub fn reopen(&mut self) {
         let outage = seconds(&mut self.random, &[0, 0, 1, 20, 400, 7200]);
-        let back = seconds(&mut self.random, &[0, 0, 0, 0, 0, 5, 600]);
+        let back = seconds(&mut self.random, &[0, 0, 0, 0, 0, 5, 600, 86_400]);
         self.engine.shutdown(Duration::from_secs(60)).unwrap();
         let time = (self.engine.now() + outage).unix_nanos() - back.as_nanos() as u64;
         self.settings.manual_clock_start = Timestamp::from_unix_nanos(time);

@@ -38,7 +38,8 @@ impl Simulation<'_> {
             }
             let job = JobId::from(pick(&mut self.random, jobs));
             match self.random.u32(..100) {
-                0..22 => {
+                0 => self.autoscale(&job),
+                1..22 => {
                     let command = self.job_command(job);
                     self.operate(command);
                 }
@@ -120,6 +121,15 @@ impl Simulation<'_> {
             7 => Command::Submit(Box::new(job)),
             _ => Command::Submit(Box::new(workload::revise(random, job))),
         })
+    }
+
+    /// Submits the job with other counts, more often than it has versions retained.
+    fn autoscale(&mut self, id: &JobId) {
+        for count in [2, 3, 1, 4, 2, 5, 3] {
+            let Some(mut job) = self.current(id) else { return };
+            job.groups[0].count = count;
+            self.operate(Some(Command::Submit(Box::new(job))));
+        }
     }
 
     fn rollout_command(&mut self) -> Option<Command> {

@@ -8,6 +8,7 @@ mod promises;
 mod records;
 mod rest;
 mod rollouts;
+mod service;
 pub mod stages;
 pub mod strays;
 pub mod waiting;
@@ -42,6 +43,7 @@ pub struct Checker {
     /// The versions among those that an automatic revert made.
     reverts: BTreeSet<(Index, u64)>,
     promises: promises::Promises,
+    service: service::Service,
     pub stages: stages::Stages,
     pub waiting: waiting::Waiting,
     pub homes: Homes,
@@ -96,10 +98,12 @@ impl Checker {
 
     fn learn_job(&mut self, engine: &Handle, id: &JobId) {
         let Ok(job) = engine.jobs().get(id) else { return };
-        for version in engine.jobs().versions(id).unwrap() {
+        let retained = engine.jobs().versions(id).unwrap();
+        for version in &retained {
             let known = self.specs.entry((job.create_index, version.version)).or_insert(version.job.clone());
             assert!(*known == version.job, "version {} of job {id} has changed", version.version);
         }
+        self.check_history(&job, &retained);
     }
 
     pub fn judge(&mut self, seen: Seen) {
@@ -110,6 +114,7 @@ impl Checker {
                     self.index = event.index;
                     if matches!(&event.kind, EventKind::Notice(it) if it.kind == NoticeKind::JournalRefused) {
                         self.count("refused turns");
+                        self.service.was_refused = true;
                         self.waiting.note_refusal();
                     }
                     self.state.apply(event.kind);
@@ -162,6 +167,7 @@ impl Checker {
         self.check_records();
         self.check_placements();
         self.check_rollouts();
+        self.check_service();
         self.check_stages();
         self.check_units();
         self.check_pool();

@@ -21,12 +21,18 @@ fn amounts(it: fleetcore::Capacity) -> Amounts {
     [it.cpu_mhz, it.memory_mib, it.disk_mib]
 }
 
-fn takes_allocations(machine: &Machine) -> bool {
+pub fn takes_allocations(machine: &Machine) -> bool {
     machine.life == Life::Alive && machine.readiness == Readiness::Ready && machine.eligible
 }
 
 pub fn has_class(machine: &Machine, group: &Group) -> bool {
     group.constraints.iter().filter(|it| it.attribute == CLASS).all(|it| it.value == machine.profile.class)
+}
+
+/// Every machine has ports enough for one allocation.
+pub fn fits_when_empty(machine: &Machine, group: &Group) -> bool {
+    let (capacity, reserved) = (amounts(machine.profile.capacity), amounts(machine.profile.reserved));
+    has_class(machine, group) && (0..3).all(|kind| reserved[kind] + needs(group)[kind] <= capacity[kind])
 }
 
 fn wants_distinct_hosts(group: &Group) -> bool {

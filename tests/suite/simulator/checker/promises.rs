@@ -71,6 +71,7 @@ impl Checker {
         } else if let Command::Uncordon(id) = command {
             self.uncordoned.insert(id.clone());
         }
+        self.service.note(command);
         self.promises.sent += 1;
         self.promises
             .last

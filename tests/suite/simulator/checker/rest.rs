@@ -41,7 +41,9 @@ impl Checker {
             let is_earlier = self.state.jobs.get(&it.job).is_some_and(|job| job.version != it.job_version);
             is_earlier && !it.is_live() && it.next.is_none()
         });
-        1 + solitary.sum::<u32>() + returning.count() as u32
+        // So may what is missing after a failed deployment.
+        let missing = self.state.jobs.values().flat_map(|job| &job.shortfalls).map(|it| it.unplaced);
+        1 + solitary.sum::<u32>() + returning.count() as u32 + missing.sum::<u32>()
     }
 
     pub fn check_rest(&self, outside: &Outside, expecting: Expecting) -> Verdict {
@@ -107,7 +109,10 @@ impl Checker {
                 && group.is_some_and(|group| self.room_for(&job.id, group, wave).is_none())
         });
         match expecting {
-            Expecting::Rest if rollout.status == DeploymentStatus::Failed || waits => Ok(()),
+            Expecting::Rest if rollout.status == DeploymentStatus::Failed => {
+                self.rests_after_failure(job, rollout)
+            }
+            Expecting::Rest if waits => Ok(()),
             _ => Err(format!("a rollout does not succeed: {}", deployment(rollout))),
         }
     }

@@ -10,11 +10,11 @@ use super::Checker;
 use super::stages::{rounded_up, surge};
 use crate::simulator::history::{allocation, deployment};
 
-const NOT_NEEDED: &str = "alloc not needed due to job update";
+pub const NOT_NEEDED: &str = "alloc not needed due to job update";
 pub const UPDATING: &str = "alloc is being updated due to job update";
-const MIGRATING: &str = "alloc is being migrated";
-const LOST: &str = "alloc is lost since its node is down";
-const TOO_SLOW: &str = "Failed due to progress deadline";
+pub const MIGRATING: &str = "alloc is being migrated";
+pub const LOST: &str = "alloc is lost since its node is down";
+pub const TOO_SLOW: &str = "Failed due to progress deadline";
 
 /// Whether it failed, and keeps its place in the count until it is rescheduled.
 pub fn awaits_rescheduling(it: &Allocation) -> bool {
@@ -120,13 +120,13 @@ impl Checker {
         assert!(is_done, "with {healthy} healthy in {}, {}", group.name, deployment(it));
     }
 
-    fn is_unpromoted_canary(&self, it: &Allocation) -> bool {
+    pub(super) fn is_unpromoted_canary(&self, it: &Allocation) -> bool {
         let deployment = it.deployment.and_then(|id| self.state.deployments.either(&id).last());
         it.canary && !deployment.and_then(|of| of.group(&it.group)).is_some_and(|group| group.promoted)
     }
 
     /// Whether its deployment has ended while the allocation that it started beside still ran.
-    fn is_withdrawn(&self, it: &Allocation) -> bool {
+    pub(super) fn is_withdrawn(&self, it: &Allocation) -> bool {
         let old = self.stages.beside.get(&it.id).and_then(|old| self.state.allocations.was(old));
         let rollout = it.deployment.and_then(|id| self.state.deployments.get(&id));
         old.is_some_and(Allocation::is_live) && rollout.is_none_or(|it| !it.status.is_active())
