@@ -3,9 +3,10 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use fleetcore::providers::{FileJournal, MemoryJournal, SimulatedBroker};
-use fleetcore::{Appended, Batch, Engine, Error, Head, Job, Journal};
+use fleetcore::{Appended, Batch, Engine, Error, Head, Job, Journal, PortError};
 
 use crate::world::{JOB, World, job, refusal};
 
@@ -265,4 +266,54 @@ fn a_journal_stays_in_proportion_to_the_live_bytes() {
     names.iter().for_each(|name| _ = world.jobs().purge(*name).unwrap());
     check(&world);
     assert!(world.export() == open().export());
+}
+
+/// A journal whose first trim fails.
+struct Reluctant(MemoryJournal, AtomicBool);
+
+impl Journal for Reluctant {
+    fn claim(&self) -> Result<Head, PortError> {
+        self.0.claim()
+    }
+
+    fn head(&self) -> Result<Head, PortError> {
+        self.0.head()
+    }
+
+    fn read(&self, from: u64) -> Result<Vec<Batch>, PortError> {
+        self.0.read(from)
+    }
+
+    fn append(&self, batch: &Batch) -> Appended {
+        self.0.append(batch)
+    }
+
+    fn trim(&self, epoch: u64, before: u64) -> Result<(), PortError> {
+        if self.1.swap(true, SeqCst) {
+            self.0.trim(epoch, before)
+        } else {
+            Err(PortError::Failed("busy".into()))
+        }
+    }
+}
+
+#[test]
+fn a_bloated_journal_of_format_1_shrinks_even_if_a_trim_fails() {
+    let (_directory, path) = scratch();
+    fs::copy(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stores/format-1.store"), &path).unwrap();
+    let (batches, journal) = (FileJournal::open(&path).unwrap().read(0).unwrap(), MemoryJournal::new());
+    journal.claim().unwrap();
+    // Records are whole, so to repeat all the batches changes nothing.
+    let times = 1 + (1 << 20) / batches.iter().map(|it| it.bytes.len()).sum::<usize>();
+    for (number, batch) in (1..).zip(batches.iter().cycle().take(times * batches.len())) {
+        assert_eq!(journal.append(&Batch::new(1, number, batch.bytes.clone())), Appended::Committed);
+    }
+    let world =
+        World::with(Engine::builder().journal(Reluctant(journal.clone(), AtomicBool::new(false))), &[]);
+    for name in ["a", "b"] {
+        world.submit(heavy(name, 0, 1));
+        world.pass(0);
+    }
+    assert!(numbers(&journal, 0).len() < 10);
+    assert!(world.export() == World::with(Engine::builder().journal(journal), &[]).export());
 }
