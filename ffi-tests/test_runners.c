@@ -40,6 +40,38 @@ TEST(a_runner_brings_its_own_machines) {
     fleetcore_engine_free(engine);
 }
 
+static void expect_readiness(fleetcore_engine *engine, fleetcore_readiness readiness, const char *gauge) {
+    fleetcore_result *result;
+    OK(engine_advance, engine, 0);
+    OK(machine_get, engine, "a", NULL, &result);
+    CHECK(result->machine->readiness == readiness);
+    fleetcore_result_free(result);
+    OK(engine_metrics, engine, &result);
+    CHECK(strstr(result->text, gauge));
+    fleetcore_result_free(result);
+}
+
+TEST(machines_that_fall_silent_together_are_suspected_until_the_host_confirms) {
+    fleetcore_runner runner = {.size = sizeof runner, .start = do_nothing, .stop = do_nothing, .attach = keep_reporter};
+    fleetcore_ports ports = {.size = sizeof ports, .runner = &runner};
+    fleetcore_engine *engine;
+    OK(engine_open, "{\"manual_clock\": true}", &ports, &engine);
+    fleetcore_profile profile = {.size = sizeof profile};
+    fleetcore_machine_report machines[] = {{sizeof *machines, "a", &profile, .down = false},
+                                           {sizeof *machines, "b", &profile, .down = false},
+                                           {sizeof *machines, "c", &profile, .down = false}};
+    OK(reporter_report_machines, reporter, machines, COUNT(machines));
+    expect_readiness(engine, FLEETCORE_READINESS_READY, "\nfleetcore_suspected_machines 0\n");
+
+    machines[0].down = true;
+    machines[1].late = machines[2].late = 1;
+    OK(reporter_report_machines, reporter, machines, COUNT(machines));
+    expect_readiness(engine, FLEETCORE_READINESS_SUSPECTED, "\nfleetcore_suspected_machines 3\n");
+    OK(machine_set_suspected_down, engine, NULL, NULL);
+    expect_readiness(engine, FLEETCORE_READINESS_DOWN, "\nfleetcore_suspected_machines 0\n");
+    fleetcore_engine_free(engine);
+}
+
 TEST(an_assignments_checks_are_interpolated) {
     const char *text = "job \"shop\" {\n group \"app\" {\n"
                        "  network {\n port \"http\" {}\n }\n"

@@ -54,6 +54,9 @@ const (
 	ReadinessPending Readiness = "pending"
 	ReadinessReady   Readiness = "ready"
 	ReadinessDown    Readiness = "down" // Reported down, silent for too long, or its instance is gone.
+	// ReadinessSuspected is silent together with most others, so that the fault may be the observer's.
+	// It takes no new allocations, and keeps those that it has.
+	ReadinessSuspected Readiness = "suspected"
 )
 
 // A Machine is a computer of the fleet, as of one index.
@@ -144,6 +147,13 @@ func (m Machines) Drain(ctx context.Context, id string, deadline time.Duration) 
 func (m Machines) SetDown(ctx context.Context, id string) (Commit, error) {
 	return request[Commit](ctx, m.engine, func(f *frame) status {
 		return C.fleetcore_machine_set_down(f.engine, f.text("machine", id), f.wait, f.result, f.err)
+	})
+}
+
+// SetSuspectedDown confirms that every suspected machine is down. Their allocations are lost and replaced.
+func (m Machines) SetSuspectedDown(ctx context.Context) (Commit, error) {
+	return request[Commit](ctx, m.engine, func(f *frame) status {
+		return C.fleetcore_machine_set_suspected_down(f.engine, f.wait, f.result, f.err)
 	})
 }
 

@@ -30,6 +30,8 @@ type Metrics struct {
 	Jobs            uint64                      // Stored jobs.
 	Allocations     uint64                      // Stored allocations, live or ended.
 	Deployments     map[DeploymentStatus]uint64 // Stored deployments by status.
+	// SuspectedMachines is above zero while the brake holds.
+	SuspectedMachines uint64
 	prometheus      string
 }
 

@@ -142,6 +142,9 @@ type Instance struct {
 	// With a Profile its machine is ready at once; without, it waits to be registered. Give it in
 	// listings too.
 	Profile *Profile
+	// Terminated is the provider's word that it was destroyed. A listing may leave such an instance out,
+	// but only this word is believed of most machines at once.
+	Terminated bool
 }
 
 // Hardware is what an instance is made of, as far as the provider says.

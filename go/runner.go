@@ -77,7 +77,8 @@ type MachineReport struct {
 	Machine string
 	Profile Profile
 	Closed  bool // It takes no new allocations. This is apart from the host's own cordon.
-	Down    bool // Its allocations are lost.
+	Down    bool // Its allocations are lost, unless most machines are down, late or left out at once.
+	Late    bool // It has stopped answering, and will be reported down if that lasts.
 }
 
 func (f *frame) runner(runner Runner) *C.fleetcore_runner {
@@ -175,6 +176,9 @@ func (r reporter) ReportMachines(machines ...MachineReport) error {
 				profile: documents[C.fleetcore_profile](f, "profile", machine.Profile),
 				closed:  C.bool(machine.Closed),
 				down:    C.bool(machine.Down),
+			}
+			if machine.Late {
+				items[i].late = 1
 			}
 		}
 		return C.fleetcore_reporter_report_machines(r.native, first, size(items), f.err)

@@ -292,6 +292,8 @@ enum fleetcore_readiness
     FLEETCORE_READINESS_PENDING = 0,
     FLEETCORE_READINESS_READY = 1,
     FLEETCORE_READINESS_DOWN = 2,
+    // Silent together with most others. It takes no new allocations, and keeps those that it has.
+    FLEETCORE_READINESS_SUSPECTED = 3,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
@@ -418,6 +420,8 @@ enum fleetcore_notice_kind
     FLEETCORE_NOTICE_KIND_ELECTED = 12,
     FLEETCORE_NOTICE_KIND_FOLLOWING = 13,
     FLEETCORE_NOTICE_KIND_STRAY_FOUND = 14,
+    FLEETCORE_NOTICE_KIND_BRAKE_ENGAGED = 15,
+    FLEETCORE_NOTICE_KIND_BRAKE_RELEASED = 16,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
@@ -1091,6 +1095,9 @@ typedef struct fleetcore_instance {
     size_t interface_count;
     const char *const *volumes;
     size_t volume_count;
+    // Whether the provider says that it was destroyed. A listing may leave such an instance out, but
+    // only this word is believed of most machines at once.
+    bool terminated;
 } fleetcore_instance;
 
 // What a machine must have. A key that is not set is empty or 0.
@@ -2174,8 +2181,11 @@ typedef struct fleetcore_machine_report {
     const struct fleetcore_profile *profile;
     // Whether it takes no new allocations. This is apart from the host's own cordon.
     bool closed;
-    // Whether it is down, so that its allocations are lost.
+    // Whether it is down, so that its allocations are lost. When most machines are down, late or left
+    // out at once, they are suspected instead.
     bool down;
+    // Not zero if it has stopped answering, and will be reported down if that lasts.
+    uint64_t late;
 } fleetcore_machine_report;
 
 #ifdef __cplusplus
@@ -2930,6 +2940,13 @@ fleetcore_status fleetcore_machine_set_down(const struct fleetcore_engine *engin
                                             const struct fleetcore_wait *wait,
                                             struct fleetcore_result **result,
                                             struct fleetcore_error **error);
+
+// Confirms that every suspected machine is down. Their allocations are lost and replaced.
+// [Request. Any thread. Free `*result`: `commit`.]
+fleetcore_status fleetcore_machine_set_suspected_down(const struct fleetcore_engine *engine,
+                                                      const struct fleetcore_wait *wait,
+                                                      struct fleetcore_result **result,
+                                                      struct fleetcore_error **error);
 
 // Keeps new allocations off a machine. Those on it stay.
 // [Request. Any thread. Free `*result`: `commit`.]

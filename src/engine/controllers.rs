@@ -18,7 +18,7 @@ use crate::model::{
 use crate::ports::{MachineReport, Runner};
 use crate::provisioner::{self, Provisioner};
 use crate::rollout::{self, HealthTracker, Stages, Watcher, WatcherSettings};
-use crate::scheduler::{Heartbeats, Leases, Scheduler, Upkeep, machines};
+use crate::scheduler::{Brake, BrakeSettings, Heartbeats, Leases, Scheduler, Upkeep, machines};
 use crate::store::{Change, Store, Tx, apply_reports, note_survivors};
 use crate::strays::{self, StrayStopper};
 
@@ -100,6 +100,7 @@ fn driven<C: Controller>(controller: &mut Option<C>) -> Option<&mut dyn Driven> 
 pub(super) struct Controllers {
     pub provisioner: Option<Provisioner>,
     pub heartbeats: Option<Heartbeats>,
+    brake: Option<Brake>,
     health: Option<HealthTracker>,
     pub watcher: Option<Watcher>,
     /// On and off with the watcher.
@@ -147,6 +148,11 @@ impl Controllers {
         Ok(Self {
             provisioner: ports.broker.as_deref().map(|it| settings.provisioner(it)).transpose()?,
             heartbeats: (!settings.heartbeat_ttl.is_zero()).then(|| Heartbeats::new(settings.heartbeat_ttl)),
+            brake: Some(Brake::new(BrakeSettings {
+                grace: settings.grace,
+                resync_interval: settings.provisioner.resync_interval,
+                heartbeat_ttl: settings.heartbeat_ttl,
+            })),
             health: Some(HealthTracker::new(has_runner)),
             watcher: settings.watcher.then(|| settings.watcher()),
             stages: settings.watcher.then(Stages::default),
@@ -170,6 +176,7 @@ impl Controllers {
         [
             driven(&mut self.provisioner),
             driven(&mut self.heartbeats),
+            driven(&mut self.brake),
             driven(&mut self.health),
             driven(&mut self.stages),
             driven(&mut self.watcher),
@@ -286,6 +293,7 @@ impl Controllers {
     pub(super) fn awaits_news(&mut self) -> bool {
         let pools = self.provisioner.as_ref().and_then(Provisioner::pools_deadline);
         let timed = [
+            driven(&mut self.brake),
             driven(&mut self.heartbeats),
             driven(&mut self.health),
             driven(&mut self.watcher),

@@ -50,6 +50,8 @@ pub struct Metrics {
     pub records: u64,
     /// Stored machines.
     pub machines: u64,
+    /// Machines that are suspected. Above zero, the brake holds.
+    pub suspected_machines: u64,
     /// Stored jobs.
     pub jobs: u64,
     /// Stored allocations, live or ended.
@@ -106,6 +108,7 @@ impl Metrics {
         use DeploymentStatus::{Cancelled, Failed, Paused, Running, Successful};
         (self.index, self.records) = (store.index(), store.len() as u64);
         (self.machines, self.jobs) = (store.machines.len() as u64, store.jobs.len() as u64);
+        self.suspected_machines = store.count_suspected().into();
         self.allocations = store.allocations.len() as u64;
         for status in [Running, Paused, Successful, Cancelled, Failed] {
             self.deployments.insert(status, store.count_deployments(status).into());
@@ -137,6 +140,7 @@ impl Metrics {
             ("index", "The last durable write.", self.index),
             ("records", "Stored records of all kinds.", self.records),
             ("machines", "Stored machines.", self.machines),
+            ("suspected_machines", "Machines that the brake holds.", self.suspected_machines),
             ("jobs", "Stored jobs.", self.jobs),
             ("allocations", "Stored allocations, live or ended.", self.allocations),
         ] {

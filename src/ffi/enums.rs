@@ -199,8 +199,10 @@ pub enum fleetcore_readiness {
     Pending = 0,
     Ready = 1,
     Down = 2,
+    /// Silent together with most others. It takes no new allocations, and keeps those that it has.
+    Suspected = 3,
 }
-to_c!(Readiness => fleetcore_readiness: Pending Ready Down);
+to_c!(Readiness => fleetcore_readiness: Pending Ready Down Suspected);
 
 /// Where a provisioned machine is.
 #[repr(u32)]
@@ -284,10 +286,12 @@ pub enum fleetcore_notice_kind {
     Elected = 12,
     Following = 13,
     StrayFound = 14,
+    BrakeEngaged = 15,
+    BrakeReleased = 16,
 }
 to_c!(NoticeKind => fleetcore_notice_kind: CallFailed JournalRefused Fenced ResizedWorkerPool
     ComponentStopped ProcessedMachines RetriedMachinesWithErrors HarvestModeChanged InvalidCredential
-    SweepNeedsConfirmation ResourcesCleared Elected Following StrayFound, else Other);
+    SweepNeedsConfirmation ResourcesCleared Elected Following StrayFound BrakeEngaged BrakeReleased, else Other);
 
 /// Who deploys an application's pods: the worker, or someone else.
 #[repr(u32)]

@@ -56,6 +56,7 @@ pub(super) fn reasons(store: &Store, needs: &Needs) -> Vec<String> {
 fn exclusion(store: &Store, needs: &Needs, censuses: &[Census], machine: &MachineRecord) -> Option<Cause> {
     let states = [
         (machine.life != Life::Alive, "being removed"),
+        (machine.is_suspected(), "suspected"),
         (machine.readiness == Readiness::Pending || machine.is_held(), "not ready yet"),
         (machine.readiness == Readiness::Down, "down"),
         (machine.drain.is_some(), "draining"),

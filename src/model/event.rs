@@ -161,6 +161,11 @@ word_enum! {
         Elected = "elected",
         /// Another engine, which the subject names, leads, and this one follows it.
         Following = "following",
+        /// Most machines are silent at once, so they are suspected and not down. An engine that opens
+        /// or takes over while that lasts says so again.
+        BrakeEngaged = "brake-engaged",
+        /// No machine is suspected any more.
+        BrakeReleased = "brake-released",
         /// The runner or the cluster has something of this fleet, which the subject names, that is in no record.
         StrayFound = "stray-found",
     }

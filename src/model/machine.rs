@@ -190,6 +190,9 @@ word_enum! {
         Ready = "ready",
         /// Reported down, silent past its time to live, or its instance is gone.
         Down = "down",
+        /// Silent together with most others, so that the fault may be the observer's. It takes no new
+        /// allocations, and keeps those that it has.
+        Suspected = "suspected",
     }
 }
 

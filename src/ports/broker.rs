@@ -28,6 +28,9 @@ pub trait Broker: Send + Sync {
     /// Every instance that is not destroyed and either has `fleet` as its [`Launch::FLEET_TAG`] or
     /// is among `taken_over`, which are ids. Listing others too does no harm, and neither does
     /// listing a new instance late. Fail rather than give part of the answer.
+    ///
+    /// `taken_over` also names the instances of suspected machines. If the provider says that one was
+    /// destroyed, give it as [`Instance::terminated`].
     fn list(&self, call: &dyn Call, fleet: &str, taken_over: &[String])
     -> Result<Vec<Instance>, BrokerError>;
 

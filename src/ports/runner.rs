@@ -124,13 +124,17 @@ pub struct MachineReport {
     pub profile: Arc<Profile>,
     /// Whether it takes no new allocations. This is apart from the host's own cordon.
     pub closed: bool,
-    /// Whether it is down, so that its allocations are lost.
+    /// Whether it is down, so that its allocations are lost. When most machines are down, late or left
+    /// out at once, they are suspected instead.
     pub down: bool,
+    /// Whether it has stopped answering, and will be reported down if that lasts. Say so early, and
+    /// the first of many machines to be down is not judged alone.
+    pub late: bool,
 }
 
 impl MachineReport {
     /// The machine is ready, with this profile.
     pub fn new(machine: impl Into<MachineId>, profile: impl Into<Arc<Profile>>) -> Self {
-        Self { machine: machine.into(), profile: profile.into(), closed: false, down: false }
+        Self { machine: machine.into(), profile: profile.into(), closed: false, down: false, late: false }
     }
 }

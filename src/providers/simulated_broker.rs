@@ -94,6 +94,11 @@ impl SimulatedBroker {
         }
     }
 
+    /// Makes listings leave out the instances with these ids, and show all others.
+    pub fn hide(&self, ids: impl IntoIterator<Item = String>) {
+        self.0.lock().unlisted = ids.into_iter().map(|id| (id, u32::MAX)).collect();
+    }
+
     /// Adds a zone, or changes whether it is available.
     pub fn set_zone(&self, zone: Zone) {
         self.0.lock().zones.insert(zone.name, zone.available);

@@ -1,4 +1,4 @@
-//! Comparing the broker's instances with the store: adopting launches, and noticing what vanished.
+//! Comparing the broker's instances with the store: adopting launches, and finding what is unknown.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -8,12 +8,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::effect::Answer;
 use super::pacing::Lookup;
 use super::settle::{check_free, dispose, launching};
+use super::sighting::{ask_by_id, give_more_time};
 use super::sweep::is_spared;
-use super::zones::locate;
 use super::{Effect, Provisioner, provision};
 use crate::control::{Timers, Turn, earliest};
-use crate::model::{Harvest, Instance, InstanceStatus, Launch, Life, Readiness, Timestamp};
-use crate::store::{MachineKey, MachineRecord, Mark, MarkKey, MarkRecord, Sighting, Stage, Store};
+use crate::model::{Harvest, Instance, Launch, Timestamp};
+use crate::store::{MachineKey, Mark, MarkKey, MarkRecord, Observer, Stage, Store};
 
 /// However many launches are in doubt, listings are this far apart.
 const MIN_GAP: Duration = Duration::from_secs(1);
@@ -33,7 +33,7 @@ pub(super) struct Listings {
     pub announced: usize,
     has_listed: bool,
     /// The machines whose instances the last listing lacked.
-    missed: FxHashSet<MachineKey>,
+    pub missed: FxHashSet<MachineKey>,
     /// When these instances were stopped. Listings may show them for a while.
     stopped: FxHashMap<String, Timestamp>,
     /// Since when listings have shown nothing that each mark applies to.
@@ -57,28 +57,10 @@ impl Listings {
     }
 }
 
-fn sighting(machine: &MachineRecord) -> Option<(&str, Sighting)> {
-    let it = machine.provision.as_ref()?;
-    match it.stage {
-        Stage::Recorded(sighting) => Some((&it.instance.as_ref()?.id, sighting)),
-        _ => None,
-    }
-}
-
-/// Stores what was seen of the machine's instance. One that does not run takes its machine down.
-fn set_sighting(machine: &mut MachineRecord, before: Sighting, mut after: Sighting) {
-    let Some(it) = &mut machine.provision else { return };
-    let runs = |sighting: Sighting| sighting.status == InstanceStatus::Running;
-    if runs(before) && !runs(after) {
-        after.readiness_before = std::mem::replace(&mut machine.readiness, Readiness::Down);
-    } else if !runs(before) && runs(after) && machine.readiness == Readiness::Down {
-        machine.readiness = before.readiness_before;
-    }
-    it.stage = Stage::Recorded(after);
-    it.message = match (after.status, &it.instance) {
-        (InstanceStatus::Running, _) | (_, None) => String::new(),
-        (status, Some(instance)) => format!("instance {:?} is {status}", instance.id),
-    };
+/// Whether the broker may be hiding instances, or machines are suspected for another reason. Nothing
+/// is then stopped or forgotten for not being accounted for.
+pub(super) fn is_in_doubt(store: &Store) -> bool {
+    store.fleet().braked || store.doubts(Observer::Listings)
 }
 
 impl Provisioner {
@@ -103,8 +85,7 @@ impl Provisioner {
         if lookup.begin(turn.now) {
             lookup.rest_until(turn.now + MIN_GAP.min(interval));
             self.listings.has_listed = true;
-            let recorded = turn.store.machines.iter().filter_map(sighting);
-            let taken_over = recorded.filter(|(_, it)| it.taken_over).map(|(id, _)| id.into()).collect();
+            let taken_over = ask_by_id(turn.store);
             let fleet = turn.store.fleet().name.clone();
             self.effects.push_back(Effect::List { fleet, taken_over, asked_at: turn.now });
         }
@@ -118,9 +99,10 @@ impl Provisioner {
     ) {
         let doing = "getting all instances from broker";
         let Some(mut listed) = self.finish_lookup(turn, |it| &mut it.listings.lookup, doing, result) else {
-            return;
+            return turn.write(give_more_time);
         };
         self.check_recorded(turn, asked_at, &listed);
+        listed.retain(|instance| !instance.terminated);
         self.expire_marks(turn, &listed);
         let lag = self.setup.settings.listing_lag;
         self.listings.stopped.retain(|_, time| *time + lag >= asked_at);
@@ -171,48 +153,13 @@ impl Provisioner {
         is_spared(turn.store, instance)
     }
 
-    /// Brings the recorded instances up to date. One is missing when two listings in a row lack it.
-    fn check_recorded(&mut self, turn: &mut Turn, asked_at: Timestamp, listed: &[Instance]) {
-        let by_id: FxHashMap<&str, &Instance> = listed.iter().map(|it| (it.id.as_str(), it)).collect();
-        let missed_before = std::mem::take(&mut self.listings.missed);
-        let mut news = Vec::new();
-        for machine in turn.store.machines.iter().filter(|machine| machine.life == Life::Alive) {
-            let Some((id, before)) = sighting(machine) else { continue };
-            let mut after = before;
-            match by_id.get(id) {
-                Some(instance) => {
-                    after.expected_from.get_or_insert(asked_at);
-                    after.status = if instance.powered_off {
-                        InstanceStatus::PoweredOff
-                    } else {
-                        InstanceStatus::Running
-                    };
-                }
-                None if before.expected_from.is_none_or(|time| time > asked_at) => {}
-                None if before.status == InstanceStatus::Missing || missed_before.contains(&machine.id) => {
-                    after.status = InstanceStatus::Missing;
-                }
-                None => drop(self.listings.missed.insert(machine.id)),
-            }
-            if after != before {
-                news.push((machine.id, before, after));
-            }
-        }
-        turn.write(|tx| {
-            for (key, before, after) in news {
-                tx.update(key, |machine| set_sighting(machine, before, after));
-            }
-        });
-        listed.iter().for_each(|instance| locate(turn, &instance.id, &instance.zone));
-        if !self.listings.missed.is_empty() {
-            self.listings.lookup.want(turn.now + self.setup.settings.listing_lag);
-        }
-    }
-
     fn expire_marks(&mut self, turn: &mut Turn, listed: &[Instance]) {
         let names = listed.iter().flat_map(|it| [Some(it.id.as_str()), it.tag(Launch::TOKEN_TAG)]).flatten();
         let names: FxHashSet<&str> = names.collect();
         let earlier = std::mem::take(&mut self.listings.idle_marks);
+        if is_in_doubt(turn.store) {
+            return;
+        }
         let mut expired = Vec::new();
         for record in turn.store.marks.iter().filter(|record| !names.contains(record.name.as_str())) {
             let since = earlier.get(&record.id).copied().unwrap_or(turn.now);

@@ -14,6 +14,7 @@ mod prepare;
 mod removal;
 mod retry;
 mod settle;
+mod sighting;
 mod sweep;
 mod zones;
 

@@ -2,8 +2,10 @@
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use super::effect::Answer;
+use super::listing::is_in_doubt;
 use super::pacing::pause;
 use super::retry::{end_flight, printable};
 use super::{Effect, NAME, Provisioner, provision};
@@ -15,6 +17,8 @@ use crate::store::{MachineKey, MachineRecord, Mark, MarkKey, MarkRecord, Provisi
 const MAX_BATCH: usize = 512;
 /// Enough that a few calls which hang do not hold up the rest.
 const MAX_CALLS: usize = 8;
+/// How often a stop that the brake holds up is considered.
+const LOOK_AGAIN: Duration = Duration::from_secs(30);
 
 /// The record for whose sake an instance is stopped.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -74,6 +78,11 @@ fn token_if_fresh(provision: &Provision, now: Timestamp) -> Option<String> {
     let Stage::Recorded(seen) = provision.stage else { return None };
     let token = &provision.recorded_token;
     (!token.is_empty() && seen.expected_from > Some(now)).then(|| token.clone())
+}
+
+/// Whether it is what a launch made in vain, which nobody has asked to have stopped.
+fn is_stray(store: &Store, target: Target) -> bool {
+    matches!(target, Target::Mark(key) if store.marks.get(key).is_some_and(|it| it.mark == Mark::Stray))
 }
 
 impl Provisioner {
@@ -149,6 +158,10 @@ impl Provisioner {
             for (_, target) in alike.copied().collect::<Vec<_>>() {
                 self.stops.due.remove(&(failures, target));
                 turn.spend();
+                if is_stray(turn.store, target) && is_in_doubt(turn.store) {
+                    self.stops.resting.set(target, turn.now + LOOK_AGAIN);
+                    continue;
+                }
                 match self.to_stop(turn.store, target) {
                     Some(id) => {
                         self.stops.stopping.insert(id.into(), target);

@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
+use super::listing::is_in_doubt;
 use super::settle::{check_free, launching};
 use super::{NAME, Provisioner};
 use crate::control::Turn;
@@ -73,8 +74,8 @@ impl Provisioner {
             return;
         };
         if !sweep.needs_confirmation {
-            return turn
-                .write(|tx| sweep.instances.iter().for_each(|instance| tx.mark(Mark::Swept, &instance.id)));
+            let due = if is_in_doubt(turn.store) { &[][..] } else { &sweep.instances };
+            return turn.write(|tx| due.iter().for_each(|instance| tx.mark(Mark::Swept, &instance.id)));
         }
         let count = sweep.instances.len();
         self.listings.announced = count;

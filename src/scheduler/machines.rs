@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::model::{Commit, Error, Life, MachineId, Profile, Readiness, Result};
 use crate::ports::MachineReport;
-use crate::store::{Drain, MachineKey, MachineRecord, Tx};
+use crate::store::{Drain, MachineKey, MachineRecord, Observer, Silence, Tx};
 
 /// Makes the machine ready with this profile, adding it if it is new.
 pub(crate) fn register(tx: &mut Tx, name: MachineId, profile: Arc<Profile>) -> Result<()> {
@@ -20,6 +20,7 @@ pub(crate) fn register(tx: &mut Tx, name: MachineId, profile: Arc<Profile>) -> R
         }
         Some(machine) => tx.update(machine.id, |it: &mut MachineRecord| {
             it.set_readiness(readiness);
+            it.set_silence(Observer::Heartbeats, None);
             it.profile = profile;
         }),
     }
@@ -32,10 +33,14 @@ pub(crate) fn follow_runner(tx: &mut Tx, reports: &[MachineReport]) -> Vec<Error
     let named: BTreeSet<&MachineId> = reports.iter().map(|report| &report.machine).collect();
     let gone = tx.machines.iter().filter(|it| it.of_runner && !named.contains(&it.name));
     for key in gone.map(|it| it.id).collect::<Vec<MachineKey>>() {
-        // Whether an instance is stopped is for the provisioner's host to say.
-        match tx.machines[key].provision {
-            Some(_) => tx.update(key, |it: &mut MachineRecord| it.set_readiness(Readiness::Down)),
-            None => tx.remove_machine(key),
+        let machine = &tx.machines[key];
+        if machine.is_watched_by(Observer::Runner) {
+            tx.update(key, |it: &mut MachineRecord| it.set_silence(Observer::Runner, Silence::Omitted));
+        } else if machine.provision.is_some() {
+            // Whether an instance is stopped is for the provisioner's host to say.
+            tx.update(key, |it: &mut MachineRecord| it.set_readiness(Readiness::Down));
+        } else {
+            tx.remove_machine(key);
         }
     }
     refused
@@ -46,8 +51,17 @@ fn follow(tx: &mut Tx, report: &MachineReport) -> Result<()> {
     name.check()?;
     report.profile.check(name)?;
     let edit = |it: &mut MachineRecord| {
-        it.set_readiness(if report.down { Readiness::Down } else { Readiness::Ready });
         (it.profile, it.closed, it.of_runner) = (report.profile.clone(), report.closed, true);
+        match (report.down, report.late, it.is_watched_by(Observer::Runner)) {
+            (false, false, _) => {
+                it.set_readiness(Readiness::Ready);
+                it.set_silence(Observer::Runner, None);
+            }
+            (false, true, true) => it.set_silence(Observer::Runner, Silence::Late),
+            (false, true, false) => {}
+            (true, _, true) => it.set_silence(Observer::Runner, Silence::Overdue),
+            (true, _, false) => it.set_readiness(Readiness::Down),
+        }
     };
     match tx.find_machine(name) {
         Some(machine) if machine.life != Life::Alive => {}
@@ -67,7 +81,23 @@ fn change(tx: &mut Tx, id: &MachineId, edit: impl FnOnce(&mut MachineRecord)) ->
 }
 
 pub(crate) fn set_down(tx: &mut Tx, id: &MachineId) -> Result<Commit> {
-    change(tx, id, |it| it.set_readiness(Readiness::Down))
+    change(tx, id, |it| {
+        it.set_readiness(Readiness::Down);
+        it.doubts.clear();
+    })
+}
+
+pub(crate) fn set_suspected_down(tx: &mut Tx) -> Result<Commit> {
+    for observer in Observer::ALL {
+        tx.silent(observer).held.clone().into_iter().for_each(|key| tx.take_down(key, observer));
+    }
+    // What the host has confirmed casts no doubt on the observer.
+    for observer in Observer::ALL {
+        for key in tx.silent(observer).fallen.clone() {
+            tx.update(key, |it: &mut MachineRecord| it.doubts.clear());
+        }
+    }
+    Ok(Commit::default())
 }
 
 pub(crate) fn cordon(tx: &mut Tx, id: &MachineId) -> Result<Commit> {

@@ -2,6 +2,7 @@
 //! for a host to be the scheduler.
 
 mod apply;
+mod brake;
 mod built_in;
 mod dry_run;
 mod heartbeats;
@@ -19,6 +20,7 @@ mod surplus;
 mod tests;
 mod upkeep;
 
+pub(crate) use brake::{Brake, BrakeSettings};
 pub(crate) use built_in::Scheduler;
 pub(crate) use dry_run::{dry_run, is_long_dry_run};
 pub(crate) use heartbeats::Heartbeats;

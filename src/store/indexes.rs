@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::applications::ApplicationIndex;
 use super::provision_index::ProvisionIndex;
+use super::silence::SilenceIndex;
 use super::trail::Trail;
 use super::{AllocationRecord, GroupIndex, JobKey, JobRecord, MachineKey, MachineRecord, Store, VersionKey};
 use crate::model::{
@@ -21,6 +22,7 @@ pub(crate) struct Indexes {
     pub(super) jobs: FxHashMap<JobKey, JobIndex>,
     pub(super) applications: ApplicationIndex,
     pub(super) provisions: ProvisionIndex,
+    pub(super) silences: SilenceIndex,
     loads: FxHashMap<MachineKey, Load>,
     pub(super) deployment_counts: FxHashMap<crate::model::DeploymentStatus, u32>,
     /// How many allocations and deployments refer to each version.

@@ -88,7 +88,7 @@ impl Store {
             filter,
             self.machines.after(filter.after),
             |it| {
-                admits(status, it.readiness)
+                admits(status, it.shown_readiness())
                     && filter.has_prefix(it.name.as_str())
                     && (!filter.active || it.is_schedulable())
             },

@@ -19,6 +19,7 @@ mod records;
 mod reports;
 mod salvage;
 mod schema;
+mod silence;
 mod snapshot;
 mod surge;
 mod table;
@@ -37,6 +38,7 @@ pub(crate) use records::*;
 pub(crate) use reports::{apply_reports, note_survivors};
 pub(crate) use salvage::{salvage, sound_copy};
 pub(crate) use schema::{Change, Record, Stamps, Store};
+pub(crate) use silence::{Doubt, Observer, Share, Silence};
 pub(crate) use snapshot::Snapshot;
 #[cfg(test)]
 pub(crate) use table::records_touched;

@@ -17,14 +17,14 @@ impl Store {
         Machine {
             id: it.name.clone(),
             life: it.life,
-            readiness: it.readiness,
-            eligible: !it.ineligible && !it.closed && !it.is_held(),
+            readiness: it.shown_readiness(),
+            eligible: !it.ineligible && !it.closed && !it.is_held() && !it.is_suspected(),
             draining: it.drain.is_some(),
             drain_deadline: it.drain.and_then(|drain| drain.deadline),
             profile: it.profile.clone(),
             used: load.used,
             allocations: load.live.len() as u32,
-            provisioning: it.provision.as_ref().map(|provision| Box::new(provision.show(it.readiness))),
+            provisioning: it.provision.as_ref().map(|provision| Box::new(provision.show(it))),
             create_index: it.stamps.created,
             modify_index: it.stamps.modified,
         }

@@ -43,7 +43,8 @@ impl<M: Mode> Machines<'_, M> {
     }
 
     /// Gives these machines a fresh time to live, and returns those that are unknown or not ready
-    /// and must register again. It writes nothing, and needs the setting `heartbeat_ttl`.
+    /// and must register again. It writes only for a machine that was missed, and needs the setting
+    /// `heartbeat_ttl`.
     pub fn heartbeat(&self, ids: Vec<MachineId>) -> Result<M::Reply<Vec<MachineId>>> {
         check_batch(&ids)?;
         self.0.shared.note_beats(&ids);
@@ -56,10 +57,15 @@ impl<M: Mode> Machines<'_, M> {
         })
     }
 
-    /// Reports a machine down. Its allocations are lost and replaced.
+    /// Reports a machine down, however many others are. Its allocations are lost and replaced.
     pub fn set_down(&self, id: impl Into<MachineId>) -> Result<M::Reply<Commit>> {
         let id = id.into();
         self.0.write(move |tx| machines::set_down(tx, &id))
+    }
+
+    /// Confirms that every suspected machine is down. Their allocations are lost and replaced.
+    pub fn set_suspected_down(&self) -> Result<M::Reply<Commit>> {
+        self.0.write(machines::set_suspected_down)
     }
 
     /// Keeps new allocations off a machine. Those on it stay.

@@ -70,6 +70,18 @@ pub extern "C" fn fleetcore_machine_set_down(
     send(engine, wait, result, error, |calls| calls.machines().set_down(machine.get("machine")?))
 }
 
+/// Confirms that every suspected machine is down. Their allocations are lost and replaced.
+/// [Request. Any thread. Free `*result`: `commit`.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_machine_set_suspected_down(
+    engine: Option<&fleetcore_engine>,
+    wait: Ptr<fleetcore_wait>,
+    result: Out<Box<fleetcore_result>>,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    send(engine, wait, result, error, |calls| calls.machines().set_suspected_down())
+}
+
 /// Keeps new allocations off a machine. Those on it stay.
 /// [Request. Any thread. Free `*result`: `commit`.]
 #[unsafe(no_mangle)]

@@ -52,14 +52,19 @@ pub struct fleetcore_machine_report {
     profile: Ptr<fleetcore_profile>,
     /// Whether it takes no new allocations. This is apart from the host's own cordon.
     closed: Bool,
-    /// Whether it is down, so that its allocations are lost.
+    /// Whether it is down, so that its allocations are lost. When most machines are down, late or left
+    /// out at once, they are suspected instead.
     down: Bool,
+    /// Not zero if it has stopped answering, and will be reported down if that lasts.
+    // A narrower member would lie in the padding of programs that do not know it.
+    late: u64,
 }
 read!(fleetcore_machine_report up to down => MachineReport, |it| MachineReport {
     machine: it.machine.get("machine")?.into(),
     profile: it.profile.record("profile")?.into(),
     closed: it.closed.get(),
     down: it.down.get(),
+    late: it.late != 0,
 });
 
 read!(fleetcore_interface up to address_count => Interface, |it| Interface {
@@ -74,6 +79,7 @@ read!(fleetcore_instance up to volume_count => Instance, or json, |it| Instance 
     instance_type: it.instance_type.string("instance_type")?,
     tags: it.tags.map(it.tag_count, "tags")?,
     powered_off: it.powered_off.get(),
+    terminated: it.terminated.get(),
     display_name: it.display_name.string("display_name")?,
     hardware: Hardware {
         arch: it.arch.string("arch")?,

@@ -118,6 +118,9 @@ pub struct fleetcore_instance {
     pub interface_count: usize,
     pub volumes: Ptr<Text>,
     pub volume_count: usize,
+    /// Whether the provider says that it was destroyed. A listing may leave such an instance out, but
+    /// only this word is believed of most machines at once.
+    pub terminated: Bool,
 }
 show!(Instance => fleetcore_instance, |it, arena| {
     json: Text::default(),
@@ -127,6 +130,7 @@ show!(Instance => fleetcore_instance, |it, arena| {
     tags: arena.pairs(&it.tags),
     tag_count: it.tags.len(),
     powered_off: it.powered_off.into(),
+    terminated: it.terminated.into(),
     display_name: arena.text(&it.display_name),
     profile: arena.maybe(it.profile.as_ref()),
     arch: arena.text(&it.hardware.arch),

@@ -25,6 +25,10 @@ pub struct Instance {
     /// Whether it exists but does not run.
     #[serde(skip_serializing_if = "is_default")]
     pub powered_off: bool,
+    /// Whether the provider says that it was destroyed. A listing may leave such an instance out, but
+    /// only this word is believed of most machines at once.
+    #[serde(skip_serializing_if = "is_default")]
+    pub terminated: bool,
     /// A name for people.
     #[serde(skip_serializing_if = "is_default")]
     pub display_name: String,

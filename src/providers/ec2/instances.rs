@@ -11,10 +11,11 @@ use crate::model::{Hardware, Instance, Interface, Launch};
 
 /// Every state but `shutting-down` and `terminated`.
 const EXISTING: [&str; 4] = ["pending", "running", "stopping", "stopped"];
+const ENDED: [&str; 2] = ["shutting-down", "terminated"];
 const IDS_PER_REQUEST: usize = MAX_FILTER_VALUES - EXISTING.len();
 
 pub(super) fn exists(item: &Element) -> bool {
-    !matches!(item.get("instanceState/name"), "shutting-down" | "terminated")
+    !ENDED.contains(&item.get("instanceState/name"))
 }
 
 pub(super) fn read(item: &Element) -> Instance {
@@ -36,6 +37,7 @@ pub(super) fn read(item: &Element) -> Instance {
         zone: item.get("placement/availabilityZone").into(),
         instance_type: item.get("instanceType").into(),
         powered_off: matches!(item.get("instanceState/name"), "stopping" | "stopped"),
+        terminated: !exists(item),
         display_name: tags.get("Name").cloned().unwrap_or_default(),
         hardware: Hardware {
             arch: architecture(item.get("architecture")).unwrap_or_default().into(),
@@ -60,10 +62,19 @@ pub(super) fn describe(
     filter: &str,
     values: &[impl AsRef<str>],
 ) -> Result<BTreeMap<String, Instance>, Failure> {
+    describe_in(&EXISTING, session, filter, values)
+}
+
+fn describe_in(
+    states: &[&str],
+    session: &Session,
+    filter: &str,
+    values: &[impl AsRef<str>],
+) -> Result<BTreeMap<String, Instance>, Failure> {
     let mut found = BTreeMap::new();
     for values in values.chunks(IDS_PER_REQUEST) {
         let request = Request::new("DescribeInstances").with("MaxResults", 1000);
-        let request = request.among(filter, values).among("instance-state-name", &EXISTING);
+        let request = request.among(filter, values).among("instance-state-name", states);
         session.for_each(&request, "reservationSet", |reservation| {
             found.extend(reservation.items("instancesSet").map(read).map(|it| (it.id.clone(), it)));
         })?;
@@ -71,10 +82,14 @@ pub(super) fn describe(
     Ok(found)
 }
 
+/// Of the fleet's own instances that are asked for by id, it also gives those that were terminated.
 pub(super) fn list(session: &Session, fleet: &str, taken_over: &[String]) -> Result<Vec<Instance>, Failure> {
     let mut found = describe(session, &format!("tag:{}", Launch::FLEET_TAG), &[fleet])?;
     let untagged: Vec<_> = taken_over.iter().filter(|id| !found.contains_key(*id)).collect();
     found.extend(describe(session, "instance-id", &untagged)?);
+    let absent: Vec<_> = taken_over.iter().filter(|id| !found.contains_key(*id)).collect();
+    let ended = describe_in(&ENDED, session, "instance-id", &absent)?;
+    found.extend(ended.into_iter().filter(|(_, it)| it.tag(Launch::FLEET_TAG) == Some(fleet)));
     Ok(found.into_values().collect())
 }
 

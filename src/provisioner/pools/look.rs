@@ -47,16 +47,25 @@ impl Provisioner {
                 return (1, None);
             }
             roll.call(tx, now);
+            let is_braked = tx.fleet().braked;
+            roll.mind_brake(is_braked, now);
             roll.learn(tx, &mut pool);
             roll.weed(tx, &mut pool, random);
             roll.call(tx, now);
-            roll.trim(tx, &spec, if is_alive { spec.maximum } else { 0 });
+            if !is_braked {
+                roll.trim(tx, &spec, if is_alive { spec.maximum } else { 0 });
+            }
             roll.call(tx, now);
 
             let demand = Demand::on(tx, &spec.name, &self.pools.blocked);
             let unplaced = demand.unplaced();
             let mut growth = Growth::default();
-            if is_alive && (unplaced > 0 || roll.count(Phase::stays) < spec.minimum) {
+            let suspected = roll.phases().filter(|(key, _)| tx.is_suspected(*key)).count();
+            if suspected > 0 {
+                growth.problems.push(format!(
+                    "no machine is added or removed while {suspected} of the pool's are suspected"
+                ));
+            } else if is_alive && (unplaced > 0 || roll.count(Phase::stays) < spec.minimum) {
                 if let Err(error) = self.grow(tx, &mut pool, roll, demand, &mut growth) {
                     growth.problems.push(error.to_string());
                 }
@@ -70,7 +79,7 @@ impl Provisioner {
                 roll.deadline(&spec, now),
                 Some(pool.setbacks.not_before).filter(|time| *time > now),
                 (!growth.problems.is_empty()).then(|| now + ASK_AGAIN),
-                (roll.count(|phase| phase == Phase::Drained) > 0).then_some(AT_ONCE),
+                (!is_braked && roll.count(|phase| phase == Phase::Drained) > 0).then_some(AT_ONCE),
             ]);
             pool.status = PoolStatus { unplaced, problems: growth.problems, ..roll.status() };
             tx.update(key, |stored: &mut PoolRecord| *stored = pool);

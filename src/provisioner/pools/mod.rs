@@ -52,6 +52,7 @@ impl Pools {
     pub(super) fn observe(&mut self, store: &Store, change: &Change) {
         match change {
             Change::Pool(key, _) => self.note_pool(store, *key),
+            Change::Fleet(..) => self.wake_all(),
             Change::Machine(key, before) => {
                 self.note_machine(store, *key, before.as_ref().and_then(|it| Some(it.member()?.pool)));
             }
@@ -83,7 +84,7 @@ impl Pools {
         }
     }
 
-    /// The broker has answered about its zones or types.
+    /// The broker has answered about its zones or types, or the brake has moved.
     pub(super) fn wake_all(&mut self) {
         self.watched.iter().for_each(|(key, watched)| self.looks.set(*key, watched.rests_until));
     }

@@ -41,9 +41,9 @@ impl Phase {
             Readiness::Down => Self::Down,
             Readiness::Pending if provision(machine).stage == Stage::Failed(None) => Self::Failed,
             Readiness::Pending => Self::Starting,
-            Readiness::Ready if machine.is_held() => Self::Held,
-            Readiness::Ready if is_empty => Self::Empty,
-            Readiness::Ready => Self::Busy,
+            _ if machine.is_held() => Self::Held,
+            _ if is_empty => Self::Empty,
+            _ => Self::Busy,
         }
     }
 
@@ -77,31 +77,39 @@ pub(super) fn edit_member(tx: &mut Tx, key: MachineKey, edit: impl FnOnce(&mut M
     tx.update_provision(key, |it| it.member.as_mut().map_or((), edit));
 }
 
-/// Each machine's phase, and since when a look has known of it.
 #[derive(Default)]
-pub(super) struct Roll(BTreeMap<MachineKey, (Phase, Option<Timestamp>)>);
+pub(super) struct Roll {
+    /// Each machine's phase, and since when a look has known of it.
+    machines: BTreeMap<MachineKey, (Phase, Option<Timestamp>)>,
+    /// Whether the brake held at the last look.
+    is_braked: bool,
+}
 
 impl Roll {
     pub(super) fn enter(&mut self, key: MachineKey) {
-        self.0.entry(key).or_insert((Phase::Starting, None));
+        self.machines.entry(key).or_insert((Phase::Starting, None));
     }
 
     pub(super) fn strike(&mut self, key: MachineKey) {
-        self.0.remove(&key);
+        self.machines.remove(&key);
     }
 
     /// Records a machine's phase, and says whether it is new.
     pub(super) fn note(&mut self, key: MachineKey, phase: Phase) -> bool {
-        self.0.get_mut(&key).filter(|entry| entry.0 != phase).map(|entry| *entry = (phase, None)).is_some()
+        self.machines
+            .get_mut(&key)
+            .filter(|entry| entry.0 != phase)
+            .map(|entry| *entry = (phase, None))
+            .is_some()
     }
 
     pub(super) fn len(&self) -> usize {
-        self.0.len()
+        self.machines.len()
     }
 
     /// Oldest first.
     pub(super) fn phases(&self) -> impl Iterator<Item = (MachineKey, Phase)> {
-        self.0.iter().map(|(key, (phase, _))| (*key, *phase))
+        self.machines.iter().map(|(key, (phase, _))| (*key, *phase))
     }
 
     pub(super) fn count(&self, counts: impl Fn(Phase) -> bool) -> u32 {
@@ -110,7 +118,7 @@ impl Roll {
 
     /// Reads every machine's phase again.
     pub(super) fn call(&mut self, store: &Store, now: Timestamp) {
-        for (key, entry) in &mut self.0 {
+        for (key, entry) in &mut self.machines {
             let phase = Phase::of(store, &store.machines[*key]);
             *entry = (phase, entry.1.filter(|_| entry.0 == phase).or(Some(now)));
         }
@@ -118,17 +126,27 @@ impl Roll {
 
     /// A machine could not have registered during a stall.
     pub(super) fn postpone(&mut self, stall: Duration) {
-        let awaited = self.0.values_mut().filter(|(phase, _)| matches!(phase, Phase::Starting | Phase::Down));
+        let awaited =
+            self.machines.values_mut().filter(|(phase, _)| matches!(phase, Phase::Starting | Phase::Down));
         awaited.for_each(|(_, since)| *since = since.map(|since| since + stall));
+    }
+
+    /// While the brake holds, no wait leads to the end of an instance. Afterwards each begins again.
+    pub(super) fn mind_brake(&mut self, is_braked: bool, now: Timestamp) {
+        if std::mem::replace(&mut self.is_braked, is_braked) && !is_braked {
+            self.machines.values_mut().for_each(|(_, since)| *since = Some(now));
+        }
     }
 
     /// Each machine that is waiting for something, and when the wait ends.
     fn waits(&self, spec: &PoolSpec) -> impl Iterator<Item = (MachineKey, Phase, Timestamp)> {
-        self.0.iter().filter_map(|(key, (phase, since))| {
+        self.machines.iter().filter_map(|(key, (phase, since))| {
             let wait = match phase {
-                Phase::Failed | Phase::Drained => Duration::ZERO,
-                Phase::Starting | Phase::Down => spec.ready_timeout,
+                Phase::Failed => Duration::ZERO,
                 Phase::Held => LONGEST_HOLD,
+                _ if self.is_braked => return None,
+                Phase::Drained => Duration::ZERO,
+                Phase::Starting | Phase::Down => spec.ready_timeout,
                 Phase::Empty => spec.idle_time,
                 // Its drain has ended by then, unless a runner cannot stop what is on it.
                 Phase::Draining => spec.ready_timeout.saturating_mul(2),

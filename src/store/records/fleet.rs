@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::model::id::serial;
+use crate::model::is_default;
 use crate::model::{AllocationId, Index};
 use crate::store::export::{Audit, Finding, require};
 use crate::store::schema::Behaviour;
@@ -23,6 +24,9 @@ pub(crate) struct FleetRecord {
     /// that were created up to this index came from an export; it is zero if the store began empty.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inherited: Option<Index>,
+    /// Whether any machine is suspected. It follows the machines' records within the turn.
+    #[serde(skip_serializing_if = "is_default")]
+    pub braked: bool,
     pub stamps: Stamps,
 }
 

@@ -1,10 +1,11 @@
 //! A machine's record.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::provision::Stage;
+use super::provision::{Sighting, Stage};
 use crate::model::id::serial;
 use crate::model::{
     EventKind, InstanceStatus, Life, MachineId, Profile, Readiness, Removed, Timestamp, is_default,
@@ -12,7 +13,7 @@ use crate::model::{
 use crate::store::export::{Audit, Finding, require};
 use crate::store::indexes::Indexes;
 use crate::store::schema::Behaviour;
-use crate::store::{Provision, Stamps, Store, Tx};
+use crate::store::{Doubt, Observer, Provision, Stamps, Store, Tx};
 
 serial!(
     /// One life of a machine: an id that is added again gets a new key. Zero names no machine.
@@ -37,6 +38,9 @@ pub(crate) struct MachineRecord {
     /// The runner keeps new allocations off it.
     #[serde(skip_serializing_if = "is_default")]
     pub closed: bool,
+    /// The observers that have not heard of it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub doubts: BTreeMap<Observer, Doubt>,
     /// The provisioner's part; none if the host registered the machine itself.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "super::password::read_hashed")]
     pub provision: Option<Box<Provision>>,
@@ -57,6 +61,7 @@ impl MachineRecord {
             && !self.closed
             && self.drain.is_none()
             && !self.is_held()
+            && !self.is_suspected()
     }
 
     /// Takes its agent's word. While its instance does not run it stays down, and the word waits.
@@ -67,6 +72,42 @@ impl MachineRecord {
             }
             _ => self.readiness = readiness,
         }
+    }
+
+    /// Its readiness as hosts see it.
+    pub(crate) fn shown_readiness(&self) -> Readiness {
+        if self.is_suspected() { Readiness::Suspected } else { self.readiness }
+    }
+
+    /// What listings have shown of its instance, once it has one.
+    pub(crate) fn sighting(&self) -> Option<Sighting> {
+        match self.provision.as_ref()?.stage {
+            Stage::Recorded(sighting) => Some(sighting),
+            _ => None,
+        }
+    }
+
+    /// Stores what is known of its instance. One that does not run takes it down.
+    pub(crate) fn set_instance_status(&mut self, status: InstanceStatus) {
+        let Some(Provision { stage: Stage::Recorded(seen), instance: Some(instance), message, .. }) =
+            self.provision.as_deref_mut()
+        else {
+            return;
+        };
+        match (std::mem::replace(&mut seen.status, status), status) {
+            (before, after) if before == after => return,
+            (InstanceStatus::Running, _) => {
+                seen.readiness_before = std::mem::replace(&mut self.readiness, Readiness::Down);
+            }
+            (_, InstanceStatus::Running) if self.readiness == Readiness::Down => {
+                self.readiness = seen.readiness_before;
+            }
+            _ => {}
+        }
+        *message = match status {
+            InstanceStatus::Running => String::new(),
+            _ => format!("instance {:?} is {status}", instance.id),
+        };
     }
 
     /// Whether the allocations on it are lost.
@@ -83,6 +124,7 @@ impl Behaviour for MachineRecord {
             _ => {}
         }
         indexes.provisions.move_machine(before, after);
+        indexes.silences.move_machine(before, after);
         fn offer(machine: Option<&MachineRecord>) -> Option<&Arc<Profile>> {
             machine.filter(|machine| machine.is_schedulable()).map(|machine| &machine.profile)
         }
@@ -95,6 +137,7 @@ impl Behaviour for MachineRecord {
     }
 
     fn on_write(&mut self, _: Option<&Self>, tx: &mut Tx) {
+        self.settle_doubts();
         if let Some(provision) = &mut self.provision {
             provision.hash_password();
             provision.describe_in(&mut self.profile);
@@ -108,6 +151,13 @@ impl Behaviour for MachineRecord {
     fn audit(&self, audit: &mut Audit) -> Finding {
         self.name.check().and(self.profile.check(&self.name)).map_err(|error| error.to_string())?;
         audit.unique("machine id", &self.name)?;
+        let mut settled = self.clone();
+        settled.settle_doubts();
+        let holds_in_vain = self.doubts.values().any(|it| it.held && !it.silence.is_open());
+        require(
+            settled.doubts == self.doubts && !holds_in_vain && self.readiness != Readiness::Suspected,
+            "its readiness and its doubts disagree",
+        )?;
         let Some(provision) = &self.provision else {
             return require(self.life == Life::Alive, "only a provisioned machine can be on its way out");
         };

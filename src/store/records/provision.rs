@@ -13,7 +13,7 @@ use crate::model::{
 use crate::store::export::{Audit, Finding, require};
 use crate::store::indexes::Indexes;
 use crate::store::schema::Behaviour;
-use crate::store::{Member, Stamps};
+use crate::store::{MachineRecord, Member, Observer, Silence, Stamps};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -175,18 +175,19 @@ impl Provision {
         }
     }
 
-    pub(crate) fn show(&self, readiness: Readiness) -> Provisioning {
-        let (status, instance_status) = match (self.stage, readiness) {
+    pub(crate) fn show(&self, machine: &MachineRecord) -> Provisioning {
+        let is_unlisted = machine.silence(Observer::Listings).is_some_and(|it| it != Silence::Late);
+        let (status, instance_status) = match (self.stage, machine.readiness) {
             (Stage::New, _) => (MachineStatus::Pending, InstanceStatus::Pending),
             (Stage::Failed(_), _) => (MachineStatus::Error, InstanceStatus::ProvisioningError),
             (Stage::Recorded(seen), Readiness::Pending) => (MachineStatus::Pending, seen.status),
-            (Stage::Recorded(seen), Readiness::Ready) => (MachineStatus::Started, seen.status),
             (Stage::Recorded(seen), Readiness::Down) => (MachineStatus::Stopped, seen.status),
+            (Stage::Recorded(seen), _) => (MachineStatus::Started, seen.status),
             _ => (MachineStatus::Pending, InstanceStatus::Allocating),
         };
         Provisioning {
             status,
-            instance_status,
+            instance_status: if is_unlisted { InstanceStatus::Missing } else { instance_status },
             message: self.message.clone(),
             transient: matches!(self.stage, Stage::Failed(Some(_))),
             instance: self.instance.clone(),

@@ -165,6 +165,18 @@ fn a_listing_follows_every_page_or_fails() {
 }
 
 #[test]
+fn an_instance_of_the_fleet_that_is_asked_for_by_id_is_listed_as_terminated() {
+    let (fake, broker, ids) = with_instances(3);
+    fake.cloud().instances[1].state = "terminated";
+    fake.cloud().instances[2].state = "terminated";
+    let listed = broker.list(&call(), "f", &ids[..2]).unwrap();
+    assert_eq!(
+        Vec::from_iter(listed.iter().map(|it| (&it.id, it.terminated))),
+        [(&ids[0], false), (&ids[1], true)]
+    );
+}
+
+#[test]
 fn many_taken_over_instances_are_asked_for_within_the_filter_limit() {
     let (fake, broker, _) = with_instances(1);
     let ids: Vec<_> = (0..450).rev().map(|n| format!("i-{n}")).collect();

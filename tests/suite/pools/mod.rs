@@ -1,5 +1,6 @@
 //! Pools, with the simulated broker on the manual clock unless a module says otherwise.
 
+mod brake;
 mod chaos;
 mod growing;
 #[cfg(feature = "local")]

@@ -1,6 +1,7 @@
 //! The built-in scheduler, and the jobs and machines that feed it.
 
 mod blocked;
+mod brake;
 mod clock;
 mod dry_runs;
 mod failures;

@@ -13,7 +13,7 @@ use crate::world::{World, job, profile, seconds};
 
 /// Keeps its reporter, the verdict that each start showed, and what it has stopped.
 #[derive(Clone, Default)]
-struct Agents {
+pub struct Agents {
     reporter: Arc<Mutex<Option<Arc<dyn Reporter>>>>,
     starts: Arc<Mutex<Vec<Health>>>,
     stops: Arc<Mutex<Vec<AllocationId>>>,
@@ -43,12 +43,12 @@ impl Runner for Agents {
 }
 
 impl Agents {
-    fn open(builder: Builder) -> (World, Self) {
+    pub fn open(builder: Builder) -> (World, Self) {
         let agents = Self::default();
         (World::with(builder.runner(agents.clone()), &[]), agents)
     }
 
-    fn reporter(&self) -> Arc<dyn Reporter> {
+    pub fn reporter(&self) -> Arc<dyn Reporter> {
         self.reporter.lock().unwrap().clone().unwrap()
     }
 
@@ -58,7 +58,7 @@ impl Agents {
     }
 }
 
-fn node(name: &str, edit: impl FnOnce(&mut MachineReport)) -> MachineReport {
+pub fn node(name: &str, edit: impl FnOnce(&mut MachineReport)) -> MachineReport {
     let mut report = MachineReport::new(name, profile(10));
     edit(&mut report);
     report

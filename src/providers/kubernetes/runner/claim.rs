@@ -95,6 +95,10 @@ impl Claim {
                 self.stuck_since = Some(if nodes.is_clearing(&node) { now } else { since });
                 return Finding::Going(report, Some(now + Duration::from_secs(1)));
             }
+            // The engine decides what becomes of the pods of a silent node.
+            Some(Plight::Stuck(_)) if nodes.is_unready(&node) => {
+                return Finding::Going(report, Some(now + patience));
+            }
             Some(Plight::Stuck(_)) if !is_late => {
                 self.stuck_since = Some(since);
                 return Finding::Going(report, Some(since + patience));

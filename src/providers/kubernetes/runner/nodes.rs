@@ -105,6 +105,11 @@ impl Nodes {
         told.binary_search_by(|it| it.machine.as_str().cmp(node)).is_ok_and(|at| told[at].closed)
     }
 
+    /// Whether what its pods last said may be out of date.
+    pub(super) fn is_unready(&self, node: &str) -> bool {
+        self.known.get(node).is_some_and(|known| !known.node.is_ready)
+    }
+
     /// Whether a pod of ours is on its way out of the node, and will leave room.
     pub(super) fn is_clearing(&self, node: &str) -> bool {
         self.tenants
@@ -137,6 +142,7 @@ impl Nodes {
                 closed: node.is_barred
                     || !node.is_ready
                     || tenants.map_or(0, BTreeMap::len) >= node.most_pods,
+                late: !node.is_ready,
                 down: down_at.is_some_and(|time| time <= now),
                 ..MachineReport::new(name.as_str(), profile.clone())
             });

@@ -5,7 +5,7 @@ use std::time::Duration;
 use fleetcore::{ClientStatus, DeploymentStatus, Filter, Readiness};
 use serde_json::json;
 
-use super::rig::{Cluster, site};
+use super::rig::{Cluster, Fleet, site};
 use crate::kubernetes::plane::eventually;
 
 #[test]
@@ -77,6 +77,31 @@ fn work_leaves_a_lost_node_and_its_pod_goes_when_it_returns() {
     assert_eq!(fleet.all_machines().len(), 2);
     cluster.await_images(&["web:1"; 3]);
     cluster.await_endpoints("site", &fleet.live());
+}
+
+#[test]
+fn when_every_node_loses_the_control_plane_no_pod_is_deleted() {
+    let Some(mut cluster) = Cluster::new() else { return };
+    // Long enough for three calls of kubectl on a busy machine.
+    cluster.settings.node_grace = Duration::from_secs(8);
+    let fleet = cluster.open("store");
+    let live = fleet.roll_out(&site("web:1"));
+    let set_all = |status| ["a", "b", "c"].map(|letter| cluster.set_ready(&cluster.node(letter), status));
+    let are_all = |fleet: &Fleet, readiness| fleet.all_machines().iter().all(|it| it.readiness == readiness);
+
+    set_all("Unknown");
+    eventually("all are suspected", || are_all(&fleet, Readiness::Suspected));
+    drop(fleet);
+    let fleet = cluster.open("store");
+    assert!(are_all(&fleet, Readiness::Suspected));
+    set_all("True");
+    eventually("all are ready", || are_all(&fleet, Readiness::Ready));
+    assert_eq!(
+        Vec::from_iter(fleet.live().iter().map(|it| it.id)),
+        Vec::from_iter(live.iter().map(|it| it.id))
+    );
+    let deletions = cluster.pods().into_iter().map(|pod| pod["metadata"]["deletionTimestamp"].is_string());
+    assert_eq!(Vec::from_iter(deletions), [false; 3]);
 }
 
 #[test]

@@ -1,0 +1,217 @@
+//! What each observer has failed to hear of each machine, and whether it has missed so many that the
+//! fault is more likely its own.
+//!
+//! Observers only record a [`Silence`]. The scheduler's brake decides what follows from it.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::indexes::{moved, step, toggle};
+use super::{JobKey, MachineKey, MachineRecord, Store, Tx};
+use crate::model::{InstanceStatus, Life, Readiness, is_default};
+
+/// Fewer silent machines than this cast no doubt on an observer.
+const FEWEST: u32 = 3;
+
+/// A way in which machines are seen to be alive.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Observer {
+    Listings,
+    Heartbeats,
+    Runner,
+}
+
+impl Observer {
+    pub(crate) const ALL: [Self; 3] = [Self::Listings, Self::Heartbeats, Self::Runner];
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Silence {
+    /// It was missed, and still has time. It counts already, so that the first of many to run out of
+    /// time is not judged alone.
+    Late,
+    /// Its time is up.
+    Overdue,
+    /// The runner has left it out, so it is removed where another would be down.
+    Omitted,
+    /// Listings lack it, but a heartbeat has come since. It counts only against the listings.
+    Answered,
+    /// It went down for its silence a moment ago, and counts with those that follow it.
+    Fallen,
+}
+
+impl Silence {
+    pub(crate) fn is_due(self) -> bool {
+        matches!(self, Self::Overdue | Self::Omitted)
+    }
+
+    /// Whether it may yet take its machine down.
+    pub(crate) fn is_open(self) -> bool {
+        self == Self::Late || self.is_due()
+    }
+}
+
+/// One observer's silence about one machine.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Doubt {
+    pub silence: Silence,
+    /// The brake holds the machine, which is then suspected.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub held: bool,
+}
+
+impl MachineRecord {
+    /// Whether the observer's silence could take it down.
+    pub(crate) fn is_watched_by(&self, observer: Observer) -> bool {
+        let is_ready = self.readiness == Readiness::Ready;
+        !self.is_down()
+            && match observer {
+                Observer::Listings => self.sighting().is_some_and(|it| it.expected_from.is_some()),
+                Observer::Heartbeats => is_ready && !self.of_runner,
+                Observer::Runner => is_ready && self.of_runner,
+            }
+    }
+
+    pub(crate) fn silence(&self, observer: Observer) -> Option<Silence> {
+        self.doubts.get(&observer).map(|doubt| doubt.silence)
+    }
+
+    /// Records what the observer has missed, or that it has heard. A hold lasts while the silence does.
+    pub(crate) fn set_silence(&mut self, observer: Observer, silence: impl Into<Option<Silence>>) {
+        let held = self.doubts.remove(&observer).is_some_and(|doubt| doubt.held);
+        let doubt = |silence: Silence| (observer, Doubt { silence, held: held && silence.is_open() });
+        self.doubts.extend(silence.into().map(doubt));
+    }
+
+    pub(crate) fn is_suspected(&self) -> bool {
+        self.doubts.values().any(|doubt| doubt.held)
+    }
+
+    /// Drops the doubts that a write has settled.
+    pub(super) fn settle_doubts(&mut self) {
+        let mut doubts = std::mem::take(&mut self.doubts);
+        doubts.retain(|observer, doubt| match doubt.silence {
+            Silence::Fallen => self.life == Life::Alive && self.readiness == Readiness::Down,
+            _ => self.is_watched_by(*observer),
+        });
+        self.doubts = doubts;
+    }
+}
+
+/// How many machines are watched, and how many of those are silent.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Share {
+    pub watched: u32,
+    pub silent: u32,
+}
+
+impl Share {
+    /// Whether more than half are silent, and enough of them to tell.
+    pub(crate) fn is_most(self) -> bool {
+        self.silent >= FEWEST && self.silent > self.watched / 2
+    }
+
+    fn count(&mut self, is_silent: bool, up: bool) {
+        step(&mut self.watched, up);
+        if is_silent {
+            step(&mut self.silent, up);
+        }
+    }
+}
+
+/// The machines that one observer is silent about. None is in two of the sets.
+#[derive(Default)]
+pub(crate) struct Silent {
+    pub share: Share,
+    pub late: BTreeSet<MachineKey>,
+    pub due: BTreeSet<MachineKey>,
+    pub held: BTreeSet<MachineKey>,
+    pub fallen: BTreeSet<MachineKey>,
+}
+
+#[derive(Default)]
+pub(super) struct SilenceIndex {
+    observers: [Silent; 3],
+    /// Over all observers, since one outage can cut off a few machines of each.
+    fleet: Share,
+    suspected: u32,
+}
+
+impl SilenceIndex {
+    pub(super) fn move_machine(&mut self, before: Option<&MachineRecord>, after: Option<&MachineRecord>) {
+        let Some(key) = after.or(before).map(|machine| machine.id) else { return };
+        for (observer, index) in Observer::ALL.into_iter().zip(&mut self.observers) {
+            let entry = |it: &MachineRecord| {
+                let doubt = it.doubts.get(&observer).copied();
+                (doubt.is_some() || it.is_watched_by(observer)).then_some(doubt)
+            };
+            moved(before, after, entry, |doubt, present| {
+                index.share.count(doubt.is_some(), present);
+                let set = match doubt {
+                    None | Some(Doubt { silence: Silence::Answered, .. }) => return,
+                    Some(Doubt { silence: Silence::Fallen, .. }) => &mut index.fallen,
+                    Some(Doubt { held: true, .. }) => &mut index.held,
+                    Some(Doubt { silence: Silence::Late, .. }) => &mut index.late,
+                    Some(_) => &mut index.due,
+                };
+                toggle(set, key, present);
+            });
+        }
+        let entry = |it: &MachineRecord| {
+            let is_silent = it.doubts.values().any(|doubt| doubt.silence != Silence::Answered);
+            (is_silent || Observer::ALL.into_iter().any(|by| it.is_watched_by(by))).then_some(is_silent)
+        };
+        moved(before, after, entry, |is_silent, up| self.fleet.count(is_silent, up));
+        moved(before, after, |it| it.is_suspected().then_some(()), |(), up| step(&mut self.suspected, up));
+    }
+}
+
+impl Store {
+    pub(crate) fn silent(&self, observer: Observer) -> &Silent {
+        &self.indexes.silences.observers[observer as usize]
+    }
+
+    /// Whether the observer's silence is no evidence. One that hears nothing at all does not earn
+    /// trust back because the host has confirmed or removed most of what it missed.
+    pub(crate) fn doubts(&self, observer: Observer) -> bool {
+        let Silent { share, held, .. } = self.silent(observer);
+        share.is_most()
+            || self.indexes.silences.fleet.is_most()
+            || (!held.is_empty() && share.silent == share.watched)
+    }
+
+    pub(crate) fn count_suspected(&self) -> u32 {
+        self.indexes.silences.suspected
+    }
+
+    pub(crate) fn is_suspected(&self, machine: MachineKey) -> bool {
+        self.count_suspected() > 0 && self.machines.get(machine).is_some_and(MachineRecord::is_suspected)
+    }
+
+    /// Whether any of the job's live allocations is on a suspected machine.
+    pub(crate) fn is_out_of_sight(&self, job: JobKey) -> bool {
+        let mut machines = self.job_index(job).groups.values().flat_map(|group| group.machines.keys());
+        self.count_suspected() > 0 && machines.any(|key| self.is_suspected(*key))
+    }
+}
+
+impl Tx<'_> {
+    /// Believes the observer's silence about the machine.
+    pub(crate) fn take_down(&mut self, key: MachineKey, observer: Observer) {
+        let machine = &self.machines[key];
+        // Whether an instance is stopped is for the provisioner's host to say.
+        if machine.silence(observer) == Some(Silence::Omitted) && machine.provision.is_none() {
+            return self.remove_machine(key);
+        }
+        self.update(key, |it: &mut MachineRecord| {
+            match observer {
+                Observer::Listings => it.set_instance_status(InstanceStatus::Missing),
+                _ => it.set_readiness(Readiness::Down),
+            }
+            it.set_silence(observer, Silence::Fallen);
+        });
+    }
+}
