@@ -76,6 +76,8 @@ pub(crate) struct Compaction {
     /// That of the last batch, or of those to come. The store only hands it on.
     pub writer: Option<Writer>,
     sizes: Sizes,
+    /// Batches without sizes hold passwords even of machines that run, so the next write begins a pass.
+    has_passwords: bool,
     pass: Option<Pass>,
 }
 
@@ -105,7 +107,10 @@ impl Compaction {
     pub(super) fn note(&mut self, document: &Document, length: usize) {
         let sizes = document.sizes.unwrap_or(Sizes { live: 0, ..self.sizes });
         let sizes = Sizes { journal: sizes.journal + length, ..sizes };
-        *self = Self { needs: document.needs, writer: document.writer, sizes, pass: None };
+        let holds = |row: &LoadedRow| matches!(row, LoadedRow::Machine(it) if it.has_credentials());
+        let has_passwords = (self.has_passwords && self.needs == document.needs)
+            || (document.sizes.is_none() && document.put.iter().any(holds));
+        *self = Self { needs: document.needs, writer: document.writer, sizes, has_passwords, pass: None };
     }
 
     /// A store that was not built from the journal, as that journal's first batch.
@@ -129,7 +134,8 @@ impl Compaction {
                 pass.sizes.replace(old, new.unwrap_or(0));
             }
         }
-        if self.pass.is_none() && self.sizes.journal + draft.bytes.len() > 3 * self.sizes.live + SLACK_BYTES {
+        let is_outdated = self.sizes.journal + draft.bytes.len() > 3 * self.sizes.live + SLACK_BYTES;
+        if self.pass.is_none() && (std::mem::take(&mut self.has_passwords) || is_outdated) {
             self.pass = Some(Pass { first_batch: number, sizes: Sizes::default(), cursor: None });
         }
         if let Some(mut pass) = self.pass.take() {

@@ -123,6 +123,25 @@ fn the_files_that_each_format_wrote_open_and_carry_on() {
     }
 }
 
+#[test]
+fn the_first_write_to_a_released_store_has_its_passwords_trimmed_away() {
+    use fleetcore::Journal;
+    let directory = tempfile::tempdir().unwrap();
+    let copy = directory.path().join("store");
+    fs::write(&copy, fs::read(stores().join("format-1.store")).unwrap()).unwrap();
+    let passwords = || {
+        let batches = FileJournal::open(&copy).unwrap().read(1).unwrap();
+        let text = String::from_iter(batches.iter().map(|it| String::from_utf8_lossy(&it.bytes)));
+        text.split(r#""credentials":{"password":""#).skip(1).filter(|rest| !rest.starts_with('"')).count()
+    };
+    assert!(passwords() > 0);
+    let engine = Engine::builder().manual_clock().journal(FileJournal::open(&copy).unwrap()).open().unwrap();
+    engine.machines().register("new", fleetcore::Profile::default()).unwrap();
+    engine.advance(std::time::Duration::ZERO).unwrap();
+    drop(engine);
+    assert_eq!(passwords(), 0);
+}
+
 /// From a seed that is refused, the fuzzer would never reach the audits and the engine.
 #[test]
 fn the_fuzzers_export_is_accepted() {

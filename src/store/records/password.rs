@@ -3,7 +3,7 @@
 use serde::{Deserialize, Deserializer};
 use sha2::{Digest, Sha256};
 
-use super::{Provision, Stage};
+use super::{MachineRecord, Provision, Stage};
 use crate::model::Credentials;
 
 /// Salted with the nonce. It is a fast hash, which suits the random passwords that the engine makes.
@@ -16,6 +16,12 @@ fn hash(Credentials { password, nonce }: &Credentials) -> String {
 fn is_same_secret(a: &str, b: &str) -> bool {
     let differences = a.bytes().zip(b.bytes()).fold(0, |seen, (a, b)| std::hint::black_box(seen | (a ^ b)));
     a.len() == b.len() && differences == 0
+}
+
+impl MachineRecord {
+    pub(crate) fn has_credentials(&self) -> bool {
+        self.provision.as_ref().is_some_and(|it| it.credentials.is_some())
+    }
 }
 
 impl Provision {
