@@ -85,7 +85,7 @@ impl Collector {
     /// Returns whether it must be looked at again later.
     fn collect(tx: &mut Tx, ended: Ended) -> bool {
         match ended {
-            Ended::Allocation(id) => tx.remove::<AllocationRecord>(id),
+            Ended::Allocation(id) => tx.forget_allocation(id),
             Ended::Evaluation(id) => tx.remove::<EvaluationRecord>(id),
             Ended::Deployment(id) => {
                 let Some(deployment) = tx.deployments.get(id) else { return false };

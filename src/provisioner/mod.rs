@@ -207,8 +207,8 @@ impl Controller for Provisioner {
         self.stepped.1 = true;
     }
 
-    fn observe(&mut self, store: &Store, change: &Change, _: Timestamp) {
-        self.pools.observe(store, change);
+    fn observe(&mut self, store: &Store, change: &Change, now: Timestamp) {
+        self.pools.observe(store, change, now);
         match change {
             Change::Machine(key, before) => {
                 let (before, after) = (before.as_deref(), store.machines.get(*key));

@@ -141,6 +141,10 @@ impl HealthTracker {
         if !started || allocation.health != Health::Unset || allocation.desired != DesiredStatus::Run {
             return None;
         }
+        // What was last heard of it may be out of date. Its trial begins again when its machine is heard.
+        if allocation.is_live() && store.is_suspected(allocation.machine) {
+            return None;
+        }
         let group = store.group_of(allocation);
         let rules = Rules::of(allocation, group);
         (rules.check != HealthCheck::Manual).then_some((allocation, group, rules))
@@ -206,8 +210,12 @@ impl Controller for HealthTracker {
     }
 
     fn observe(&mut self, store: &Store, change: &Change, now: Timestamp) {
-        if let Change::Allocation(id, _) = change {
-            self.follow(store, *id, now);
+        match change {
+            Change::Allocation(id, _) => _ = self.follow(store, *id, now),
+            Change::Machine(key, Some(before)) if before.is_suspected() != store.is_suspected(*key) => {
+                store.load(*key).live.iter().for_each(|id| _ = self.follow(store, *id, now));
+            }
+            _ => {}
         }
     }
 

@@ -137,7 +137,9 @@ impl Stages {
     }
 
     fn look(&mut self, turn: &mut Turn, job: JobKey) {
-        let Some(watch) = self.watches.get_mut(&job) else { return };
+        let Some(watch) = self.watches.get_mut(&job).filter(|_| !turn.store.is_out_of_sight(job)) else {
+            return;
+        };
         let (store, id, now) = (&*turn.store, watch.id, turn.now);
         let deployment = &store.deployments[id];
         let (mut moves, mut next) = (Vec::new(), None);

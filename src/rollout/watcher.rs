@@ -190,6 +190,7 @@ impl Watcher {
         if deployment.status == DeploymentStatus::Running
             && deployment.promotes_itself()
             && store.is_promotable(deployment)
+            && !store.is_out_of_sight(deployment.job)
         {
             // A group that an operator promoted earlier may have lost its canaries since.
             let groups = deployment.groups.iter().filter(|group| !group.promoted && !group.is_waiting());
@@ -207,6 +208,10 @@ impl Watcher {
             self.windows.set(id, now + self.settings.evaluation_window);
         }
 
+        // The brake begins every deadline again when it is released.
+        if store.fleet().braked {
+            return;
+        }
         let excused_until = self.excused_until.map_or(AT_ONCE, |until| {
             let groups = store.versions[deployment.version].spec.groups.iter();
             until + groups.map(|group| group.update.min_healthy_time).max().unwrap_or_default()

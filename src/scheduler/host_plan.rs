@@ -204,8 +204,9 @@ fn place(
         )));
     }
     let machine = tx.find_machine(&placement.machine);
-    if machine.is_some_and(|machine| machine.is_down()) {
-        return Err(Error::Stale(format!("machine {:?} is down", placement.machine.as_str())));
+    if let Some(machine) = machine.filter(|machine| machine.is_down() || machine.is_suspected()) {
+        let state = if machine.is_down() { "down" } else { "suspected" };
+        return Err(Error::Stale(format!("machine {:?} is {state}", placement.machine.as_str())));
     }
     let replaces =
         placement.replaces.map(|id| Ok::<_, Error>((id, cause(allocation_of(tx, job, id)?)?))).transpose()?;

@@ -138,7 +138,7 @@ impl<'a> Pass<'a> {
         if progress.is_some_and(|it| it.open_wave().is_some()) && self.status().is_active() {
             self.form_waves(&outdated);
         }
-        if self.status() == DeploymentStatus::Running {
+        if self.status() == DeploymentStatus::Running && !self.store.is_out_of_sight(self.version.job) {
             self.plan.actions.extend(self.index.can_relieve.iter().map(|id| Action::Relieve(*id)));
         }
         self.plan.has_work |= self.changes.create + self.changes.replace + self.changes.update_in_place > 0;
@@ -323,6 +323,10 @@ impl<'a> Pass<'a> {
     /// How many replacements may start now, beside `placing` other placements. This alone sets the
     /// pace of a rollout.
     fn allowance(&self, group: &Group, placing: u32) -> u32 {
+        // What is on suspected machines cannot be stopped, and the rest may be all that still serves.
+        if self.store.is_out_of_sight(self.version.job) {
+            return 0;
+        }
         let limit = match (group.max_surge(), group.max_parallel()) {
             (_, 0) => return u32::MAX,
             (0, limit) | (limit, _) => limit,

@@ -13,7 +13,8 @@ type GroupKey = (JobKey, Arc<str>);
 
 #[derive(Default)]
 pub(crate) struct Upkeep {
-    /// With a runner, a drain is over only when the runner has stopped everything.
+    /// With a runner, a drain is over only when the runner has stopped everything. An agent may
+    /// never say, so it has a deadline.
     has_runner: bool,
     looks: Timers<MachineKey>,
     /// Each group's allocations that wait on a draining machine for their turn to move.
@@ -43,14 +44,17 @@ impl Upkeep {
     fn look(&mut self, tx: &mut Tx, key: MachineKey) {
         let load = tx.load(key);
         let machine = tx.machines.get(key);
-        let drain = machine.and_then(|machine| machine.drain);
+        let drain = machine.filter(|machine| !machine.is_suspected()).and_then(|machine| machine.drain);
         if machine.is_none_or(MachineRecord::is_down) {
             let lost: Vec<AllocationId> = load.live.iter().chain(&load.stopping).copied().collect();
             mark(tx, &lost, Trigger::MachineUpdate, AllocationRecord::lose);
         }
         let (Some(drain), load) = (drain, tx.load(key)) else { return };
         if load.live.is_empty() && (load.stopping.is_empty() || !self.has_runner) {
-            return tx.update(key, |machine: &mut MachineRecord| machine.drain = None);
+            return match tx.stopping_until(&tx.machines[key], tx.now) {
+                Some(deadline) => self.looks.set(key, deadline),
+                None => tx.update(key, |machine: &mut MachineRecord| machine.drain = None),
+            };
         }
         let unmarked = load.live.iter().map(|id| &tx.allocations[*id]).filter(|it| !it.migrate);
         if drain.deadline.is_some_and(|deadline| deadline <= tx.now) {
@@ -69,8 +73,9 @@ impl Upkeep {
     /// Marks as many of the group's waiting allocations as it can spare.
     fn pace(&mut self, tx: &mut Tx, key: GroupKey) {
         let Some(mut waiting) = self.waiting.remove(&key) else { return };
-        let draining =
-            |it: &AllocationRecord| tx.machines.get(it.machine).is_some_and(|it| it.drain.is_some());
+        let draining = |it: &AllocationRecord| {
+            tx.machines.get(it.machine).is_some_and(|it| it.drain.is_some() && !it.is_suspected())
+        };
         waiting.retain(|id| {
             tx.allocations.get(*id).is_some_and(|it| it.is_live() && !it.migrate && draining(it))
         });

@@ -64,7 +64,8 @@ impl Timed for MachineRecord {
             Stage::Failed(time) => time.as_mut(),
             Stage::Recorded(sighting) => sighting.expected_from.as_mut(),
         });
-        of_start.into_iter().chain(self.drain.as_mut().and_then(|it| it.deadline.as_mut())).collect()
+        let of_drain = self.drain.as_mut().and_then(|it| it.deadline.as_mut());
+        of_start.into_iter().chain(of_drain).chain(&mut self.stopping_until).collect()
     }
 }
 

@@ -98,6 +98,14 @@ impl World {
         count
     }
 
+    /// Reports each allocation that was told to stop as complete.
+    pub fn report_stops(&self) {
+        let all = self.allocations().list(Filter::all().limit(10_000)).unwrap().items;
+        let stopping = all.iter().filter(|it| !it.is_live() && !it.status.is_terminal());
+        let reports = stopping.map(|it| Report::new(it.id).status(ClientStatus::Complete));
+        self.allocations().report(reports.collect()).unwrap();
+    }
+
     pub fn report(&self, report: Report) {
         self.allocations().report(vec![report]).unwrap();
     }

@@ -147,7 +147,9 @@ impl Provisioner {
         let mut expected: BTreeMap<(&str, &str), Shape> = BTreeMap::new();
         for (machine, phase) in staying().filter(|(machine, _)| !machine.ineligible) {
             // An empty one counts too: if the scheduler passed it over, another like it would not help.
-            if let (Phase::Starting | Phase::Held | Phase::Empty, Some(member)) = (phase, machine.member()) {
+            if let (Phase::Starting | Phase::Held | Phase::Empty | Phase::Stopping, Some(member)) =
+                (phase, machine.member())
+            {
                 let (kind, zone) = place(machine);
                 let mut shape =
                     expected.entry((kind, zone)).or_insert_with(|| forecast.shape(kind, zone)).clone();

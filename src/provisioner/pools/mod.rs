@@ -49,7 +49,7 @@ impl Pools {
         self.blocked = blocked.map(|it| it.id).collect();
     }
 
-    pub(super) fn observe(&mut self, store: &Store, change: &Change) {
+    pub(super) fn observe(&mut self, store: &Store, change: &Change, now: Timestamp) {
         match change {
             Change::Pool(key, _) => self.note_pool(store, *key),
             Change::Fleet(..) => self.wake_all(),
@@ -66,7 +66,7 @@ impl Pools {
             }
             Change::Allocation(id, before) if !self.watched.is_empty() => {
                 if let Some(allocation) = store.allocations.get(*id).or(before.as_deref()) {
-                    self.note_load(store, allocation.machine);
+                    self.note_load(store, allocation.machine, now);
                 }
             }
             _ => {}
@@ -109,10 +109,10 @@ impl Pools {
     }
 
     /// Of all that happens to allocations, only a machine's first and last concern its pool.
-    fn note_load(&mut self, store: &Store, key: MachineKey) {
+    fn note_load(&mut self, store: &Store, key: MachineKey, now: Timestamp) {
         let Some(machine) = store.machines.get(key) else { return };
         if let Some(pool) = machine.member().map(|member| member.pool)
-            && self.watched.get_mut(&pool).is_some_and(|it| it.roll.note(key, Phase::of(store, machine)))
+            && self.watched.get_mut(&pool).is_some_and(|it| it.roll.note(key, Phase::of(store, machine, now)))
         {
             self.wake(pool);
         }

@@ -24,6 +24,8 @@ pub(super) enum Phase {
     Starting,
     Held,
     Empty,
+    /// Nothing on it is live, but something may still be stopping.
+    Stopping,
     Busy,
     Draining,
     Drained,
@@ -31,7 +33,7 @@ pub(super) enum Phase {
 }
 
 impl Phase {
-    pub(super) fn of(store: &Store, machine: &MachineRecord) -> Self {
+    pub(super) fn of(store: &Store, machine: &MachineRecord, now: Timestamp) -> Self {
         let is_empty = store.load(machine.id).live.is_empty();
         let is_leaving = machine.member().is_some_and(|member| member.leaving);
         match machine.readiness {
@@ -42,6 +44,7 @@ impl Phase {
             Readiness::Pending if provision(machine).stage == Stage::Failed(None) => Self::Failed,
             Readiness::Pending => Self::Starting,
             _ if machine.is_held() => Self::Held,
+            _ if is_empty && store.stopping_until(machine, now).is_some() => Self::Stopping,
             _ if is_empty => Self::Empty,
             _ => Self::Busy,
         }
@@ -52,7 +55,7 @@ impl Phase {
     }
 
     fn is_ready(self) -> bool {
-        matches!(self, Self::Held | Self::Empty | Self::Busy)
+        matches!(self, Self::Held | Self::Empty | Self::Stopping | Self::Busy)
     }
 }
 
@@ -81,6 +84,8 @@ pub(super) fn edit_member(tx: &mut Tx, key: MachineKey, edit: impl FnOnce(&mut M
 pub(super) struct Roll {
     /// Each machine's phase, and since when a look has known of it.
     machines: BTreeMap<MachineKey, (Phase, Option<Timestamp>)>,
+    /// Until when the machines that are stopping or draining may still have something running.
+    stops: BTreeMap<MachineKey, Timestamp>,
     /// Whether the brake held at the last look.
     is_braked: bool,
 }
@@ -118,9 +123,15 @@ impl Roll {
 
     /// Reads every machine's phase again.
     pub(super) fn call(&mut self, store: &Store, now: Timestamp) {
+        self.stops.clear();
         for (key, entry) in &mut self.machines {
-            let phase = Phase::of(store, &store.machines[*key]);
-            *entry = (phase, entry.1.filter(|_| entry.0 == phase).or(Some(now)));
+            let phase = Phase::of(store, &store.machines[*key], now);
+            if matches!(phase, Phase::Stopping | Phase::Draining) {
+                self.stops.extend(store.stopping_until(&store.machines[*key], now).map(|time| (*key, time)));
+            }
+            // Where nobody has said when the stops ended, the idle time runs from when they began.
+            let goes_on = entry.0 == phase || (entry.0, phase) == (Phase::Stopping, Phase::Empty);
+            *entry = (phase, entry.1.filter(|_| goes_on).or(Some(now)));
         }
     }
 
@@ -145,14 +156,15 @@ impl Roll {
                 Phase::Failed => Duration::ZERO,
                 Phase::Held => LONGEST_HOLD,
                 _ if self.is_braked => return None,
-                Phase::Drained => Duration::ZERO,
+                Phase::Drained | Phase::Stopping => Duration::ZERO,
                 Phase::Starting | Phase::Down => spec.ready_timeout,
                 Phase::Empty => spec.idle_time,
-                // Its drain has ended by then, unless a runner cannot stop what is on it.
+                // Its drain has ended by then, unless what is on it stops slowly or not at all.
                 Phase::Draining => spec.ready_timeout.saturating_mul(2),
                 Phase::Busy | Phase::Removed => return None,
             };
-            Some((*key, *phase, (*since)? + wait))
+            let end = (*since)? + wait;
+            Some((*key, *phase, self.stops.get(key).map_or(end, |stopped| end.max(*stopped))))
         })
     }
 
@@ -164,7 +176,7 @@ impl Roll {
         PoolStatus {
             machines: self.len() as u32,
             starting: self.count(|it| matches!(it, Phase::Failed | Phase::Starting | Phase::Held)),
-            ready: self.count(|it| matches!(it, Phase::Empty | Phase::Busy)),
+            ready: self.count(|it| matches!(it, Phase::Empty | Phase::Stopping | Phase::Busy)),
             down: self.count(|it| it == Phase::Down),
             leaving: self.count(|it| !it.stays()),
             ..PoolStatus::default()

@@ -2,18 +2,23 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::provision::{Sighting, Stage};
 use crate::model::id::serial;
 use crate::model::{
-    EventKind, InstanceStatus, Life, MachineId, Profile, Readiness, Removed, Timestamp, is_default,
+    AllocationId, EventKind, InstanceStatus, Life, MachineId, Profile, Readiness, Removed, Timestamp,
+    is_default,
 };
 use crate::store::export::{Audit, Finding, require};
 use crate::store::indexes::Indexes;
 use crate::store::schema::Behaviour;
-use crate::store::{Doubt, Observer, Provision, Stamps, Store, Tx};
+use crate::store::{AllocationRecord, Doubt, Observer, Provision, Stamps, Store, Tx};
+
+/// How long an agent gets to hear of a stop and to report it, beyond what the job allows the stop itself.
+const STOP_MARGIN: Duration = Duration::from_secs(60);
 
 serial!(
     /// One life of a machine: an id that is added again gets a new key. Zero names no machine.
@@ -41,6 +46,9 @@ pub(crate) struct MachineRecord {
     /// The observers that have not heard of it.
     #[serde(skip_serializing_if = "is_default")]
     pub doubts: BTreeMap<Observer, Doubt>,
+    /// Until when allocations whose records are gone may still be stopping on it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stopping_until: Option<Timestamp>,
     /// The provisioner's part; none if the host registered the machine itself.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "super::password::read_hashed")]
     pub provision: Option<Box<Provision>>,
@@ -113,6 +121,39 @@ impl MachineRecord {
     /// Whether the allocations on it are lost.
     pub(crate) fn is_down(&self) -> bool {
         self.life != Life::Alive || self.readiness == Readiness::Down
+    }
+}
+
+impl Store {
+    /// When an allocation that was told to stop is taken to have stopped, if nobody says so. Its tasks
+    /// may stop one after another.
+    fn stop_deadline(&self, allocation: &AllocationRecord) -> Timestamp {
+        let (group, told) = (self.group_of(allocation), allocation.detail().ended_at.unwrap_or_default());
+        let waits = group.tasks.iter().flat_map(|task| [task.shutdown_delay, task.kill_timeout]);
+        waits.fold(told + group.shutdown_delay + STOP_MARGIN, |time, wait| time + wait)
+    }
+
+    /// Until when something may still be stopping on the machine, if that is after `now`.
+    pub(crate) fn stopping_until(&self, machine: &MachineRecord, now: Timestamp) -> Option<Timestamp> {
+        let known =
+            self.load(machine.id).stopping.iter().map(|id| self.stop_deadline(&self.allocations[*id]));
+        known.chain(machine.stopping_until).max().filter(|time| *time > now && !machine.is_down())
+    }
+}
+
+impl Tx<'_> {
+    /// Deletes an allocation's record. If it is still stopping, its machine remembers for how long.
+    pub(crate) fn forget_allocation(&mut self, id: AllocationId) {
+        let stopping = self.allocations.get(id).filter(|it| it.is_stopping());
+        if let Some((key, deadline)) = stopping.map(|it| (it.machine, self.stop_deadline(it)))
+            && deadline > self.now
+            && self.machines.get(key).is_some()
+        {
+            self.update(key, |it: &mut MachineRecord| {
+                it.stopping_until = it.stopping_until.max(Some(deadline))
+            });
+        }
+        self.remove::<AllocationRecord>(id);
     }
 }
 

@@ -68,7 +68,10 @@ fn story(seed: u64) {
     }
 
     site.cloud.restock();
-    run(&site, 1500, maximum, &mut seen);
+    run(&site, 100, maximum, &mut seen);
+    // Most of its instances may have vanished together.
+    site.machines().set_suspected_down().unwrap();
+    run(&site, 1400, maximum, &mut seen);
     let (settled, status) = (site.ids(), site.status());
     assert_eq!((status.ready, site.cloud.instances().len()), (status.machines, settled.len()), "{status:?}");
     assert_eq!(status.unplaced > 0, !status.problems.is_empty(), "{status:?}");

@@ -6,6 +6,7 @@ mod growing;
 #[cfg(feature = "local")]
 mod local;
 mod shrinking;
+mod slow_stops;
 mod surprises;
 
 use std::time::Duration;

@@ -117,6 +117,7 @@ fn removing_a_pool_moves_its_work_and_removes_only_its_own_machines() {
     assert!(matches!(site.pools().set(pool(0, 9)), Err(Error::Conflict(_))));
     assert_eq!(site.live().len(), 2);
     site.report_undecided(Health::Healthy);
+    site.report_stops();
     site.pass(0);
     assert_eq!(sorted(site.ids()), ["default-3", "own"]);
     assert_eq!((site.live().len(), site.pools().list().unwrap().len()), (2, 0));
@@ -136,7 +137,9 @@ fn a_pool_whose_work_has_nowhere_to_go_is_removed_after_the_time_out() {
     site.pass(300);
     site.reopen();
     assert_eq!(site.live().len(), 2);
-    site.pass(301);
+    site.pass(300);
+    site.report_stops();
+    site.pass(1);
     assert!(site.cloud.instances().is_empty() && site.pools().list().unwrap().is_empty());
 }
 

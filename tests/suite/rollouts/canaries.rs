@@ -52,6 +52,7 @@ fn draining_a_machine_of_unproven_canaries_wedges_nothing() {
     let world = canaries_apart(automatic("a"), automatic("b"));
     world.machines().register("m2", profile(10)).unwrap();
     world.machines().drain("m1", None).unwrap();
+    world.report_stops();
     assert!(!world.machines().get("m1").unwrap().draining);
     assert_eq!(world.picture(), "0@v0+ 0@v1c 1@v0+ 1@v1c");
     assert_eq!(world.machines().get("m2").unwrap().allocations, 2);

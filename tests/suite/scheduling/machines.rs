@@ -129,6 +129,7 @@ fn a_drain_moves_at_the_pace_of_healthy_replacements() {
         assert!(world.machines().get("m0").unwrap().draining);
         world.report_undecided(Healthy);
     }
+    world.report_stops();
     let machine = world.machines().get("m0").unwrap();
     assert_eq!((machine.allocations, machine.draining, machine.eligible), (0, false, false));
     assert_eq!((world.deployment().job_version, world.status()), (0, DeploymentStatus::Successful));

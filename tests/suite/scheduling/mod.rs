@@ -9,4 +9,5 @@ mod jobs;
 mod machines;
 mod queries;
 mod runners;
+mod unseen;
 mod updates;
