@@ -120,7 +120,7 @@ impl Core {
             Standing::Refused(time) => Some(time),
             Standing::Following(ref following) => following.deadline(),
             Standing::Leading
-                if self.outcomes.len() > 0 || self.journal.as_ref().is_some_and(Claimed::is_compacting) =>
+                if self.outcomes.len() > 0 || self.journal.as_ref().is_some_and(Claimed::owes_batch) =>
             {
                 Some(AT_ONCE)
             }
@@ -196,7 +196,7 @@ impl Core {
             Standing::Leading | Standing::Refused(_) => {
                 self.react(shared, now);
                 let answer = match &mut self.journal {
-                    Some(journal) if !self.store.changes().is_empty() || journal.is_compacting() => {
+                    Some(journal) if !self.store.changes().is_empty() || journal.owes_batch() => {
                         journal.append(shared, &self.store)
                     }
                     _ => Appended::Committed,

@@ -178,7 +178,7 @@ impl Claimed {
     }
 
     /// Whether a batch is to be written although nothing has changed.
-    pub(super) fn is_compacting(&self) -> bool {
+    pub(super) fn owes_batch(&self) -> bool {
         self.is_unannounced || self.compaction.is_under_way()
     }
 
