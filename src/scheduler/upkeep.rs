@@ -70,6 +70,11 @@ impl Upkeep {
         self.looks.set(key, drain.deadline);
     }
 
+    fn note_job(&mut self, job: JobKey) {
+        let groups = self.waiting.range((job, Arc::default())..).map(|(group, _)| group);
+        self.changed.extend(groups.take_while(|(of, _)| *of == job).cloned());
+    }
+
     /// Marks as many of the group's waiting allocations as it can spare.
     fn pace(&mut self, tx: &mut Tx, key: GroupKey) {
         let Some(mut waiting) = self.waiting.remove(&key) else { return };
@@ -84,6 +89,8 @@ impl Upkeep {
         }
         let group = tx.current_version(key.0).spec.group(&key.1);
         let spare = tx.spare(key.0, &key.1, group.map_or(0, |group| group.migrate.max_parallel));
+        // What is on suspected machines may serve nobody.
+        let spare = if tx.is_out_of_sight(key.0) { 0 } else { spare };
         // A canary without a verdict serves nobody yet, and waiting for one could wedge the drain.
         let unproven =
             |id: &AllocationId| tx.allocations[*id].canary && tx.allocations[*id].health == Health::Unset;
@@ -109,6 +116,14 @@ impl Controller for Upkeep {
     }
 
     fn observe(&mut self, store: &Store, change: &Change, _: Timestamp) {
+        if let Change::Machine(key, Some(before)) = change
+            && before.is_suspected()
+            && !self.waiting.is_empty()
+        {
+            let jobs: BTreeSet<JobKey> =
+                store.load(*key).live.iter().map(|id| store.allocations[*id].job).collect();
+            jobs.into_iter().for_each(|job| self.note_job(job));
+        }
         match change {
             Change::Machine(key, _)
                 if store.machines.get(*key).is_none_or(|it| it.is_down() || it.drain.is_some()) =>
@@ -128,9 +143,7 @@ impl Controller for Upkeep {
             }
             // What a group can spare depends on how its rollout stands.
             Change::Deployment(id, _) if !self.waiting.is_empty() => {
-                let Some(job) = store.deployments.get(*id).map(|it| it.job) else { return };
-                let groups = self.waiting.range((job, Arc::default())..).map(|(group, _)| group);
-                self.changed.extend(groups.take_while(|(of, _)| *of == job).cloned());
+                store.deployments.get(*id).into_iter().for_each(|it| self.note_job(it.job));
             }
             _ => {}
         }

@@ -87,3 +87,14 @@ fn the_drain_of_a_suspected_machine_waits_past_its_deadline() {
     fleet.run(10, |_| true);
     assert_eq!(load(&fleet), 0);
 }
+
+#[test]
+fn a_drain_does_not_count_on_allocations_that_are_out_of_sight() {
+    let mut fleet = mostly_cut_off();
+    let load = |fleet: &Fleet| fleet.machines().get("m3").unwrap().allocations;
+    fleet.machines().drain("m3", None).unwrap();
+    fleet.run(100, |it| it == 3);
+    assert_eq!(load(&fleet), 1);
+    fleet.run(10, |_| true);
+    assert_eq!(load(&fleet), 0);
+}
