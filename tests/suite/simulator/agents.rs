@@ -9,7 +9,9 @@ use fleetcore::{
 };
 
 use super::outside::{self, Link, Outside, Seen, any};
-use super::workload::{CONDUCT, CRASHES, HANGS, TASK};
+use super::workload::{CONDUCT, CRASHES, HANGS, TASK, is_pooled};
+
+const SHORT_STOP: u64 = 10;
 
 pub enum Due {
     Up(AllocationId),
@@ -17,6 +19,9 @@ pub enum Due {
     Stopped(AllocationId),
     /// A report that arrives a second time, late.
     Echo(Report),
+    /// A host loses its connection, or has it back.
+    Cut(String),
+    Mended(String),
 }
 
 struct Workload {
@@ -27,6 +32,8 @@ struct Workload {
     status: ClientStatus,
     restarts: u32,
     is_stopping: bool,
+    /// In seconds.
+    longest_stop: u64,
 }
 
 #[derive(Default)]
@@ -35,6 +42,8 @@ pub struct Agents {
     /// Repeating their start cannot help.
     rejected: BTreeSet<AllocationId>,
     pub dead_hosts: BTreeSet<String>,
+    /// Their workloads run on, but they neither hear nor are heard.
+    cut_off: BTreeSet<String>,
     /// What an earlier store left running, once there has been one, and what the engine has asked to stop.
     strays: Option<BTreeSet<Stray>>,
     pub stray_stops: BTreeSet<Stray>,
@@ -61,6 +70,14 @@ impl Agents {
         self.workloads.retain(|id, _| *id <= last);
         self.rejected.retain(|id| *id <= last);
         self.strays.insert(strays).clone()
+    }
+
+    pub fn silent_hosts(&self) -> BTreeSet<String> {
+        &self.dead_hosts | &self.cut_off
+    }
+
+    fn is_silent(&self, host: &str) -> bool {
+        self.dead_hosts.contains(host) || self.cut_off.contains(host)
     }
 
     fn ids(&self, wanted: impl Fn(&Workload) -> bool) -> Vec<AllocationId> {
@@ -92,7 +109,7 @@ impl Outside {
     fn report(&mut self, id: AllocationId) {
         let workload = &self.agents.workloads[&id];
         let status = match workload.status {
-            _ if self.agents.dead_hosts.contains(&workload.host) => return,
+            _ if self.agents.is_silent(&workload.host) => return,
             ClientStatus::Running => TaskStatus::Running,
             ClientStatus::Failed => TaskStatus::Failed,
             ClientStatus::Complete => TaskStatus::Complete,
@@ -120,7 +137,20 @@ impl Outside {
             Due::Crash(id) => self.change(id, ClientStatus::Failed),
             Due::Stopped(id) => self.change(id, ClientStatus::Complete),
             Due::Echo(report) => self.send(report),
+            Due::Cut(host) => {
+                self.agents.cut_off.insert(host.clone());
+                self.later(400, Due::Mended(host));
+            }
+            Due::Mended(host) => {
+                self.agents.cut_off.remove(&host);
+                self.agents.ids(|it| it.host == host).into_iter().for_each(|id| self.report(id));
+            }
         }
+    }
+
+    /// The hosts lose their connections within a few seconds, and get them back one by one.
+    pub fn cut_off(&mut self, hosts: Vec<String>) {
+        hosts.into_iter().for_each(|host| self.later(10, Due::Cut(host)));
     }
 
     /// Has a running task restart, exit or crash.
@@ -165,6 +195,10 @@ impl Outside {
             status: ClientStatus::Pending,
             restarts: 0,
             is_stopping: false,
+            longest_stop: match is_pooled(&assignment.allocation.machine) {
+                true => assignment.group().tasks[0].kill_timeout.as_secs(),
+                false => SHORT_STOP,
+            },
         };
         self.agents.workloads.insert(id, workload);
 
@@ -184,7 +218,7 @@ impl Outside {
         let id = assignment.allocation.id;
         self.seen.push(Seen::Start(id));
         let host = assignment.instance.clone().unwrap_or_else(|| assignment.allocation.machine.to_string());
-        if self.agents.dead_hosts.contains(&host) || self.fails(|it| it.runner) {
+        if self.agents.is_silent(&host) || self.fails(|it| it.runner) {
             return Err(no_answer());
         }
         let is_known = self.agents.workloads.contains_key(&id);
@@ -207,7 +241,9 @@ impl Outside {
 
     fn stop_workload(&mut self, id: AllocationId) -> Result<Progress, PortError> {
         self.seen.push(Seen::Stop(id));
-        if self.fails(|it| it.runner) {
+        let is_cut_off =
+            self.agents.workloads.get(&id).is_some_and(|it| self.agents.cut_off.contains(&it.host));
+        if is_cut_off || self.fails(|it| it.runner) {
             return Err(no_answer());
         }
         let (is_slow, is_unheard) = (self.random().u32(..3) == 0, self.fails(|it| it.runner));
@@ -216,7 +252,8 @@ impl Outside {
             Some(workload) if workload.is_stopping => Progress::Pending,
             Some(workload) if is_slow => {
                 workload.is_stopping = true;
-                self.later(10, Due::Stopped(id));
+                let longest = if self.faults.is_some() { workload.longest_stop } else { SHORT_STOP };
+                self.later(longest, Due::Stopped(id));
                 Progress::Pending
             }
             Some(workload) => {

@@ -27,6 +27,8 @@ pub struct Cloud {
     /// Each instance that exists, and from when it is listed.
     pub instances: BTreeMap<String, (Instance, Duration)>,
     pub dead_zones: BTreeSet<String>,
+    /// Until when listings leave instances out, and how many in a hundred.
+    pub blind: (Duration, u64),
     /// Whether a repeated launch makes another instance.
     pub ignores_tokens: bool,
     /// The seed of the profile of a pool's machines.
@@ -151,6 +153,7 @@ impl Outside {
     /// Brings every zone back, and every instance that was only powered off.
     pub fn restore_cloud(&mut self) {
         self.cloud.dead_zones.clear();
+        self.cloud.blind = Default::default();
         self.cloud.instances.values_mut().for_each(|(instance, _)| instance.powered_off = false);
         Vec::from_iter(self.cloud.instances.keys().cloned()).iter().for_each(|id| self.revive_host(id));
     }
@@ -183,7 +186,13 @@ impl Broker for Link {
     fn list(&self, _: &dyn Call, _: &str, _: &[String]) -> Result<Vec<Instance>, BrokerError> {
         self.ask_cloud(|outside| {
             let listed = outside.cloud.instances.values().filter(|(_, from)| *from <= outside.now());
-            listed.map(|(instance, _)| instance.clone()).collect()
+            let mut listed = Vec::from_iter(listed.map(|(instance, _)| instance.clone()));
+            let (until, percent) = outside.cloud.blind;
+            if outside.now() < until {
+                let mut random = Rng::with_seed(until.as_secs());
+                listed.retain(|_| random.u64(..100) >= percent);
+            }
+            listed
         })
     }
 

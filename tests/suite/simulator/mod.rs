@@ -96,6 +96,8 @@ fn every_rule_holds_under_faults_and_the_fleet_recovers() {
         "strays after an import",
         "strays of an empty store",
         "surges",
+        "suspected machines that came back",
+        "suspected machines that were given up",
         "trims",
     ] {
         assert!(tally.get(what).is_some_and(|count| *count > 0), "no run had {what}: {tally:?}");

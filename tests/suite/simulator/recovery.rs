@@ -7,7 +7,7 @@ use fleetcore::{DeploymentStatus, Readiness};
 use super::checker::Expecting;
 use super::cluster::Kube;
 use super::command::Command;
-use super::run::Simulation;
+use super::run::{Simulation, host_of};
 use super::steps::is_in_error;
 use super::workload::{self, WELL, ZONES};
 
@@ -89,10 +89,12 @@ impl Simulation<'_> {
             }
         }
         for machine in state.machines.values() {
-            let is_dead = self.outside.lock().agents.dead_hosts.contains(machine.id.as_str());
+            let is_dead =
+                host_of(machine).is_some_and(|it| self.outside.lock().agents.dead_hosts.contains(it));
+            let is_unwatched = machine.provisioning.is_none() && machine.readiness == Readiness::Ready;
             if is_in_error(machine) {
                 chores.push(Command::Retry(machine.id.clone()));
-            } else if is_dead && machine.readiness == Readiness::Ready {
+            } else if is_dead && (is_unwatched || machine.readiness == Readiness::Suspected) {
                 chores.push(Command::SetDown(machine.id.clone()));
             }
         }

@@ -184,6 +184,7 @@ impl<'a> Simulation<'a> {
                 self.checker.count("heartbeats during a stall");
             }
             let machines: Vec<MachineId> = self.machines_that_are_up().map(|it| it.id.clone()).collect();
+            self.checker.silence.beat(&machines, self.outside.lock().now());
             let sent = self.outside.lock().moment;
             let ticket = self.engine.nonblocking().machines().heartbeat(machines.clone()).unwrap();
             self.heartbeats.push(Heartbeat { machines, sent, ticket });
@@ -206,7 +207,7 @@ impl<'a> Simulation<'a> {
     }
 
     pub fn machines_that_are_up(&self) -> impl Iterator<Item = &Machine> + use<'_> {
-        let dead = self.outside.lock().agents.dead_hosts.clone();
+        let dead = self.outside.lock().agents.silent_hosts();
         let machines = self.checker.state.machines.values().filter(|it| it.life == Life::Alive);
         machines.filter(move |it| host_of(it).is_some_and(|host| !dead.contains(host)))
     }
@@ -221,6 +222,9 @@ impl<'a> Simulation<'a> {
             self.judge(&self.engine.handle());
             self.take_answers();
             self.checker.check_promises();
+            if self.unanswered.is_empty() {
+                self.checker.silence.catch_up(self.outside.lock().now());
+            }
         }
     }
 

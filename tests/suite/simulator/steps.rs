@@ -1,6 +1,6 @@
 //! The random steps of a run: what operators do, and what befalls the fleet.
 
-use fleetcore::{Job, JobId, Machine, MachineId, MachineSpec, MachineStatus};
+use fleetcore::{Job, JobId, Machine, MachineId, MachineSpec, MachineStatus, Readiness};
 
 use super::command::Command;
 use super::disk::Trouble;
@@ -205,12 +205,15 @@ impl Simulation<'_> {
             7 => Command::SetDown(self.any_machine(|it| it.provisioning.is_none())?),
             8 => Command::Retry(self.any_machine(is_in_error)?),
             9 => Command::DeclareComplete,
+            10 if self.any_machine(|it| it.readiness == Readiness::Suspected).is_some() => {
+                Command::SetSuspectedDown
+            }
             _ => self.new_machine(),
         })
     }
 
     fn mishap(&mut self) {
-        let (link, kind) = (self.outside.clone(), self.random.u32(..16));
+        let (link, kind) = (self.outside.clone(), self.random.u32(..20));
         if kind == 0 {
             self.reopen();
             return self.check();
@@ -246,6 +249,18 @@ impl Simulation<'_> {
             9 | 10 => {
                 outside.restore_cloud();
                 "the cloud recovers".into()
+            }
+            16 | 17 => {
+                let until = outside.now() + seconds(&mut self.random, &[40, 200, 900]);
+                outside.cloud.blind = (until, pick(&mut self.random, &[100, 100, 70, 30]));
+                format!("listings are blind: {:?}", outside.cloud.blind)
+            }
+            18 | 19 => {
+                let percent = pick(&mut self.random, &[100, 100, 70, 30]);
+                let hosts = self.checker.state.machines.values().filter_map(host_of).map(String::from);
+                let hosts = Vec::from_iter(hosts.filter(|_| self.random.u32(..100) < percent));
+                outside.cut_off(hosts.clone());
+                format!("{hosts:?} are cut off")
             }
             _ => format!("the task of {:?} is upset", outside.upset_a_task()),
         };

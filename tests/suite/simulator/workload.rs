@@ -23,6 +23,7 @@ pub const HANGS: &str = "hangs";
 pub const CLASS: &str = "${node.class}";
 pub const DISTINCT_HOSTS: &str = "distinct_hosts";
 pub const POOL: &str = "default";
+pub const TIME_TO_LIVE: Duration = Duration::from_secs(70);
 const CLASSES: [&str; 2] = ["plain", "fast"];
 const GROUPS: [&str; 2] = ["web", "api"];
 const FIRST_PORT: u16 = 20_000;
@@ -33,7 +34,7 @@ pub fn settings(random: &mut Rng) -> Settings {
     (it.fleet_id, it.workers, it.queue_depth) = ("simulated".into(), random.usize(1..8), 256);
     it.evaluation_window = seconds(random, &[0, 0, 1]);
     it.batch_window = Duration::from_millis(pick(random, &[0, 0, 250]));
-    it.heartbeat_ttl = seconds(random, &[0, 0, 0, 70]);
+    it.heartbeat_ttl = pick(random, &[Duration::ZERO, TIME_TO_LIVE]);
     it.retention = seconds(random, &[0, 60, 300, 3600]);
     it.provisioner.harvest = pick(random, &[Harvest::Destroyed, Harvest::All]);
     it.provisioner.retries = random.u32(..4);
@@ -122,6 +123,10 @@ fn repace(random: &mut Rng, group: &mut Group) {
     if update.max_parallel > 0 && random.bool() {
         stage(random, update);
     }
+    // It may not exceed the progress deadline. The longest outlasts all of a pool's waits.
+    let longest =
+        Some(update.progress_deadline).filter(|it| !it.is_zero()).unwrap_or(Duration::from_secs(900));
+    group.tasks[0].kill_timeout = pick(random, &[Duration::from_secs(5), longest]);
     group.migrate.max_parallel = random.u32(1..3);
 
     let mut policy = Reschedule::default();

@@ -9,6 +9,7 @@ mod records;
 mod rest;
 mod rollouts;
 mod service;
+mod silence;
 pub mod stages;
 pub mod strays;
 pub mod waiting;
@@ -45,6 +46,7 @@ pub struct Checker {
     promises: promises::Promises,
     service: service::Service,
     pub stages: stages::Stages,
+    pub silence: silence::Silence,
     pub waiting: waiting::Waiting,
     pub homes: Homes,
     /// What an operator has asked to have promoted, or uncordoned.
@@ -122,6 +124,7 @@ impl Checker {
                 self.judge_turn();
             }
             Seen::Clock(now, moment) => {
+                self.silence.note_time(now, moment.stalled);
                 self.stages.now = now;
                 self.waiting.note_time(moment);
             }
@@ -171,6 +174,7 @@ impl Checker {
         self.check_stages();
         self.check_units();
         self.check_pool();
+        self.check_silence();
         self.check_waiting();
         for (_, allocation) in self.state.allocations.written() {
             self.homes

@@ -67,10 +67,10 @@ impl Checker {
             // A pool drains again, in the same turn, a machine that an operator has uncordoned.
             let is_contested = is_pooled(&it.machine) && self.uncordoned.contains(&it.machine);
             // A pool that is being removed cordons a machine in the turn in which it gets ready.
-            let was_starting =
-                self.state.machines.was(&it.machine).is_some_and(|was| {
-                    is_pooled(&was.id) && was.eligible && was.readiness == Readiness::Pending
-                });
+            let was_starting = self.state.machines.was(&it.machine).is_some_and(|was| {
+                let is_starting = was.eligible && was.readiness == Readiness::Pending;
+                is_pooled(&was.id) && (is_starting || was.readiness == Readiness::Suspected)
+            });
             let got_ready = |machine: &Machine| {
                 was_starting
                     && machine.readiness == Readiness::Ready

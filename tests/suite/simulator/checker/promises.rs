@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use fleetcore::job::Step;
 use fleetcore::workload::Spec;
 use fleetcore::{
-    Commit, DeploymentId, DeploymentStatus, Error, JobId, Life, MachineId, Result, StepKind, WaveStatus,
+    Commit, DeploymentId, DeploymentStatus, Error, JobId, Life, MachineId, Readiness, Result, StepKind,
+    WaveStatus,
 };
 
 use super::Checker;
@@ -55,7 +56,7 @@ fn subjects(command: &Command) -> Vec<Subject> {
         Expose(name) | Unexpose(name) => Subject::Route(name.clone()),
         Deploy(definition) => return application(&definition.name).into(),
         Undeploy(name) => return application(name).into(),
-        Replace(_) | Retry(_) | SetDown(_) | DeclareComplete => return Vec::new(),
+        Replace(_) | Retry(_) | SetDown(_) | SetSuspectedDown | DeclareComplete => return Vec::new(),
     }]
 }
 
@@ -72,6 +73,7 @@ impl Checker {
             self.uncordoned.insert(id.clone());
         }
         self.service.note(command);
+        self.silence.sent(command);
         self.promises.sent += 1;
         self.promises
             .last
@@ -153,7 +155,8 @@ impl Checker {
             }
             Command::Provision(spec) => alive(&spec.id).is_some(),
             Command::Cordon(id) | Command::Drain(id, _) => alive(id).is_none_or(|it| !it.eligible),
-            Command::Uncordon(id) => alive(id).is_none_or(|it| it.eligible && !it.draining),
+            Command::Uncordon(id) => alive(id)
+                .is_none_or(|it| (it.eligible || it.readiness == Readiness::Suspected) && !it.draining),
             Command::Remove(id) => alive(id).is_none(),
             Command::SetPool(spec) => {
                 state.pools.values().any(|it| it.life == Life::Alive && *it.spec == **spec)
@@ -167,7 +170,11 @@ impl Checker {
             Command::Expose(name) => state.applications.get(name).is_some_and(|it| it.exposed),
             Command::Unexpose(name) => state.applications.get(name).is_some_and(|it| !it.exposed),
             Command::Undeploy(name) => !state.applications.contains_key(name),
-            Command::Replace(_) | Command::Retry(_) | Command::SetDown(_) | Command::DeclareComplete => true,
+            Command::Replace(_)
+            | Command::Retry(_)
+            | Command::SetDown(_)
+            | Command::SetSuspectedDown
+            | Command::DeclareComplete => true,
         }
     }
 }

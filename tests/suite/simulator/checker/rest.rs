@@ -72,6 +72,8 @@ impl Checker {
             let exists = host_of(it).is_some_and(|host| outside.cloud.instances.contains_key(host));
             if it.life != Life::Alive || host_of(it).is_none() {
                 return Err(format!("a machine is neither started nor removed: {it:?}"));
+            } else if it.readiness == Readiness::Suspected {
+                return Err(format!("machine {} is still suspected", it.id));
             } else if it.provisioning.is_some() && exists != (it.readiness == Readiness::Ready) {
                 return Err(format!("a machine's readiness is not its instance's: {it:?}"));
             } else if it.draining && (expecting == Expecting::Success || it.drain_deadline.is_some()) {
