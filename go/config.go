@@ -53,8 +53,8 @@ type Config struct {
 	Applications   ApplicationSettings
 	Leadership     LeadershipSettings
 
-	Workers           int            // How many callbacks run at once, up to 100; 16 by default.
-	Quotas            Quotas         // Caps on the workers that each kind of callback may take.
+	Workers           int            // How many callbacks run at once, not counting slow ones; 16 by default, up to 100.
+	Quotas            Quotas         // Caps on the workers that each kind of callback may take, slow ones included.
 	CallTimeout       time.Duration  // After this a callback's outcome is unknown; 1 minute.
 	QueueDepth        int            // How many commands and queries may wait; 4,096.
 	ScoringThreads    int            // How many threads score machines; one a core, up to 8.

@@ -187,7 +187,7 @@ func (f *frame) milliseconds(name string, duration time.Duration) C.uint64_t {
 }
 
 // Export gives the whole state as JSON, for [Config.Import]. It holds jobs' environments and
-// machines' passwords, so keep it private. Other calls wait while it is written.
+// machines' passwords, so keep it private. Other calls go on while it is written.
 func (e *Engine) Export(ctx context.Context) (state []byte, err error) {
 	err = e.do(ctx, func(f *frame) status {
 		f.check(C.fleetcore_engine_export(f.engine, f.wait, f.result, f.err))

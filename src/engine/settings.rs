@@ -35,7 +35,8 @@ pub struct Settings {
     /// How it shares a journal with other engines.
     pub leadership: LeadershipSettings,
     /// How many calls to ports run at once, from 1 to 100; 16 by default. A kind of call that has
-    /// none running gets a worker even beyond this, so that none starves.
+    /// none running gets a worker even beyond this, so that none starves. Calls that take unusually
+    /// long, and those to machines that do not answer, run beside these; only `quotas` limits them.
     pub workers: usize,
     /// Caps on the workers that each kind of call may take.
     pub quotas: Quotas,
@@ -59,7 +60,7 @@ pub struct Settings {
     /// How long a ready machine may go without a heartbeat. Zero, the default, asks for none.
     #[serde(with = "millis", rename = "heartbeat_ttl_ms")]
     pub heartbeat_ttl: Duration,
-    /// How long overdue deadlines wait for reports after a reopening, takeover or journal stall; 30 seconds.
+    /// How long overdue deadlines wait for reports after a reopening, takeover or long stall; 30 seconds.
     #[serde(with = "millis", rename = "grace_ms")]
     pub grace: Duration,
     /// How long ended allocations, evaluations and deployments are kept; 1 hour.

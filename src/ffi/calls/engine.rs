@@ -50,7 +50,7 @@ pub extern "C" fn fleetcore_engine_leadership(
 }
 
 /// The whole state as JSON, for fleetcore_engine_import. It holds jobs' environments and machines'
-/// passwords, so keep it private. Other calls wait while it is written.
+/// passwords, so keep it private. Other calls go on while it is written.
 /// [Request. Any thread. Free `*result`: `text`.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_engine_export(
