@@ -17,7 +17,7 @@ func TestMachinesThatFallSilentTogetherAreSuspected(t *testing.T) {
 	must(0, runner.ReportMachines(MachineReport{Machine: "a", Down: true}, MachineReport{Machine: "b", Late: true}))
 	must(0, engine.Advance(time.Hour))
 	equal(t, must(engine.Machines().Get(background, "a")).Readiness, ReadinessSuspected)
-	equal(t, must(engine.Metrics()).SuspectedMachines, uint64(3))
+	equal(t, engine.Metrics().SuspectedMachines, uint64(3))
 	equal(t, must(notices.TryNext()).Notice.Kind, NoticeBrakeEngaged)
 
 	must(engine.Machines().SetSuspectedDown(background))

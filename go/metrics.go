@@ -32,7 +32,7 @@ type Metrics struct {
 	Deployments     map[DeploymentStatus]uint64 // Stored deployments by status.
 	// SuspectedMachines is above zero while the brake holds.
 	SuspectedMachines uint64
-	prometheus      string
+	prometheus        string
 }
 
 // Prometheus gives the metrics, as they were read, in Prometheus's text format.
