@@ -212,6 +212,11 @@ impl GroupProgress {
         self.wave.as_ref().filter(|it| it.status != WaveStatus::Done)
     }
 
+    /// Whether it entered with canaries, steps or waves.
+    pub(crate) fn has_gates(&self) -> bool {
+        self.desired_canaries > 0 || self.step.is_some() || self.wave.is_some()
+    }
+
     /// Whether other groups, steps or waves still limit it.
     pub(crate) fn is_staged(&self) -> bool {
         self.is_waiting() || self.open_step().is_some() || self.open_wave().is_some()
@@ -252,6 +257,7 @@ impl GroupProgress {
     /// Has a group whose deployment failed go on in another, with `arrived` allocations on its version.
     /// The step, the wave and the progress deadline begin afresh.
     pub(crate) fn take_up_again(&mut self, group: &Group, arrived: u32, now: Timestamp) {
+        self.promoted &= self.has_gates();
         if let Some(step) = &mut self.step {
             *step = (0..step.number).fold(StepProgress::pending(group, arrived), |it, _| it.next(group, now));
         }

@@ -121,6 +121,26 @@ fn canaries_start_again_only_when_all_of_them_fit() {
 }
 
 #[test]
+fn what_came_back_on_the_stable_version_is_replaced_through_the_gates() {
+    let world = machine_with_room(1);
+    world.roll_out(job("a", 1, |_| {}));
+    world.jobs().stop(JOB).unwrap();
+    world.submit(larger(2, |it| it.update.canary = 1));
+    add_room(&world, 2);
+    world.machines().set_down("m1").unwrap();
+    fail_for_lack_of_room(&world);
+    assert_eq!(world.picture(), "0@v0");
+    world.report_undecided(Healthy);
+
+    add_room(&world, 9);
+    assert_eq!(world.picture(), "0@v0+ 0@v2c");
+    world.report_undecided(Healthy);
+    world.deployments().promote(world.deployment().id).unwrap();
+    while world.report_undecided(Healthy) > 0 {}
+    assert_eq!((&*world.picture(), world.status()), ("0@v2+ 1@v2+", Successful));
+}
+
+#[test]
 fn a_group_that_waited_for_the_cramped_one_follows_it() {
     let world = machine_with_room(0);
     world.submit(with_group(job("a", 1, |_| {}), "worker", |it| it.update.after = vec!["web".into()]));

@@ -3,6 +3,9 @@
 //! It reads the group's index and never all of its allocations. A pass costs what it decides, plus
 //! one look at each allocation that has failed, or waits for room, and is not replaced yet.
 
+mod pace;
+mod versions;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -13,11 +16,9 @@ use super::plan::{Action, Cause, JobPlan, Request, Target, own_deployment, prede
 use super::{reschedule, surplus};
 use crate::model::job::{Group, forcing_fields, immutable_fields};
 use crate::model::{
-    AllocationId, DeploymentId, DeploymentStatus, GroupChanges, GroupProgress, Health, Replacement, Timestamp,
+    AllocationId, DeploymentId, DeploymentStatus, GroupChanges, GroupProgress, Replacement, Timestamp,
 };
-use crate::store::{
-    AllocationRecord, Cohort, DeploymentRecord, GroupIndex, JobKey, Store, VersionKey, VersionRecord, Wave,
-};
+use crate::store::{AllocationRecord, Cohort, DeploymentRecord, GroupIndex, JobKey, Store, VersionRecord};
 
 const MISFIT: &str = "its machine no longer meets the job's constraints";
 
@@ -130,7 +131,7 @@ impl<'a> Pass<'a> {
         let outdated = self.sort_updates(group, (!was_waiting).then_some((still_fits, &mut in_place)));
         self.changes.create = missing + replaced.len() as u32;
         let enters = progress.is_none_or(|it| self.lacks_gates(group, it));
-        let entering = enters.then(|| self.enter(group, moving)).flatten();
+        let entering = enters.then(|| self.enter(group, moving, progress)).flatten();
         let progress = entering.as_ref().or(progress);
         if !progress.is_some_and(GroupProgress::is_waiting) {
             self.plan.actions.extend(in_place);
@@ -238,116 +239,12 @@ impl<'a> Pass<'a> {
         placements.into_iter().chain(updates).collect()
     }
 
-    /// How many of the missing allocations are placed although the deployment has failed, and what
-    /// they run. A version that failed its health, or has not passed its gates, is not spread.
-    fn refill(&self, group: &Group, progress: Option<&GroupProgress>, missing: u32) -> (u32, Target) {
-        let awaiting = self.store.deployment_awaiting_room(self.version.job);
-        let is_gated = progress.is_some_and(|it| it.awaits_promotion() || it.is_staged());
-        let ails = progress.is_some_and(|it| it.unhealthy > 0);
-        match self.stable_with(&group.name) {
-            // The deployment that carries it on places these.
-            _ if awaiting.is_some_and(|it| it.lacked_room.contains(&group.name)) => (0, Target::Current),
-            // A higher count waits behind the gates with the rest of its version.
-            Some((stable, was)) => {
-                let held = if is_gated { group.count.saturating_sub(was.count) } else { 0 };
-                (missing.saturating_sub(held), Target::Earlier(stable, None))
-            }
-            None => (if is_gated || ails { 0 } else { missing }, Target::Current),
-        }
-    }
-
-    /// The newest stable version, if it has the group.
-    fn stable_with(&self, group: &str) -> Option<(VersionKey, &'a Group)> {
-        let stable = self.store.stable_version(self.version.job)?;
-        Some((stable.id, stable.spec.group(group)?))
-    }
-
-    /// How many more allocations the group's step lets take the current version.
-    fn quota(&self, progress: Option<&GroupProgress>) -> u32 {
-        let Some(step) = progress.and_then(GroupProgress::open_step) else { return u32::MAX };
-        let have = self.store.count_holders(self.version.job, &self.changes.name, self.version.id);
-        step.target.saturating_sub(have + self.changes.update_in_place)
-    }
-
-    /// The outdated allocations that may be replaced now: at most `quota`, beside `placing` other
-    /// placements, and of no later wave than the present one.
-    fn replaceable(
-        &self,
-        group: &Group,
-        progress: Option<&GroupProgress>,
-        outdated: &Outdated<'a>,
-        quota: u32,
-        placing: u32,
-    ) -> Vec<&'a AllocationRecord> {
-        let allowance = if quota == 0 { 0 } else { self.allowance(group, placing) } as usize;
-        let present = progress.and_then(GroupProgress::open_wave);
-        let present = present.map(|wave| Wave::present(self.version, &group.name, wave));
-        let open_waves = || {
-            let waves = self.index.waves_left(self.version.id);
-            waves.take_while(|(it, _)| present.as_ref().is_some_and(|present| Some(*it) <= present.as_ref()))
-        };
-
-        // Those that are away for a move use up the allowance, unless it is they that are replaced.
-        let takes_away = allowance > 0 && group.max_surge() == 0 && !group.update.is_unpaced();
-        let away = takes_away.then(|| self.store.away_beside(self.index, self.deployment.map(|it| it.id)));
-        let mut chosen: Vec<_> =
-            away.into_iter().flatten().filter(|it| !self.gone.contains(&it.id)).collect();
-        let left = allowance.saturating_sub(chosen.len()).min(quota as usize);
-        chosen.retain(|it| match present {
-            Some(_) => open_waves().any(|(_, members)| members.contains(&(it.index, it.id))),
-            None => outdated.contains(it),
-        });
-        let wanted = left + chosen.len();
-        let next = match present {
-            Some(_) => {
-                let ids = open_waves().flat_map(|(_, members)| members).map(|(_, id)| id);
-                let ids = ids.filter(|id| !self.gone.contains(id));
-                ids.take(wanted).map(|id| &self.store.allocations[*id]).collect()
-            }
-            None => self.first_outdated(outdated, wanted),
-        };
-        let is_chosen = |it: &&AllocationRecord| takes_away && it.is_settling_in();
-        chosen.extend(next.into_iter().filter(|it| !is_chosen(it)).take(left));
-        chosen.truncate(allowance.min(quota as usize));
-        chosen
-    }
-
     /// Has each outdated allocation that is in none of this version's waves join one.
     fn form_waves(&mut self, outdated: &Outdated<'a>) {
         let unsorted = outdated.cohorts.iter().filter(|(it, _)| it.wave != Some(self.version.id));
         let ids = unsorted.flat_map(|(_, members)| *members).map(|(_, id)| *id);
         let ids = ids.chain(outdated.misfits.iter().map(|it| it.id)).filter(|id| !self.gone.contains(id));
         self.plan.actions.extend(ids.map(Action::JoinWave));
-    }
-
-    /// How many replacements may start now, beside `placing` other placements. This alone sets the
-    /// pace of a rollout.
-    fn allowance(&self, group: &Group, placing: u32) -> u32 {
-        // What is on suspected machines cannot be stopped, and the rest may be all that still serves.
-        if self.store.is_out_of_sight(self.version.job) {
-            return 0;
-        }
-        let limit = match (group.max_surge(), group.max_parallel()) {
-            (_, 0) => return u32::MAX,
-            (0, limit) | (limit, _) => limit,
-        };
-        let (mut undecided, mut unhealthy) = (0, 0);
-        if let Some(deployment) = self.deployment {
-            let tally = self.index.tally(deployment.id);
-            let leaving = |health| {
-                let gone = self.gone.iter().map(|id| &self.store.allocations[*id]);
-                gone.filter(|it| {
-                    it.deployment == Some(deployment.id) && it.health == health && !it.is_displaced()
-                })
-                .count() as u32
-            };
-            (undecided, unhealthy) =
-                (tally.undecided - leaving(Health::Unset), tally.unhealthy - leaving(Health::Unhealthy));
-        }
-        // A replacement that died after its verdict will come back beside the same old allocation.
-        let failed = self.remaining(&self.index.failed).into_iter();
-        let dead = failed.filter(|it| it.health == Health::Healthy && it.detail().relieves.is_some()).count();
-        if unhealthy > 0 { 0 } else { limit.saturating_sub(undecided + dead as u32 + placing) }
     }
 
     fn stop(&mut self, allocation: &AllocationRecord) {
@@ -500,8 +397,8 @@ impl<'a> Pass<'a> {
     }
 
     /// The group's entry into a deployment, if it should have one. `moving` allocations are no work
-    /// that starts one.
-    fn enter(&self, group: &Group, moving: u32) -> Option<GroupProgress> {
+    /// that starts one. If it enters again, what it has achieved `before` still counts.
+    fn enter(&self, group: &Group, moving: u32, before: Option<&GroupProgress>) -> Option<GroupProgress> {
         let GroupChanges { create, update_in_place, replace, .. } = self.changes;
         let total = create - moving + update_in_place + replace;
         let is_news = update_in_place + replace > 0 || !self.index.wanted.contains_key(&self.version.id);
@@ -510,6 +407,12 @@ impl<'a> Pass<'a> {
         }
         let mut progress =
             GroupProgress::entering(&group.name, &group.update, total, self.canaries_to_enter_with(group));
+        if let Some((before, deployment)) = before.zip(self.deployment) {
+            let tally = self.index.tally(deployment.id);
+            progress.desired_total += tally.healthy + tally.undecided;
+            (progress.placed, progress.healthy) = (before.placed, before.healthy);
+            (progress.unhealthy, progress.progress_by) = (before.unhealthy, before.progress_by);
+        }
         progress.max_surge = group.max_surge();
         progress.waits_for = predecessors(self.version, self.deployment, &self.plan.entering, group);
         if self.is_new_and_unproven() {
@@ -523,13 +426,12 @@ impl<'a> Pass<'a> {
     }
 
     /// Whether the group entered with nothing to replace, and has got some back on an earlier version
-    /// while it waited for another. It then enters again, with its canaries, steps and waves.
+    /// while it waited for another group or for room. It then enters again, with its canaries, steps
+    /// and waves.
     fn lacks_gates(&self, group: &Group, progress: &GroupProgress) -> bool {
         let update = &group.update;
         let wants = group.canaries() > 0 || !update.steps.is_empty() || update.waves.is_some();
-        let has = progress.desired_canaries > 0 || progress.step.is_some() || progress.wave.is_some();
-        let has_begun = update.after.is_empty() || progress.placed > 0 || progress.promoted;
-        wants && !has && !has_begun && self.is_new_and_unproven()
+        wants && !progress.has_gates() && !progress.promoted && self.is_new_and_unproven()
     }
 
     /// Whether the version replaces allocations and is no revert, so that it must pass its gates.
@@ -568,33 +470,5 @@ impl<'a> Pass<'a> {
         let names = below.filter(|name| taken.insert(*name)).chain(count..);
         let names: Vec<u32> = names.take(wanted as usize).collect();
         names.into_iter().map(|name| self.names.unshared(name, 0)).collect()
-    }
-
-    /// What replaces `old`, which is no canary. A version that has failed or is unproven is not
-    /// spread by accident.
-    fn target(&self, old: &AllocationRecord, cause: Cause, held: bool) -> Target {
-        let (store, job) = (self.store, self.version.job);
-        if self.status() == DeploymentStatus::Failed {
-            let is_behind_gates = held && old.version == self.version.id;
-            let was_well = cause == Cause::Failure && old.health == Health::Healthy && !is_behind_gates;
-            match self.stable_with(&old.group) {
-                Some((stable, _)) if !was_well => return Target::Earlier(stable, None),
-                _ if old.has_served() && old.version != self.version.id => {
-                    return Target::Earlier(old.version, None);
-                }
-                _ => {}
-            }
-        }
-        if !held || old.version == self.version.id {
-            return Target::Current;
-        }
-        let deployments = store.job_index(job).deployments.iter().rev().map(|id| &store.deployments[*id]);
-        let proven = |it: &&DeploymentRecord| {
-            it.group(&old.group).is_some_and(|group| !group.awaits_promotion() && !group.is_staged())
-        };
-        match deployments.take_while(|it| it.version >= old.version).find(proven) {
-            Some(deployment) => Target::Earlier(deployment.version, Some(deployment.id)),
-            None => Target::Earlier(old.version, None),
-        }
     }
 }

@@ -1,0 +1,88 @@
+//! How many of a group's outdated allocations are replaced now, and which.
+
+use super::{Outdated, Pass};
+use crate::model::job::Group;
+use crate::model::{GroupProgress, Health};
+use crate::store::{AllocationRecord, Wave};
+
+impl<'a> Pass<'a> {
+    /// How many more allocations the group's step lets take the current version.
+    pub(super) fn quota(&self, progress: Option<&GroupProgress>) -> u32 {
+        let Some(step) = progress.and_then(GroupProgress::open_step) else { return u32::MAX };
+        let have = self.store.count_holders(self.version.job, &self.changes.name, self.version.id);
+        step.target.saturating_sub(have + self.changes.update_in_place)
+    }
+
+    /// The outdated allocations that may be replaced now: at most `quota`, beside `placing` other
+    /// placements, and of no later wave than the present one.
+    pub(super) fn replaceable(
+        &self,
+        group: &Group,
+        progress: Option<&GroupProgress>,
+        outdated: &Outdated<'a>,
+        quota: u32,
+        placing: u32,
+    ) -> Vec<&'a AllocationRecord> {
+        let allowance = if quota == 0 { 0 } else { self.allowance(group, placing) } as usize;
+        let present = progress.and_then(GroupProgress::open_wave);
+        let present = present.map(|wave| Wave::present(self.version, &group.name, wave));
+        let open_waves = || {
+            let waves = self.index.waves_left(self.version.id);
+            waves.take_while(|(it, _)| present.as_ref().is_some_and(|present| Some(*it) <= present.as_ref()))
+        };
+
+        // Those that are away for a move use up the allowance, unless it is they that are replaced.
+        let takes_away = allowance > 0 && group.max_surge() == 0 && !group.update.is_unpaced();
+        let away = takes_away.then(|| self.store.away_beside(self.index, self.deployment.map(|it| it.id)));
+        let mut chosen: Vec<_> =
+            away.into_iter().flatten().filter(|it| !self.gone.contains(&it.id)).collect();
+        let left = allowance.saturating_sub(chosen.len()).min(quota as usize);
+        chosen.retain(|it| match present {
+            Some(_) => open_waves().any(|(_, members)| members.contains(&(it.index, it.id))),
+            None => outdated.contains(it),
+        });
+        let wanted = left + chosen.len();
+        let next = match present {
+            Some(_) => {
+                let ids = open_waves().flat_map(|(_, members)| members).map(|(_, id)| id);
+                let ids = ids.filter(|id| !self.gone.contains(id));
+                ids.take(wanted).map(|id| &self.store.allocations[*id]).collect()
+            }
+            None => self.first_outdated(outdated, wanted),
+        };
+        let is_chosen = |it: &&AllocationRecord| takes_away && it.is_settling_in();
+        chosen.extend(next.into_iter().filter(|it| !is_chosen(it)).take(left));
+        chosen.truncate(allowance.min(quota as usize));
+        chosen
+    }
+
+    /// How many replacements may start now, beside `placing` other placements. This alone sets the
+    /// pace of a rollout.
+    fn allowance(&self, group: &Group, placing: u32) -> u32 {
+        // What is on suspected machines cannot be stopped, and the rest may be all that still serves.
+        if self.store.is_out_of_sight(self.version.job) {
+            return 0;
+        }
+        let limit = match (group.max_surge(), group.max_parallel()) {
+            (_, 0) => return u32::MAX,
+            (0, limit) | (limit, _) => limit,
+        };
+        let (mut undecided, mut unhealthy) = (0, 0);
+        if let Some(deployment) = self.deployment {
+            let tally = self.index.tally(deployment.id);
+            let leaving = |health| {
+                let gone = self.gone.iter().map(|id| &self.store.allocations[*id]);
+                gone.filter(|it| {
+                    it.deployment == Some(deployment.id) && it.health == health && !it.is_displaced()
+                })
+                .count() as u32
+            };
+            (undecided, unhealthy) =
+                (tally.undecided - leaving(Health::Unset), tally.unhealthy - leaving(Health::Unhealthy));
+        }
+        // A replacement that died after its verdict will come back beside the same old allocation.
+        let failed = self.remaining(&self.index.failed).into_iter();
+        let dead = failed.filter(|it| it.health == Health::Healthy && it.detail().relieves.is_some()).count();
+        if unhealthy > 0 { 0 } else { limit.saturating_sub(undecided + dead as u32 + placing) }
+    }
+}
