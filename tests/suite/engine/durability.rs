@@ -192,10 +192,10 @@ fn the_journal_levels_off_under_endless_rollouts() {
     }
     assert!(peaks[2] * 10 < peaks[0] * 12, "{peaks:?}");
     assert!(all_batches(&journal)[0].number > 1);
-    assert_eq!(state(&world), state(&World::with(builder(), &[])));
+    let reopened = builder().configure(|it| it.manual_clock_start = world.now());
+    assert_eq!(state(&world), state(&World::with(reopened, &[])));
 }
 
-/// Opens a copy of a journal in which `damage` has changed the batches, and returns the error.
 #[test]
 fn a_store_that_takes_several_batches_to_compact_is_whole_after_the_trim() {
     let journal = MemoryJournal::new();
