@@ -32,12 +32,13 @@ pub(super) struct Run {
     actions: Actions,
     has_work: bool,
     /// It has placed an earlier version amid steps or waves. A further pass puts that in its wave, or
-    /// updates it in place. If that wave is rolling, the pass after that replaces it.
-    is_unsorted: bool,
+    /// updates it in place. If that wave is rolling, the pass after that replaces it. Or it has
+    /// placed something of what was `awaited`, which a further pass works out again.
+    needs_another_pass: bool,
     pub shortfalls: Vec<Shortfall>,
     /// What each of those lacks.
     pub lacks: Vec<Lack>,
-    /// What the job's failed deployment needs to go on. The plan does not try to place that.
+    /// What the job's failed deployment needs to go on.
     pub awaited: Vec<(Shortfall, Lack)>,
 }
 
@@ -74,7 +75,7 @@ impl Run {
             seen,
             actions: plan.actions.into(),
             has_work: plan.has_work,
-            is_unsorted: false,
+            needs_another_pass: false,
             shortfalls: Vec::new(),
             lacks: Vec::new(),
             awaited: Vec::new(),
@@ -114,7 +115,7 @@ impl Run {
                         let group = &tx.allocations.get(id)?.group;
                         tx.active_deployment(self.job)?.group(group)?.wave.as_ref()
                     };
-                    self.is_unsorted |= wave().is_some_and(|it| it.status == WaveStatus::Rolling);
+                    self.needs_another_pass |= wave().is_some_and(|it| it.status == WaveStatus::Rolling);
                 }
                 Some(Action::Relieve(id)) => {
                     // It frees room on a machine that no placer knows to look at again.
@@ -193,7 +194,8 @@ impl Run {
         };
         let Request { group, index, canary, target, .. } = request;
         let progress = || tx.active_deployment(self.job)?.group(&group);
-        self.is_unsorted |=
+        self.needs_another_pass |= !self.awaited.is_empty();
+        self.needs_another_pass |=
             target != Target::Current && progress().is_some_and(|it| it.is_staged() && !it.is_waiting());
         let (job, machine_name) = (self.job, tx.machines[machine].name.clone());
         let new = AllocationRecord {
@@ -217,9 +219,9 @@ impl Run {
     /// Returns what that one waits for.
     pub(super) fn finish(self, tx: &mut Tx) -> Vec<Lack> {
         let Self { evaluation, job, mut shortfalls, mut lacks, seen: (index, time), .. } = self;
+        // What a group awaits includes all that this plan could not place for it.
+        shortfalls.retain(|it| self.awaited.iter().all(|(awaited, _)| awaited.group != it.group));
         for (shortfall, lack) in self.awaited {
-            // It counts the group's replacements on that version too.
-            shortfalls.retain(|it| (it.job_version, &it.group) != (shortfall.job_version, &shortfall.group));
             shortfalls.push(shortfall);
             lacks.push(lack);
         }
@@ -243,7 +245,7 @@ impl Run {
             }
             _ => {}
         }
-        if self.is_unsorted {
+        if self.needs_another_pass {
             tx.evaluate(job, Trigger::DeploymentWatcher);
         }
         if let Some(id) = tx.active_deployment(job).map(|deployment| deployment.id).filter(|_| !self.has_work)

@@ -35,6 +35,7 @@ fn still_unplaced(
     evaluation: EvaluationId,
     failed: &DeploymentRecord,
 ) -> Option<Vec<(Shortfall, Lack)>> {
+    let newest = tx.allocations.last_id();
     tx.suppose_running(failed.id);
     let plan = reconcile(tx, failed.job, tx.now, &mut |it| fitter.still_fits(tx, failed.version, it));
     let mut run = Run::begin(tx, evaluation, plan);
@@ -49,9 +50,16 @@ fn still_unplaced(
         }
     }
     let version = tx.versions[failed.version].number;
-    let mut unplaced = Vec::from_iter(run.shortfalls.into_iter().zip(run.lacks));
-    unplaced.retain(|(it, _)| it.job_version == version && failed.lacked_room.contains(&it.group));
-    (unplaced.len() == cramped().count()).then_some(unplaced)
+    for group in cramped() {
+        let shortfall =
+            run.shortfalls.iter_mut().find(|it| it.job_version == version && it.group == group.name)?;
+        // The canaries that did fit are undone, so a pool must keep their room too.
+        let index = tx.group_index(failed.job, &group.name);
+        shortfall.unplaced +=
+            index.tally(failed.id).canaries.iter().filter(|(_, id)| *id > newest).count() as u32;
+    }
+    let unplaced = run.shortfalls.into_iter().zip(run.lacks);
+    Some(unplaced.filter(|(it, _)| failed.lacked_room.contains(&it.group)).collect())
 }
 
 /// Starts a deployment with the failed one's progress, and with its version's allocations as they are.

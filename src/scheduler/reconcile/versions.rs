@@ -8,7 +8,8 @@ use crate::scheduler::plan::{Cause, Target};
 use crate::store::{AllocationRecord, DeploymentRecord, VersionKey};
 
 impl<'a> Pass<'a> {
-    /// What replaces `old`, which is no canary. It is `held` if the group's gates keep it off the current version.
+    /// What replaces `old`, which is no canary. It is `held` if the group's gates keep it off the
+    /// current version.
     pub(super) fn target(&self, old: &AllocationRecord, cause: Cause, held: bool) -> Target {
         let (store, job) = (self.store, self.version.job);
         if self.status() == DeploymentStatus::Failed {
@@ -43,12 +44,9 @@ impl<'a> Pass<'a> {
         progress: Option<&GroupProgress>,
         missing: u32,
     ) -> (u32, Target) {
-        let awaiting = self.store.deployment_awaiting_room(self.version.job);
         let is_gated = progress.is_some_and(|it| it.awaits_promotion() || it.is_staged());
         let ails = progress.is_some_and(|it| it.unhealthy > 0);
         match self.stable_with(&group.name) {
-            // The deployment that carries it on places these.
-            _ if awaiting.is_some_and(|it| it.lacked_room.contains(&group.name)) => (0, Target::Current),
             // A higher count waits behind the gates with the rest of its version.
             Some((stable, was)) => {
                 let held = if is_gated { group.count.saturating_sub(was.count) } else { 0 };

@@ -112,6 +112,7 @@ fn canaries_start_again_only_when_all_of_them_fit() {
     let failed = world.deployment();
     world.pass(3000);
     assert_eq!((&*world.picture(), world.deployment().id), ("0@v0+ 1@v0+", failed.id));
+    assert_eq!(world.jobs().get(JOB).unwrap().shortfalls[0].unplaced, 2, "a pool must keep room for both");
 
     add_room(&world, 1);
     world.report_undecided(Healthy);
@@ -138,6 +139,17 @@ fn what_came_back_on_the_stable_version_is_replaced_through_the_gates() {
     world.deployments().promote(world.deployment().id).unwrap();
     while world.report_undecided(Healthy) > 0 {}
     assert_eq!((&*world.picture(), world.status()), ("0@v2+ 1@v2+", Successful));
+}
+
+#[test]
+fn canaries_that_do_not_all_fit_keep_no_room_from_another_group() {
+    let world = machine_with_room(1);
+    world.roll_out(job("a", 1, |_| {}));
+    world.submit(with_group(job("b", 3, |it| it.update.canary = 3), "worker", |it| it.count = 1));
+    fail_for_lack_of_room(&world);
+    add_room(&world, 1);
+    world.report_undecided(Healthy);
+    assert_eq!(Vec::from_iter(world.live().into_iter().map(|it| it.group)), ["web", "worker"]);
 }
 
 #[test]

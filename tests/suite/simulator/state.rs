@@ -48,6 +48,11 @@ impl<K: Ord + Clone + Debug, V: Clone + PartialEq + Debug> Table<K, V> {
         self.was(key).into_iter().chain(self.now.get(key))
     }
 
+    /// Every record as it is, and as it was before this turn, even if it is gone.
+    pub fn now_and_before(&self) -> impl Iterator<Item = &V> {
+        self.now.values().chain(self.before.values().flatten())
+    }
+
     /// The records that this turn wrote, each with what it was.
     pub fn written(&self) -> impl Iterator<Item = (Option<&V>, &V)> {
         self.before.iter().filter_map(|(key, old)| Some((old.as_ref(), self.now.get(key)?)))

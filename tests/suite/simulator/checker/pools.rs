@@ -1,6 +1,6 @@
 //! A pool keeps within its bounds, and says why work gets no machine.
 
-use fleetcore::{Life, Machine, Pool};
+use fleetcore::{DeploymentStatus, Life, Machine, Pool};
 
 use super::Checker;
 use super::rest::{Verdict, none};
@@ -26,11 +26,22 @@ impl Checker {
         };
         let count = self.pooled().count() as u32;
         let is_idle = |machine: &Machine| self.state.live().all(|it| it.machine != machine.id);
+        // Canaries start again only when all fit, and the room for some of them is kept until then.
+        let awaits_canaries = self.state.jobs.values().any(|job| {
+            let rollout = job.deployment.and_then(|id| self.state.deployments.get(&id));
+            let groups = rollout
+                .filter(|it| it.status == DeploymentStatus::Failed)
+                .into_iter()
+                .flat_map(|it| &it.groups);
+            groups
+                .filter(|it| it.awaits_promotion())
+                .any(|group| job.shortfalls.iter().any(|it| it.group == group.name))
+        });
         let faults = [
             ("is never removed", pool.life != Life::Alive),
             ("is out of its bounds", !(spec.minimum..=spec.maximum).contains(&count)),
             ("miscounts its machines", status.machines != count),
-            ("keeps an idle machine", count > spec.minimum && self.pooled().any(is_idle)),
+            ("keeps an idle machine", count > spec.minimum && !awaits_canaries && self.pooled().any(is_idle)),
             ("leaves work blocked for no reason", status.unplaced > 0 && status.problems.is_empty()),
         ];
         none(

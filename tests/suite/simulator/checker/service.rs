@@ -181,11 +181,11 @@ impl Checker {
             it.description.starts_with(TOO_SLOW) && was.is_some_and(|it| it.status.is_active());
         let Some(job) = self.state.jobs.was(&it.job).filter(|_| has_just_failed) else { return false };
         let is_own = |of: &Shortfall| of.job_version == it.job_version && it.group(&of.group).is_some();
-        let mut members = self.state.allocations.values().filter(|of| of.deployment == Some(it.id));
+        let mut members = self.state.allocations.now_and_before().filter(|of| of.deployment == Some(it.id));
         let ails = |it: &Allocation| it.health == Health::Unhealthy || awaits_rescheduling(it);
         job.shortfalls.iter().any(is_own)
             && it.groups.iter().all(|group| group.max_surge == 0 && group.unhealthy == 0)
-            && !members.any(|it| self.state.allocations.either(&it.id).any(ails))
+            && !members.any(ails)
             && !self.stages.has_just_opened
     }
 
@@ -199,9 +199,12 @@ impl Checker {
             return Err(format!("it is given up for lack of room: {}", deployment(rollout)));
         }
         for group in &self.spec(job, job.version).groups {
-            let lacking = job.shortfalls.iter().filter(|it| it.group == group.name);
-            let mut lacking = lacking.filter_map(|it| self.spec(job, it.job_version).group(&it.group));
-            if lacking.any(|it| self.room_for(&job.id, it, None).is_none()) {
+            // What the group lacks may be for an earlier version.
+            let versions = self.specs.range((job.create_index, 0)..=(job.create_index, job.version));
+            let mut shapes = versions.filter_map(|(_, spec)| spec.group(&group.name));
+            if job.shortfalls.iter().any(|it| it.group == group.name)
+                && shapes.any(|it| self.room_for(&job.id, it, None).is_none())
+            {
                 continue;
             }
             let members = || self.state.members(job, &group.name);

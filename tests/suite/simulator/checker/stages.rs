@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use fleetcore::job::{Group, Step};
+use fleetcore::job::{Group, Step, Task};
 use fleetcore::{
     Allocation, AllocationId, ClientStatus, Deployment, DeploymentId, GroupProgress, Inquiry, JobSummary,
     PortError, StepKind, Verdict, WaveStatus,
@@ -196,7 +196,9 @@ impl Checker {
         let earlier =
             (old.job_version..new.job_version).filter_map(|it| self.spec(part.job, it).group(&new.group));
         let is_update = old.is_live() || old.desired_description == UPDATING;
-        !is_update && earlier.into_iter().any(|it| it.tasks == part.group.tasks)
+        let (task, is_alike) =
+            (&part.group.tasks[0], |a: &Task, b: &Task| (&a.env, &a.resources) == (&b.env, &b.resources));
+        !is_update && earlier.into_iter().any(|it| is_alike(&it.tasks[0], task))
     }
 
     /// Whether an allocation of the deployment has awaited rescheduling throughout this turn.
