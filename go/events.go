@@ -77,6 +77,8 @@ const (
 	NoticeElected                   NoticeKind = "elected"
 	NoticeFollowing                 NoticeKind = "following"
 	NoticeStrayFound                NoticeKind = "stray-found"
+	NoticeBrakeEngaged              NoticeKind = "brake-engaged"
+	NoticeBrakeReleased             NoticeKind = "brake-released"
 )
 
 // A Topic is a kind of event that a subscription can ask for. A record's includes its removal.

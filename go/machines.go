@@ -59,12 +59,6 @@ const (
 	ReadinessSuspected Readiness = "suspected"
 )
 
-// The notices about suspected machines.
-const (
-	NoticeBrakeEngaged  NoticeKind = "brake-engaged"
-	NoticeBrakeReleased NoticeKind = "brake-released"
-)
-
 // A Machine is a computer of the fleet, as of one index.
 type Machine struct {
 	_             growing

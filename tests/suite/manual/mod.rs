@@ -29,7 +29,7 @@ fn read(path: &str) -> String {
 fn pages() -> Vec<String> {
     let docs = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/docs")).unwrap();
     let docs = docs.map(|entry| format!("docs/{}", entry.unwrap().file_name().display()));
-    docs.filter(|page| page.ends_with(".md")).chain(["README.md".into()]).collect()
+    docs.filter(|page| page.ends_with(".md")).chain(["README.md".into(), "CHANGELOG.md".into()]).collect()
 }
 
 fn snippets() -> Vec<Snippet> {
