@@ -118,7 +118,7 @@ impl Checker {
         let is_own = |it: &&Allocation| members().any(|member| member.id == it.id);
         let mut updated =
             self.stopped_in_this_turn().filter(|it| it.desired_description == UPDATING).filter(is_own);
-        let Some(old) = updated.find(|it| !self.service.moved_in.contains(&it.id)) else { return };
+        let Some(old) = updated.find(|it| it.health != Health::Unset) else { return };
         if group.update.max_parallel == 0 || surge(group) > 0 {
             return;
         }

@@ -85,6 +85,13 @@ struct Part<'a> {
     is: &'a GroupProgress,
 }
 
+impl Part<'_> {
+    /// In the turn that ends a deployment, its version may be placed outside it, and so past its gates.
+    fn is_placed_afterwards(&self, it: &Allocation) -> bool {
+        !self.rollout.status.is_active() && it.deployment.is_none()
+    }
+}
+
 impl Checker {
     pub(super) fn note_analysis(&mut self, inquiry: &Inquiry, answer: &Result<Verdict, PortError>) {
         let is_new = |it: &Allocation| it.job_version == inquiry.job_version;
@@ -218,7 +225,8 @@ impl Checker {
         let first = part.group.update.after.iter().find(|name| part.rollout.group(name).is_some());
         memory.follows.extend(first.filter(|_| part.was.is_none()).map(|it| (part.key.clone(), it.clone())));
         let first = memory.follows.get(&part.key)?;
-        let early = self.of_new_version(part).next().filter(|_| !self.is_reverting(part))?;
+        let mut placed = self.of_new_version(part).filter(|it| !part.is_placed_afterwards(it));
+        let early = placed.next().filter(|_| !self.is_reverting(part))?;
         let is_done = memory.done.contains(&(part.rollout.id, first.clone()));
         assert!(is_done, "{first} is not done, and there is {}", allocation(early));
         part.was?.waits_for.first().map(|_| "groups that waited")
@@ -326,9 +334,7 @@ impl Checker {
             return None;
         }
         let zone = wave.value.as_deref().ok_or(());
-        // In the turn that ends a deployment, its version may be rescheduled outside it, and so in no wave.
-        let is_afterwards = |it: &Allocation| !part.rollout.status.is_active() && it.deployment.is_none();
-        for new in self.just_placed(part).filter(|it| !is_afterwards(it)) {
+        for new in self.just_placed(part).filter(|it| !part.is_placed_afterwards(it)) {
             let old = new.previous.and_then(|id| self.state.allocations.either(&id).last());
             assert!(new.previous.is_some(), "it is added amid waves: {}", allocation(new));
             let Some(old) = old.filter(|it| !it.migrate && it.status != ClientStatus::Lost) else { continue };
