@@ -21,6 +21,7 @@ type EtcdSettings struct {
 	// DisableCompact leaves etcd's history alone, for a cluster in which something else compacts it.
 	DisableCompact bool `wire:"compact,not"`
 	// KeepHistory is how much history a compaction leaves if etcd has other users; 1 hour.
+	// Once half of etcd's quota is in use, it leaves none.
 	KeepHistory *time.Duration
 }
 

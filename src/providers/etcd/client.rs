@@ -107,6 +107,14 @@ impl Client {
         }
     }
 
+    /// A gauge of the member that answered last. None if it does not serve its metrics there.
+    pub(super) fn gauge(&self, name: &str, timeout: Duration) -> Option<f64> {
+        let url = format!("{}/metrics", self.endpoints[self.preferred.load(Ordering::Relaxed)]);
+        let mut response = self.agent.get(url).config().timeout_global(Some(timeout)).build().call().ok()?;
+        let text = response.body_mut().read_to_string().ok()?;
+        text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok())
+    }
+
     fn attempt<T: DeserializeOwned>(&self, url: &str, request: &str, timeout: Duration) -> Result<T, Miss> {
         let post = self.agent.post(url).config().timeout_global(Some(timeout)).build();
         // Without this, a member that has lost its quorum holds the request.

@@ -4,6 +4,7 @@
 //! PREFIX/state/epoch         names the format; how often it was written is the epoch
 //! PREFIX/state/head          the number of the last batch
 //! PREFIX/state/leader        the leader's name, under its lease
+//! PREFIX/state/marks         recent revisions and their times, for compacting what is old
 //! PREFIX/batch/NUMBER/PIECE  the batch's epoch and count of pieces, then some of its bytes
 //! ```
 //!
@@ -24,6 +25,7 @@ pub(super) struct Keys {
     pub epoch: String,
     pub leader: String,
     pub head: String,
+    pub marks: String,
     batches: String,
     state: String,
 }
@@ -51,6 +53,7 @@ impl Keys {
             epoch: key("state/epoch"),
             leader: key("state/leader"),
             head: key("state/head"),
+            marks: key("state/marks"),
             batches: key("batch/"),
             state: key("state/"),
         }

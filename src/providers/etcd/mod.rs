@@ -10,6 +10,7 @@ mod wire;
 
 use std::fmt;
 use std::sync::atomic::AtomicU64;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -30,6 +31,7 @@ pub struct EtcdJournal {
     keys: Keys,
     patience: Patience,
     compacts: bool,
+    keep_history: Duration,
     history: Mutex<History>,
     /// Held throughout `append` and `head`.
     writer: Mutex<Writer>,
@@ -55,6 +57,7 @@ impl EtcdJournal {
             keys: Keys::new(&settings.prefix),
             patience: Patience { each, in_all: 2 * each },
             compacts: settings.compact,
+            keep_history: settings.keep_history,
             history: Mutex::new(History::new(settings.keep_history)),
             writer: Mutex::default(),
             unanswered: AtomicU64::new(0),
@@ -213,7 +216,7 @@ impl Journal for EtcdJournal {
     }
 
     fn trim(&self, epoch: u64, before: u64) -> Result<(), PortError> {
-        if self.delete_before(epoch, before)? && self.compacts { self.compact_history() } else { Ok(()) }
+        if self.delete_before(epoch, before)? && self.compacts { self.compact_history(epoch) } else { Ok(()) }
     }
 
     fn election(&self) -> Option<&dyn Election> {

@@ -36,6 +36,7 @@ pub struct EtcdSettings {
     /// Turn it off only if something else compacts it.
     pub compact: bool,
     /// How much history a compaction leaves if etcd has other users, who may be reading it; 1 hour.
+    /// Once half of etcd's quota is in use, it leaves none.
     #[serde(rename = "keep_history_ms", with = "millis")]
     pub keep_history: Duration,
 }

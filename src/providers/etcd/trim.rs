@@ -1,17 +1,20 @@
 //! Giving etcd its space back: deleting old batches, and compacting the history that still has them.
 
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use serde::de::IgnoredAny;
 
 use super::EtcdJournal;
 use super::client::Failure;
-use super::wire::{self, Range};
+use super::history::Marks;
+use super::wire::{self, Range, Status};
 use crate::ports::PortError;
 use crate::providers::journal_rules::may_trim;
 
 /// How many batches one request deletes, so that etcd goes on serving others.
 const TRIM_SLICE: u64 = 1024;
+/// etcd's own default, for a member that does not tell.
+const USUAL_QUOTA: f64 = (2u64 << 30) as f64;
 
 fn says(failure: &Failure, words: &str) -> bool {
     failure.error.to_string().contains(words)
@@ -49,14 +52,43 @@ impl EtcdJournal {
     }
 
     /// Deleted keys count against the quota until the history is compacted.
-    pub(super) fn compact_history(&self) -> Result<(), PortError> {
+    pub(super) fn compact_history(&self, epoch: u64) -> Result<(), PortError> {
         let no_append = self.writer.lock();
         let revision = self.first_key(&self.keys.head, "")?.header.revision;
         let is_quiet = self.history.lock().is_quiet_at(revision, Instant::now());
         drop(no_append);
-        let old = self.history.lock().take_old(Instant::now());
-        let revision = if is_quiet && !self.has_other_keys()? { Some(revision) } else { old };
-        let Some(revision) = revision else { return Ok(()) };
+        if is_quiet && !self.has_other_keys()? {
+            return self.compact(revision);
+        }
+        self.compact_old(epoch, revision)?;
+        // A full etcd harms its other users more than lost history does.
+        if self.is_half_full()? { self.compact(revision) } else { Ok(()) }
+    }
+
+    /// Compacts up to the last mark that is old enough, and marks `revision`.
+    fn compact_old(&self, epoch: u64, revision: u64) -> Result<(), PortError> {
+        let stored = self.range(&self.keys.marks, "", 1, self.patience)?.pop().unwrap_or_default();
+        let before: Marks = serde_json::from_slice(&stored.value).unwrap_or_default();
+        let (mut marks, now) = (before.clone(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
+        marks.advance(revision, now, self.keep_history).map(|old| self.compact(old)).transpose()?;
+        if marks == before {
+            return Ok(());
+        }
+        let put = wire::put(&self.keys.marks, serde_json::to_vec(&marks).expect("numbers are valid JSON"));
+        match self.transact(vec![wire::has_version(&self.keys.epoch, epoch)], vec![put]) {
+            Err(failure) if !says(&failure, "database space exceeded") => Err(failure.error),
+            _ => Ok(()),
+        }
+    }
+
+    fn is_half_full(&self) -> Result<bool, PortError> {
+        let status: Status = self.client.call(wire::STATUS, &serde_json::json!({}), self.patience)?.body;
+        let gauge = || self.client.gauge("etcd_server_quota_backend_bytes", self.patience.each);
+        let quota = status.quota.parse().ok().filter(|it| *it != 0.0).or_else(gauge).unwrap_or(USUAL_QUOTA);
+        Ok(quota > 0.0 && status.in_use as f64 >= quota / 2.0)
+    }
+
+    fn compact(&self, revision: u64) -> Result<(), PortError> {
         match self.client.call::<IgnoredAny>(wire::COMPACTION, &wire::compaction(revision), self.patience) {
             Err(failure) if !says(&failure, "has been compacted") => Err(failure.error),
             _ => Ok(()),

@@ -13,6 +13,7 @@ pub(super) const TXN: &str = "kv/txn";
 pub(super) const RANGE: &str = "kv/range";
 pub(super) const DELETE: &str = "kv/deleterange";
 pub(super) const COMPACTION: &str = "kv/compaction";
+pub(super) const STATUS: &str = "maintenance/status";
 pub(super) const GRANT: &str = "lease/grant";
 pub(super) const KEEP_ALIVE: &str = "lease/keepalive";
 
@@ -135,6 +136,16 @@ pub(super) struct Lease {
 #[derive(Deserialize)]
 pub(super) struct KeptAlive {
     pub result: Lease,
+}
+
+/// One member's database, in bytes.
+#[derive(Deserialize)]
+pub(super) struct Status {
+    #[serde(default, rename = "dbSizeInUse", deserialize_with = "number")]
+    pub in_use: u64,
+    /// From etcd 3.6 on. It is negative if there is no limit.
+    #[serde(default, rename = "dbSizeQuota")]
+    pub quota: String,
 }
 
 /// What an error's body says. A stream's has the same under `error`.
