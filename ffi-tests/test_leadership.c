@@ -108,6 +108,7 @@ TEST(onlookers_leave_the_lead_to_the_controller) {
     host_lend(&host);
     OK(engine_open, "{\"manual_clock\": true, \"runner\": \"simulated\", \"leadership\": {\"name\": \"a\"}}",
        &ports, &controller);
+    submit_job(controller, JOB_TEXT("web", ""));
     OK(engine_open, "{\"manual_clock\": true, \"leadership\": {\"follow_only\": true}}", &ports, &onlooker);
     CHECK(knows(onlooker, "a", false));
     fleetcore_engine_free(controller);

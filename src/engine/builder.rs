@@ -107,12 +107,16 @@ impl Builder {
         let mut controllers = Controllers::new(settings, &self.ports)?;
         let imported = self.import.map(|text| Store::import(&text)).transpose()?;
         imported.iter().try_for_each(|store| check_fleet(settings, "export", &store.fleet().name))?;
-        let accept = |loader: &Loader| match loader.fleet_id() {
-            Some(_) if imported.is_some() => Err(Error::Conflict("an import needs an empty journal".into())),
-            Some(id) => check_fleet(settings, "journal", id),
-            None => Ok(()),
-        };
         let mut elector = self.journal.as_ref().and_then(|journal| Elector::new(&shared, journal));
+        let (is_import, may_rename) =
+            (imported.is_some(), elector.is_some() && !settings.leadership.follow_only);
+        let accept = |loader: &Loader| match loader.fleet_id().map(|id| check_fleet(settings, "journal", id))
+        {
+            Some(_) if is_import => Err(Error::Conflict("an import needs an empty journal".into())),
+            Some(Err(_)) if may_rename && loader.may_be_renamed() => Ok(true),
+            Some(Err(error)) => Err(error),
+            Some(Ok(())) | None => Ok(false),
+        };
         if settings.leadership.follow_only && (elector.is_none() || imported.is_some()) {
             let rule = "needs a journal with an election, and cannot import";
             return Err(Error::Invalid(format!("leadership.follow_only {rule}")));
@@ -136,8 +140,20 @@ impl Builder {
             store.write(now, |tx| tx.insert(|id| FleetRecord { id, ..fleet }));
             store.commit_turn();
         }
-        if let Some(journal) = journal.as_mut().filter(|_| !is_stored) {
-            journal.begin(&shared, &store)?;
+        let is_renamed = check_fleet(settings, "journal", &store.fleet().name).is_err();
+        if is_renamed && !leads {
+            return Err(Error::NotLeader("another engine claimed the journal at the same time".into()));
+        } else if is_renamed {
+            let FleetRecord { name, inherited, .. } = new_fleet(settings, &mut random)?;
+            store.write(now, |tx| {
+                tx.update(tx.fleet().id, |it: &mut FleetRecord| (it.name, it.inherited) = (name, inherited));
+            });
+        }
+        if let Some(journal) = journal.as_mut().filter(|_| !is_stored || is_renamed) {
+            journal.begin(&shared, &store, is_import)?;
+        }
+        if is_renamed {
+            store.commit_turn();
         }
         shared.metrics.lock().measure(&store);
         if leads {

@@ -194,10 +194,10 @@ impl Core {
             Standing::Unsure { .. } | Standing::Following(_) | Standing::Failed => {}
             Standing::Refused(until) if now < *until && self.commands.is_empty() && !shared.is_closed() => {}
             Standing::Leading | Standing::Refused(_) => {
-                self.react(shared, now);
+                let has_command = self.react(shared, now);
                 let answer = match &mut self.journal {
                     Some(journal) if !self.store.changes().is_empty() || journal.owes_batch() => {
-                        journal.append(shared, &self.store)
+                        journal.append(shared, &self.store, has_command)
                     }
                     _ => Appended::Committed,
                 };
@@ -297,7 +297,8 @@ impl Core {
         Ok(())
     }
 
-    fn react(&mut self, shared: &Shared, now: Timestamp) {
+    /// Says whether a command wrote anything.
+    fn react(&mut self, shared: &Shared, now: Timestamp) -> bool {
         let mut turn = Turn {
             store: &mut self.store,
             now,
@@ -311,14 +312,17 @@ impl Core {
         for outcome in self.outcomes.hand_over(if shared.is_closed() { usize::MAX } else { TURN_INPUTS }) {
             fleet.controllers.handle(&mut fleet.turn, outcome);
         }
+        let before = fleet.turn.store.index();
         for command in &mut self.commands {
             command.run(&mut fleet);
             fleet.controllers.observe(&fleet.turn);
         }
+        let has_command = fleet.turn.store.index() > before;
         // A closing engine records what its calls did, and starts nothing that it could not finish.
         if !shared.is_closed() {
             fleet.controllers.settle(&mut fleet.turn);
         }
+        has_command
     }
 
     /// Acts on the journal's answer about the turn.

@@ -69,7 +69,7 @@ fn read_into(loader: &mut Loader, journal: &dyn Journal, enough: u64) -> Result<
     }
 }
 
-/// Bids until this engine has won, or another has written the fleet's first batch. Gives the epoch won.
+/// Bids until this engine has won, or there is a fleet that it can follow. Gives the epoch won.
 fn stand(
     shared: &Shared,
     elector: &Elector,
@@ -88,7 +88,7 @@ fn stand(
         }
         if shared.manual.is_some() || now > patience {
             bid.map_err(failure("asking for the lease of"))?;
-            return Err(Error::Journal("another engine holds the lease of an empty journal".into()));
+            return Err(Error::Journal("another engine holds the lease of an unused journal".into()));
         }
         std::thread::sleep(settings.poll);
     }
@@ -119,30 +119,34 @@ impl Claimed {
 
     /// Loads the store and becomes the journal's only writer, unless another wins its election; the
     /// epoch is then zero. It reads first, so that a journal that cannot be used, or that `accept`
-    /// refuses, is left as it was.
+    /// refuses, is left as it was. `accept` says whether this engine has to lead, to rename the fleet.
     pub(super) fn open(
         shared: &Arc<Shared>,
         journal: Arc<dyn Journal>,
         elector: Option<&mut Elector>,
-        accept: impl Fn(&Loader) -> Result<()>,
+        accept: impl Fn(&Loader) -> Result<bool>,
     ) -> Result<(Self, Store)> {
         let (mut loader, is_shared) = (Loader::default(), elector.is_some());
         let mut load = |enough| {
             read_into(&mut loader, &*journal, enough)?;
             loader.check_whole().map_err(damage)?;
-            shared.tenure.compare(loader.writer().filter(|_| is_shared), loader.len());
-            accept(&loader).map(|()| loader.last())
+            shared.tenure.compare(loader.last(), loader.writer().filter(|_| is_shared));
+            let is_renaming = accept(&loader)?;
+            shared.tenure.set_renaming(is_renaming);
+            Ok::<_, Error>((loader.last(), is_renaming))
         };
         let head = || journal.head().map_err(failure("reading"));
         let claimed = match elector {
             None => load(u64::MAX).and_then(|_| journal.claim().map(Some).map_err(failure("claiming")))?,
             Some(elector) => {
                 // A busy leader's journal never ends.
-                let last = load(head()?.number)?;
+                let (last, is_renaming) = load(head()?.number)?;
                 if last == 0 && shared.settings.leadership.follow_only {
                     return Err(Error::NotFound("the journal has no fleet to follow".into()));
                 }
-                let won = stand(shared, elector, || Ok(last > 0 || load(1)? > 0))?;
+                let can_follow = |(last, is_renaming): (u64, bool)| last > 0 && !is_renaming;
+                let won =
+                    stand(shared, elector, || Ok(can_follow((last, is_renaming)) || can_follow(load(1)?)))?;
                 elector.start(shared)?;
                 won.map(|epoch| head().map(|head| (head.epoch == epoch).then_some(head)))
                     .transpose()?
@@ -150,13 +154,14 @@ impl Claimed {
             }
         };
         if let Some(Head { number, .. }) = claimed {
-            let read = load(u64::MAX)?;
+            let (read, _) = load(u64::MAX)?;
             if read != number {
                 return Err(Error::Journal(format!(
                     "the journal should end at batch {number}, and ends at {read}"
                 )));
             }
         }
+        shared.tenure.set_renaming(false);
         // The last batches may have shown that this engine lacks something.
         let claimed = claimed.filter(|_| shared.tenure.show(shared.clock.now()).lacks.is_empty());
         let last = loader.last();
@@ -182,14 +187,27 @@ impl Claimed {
         self.is_unannounced || self.compaction.is_under_way()
     }
 
-    /// Appends the turn's writes. Unknown means that reading back did not help either.
-    pub(super) fn append(&mut self, shared: &Shared, store: &Store) -> Appended {
-        self.send(shared, self.compaction.encode(store, self.head.number + 1))
+    /// The compaction for the next batch. A command makes this engine's parts the fleet's.
+    fn next(&self, shared: &Shared, has_command: bool) -> Compaction {
+        let mut next = self.compaction;
+        if let Some(writer) = next.writer.as_mut().filter(|_| has_command) {
+            *writer = shared.tenure.as_controller(writer.epoch);
+        }
+        next
     }
 
-    /// Appends a new or imported store to an empty journal.
-    pub(super) fn begin(&mut self, shared: &Shared, store: &Store) -> Result<()> {
-        match self.send(shared, self.compaction.encode_whole(store)) {
+    /// Appends the turn's writes. Unknown means that reading back did not help either.
+    pub(super) fn append(&mut self, shared: &Shared, store: &Store, has_command: bool) -> Appended {
+        self.send(shared, self.next(shared, has_command).encode(store, self.head.number + 1))
+    }
+
+    /// Appends what opening wrote: a new or imported store to an empty journal, or else the fleet's id.
+    pub(super) fn begin(&mut self, shared: &Shared, store: &Store, is_import: bool) -> Result<()> {
+        let answer = match self.head.number {
+            0 => self.send(shared, self.next(shared, is_import).encode_whole(store)),
+            _ => self.append(shared, store, false),
+        };
+        match answer {
             Appended::Committed => Ok(()),
             Appended::Fenced => {
                 Err(Error::NotLeader("another engine claimed the journal at the same time".into()))

@@ -65,7 +65,7 @@ fn bid(shared: &Shared, journal: &dyn Journal) -> Result<(), PortError> {
         }
         let Some(request) = request else { return Ok(()) };
         let answer = match &request {
-            Request::Bid(bid) => campaign(shared, election, bid),
+            Request::Bid(bid) => campaign(shared, journal, election, bid),
             Request::Holder => election.holder(shared.clock.now()),
         };
         if shared.tenure.hear(&request, &answer, shared.clock.now()) {
@@ -75,15 +75,22 @@ fn bid(shared: &Shared, journal: &dyn Journal) -> Result<(), PortError> {
     })
 }
 
-/// Bids, and takes the lease from a holder that has fewer ports and components.
-fn campaign(shared: &Shared, election: &dyn Election, bid: &Bid) -> Result<Term, PortError> {
+/// Bids, and in a fleet that nobody has used takes the lease from a holder that this engine outranks.
+fn campaign(
+    shared: &Shared,
+    journal: &dyn Journal,
+    election: &dyn Election,
+    bid: &Bid,
+) -> Result<Term, PortError> {
     let term = election.campaign(bid)?;
-    if !shared.tenure.outranks(&term) {
-        return Ok(term);
+    match shared.tenure.outranks(&term) {
+        // A later batch may have the first command.
+        Some(last) if journal.head()?.number == last => {
+            election.resign(term.epoch)?;
+            election.campaign(bid)
+        }
+        _ => Ok(term),
     }
-    let resigned = election.resign(term.epoch);
-    shared.tenure.note_ousting(shared.clock.now());
-    resigned.and_then(|()| election.campaign(bid))
 }
 
 impl Drop for Elector {

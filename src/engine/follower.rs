@@ -67,9 +67,9 @@ impl Follower {
         self.complete_for == Some(epoch)
     }
 
-    /// Who wrote the last batch in the store, if it says.
-    pub(super) fn writer(&self) -> Option<Writer> {
-        self.compaction.writer
+    /// The last batch in the store, and who wrote it, if it says.
+    pub(super) fn last(&self) -> (u64, Option<Writer>) {
+        (self.last, self.compaction.writer)
     }
 
     pub(super) fn claim(&self, writer: Writer) -> Claimed {

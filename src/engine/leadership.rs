@@ -6,11 +6,11 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 use serde::{Deserialize, Serialize};
 
-use super::parts::{Part, Parts, Rank};
+use super::parts::{Part, Parts, outranks};
 use crate::model::time::millis;
 use crate::model::{Error, Result, Timestamp};
 use crate::ports::{Bid, PortError, Term};
-use crate::store::Writer;
+use crate::store::{Candidate, Writer};
 
 const LONGEST_NAME: usize = 255;
 const LONGEST_LEASE: Duration = Duration::from_secs(60 * 60);
@@ -106,20 +106,18 @@ pub(super) enum Request {
 struct Held {
     epoch: u64,
     until: Timestamp,
-    /// A leader whose lease this engine ended may still be calling its ports.
-    is_early: bool,
 }
 
 #[derive(Default)]
 struct State {
     /// Whether leading takes a lease.
     is_elected: bool,
-    parts: Parts,
+    own: Candidate,
     lacks: Vec<Part>,
-    /// The fleet's last leader, if this engine has more parts.
-    lesser: Option<Writer>,
-    /// Until when a leader whose lease this engine ended may believe that it leads.
-    ousted_until: Timestamp,
+    /// The last batch that this engine has read, and what its writer said.
+    read: (u64, Option<Writer>),
+    /// Whether this engine has to lead, to give the fleet its id.
+    is_renaming: bool,
     epoch: u64,
     /// Another engine that leads, and when that news is too old.
     rival: Option<(String, Timestamp)>,
@@ -188,24 +186,39 @@ impl Tenure {
     }
 
     pub(super) fn equip(&self, parts: Parts) {
-        self.state.lock().parts = parts;
+        self.state.lock().own.parts = parts.0;
     }
 
-    /// What this engine says of itself in the batches of `epoch`.
+    pub(super) fn note_refused_command(&self) {
+        self.state.lock().own.is_wanted = true;
+    }
+
+    pub(super) fn set_renaming(&self, is_renaming: bool) {
+        self.state.lock().is_renaming = is_renaming;
+    }
+
+    /// What this engine says in the batches of `epoch`, until one of them has a command.
     pub(super) fn as_writer(&self, epoch: u64) -> Writer {
-        Writer { epoch, parts: self.state.lock().parts.0 }
+        let state = self.state.lock();
+        let (last, writer) = state.read;
+        let is_unused = writer.map_or(last == 0, |it| it.candidate.is_some());
+        let fleet = Parts(writer.map_or(0, |it| it.parts));
+        let dropped = self.settings.drop.iter().copied();
+        let parts = fleet.without(dropped).0 | (fleet.0 & state.own.parts);
+        Writer { epoch, parts, candidate: is_unused.then_some(state.own) }
     }
 
-    /// Compares this engine with the writer of the last batch, in a store of so many records. A lease
-    /// that it won before it knew what it lacks is handed back.
-    pub(super) fn compare(&self, writer: Option<Writer>, records: usize) {
+    /// What it says from its first command on.
+    pub(super) fn as_controller(&self, epoch: u64) -> Writer {
+        Writer { epoch, parts: self.state.lock().own.parts, candidate: None }
+    }
+
+    /// Compares this engine with what the writer of batch `last` says. A lease that it won before it
+    /// knew what it lacks is handed back.
+    pub(super) fn compare(&self, last: u64, writer: Option<Writer>) {
         let mut state = self.state.lock();
-        let rank = writer.map(|it| state.parts.rank(Parts(it.parts), records, &self.settings.drop));
-        (state.lacks, state.lesser) = match rank {
-            Some(Rank::Lacks(parts)) => (parts, None),
-            Some(Rank::Exceeds) => (Vec::new(), writer),
-            Some(Rank::Suffices) | None => (Vec::new(), None),
-        };
+        let needed = Parts(writer.map_or(0, |it| it.parts)).without(self.settings.drop.iter().copied());
+        (state.lacks, state.read) = (needed.beyond(Parts(state.own.parts)), (last, writer));
         if !state.lacks.is_empty()
             && let Some(held) = state.held.take()
         {
@@ -214,17 +227,13 @@ impl Tenure {
         }
     }
 
-    /// Whether to end the lease of `term`. Only a batch of that very epoch shows what its holder has.
-    pub(super) fn outranks(&self, term: &Term) -> bool {
-        !term.won && self.state.lock().lesser.is_some_and(|lesser| lesser.epoch == term.epoch)
-    }
-
-    /// This engine has ended that lease, of which its holder hears only at its next renewal.
-    pub(super) fn note_ousting(&self, now: Timestamp) {
-        let mut state = self.state.lock();
-        if state.lesser.is_some_and(|lesser| Parts(lesser.parts).act_outside()) {
-            state.ousted_until = now + self.settings.lease * 9 / 10;
-        }
+    /// The batch by which the lease of `term` is to be ended, if any. Only one of that very epoch shows
+    /// what its holder has.
+    pub(super) fn outranks(&self, term: &Term) -> Option<u64> {
+        let state = self.state.lock();
+        let (last, writer) = state.read;
+        let holder = writer.filter(|it| !term.won && it.epoch == term.epoch)?.candidate?;
+        (state.is_renaming || outranks(state.own, holder)).then_some(last)
     }
 
     /// What a command gets from an engine that does not lead.
@@ -247,9 +256,9 @@ impl Tenure {
         self.state.lock().leading(now)
     }
 
-    /// The epoch whose lease this engine holds and may use, although it may not have begun to lead.
+    /// The epoch whose lease this engine holds, although it may not have begun to lead.
     pub(super) fn won(&self, now: Timestamp) -> Option<u64> {
-        self.state.lock().held(now).filter(|held| !held.is_early).map(|held| held.epoch)
+        self.state.lock().held(now).map(|held| held.epoch)
     }
 
     pub(super) fn note_attachment(&self, now: Timestamp) {
@@ -323,7 +332,7 @@ impl Tenure {
         let mut state = self.state.lock();
         (state.is_elected, state.bid_at) = (true, now + self.settings.poll);
         let is_onlooker = self.settings.follow_only || !state.lacks.is_empty();
-        if let Some(useless) = state.held.take_if(|held| is_onlooker || (held.is_early && !may_stand)) {
+        if let Some(useless) = state.held.take_if(|_| is_onlooker) {
             state.to_resign = Some(useless.epoch);
         }
         let held = state.held(now).map(|held| held.epoch);
@@ -352,7 +361,7 @@ impl Tenure {
                 return true;
             }
         };
-        let held = state.held(now).map(|held| (held.epoch, held.is_early));
+        let held = state.held(now).map(|held| held.epoch);
         // An earlier lease of ours, which could not be handed back, makes nobody the leader.
         let is_rival = !term.won && state.to_resign != Some(term.epoch) && !term.leader.is_empty();
         let had_rival = state.rival.take().is_some_and(|(_, until)| now < until);
@@ -361,17 +370,16 @@ impl Tenure {
         state.held = None;
         if let Request::Bid(bid) = request
             && term.won
-            && (term.epoch != bid.epoch || held.is_some_and(|(epoch, _)| epoch == term.epoch))
+            && (term.epoch != bid.epoch || held == Some(term.epoch))
         {
             // Counted from before the bid, less a tenth for clocks that run at different rates.
-            let (until, is_early) = (bid.now + bid.lease * 9 / 10, now < state.ousted_until);
-            state.held = Some(Held { epoch: term.epoch, until, is_early });
+            state.held = Some(Held { epoch: term.epoch, until: bid.now + bid.lease * 9 / 10 });
             state.bid_at = bid.now + bid.lease / 3;
         }
         // An election that cannot say who leads says epoch zero.
         (term.epoch > 0 && std::mem::replace(&mut state.epoch, term.epoch) != term.epoch)
             || had_rival != is_rival
-            || held != state.held.map(|held| (held.epoch, held.is_early))
+            || held != state.held.map(|held| held.epoch)
     }
 
     /// Ends the bidding.

@@ -69,7 +69,7 @@ impl Engine {
         self.handle.clone()
     }
 
-    /// The id with which providers mark what belongs to this fleet.
+    /// The id with which providers mark what belongs to this fleet, as it was at opening.
     pub fn fleet_id(&self) -> &str {
         &self.fleet_id
     }

@@ -1,12 +1,13 @@
 //! Which engine may lead a fleet, by the ports and components that each has.
 //!
-//! Each batch of a shared journal names the parts of the engine that wrote it, and those of the last
-//! batch are the fleet's. An engine that lacks one seeks no lease, and one that has more ends the
-//! leader's. The parts only grow by that, so two engines cannot take the lead from each other in turn.
+//! The fleet's parts are those of the last leader that stored a command, and an engine that lacks one
+//! seeks no lease. Before the first command there are none, and the likelier controller ends the
+//! leader's lease. That order is strict, so two engines cannot take the lead from each other in turn.
 
 use super::calls::Ports;
 use super::settings::Settings;
 use crate::model::word_enum;
+use crate::store::Candidate;
 
 // A part's place in this list is its bit in the journal.
 word_enum! {
@@ -39,20 +40,12 @@ use Part::{
     Analyzer, Broker, Catalog, Cluster, Heartbeats, OwnScheduler, OwnWatcher, Runner, Scheduler, Watcher,
 };
 
-/// What no engine has by default.
-const SUPPLIED: [Part; 6] = [Runner, Broker, Cluster, Catalog, Analyzer, Heartbeats];
+const PORTS: [Part; 5] = [Runner, Broker, Cluster, Catalog, Analyzer];
 const BUILT_IN: [Part; 2] = [Scheduler, Watcher];
 const OWN: [Part; 2] = [OwnScheduler, OwnWatcher];
 
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Parts(pub u32);
-
-/// How an engine's parts compare with the fleet's.
-pub(super) enum Rank {
-    Lacks(Vec<Part>),
-    Suffices,
-    Exceeds,
-}
 
 impl Parts {
     pub(super) fn of(settings: &Settings, ports: &Ports) -> Self {
@@ -73,29 +66,23 @@ impl Parts {
         self.0 & 1 << part as u32 != 0
     }
 
-    /// Whether a leader with these parts changes anything but the journal.
-    pub(super) fn act_outside(self) -> bool {
-        [Runner, Broker, Cluster].into_iter().any(|part| self.has(part))
+    /// Those that `other` has not.
+    pub(super) fn beyond(self, other: Self) -> Vec<Part> {
+        let all = PORTS.into_iter().chain([Heartbeats]).chain(BUILT_IN).chain(OWN);
+        all.filter(|part| self.has(*part) && !other.has(*part)).collect()
     }
 
-    /// Those among `parts` that this has and `other` has not.
-    fn beyond(self, other: Self, parts: &[Part]) -> Vec<Part> {
-        parts.iter().copied().filter(|part| self.has(*part) && !other.has(*part)).collect()
+    pub(super) fn without(self, parts: impl IntoIterator<Item = Part>) -> Self {
+        Self(parts.into_iter().fold(self.0, |bits, part| bits & !(1 << part as u32)))
     }
+}
 
-    /// `records` is how many the store has, and the engine may lead without the parts in `drop`.
-    pub(super) fn rank(self, fleet: Self, records: usize, drop: &[Part]) -> Rank {
-        let supplies_more = !self.beyond(fleet, &SUPPLIED).is_empty();
-        // A leader that supplies nothing may have come only to look. Its components then count only
-        // if the fleet has been used, and only against another engine that supplies nothing.
-        let is_open = !SUPPLIED.into_iter().any(|part| fleet.has(part)) && (supplies_more || records <= 1);
-        let mut lacks = fleet.beyond(self, &[&SUPPLIED[..], &BUILT_IN, &OWN].concat());
-        if is_open || lacks.is_empty() {
-            let runs_more =
-                !self.beyond(fleet, &BUILT_IN).is_empty() && fleet.beyond(self, &BUILT_IN).is_empty();
-            return if supplies_more || runs_more { Rank::Exceeds } else { Rank::Suffices };
-        }
-        lacks.retain(|part| !drop.contains(part));
-        if lacks.is_empty() { Rank::Suffices } else { Rank::Lacks(lacks) }
-    }
+/// Whether `one` is likelier than `other` to be the controller of a fleet that nobody has used.
+pub(super) fn outranks(one: Candidate, other: Candidate) -> bool {
+    let rank = |Candidate { parts, is_wanted }| {
+        let count = |among: &[Part]| among.iter().filter(|part| Parts(parts).has(**part)).count();
+        // An onlooker has the default components, or switches both off.
+        (is_wanted, count(&PORTS), count(&[Heartbeats]), count(&BUILT_IN) > 0, count(&OWN))
+    };
+    one.parts != other.parts && rank(one) > rank(other)
 }

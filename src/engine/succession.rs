@@ -84,7 +84,11 @@ impl Core {
             self.published = self.store.index();
         }
         let now = shared.clock.now();
-        shared.tenure.compare(following.follower.writer(), self.store.len());
+        let (last, writer) = following.follower.last();
+        shared.tenure.compare(last, writer);
+        if !self.commands.is_empty() {
+            shared.tenure.note_refused_command();
+        }
         let known = shared.tenure.show(now);
         let shortfall = known.shortfall().filter(|_| !shared.settings.leadership.follow_only);
         if !std::mem::replace(&mut following.is_vacancy_told, shortfall.is_some()) {

@@ -50,12 +50,24 @@ struct Ending {
     writer: Option<Writer>,
 }
 
-/// What the leader of a shared journal says of itself in each batch.
+/// What the leader of a shared journal says in each batch.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Writer {
     pub epoch: u64,
+    /// A bit for each of the fleet's ports and components.
+    pub parts: u32,
+    /// The leader itself, until the fleet's first command is stored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub candidate: Option<Candidate>,
+}
+
+/// What tells a controller from an onlooker in a fleet that nobody has used.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Candidate {
     /// A bit for each of its ports and components.
     pub parts: u32,
+    /// Whether it has refused a command of its host's for not leading.
+    pub is_wanted: bool,
 }
 
 /// In bytes.
@@ -272,9 +284,10 @@ impl Loader {
         self.compaction.writer
     }
 
-    /// How many records there are so far.
-    pub(crate) fn len(&self) -> usize {
-        self.store.len()
+    /// Whether the fleet's id is random, and its journal says that no command was ever stored.
+    pub(crate) fn may_be_renamed(&self) -> bool {
+        self.writer().is_some_and(|writer| writer.candidate.is_some())
+            && self.store.fleets.iter().all(|fleet| fleet.inherited.is_none())
     }
 
     /// The fleet's id, if a batch had it.

@@ -28,7 +28,7 @@ mod transaction;
 mod views;
 mod waves;
 
-pub(crate) use batch::{Compaction, Loader, Writer};
+pub(crate) use batch::{Candidate, Compaction, Loader, Writer};
 pub(crate) use checksum::flipped_bit;
 pub(crate) use feed::About;
 pub(crate) use group_index::{Cohort, GroupIndex};

@@ -55,7 +55,8 @@ fn a_controller_takes_the_lease_from_an_onlooker_and_keeps_it() {
         builder.configure(|it| (it.leadership.name, it.leadership.lease) = (name.into(), seconds(600)))
     };
     let _first = named("first").open().unwrap();
-    let controller = || named("controller").runner(SimulatedRunner::new()).open().unwrap();
+    let shop = || named("controller").configure(|it| it.fleet_id = "shop".into());
+    let controller = || shop().runner(SimulatedRunner::new()).open().unwrap();
     controller().jobs().submit(job("a", 1, |_| {})).unwrap();
 
     let onlooker = named("onlooker").open().unwrap();
@@ -173,11 +174,48 @@ fn history_is_compacted_at_once_only_where_nobody_else_uses_etcd() {
 }
 
 #[test]
+fn a_shared_etcd_loses_its_history_before_it_fills() {
+    const QUOTA: usize = 12 << 20;
+    let Some(cluster) = Cluster::start(1, &format!("--quota-backend-bytes {QUOTA} --backend-batch-limit 1"))
+    else {
+        return;
+    };
+    let key = json!({"key": BASE64_STANDARD.encode("theirs")});
+    let then = json!({"key": key["key"], "revision": cluster.ask(0, "kv/put", &key)["header"]["revision"]});
+    let journal = cluster.journal();
+    journal.claim().unwrap();
+    for number in 1..=40 {
+        assert_eq!(journal.append(&batch(number, QUOTA / 25)), Appended::Committed, "batch {number}");
+        journal.trim(1, number).unwrap();
+        let is_kept = !cluster.ask(0, "kv/range", &then).to_string().contains("has been compacted");
+        assert!(is_kept || number > 6, "there was room at batch {number}");
+    }
+    assert_eq!(cluster.ask(0, "kv/range", &key)["count"], "1");
+}
+
+#[test]
+fn a_leader_compacts_what_its_predecessor_marked() {
+    let Some(cluster) = Cluster::start(1, "") else { return };
+    let key = json!({"key": BASE64_STANDARD.encode("theirs")});
+    let then = json!({"key": key["key"], "revision": cluster.ask(0, "kv/put", &key)["header"]["revision"]});
+    // Each leader trims once, so none sees a mark of its own grow old.
+    eventually("the history is compacted", || {
+        let mut settings = cluster.settings();
+        settings.keep_history = std::time::Duration::from_millis(100);
+        let journal = EtcdJournal::new(settings).unwrap();
+        let Head { epoch, number, .. } = journal.claim().unwrap();
+        assert_eq!(journal.append(&Batch::new(epoch, number + 1, vec![0])), Appended::Committed);
+        journal.trim(epoch, number + 1).unwrap();
+        cluster.ask(0, "kv/range", &then).to_string().contains("has been compacted")
+    });
+}
+
+#[test]
 fn a_fleet_that_has_filled_etcd_goes_on_after_the_manuals_remedy() {
     let Some(cluster) = Cluster::start(1, &format!("--quota-backend-bytes {}", 8 << 20)) else { return };
-    // Another user's key keeps the history.
-    cluster.ask(0, "kv/put", &json!({"key": BASE64_STANDARD.encode("theirs")}));
-    let (engine, journal) = (open(cluster.journal()), cluster.journal());
+    let mut settings = cluster.settings();
+    settings.compact = false;
+    let (engine, journal) = (open(EtcdJournal::new(settings).unwrap()), cluster.journal());
     let full = (0..).find_map(|it| engine.jobs().submit(heavy(JOB, it, 100_000)).err()).unwrap();
     assert!(full.to_string().contains("database space exceeded"), "{full}");
 

@@ -16,6 +16,8 @@ const BROKER: Equip = |it| it.broker(SimulatedBroker::default());
 const BOTH: Equip = |it| RUNNER(BROKER(it));
 const HEARTBEATS: Equip = |it| it.configure(|it| it.heartbeat_ttl = seconds(3600));
 const PASSIVE: Equip = |it| it.configure(|it| (it.scheduler, it.watcher) = (false, false));
+const OWN_SCHEDULER: Equip = |it| it.configure(|it| it.scheduler = false);
+const SHOP: Equip = |it| it.configure(|it| it.fleet_id = "shop".into());
 const FOLLOW_ONLY: Equip = |it| it.configure(|it| it.leadership.follow_only = true);
 
 fn open(name: &str, journal: &MemoryJournal, equip: Equip) -> World {
@@ -79,8 +81,15 @@ fn an_engine_that_lacks_a_part_leaves_the_lease_to_a_controller_that_restarts() 
 
 #[test]
 fn a_controller_takes_the_lead_at_once_from_an_onlooker_that_came_first() {
-    let cases: [(Equip, Equip); 4] =
-        [(BARE, RUNNER), (BARE, HEARTBEATS), (BARE, |it| PASSIVE(RUNNER(it))), (PASSIVE, BARE)];
+    let cases: [(Equip, Equip); 7] = [
+        (BARE, RUNNER),
+        (BARE, HEARTBEATS),
+        (BARE, |it| PASSIVE(RUNNER(it))),
+        (PASSIVE, BARE),
+        (HEARTBEATS, BOTH),
+        (BARE, OWN_SCHEDULER),
+        (RUNNER, BOTH),
+    ];
     for (onlooker, controller) in cases {
         // This election has only the methods that it must.
         let link = Link::to(&MemoryJournal::shared());
@@ -100,14 +109,87 @@ fn a_controller_takes_the_lead_at_once_from_an_onlooker_that_came_first() {
 }
 
 #[test]
-fn a_leader_that_has_ports_has_stopped_before_one_with_more_begins() {
-    let journal = MemoryJournal::shared();
-    let (lesser, greater) = (open("lesser", &journal, RUNNER), open("greater", &journal, BOTH));
-    for _ in 0..11 {
-        assert!(!(lesser.leadership().leading && greater.leadership().leading));
-        pass(&[&lesser, &greater], 1);
+fn an_onlooker_that_comes_before_the_first_command_leaves_the_controller_alone() {
+    for (controller, onlooker) in [(BOTH, HEARTBEATS), (OWN_SCHEDULER, BARE), (BARE, PASSIVE)] {
+        let journal = MemoryJournal::shared();
+        let (controller, onlooker) =
+            (open("controller", &journal, controller), open("onlooker", &journal, onlooker));
+        pass(&[&onlooker, &controller], 15);
+        assert_eq!((controller.leadership().leading, controller.leadership().epoch), (true, 1));
     }
-    assert_eq!((greater.leadership().leading, greater.leadership().epoch), (true, 2));
+}
+
+#[test]
+fn an_unused_fleet_goes_to_the_engine_that_gets_a_command() {
+    let journal = MemoryJournal::shared();
+    let (visitor, controller) = (open("visitor", &journal, BOTH), open("controller", &journal, PASSIVE));
+    assert_eq!(refusal(controller.machines().register("m", profile(1))), "not the leader: visitor leads");
+    pass(&[&controller, &visitor], 30);
+    assert_eq!((controller.leadership().leading, controller.leadership().epoch), (true, 2));
+    controller.machines().register("m", profile(1)).unwrap();
+}
+
+#[test]
+fn an_unused_fleet_takes_the_id_that_its_controller_gives() {
+    let unseeded = |name, journal: &MemoryJournal| {
+        named(name, journal.clone()).configure(|it| it.seed = None).manual_clock()
+    };
+    for stays in [true, false] {
+        let journal = MemoryJournal::shared();
+        let onlooker = stays.then_some(HEARTBEATS(unseeded("onlooker", &journal)).open().unwrap());
+        let controller = open("controller", &journal, SHOP);
+        assert_eq!((controller.fleet_id(), controller.leadership().leading), ("shop", true));
+        let other = unseeded("other", &journal).configure(|it| it.fleet_id = "other".into());
+        assert!(refusal(other.open()).contains("belongs to fleet \"shop\""));
+        controller.machines().register("m", profile(1)).unwrap();
+        if let Some(onlooker) = onlooker {
+            onlooker.advance(seconds(5)).unwrap();
+            assert_eq!(onlooker.export(), controller.export());
+        }
+        assert_eq!(open("later", &journal, BARE).fleet_id(), "shop");
+    }
+    let journal = MemoryJournal::shared();
+    unseeded("used", &journal).open().unwrap().machines().register("m", profile(1)).unwrap();
+    assert!(refusal(SHOP(unseeded("late", &journal)).open()).contains("belongs to fleet"));
+}
+
+#[test]
+fn a_visitor_with_more_parts_follows_and_adds_them_only_by_a_command() {
+    let journal = MemoryJournal::shared();
+    let more: Equip = |it| RUNNER(HEARTBEATS(it));
+    let controller = open("controller", &journal, HEARTBEATS);
+    controller.submit(job("a", 1, |_| {}));
+    let visitor = open("visitor", &journal, more);
+    assert_eq!(refusal(visitor.jobs().stop(JOB)), "not the leader: controller leads");
+    pass(&[&visitor, &controller], 30);
+    assert_eq!((controller.leadership().leading, controller.leadership().epoch), (true, 1));
+
+    drop(controller);
+    visitor.pass(5);
+    assert!(visitor.leadership().leading);
+    assert!(matches!(visitor.machines().cordon("none"), Err(Error::NotFound(_))));
+    assert_eq!(open("bare", &journal, BARE).leadership().lacks, [Part::Heartbeats]);
+    let controller = open("controller", &journal, HEARTBEATS);
+    drop(visitor);
+    controller.pass(1);
+    assert!(controller.leadership().leading);
+
+    drop(controller);
+    open("successor", &journal, more).jobs().stop(JOB).unwrap();
+    assert_eq!(open("controller", &journal, HEARTBEATS).leadership().lacks, [Part::Runner]);
+}
+
+#[test]
+fn an_import_gives_the_fleet_its_parts() {
+    let journal = MemoryJournal::shared();
+    drop(
+        RUNNER(named("a", journal.clone()))
+            .import(World::new().export().unwrap())
+            .manual_clock()
+            .open()
+            .unwrap(),
+    );
+    assert_eq!(open("bare", &journal, BARE).leadership().lacks, [Part::Runner]);
 }
 
 #[test]
@@ -125,7 +207,7 @@ fn a_lease_that_was_won_on_old_news_is_handed_back_unused() {
     let (first, onlooker) = (open("first", &journal, BARE), open("onlooker", &journal, BARE));
     let told = notices(&onlooker);
     drop(first);
-    open("controller", &journal, RUNNER).pass(0);
+    open("controller", &journal, RUNNER).machines().register("m", profile(1)).unwrap();
     let last = journal.head().unwrap().number;
     onlooker.advance(Duration::from_millis(400)).unwrap();
     assert!(!changes(&told).contains(&"elected onlooker".into()));
@@ -137,6 +219,7 @@ fn a_lease_that_was_won_on_old_news_is_handed_back_unused() {
 fn a_fleet_drops_a_port_when_it_is_told_to() {
     let journal = MemoryJournal::shared();
     let old = open("old", &journal, BOTH);
+    old.machines().register("m", profile(1)).unwrap();
     let new = open("new", &journal, |it| RUNNER(it).configure(|it| it.leadership.drop = vec![Part::Broker]));
     pass(&[&old, &new], 15);
     assert!(old.leadership().leading);
