@@ -82,12 +82,14 @@ func (s *shop) trouble(event fleetcore.Event) error {
 	if a == nil || (a.Status != fleetcore.ClientFailed && a.Health != fleetcore.Unhealthy) {
 		return nil
 	}
-	// The local provider keeps a failed allocation's logs.
+	// The local provider moves an allocation's logs to failed/ once it has ended, so that is tried last.
 	var printed []byte
-	logs := fmt.Sprintf("*/failed/%d-*/alloc/logs/server.stderr.0", a.ID)
 	root := os.DirFS(s.root)
-	if found, _ := fs.Glob(root, logs); len(found) > 0 {
-		printed, _ = fs.ReadFile(root, found[0])
+	for _, place := range []string{"*", "*/failed"} {
+		found, _ := fs.Glob(root, fmt.Sprintf("%s/%d-*/alloc/logs/server.stderr.0", place, a.ID))
+		if len(printed) == 0 && len(found) > 0 {
+			printed, _ = fs.ReadFile(root, found[0])
+		}
 	}
 	return fmt.Errorf("allocation %s failed: %s\n%s", a.Name, a.Message, bytes.TrimSpace(printed))
 }

@@ -61,3 +61,20 @@ func TestAServerThatCannotRunEndsTheExampleWithTheCause(t *testing.T) {
 		}
 	}
 }
+
+func TestTheCauseIsFoundBeforeAndAfterTheLogsAreMoved(t *testing.T) {
+	for _, home := range []string{"m/7-1f", "m/failed/7-1f"} {
+		s := &shop{root: t.TempDir()}
+		logs := filepath.Join(s.root, home, "alloc/logs")
+		if err := os.MkdirAll(logs, 0o700); err != nil {
+			t.Fatal(err)
+		}
+		if err := os.WriteFile(filepath.Join(logs, "server.stderr.0"), []byte("no library\n"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		err := s.trouble(fleetcore.Event{Allocation: &fleetcore.Allocation{ID: 7, Health: fleetcore.Unhealthy}})
+		if err == nil || !strings.HasSuffix(err.Error(), "\nno library") {
+			t.Errorf("%s: got %v", home, err)
+		}
+	}
+}
