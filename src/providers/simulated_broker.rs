@@ -68,6 +68,9 @@ struct Cloud {
 }
 
 impl SimulatedBroker {
+    /// An instance's id is this and a number.
+    pub(crate) const ID_PREFIX: &str = "sim-";
+
     /// A cloud with no instances.
     pub fn new(settings: SimulatedBrokerSettings) -> Self {
         let zones = settings.zones.iter().map(|zone| (zone.clone(), true)).collect();
@@ -167,7 +170,9 @@ impl Cloud {
         let instance = Instance {
             instance_type: kind.into(),
             profile: self.settings.profile.clone().map(|profile| sized(profile, launch)),
-            ..Instance::new(format!("sim-{}", self.launched)).zone(zone).tags(launch.tags.clone())
+            ..Instance::new(format!("{}{}", SimulatedBroker::ID_PREFIX, self.launched))
+                .zone(zone)
+                .tags(launch.tags.clone())
         };
         self.tokens.insert(launch.token.clone(), instance.id.clone());
         self.unlisted.insert(instance.id.clone(), self.settings.late_listings);

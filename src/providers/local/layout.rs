@@ -41,6 +41,18 @@ pub(super) fn encode(name: &str) -> String {
     encoded
 }
 
+/// The name that [`encode`] turns into `encoded`, unless that was cut short.
+pub(super) fn decode(encoded: &str) -> Option<String> {
+    let mut parts = encoded.split('%');
+    let mut bytes = Vec::from(parts.next()?);
+    for part in parts {
+        let (hex, rest) = part.split_at_checked(2)?;
+        bytes.push(u8::from_str_radix(hex, 16).ok()?);
+        bytes.extend(rest.bytes());
+    }
+    String::from_utf8(bytes).ok().filter(|name| encode(name) == encoded)
+}
+
 /// FNV-1a, which unlike the standard library's hashes stays the same from one release to the next.
 pub(super) fn digest(text: &str) -> u64 {
     text.bytes()
@@ -59,6 +71,15 @@ impl Home {
 
     pub(super) fn name_of(id: AllocationId, created_at: Timestamp) -> String {
         format!("{id}-{:x}", created_at.unix_nanos())
+    }
+
+    /// The id and the time in its name.
+    pub(super) fn identity(&self) -> Option<(AllocationId, Timestamp)> {
+        let name = self.0.file_name()?.to_str()?;
+        let (id, stamp) = name.split_once('-')?;
+        let id = AllocationId(id.parse().ok()?);
+        let created_at = Timestamp::from_unix_nanos(u64::from_str_radix(stamp, 16).ok()?);
+        (Self::name_of(id, created_at) == name).then_some((id, created_at))
     }
 
     /// Where a new allocation goes.

@@ -6,8 +6,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::layout::{self, Home};
-use crate::model::{Allocation, AllocationId, Assignment, Job, MachineId, Port, Profile, Stray, Timestamp};
+use super::layout::{self, Home, INSTANCE};
+use super::program::{self, Dying};
+use crate::model::job::{Group, Task};
+use crate::model::{
+    Allocation, AllocationId, Assignment, Instance, Job, Launch, MachineId, Port, Profile, Stray, Timestamp,
+};
 use crate::ports::Reporter;
 
 #[derive(Serialize, Deserialize)]
@@ -68,6 +72,32 @@ pub(super) fn load(home: &Home, fleet: &str) -> io::Result<Option<Assignment>> {
     }))
 }
 
+/// The id and time of a directory that has no record of its owner, as release 0.1.0 left none, if it lies
+/// under one of the fleet's own instances.
+fn unmarked(home: &Home, fleet: &str) -> io::Result<Option<(AllocationId, Timestamp)>> {
+    let Some(identity) = home.identity().filter(|_| home.records().is_dir()) else { return Ok(None) };
+    let instance = layout::load::<Instance>(&home.machine().join(INSTANCE))?;
+    Ok(instance.filter(|it| it.tag(Launch::FLEET_TAG) == Some(fleet)).map(|_| identity))
+}
+
+/// Enough of an assignment to stop such a directory's tasks, with the default signal and time-out. A task
+/// whose name is too long to be read from its record's is killed here.
+pub(super) fn infer(home: &Home, fleet: &str, dying: &mut Dying) -> io::Result<Option<Assignment>> {
+    let Some((id, created_at)) = unmarked(home, fleet)? else { return Ok(None) };
+    let mut tasks = Vec::new();
+    for path in layout::entries(&home.records())? {
+        let file = path.file_name().unwrap_or_default().to_string_lossy();
+        match file.strip_prefix("task-").and_then(|it| it.strip_suffix(".json")).map(layout::decode) {
+            Some(Some(name)) => tasks.push(Task::new(name, "raw_exec")),
+            Some(None) => dying.kill(program::recorded(home, &file)?),
+            None => {}
+        }
+    }
+    let allocation = Allocation { id, created_at, ..Allocation::default() };
+    let job = Job::new("", [Group::new(&allocation.group, 1, tasks)]);
+    Ok(Some(Assignment { allocation, job: Arc::new(job), profile: Arc::default(), instance: None }))
+}
+
 /// The fleet's directory of this name, if it has one. An assignment no longer names an instance that is
 /// gone, so every machine is tried. On the manual clock, other fleets' directories have the same names.
 pub(super) fn find(root: &Path, fleet: &str, name: &str) -> io::Result<Option<Home>> {
@@ -89,11 +119,13 @@ pub(super) fn report_all(root: &Path, reporter: &dyn Reporter) {
     let entries =
         |path: &Path| layout::entries(path).map_err(|error| trouble(path, error)).unwrap_or_default();
     for home in entries(root).iter().flat_map(|machine| entries(machine)).map(Home) {
-        match layout::load::<Heading>(&home.owner()) {
-            Ok(Some(it)) if it.fleet == reporter.fleet_id() => {
-                found.push(Stray::new(it.id, it.created_at, home.0.to_string_lossy()));
-            }
-            Ok(_) => {}
+        let own = layout::load::<Heading>(&home.owner()).and_then(|heading| match heading {
+            Some(it) => Ok((it.fleet == reporter.fleet_id()).then_some((it.id, it.created_at))),
+            None => unmarked(&home, reporter.fleet_id()),
+        });
+        match own {
+            Ok(Some((id, created_at))) => found.push(Stray::new(id, created_at, home.0.to_string_lossy())),
+            Ok(None) => {}
             Err(error) => trouble(&home.0, error),
         }
     }

@@ -395,7 +395,11 @@ impl Supervisor {
         let Some(home) = self.find(name)?.filter(|_| self.recall(name).is_none()) else {
             return Ok(Progress::Done);
         };
-        let Some(assignment) = owner::load(&home, self.reporter.fleet_id())? else {
+        let assignment = match owner::load(&home, self.reporter.fleet_id())? {
+            None => owner::infer(&home, self.reporter.fleet_id(), &mut self.dying)?,
+            known => known,
+        };
+        let Some(assignment) = assignment else {
             return Err(PortError::Rejected(format!("{:?} is no record of this fleet", home.owner())));
         };
         let now = self.now();

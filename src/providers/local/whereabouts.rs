@@ -8,12 +8,18 @@ use std::path::Path;
 use super::layout::{self, INSTANCE};
 use crate::model::Assignment;
 use crate::os::interface_addresses;
+use crate::providers::SimulatedBroker;
 
 const ONLY_HERE: &str = "the local runner runs allocations only on this host";
 
 fn is_own(address: IpAddr) -> io::Result<bool> {
     let address = address.to_canonical();
     Ok(address.is_loopback() || address.is_unspecified() || interface_addresses()?.contains(&address))
+}
+
+/// Such an instance exists only in this process, whatever address it was given.
+fn is_simulated(instance: &str) -> bool {
+    instance.strip_prefix(SimulatedBroker::ID_PREFIX).is_some_and(|number| number.parse::<u64>().is_ok())
 }
 
 fn literal(address: &str) -> Option<IpAddr> {
@@ -38,6 +44,7 @@ pub(super) fn refusal(
 ) -> io::Result<Option<String>> {
     let (address, instance) = (assignment.allocation.address.as_str(), assignment.instance.as_deref());
     if declared.iter().any(|it| it == address)
+        || instance.is_some_and(is_simulated)
         || instance.map_or(Ok(false), |id| root.join(layout::encode(id)).join(INSTANCE).try_exists())?
     {
         return Ok(None);

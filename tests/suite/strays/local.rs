@@ -7,7 +7,8 @@ use std::time::Duration;
 use fleetcore::job::{Hook, Lifecycle};
 use fleetcore::providers::{Local, LocalSettings, SimulatedBroker, SimulatedBrokerSettings};
 use fleetcore::{
-    Builder, Capacity, ClientStatus, DeploymentStatus, Engine, Filter, Job, MachineSpec, Profile,
+    Broker, BrokerError, Builder, Call, Capacity, ClientStatus, DeploymentStatus, Engine, Filter, Instance,
+    Job, Launch, MachineSpec, Profile, Started,
 };
 use serde_json::json;
 
@@ -158,6 +159,32 @@ fn an_empty_store_stops_its_own_fleets_strays_and_no_other_fleets() {
 }
 
 #[test]
+fn a_directory_that_names_no_owner_is_a_stray_only_under_the_fleets_own_instance() {
+    let site = Site::new();
+    let open = |id: &str| {
+        let (local, builder) = (site.local(&[]), Engine::builder().configure(|it| it.fleet_id = id.into()));
+        World(builder.broker(local.broker()).runner(local.runner()).open().unwrap())
+    };
+    for fleet in ["other", "shop"] {
+        let world = open(fleet);
+        world.provisioner().add([MachineSpec::new("m1")]).unwrap();
+        let mut job = release(fleet);
+        job.groups[0].tasks[0].name = "café 1".into();
+        world.submit(job);
+        eventually("they run", || site.running().iter().filter(|it| *it == fleet).count() == 2);
+    }
+    let entries = |path: PathBuf| fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path());
+    for home in entries(site.file("root")).flat_map(entries).filter(|it| it.is_dir()) {
+        fs::remove_file(home.join(".run/allocation-owner.json")).unwrap();
+    }
+    let world = open("shop");
+    assert_eq!(stray_ids(&world), [1, 2]);
+    world.provisioner().declare_complete().unwrap();
+    eventually("they are gone", || stray_ids(&world).is_empty());
+    assert_eq!(site.running(), ["other", "other"]);
+}
+
+#[test]
 fn runs_on_the_manual_clock_do_not_take_each_others_processes() {
     let site = Site::new();
     let run = |fleet: &str, machine: &str, revision: &str| {
@@ -195,11 +222,39 @@ fn a_machine_at_another_hosts_address_cannot_be_registered() {
 }
 
 #[test]
-fn another_brokers_instance_gets_no_process_unless_its_address_is_this_hosts() {
-    for (address, cause) in [("", "is not the local broker's"), (ELSEWHERE, ELSEWHERE), ("127.0.0.1", "")] {
+fn a_simulated_instance_is_this_host() {
+    for address in ["", ELSEWHERE] {
         let (site, mut settings) = (Site::new(), SimulatedBrokerSettings::default());
         settings.profile = Some(at(address));
         let world = site.open(Engine::builder().broker(SimulatedBroker::new(settings)));
+        world.provisioner().add([MachineSpec::new("m1")]).unwrap();
+        roll_out(&world, "v0");
+        site.comes_to_run(&["v0", "v0"]);
+    }
+}
+
+/// A broker with one instance.
+struct Rack(Instance);
+
+impl Broker for Rack {
+    fn start(&self, _: &dyn Call, _: &Launch, _: &dyn Fn(&str)) -> Result<Started, BrokerError> {
+        Ok(self.0.clone().into())
+    }
+
+    fn stop(&self, _: &dyn Call, _: &[String]) -> Result<(), BrokerError> {
+        Ok(())
+    }
+
+    fn list(&self, _: &dyn Call, _: &str, _: &[String]) -> Result<Vec<Instance>, BrokerError> {
+        Ok(vec![self.0.clone()])
+    }
+}
+
+#[test]
+fn another_brokers_instance_gets_no_process_unless_its_address_is_this_hosts() {
+    for (address, cause) in [("", "is not the local broker's"), (ELSEWHERE, ELSEWHERE), ("127.0.0.1", "")] {
+        let site = Site::new();
+        let world = site.open(Engine::builder().broker(Rack(Instance::new("i-1").profile(at(address)))));
         world.provisioner().add([MachineSpec::new("m1")]).unwrap();
         if cause.is_empty() {
             roll_out(&world, "v0");
