@@ -51,6 +51,10 @@ fn judge(store: &Store, stray: &Stray) -> Verdict {
     }
 }
 
+pub(crate) fn is_unknown(store: &Store, stray: &Stray) -> bool {
+    judge(store, stray) == Verdict::Unknown
+}
+
 /// A clock that starts anew, as the manual one does, may reach a stray's time. An allocation that was
 /// given its id at that moment could not be told from it.
 fn avoid_ids(turn: &mut Turn, strays: &[Stray]) {
@@ -88,7 +92,7 @@ impl StrayStopper {
     }
 
     pub(crate) fn strays(&self, store: &Store) -> Vec<Stray> {
-        self.found.keys().filter(|stray| judge(store, stray) == Verdict::Unknown).cloned().collect()
+        self.found.keys().filter(|stray| is_unknown(store, stray)).cloned().collect()
     }
 
     fn wake_all(&mut self) {

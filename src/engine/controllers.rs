@@ -7,11 +7,13 @@ use super::calls::{self, Ports};
 use super::pool::{Order, Route, Routed};
 use super::scoring::ScoringThreads;
 use super::settings::Settings;
+use super::takeover::Takeover;
 use crate::applications::worker::{self, Worker};
 use crate::collector::Collector;
 use crate::control::{AT_ONCE, Controller, Turn, earliest};
 use crate::dispatch::{self, Dispatcher};
 use crate::fit::Fitter;
+use crate::model::workload::ClusterReport;
 use crate::model::{
     AllocationId, ClientStatus, Commit, Error, Notice, NoticeKind, Report, Result, Timestamp,
 };
@@ -116,6 +118,9 @@ pub(super) struct Controllers {
     /// How many of the turn's changes they have seen.
     observed: usize,
     before: Before,
+    takeover: Option<Takeover>,
+    /// Whether the host has declared the store complete to this engine, which nothing withdraws.
+    is_vouched_for: bool,
     /// The store was last written at a later time than the clock shows.
     is_clock_set_back: bool,
     /// The size that the worker pool gets if the turn is durable.
@@ -128,6 +133,7 @@ pub(super) struct Controllers {
 #[derive(Default)]
 struct Before {
     had_watcher: bool,
+    was_vouched_for: bool,
     provisioner: Option<provisioner::Switches>,
 }
 
@@ -165,6 +171,8 @@ impl Controllers {
             collector: Some(Collector::new(settings.retention, settings.retained_versions, has_runner)),
             observed: 0,
             before: Before::default(),
+            takeover: None,
+            is_vouched_for: false,
             is_clock_set_back: false,
             resized: None,
             _scoring: scoring,
@@ -192,7 +200,37 @@ impl Controllers {
         .flatten()
     }
 
+    pub(super) fn set_vouched_for(&mut self, is_vouched_for: bool) {
+        self.is_vouched_for = is_vouched_for;
+        self.applications.iter_mut().for_each(|worker| worker.set_vouched_for(is_vouched_for));
+    }
+
+    /// Withdraws an earlier engine's declaration if the store is older than the fleet.
+    fn doubt_store(&mut self, turn: &mut Turn) {
+        if let Some(takeover) = self.takeover.as_ref().filter(|_| !self.is_vouched_for) {
+            takeover.doubt(turn);
+            self.observe(turn);
+        }
+    }
+
+    fn look_for_newer_work(&mut self, turn: &mut Turn, outcome: &Outcome) {
+        let Some(takeover) = &mut self.takeover else { return };
+        match outcome {
+            Outcome::Strays(strays::Outcome::Found(found)) => takeover.see_allocations(turn.store, found),
+            Outcome::Cluster(worker::Outcome::Reports(reports)) => {
+                for report in reports {
+                    if let ClusterReport::Application(seen) = report {
+                        takeover.see_application(turn.store, seen);
+                    }
+                }
+            }
+            _ => return,
+        }
+        self.doubt_store(turn);
+    }
+
     pub(super) fn handle(&mut self, turn: &mut Turn, outcome: Outcome) {
+        self.look_for_newer_work(turn, &outcome);
         match outcome {
             Outcome::Nothing | Outcome::Panic(_) | Outcome::After(..) => {}
             Outcome::TrimFailed(error) => {
@@ -243,6 +281,7 @@ impl Controllers {
 
     pub(super) fn reset(&mut self, store: &Store, now: Timestamp) {
         (self.observed, self.is_clock_set_back) = (store.changes().len(), store.is_ahead_of(now));
+        self.takeover.get_or_insert_with(|| Takeover::new(store));
         self.all().for_each(|controller| controller.reset(store, now));
         self.relay_queue_news(store, now);
     }
@@ -269,13 +308,18 @@ impl Controllers {
             turn.write(|tx| tx.set_waits_back());
             self.observe(turn);
         }
+        self.doubt_store(turn);
         let provisioner = self.provisioner.as_ref().map(Provisioner::switches);
-        (self.before, self.resized) = (Before { had_watcher: self.watcher.is_some(), provisioner }, None);
+        (self.before, self.resized) = (
+            Before { had_watcher: self.watcher.is_some(), was_vouched_for: self.is_vouched_for, provisioner },
+            None,
+        );
     }
 
     /// The store has undone the turn, and what its commands did here is undone too.
     pub(super) fn undo_turn(&mut self, store: &Store, now: Timestamp, settings: &Settings) {
-        let Before { had_watcher, provisioner } = std::mem::take(&mut self.before);
+        let Before { had_watcher, was_vouched_for, provisioner } = std::mem::take(&mut self.before);
+        self.set_vouched_for(was_vouched_for);
         self.watcher = had_watcher.then(|| settings.watcher());
         self.stages = had_watcher.then(Stages::default);
         if let Some((provisioner, switches)) = self.provisioner.as_mut().zip(provisioner) {

@@ -28,6 +28,7 @@ mod settings;
 mod shared;
 mod subscription;
 mod succession;
+mod takeover;
 mod threaded;
 mod wait;
 

@@ -77,6 +77,10 @@ pub(crate) struct Worker {
     sweep_at: Option<Timestamp>,
     sweep_failures: u32,
     census: Census,
+    /// Whether the host has declared the store complete to this engine.
+    is_vouched_for: bool,
+    /// Whether strays wait for that, or for the cluster to be in step.
+    is_sweep_deferred: bool,
     /// The names that wait for news of the cluster, or for the store to be declared complete.
     held: BTreeSet<String>,
     /// Why the cluster cannot be watched.
@@ -144,7 +148,12 @@ impl Worker {
                 for name in self.strays(turn.store) {
                     self.announce_stray(turn, &name);
                     if turn.store.fleet().complete && !self.children.contains_key(&name) {
-                        self.follow(turn.store, &name);
+                        // An incarnation that is yet to be reported may show that the store is too old.
+                        if self.is_vouched_for || self.census.is_in_step {
+                            self.follow(turn.store, &name);
+                        } else {
+                            self.is_sweep_deferred = true;
+                        }
                     }
                 }
             }
@@ -156,6 +165,17 @@ impl Worker {
             }
         }
         self.wake_held();
+    }
+
+    pub(crate) fn set_vouched_for(&mut self, is_vouched_for: bool) {
+        self.is_vouched_for = is_vouched_for;
+        self.resume_sweep();
+    }
+
+    fn resume_sweep(&mut self) {
+        if (self.is_vouched_for || self.census.is_in_step) && std::mem::take(&mut self.is_sweep_deferred) {
+            self.sweep_at = Some(AT_ONCE);
+        }
     }
 
     /// The listed names whose objects are not the store's.
@@ -239,6 +259,7 @@ impl Worker {
             ClusterReport::InStep => None,
         };
         self.census.is_in_step = trouble.is_none();
+        self.resume_sweep();
         self.wake_held();
         if self.trouble == trouble {
             return;

@@ -72,10 +72,15 @@ impl<M: Mode> Provisioner<'_, M> {
 
     /// Declares that the store holds every machine, allocation and application of the fleet. Until then
     /// no sweep stops anything, and [strays](crate::Handle::strays) are left alone. It needs no broker.
+    ///
+    /// A later engine withdraws it if it finds work that is newer than the store, as after a restore.
     pub fn declare_complete(&self) -> Result<M::Reply<Commit>> {
-        self.0.write(|tx| {
-            tx.update(tx.fleet().id, |fleet: &mut FleetRecord| fleet.complete = true);
-            Ok(Commit::default())
+        self.0.command(|fleet| {
+            fleet.controllers.set_vouched_for(true);
+            fleet.commit(|tx| {
+                tx.update(tx.fleet().id, |fleet: &mut FleetRecord| fleet.complete = true);
+                Ok(Commit::default())
+            })
         })
     }
 

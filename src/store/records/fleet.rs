@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::id::serial;
 use crate::model::is_default;
-use crate::model::{AllocationId, Index};
+use crate::model::{AllocationId, Index, Timestamp};
 use crate::store::export::{Audit, Finding, require};
 use crate::store::schema::Behaviour;
 use crate::store::{Stamps, Store};
@@ -44,7 +44,25 @@ impl Behaviour for FleetRecord {
     }
 }
 
+/// How far a store goes.
+#[derive(Clone, Copy)]
+pub(crate) struct Extent {
+    pub index: Index,
+    pub written_at: Timestamp,
+    pub last_allocation: AllocationId,
+}
+
 impl Store {
+    pub(crate) fn extent(&self) -> Extent {
+        let last_allocation = AllocationId(self.allocations.serial);
+        Extent { index: self.index, written_at: self.written_at, last_allocation }
+    }
+
+    /// The highest that any application has had.
+    pub(crate) fn last_incarnation(&self) -> u64 {
+        self.applications.serial
+    }
+
     /// The engine writes this record before any controller runs.
     pub(crate) fn fleet(&self) -> &FleetRecord {
         &self.fleets[FleetKey(1)]

@@ -18,7 +18,7 @@ pub(crate) use application::{
 };
 pub(crate) use deployment::DeploymentRecord;
 pub(crate) use evaluation::EvaluationRecord;
-pub(crate) use fleet::{FleetKey, FleetRecord};
+pub(crate) use fleet::{Extent, FleetKey, FleetRecord};
 pub(crate) use job::{JobKey, JobRecord, VersionKey, VersionRecord};
 pub(crate) use machine::{Drain, MachineKey, MachineRecord};
 pub(crate) use pool::{Member, PoolKey, PoolRecord, Sample, Setbacks};

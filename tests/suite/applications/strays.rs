@@ -94,6 +94,19 @@ fn an_import_carries_on_with_its_own_incarnation_and_leaves_a_later_one_alone() 
 }
 
 #[test]
+fn an_application_that_is_newer_than_the_store_withdraws_an_earlier_engines_declaration() {
+    let rig = Rig::new();
+    rig.engine.provisioner().declare_complete().unwrap();
+    let rig = rig.reopen(&["gitlab"]);
+    assert_eq!(changes(&rig, 10), NO_CALLS);
+    rig.cluster.send(vec![seen(json!({"incarnation": 1, "workload_id": "w"})), ClusterReport::InStep]);
+    assert_eq!(changes(&rig, 600), NO_CALLS);
+    assert!(!rig.engine.strays().unwrap().complete);
+    rig.engine.provisioner().declare_complete().unwrap();
+    assert_eq!(changes(&rig, 0), ["unexpose gitlab", "delete gitlab"]);
+}
+
+#[test]
 fn a_deletion_that_an_export_owes_waits_too() {
     let rig = Rig::running(json!({}));
     rig.engine.applications().remove("gitlab").unwrap();

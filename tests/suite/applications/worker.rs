@@ -86,7 +86,9 @@ fn objects_of_no_application_are_deleted_at_the_start_of_a_complete_store() {
     let rig = Rig::running(json!({"name": "mysql"}));
     rig.engine.provisioner().declare_complete().unwrap();
     let rig = rig.reopen(&["gitlab", "mysql"]);
-    assert_eq!(rig.calls()[1..], ["list", "ensure mysql 5", "unexpose gitlab", "delete gitlab"]);
+    assert_eq!(rig.calls()[1..], ["list", "ensure mysql 5"]);
+    rig.cluster.send(vec![ClusterReport::InStep]);
+    assert_eq!(rig.calls(), ["list", "unexpose gitlab", "delete gitlab"]);
 }
 
 #[test]

@@ -124,6 +124,10 @@ impl Simulation<'_> {
                     self.note(|| "the successor is reopened".into());
                     self.end_engine();
                     self.open_successor();
+                    // A stray that is left may look newer than the store, and withdraw the declaration.
+                    if rules.is_complete {
+                        self.engine.provisioner().declare_complete().unwrap();
+                    }
                     continue;
                 }
             };

@@ -145,6 +145,41 @@ fn an_import_must_be_declared_complete_again_and_a_reopening_need_not() {
 }
 
 #[test]
+fn work_that_is_newer_than_the_store_withdraws_an_earlier_engines_declaration() {
+    let later = Timestamp::from_unix_nanos(u64::MAX / 2);
+    for stray in [earlier(2, "new"), Stray::new(AllocationId(1), later, "new")] {
+        let journal = MemoryJournal::new();
+        let reopen = || open(Engine::builder().journal(journal.clone()));
+        let (first, _) = reopen();
+        first.provisioner().declare_complete().unwrap();
+        first.roll_out(job("a", 1, |_| {}));
+        drop(first);
+
+        let (world, agents) = reopen();
+        let notices = world.subscribe(Interest::topics([Topic::Notices])).unwrap();
+        agents.reporter().report_strays(vec![stray.clone()]);
+        world.pass(1);
+        let notice = notices.try_next().unwrap().unwrap().kind;
+        assert!(matches!(notice, EventKind::Notice(it) if it.message.contains("newer than the store")));
+        // Its id is given again, and that record goes.
+        world.roll_out(job("b", 1, |_| {}));
+        world.jobs().purge(JOB).unwrap();
+        world.pass(7200);
+        assert_eq!((world.strays().unwrap().complete, agents.stops()), (false, vec![]));
+        drop(world);
+
+        let (world, agents) = reopen();
+        agents.reporter().report_strays(vec![stray.clone()]);
+        world.pass(1);
+        assert_eq!((names(&world), agents.stops()), (vec!["new".into()], vec![]));
+        world.provisioner().declare_complete().unwrap();
+        agents.reporter().report_strays(vec![stray, earlier(99, "newer")]);
+        world.pass(1);
+        assert_eq!(agents.stops(), ["new", "newer"]);
+    }
+}
+
+#[test]
 fn a_stop_is_repeated_until_it_is_done_or_rejected_or_the_stray_has_gone() {
     let (world, agents) = open(named());
     world.provisioner().declare_complete().unwrap();
