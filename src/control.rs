@@ -151,6 +151,11 @@ impl<K: Ord + Clone> Timers<K> {
         self.by_time.first().map(|(time, _)| *time + self.postponed)
     }
 
+    /// How many keys are due. It takes a look at each.
+    pub(crate) fn count_due(&self, now: Timestamp) -> usize {
+        self.by_time.iter().take_while(|(time, _)| *time + self.postponed <= now).count()
+    }
+
     /// Takes out the earliest key that is due.
     pub(crate) fn pop(&mut self, now: Timestamp) -> Option<K> {
         self.next().filter(|time| *time <= now)?;

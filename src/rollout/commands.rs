@@ -215,16 +215,21 @@ impl Revert {
 
 /// The groups that have found no room, unless something else is wrong with the deployment too.
 fn groups_lacking_room(store: &Store, deployment: &DeploymentRecord, now: Timestamp) -> Vec<String> {
-    let indexes = || deployment.groups.iter().map(|it| store.group_index(deployment.job, &it.name));
-    let has_died = |id: &AllocationId| store.allocations[*id].deployment == Some(deployment.id);
-    // The failure takes a surge back, and the room that this frees would start the same again.
-    let is_overdue = |id: &AllocationId| {
-        let it = &store.allocations[*id];
-        it.health == Health::Unset && it.created_at + store.group_of(it).update.healthy_deadline <= now
+    let is_in_trouble = |group: &GroupProgress| {
+        let index = store.group_index(deployment.job, &group.name);
+        // A replacement that is due waits only for room. Behind gates, the failure moves it to another version.
+        let has_died = |it: &AllocationRecord| {
+            let is_due = it.reschedule && it.detail().reschedule_at.is_none_or(|time| time <= now);
+            it.deployment == Some(deployment.id) && (!is_due || group.awaits_promotion() || group.is_staged())
+        };
+        // The failure takes a surge back, and the room that this frees would start the same again.
+        let is_overdue = |it: &AllocationRecord| {
+            it.health == Health::Unset && it.created_at + store.group_of(it).update.healthy_deadline <= now
+        };
+        index.failed.iter().any(|id| has_died(&store.allocations[*id]))
+            || index.relieving.iter().any(|id| is_overdue(&store.allocations[*id]))
     };
-    if store.ails(deployment)
-        || indexes().any(|it| it.failed.iter().any(has_died) || it.relieving.iter().any(is_overdue))
-    {
+    if store.ails(deployment) || deployment.groups.iter().any(is_in_trouble) {
         return Vec::new();
     }
     let shortfalls = store.blocked_evaluation(deployment.job).into_iter().flat_map(|it| &it.shortfalls);

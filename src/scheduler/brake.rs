@@ -43,6 +43,8 @@ pub(crate) struct Brake {
 struct Waits {
     /// Once it is trusted again: how many machines are still held, and until when they may follow.
     stragglers: Option<(usize, Timestamp)>,
+    /// Most machines were silent, and some have been late ever since.
+    was_doubted: bool,
     /// When those that have fallen cease to count.
     forget_at: Option<Timestamp>,
 }
@@ -73,16 +75,18 @@ impl Brake {
         let later = tx.now + self.patience(observer);
         let (waits, silent) = (&mut self.waits[observer as usize], tx.silent(observer));
         if tx.doubts(observer) {
-            waits.stragglers = None;
+            (waits.stragglers, waits.was_doubted) = (None, true);
             if !(silent.due.is_empty() && silent.held.is_empty()) {
-                for key in Vec::from_iter(silent.due.iter().chain(&silent.late).copied()) {
-                    tx.update(key, |it: &mut MachineRecord| {
-                        it.doubts.entry(observer).and_modify(|doubt| doubt.held = true);
-                    });
-                }
+                hold(tx, observer);
             }
             return;
         }
+        // The outage ended before any time was up, and these are its stragglers.
+        if waits.was_doubted && !silent.due.is_empty() {
+            hold(tx, observer);
+        }
+        let silent = tx.silent(observer);
+        waits.was_doubted &= !silent.late.is_empty();
         // Each machine that comes back shows that the recovery is not over.
         let until = waits.stragglers.filter(|(held, _)| silent.held.len() >= *held).map_or(later, |it| it.1);
         let mut falling = Vec::from_iter(silent.due.iter().copied());
@@ -130,6 +134,16 @@ impl Brake {
             jobs.into_iter().for_each(|job| resume(tx, job));
             Notice::new(NoticeKind::BrakeReleased, NAME, "no machine is suspected any more")
         })
+    }
+}
+
+/// Holds every machine that the observer has missed.
+fn hold(tx: &mut Tx, observer: Observer) {
+    let silent = tx.silent(observer);
+    for key in Vec::from_iter(silent.due.iter().chain(&silent.late).copied()) {
+        tx.update(key, |it: &mut MachineRecord| {
+            it.doubts.entry(observer).and_modify(|doubt| doubt.held = true);
+        });
     }
 }
 
@@ -194,7 +208,7 @@ impl Controller for Brake {
     }
 
     fn postpone(&mut self, stall: Duration) {
-        for Waits { stragglers, forget_at } in &mut self.waits {
+        for Waits { stragglers, forget_at, .. } in &mut self.waits {
             let times = stragglers.iter_mut().map(|(_, until)| until).chain(forget_at);
             times.filter(|time| **time > self.stepped).for_each(|time| *time = *time + stall);
         }

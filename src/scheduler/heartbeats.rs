@@ -22,7 +22,7 @@ pub(crate) struct Heartbeats {
     slow: BTreeMap<MachineKey, Duration>,
     /// Those that have beaten since the last step, and whose records say that they were missed.
     heard: Vec<MachineKey>,
-    /// Expiries wait until then for the slow ones' beats.
+    /// Expiries wait until then, for the slow ones' beats or for the rest of a recovery.
     waits_until: Timestamp,
 }
 
@@ -44,12 +44,24 @@ impl Heartbeats {
             let ready = store.find_machine(id).filter(|machine| machine.readiness == Readiness::Ready);
             let Some(machine) = ready else { return true };
             if machine.is_watched_by(Observer::Heartbeats) {
+                self.note_return(store, machine.id, now);
                 self.renew(machine.id, now);
                 self.heard.extend((!machine.doubts.is_empty()).then_some(machine.id));
             }
             false
         });
         ids
+    }
+
+    /// If most machines have missed a beat and one comes back before any time is up, that was an outage
+    /// too. The others get a time to live to follow it.
+    fn note_return(&mut self, store: &Store, key: MachineKey, now: Timestamp) {
+        if self.waits_until < now && self.misses.get(&key).is_some_and(|time| time <= now) {
+            let share = store.silent(Observer::Heartbeats).share;
+            if (Share { silent: share.silent + self.misses.count_due(now) as u32, ..share }).is_most() {
+                self.waits_until = now + self.time_to_live;
+            }
+        }
     }
 
     fn renew(&mut self, key: MachineKey, now: Timestamp) {

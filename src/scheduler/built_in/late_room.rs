@@ -91,7 +91,7 @@ fn take_over_allocations(
     let mut healthy = 0;
     for member in &members {
         tx.update(*member, |it: &mut AllocationRecord| {
-            (it.deployment, it.reschedule) = (Some(id), false);
+            it.deployment = Some(id);
             healthy += u32::from(it.health == Health::Healthy);
         });
     }

@@ -41,8 +41,11 @@ impl<'a> Pass<'a> {
             Some(_) => open_waves().any(|(_, members)| members.contains(&(it.index, it.id))),
             None => outdated.contains(it),
         });
-        let wanted = left + chosen.len();
-        let next = match present {
+        // The last that serve go after any that do not, such as an earlier rollout leaves.
+        let last_serving =
+            Some(self.index.settled as usize).filter(|it| takes_away && *it <= left).unwrap_or(0);
+        let wanted = left + chosen.len() + last_serving;
+        let mut next: Vec<_> = match present {
             Some(_) => {
                 let ids = open_waves().flat_map(|(_, members)| members).map(|(_, id)| id);
                 let ids = ids.filter(|id| !self.gone.contains(id));
@@ -50,6 +53,9 @@ impl<'a> Pass<'a> {
             }
             None => self.first_outdated(outdated, wanted),
         };
+        if last_serving > 0 {
+            next.sort_by_key(|it| it.is_live() && it.health == Health::Healthy);
+        }
         let is_chosen = |it: &&AllocationRecord| takes_away && it.is_settling_in();
         chosen.extend(next.into_iter().filter(|it| !is_chosen(it)).take(left));
         chosen.truncate(allowance.min(quota as usize));

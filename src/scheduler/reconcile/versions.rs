@@ -45,7 +45,7 @@ impl<'a> Pass<'a> {
         missing: u32,
     ) -> (u32, Target) {
         let is_gated = progress.is_some_and(|it| it.awaits_promotion() || it.is_staged());
-        let ails = progress.is_some_and(|it| it.unhealthy > 0);
+        let ails = progress.is_some_and(|it| it.unhealthy > 0 && it.healthy == 0);
         match self.stable_with(&group.name) {
             // A higher count waits behind the gates with the rest of its version.
             Some((stable, was)) => {

@@ -283,10 +283,15 @@ impl<'a> Scan<'a> {
             _ if own(Health::Unhealthy) > 0 => 0,
             limit => limit.saturating_sub(own(Health::Unset) + others.len()),
         };
-        let (mut away, serving): (Allocations, Allocations) =
+        let (mut away, mut serving): (Allocations, Allocations) =
             needs.destructive.iter().copied().partition(is_away);
         away.sort_by_key(|it| it.id);
         let left = allowance.saturating_sub(needs.staying.iter().copied().filter(is_away).count());
+        let has_verdict = |it: &AllocationRecord| it.is_live() && !it.migrate && it.health != Health::Unset;
+        let all = self.store.allocations.iter().filter(|it| *it.group == self.group.name);
+        if self.group.update.max_parallel > 0 && all.filter(|it| has_verdict(it)).count() <= left {
+            serving.sort_by_key(|it| it.is_live() && it.health == Health::Healthy);
+        }
         let updates = away.into_iter().chain(serving.into_iter().take(left)).take(allowance).map(|old| {
             request(names.unshared(old.index, 0), Target::Current, false, Some((old.id, Cause::Update)))
         });
@@ -305,7 +310,8 @@ impl<'a> Scan<'a> {
         }
         let unpromoted = self.progress.is_some_and(|it| it.desired_canaries > 0 && !it.promoted);
         let Some(stable) = self.stable() else {
-            let is_suspect = unpromoted || self.progress.is_some_and(|it| it.unhealthy > 0);
+            let is_suspect =
+                unpromoted || self.progress.is_some_and(|it| it.unhealthy > 0 && it.healthy == 0);
             return (if is_suspect { 0 } else { missing }, Target::Current);
         };
         let stable_count = stable.spec.group(&self.group.name).unwrap().count;

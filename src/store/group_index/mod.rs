@@ -71,7 +71,7 @@ pub(crate) struct GroupIndex {
     /// How many live allocations each machine has.
     pub machines: FxHashMap<MachineKey, u32>,
     /// How many allocations are [settled](AllocationRecord::is_settled).
-    settled: u32,
+    pub settled: u32,
     /// Those that are [settling in](AllocationRecord::is_settling_in).
     settling_in: BTreeSet<AllocationId>,
     no_tally: Tally,

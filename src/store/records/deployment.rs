@@ -4,11 +4,12 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use super::{JobKey, VersionKey};
+use super::{AllocationRecord, JobKey, VersionKey};
 use crate::model::deployment::description;
 use crate::model::job::Group;
 use crate::model::{
-    DeploymentId, DeploymentStatus, Error, EventKind, GroupProgress, Removed, Result, Timestamp, is_default,
+    DeploymentId, DeploymentStatus, Error, EventKind, GroupProgress, Health, Removed, Result, Timestamp,
+    is_default,
 };
 use crate::store::export::{Audit, Finding, require};
 use crate::store::indexes::{Indexes, count, moved, toggle};
@@ -206,10 +207,16 @@ impl Store {
         self.active_deployment(job).or_else(|| self.deployment_awaiting_room(job))
     }
 
-    /// Whether an allocation that holds a slot in one of its groups is unhealthy.
+    /// Whether an allocation that holds a slot in one of its groups is unhealthy, other than those that
+    /// have failed and are marked for rescheduling.
     pub(crate) fn ails(&self, deployment: &DeploymentRecord) -> bool {
-        let mut indexes = deployment.groups.iter().map(|it| self.group_index(deployment.job, &it.name));
-        indexes.any(|index| index.tally(deployment.id).unhealthy > 0)
+        let is_marked = |it: &&AllocationRecord| {
+            it.deployment == Some(deployment.id) && it.health == Health::Unhealthy && it.reschedule
+        };
+        deployment.groups.iter().map(|it| self.group_index(deployment.job, &it.name)).any(|index| {
+            let marked = index.failed.iter().map(|id| &self.allocations[*id]).filter(is_marked);
+            index.tally(deployment.id).unhealthy as usize > marked.count()
+        })
     }
 
     /// How many of the group's canaries are live and healthy.

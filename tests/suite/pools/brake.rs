@@ -50,6 +50,23 @@ fn empty_and_partial_listings_stop_nothing_and_start_nothing() {
 }
 
 #[test]
+fn one_empty_listing_and_then_a_partial_one_stop_nothing() {
+    let site = Site::busy(6);
+    let before = (site.live(), site.cloud.instances());
+    for hidden in [6, 2] {
+        site.hide(hidden);
+        let calls = site.metrics().calls;
+        while site.metrics().calls == calls {
+            site.pass(1);
+        }
+    }
+    assert_eq!(site.count(Readiness::Suspected), 2);
+    site.hide(0);
+    site.pass(3600);
+    assert_eq!((site.live(), site.cloud.instances()), before);
+}
+
+#[test]
 fn a_zone_that_vanishes_is_replaced_after_two_listings() {
     let site = Site::busy(6);
     let gone = Vec::from_iter(site.cloud.instances().into_iter().filter(|it| it.zone == "az1"));

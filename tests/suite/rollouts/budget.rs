@@ -119,3 +119,13 @@ fn a_rollout_begins_with_the_allocation_that_is_away_already() {
     world.submit(job("b", 3, |_| {}));
     assert_eq!(world.picture(), "0@v0+ 1@v0+ 2@v1");
 }
+
+#[test]
+fn a_version_that_comes_in_mid_rollout_leaves_the_last_serving_allocation_alone() {
+    let world = World::new();
+    world.roll_out(job("a", 2, |_| {}));
+    world.submit(job("b", 2, |_| {}));
+    world.report_undecided(Health::Healthy);
+    world.submit(job("c", 2, |_| {}));
+    assert_eq!(world.picture(), "0@v1+ 1@v2");
+}

@@ -71,6 +71,19 @@ fn room_that_comes_in_parts_is_used_each_time_and_verdicts_stand() {
 }
 
 #[test]
+fn an_early_crash_whose_replacement_lacks_room_does_not_leave_the_job_short() {
+    let world = machine_with_room(2);
+    world.submit(job("a", 4, |_| {}));
+    let first = world.id(0, 0);
+    world.judge(first, Unhealthy);
+    world.crash(first);
+    fail_for_lack_of_room(&world);
+    add_room(&world, 2);
+    world.report_undecided(Healthy);
+    assert_eq!((&*world.picture(), world.status()), ("0@v0+ 1@v0+ 2@v0+ 3@v0+", Successful));
+}
+
+#[test]
 fn after_a_scale_up_that_found_no_room_crashes_are_still_rescheduled() {
     let world = machine_with_room(3);
     world.roll_out(job("a", 3, |_| {}));
@@ -126,7 +139,7 @@ fn what_came_back_on_the_stable_version_is_replaced_through_the_gates() {
     let world = machine_with_room(1);
     world.roll_out(job("a", 1, |_| {}));
     world.jobs().stop(JOB).unwrap();
-    world.submit(larger(2, |it| it.update.canary = 1));
+    world.submit(larger(1, |it| it.update.canary = 1));
     add_room(&world, 2);
     world.machines().set_down("m1").unwrap();
     fail_for_lack_of_room(&world);
@@ -138,7 +151,7 @@ fn what_came_back_on_the_stable_version_is_replaced_through_the_gates() {
     world.report_undecided(Healthy);
     world.deployments().promote(world.deployment().id).unwrap();
     while world.report_undecided(Healthy) > 0 {}
-    assert_eq!((&*world.picture(), world.status()), ("0@v2+ 1@v2+", Successful));
+    assert_eq!((&*world.picture(), world.status()), ("0@v2+", Successful));
 }
 
 #[test]

@@ -130,7 +130,7 @@ fn an_automatic_revert_skips_canaries() {
     world.roll_out(version("b"));
     world.deployments().promote(world.deployment().id).unwrap();
     fail(&world);
-    assert_eq!((world.picture().as_str(), world.deployment().groups[0].desired_canaries), ("0@v2 1@v1", 0));
+    assert_eq!((world.picture().as_str(), world.deployment().groups[0].desired_canaries), ("0@v1+ 1@v2", 0));
     while world.report_undecided(Healthy) > 0 {}
     assert_eq!((world.picture().as_str(), world.status()), ("0@v2+ 1@v2+", Successful));
 }

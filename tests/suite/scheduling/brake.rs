@@ -246,3 +246,12 @@ fn a_few_machines_of_each_observer_count_together() {
     world.pass(300);
     assert_eq!(census(&world), [0, 4, 0]);
 }
+
+#[test]
+fn a_short_cut_that_ends_before_any_time_is_up_loses_none_of_those_that_come_back_last() {
+    let mut fleet = Fleet::new(beating(), 30, 10);
+    fleet.run(16, |_| false);
+    (0..15).for_each(|second| fleet.run(1, |machine| machine < 2 * second));
+    fleet.run(60, |machine| machine < 29);
+    assert_eq!((fleet.lost(), census(&fleet)), (1, [29, 0, 1]));
+}

@@ -33,25 +33,14 @@ impl Simulation<'_> {
         }
         self.await_rest(Expecting::Rest);
 
-        // A wave needs its room in its own zone.
-        let jobs = self.checker.state.jobs.keys().filter_map(|id| self.current(id));
-        let has_waves = jobs.flat_map(|job| job.groups).any(|group| group.update.waves.is_some());
-        let zones = ZONES.into_iter().filter(|_| has_waves).map(Some).chain([None]);
-        let count = self.checker.most_machines_needed().min(ROOMY_MACHINES);
-        let roomy = |zone: Option<&'static str>| {
-            let name = move |number| format!("roomy{number}{}", zone.unwrap_or_default());
-            (0..count)
-                .map(move |number| fleetcore::Registration::new(name(number), workload::roomy_profile(zone)))
-        };
-        let machines = zones.flat_map(roomy).collect();
         let has_failed = |id| self.checker.state.deployments[&id].status == DeploymentStatus::Failed;
         let mut waiting = self.checker.state.jobs.values().filter(|it| !it.shortfalls.is_empty());
         let room_comes_late = waiting.any(|it| it.deployment.is_some_and(has_failed));
-        self.engine.machines().register_all(machines).unwrap();
-        self.check();
         if room_comes_late {
+            self.add_room();
             self.await_rest(Expecting::Rest);
         }
+        self.add_room();
         for id in Vec::from_iter(self.checker.state.jobs.keys().cloned()) {
             let mut job = self.current(&id).unwrap();
             job.groups.iter_mut().for_each(|group| workload::release(&mut self.random, group, WELL));
@@ -59,6 +48,23 @@ impl Simulation<'_> {
         }
         self.await_rest(Expecting::Success);
         self.compare_copies();
+    }
+
+    fn add_room(&mut self) {
+        // A wave needs its room in its own zone.
+        let jobs = self.checker.state.jobs.keys().filter_map(|id| self.current(id));
+        let has_waves = jobs.flat_map(|job| job.groups).any(|group| group.update.waves.is_some());
+        let zones = ZONES.into_iter().filter(|_| has_waves).map(Some).chain([None]);
+        let count = self.checker.most_machines_needed().min(ROOMY_MACHINES);
+        let first = self.checker.state.machines.len() as u32 * ROOMY_MACHINES;
+        let roomy = |zone: Option<&'static str>| {
+            let name = move |number| format!("roomy{}{}", first + number, zone.unwrap_or_default());
+            (0..count)
+                .map(move |number| fleetcore::Registration::new(name(number), workload::roomy_profile(zone)))
+        };
+        let machines = zones.flat_map(roomy).collect();
+        self.engine.machines().register_all(machines).unwrap();
+        self.check();
     }
 
     fn await_rest(&mut self, expecting: Expecting) {

@@ -92,9 +92,12 @@ impl Checker {
             let is_hurried = self.service.hurried.contains(&it.machine) || is_pooled(&it.machine);
             it.migrate && !is_hurried && !self.service.replaced_by_hand.contains(&it.id)
         };
+        // An update in place clears a verdict, which may have come in the same turn.
+        let was_updated =
+            |it: &Allocation| allocations.was(&it.id).is_some_and(|was| was.deployment != it.deployment);
         let served = self.state.members(job, &group.name).filter(|it| {
             allocations.was(&it.id).is_none_or(|was| was.is_live() && !was.migrate)
-                && allocations.either(&it.id).any(|it| it.health != Health::Unset)
+                && (allocations.either(&it.id).any(|it| it.health != Health::Unset) || was_updated(it))
         });
         let (moved, others): (Vec<_>, Vec<_>) = served.partition(|it| is_paced(it));
         let moved = moved.into_iter().find(|it| allocations.either(&it.id).all(|it| !it.canary))?;
