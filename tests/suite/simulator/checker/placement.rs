@@ -68,7 +68,7 @@ impl Checker {
             let is_contested = is_pooled(&it.machine) && self.uncordoned.contains(&it.machine);
             // A pool that is being removed cordons a machine in the turn in which it gets ready.
             let was_starting = self.state.machines.was(&it.machine).is_some_and(|was| {
-                let is_starting = was.eligible && was.readiness == Readiness::Pending;
+                let is_starting = was.eligible && was.readiness != Readiness::Ready;
                 is_pooled(&was.id) && (is_starting || was.readiness == Readiness::Suspected)
             });
             let got_ready = |machine: &Machine| {

@@ -180,7 +180,10 @@ impl Checker {
     }
 
     fn of_new_version<'a>(&'a self, part: &'a Part) -> impl Iterator<Item = &'a Allocation> {
-        self.state.members(part.job, &part.group.name).filter(|it| it.job_version == part.rollout.job_version)
+        // A deployment may fail and be carried on by another within one turn.
+        let members = self.state.members(part.job, &part.group.name);
+        members
+            .filter(|it| it.job_version == part.rollout.job_version && it.deployment <= Some(part.rollout.id))
     }
 
     fn just_placed<'a>(&'a self, part: &'a Part) -> impl Iterator<Item = &'a Allocation> {
