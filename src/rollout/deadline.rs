@@ -86,15 +86,19 @@ impl ProgressDeadline {
         let was_waiting = self.waiting.remove(&group.name);
         let needed = if group.awaits_promotion() { group.desired_canaries } else { group.desired_total };
         let counted = group.healthy >= needed;
-        let tally = store.group_index(deployment.job, &group.name).tally(deployment.id);
+        let index = store.group_index(deployment.job, &group.name);
+        let tally = index.tally(deployment.id);
         // Allocations that were updated in place cannot stand in for canaries that ail or do not fit.
         let blocked = store.blocked_evaluation(deployment.job);
         let is_blocked = blocked.is_some_and(|it| it.shortfalls.iter().any(|it| it.group == group.name));
         let live =
             if group.placed_canaries > 0 || is_blocked { tally.healthy_canaries } else { tally.healthy };
         let waits = group.awaits_promotion() && counted && live >= needed;
-        // With a counter that is short it cannot succeed, so it must be able to fail.
-        let has_finished = group.has_full_counter() && store.is_done(deployment, group);
+        // With a counter that is short, or old allocations that an unhealthy one keeps from being
+        // replaced, it cannot succeed, so it must be able to fail.
+        let is_held_up =
+            tally.unhealthy > 0 && index.cohorts.keys().any(|it| it.version != deployment.version);
+        let has_finished = group.has_full_counter() && store.is_done(deployment, group) && !is_held_up;
         if waits || group.is_resting() || has_finished {
             self.waiting.extend(waits.then(|| group.name.clone()));
             self.relapsed.remove(&group.name);

@@ -397,10 +397,15 @@ impl<'a> Pass<'a> {
     }
 
     /// The group's entry into a deployment, if it should have one. `moving` allocations are no work
-    /// that starts one. If it enters again, what it has achieved `before` still counts.
+    /// that starts one, unless a group that follows would take this one for idle. If it enters again,
+    /// what it has achieved `before` still counts.
     fn enter(&self, group: &Group, moving: u32, before: Option<&GroupProgress>) -> Option<GroupProgress> {
         let GroupChanges { create, update_in_place, replace, .. } = self.changes;
-        let total = create - moving + update_in_place + replace;
+        let is_followed = || self.version.spec.groups.iter().any(|it| it.update.after.contains(&group.name));
+        let total = match create - moving + update_in_place + replace {
+            0 if moving > 0 && is_followed() => moving,
+            total => total,
+        };
         let is_news = update_in_place + replace > 0 || !self.index.wanted.contains_key(&self.version.id);
         if group.update.is_unpaced() || !self.status().is_active() || total == 0 || !is_news {
             return None;

@@ -265,3 +265,43 @@ fn a_deployment_ends_although_its_last_work_was_in_an_unpaced_group_that_ails() 
     world.report_undecided(Health::Unhealthy);
     assert_eq!(world.status(), DeploymentStatus::Successful);
 }
+
+#[test]
+fn a_deployment_with_its_count_fails_if_an_unhealthy_allocation_holds_up_the_rest() {
+    let world = World::with(Engine::builder(), &[9]);
+    let paced = |revision, parallel| job(revision, 4, |it| it.update.max_parallel = parallel);
+    world.roll_out(paced("a", 2));
+    world.submit(paced("b", 2));
+    // The failed ones take no part, so the deployment wants two, and their replacements give it those.
+    (0..2).for_each(|index| world.crash(world.id(index, 1)));
+    world.submit(paced("b", 1));
+    world.pass(60);
+    (0..2).for_each(|index| world.judge(world.id(index, 2), Health::Healthy));
+    world.report_undecided(Health::Unhealthy);
+    let group = &world.deployment().groups[0];
+    assert_eq!((group.desired_total, group.healthy, group.unhealthy), (2, 2, 1), "{}", world.picture());
+    world.pass(3600);
+    assert_eq!(world.status(), DeploymentStatus::Failed);
+}
+
+#[test]
+fn a_group_waits_for_one_whose_only_old_allocation_has_just_begun_to_move() {
+    let world = World::with(Engine::builder(), &[1, 1]);
+    let ordered = |count, parallel| {
+        with_group(job("a", count, |it| it.update.max_parallel = parallel), "api", |it| {
+            (it.count, it.update.after) = (1, vec!["web".into()]);
+        })
+    };
+    world.roll_out(ordered(1, 1));
+    let only = |group: &str| world.live().into_iter().find(|it| it.group == group).unwrap();
+    let web = only("web");
+    // The group is two short, which holds the drain until the next version wants one again.
+    world.roll_out(ordered(3, 1));
+    world.machines().drain(web.machine.clone(), None).unwrap();
+    assert!(!world.allocation(web.id).migrate);
+    let before = only("api").job_version;
+    world.submit(ordered(1, 2));
+    assert!(world.allocation(web.id).migrate);
+    assert_eq!(world.deployment().group("api").unwrap().waits_for, ["web"]);
+    assert_eq!(only("api").job_version, before);
+}
