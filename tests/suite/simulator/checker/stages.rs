@@ -228,7 +228,15 @@ impl Checker {
         let first = part.group.update.after.iter().find(|name| part.rollout.group(name).is_some());
         memory.follows.extend(first.filter(|_| part.was.is_none()).map(|it| (part.key.clone(), it.clone())));
         let first = memory.follows.get(&part.key)?;
-        let mut placed = self.of_new_version(part).filter(|it| !part.is_placed_afterwards(it));
+        // Each line is judged when it comes to the version, which may be under an earlier deployment.
+        let is_first = |it: &&Allocation| {
+            let earlier = [Some(it.id), it.previous].into_iter().flatten();
+            earlier
+                .filter_map(|id| self.state.allocations.was(&id))
+                .all(|was| was.job_version != it.job_version)
+        };
+        let mut placed =
+            self.of_new_version(part).filter(is_first).filter(|it| !part.is_placed_afterwards(it));
         let early = placed.next().filter(|_| !self.is_reverting(part))?;
         let is_done = memory.done.contains(&(part.rollout.id, first.clone()));
         assert!(is_done, "{first} is not done, and there is {}", allocation(early));
@@ -258,7 +266,8 @@ impl Checker {
                 old.desired_description == UPDATING
                     && self.of_new_version(part).any(|new| Some(new.id) == old.next)
             });
-            let skips = replaces && !steps.is_empty() && !self.is_reverting(part);
+            let is_excused = self.is_reverting(part) || memory.promoted_fully.contains(&rollout.id);
+            let skips = replaces && !steps.is_empty() && !is_excused;
             assert!(!skips, "it replaces without its steps: {}", deployment(rollout));
             return None;
         };
@@ -339,7 +348,9 @@ impl Checker {
         let zone = wave.value.as_deref().ok_or(());
         for new in self.just_placed(part).filter(|it| !part.is_placed_afterwards(it)) {
             let old = new.previous.and_then(|id| self.state.allocations.either(&id).last());
-            assert!(new.previous.is_some(), "it is added amid waves: {}", allocation(new));
+            // What was refilled on the stable version after a failure may take this one in place at once.
+            let may_be_refill = self.carried_on_by(part.rollout).is_some();
+            assert!(new.previous.is_some() || may_be_refill, "it is added amid waves: {}", allocation(new));
             let Some(old) = old.filter(|it| !it.migrate && it.status != ClientStatus::Lost) else { continue };
             let is_update = old.job_version != new.job_version;
             if is_update && memory.in_place.contains(&(part.rollout.id, new.id)) {
