@@ -29,7 +29,8 @@ func everyMethod(engine *Engine, others ...any) map[string]func() error {
 		for i := range receivers[r].NumMethod() {
 			name, method := receivers[r].Type().Method(i).Name, receivers[r].Method(i)
 			kind := method.Type()
-			if name == "Close" || name == "Shutdown" {
+			// These end the engine, or what is read from it.
+			if name == "Close" || name == "Shutdown" || name == "ReportFailure" {
 				continue
 			}
 			if out := kind.Out(0); out.Kind() == reflect.Struct && out.Field(0).Type == reflect.TypeOf(engine) {

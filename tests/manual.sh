@@ -39,6 +39,9 @@ run docs/constraints.md 1 . '^arch=arm64 cores=4 mem=16384M zones='
 run docs/nomad-comparison.md 1 . '"scenarios"'
 if [[ ${FLEETCORE_TEST_ETCD:-} && ${FLEETCORE_TEST_KUBECONFIG:-} ]]; then
     run docs/high-availability.md 1 . "$succeeded" http://127.0.0.1:2379 "$FLEETCORE_TEST_ETCD"
+    etcdctl="etcdctl --endpoints $FLEETCORE_TEST_ETCD"
+    revision=$($etcdctl put /manual x -w fields | awk '/"Revision"/ { print $3 }')
+    run docs/high-availability.md 2 . 'Finished defragmenting' etcdctl "$etcdctl" REVISION "$revision"
     run docs/kubernetes-runner.md 1 . "$succeeded" '~/.kube/config' "$FLEETCORE_TEST_KUBECONFIG"
 elif [[ ${CI:-} != true ]]; then
     echo "SKIPPED: run under tests/peers/with-kubernetes for these blocks: $unrun"

@@ -59,7 +59,7 @@ test-native: target/harness
 	@test -e $(SERVED) || $(MAKE) test-harness test-c test-manual
 
 test-manual:
-	$(OUTSIDE) FEATURES=default tests/peers/with-etcd tools/with-programs pkg-config=pkg-config -- tests/manual.sh
+	$(OUTSIDE) FEATURES=default tests/peers/with-etcd tools/with-programs pkg-config=pkg-config etcdctl=etcd -- tests/manual.sh
 
 test-go: lib
 	@rm -f $(SERVED)

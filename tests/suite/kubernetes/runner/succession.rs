@@ -53,13 +53,21 @@ fn a_late_pod_is_deleted_if_its_allocation_has_ended_or_is_forgotten() {
     eventually("it has ended", || fleet.allocation(ended).status.is_terminal());
     depose(&fleet, &journal);
 
-    // The first is of an allocation that this store never had.
-    for (name, id, node) in [("unknown", 999, "a"), ("forgotten", forgotten.0, "b"), ("ended", ended.0, "c")]
-    {
+    let squat = |name: &str, id: u64, node: &str| {
         let labels = json!({"fleetcore/fleet": fleet.fleet_id(), "fleetcore/allocation": id.to_string()});
         cluster.squat(name, &cluster.node(node), labels);
-    }
-    cluster.await_images(&["theirs:1", "web:2", "web:2", "web:2"]);
+    };
+    squat("forgotten", forgotten.0, "b");
+    squat("ended", ended.0, "c");
+    cluster.await_images(&["web:2", "web:2", "web:2"]);
+
+    // This store never had it, so the store may be a backup. Then no deleted record speaks for a pod.
+    let strays = || Vec::from_iter(fleet.strays().unwrap().allocations.iter().map(|it| it.allocation.0));
+    squat("unknown", 999, "a");
+    eventually("it is reported", || strays() == [999]);
+    squat("doubtful", forgotten.0, "b");
+    eventually("both are reported", || strays().len() == 2);
+    cluster.await_images(&["theirs:1", "theirs:1", "web:2", "web:2", "web:2"]);
     assert_eq!(cluster.plane.names("pods", "fleetcore/allocation=999"), ["pod/unknown"]);
 }
 
