@@ -276,6 +276,14 @@ impl Controller for Watcher {
                     }
                 }
             }
+            // A canary that finds no room makes a deadline count, and may change nothing else.
+            Change::Evaluation(id, _) => {
+                let job = store.evaluations.get(*id).map(|it| it.job);
+                let job = job.filter(|job| store.blocked_evaluation(*job).is_some_and(|it| it.id == *id));
+                if let Some(deployment) = job.and_then(|job| store.active_deployment(job)) {
+                    self.looks.set(deployment.id, AT_ONCE);
+                }
+            }
             _ => {}
         }
     }

@@ -305,3 +305,26 @@ fn a_group_waits_for_one_whose_only_old_allocation_has_just_begun_to_move() {
     assert_eq!(world.deployment().group("api").unwrap().waits_for, ["web"]);
     assert_eq!(only("api").job_version, before);
 }
+
+#[test]
+fn a_deployment_that_is_carried_on_fails_if_its_canary_finds_no_room() {
+    let world = World::with(Engine::builder(), &[4]);
+    let ordered = |revision, size| {
+        with_group(job(revision, 1, |_| {}), "api", |it| {
+            it.tasks[0].resources.memory_mib *= size;
+            (it.count, it.update.canary, it.update.after) = (3, 1, vec!["web".into()]);
+        })
+    };
+    world.roll_out(ordered("a", 1));
+    world.jobs().stop(JOB).unwrap();
+    world.report_stops();
+    world.roll_out(ordered("b", 2));
+    let first = world.deployment().id;
+    // The rest of the room goes to the stable version, so the next deployment needs a canary.
+    world.pass(600);
+    let next = world.deployment();
+    assert!(next.id > first && next.group("api").unwrap().awaits_promotion(), "{next:?}");
+    world.report_undecided(Health::Healthy);
+    world.pass(3600);
+    assert_eq!(world.deployments().get(next.id).unwrap().status, DeploymentStatus::Failed);
+}
