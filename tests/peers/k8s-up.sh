@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # A throw-away Kubernetes control plane that listens on 127.0.0.1 only. kubelet.py stands in for
-# its nodes, so no container runs.
+# its nodes, so no container runs, unless STAND_IN=no leaves it without any node.
 #
 #   k8s-up.sh WORKDIR                 run until SIGINT, SIGTERM or SIGHUP
 #   k8s-up.sh WORKDIR COMMAND [ARG]   run COMMAND with KUBECONFIG and FLEETCORE_TEST_KUBECONFIG set;
@@ -172,9 +172,11 @@ start kube-controller-manager --kubeconfig="$work/kubeconfig" --secure-port=0 \
   --flex-volume-plugin-dir="$work/flexvolume" --pvclaimbinder-sync-period=1s \
   --kube-api-qps=200 --kube-api-burst=400 ${CONTROLLER_FLAGS:-}
 start kube-scheduler --kubeconfig="$work/kubeconfig" --secure-port=0 --leader-elect=false
-start python3 "$here/kubelet.py" "$api" "$pki"
+if [[ ${STAND_IN:-} != no ]]; then
+  start python3 -B "$here/kubelet.py" "$api" "$pki"
+  await "$api/apis/storage.k8s.io/v1/storageclasses/standard"
+fi
 await "$api/api/v1/namespaces/default/serviceaccounts/default"
-await "$api/apis/storage.k8s.io/v1/storageclasses/standard"
 check_alive
 
 # A killed server's id is forgotten, since another process may be given it.
