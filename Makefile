@@ -64,4 +64,4 @@ test-harness: target/harness
 	tests/harness.sh target/harness
 
 include packaging/install.mk ffi-tests/tests.mk fuzz/fuzz.mk go/go.mk tests/simulator.mk tests/nomad/nomad.mk tests/tests.mk
-include benches/bench.mk tests/surface/surface.mk
+include benches/bench.mk tests/peers/node.mk tests/surface/surface.mk

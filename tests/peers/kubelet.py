@@ -2,9 +2,8 @@
 
 Usage: kubelet.py SERVER PKI_DIRECTORY
 
-No container runs. A scheduled pod becomes ready at once, unless an image's name has one of the
-words in FAILURES, or "unready", which fails its readiness probe. The pods of a node that is not
-ready are left as they are.
+No container runs: containers.py says what becomes of a scheduled pod. The pods of a node that is
+not ready are left as they are.
 Nodes node-a, node-b and node-c are in zone-a, zone-b and zone-c; node-c has GPUs.
 Claims are provisioned for any class of the provisioner fleetcore.test/disk, such as the default
 class "standard", and for no other.
@@ -20,28 +19,18 @@ import threading
 import time
 import urllib.parse
 
+import containers
+
 PROVISIONER = "fleetcore.test/disk"
-FAILURES = {
-    "missing": (
-        "Pending",
-        {"waiting": {"reason": "ImagePullBackOff", "message": "no such image"}},
-    ),
-    "crashing": (
-        "Running",
-        {"waiting": {"reason": "CrashLoopBackOff", "message": "back-off 10s"}},
-    ),
-    "flapping": ("Running", {"terminated": {"reason": "Error", "exitCode": 1}}),
-    "failing": (
-        "Failed",
-        {"terminated": {"reason": "Error", "message": "it failed", "exitCode": 1}},
-    ),
-}
 
 SERVER = urllib.parse.urlsplit(sys.argv[1]).netloc
 TLS = ssl.create_default_context(cafile=f"{sys.argv[2]}/ca.crt")
 TLS.load_cert_chain(f"{sys.argv[2]}/admin.crt", f"{sys.argv[2]}/admin.key")
 local = threading.local()
 serial = itertools.count(1)
+# The pods that have been taken on, by UID, and the lock that is held while one is reported.
+lives = {}
+reporting = threading.Lock()
 
 
 def call(method, path, body=None):
@@ -91,36 +80,69 @@ def add_node(letter):
     call("PATCH", f"/api/v1/nodes/{name}", {"spec": {"taints": None}})
 
 
-def announce(pod, container):
-    """Posts the events of a container's start."""
+def announce(pod, field, kind, reason, message):
     subject = {key: pod["metadata"][key] for key in ("name", "namespace", "uid")}
-    for reason, message in [
-        ("Pulling", f'Pulling image "{container["image"]}"'),
-        ("Pulled", f'Successfully pulled image "{container["image"]}"'),
-        ("Started", f"Started container {container['name']}"),
-    ]:
-        event = {
-            "metadata": {"name": f"{subject['name']}.{next(serial):08x}"},
-            "involvedObject": {"kind": "Pod", **subject},
-            "type": "Normal",
-            "reason": reason,
-            "message": message,
-            "lastTimestamp": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
-        }
-        call("POST", f"/api/v1/namespaces/{subject['namespace']}/events", event)
-
-
-def status_of(container, state):
-    image = container["image"]
-    fails_probe = "unready" in image and "readinessProbe" in container
-    return {
-        "name": container["name"],
-        "image": image,
-        "imageID": "",
-        "state": state,
-        "ready": "running" in state and not fails_probe,
-        "restartCount": 5 if "flapping" in image else 0,
+    event = {
+        "metadata": {"name": f"{subject['name']}.{next(serial):08x}"},
+        "involvedObject": {"kind": "Pod", "fieldPath": field, **subject},
+        "type": kind,
+        "reason": reason,
+        "message": message,
+        "lastTimestamp": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
     }
+    call("POST", f"/api/v1/namespaces/{subject['namespace']}/events", event)
+
+
+class Life:
+    """A pod on its node."""
+
+    def __init__(self, pod):
+        self.pod, self.ip = pod, address("10.244.0.0")
+        self.began, self.hold, self.answered = None, None, 0
+        # Its age at the last report, and those at which the next are due.
+        self.age, self.due = 0, []
+
+    def report(self, age):
+        status = containers.status_at(age, self.pod, self.hold is not None)
+        if not self.hold:
+            status |= {"podIP": self.ip, "podIPs": [{"ip": self.ip}]}
+        self.patch(status)
+
+    def patch(self, status):
+        uid = {"uid": self.pod["metadata"]["uid"]}
+        call("PATCH", f"{path_of('pods', self.pod)}/status", {"metadata": uid, "status": status})
+        self.answered = self.pod["metadata"]["generation"]
+
+    def begin(self):
+        spec, home = self.pod["spec"], f"/api/v1/namespaces/{self.pod['metadata']['namespace']}"
+        hold = containers.hold_on(self.pod, lambda plural, name: call("GET", f"{home}/{plural}/{name}"))
+        if hold and hold == self.hold:
+            return
+        if hold:
+            announce(self.pod, "", "Warning", *hold)
+        for container in [] if hold else spec["containers"]:
+            for event in containers.events_of(spec, container):
+                announce(self.pod, f"spec.containers{{{container['name']}}}", *event)
+        self.hold = hold
+        self.report(0)
+        if not hold:
+            self.began = time.monotonic()
+            self.due = containers.REPORTS[1:] if containers.keeps_changing(spec) else []
+
+    def tend(self):
+        if self.began is None:
+            self.begin()
+            return
+        age, generation = time.monotonic() - self.began, self.pod["metadata"]["generation"]
+        if self.due and age >= self.due[0]:
+            self.report(age)
+            self.age, self.due = age, [it for it in self.due if it > age]
+        elif generation > self.answered and self.due:
+            # A kubelet answers a new spec with what it has known since its last report.
+            self.report(self.age)
+            self.age = age
+        elif generation > self.answered:
+            self.patch({"observedGeneration": generation})
 
 
 def is_ready(node):
@@ -129,56 +151,48 @@ def is_ready(node):
 
 
 def tend_node(node):
-    """Ends the pods that were deleted while it was not ready."""
+    """Catches up with what happened to its pods while it was not ready."""
     if is_ready(node):
         selector = f"spec.nodeName%3D{node['metadata']['name']}"
         for pod in call("GET", f"/api/v1/pods?fieldSelector={selector}")["items"]:
-            if "deletionTimestamp" in pod["metadata"]:
-                tend_pod(pod)
+            tend_pod(pod)
 
 
 def tend_pod(pod):
-    path, uid = path_of("pods", pod), pod["metadata"]["uid"]
-    is_leaving = "deletionTimestamp" in pod["metadata"]
-    if not is_leaving and ("nodeName" not in pod["spec"] or "podIP" in pod["status"]):
+    uid, generation = pod["metadata"]["uid"], pod["metadata"]["generation"]
+    is_leaving, life = "deletionTimestamp" in pod["metadata"], lives.get(uid)
+    if not is_leaving and ("nodeName" not in pod["spec"] or (life and life.answered >= generation)):
         return
     node = pod["spec"].get("nodeName") and call(
         "GET", f"/api/v1/nodes/{pod['spec']['nodeName']}"
     )
     if node and not is_ready(node):
         return
-    if is_leaving:
-        call("DELETE", path, {"gracePeriodSeconds": 0, "preconditions": {"uid": uid}})
-        return
-    phase, containers = "Running", []
-    for container in pod["spec"]["containers"]:
-        failure = next(
-            (how for word, how in FAILURES.items() if word in container["image"]), None
-        )
-        phase, state = failure or (phase, {"running": {}})
-        if not failure:
-            announce(pod, container)
-        containers.append(status_of(container, state))
-    done = {"terminated": {"reason": "Completed", "exitCode": 0}}
-    first = [
-        status_of(container, {"running": {}} if "restartPolicy" in container else done)
-        for container in pod["spec"].get("initContainers", [])
-    ]
-    ready = str(all(container["ready"] for container in containers))
-    conditions = {"Initialized": "True", "ContainersReady": ready, "Ready": ready}
-    ip = address("10.244.0.0")
-    status = {
-        "phase": phase,
-        "podIP": ip,
-        "podIPs": [{"ip": ip}],
-        "containerStatuses": containers,
-        "initContainerStatuses": first,
-        "conditions": [
-            {"type": name, "status": value} for name, value in conditions.items()
-        ],
-    }
-    version = {"resourceVersion": pod["metadata"]["resourceVersion"]}
-    call("PATCH", f"{path}/status", {"metadata": version, "status": status})
+    with reporting:
+        if is_leaving:
+            lives.pop(uid, None)
+            call("DELETE", path_of("pods", pod), {"gracePeriodSeconds": 0, "preconditions": {"uid": uid}})
+            return
+        if uid not in lives:
+            lives[uid] = Life(pod)
+        lives[uid].pod = pod
+        lives[uid].tend()
+
+
+def keep_time():
+    """Tends the pods that wait for a volume or for their next report."""
+    while True:
+        time.sleep(0.25)
+        local.connection = http.client.HTTPSConnection(SERVER, context=TLS)
+        with reporting:
+            for uid, life in list(lives.items()):
+                try:
+                    if life.hold or life.due:
+                        life.tend()
+                except (OSError, ValueError, http.client.HTTPException) as error:
+                    print(uid, error, flush=True)
+                    del lives[uid]
+        local.connection.close()
 
 
 def tend_claim(claim):
@@ -269,6 +283,7 @@ def main():
         ("nodes", tend_node),
     ]:
         threading.Thread(target=follow, args=duty, daemon=True).start()
+    threading.Thread(target=keep_time, daemon=True).start()
     follow("pods", tend_pod)
 
 

@@ -1,7 +1,8 @@
 //! The control plane that all tests of a run share, seen through kubectl.
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{Read, Write};
+use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -46,6 +47,11 @@ impl Plane {
             Self { kubeconfig, namespace: format!("test-{:08x}", getrandom::u32().unwrap()), _turn: turn };
         plane.kubectl(&["create", "namespace", &plane.namespace]);
         Some(plane)
+    }
+
+    /// Whether containers really run, as under `make test-node`. That runs the modules named `on_node`.
+    pub fn has_real_node(&self) -> bool {
+        std::env::var("FLEETCORE_TEST_NODE").is_ok_and(|kind| kind == "real")
     }
 
     /// Where the control plane keeps its files, such as `pki/ca.crt`.
@@ -118,6 +124,18 @@ impl Drop for Outage<'_> {
     fn drop(&mut self) {
         std::fs::remove_file(self.0.directory().join("outage")).unwrap();
         eventually("the API server is back", || self.0.directory().join("ready").exists());
+    }
+}
+
+/// The body of the page `/` at an `IP:PORT` of the real node, trimmed.
+pub fn fetch(address: &str) -> std::io::Result<String> {
+    let (mut stream, mut answer) = (TcpStream::connect(address)?, String::new());
+    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.write_all(b"GET / HTTP/1.0\r\n\r\n")?;
+    stream.read_to_string(&mut answer)?;
+    match answer.split_once("\r\n\r\n") {
+        Some((head, body)) if head.split(' ').nth(1) == Some("200") => Ok(body.trim().into()),
+        _ => Err(std::io::Error::other(format!("the answer was {answer:?}"))),
     }
 }
 
