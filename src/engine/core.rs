@@ -119,14 +119,12 @@ impl Core {
             _ if !(self.queries.is_empty() && self.set_aside.is_empty()) => Some(AT_ONCE),
             Standing::Refused(time) => Some(time),
             Standing::Following(ref following) => following.deadline(),
-            Standing::Leading
-                if self.outcomes.len() > 0 || self.journal.as_ref().is_some_and(Claimed::owes_batch) =>
-            {
-                Some(AT_ONCE)
-            }
-            Standing::Leading => {
-                earliest([self.controllers.deadline(), self.delayed.keys().next().map(|(time, _)| *time)])
-            }
+            Standing::Leading if self.outcomes.len() > 0 => Some(AT_ONCE),
+            Standing::Leading => earliest([
+                self.controllers.deadline(),
+                self.delayed.keys().next().map(|(time, _)| *time),
+                self.journal.as_ref().and_then(Claimed::deadline),
+            ]),
         };
         earliest([own, self.elector.as_ref().and_then(Elector::deadline)])
     }
@@ -195,8 +193,10 @@ impl Core {
             Standing::Refused(until) if now < *until && self.commands.is_empty() && !shared.is_closed() => {}
             Standing::Leading | Standing::Refused(_) => {
                 let has_command = self.react(shared, now);
+                let is_owed =
+                    self.journal.as_ref().and_then(Claimed::deadline).is_some_and(|time| time <= now);
                 let answer = match &mut self.journal {
-                    Some(journal) if !self.store.changes().is_empty() || journal.owes_batch() => {
+                    Some(journal) if is_owed || !self.store.changes().is_empty() => {
                         journal.append(shared, &self.store, has_command)
                     }
                     _ => Appended::Committed,

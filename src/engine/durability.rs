@@ -9,7 +9,8 @@ use super::elector::Elector;
 use super::pool::{Lane, Work};
 use super::reentry::Inside;
 use super::shared::Shared;
-use crate::model::{Error, Result};
+use crate::control::AT_ONCE;
+use crate::model::{Error, Result, Timestamp};
 use crate::ports::{Appended, Batch, Head, Journal, PortError};
 use crate::store::{Compaction, Loader, Store, Writer};
 
@@ -182,9 +183,9 @@ impl Claimed {
         self.head.epoch
     }
 
-    /// Whether a batch is to be written although nothing has changed.
-    pub(super) fn owes_batch(&self) -> bool {
-        self.is_unannounced || self.compaction.is_under_way()
+    /// When a batch is to be written although nothing has changed.
+    pub(super) fn deadline(&self) -> Option<Timestamp> {
+        if self.is_unannounced { Some(AT_ONCE) } else { self.compaction.deadline() }
     }
 
     /// The compaction for the next batch. A command makes this engine's parts the fleet's.
@@ -198,7 +199,10 @@ impl Claimed {
 
     /// Appends the turn's writes. Unknown means that reading back did not help either.
     pub(super) fn append(&mut self, shared: &Shared, store: &Store, has_command: bool) -> Appended {
-        self.send(shared, self.next(shared, has_command).encode(store, self.head.number + 1))
+        self.send(
+            shared,
+            self.next(shared, has_command).encode(store, self.head.number + 1, shared.clock.now()),
+        )
     }
 
     /// Appends what opening wrote: a new or imported store to an empty journal, or else the fleet's id.

@@ -4,10 +4,12 @@
 //! records. Because records are whole, replaying a suffix of the journal gives the same store as
 //! long as it has every live record once. Compaction rests on that.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::schema::{Key, LoadedRow, Row};
-use super::{Change, Store};
+use super::{Change, MachineRecord, Store};
 use crate::model::size::json_bytes;
 use crate::model::{Index, Timestamp};
 
@@ -19,6 +21,9 @@ pub(super) const CHECKSUM_BYTES: usize = 9;
 const SLICE_BYTES: usize = 512 << 10;
 /// A journal may hold three times the live records, and this much more.
 const SLACK_BYTES: usize = 1 << 20;
+/// How long older batches may hold a password that its record has let go of. Each pass writes all
+/// that is live, so the launches of this long share one.
+const SPENT_PASSWORD_LIFE: Duration = Duration::from_secs(60 * 60);
 
 #[derive(Deserialize)]
 pub(super) struct Document {
@@ -31,6 +36,7 @@ pub(super) struct Document {
     pub serials: Vec<Key>,
     pub delete: Vec<Key>,
     sizes: Option<Sizes>,
+    password_spent: Option<Timestamp>,
     writer: Option<Writer>,
 }
 
@@ -46,6 +52,8 @@ struct Ending {
     delete: Vec<Key>,
     /// Without this batch's own bytes in `journal`.
     sizes: Sizes,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    password_spent: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     writer: Option<Writer>,
 }
@@ -79,8 +87,9 @@ struct Sizes {
     live: usize,
 }
 
-/// Bounds the journal by the live state: when most of it is outdated, batches also carry
-/// the live records, a slice each, after which everything older can be trimmed.
+/// Bounds the journal by the live state: when most of it is outdated, or it has held a spent password
+/// for long enough, batches also carry the live records, a slice each, after which everything older
+/// can be trimmed.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Compaction {
     /// The oldest batch that is needed.
@@ -90,14 +99,18 @@ pub(crate) struct Compaction {
     sizes: Sizes,
     /// Batches without sizes hold passwords even of machines that run, so the next write begins a pass.
     has_passwords: bool,
+    /// When a record first let go of a password that a needed batch holds.
+    password_spent: Option<Timestamp>,
     pass: Option<Pass>,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 struct Pass {
     first_batch: u64,
     /// Of the batches from that one on, and of the records up to the cursor.
     sizes: Sizes,
+    /// The same as the compaction's, for those batches.
+    password_spent: Option<Timestamp>,
     /// The last record written again.
     cursor: Option<Key>,
 }
@@ -109,9 +122,12 @@ impl Sizes {
 }
 
 impl Compaction {
-    /// Whether there is a batch to write even if nothing changes.
-    pub(crate) fn is_under_way(&self) -> bool {
-        self.pass.is_some()
+    /// When there is a batch to write even if nothing changes.
+    pub(crate) fn deadline(&self) -> Option<Timestamp> {
+        match self.pass {
+            Some(_) => Some(Timestamp::default()),
+            None => self.password_spent.map(|time| time + SPENT_PASSWORD_LIFE),
+        }
     }
 
     /// Takes note of a batch of `length` bytes that was read. Where batches give no sizes, all counts
@@ -122,7 +138,8 @@ impl Compaction {
         let holds = |row: &LoadedRow| matches!(row, LoadedRow::Machine(it) if it.has_credentials());
         let has_passwords = (self.has_passwords && self.needs == document.needs)
             || (document.sizes.is_none() && document.put.iter().any(holds));
-        *self = Self { needs: document.needs, writer: document.writer, sizes, has_passwords, pass: None };
+        let Document { needs, writer, password_spent, .. } = *document;
+        *self = Self { needs, writer, sizes, has_passwords, password_spent, pass: None };
     }
 
     /// A store that was not built from the journal, as that journal's first batch.
@@ -134,7 +151,7 @@ impl Compaction {
     }
 
     /// The turn's writes as batch `number`, and the compaction as it stands if that is committed.
-    pub(crate) fn encode(mut self, store: &Store, number: u64) -> (Vec<u8>, Self) {
+    pub(crate) fn encode(mut self, store: &Store, number: u64, now: Timestamp) -> (Vec<u8>, Self) {
         let mut draft = Draft::new();
         let is_first = |change: &&Change| change.previous_index() <= store.committed;
         for change in store.changes.iter().filter(is_first) {
@@ -145,10 +162,18 @@ impl Compaction {
             if let Some(pass) = self.pass.as_mut().filter(|pass| Some(key) <= pass.cursor) {
                 pass.sizes.replace(old, new.unwrap_or(0));
             }
+            if spends_password(store, change) {
+                self.password_spent.get_or_insert(now);
+                if let Some(pass) = &mut self.pass {
+                    pass.password_spent.get_or_insert(now);
+                }
+            }
         }
         let is_outdated = self.sizes.journal + draft.bytes.len() > 3 * self.sizes.live + SLACK_BYTES;
-        if self.pass.is_none() && (std::mem::take(&mut self.has_passwords) || is_outdated) {
-            self.pass = Some(Pass { first_batch: number, sizes: Sizes::default(), cursor: None });
+        // A time to come means that the clock was set back.
+        let is_due = self.password_spent.is_some_and(|time| now < time || time + SPENT_PASSWORD_LIFE <= now);
+        if self.pass.is_none() && (std::mem::take(&mut self.has_passwords) || is_outdated || is_due) {
+            self.pass = Some(Pass { first_batch: number, ..Pass::default() });
         }
         if let Some(mut pass) = self.pass.take() {
             // Twice the turn's own writes, so that a pass outruns any writer.
@@ -160,14 +185,17 @@ impl Compaction {
             }
             match keys.peek() {
                 Some(_) => self.pass = Some(pass),
-                None => (self.needs, self.sizes) = (pass.first_batch, pass.sizes),
+                None => {
+                    (self.needs, self.sizes, self.password_spent) =
+                        (pass.first_batch, pass.sizes, pass.password_spent)
+                }
             }
         }
         self.seal(draft, store)
     }
 
     fn seal(mut self, Draft { mut bytes, delete }: Draft, store: &Store) -> (Vec<u8>, Self) {
-        let Self { needs, writer, sizes, .. } = self;
+        let Self { needs, writer, sizes, password_spent, .. } = self;
         let ending = Ending {
             index: store.index,
             time: store.written_at,
@@ -175,6 +203,7 @@ impl Compaction {
             serials: store.serials(),
             delete,
             sizes,
+            password_spent,
             writer,
         };
         bytes.pop_if(|last| *last == b',');
@@ -189,6 +218,13 @@ impl Compaction {
         self.pass.iter_mut().for_each(|pass| pass.sizes.journal += bytes.len());
         (bytes, self)
     }
+}
+
+/// Whether the record had a password in the clear that it no longer has.
+fn spends_password(store: &Store, change: &Change) -> bool {
+    let Change::Machine(key, Some(before)) = change else { return false };
+    let had = before.password();
+    had.is_some() && had != store.machines.get(*key).and_then(MachineRecord::password)
 }
 
 /// A batch that is written a record at a time, which tells the size of each.

@@ -22,6 +22,10 @@ impl MachineRecord {
     pub(crate) fn has_credentials(&self) -> bool {
         self.provision.as_ref().is_some_and(|it| it.credentials.is_some())
     }
+
+    pub(crate) fn password(&self) -> Option<&str> {
+        self.provision.as_ref()?.password()
+    }
 }
 
 impl Provision {

@@ -1,12 +1,25 @@
 //! How long a machine's password is kept.
 
 use fleetcore::providers::SimulatedBroker;
-use fleetcore::{BrokerError, Credentials, Engine};
+use fleetcore::{BrokerError, Credentials, Engine, Journal};
 
 use super::rig::{Rig, edited, numbered, spec};
 
 fn is_exported(engine: &Engine, credentials: &Credentials) -> bool {
     engine.export().unwrap().contains(&credentials.password)
+}
+
+/// Whether any batch has the password of the launch with this number.
+fn is_journalled(rig: &Rig, launch: usize) -> bool {
+    let password = rig.log().starts[launch].credentials.password.clone();
+    let mut from = 1;
+    while let batches @ [.., last] = &rig.journal.read(from).unwrap()[..] {
+        if batches.iter().any(|batch| String::from_utf8_lossy(&batch.bytes).contains(&password)) {
+            return true;
+        }
+        from = last.number + 1;
+    }
+    false
 }
 
 fn given() -> Credentials {
@@ -36,6 +49,36 @@ fn a_password_is_kept_for_a_repeated_launch_and_then_only_as_a_hash() {
     let accepted =
         [credentials, other_nonce, empty].map(|it| rig.engine.provisioner().authenticate("0", &it));
     assert_eq!(accepted, [Ok(true), Ok(false), Ok(false)]);
+}
+
+#[test]
+fn a_quiet_fleets_journal_is_rid_of_a_spent_password_after_an_hour_even_if_it_is_reopened() {
+    let rig = Rig::new();
+    rig.add([spec("0", "")]);
+    rig.advance(30 * 60);
+    rig.add([spec("1", "")]);
+    let rig = rig.reopen();
+    rig.advance(29 * 60);
+    assert_eq!([0, 1].map(|launch| is_journalled(&rig, launch)), [true, true]);
+    rig.advance(61);
+    assert_eq!([0, 1].map(|launch| is_journalled(&rig, launch)), [false, false]);
+
+    let head = rig.journal.head().unwrap();
+    rig.advance(2 * 60 * 60);
+    assert_eq!(rig.journal.head().unwrap(), head);
+    let credentials = rig.log().starts[0].credentials.clone();
+    assert_eq!(rig.reopen().engine.provisioner().authenticate("0", &credentials), Ok(true));
+}
+
+#[test]
+fn the_journal_is_rid_of_the_password_of_a_machine_that_was_removed_before_its_launch_worked() {
+    let rig = Rig::with(|it| it.settings.retries = 1);
+    rig.on_start(|_, _| Some(Err(BrokerError::ZoneIndependent("no".into()))));
+    rig.add(numbered(1));
+    rig.remove("0");
+    assert!(is_journalled(&rig, 0));
+    rig.advance(60 * 60);
+    assert!(!is_journalled(&rig, 0));
 }
 
 #[test]
