@@ -192,7 +192,7 @@ impl<M: Mode> Handle<M> {
         let (shared, size) = (self.shared.clone(), pool_size(workers)?);
         self.command(move |fleet| {
             if let Some(provisioner) = &mut fleet.controllers.provisioner {
-                provisioner.set_workers(fleet.settings.launch_workers(size));
+                provisioner.set_workers(size);
             }
             if fleet.controllers.resized.replace(size).unwrap_or_else(|| shared.pool.size()) != size {
                 fleet.turn.notices.push(Notice::new(

@@ -168,7 +168,7 @@ impl Core {
             Controllers::new(settings, &self.ports)
         })?;
         if let Some(provisioner) = &mut self.controllers.provisioner {
-            provisioner.set_workers(settings.launch_workers(shared.pool.size()));
+            provisioner.set_workers(shared.pool.size());
         }
         self.journal = Some(following.follower.claim(shared.tenure.as_writer(epoch)));
         self.standing = Standing::Leading;

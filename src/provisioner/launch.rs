@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use super::prepare::draft;
 use super::retry::{give_up, printable};
+use super::starts::ZoneChange;
 use super::zones::Choice;
-use super::{Effect, Provisioner, provision};
+use super::{Effect, NAME, Provisioner, provision};
 use crate::control::Turn;
-use crate::model::{Launch, Life};
+use crate::model::{Launch, Life, Notice, NoticeKind};
 use crate::store::{Flight, MachineKey, Provision, Stage};
 
 /// The machine's provision, if it is alive and waits for nothing but its turn. The queues are only
@@ -32,18 +33,40 @@ pub(super) fn show_status(turn: &mut Turn, key: MachineKey, call: u32, message: 
 }
 
 impl Provisioner {
+    pub(super) fn note_hanging_zones(&mut self, turn: &mut Turn) {
+        while let Some(change) = self.work.calling.next_change(&self.setup.settings, turn.now) {
+            match change {
+                ZoneChange::Hangs(zone) if zone.is_empty() => {}
+                ZoneChange::Hangs(zone) => {
+                    let message = format!("starts in zone {zone:?} do not return, so other zones go first");
+                    turn.notices.push(Notice::new(NoticeKind::CallFailed, NAME, message));
+                }
+                ZoneChange::Recovered => self.work.to_launch.append(&mut self.work.held),
+            }
+        }
+    }
+
+    /// Starts that hang leave their places to launches in other zones, and to no more in their own.
     pub(super) fn launch_due(&mut self, turn: &mut Turn) {
         while self.gate.is_open(turn.now)
             && self.zones.is_ready()
-            && self.work.calling.len() < self.setup.workers
+            && self.work.calling.promising() < self.setup.workers
+            && self.work.calling.len() < self.setup.most_starts
             && self.work.in_flight.len() < self.setup.settings.max_in_flight as usize
-            && let Some(&key) = self.work.to_launch.first().filter(|_| turn.spend())
         {
-            self.work.to_launch.remove(&key);
+            let has_spare = self.work.calling.len() < self.setup.workers;
+            let takes_held = has_spare && !self.work.held.is_empty();
+            let queue = if takes_held { &mut self.work.held } else { &mut self.work.to_launch };
+            let Some(&key) = queue.first().filter(|_| turn.spend()) else { return };
+            queue.remove(&key);
             if if_due(turn, key).is_some_and(|it| it.prepared.is_some())
                 && let Some(flight) = self.next_flight(turn, key)
             {
-                self.launch(turn, key, flight);
+                if has_spare || !self.work.calling.hangs(&flight.zone) {
+                    self.launch(turn, key, flight);
+                } else {
+                    self.work.held.insert(key);
+                }
             }
         }
     }
@@ -54,7 +77,7 @@ impl Provisioner {
         if it.flight.is_some() {
             return it.flight.clone();
         }
-        match self.zones.choose(turn.store, it, turn.now, turn.random) {
+        match self.zones.choose(turn.store, it, &self.work.calling, turn.now, turn.random) {
             Choice::Go { zone, offer } => {
                 let token = match it.spec.token.as_str() {
                     "" => format!("{}-{}", it.prepared.as_ref()?.token_prefix, it.calls + 1),
@@ -100,7 +123,7 @@ impl Provisioner {
                 (it.stage, it.calls, it.flight) = (Stage::Calling, call, Some(flight));
             });
         });
-        self.work.calling.insert(key);
+        self.work.calling.begin(key, &launch.zone, turn.now);
         self.work.in_flight.insert(key);
         self.effects.push_back(Effect::Start { machine: key, call, launch: Box::new(launch) });
     }

@@ -15,6 +15,7 @@ mod removal;
 mod retry;
 mod settle;
 mod sighting;
+mod starts;
 mod sweep;
 mod zones;
 
@@ -31,6 +32,7 @@ use self::pools::Pools;
 pub(crate) use self::prepare::Preparation;
 use self::prepare::Types;
 use self::removal::{Stops, Target};
+use self::starts::Starts;
 use self::zones::Zones;
 use crate::control::{AT_ONCE, Controller, OnError, Timers, Turn, announce_failure, earliest};
 use crate::model::{
@@ -49,8 +51,10 @@ pub(crate) struct Setup {
     /// What the broker says that its instances offer.
     pub profile: Option<Profile>,
     pub on_error: OnError,
-    /// How many calls can run at once.
+    /// How many starts may run at once, apart from those that hang.
     pub workers: usize,
+    /// The same with those that hang.
+    pub most_starts: usize,
 }
 
 pub(crate) struct Provisioner {
@@ -79,8 +83,9 @@ struct Work {
     to_prepare: BTreeSet<MachineKey>,
     preparing: FxHashSet<MachineKey>,
     to_launch: BTreeSet<MachineKey>,
-    /// Starts that were handed to the engine and have not returned.
-    calling: FxHashSet<MachineKey>,
+    /// Launches that can go only to zones in which starts hang.
+    held: BTreeSet<MachineKey>,
+    calling: Starts,
     /// Launches that this engine heard were pending, so that their completion will come.
     awaited: FxHashSet<MachineKey>,
     /// Launches that are under way or in doubt.
@@ -120,7 +125,7 @@ impl Provisioner {
 
     /// Files a machine under what it now waits for.
     fn classify(&mut self, turn: &mut Turn, key: MachineKey) {
-        let was_queued = self.work.to_launch.remove(&key);
+        let was_queued = self.work.to_launch.remove(&key) || self.work.held.remove(&key);
         self.work.to_prepare.remove(&key);
         self.work.timers.set(key, None);
         let stage = provision(turn.store, key).map(|provision| provision.stage);
@@ -252,6 +257,7 @@ impl Controller for Provisioner {
 
     fn postpone(&mut self, stall: Duration) {
         self.pools.postpone(stall);
+        self.work.calling.postpone(stall);
     }
 
     fn step(&mut self, turn: &mut Turn) {
@@ -259,6 +265,7 @@ impl Controller for Provisioner {
         if self.ended.is_some() {
             return;
         }
+        self.note_hanging_zones(turn);
         // Launches go first as well, so that neither a long batch nor a stream of them holds back
         // machines whose zones have just arrived.
         if self.listings.has_classified_all {
@@ -300,6 +307,7 @@ impl Controller for Provisioner {
             true => earliest([self.next_listing(), self.zones.deadline(), self.types.lookup.deadline()]),
             false => self.gate.opens_at(),
         };
-        earliest([self.work.timers.next(), self.stops.deadline(), calls])
+        let hanging = self.work.calling.deadline(&self.setup.settings);
+        earliest([self.work.timers.next(), self.stops.deadline(), calls, hanging])
     }
 }

@@ -94,7 +94,7 @@ impl Provisioner {
         let latest = provision(turn.store, key).is_none_or(|it| it.calls == call);
         let is_current = latest && provision(turn.store, key).is_some_and(|it| it.stage == Stage::Calling);
         if latest {
-            self.work.calling.remove(&key);
+            self.work.calling.end(key, &result, turn.now);
         }
         self.work.changed.insert(key);
         self.tell_gate(turn, key, result.as_ref().err());

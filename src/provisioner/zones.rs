@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::effect::Answer;
 use super::pacing::Lookup;
+use super::starts::Starts;
 use super::{Effect, Provisioner};
 use crate::control::{Turn, earliest};
 use crate::model::{Timestamp, Zone, ZoneLoad};
@@ -143,11 +144,13 @@ impl Zones {
         self.shortages.insert(pair, (until, why.into()));
     }
 
-    /// For the best offer that has a zone left, the zone with the fewest of the machine's peers.
+    /// For the best offer that has a zone left, the zone with the fewest of the machine's peers. Zones
+    /// in which starts hang come last.
     pub(super) fn choose(
         &mut self,
         store: &Store,
         provision: &Provision,
+        starts: &Starts,
         now: Timestamp,
         random: &mut fastrand::Rng,
     ) -> Choice {
@@ -167,7 +170,9 @@ impl Zones {
         let load = |zone: &str| peers.iter().filter_map(|counts| counts.get(zone)).sum::<u32>();
         // A pool's machine prefers the zone that it is meant for: for a spread, even to its best offer.
         let (meant, is_spread) = provision.member.as_ref().map_or(("", false), |it| (&it.zone, it.held));
-        let rank = |offer: usize, zone: &str| (is_spread && zone != meant, offer, zone != meant, load(zone));
+        let rank = |offer: usize, zone: &str| {
+            (starts.hangs(zone), is_spread && zone != meant, offer, zone != meant, load(zone))
+        };
         match places.into_iter().min_by_key(|(offer, _, zone)| rank(*offer, zone)) {
             Some((offer, _, zone)) => Choice::Go { zone: zone.into(), offer },
             None => Choice::Exhausted(why.cloned()),

@@ -20,13 +20,9 @@ impl Settings {
             region: broker.region(),
             profile: broker.usual_profile(),
             on_error: self.on_error,
-            workers: self.launch_workers(self.workers),
+            workers: self.workers.max(1),
+            most_starts: if self.quotas.launches == 0 { usize::MAX } else { self.quotas.launches },
         })
-    }
-
-    /// How many workers of a pool of this size may be starting instances.
-    pub(in crate::engine) fn launch_workers(&self, pool: usize) -> usize {
-        if self.quotas.launches == 0 { pool } else { pool.min(self.quotas.launches) }.max(1)
     }
 }
 

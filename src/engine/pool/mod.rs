@@ -89,11 +89,10 @@ pub(super) struct Routed {
     pub route: Route,
 }
 
-/// Its subject is its peer. A launch has none, since it is slow by nature and must keep its worker.
+/// Its subject is its peer. Launches are slow by nature, so the provisioner limits them itself.
 impl From<Work> for Routed {
     fn from(work: Work) -> Self {
-        let has_peer =
-            matches!(work.lane, Lane::Stop | Lane::Lookup | Lane::Runner | Lane::Cluster | Lane::Analysis);
+        let has_peer = !matches!(work.lane, Lane::Handover | Lane::Following | Lane::Journal);
         let peer = has_peer.then_some(work.subject);
         Self { work, route: Route { peer, is_down: false, rank: Rank::New, job: 0, allocation: None } }
     }

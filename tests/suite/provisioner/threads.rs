@@ -139,6 +139,47 @@ fn launches_that_block_leave_a_worker_for_stops() {
 }
 
 #[test]
+fn starts_that_hang_in_one_zone_hold_up_none_in_the_others() {
+    let rig = Rig::with(|it| (it.threads, it.settings.launch_deadline) = (true, Duration::from_secs(60)));
+    rig.add([spec("first", "zones=az2")]);
+    rig.wait_until("a start that shows the usual time", || rig.get("first").instance.is_some());
+    let (barrier, wait) = Barrier::new();
+    rig.on_start(move |_, launch| {
+        if launch.zone == "az1" {
+            wait();
+        }
+        None
+    });
+    let bound = ["a", "b", "c", "d", "e", "f"];
+    rig.add(bound.map(|id| spec(id, "zones=az1")));
+    barrier.await_calls(4);
+
+    rig.add(numbered(30));
+    rig.wait_until("the other starts", || (0..30).all(|it| rig.get(&it.to_string()).instance.is_some()));
+    assert_eq!(rig.start_zones().iter().filter(|zone| *zone == "az1").count(), 4);
+    let notice = "starts in zone \"az1\" do not return, so other zones go first";
+    assert!(rig.notices(NoticeKind::CallFailed).contains(&notice.into()));
+    assert!(bound.iter().all(|id| !rig.get(id).message.contains("timed out")));
+
+    drop(barrier);
+    rig.wait_until("the starts that waited", || bound.iter().all(|id| rig.get(id).instance.is_some()));
+    rig.add([spec("last", "")]);
+    rig.wait_until("the last start", || rig.get("last").instance.is_some());
+    assert_eq!((rig.get("last").zone.as_str(), rig.count("start")), ("az1", 38));
+}
+
+#[test]
+fn starts_that_hang_in_every_zone_are_no_more_than_the_workers() {
+    let rig = Rig::with(|it| (it.threads, it.settings.launch_deadline) = (true, Duration::from_secs(20)));
+    let barrier = Barrier::before_starts(&rig);
+    rig.add(numbered(30));
+    rig.wait_until("every zone to hang", || rig.notices(NoticeKind::CallFailed).len() == 3);
+    assert_eq!(rig.engine.provisioner().status().unwrap().in_flight, 4);
+    drop(barrier);
+    rig.wait_until("the starts", || (0..30).all(|it| rig.get(&it.to_string()).instance.is_some()));
+}
+
+#[test]
 fn a_start_that_shutdown_interrupts_is_adopted_by_the_next_engine() {
     let rig = Rig::with(|it| (it.threads, it.cloud.ignore_tokens) = (true, true));
     let ((enter, entered), cloud) = (unbounded(), rig.cloud.clone());
