@@ -46,6 +46,7 @@ type BootstrapPayload struct {
 	Containers     []BootstrapContainer
 	Files          []BootstrapFile          // What containers can mount.
 	ServiceAccount *BootstrapServiceAccount // In place of the namespace's default.
+	OwnerOnly      bool                     // Leaves secret files and the storage to root alone.
 }
 
 // A BootstrapContainer is one container of a controller.
@@ -158,7 +159,8 @@ const (
 	BootstrapStepCleanUp     BootstrapStep = "clean-up" // After a failure.
 )
 
-// Deploy creates the controller and waits until its pod runs. It calls progress, which may be nil, on
+// Deploy creates the controller and waits until each of its containers has run for five seconds. One
+// that keeps exiting is a failure. It calls progress, which may be nil, on
 // this goroutine; a panic there cancels the bootstrap and is [ErrPanic].
 //
 // A request that is not valid creates nothing. After a later failure, or the end of ctx, it spends up

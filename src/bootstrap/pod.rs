@@ -2,12 +2,20 @@
 
 use serde_json::{Value, json};
 
+use crate::manifests::literal::escape_container;
 use crate::manifests::placement::constrain;
 use crate::model::bootstrap::{Container, File, Mount, Payload, Probe, Request};
 
 /// The name of the claim template, and so of the volume.
 pub(super) const STORAGE: &str = "storage";
 const OWNER_READS: u32 = 0o400;
+/// Volumes belong to root, whoever an image runs as. The kubelet gives them to this group, and makes
+/// each container's process a member. It is none of the usual ones, such as `nogroup`.
+const FILE_GROUP: u32 = 61000;
+/// How long a container must live to count as running. The kubelet reports nothing of a pod while a
+/// `postStart` hook runs, and looks afresh afterwards. So with a hook that sleeps, even a report
+/// that comes late proves this much life.
+const PROOF_SECONDS: u32 = 5;
 
 pub(super) fn volume_name(stack: &str, key: &str) -> String {
     format!("{stack}-{}", key.to_ascii_lowercase().replace(['.', '_'], "-"))
@@ -37,6 +45,8 @@ pub(super) fn spec(request: &Request) -> Result<Value, String> {
     let payload = &request.payload;
     let mut spec = json!({
         "restartPolicy": "Always",
+        // Without the policy, each mount would open all of the storage's files to the group again.
+        "securityContext": (!payload.owner_only).then(|| json!({"fsGroup": FILE_GROUP, "fsGroupChangePolicy": "OnRootMismatch"})),
         "serviceAccountName": payload.service_account.as_ref().map(|_| &request.stack),
         "containers": payload.containers.iter().map(|it| container(request, it)).collect::<Value>(),
         "volumes": given(payload.files.iter().map(|file| volume(&request.stack, file)).collect::<Value>()),
@@ -70,7 +80,7 @@ fn container(request: &Request, container: &Container) -> Value {
     let ports =
         ports.map(|it| json!({"name": given(&*it.name), "containerPort": it.port, "protocol": "TCP"}));
     let env = container.env.iter().map(|(name, value)| json!({"name": name, "value": value}));
-    json!({
+    let mut spec = json!({
         "name": container.name,
         "image": container.image,
         "imagePullPolicy": "IfNotPresent",
@@ -83,7 +93,10 @@ fn container(request: &Request, container: &Container) -> Value {
         "readinessProbe": container.readiness_probe.as_ref().map(|it| probe(it, 5, 1)),
         "livenessProbe": container.liveness_probe.as_ref().map(|it| probe(it, 30, 5)),
         "startupProbe": container.startup_probe.as_ref().map(|it| probe(it, 0, 1)),
-    })
+        "lifecycle": {"postStart": {"sleep": {"seconds": PROOF_SECONDS}}},
+    });
+    escape_container(&mut spec);
+    spec
 }
 
 fn probe(probe: &Probe, delay_s: u16, timeout_s: u16) -> Value {

@@ -2,9 +2,15 @@
 
 use serde_json::Value;
 
+use crate::manifests::events;
 use crate::manifests::object::Object;
-use crate::manifests::status::{condition, container_failure};
+use crate::manifests::pod_status::{containers, last_exit, trouble};
+use crate::manifests::status::condition;
 use crate::model::bootstrap::Step;
+
+/// A container may exit while one beside it is still starting. The kubelet starts it again at once
+/// and then after 10 s, so this allows for that and still ends a crash loop soon.
+const FATAL_EXITS: u64 = 3;
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Verdict {
@@ -17,13 +23,26 @@ pub(crate) enum Verdict {
 
 /// `pod` is null while there is none.
 pub(crate) fn judge(pod: &Value) -> Verdict {
+    // The phase is `Running` as soon as every container has been tried, whatever became of it.
+    let all_run = pod["status"]["containerStatuses"].list().iter().all(is_running);
     match pod["status"]["phase"].text() {
         "Succeeded" => Verdict::Succeeded,
         "Failed" => Verdict::Failed,
+        _ if containers(pod).any(keeps_exiting) => Verdict::Failed,
+        _ if !all_run || pod.is_deleting() => Verdict::Wait,
         "Running" if condition(pod, "Ready").is_some_and(|ready| ready["status"] == "True") => Verdict::Ready,
         "Running" => Verdict::Running,
         _ => Verdict::Wait,
     }
+}
+
+fn is_running(container: &Value) -> bool {
+    container["state"].get("running").is_some()
+}
+
+fn keeps_exiting(container: &Value) -> bool {
+    let is_down = !is_running(container) && container["ready"] != true;
+    is_down && container["restartCount"].as_u64() >= Some(FATAL_EXITS - 1)
 }
 
 /// What to tell the caller of one of the pod's events, if anything.
@@ -31,16 +50,9 @@ pub(crate) fn news(event: &Value) -> Option<(Step, &str)> {
     match (event["type"].text(), event["reason"].text(), event["message"].text()) {
         ("Normal", "Pulling", _) => Some((Step::Images, "Downloading images")),
         ("Normal", "Pulled", _) => Some((Step::Event, "Pulled images")),
-        ("Normal", _, message) if !message.is_empty() => Some((Step::Event, message)),
+        (_, _, message) if !message.is_empty() => Some((Step::Event, message)),
         _ => None,
     }
-}
-
-/// When an event last happened. The times are RFC 3339 in UTC, so to the second they sort as text.
-pub(crate) fn time(event: &Value) -> &str {
-    let times = [&event["series"]["lastObservedTime"], &event["lastTimestamp"], &event["eventTime"]];
-    let time = times.into_iter().find_map(Value::as_str).unwrap_or_default();
-    time.get(..19).unwrap_or(time)
 }
 
 /// The `reason` and `message` of an event or a status, if it has either.
@@ -51,7 +63,12 @@ fn cause(object: &Value) -> Option<String> {
 }
 
 fn latest(events: &[Value]) -> Option<String> {
-    cause(events.iter().max_by_key(|event| time(event))?)
+    cause(events::latest(events)?)
+}
+
+/// The cause in the last of `events` that is a warning.
+pub(crate) fn warning(events: &[Value]) -> Option<String> {
+    cause(events::latest(events.iter().filter(|event| event["type"] == "Warning"))?)
 }
 
 /// What the cluster says of the pod and of what it depends on. What is absent is null.
@@ -79,16 +96,21 @@ impl Evidence {
                 (None, message) => format!("unschedulable: {message}"),
             };
         }
-        let failure = |container: &Value| {
-            Some(format!("container {}: {}", container["name"].text(), container_failure(container)?))
-        };
-        let containers = || pod["status"]["containerStatuses"].list().iter().find_map(failure);
-        let detail = cause(&pod["status"]).or_else(containers).or_else(|| latest(&self.events));
+        let events = Vec::from_iter(&self.events);
+        let crashing = containers(pod).find(|it| keeps_exiting(it)).and_then(|container| {
+            let (name, exit) = (container["name"].text(), last_exit(container, &events)?);
+            Some(format!("container {name} keeps exiting: it last {exit}"))
+        });
+        let detail = (cause(&pod["status"]).or(crashing))
+            .or_else(|| trouble(pod, &events).map(|status| status.message))
+            .or_else(|| latest(&self.events));
         let state = match phase {
             _ if pod.is_null() => "the pod was not created",
+            _ if judge(pod) == Verdict::Failed => {
+                return detail.unwrap_or("the cluster gives no reason".into());
+            }
             "Pending" | "" => "pending",
             "Running" => "not ready",
-            "Failed" => return detail.unwrap_or("the cluster gives no reason".into()),
             _ => "its state is unknown",
         };
         detail.map_or(state.into(), |detail| format!("{state}: {detail}"))

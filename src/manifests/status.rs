@@ -1,4 +1,4 @@
-//! What single objects say of themselves.
+//! What services, workloads and storage say of themselves.
 
 use serde_json::Value;
 
@@ -11,10 +11,9 @@ pub(crate) fn addresses(service: &Value) -> Vec<String> {
     let spec = &service["spec"];
     let candidates: Vec<&Value> = match spec["type"].text() {
         "LoadBalancer" => {
+            // `loadBalancerIP` is only a wish, which the cluster may refuse or ignore.
             let ingress = service["status"]["loadBalancer"]["ingress"].list().iter();
-            std::iter::once(&spec["loadBalancerIP"])
-                .chain(ingress.flat_map(|at| [&at["ip"], &at["hostname"]]))
-                .collect()
+            ingress.flat_map(|at| [&at["ip"], &at["hostname"]]).collect()
         }
         "ExternalName" => vec![&spec["externalName"]],
         "NodePort" => spec["externalIPs"].list().iter().collect(),
@@ -46,7 +45,9 @@ pub(super) fn of_workload(workload: &Value, failure: Option<&str>) -> Status {
     let condition = condition(workload, "ReplicaFailure").filter(|found| found["reason"] == "FailedCreate");
     match condition.map(|found| found["message"].text()).or(failure) {
         Some(message) if !workload.is_deleting() => Status::new(StatusValue::Blocked, message),
-        _ if scale(workload).map(u64::from) == Some(ready.as_u64().unwrap_or(0)) => {
+        _ if scale(workload).map(u64::from) == Some(ready.as_u64().unwrap_or(0))
+            && !is_updating(workload) =>
+        {
             Status::new(StatusValue::Active, "")
         }
         _ if workload.is_deleting() => Status::new(StatusValue::Terminated, ""),
@@ -54,48 +55,26 @@ pub(super) fn of_workload(workload: &Value, failure: Option<&str>) -> Status {
     }
 }
 
+/// Whether the workload's controller has yet to replace pods. Those count as ready until it has.
+fn is_updating(workload: &Value) -> bool {
+    let (status, strategy) = (&workload["status"], &workload["spec"]["updateStrategy"]);
+    let keys = if workload.is_a(&DAEMON_SET) {
+        ["currentNumberScheduled", "updatedNumberScheduled"]
+    } else {
+        ["replicas", "updatedReplicas"]
+    };
+    let [all, updated] = keys.map(|key| status[key].as_u64().unwrap_or(0));
+    let spared = match strategy["type"].text() {
+        "OnDelete" => all,
+        _ => strategy["rollingUpdate"]["partition"].as_u64().unwrap_or(0),
+    };
+    let is_unseen = |seen| Some(seen) < workload["metadata"]["generation"].as_u64();
+    status["observedGeneration"].as_u64().is_some_and(is_unseen) || all.saturating_sub(updated) > spared
+}
+
 /// The condition of this type in an object's status.
 pub(crate) fn condition<'a>(object: &'a Value, name: &str) -> Option<&'a Value> {
     object["status"]["conditions"].list().iter().find(|condition| condition["type"] == name)
-}
-
-/// A pod's status, which follows its conditions and not its phase.
-pub(crate) fn of_pod(pod: &Value) -> Status {
-    if pod.is_deleting() {
-        return Status::new(StatusValue::Terminated, "");
-    }
-    for name in ["PodScheduled", "Initialized", "ContainersReady", "Ready"] {
-        let found = condition(pod, name).unwrap_or(&Value::Null);
-        let plain = |value| Status::new(value, found["message"].text());
-        let starting = |key: &str| {
-            let failure = pod["status"][key].list().iter().find_map(container_failure);
-            failure
-                .map_or(plain(StatusValue::Maintenance), |message| Status::new(StatusValue::Error, message))
-        };
-        return match (name, found["status"].text()) {
-            (_, "True") | ("Initialized", "") => continue,
-            ("PodScheduled", "False") if found["reason"] == "Unschedulable" => plain(StatusValue::Blocked),
-            ("PodScheduled", "False") => plain(StatusValue::Allocating),
-            ("Initialized", "False") => starting("initContainerStatuses"),
-            ("ContainersReady", "False") => starting("containerStatuses"),
-            (_, "False") => plain(StatusValue::Maintenance),
-            _ => plain(StatusValue::Unknown),
-        };
-    }
-    Status::new(StatusValue::Running, "")
-}
-
-/// Why a container is not running, unless that is in the normal course of things.
-pub(crate) fn container_failure(container: &Value) -> Option<String> {
-    let state = container["state"].get("waiting").or(container["state"].get("terminated"))?;
-    let text = match state["reason"].text() {
-        "" | "ContainerCreating" | "PodInitializing" | "Completed" => return None,
-        "Error" => "container error".into(),
-        "ErrImagePull" | "ImagePullBackOff" => "OCI image pull error".into(),
-        "CrashLoopBackOff" => "crash loop backoff".into(),
-        other => format!("unknown container reason {other:?}"),
-    };
-    Some(format!("{text}: {}", state["message"].text()))
 }
 
 /// The status of a claim or a volume.

@@ -40,6 +40,11 @@ fn is_claim(filesystem: &FilesystemRequest) -> bool {
     matches!(filesystem.provider.as_str(), "" | "kubernetes")
 }
 
+/// Whether only one node, or one pod, can use `claim` at a time.
+pub(super) fn is_exclusive(claim: &Value) -> bool {
+    matches!(claim["spec"]["accessModes"][0].text(), "ReadWriteOnce" | "ReadWriteOncePod")
+}
+
 /// Mounts each filesystem in the first container of `workload`, and returns the claims it needs.
 pub(super) fn mount(workload: &mut Value, kind: &Kind, inputs: &Inputs<'_>) -> Result<Vec<Value>, String> {
     let (key, filesystems) = (&inputs.owner.naming.suffix_annotation, &inputs.info.filesystems);

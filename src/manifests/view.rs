@@ -7,8 +7,9 @@ use serde_json::Value;
 use super::marks::{application_of, incarnation_of, is_of_fleet};
 use super::names::mebibytes;
 use super::object::{CLAIM, EVENT, Kind, Object, POD, SERVICE, VOLUME, WORKLOADS};
+use super::pod_status::{has_ended, of_pod};
 use super::workload::main_workload;
-use super::{status, storage};
+use super::{events, status, storage};
 use crate::model::workload::{
     FilesystemState, Observation, Owner, PodState, ServiceState, Status, StatusValue,
 };
@@ -20,6 +21,8 @@ pub(crate) struct View {
     objects: BTreeMap<&'static Kind, BTreeMap<String, Value>>,
     /// Each application's workloads, services and pods. No set is empty.
     members: BTreeMap<String, BTreeSet<(&'static Kind, String)>>,
+    /// The names of the events about each UID, which may come before their object. No set is empty.
+    events: BTreeMap<String, BTreeSet<String>>,
     changed: BTreeSet<String>,
 }
 
@@ -30,6 +33,7 @@ impl View {
             namespace,
             objects: BTreeMap::new(),
             members: BTreeMap::new(),
+            events: BTreeMap::new(),
             changed: BTreeSet::new(),
         }
     }
@@ -50,6 +54,9 @@ impl View {
         if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
             metadata.remove("managedFields");
         }
+        if *kind == EVENT {
+            self.events.entry(subject_uid(&object).into()).or_default().insert(name.clone());
+        }
         if let Some(application) = self.concerned(kind, &object) {
             if ![&CLAIM, &VOLUME, &EVENT].contains(&kind) {
                 self.members.entry(application.clone()).or_default().insert((kind, name.clone()));
@@ -60,15 +67,15 @@ impl View {
     }
 
     pub(crate) fn remove(&mut self, kind: &'static Kind, name: &str) {
-        let object = self.objects.get_mut(kind).and_then(|objects| objects.remove(name));
-        let Some(application) = object.and_then(|object| self.concerned(kind, &object)) else { return };
-        self.touch(application.clone());
-        if let Some(members) = self.members.get_mut(&application) {
-            members.remove(&(kind, name.into()));
-            if members.is_empty() {
-                self.members.remove(&application);
-            }
+        let Some(object) = self.objects.get_mut(kind).and_then(|objects| objects.remove(name)) else {
+            return;
+        };
+        if *kind == EVENT {
+            remove_from(&mut self.events, subject_uid(&object), &name.into());
         }
+        let Some(application) = self.concerned(kind, &object) else { return };
+        self.touch(application.clone());
+        remove_from(&mut self.members, &application, &(kind, name.into()));
     }
 
     /// Claims outlive their application, and do not bring it back.
@@ -88,12 +95,13 @@ impl View {
             self.get(&CLAIM, object["spec"]["claimRef"]["name"].text())?
         } else if *kind == EVENT {
             let subject = &object["involvedObject"];
-            self.get(WORKLOADS.iter().find(|kind| subject["kind"] == *kind.name)?, subject["name"].text())?
+            let mut kinds = WORKLOADS.into_iter().chain([&POD]);
+            self.get(kinds.find(|kind| subject["kind"] == *kind.name)?, subject["name"].text())?
         } else {
             object
         };
         let operated = marked.label(&self.owner.naming.operator_label);
-        let operated = operated.filter(|_| *kind == POD && is_of_fleet(marked, &self.owner));
+        let operated = operated.filter(|_| marked.is_a(&POD) && is_of_fleet(marked, &self.owner));
         operated.or(application_of(marked, &self.owner)).map(String::from)
     }
 
@@ -107,6 +115,15 @@ impl View {
 
     fn members(&self, application: &str) -> impl Iterator<Item = &Value> + use<'_> {
         self.members.get(application).into_iter().flatten().filter_map(|(kind, name)| self.get(kind, name))
+    }
+
+    fn events_of(&self, object: &Value) -> Vec<&Value> {
+        self.events
+            .get(object.uid())
+            .into_iter()
+            .flatten()
+            .filter_map(|name| self.get(&EVENT, name))
+            .collect()
     }
 
     /// The application's pod that has this provider id.
@@ -127,8 +144,12 @@ impl View {
         // An earlier incarnation's pods are about to be collected, and are no units of this one.
         let is_earlier =
             |pod| incarnation.zip(incarnation_of(pod, &self.owner)).is_some_and(|(now, its)| now != its);
-        let (leaving, pods): (Vec<_>, Vec<_>) =
-            pods.into_iter().partition(|pod| pod.is_deleting() || is_earlier(pod));
+        let (leaving, mut pods): (Vec<_>, Vec<_>) = pods
+            .into_iter()
+            .partition(|pod| pod.is_deleting() || is_earlier(pod) || (has_ended(pod) && workload.is_none()));
+        // A Deployment replaces an evicted pod, and keeps its object.
+        pods.retain(|pod| !has_ended(pod));
+        let operator = operators.into_iter().min_by_key(|pod| (pod.is_deleting(), has_ended(pod)));
 
         let services =
             of_kind(&SERVICE).filter(|it| it.name() == application || !it.name().ends_with("-endpoints"));
@@ -146,7 +167,7 @@ impl View {
                 .map(|it| ServiceState { provider_id: it.uid().into(), addresses: status::addresses(it) }),
             pods: states,
             terminating: leaving.len() as u32,
-            operator: operators.into_iter().min_by_key(|pod| pod.is_deleting()).map(status::of_pod),
+            operator: operator.map(|pod| of_pod(pod, &self.events_of(pod))),
         }
     }
 
@@ -155,9 +176,9 @@ impl View {
         if pods.len() >= status::scale(workload)? as usize {
             return None;
         }
-        let events = self.all(&EVENT).filter(|event| event["involvedObject"]["uid"] == workload.uid());
+        let warnings = self.events_of(workload).into_iter();
+        let latest = events::latest(warnings.filter(|event| event["reason"] == "FailedCreate"))?;
         // These times are RFC 3339 in UTC, so they sort as text.
-        let latest = events.max_by_key(|event| event["lastTimestamp"].text())?;
         let is_current =
             pods.iter().all(|pod| pod.meta("creationTimestamp") <= latest["lastTimestamp"].text());
         is_current.then(|| latest["message"].text())
@@ -173,7 +194,7 @@ impl View {
             address: pod["status"]["podIP"].text().into(),
             ports: ports.map(port).collect(),
             stateful: is_stateful(pod),
-            status: status::of_pod(pod),
+            status: of_pod(pod, &self.events_of(pod)),
             unit: pod.annotation(&self.owner.naming.unit_annotation).unwrap_or_default().into(),
             filesystems: self.filesystems(pod),
         }
@@ -222,6 +243,17 @@ impl View {
             volume: self.get(&VOLUME, claim["spec"]["volumeName"].text()).map(status::volume_state),
             ..FilesystemState::default()
         })
+    }
+}
+
+fn subject_uid(event: &Value) -> &str {
+    event["involvedObject"]["uid"].text()
+}
+
+/// Removes `item` from the set at `key`, and that set if it is then empty.
+fn remove_from<T: Ord>(sets: &mut BTreeMap<String, BTreeSet<T>>, key: &str, item: &T) {
+    if sets.get_mut(key).is_some_and(|set| set.remove(item) && set.is_empty()) {
+        sets.remove(key);
     }
 }
 

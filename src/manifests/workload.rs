@@ -135,9 +135,16 @@ fn generate(mut spec: PodSpec, inputs: &Inputs<'_>) -> Result<(Value, Vec<Value>
         "revisionHistoryLimit": 0,
         "selector": {"matchLabels": selector},
         "template": spec.template,
-        strategy_key(kind): spec.strategy,
     }});
     let claims = storage::mount(&mut main, kind, inputs)?;
+    main["spec"][strategy_key(kind)] = match spec.strategy {
+        // A rolling update keeps the old pod until the new one runs, which waits for the old one's disk.
+        Value::Null if *kind == DEPLOYMENT && claims.iter().any(storage::is_exclusive) => {
+            json!({"type": "Recreate"})
+        }
+        Value::Null => json!({"type": "RollingUpdate"}),
+        given => given,
+    };
     if *kind == STATEFUL_SET {
         objects.push(service::headless(name, &selector));
         main["spec"]["serviceName"] = json!(service::headless_name(name));
@@ -164,7 +171,7 @@ fn check_policies(spec: &PodSpec, kind: &Kind) -> Result<(), String> {
         _ => ("OnDelete", &["partition"]),
     };
     let (name, strategy) = (&kind.name, spec.strategy["type"].text());
-    if strategy != "RollingUpdate" && strategy != other_type {
+    if !spec.strategy.is_null() && strategy != "RollingUpdate" && strategy != other_type {
         return Err(format!("a {name}'s updateStrategy is RollingUpdate or {other_type}, not {strategy}"));
     }
     let mut given = spec.strategy["rollingUpdate"].as_object().into_iter().flat_map(|limits| limits.keys());

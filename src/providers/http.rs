@@ -5,8 +5,11 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustls::crypto::{CryptoProvider, KeyProvider};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::{Signer, SigningKey};
+use rustls::{SignatureAlgorithm, SignatureScheme};
 use ureq::Agent;
 use ureq::config::Config;
 use ureq::http::Uri;
@@ -63,10 +66,9 @@ impl Tls {
     pub(crate) fn with_identity(self, chain: &[u8], key: &[u8]) -> Result<Self, String> {
         const NO_KEY: &str = "the client key is not an unencrypted private key in PEM";
         let chain = certificates(chain).map_err(|cause| format!("the client certificate: {cause}"))?;
-        // ureq panics when it first connects with a pair that rustls refuses, so ask rustls now.
+        // ureq panics when it first connects with a key that rustls refuses, so ask rustls now.
         let der = PrivateKeyDer::from_pem_slice(key).map_err(|_| NO_KEY)?;
-        rustls::sign::CertifiedKey::from_der(chain.clone(), der, &crypto())
-            .map_err(|cause| format!("the client certificate and key cannot be used together: {cause}"))?;
+        check_pair(&chain[0], der)?;
         let key = PrivateKey::from_pem(key).map_err(|_| NO_KEY)?;
         Ok(Self { identity: Some(ClientCert::new_with_certs(&for_ureq(&chain), key)), ..self })
     }
@@ -82,7 +84,10 @@ impl Tls {
     /// certificate is still checked against the request's host.
     pub(crate) fn agent_via(&self, address: Option<Uri>, stall: Duration) -> Agent {
         let tls = TlsConfig::builder()
-            .unversioned_rustls_crypto_provider(Arc::new(crypto()))
+            .unversioned_rustls_crypto_provider(Arc::new(CryptoProvider {
+                key_provider: &UncheckedKeys,
+                ..crypto()
+            }))
             .root_certs(self.roots.clone())
             .client_cert(self.identity.clone())
             .build();
@@ -126,8 +131,49 @@ pub(crate) fn escape(text: &str) -> String {
     deprecated,
     reason = "ring lacks post-quantum key exchange, but its C symbols cannot clash with a host's"
 )]
-fn crypto() -> rustls::crypto::CryptoProvider {
+fn crypto() -> CryptoProvider {
     rustls::crypto::ring::default_provider()
+}
+
+/// Whether `key` is the one that `certificate` is for.
+#[cfg(any(feature = "etcd", feature = "kubernetes"))]
+fn check_pair(certificate: &CertificateDer<'_>, key: PrivateKeyDer<'static>) -> Result<(), String> {
+    let key =
+        crypto().key_provider.load_private_key(key).map_err(|cause| format!("the client key: {cause}"))?;
+    // Only as an authority does rustls read a certificate of X.509 version 1.
+    let mut parsed = rustls::RootCertStore::empty();
+    parsed.add(certificate.clone()).map_err(|_| "the client certificate is not a valid X.509 certificate")?;
+    // An authority's key lacks the header of its DER sequence.
+    if key.public_key().is_some_and(|public| public.ends_with(&parsed.roots[0].subject_public_key_info)) {
+        Ok(())
+    } else {
+        Err("the client certificate and key cannot be used together: the certificate is for another key"
+            .into())
+    }
+}
+
+/// Loads keys that do not tell their public half. rustls then leaves the client's certificate for
+/// the server to read; it would refuse X.509 version 1, which `openssl x509 -req` often makes.
+#[derive(Debug)]
+struct UncheckedKeys;
+
+#[derive(Debug)]
+struct UncheckedKey(Arc<dyn SigningKey>);
+
+impl KeyProvider for UncheckedKeys {
+    fn load_private_key(&self, der: PrivateKeyDer<'static>) -> Result<Arc<dyn SigningKey>, rustls::Error> {
+        Ok(Arc::new(UncheckedKey(crypto().key_provider.load_private_key(der)?)))
+    }
+}
+
+impl SigningKey for UncheckedKey {
+    fn choose_scheme(&self, offered: &[SignatureScheme]) -> Option<Box<dyn Signer>> {
+        self.0.choose_scheme(offered)
+    }
+
+    fn algorithm(&self) -> SignatureAlgorithm {
+        self.0.algorithm()
+    }
 }
 
 fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, String> {

@@ -141,7 +141,8 @@ fn store_statuses(
     news: &Observation,
 ) -> Result<()> {
     if let Some(service) = news.service.as_ref().filter(|service| !service.provider_id.is_empty()) {
-        reconcile::set_service(tx, key, &service.provider_id, &service.addresses);
+        // An observation is whole, so a service that has no address now keeps no earlier one.
+        tx.update(key, |record: &mut ApplicationRecord| record.service = Some(service.clone()));
     }
     if news.status.value != StatusValue::Unknown && before.is_none_or(|before| before.status != news.status) {
         reconcile::set_status(tx, key, &news.status)?;

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::Draft;
 use crate::manifests::field::Field;
+use crate::manifests::literal::escape_container;
 use crate::manifests::names::Rule;
 use crate::manifests::object::{Object, SECRET, compact, push};
 
@@ -63,6 +64,7 @@ impl<'a> Draft<'a> {
             push(&mut container["ports"], self.port(port, name));
         }
         environment(field.get("envConfig"), &mut container);
+        escape_container(&mut container);
         compact(container)
     }
 

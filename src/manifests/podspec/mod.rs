@@ -24,6 +24,7 @@ pub(crate) struct PodSpec {
     pub(super) service_annotations: Value,
     /// Whether a StatefulSet starts its pods one after another, if the spec says.
     pub(super) is_serial: Option<bool>,
+    /// Null unless the spec says.
     pub(super) strategy: Value,
     /// The pod template, without our marks, storage and constraints.
     pub(super) template: Value,
@@ -110,8 +111,7 @@ impl Draft<'_> {
                 "partition": rolling.get("partition").integer(0..=i32::MAX.into()),
             })
         });
-        self.spec.strategy =
-            compact(json!({"type": kind.unwrap_or("RollingUpdate"), "rollingUpdate": limits}));
+        self.spec.strategy = kind.map(|kind| compact(json!({"type": kind, "rollingUpdate": limits}))).into();
     }
 }
 

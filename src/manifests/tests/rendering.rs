@@ -277,6 +277,29 @@ fn devices_are_requested_and_must_agree_on_the_node() {
 }
 
 #[test]
+fn only_a_dollar_that_the_kubelet_would_change_is_doubled() {
+    let probe = "{exec: {command: ['$(A)']}}";
+    let case = Case::with(&format!(
+        "    command: ['$$', '$$$(A)', '$é', '$A ${{A}} $']\n    kubernetes: {{livenessProbe: {probe}, startupProbe: {probe}}}"
+    ));
+    let web = case.pod("Deployment")["containers"][0].take();
+    assert_eq!(web["command"], json!(["$$$", "$$$$$$(A)", "$$é", "$A ${A} $"]));
+    assert!(["livenessProbe", "startupProbe"].iter().all(|key| web[key]["exec"]["command"][0] == "$$(A)"));
+}
+
+#[test]
+fn a_deployment_is_recreated_by_default_if_its_pods_cannot_share_a_claim() {
+    for (mode, strategy) in [("RWO", "Recreate"), ("RWOP", "Recreate"), ("RWX", "RollingUpdate")] {
+        let (mut case, mut data) = (Case::with(""), FilesystemRequest::new("data", 10, "/data"));
+        data.attributes.insert("storage-mode".into(), mode.into());
+        case.info.filesystems = vec![data];
+        assert_eq!(case.object("StatefulSet", "shop")["spec"]["updateStrategy"]["type"], "RollingUpdate");
+        case.info.deployment.workload_type = Some(WorkloadType::Stateless);
+        assert_eq!(case.object("Deployment", "shop")["spec"]["strategy"], json!({"type": strategy}));
+    }
+}
+
+#[test]
 fn a_raw_spec_gets_our_marks_and_nothing_else() {
     let mut case = Case::of(Spec::Raw(RAW.into()));
     case.info.constraints = "mem=1G".parse().unwrap();

@@ -6,7 +6,8 @@ use super::owner;
 use crate::manifests::object::{
     CLAIM, DAEMON_SET, DEPLOYMENT, EVENT, Kind, POD, SERVICE, STATEFUL_SET, VOLUME,
 };
-use crate::manifests::status::{addresses, of_pod};
+use crate::manifests::pod_status::of_pod;
+use crate::manifests::status::addresses;
 use crate::manifests::view::View;
 use crate::model::workload::{Observation, Status, StatusValue as Word};
 
@@ -42,35 +43,139 @@ fn a_pods_status_is_decided_by_its_first_untrue_condition() {
         (["True", "True", "True", ""], "", Word::Unknown, ""),
         (["True", "", "True", "True"], "", Word::Running, ""),
     ] {
-        assert_eq!(of_pod(&pod(statuses, reason)), Status::new(value, message), "{statuses:?}");
+        assert_eq!(of_pod(&pod(statuses, reason), &[]), Status::new(value, message), "{statuses:?}");
     }
-    for (reason, value, message) in [
-        ("Error", Word::Error, "container error: why"),
-        ("ErrImagePull", Word::Error, "OCI image pull error: why"),
-        ("ImagePullBackOff", Word::Error, "OCI image pull error: why"),
-        ("CrashLoopBackOff", Word::Error, "crash loop backoff: why"),
-        ("OOMKilled", Word::Error, "unknown container reason \"OOMKilled\": why"),
-        ("PodInitializing", Word::Maintenance, "Initialized"),
+}
+
+/// A pod that is scheduled and not ready, with one container called `web`.
+fn unready(state: Value, last: Value) -> Value {
+    let conditions = json!([
+        {"type": "PodScheduled", "status": "True"}, {"type": "ContainersReady", "status": "False", "message": "unready"},
+    ]);
+    json!({"status": {"conditions": conditions, "containerStatuses": [{"name": "web", "state": state, "lastState": last}]}})
+}
+
+fn waiting(reason: &str) -> Value {
+    json!({"waiting": {"reason": reason, "message": "why"}})
+}
+
+fn exited(reason: &str, code: i32) -> Value {
+    json!({"terminated": {"reason": reason, "exitCode": code}})
+}
+
+#[test]
+fn a_container_that_is_down_gives_its_reason_and_exit_code() {
+    let oom = || exited("OOMKilled", 137);
+    for (state, last, message) in [
+        (exited("Error", 3), json!({}), "container error: exited with code 3 (Error)"),
+        (exited("Completed", 0), oom(), "container error: exited with code 0 (Completed)"),
+        (oom(), json!({}), "container error: exited with code 137 (OOMKilled)"),
+        (waiting("CrashLoopBackOff"), oom(), "crash loop backoff: exited with code 137 (OOMKilled)"),
+        (waiting("CrashLoopBackOff"), json!({}), "crash loop backoff: why"),
+        (waiting("ErrImagePull"), json!({}), "OCI image pull error: why"),
+        (waiting("ImagePullBackOff"), oom(), "OCI image pull error: why"),
+        (
+            waiting("CreateContainerConfigError"),
+            json!({}),
+            "container error: CreateContainerConfigError: why",
+        ),
     ] {
-        let mut pod = pod(["True", "False", "False", "False"], "");
-        pod["status"]["initContainerStatuses"] = json!([
-            {"state": {"terminated": {"reason": "Completed"}}},
-            {"state": {"waiting": {"reason": reason, "message": "why"}}},
-        ]);
-        assert_eq!(of_pod(&pod), Status::new(value, message));
+        let mut pod = unready(state, last);
+        assert_eq!(of_pod(&pod, &[]), Status::new(Word::Error, message));
+        pod["status"]["initContainerStatuses"] = json!([{"name": "first", "state": exited("Completed", 0)}]);
+        assert_eq!(of_pod(&pod, &[]).message, format!("container web: {message}"));
         pod["metadata"]["deletionTimestamp"] = json!("2030-01-01T00:00:00Z");
-        assert_eq!(of_pod(&pod).value, Word::Terminated);
+        assert_eq!(of_pod(&pod, &[]).value, Word::Terminated);
+    }
+    assert_eq!(
+        of_pod(&unready(waiting("PodInitializing"), json!({})), &[]),
+        Status::new(Word::Maintenance, "unready")
+    );
+
+    let (mut pod, restarted) =
+        (unready(json!({"running": {}}), oom()), "restarted after it exited with code 137 (OOMKilled)");
+    assert_eq!(of_pod(&pod, &[]), Status::new(Word::Maintenance, restarted));
+    pod["status"]["conditions"] = json!(
+        ["PodScheduled", "ContainersReady", "Ready"].map(|name| json!({"type": name, "status": "True"}))
+    );
+    assert_eq!(of_pod(&pod, &[]), Status::new(Word::Running, restarted));
+    (pod["status"]["phase"], pod["status"]["reason"]) = (json!("Failed"), json!("Evicted"));
+    assert_eq!(of_pod(&pod, &[]), Status::new(Word::Error, "the pod failed (Evicted)"));
+}
+
+#[test]
+fn a_pods_warning_is_its_cause_only_while_it_applies() {
+    let warn = |view: &mut View, uid: &str, reason: &str, message: &str, second: u8| {
+        let subject = json!({"kind": "Pod", "name": "p", "uid": uid, "fieldPath": "spec.containers{web}"});
+        let time = format!("2030-01-01T00:00:0{second}Z");
+        let event =
+            json!({"involvedObject": subject, "reason": reason, "message": message, "lastTimestamp": time});
+        put(view, &EVENT, message, event);
+    };
+    let status = |view: &mut View, pod: &Value| {
+        put(view, &POD, "p", pod.clone());
+        let status = view.observe("shop").pods.remove(0).status;
+        format!("{}: {}", status.value, status.message)
+    };
+    let (view, mut pod) = (&mut view(), unready(waiting("ContainerCreating"), json!({})));
+    warn(view, "uid-p", "FailedMount", "no disk", 1);
+    warn(view, "uid-p", "DNSConfigForming", "harmless", 2);
+    warn(view, "an earlier pod's", "FailedMount", "another's", 2);
+    assert_eq!(status(view, &pod), "error: FailedMount: no disk");
+    pod["status"]["conditions"]
+        .as_array_mut()
+        .unwrap()
+        .push(json!({"type": "PodReadyToStartContainers", "status": "True"}));
+    assert_eq!(status(view, &pod), "maintenance: unready");
+
+    view.take_changed();
+    warn(view, "uid-p", "Unhealthy", "Liveness probe failed: 500", 4);
+    assert!(view.take_changed().contains("shop"));
+    let since = |second| {
+        unready(json!({"running": {"startedAt": format!("2030-01-01T00:00:0{second}Z")}}), json!({}))
+    };
+    assert_eq!(status(view, &since(3)), "maintenance: Liveness probe failed: 500");
+    assert_eq!(status(view, &since(5)), "maintenance: unready");
+    let killed = unready(exited("Error", 137), json!({}));
+    assert_eq!(
+        status(view, &killed),
+        "error: container error: exited with code 137 (Error); Liveness probe failed: 500"
+    );
+    view.replace(&EVENT, Vec::new());
+    assert_eq!(status(view, &since(3)), "maintenance: unready");
+}
+
+#[test]
+fn a_workload_is_not_active_until_the_pods_that_it_replaces_have_gone() {
+    let partition = |at: u32| json!({"type": "RollingUpdate", "rollingUpdate": {"partition": at}});
+    let counts =
+        |all: u32, updated: u32| json!({"replicas": all, "updatedReplicas": updated, "readyReplicas": 2});
+    let daemon = json!({"desiredNumberScheduled": 2, "currentNumberScheduled": 2, "numberReady": 2});
+    for (kind, strategy, mut status, seen, value) in [
+        (&DEPLOYMENT, Value::Null, counts(2, 2), 7, Word::Active),
+        (&DEPLOYMENT, Value::Null, counts(2, 2), 6, Word::Waiting),
+        (&DEPLOYMENT, Value::Null, counts(3, 1), 7, Word::Waiting),
+        (&STATEFUL_SET, partition(0), counts(2, 1), 7, Word::Waiting),
+        (&STATEFUL_SET, partition(1), counts(2, 1), 7, Word::Active),
+        (&STATEFUL_SET, json!({"type": "OnDelete"}), counts(2, 0), 7, Word::Active),
+        (&DAEMON_SET, Value::Null, daemon, 7, Word::Waiting),
+    ] {
+        let mut view = view();
+        status["observedGeneration"] = json!(seen);
+        let spec = json!({"replicas": 2, "updateStrategy": strategy});
+        put(&mut view, kind, "shop", json!({"metadata": {"generation": 7}, "spec": spec, "status": status}));
+        assert_eq!(view.observe("shop").status.value, value, "{spec} {status}");
     }
 }
 
 #[test]
 fn a_services_addresses_depend_on_its_type() {
     for (kind, expected) in
-        [("ClusterIP", "c"), ("LoadBalancer", "r i h"), ("ExternalName", "n"), ("NodePort", "e")]
+        [("ClusterIP", "c"), ("LoadBalancer", "i j h"), ("ExternalName", "n"), ("NodePort", "e")]
     {
         let service = json!({
             "spec": {"type": kind, "clusterIP": "c", "loadBalancerIP": "r", "externalName": "n", "externalIPs": ["e"]},
-            "status": {"loadBalancer": {"ingress": [{"ip": "r"}, {"ip": "i", "hostname": "h"}]}},
+            "status": {"loadBalancer": {"ingress": [{"ip": "i"}, {"ip": "j", "hostname": "h"}]}},
         });
         assert_eq!(addresses(&service).join(" "), expected);
     }
@@ -85,7 +190,7 @@ fn a_services_addresses_depend_on_its_type() {
 fn a_workload_gives_the_scale_generation_and_status() {
     let deleting = json!({"deletionTimestamp": "2030-01-01T00:00:00Z"});
     let unseen = json!({"desiredNumberScheduled": 0, "numberReady": 0});
-    let seen = json!({"observedGeneration": 1, "desiredNumberScheduled": 3, "numberReady": 3});
+    let seen = json!({"observedGeneration": 7, "desiredNumberScheduled": 3, "numberReady": 3});
     for (kind, mut body, scale, value) in [
         (
             &DEPLOYMENT,
@@ -122,7 +227,7 @@ fn a_failure_to_create_pods_is_the_status_until_one_is_created() {
         &mut view,
         &EVENT,
         "e",
-        json!({"involvedObject": subject, "message": "over quota", "lastTimestamp": "2030-01-01T00:00:00Z"}),
+        json!({"involvedObject": subject, "reason": "FailedCreate", "message": "over quota", "lastTimestamp": "2030-01-01T00:00:00Z"}),
     );
     assert!(view.take_changed().contains("shop"));
     assert_eq!(view.observe("shop").status, Status::new(Word::Blocked, "over quota"));

@@ -39,7 +39,7 @@ pub struct Request {
     /// How long to wait for the address, and again for the pod; 20 minutes by default.
     #[serde(with = "millis", rename = "timeout_ms")]
     pub timeout: Duration,
-    /// Whether the pod must be ready, and not only running.
+    /// Whether the pod's probes must pass. Otherwise each container must have run for five seconds.
     pub wait_for_ready: bool,
     /// What the pod runs.
     pub payload: Payload,

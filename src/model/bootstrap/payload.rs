@@ -18,6 +18,9 @@ pub struct Payload {
     pub containers: Vec<Container>,
     /// The files that containers can mount.
     pub files: Vec<File>,
+    /// Leaves secret files and the storage to root alone, for programs that run as root and refuse
+    /// a key that a group can read. Otherwise they also belong to a group that every container is in.
+    pub owner_only: bool,
     /// An account for the pod to run as, in place of the namespace's default.
     pub service_account: Option<ServiceAccount>,
 }
@@ -116,7 +119,7 @@ pub struct File {
     pub key: String,
     /// Its name in its volume; the key by default.
     pub name: String,
-    /// Whether it goes into the secret, and can be read only by its owner.
+    /// Whether it goes into the secret, and can be read only by root and the containers' own group.
     pub secret: bool,
     /// Its text.
     pub content: Option<String>,

@@ -157,7 +157,7 @@ impl Monitor {
     fn watch(&self, kind: &'static Kind, query: Query) {
         // Others make events and volumes, which so carry no label of ours.
         let query = match kind {
-            _ if *kind == EVENT => query.field("reason", "FailedCreate"),
+            _ if *kind == EVENT => query.field("type", "Warning"),
             _ if *kind == VOLUME => query,
             _ => query.label(&self.owner.naming.fleet_label, &self.owner.fleet),
         };

@@ -34,6 +34,16 @@ fn pods_become_units_and_are_marked_with_them() {
 }
 
 #[test]
+fn an_address_that_the_service_no_longer_has_is_dropped() {
+    let rig = Rig::running(json!({"scale": 1}));
+    for addresses in [json!(["192.0.2.1"]), json!([])] {
+        let service = json!({"provider_id": "id", "addresses": addresses});
+        rig.observe(json!({"scale": 1, "service": service}));
+        assert_eq!(json!(rig.gitlab().service), service);
+    }
+}
+
+#[test]
 fn a_stateful_pod_that_is_replaced_before_its_mark_is_seen_is_marked_again() {
     let rig = Rig::running(json!({"scale": 1}));
     let with_mark =

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
 use fleetcore::providers::{KubernetesAccess, KubernetesSettings};
 use fleetcore::workload::Owner;
@@ -116,6 +117,26 @@ fn the_servers_certificate_must_be_trusted_and_bear_its_name() {
     assert!(misnamed.contains("certificate not valid for name \"other.test\""), "{misnamed}");
     let stranger = with(json!({"certificate-authority": plane.directory().join("pki/admin.crt")})).trouble();
     assert!(stranger.contains("UnknownIssuer"), "{stranger}");
+}
+
+#[test]
+fn a_client_certificate_of_x509_version_1_works() {
+    let Some(plane) = Plane::shared() else { return };
+    let (directory, pki) = (tempfile::tempdir().unwrap(), plane.directory().join("pki"));
+    // OpenSSL makes version 1 unasked until 3.2.
+    let script = r#"make() { openssl req -new -config /dev/null -key admin.key -subj /O=system:masters/CN=old \
+            -CA ca.crt -CAkey ca.key -out "$0" "$@"; }
+        { make -x509v1 || make -x509; } && openssl x509 -in "$0" -noout -text"#;
+    let certificate = directory.path().join("old.crt");
+    let made = Command::new("sh").args(["-c", script]).arg(&certificate).current_dir(&pki).output().unwrap();
+    assert!(String::from_utf8_lossy(&made.stdout).contains("Version: 1 "), "{made:?}");
+    let with = |key| {
+        let user = json!({"client-certificate": certificate, "client-key": pki.join(key)});
+        kubeconfig(&plane, directory.path(), json!({}), user)
+    };
+    attach(&plane, with("admin.key")).in_step();
+    let refusal = fleetcore::providers::KubernetesCluster::new(with("server.key")).unwrap_err().to_string();
+    assert!(refusal.ends_with("the certificate is for another key"), "{refusal}");
 }
 
 #[test]

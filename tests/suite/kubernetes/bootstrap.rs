@@ -16,7 +16,7 @@ mod example;
 const KINDS: &str = "services,secrets,statefulsets,pods,pvc,roles,rolebindings";
 
 /// A request for a controller with a name of its own. From here on kubectl looks into its namespace.
-fn prepare(plane: &mut Plane) -> (KubernetesBootstrap, Request) {
+pub fn prepare(plane: &mut Plane) -> (KubernetesBootstrap, Request) {
     let name = plane.namespace.clone();
     let request = json!({
         "name": name, "owner": {"fleet": name, "controller": "boss", "naming": "juju"},
@@ -34,7 +34,7 @@ fn grant(request: &mut Request, cluster_wide: bool) {
         serde_json::from_value(json!({"cluster_wide": cluster_wide, "rules": rules})).unwrap();
 }
 
-fn only_the_namespace_is_left(plane: &Plane) {
+pub fn only_the_namespace_is_left(plane: &Plane) {
     eventually("the objects have gone", || plane.names(KINDS, "").is_empty());
     assert_eq!(plane.names("configmaps,serviceaccounts", "juju-app"), [""; 0]);
     assert_eq!(plane.get(&format!("namespace/{}", plane.namespace))["status"]["phase"], "Active");
@@ -45,6 +45,8 @@ fn a_controller_is_bootstrapped_found_and_destroyed() {
     let Some(mut plane) = Plane::shared() else { return };
     let ((bootstrap, mut request), cancel) = (prepare(&mut plane), Cancel::new());
     (request.cloud, request.wait_for_ready) = ("ec2".into(), true);
+    // The stand-in, like many clouds, gives a load balancer another address than it asks for.
+    request.external_ips = vec!["192.0.2.9".into()];
     grant(&mut request, true);
     assert_eq!(bootstrap.find(&request.owner, &cancel), Ok(None));
     let mut steps = Vec::new();
@@ -117,7 +119,7 @@ fn a_pod_that_fails_ends_the_bootstrap_at_once() {
     let (bootstrap, mut request) = prepare(&mut plane);
     request.payload.containers[1].image = "failing:1".into();
     let error = bootstrap.deploy(&request, &Cancel::new(), |_| {}).unwrap_err();
-    let expected = "creating statefulset for controller: controller pod failed: container api-server: container error: it failed";
+    let expected = "creating statefulset for controller: controller pod failed: container api-server: container error: exited with code 1 (Error: it failed)";
     assert_eq!(error.to_string(), expected);
     only_the_namespace_is_left(&plane);
 }

@@ -204,6 +204,40 @@ fn statuses_say_why_pods_do_not_run() {
 }
 
 #[test]
+fn an_evicted_pod_is_no_unit_although_its_object_stays() {
+    let Some(plane) = Plane::shared() else { return };
+    let fleet = Fleet::on(&plane);
+    let before = fleet.deploy(&shop(1, spec("web:1")));
+    let pod = plane.names("pods", "").remove(0);
+    let status = json!({"status": {"phase": "Failed", "reason": "Evicted"}}).to_string();
+    plane.kubectl(&["patch", &pod, "--subresource=status", "--patch", &status]);
+    fleet.until(|seen| runs(seen, 1) && ids(seen) != ids(&before));
+    assert_eq!(plane.get(&pod)["status"]["reason"], "Evicted");
+    fleet.remove("shop");
+}
+
+#[test]
+fn a_stateless_pod_gives_up_a_claim_that_only_one_can_use_before_it_is_replaced() {
+    let Some(plane) = Plane::shared() else { return };
+    let fleet = Fleet::on(&plane);
+    let stateless = |spec: String| {
+        let (mut workload, mut data) = (shop(1, spec), FilesystemRequest::new("data", 10, "/data"));
+        // The scheduler enforces this mode, so it needs no real disk.
+        data.attributes.insert("storage-mode".into(), "ReadWriteOncePod".into());
+        info(&mut workload).filesystems = vec![data];
+        info(&mut workload).deployment.workload_type = Some(WorkloadType::Stateless);
+        workload
+    };
+    let rolling = |image| stateless(spec(image) + "service: {updateStrategy: {type: RollingUpdate}}");
+    let first = fleet.deploy(&rolling("web:1"));
+    fleet.ensure(&rolling("web:2")).unwrap();
+    fleet.until(|seen| seen.pods.iter().any(|pod| pod.status.message.contains("ReadWriteOncePod")));
+
+    fleet.ensure(&stateless(spec("web:2"))).unwrap();
+    fleet.until(|seen| runs(seen, 1) && ids(seen) != ids(&first));
+}
+
+#[test]
 fn an_operator_pod_is_observed_and_left_alone() {
     let Some(plane) = Plane::shared() else { return };
     let fleet = Fleet::on(&plane);

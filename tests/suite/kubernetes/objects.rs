@@ -96,15 +96,10 @@ fn a_raw_spec_is_applied_as_it_is_written() {
 fn services_of_every_type_report_their_addresses() {
     let Some(plane) = Plane::shared() else { return };
     let (fleet, mut workload) = (Fleet::on(&plane), shop(1, spec("web:1")));
-    let addresses = |workload: &Workload, count: usize| {
+    let has_configured_address = |workload: &Workload| {
         fleet.ensure(workload).unwrap();
         let wanted = workload.config.values().next().unwrap().as_str().unwrap();
-        let has = |all: &[String]| all.len() == count && all[0] == wanted;
-        fleet
-            .until(|seen| seen.service.as_ref().is_some_and(|it| has(&it.addresses)))
-            .service
-            .unwrap()
-            .addresses
+        fleet.until(|seen| seen.service.as_ref().is_some_and(|it| it.addresses == [wanted]));
     };
     info(&mut workload).deployment.service_type = ServiceType::LoadBalancer;
     workload.config = config(json!({
@@ -112,15 +107,18 @@ fn services_of_every_type_report_their_addresses() {
         "kubernetes-service-loadbalancer-sourceranges": "10.0.0.0/8, 192.0.2.0/24",
     }));
     assert_eq!(plane.get("service/shop"), Value::Null);
-    let balanced = addresses(&workload, 2);
-    assert_eq!(balanced[1], plane.get("service/shop")["status"]["loadBalancer"]["ingress"][0]["ip"]);
+    // The stand-in, like many clouds, gives a load balancer another address than it asks for.
+    fleet.ensure(&workload).unwrap();
+    let balanced = fleet.until(|seen| seen.service.as_ref().is_some_and(|it| !it.addresses.is_empty()));
+    let assigned = plane.get("service/shop")["status"]["loadBalancer"]["ingress"][0]["ip"].take();
+    assert_eq!(json!(balanced.service.unwrap().addresses), json!([assigned]));
     workload.config = config(
         json!({"kubernetes-service-external-ips": "192.0.2.2", "kubernetes-service-type": "NodePort"}),
     );
-    addresses(&workload, 1);
+    has_configured_address(&workload);
     info(&mut workload).deployment.service_type = ServiceType::External;
     workload.config = config(json!({"kubernetes-service-externalname": "shop.example.com"}));
-    addresses(&workload, 1);
+    has_configured_address(&workload);
     info(&mut workload).deployment.service_type = ServiceType::Omit;
     fleet.ensure(&workload).unwrap();
     fleet.until(|seen| seen.service.is_none());

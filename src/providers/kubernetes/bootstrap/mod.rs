@@ -30,7 +30,8 @@ impl KubernetesBootstrap {
         Ok(Self { client: Client::new(settings)? })
     }
 
-    /// Creates the controller and waits until its pod runs. `progress` is called on this thread.
+    /// Creates the controller and waits until each of its containers has run for five seconds. One
+    /// that keeps exiting is a failure. `progress` is called on this thread.
     ///
     /// A request that is not valid creates nothing. After a later failure, time-out or
     /// cancellation it spends up to 30 seconds deleting what it created, but for the namespace,

@@ -9,6 +9,7 @@ use super::site::{Site, Subject};
 use crate::bootstrap::identity;
 use crate::bootstrap::stack::Stack;
 use crate::bootstrap::verdict::{self, Evidence, Verdict};
+use crate::manifests::events::time;
 use crate::manifests::object::{self, CLAIM, Kind, NAMESPACE, Object, POD, SERVICE, STATEFUL_SET};
 use crate::manifests::status::addresses;
 use crate::model::bootstrap::{Bootstrapped, Found, Progress, Request, Step};
@@ -187,7 +188,11 @@ impl Run<'_> {
             Ok(Some(addresses(&service)).filter(|addresses| !addresses.is_empty()))
         };
         poll(site, POLL, stack.request.timeout, look)?.ok_or_else(|| {
-            Error::TimedOut("waiting for controller service address fully provisioned timeout".into())
+            let cause = verdict::warning(&self.events(&SERVICE, &stack.service_name()));
+            let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
+            Error::TimedOut(format!(
+                "waiting for controller service address fully provisioned timeout{cause}"
+            ))
         })
     }
 
@@ -247,7 +252,7 @@ impl Run<'_> {
 
     fn tell_events(&mut self, pod: &str, told: &mut BTreeSet<String>) {
         let mut events = self.events(&POD, pod);
-        events.sort_by(|a, b| verdict::time(a).cmp(verdict::time(b)));
+        events.sort_by(|a, b| time(a).cmp(time(b)));
         for (step, message) in events.iter().filter_map(verdict::news) {
             if told.insert(message.into()) {
                 self.tell(step, message);
@@ -262,8 +267,11 @@ impl Run<'_> {
         };
         let (kind, name) =
             if pod.is_null() { (&STATEFUL_SET, &*self.stack.request.stack) } else { (&POD, pod.name()) };
+        let mut events = self.events(kind, name);
+        // An earlier pod of this name has events too.
+        events.retain(|event| pod.is_null() || event["involvedObject"]["uid"].text() == pod.uid());
         let evidence = Evidence {
-            events: self.events(kind, name),
+            events,
             claim: self.site.get(&CLAIM, &self.stack.namespace, &claim).ok().flatten().unwrap_or_default(),
             claim_events: self.events(&CLAIM, &claim),
             pod,

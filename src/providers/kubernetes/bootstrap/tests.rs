@@ -286,7 +286,9 @@ fn the_stateful_set_carries_the_payload() {
             "timeoutSeconds": timeout, "periodSeconds": 10, "successThreshold": 1, "failureThreshold": 3,
         })
     };
+    let lifecycle = json!({"postStart": {"sleep": {"seconds": 5}}});
     let database = json!({
+        "lifecycle": lifecycle,
         "name": "mongodb", "image": "jujusolutions/juju-db:4.0", "imagePullPolicy": "IfNotPresent", "resources": limits,
         "command": ["mongod"], "args": database.args, "readinessProbe": probe(5, 1), "livenessProbe": probe(30, 5),
         "ports": [{"name": "mongodb", "containerPort": 37017, "protocol": "TCP"}],
@@ -295,7 +297,7 @@ fn the_stateful_set_carries_the_payload() {
     let agent = json!({"name": volume("agent.conf"), "mountPath": "/var/lib/juju/agents/controller-0/template-agent.conf", "subPath": "template-agent.conf"});
     let server = json!({
         "name": "api-server", "image": server.image, "imagePullPolicy": "IfNotPresent", "resources": limits,
-        "command": ["/bin/sh"], "args": server.args, "workingDir": "/var/lib/juju",
+        "command": ["/bin/sh"], "args": server.args, "workingDir": "/var/lib/juju", "lifecycle": lifecycle,
         "volumeMounts": [data, agent, pem, shared, mount("bootstrap-params", "bootstrap-params")],
     });
     let volumes = [
@@ -334,6 +336,30 @@ fn a_failure_names_its_step_and_deletes_what_may_have_been_created() {
     assert_eq!((script.elapsed().as_secs(), script.lines(&["delete"])), (600, vec!["delete Service".into()]));
 }
 
+/// The status of a pod whose only container is in this state.
+fn container(restarts: u32, state: &str) -> Value {
+    let status = json!({"name": "db", "restartCount": restarts, "state": {state: {"exitCode": 3}}});
+    json!({"phase": "Running", "containerStatuses": [status]})
+}
+
+#[test]
+fn a_container_must_be_running_but_may_have_exited_before() {
+    let deploy = |pod| Script { pod, ..Script::new() }.deploy(&request()).0;
+    assert!(deploy(container(2, "running")).is_ok());
+    assert!(matches!(deploy(container(0, "terminated")), Err(Error::TimedOut(_))));
+}
+
+#[test]
+fn a_load_balancers_requested_address_is_none_until_it_is_assigned() {
+    let mut script = Script::new();
+    script.events.insert(
+        "Service",
+        json!([{"type": "Warning", "reason": "SyncLoadBalancerFailed", "message": "taken"}]),
+    );
+    let error = script.deploy(&Request { cloud: "gce".into(), ..request() }).0.unwrap_err().to_string();
+    assert!(error.ends_with("address fully provisioned timeout: SyncLoadBalancerFailed - taken"), "{error}");
+}
+
 #[test]
 fn a_pod_that_does_not_run_always_has_a_reason() {
     let unschedulable = json!([{"type": "PodScheduled", "reason": "Unschedulable", "message": "no nodes"}]);
@@ -348,10 +374,15 @@ fn a_pod_that_does_not_run_always_has_a_reason() {
         ),
         (
             json!({"phase": "Pending", "containerStatuses": pulling}),
-            format!("{late} pending: container db: OCI image pull error: denied"),
+            format!("{late} pending: OCI image pull error: denied"),
         ),
-        (json!({"phase": "Pending"}), format!("{late} pending: FailedMount - no disk")),
-        (json!({"phase": "Running"}), format!("{late} not ready: FailedMount - no disk")),
+        (json!({"phase": "Pending"}), format!("{late} pending: FailedMount: no disk")),
+        (container(0, "running"), format!("{late} not ready: SandboxChanged - again")),
+        (container(1, "terminated"), format!("{late} not ready: container error: exited with code 3")),
+        (
+            container(2, "terminated"),
+            "controller pod failed: container db keeps exiting: it last exited with code 3".into(),
+        ),
         (Value::Null, format!("{late} the pod was not created: FailedCreate - over quota")),
         (json!({"phase": "Failed", "reason": "Evicted"}), "controller pod failed: Evicted".into()),
         (json!({"phase": "Succeeded"}), "controller pod terminated unexpectedly".into()),
@@ -359,7 +390,7 @@ fn a_pod_that_does_not_run_always_has_a_reason() {
         let mut script = Script { pod, address_at: Duration::from_secs(300), ..Script::new() };
         script
             .events
-            .insert("Pod", json!([event("FailedMount", "no disk", 2), event("Scheduled", "placed", 1)]));
+            .insert("Pod", json!([event("FailedMount", "no disk", 2), event("SandboxChanged", "again", 3)]));
         script.events.insert("StatefulSet", json!([event("FailedCreate", "over quota", 1)]));
         let error = script.deploy(&Request { wait_for_ready: true, ..request() }).0.unwrap_err();
         assert_eq!(error.to_string(), format!("creating statefulset for controller: {reason}"));
