@@ -14,7 +14,8 @@ The words and their order are those of the node that node-up.sh starts. A contai
 | a probe, and an image with "unready" in its name     | the same                                    |
 | an image with a word of SETTLED in its name          | is in that state from the start             |
 
-No container starts in a pod that mounts an absent Secret or ConfigMap, or whose name starts with "offline".
+No container starts in a pod that mounts an absent Secret or ConfigMap, that sets a sysctl to "nonsense", or whose
+name starts with "offline". A container that exits at once is first reported as running, unless a postStart hook sleeps.
 """
 
 import re
@@ -108,6 +109,8 @@ def container_at(age, pod, container, runs_once):
     end = ending(spec, container)
     if runs_once and not (end and end["exitCode"]):
         return status_of(container, DONE)
+    if end and age == 0 and "sleep" in container.get("lifecycle", {}).get("postStart", {}):
+        return status_of(container, {"waiting": {"reason": "ContainerCreating"}})
     if not end or (age == 0 and end["reason"] != "StartError"):
         return status_of(container, RUNNING)
     if spec["restartPolicy"] == "Never" or (spec["restartPolicy"] == "OnFailure" and not end["exitCode"]):
@@ -176,6 +179,11 @@ def hold_on(pod, exists):
             if source and not source.get("optional") and not exists(f"{kind}s", source[field]):
                 cause = f'{kind} "{source[field]}" not found'
                 return "FailedMount", f'MountVolume.SetUp failed for volume "{volume["name"]}" : {cause}'
+    if any(it["value"] == "nonsense" for it in pod["spec"].get("securityContext", {}).get("sysctls", [])):
+        return "FailedCreatePodSandBox", (
+            "Failed to create pod sandbox: rpc error: code = Unknown desc = failed to create containerd task: "
+            "failed to create shim task: OCI runtime create failed"
+        )
     if pod["metadata"]["name"].startswith("offline"):
         return "FailedCreatePodSandBox", (
             "Failed to create pod sandbox: rpc error: code = Unknown desc = failed to setup network for sandbox "
