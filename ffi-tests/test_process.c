@@ -2,8 +2,11 @@
 #include <errno.h>
 #include <malloc.h>
 #include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "host.h"
@@ -137,4 +140,93 @@ TEST(logging_to_a_closed_stderr_raises_no_sigpipe) {
     }
     dup2(real_stderr, STDERR_FILENO);
     CHECK(lseek(ends[2], 0, SEEK_END) > 0);
+}
+
+// A shell that would go on to exit with 0 if it had SIGTERM blocked.
+#define TERMINATES "kill -TERM $$"
+
+static void check_terminated(int status, const char *way, const char *callback) {
+    if (!WIFSIGNALED(status) || WTERMSIG(status) != SIGTERM) FAIL("%s in %s: status %d", way, callback, status);
+}
+
+static int status_of(pid_t child) {
+    int status;
+    CHECK(child > 0 && waitpid(child, &status, 0) == child);
+    return status;
+}
+
+static void *start_processes(void *callback) {
+    char *arguments[] = {"/bin/sh", "-c", TERMINATES, NULL};
+    pid_t child;
+    CHECK(posix_spawn(&child, *arguments, NULL, NULL, arguments, environ) == 0);
+    check_terminated(status_of(child), "posix_spawn", callback);
+    if ((child = fork()) == 0) _exit(execv(*arguments, arguments));
+    check_terminated(status_of(child), "fork", callback);
+    check_terminated(system(TERMINATES), "system", callback);
+    check_terminated(pclose(popen(TERMINATES, "r")), "popen", callback);
+    return NULL;
+}
+
+static pthread_mutex_t starting = PTHREAD_MUTEX_INITIALIZER;
+static char started_from[1000];
+
+static void start_processes_once(void *argument, const char *callback, const fleetcore_call *call) {
+    (void)argument, (void)call;
+    if (gettid() == getpid()) return;
+    pthread_mutex_lock(&starting);
+    if (!strstr(started_from, callback)) {
+        strcat(started_from, callback);
+        start_processes((void *)callback);
+        pthread_t thread;
+        CHECK(pthread_create(&thread, NULL, start_processes, (void *)callback) == 0);
+        pthread_join(thread, NULL);
+    }
+    pthread_mutex_unlock(&starting);
+}
+
+static void start_processes_in_destructor(uintptr_t context) {
+    start_processes_once(NULL, "logger.destroy", NULL);
+    ((struct host *)context)->destroyed[LOGGER]++;
+}
+
+TEST(a_process_that_a_callback_starts_ends_at_sigterm) {
+    struct host host;
+    host_init(&host, start_processes_once, NULL);
+    host.logger.destroy = start_processes_in_destructor;
+    fleetcore_engine *engine = host_open(&host, FEW_THREADS);
+    roll_out(engine);
+    host_close(&host, engine);
+    host_free(&host);
+    const char *expected[] = {"broker.start",   "catalog.images", "runner.start",  "runner.detach",
+                              "journal.append", "logger.log",     "logger.destroy"};
+    for (size_t i = 0; i < COUNT(expected); i++) CHECK(strstr(started_from, expected[i]));
+}
+
+static sigset_t block_sigterm(void) {
+    sigset_t set;
+    CHECK(sigemptyset(&set) == 0 && sigaddset(&set, SIGTERM) == 0 && pthread_sigmask(SIG_BLOCK, &set, NULL) == 0);
+    return set;
+}
+
+// A thread that unblocked the signal meanwhile would end the process.
+static void roll_out_with_sigterm_pending(fleetcore_engine *engine) {
+    sigset_t set = block_sigterm();
+    CHECK(kill(getpid(), SIGTERM) == 0);
+    roll_out(engine);
+    fleetcore_engine_free(engine);
+    CHECK(sigwaitinfo(&set, NULL) == SIGTERM);
+}
+
+TEST(a_signal_that_the_host_blocks_before_opening_waits_for_it) {
+    struct host host;
+    host_init(&host, NULL, NULL);
+    block_sigterm();
+    roll_out_with_sigterm_pending(host_open(&host, FEW_THREADS));
+    host_free(&host);
+}
+
+TEST(without_callbacks_a_signal_may_be_blocked_after_opening) {
+    fleetcore_engine *engine;
+    OK(engine_open, "{\"broker\": \"simulated\", \"runner\": \"simulated\"}", NULL, &engine);
+    roll_out_with_sigterm_pending(engine);
 }

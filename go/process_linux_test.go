@@ -149,3 +149,25 @@ func TestSeveralEnginesKeepApart(t *testing.T) {
 	}
 	all.Wait()
 }
+
+func TestAProcessThatACallbackStartsHasOnlySIGPIPEBlocked(t *testing.T) {
+	var seen sync.Map
+	config := fakes(func(_ context.Context, callback string) error {
+		if _, again := seen.LoadOrStore(callback, ""); !again {
+			mask := must(exec.Command("grep", "SigBlk", "/proc/self/status").Output())
+			seen.Store(callback, fmt.Sprint(strings.Fields(string(mask))[1], " ", exec.Command("sh", "-c", "kill -TERM $$").Run()))
+		}
+		return nil
+	})
+	engine := start(t, config)
+	// Those ran on the thread of Open.
+	seen.Delete("Journal.Append")
+	seen.Delete("Logger")
+	must(0, provoke(engine))
+	must(engine.Jobs().Wait(background, web, 0))
+	must(0, engine.Close())
+	for _, callback := range []string{"Runner.Start", "Runner.Detach", "Journal.Append", "Logger"} {
+		got, _ := seen.Load(callback)
+		equal(t, fmt.Sprint(callback, ": ", got), callback+": 0000000000001000 signal: terminated")
+	}
+}

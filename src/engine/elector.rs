@@ -58,8 +58,8 @@ impl Elector {
 
 fn bid(shared: &Shared, journal: &dyn Journal) -> Result<(), PortError> {
     let (to_resign, request) = shared.tenure.plan(shared.clock.now(), !shared.is_closed());
-    let Some(election) = journal.election().filter(|_| !shared.is_abandoned()) else { return Ok(()) };
     shared.callback(Inside::Sealed, || {
+        let Some(election) = journal.election().filter(|_| !shared.is_abandoned()) else { return Ok(()) };
         if let Some(epoch) = to_resign.filter(|epoch| election.resign(*epoch).is_ok()) {
             shared.tenure.resigned(epoch);
         }
@@ -99,7 +99,8 @@ impl Drop for Elector {
         self.thread.take().map(JoinHandle::join);
         if let Some(epoch) = self.tenure.retire() {
             // If this fails, the lease runs out by itself.
-            let _ = catch_unwind(AssertUnwindSafe(|| self.journal.election().map(|it| it.resign(epoch))));
+            let resign = || self.journal.election().map(|it| it.resign(epoch));
+            let _ = catch_unwind(AssertUnwindSafe(|| crate::os::with_host_signals(resign)));
         }
     }
 }

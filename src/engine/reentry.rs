@@ -29,12 +29,12 @@ impl Drop for Leave {
 }
 
 impl Shared {
-    /// Runs host code.
+    /// Runs host code, with the host's signal mask.
     pub(super) fn callback<T>(&self, inside: Inside, run: impl FnOnce() -> T) -> T {
         let _ = CALLBACKS
             .try_with(|callbacks| callbacks.borrow_mut().push((std::ptr::from_ref(self).addr(), inside)));
         let _leave = Leave;
-        run()
+        crate::os::with_host_signals(run)
     }
 
     /// Fails if this thread is in a callback of this engine that is `inside` or stricter.

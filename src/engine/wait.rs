@@ -8,6 +8,7 @@ use crossbeam::channel::{self, Receiver, RecvTimeoutError, Select, SendError, Se
 use parking_lot::Mutex;
 
 use crate::model::{Error, Result};
+use crate::os::with_host_signals;
 use crate::ports::Call;
 
 type Waker = Box<dyn FnOnce() + Send>;
@@ -29,6 +30,15 @@ struct Armed {
     wakers: Vec<Waker>,
 }
 
+/// What a waker has captured has the host's destructors.
+impl Drop for Armed {
+    fn drop(&mut self) {
+        if !self.wakers.is_empty() {
+            with_host_signals(|| self.wakers.clear());
+        }
+    }
+}
+
 impl Cancel {
     /// A token that is not cancelled.
     pub fn new() -> Self {
@@ -48,7 +58,9 @@ impl Cancel {
     /// Wakes every wait that uses this token, now and later. It never blocks.
     pub fn cancel(&self) {
         let armed = self.armed.lock().take();
-        armed.map(|armed| armed.wakers).into_iter().flatten().for_each(|wake| wake());
+        if let Some(wakers) = armed.map(|mut armed| std::mem::take(&mut armed.wakers)) {
+            with_host_signals(|| wakers.into_iter().for_each(|wake| wake()));
+        }
     }
 }
 

@@ -12,7 +12,7 @@ use super::pointer::{Out, Ptr, Terminated, Text, required};
 use super::ports::{Adopted, fleetcore_ports};
 use crate::config::Config;
 use crate::model::{Error, Result};
-use crate::os::NoSigpipe;
+use crate::os::{NoSigpipe, without_host_code};
 use crate::{Builder, Engine, Handle};
 
 /// A running fleetcore.
@@ -51,7 +51,9 @@ impl fleetcore_engine {
     fn start(&self, config: Text, ports: Adopted, export: Option<&str>) -> Result<()> {
         let config: Config = config.optional("config")?.unwrap_or("{}").parse()?;
         let manual_clock = config.settings.manual_clock;
-        let engine = export.into_iter().fold(ports.builder(config)?, Builder::import).open()?;
+        let has_callbacks = ports.has_any();
+        let open = || export.into_iter().fold(ports.builder(config)?, Builder::import).open();
+        let engine = if has_callbacks { open() } else { without_host_code(open) }?;
         let facts = Facts { fleet_id: Terminated::new(engine.fleet_id()), manual_clock };
         *self.engine.write() = Some(Arc::new(engine));
         self.opened.get_or_init(|| Some(facts));

@@ -37,8 +37,8 @@ pub(crate) struct Exec<'a> {
 /// Starts the program in a session and process group of its own, with no blocked or ignored signal
 /// and no descriptor but its three files. It runs only after `record` has succeeded.
 ///
-/// The calling thread must come from [`spawn`](super::spawn), so that none of the host's signal
-/// handlers can run in the child.
+/// The calling thread must come from [`spawn`](super::spawn) and be outside a call to a port, so that
+/// none of the host's signal handlers can run in the child.
 pub(crate) fn start(
     exec: &Exec<'_>,
     record: impl FnOnce(&Identity) -> io::Result<()>,

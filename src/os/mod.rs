@@ -20,6 +20,8 @@ pub(crate) use flag::Flag;
 pub(crate) use guest::{NoSigpipe, on_roomy_stack};
 #[cfg(feature = "local")]
 pub(crate) use interfaces::interface_addresses;
-pub(crate) use thread::spawn;
+#[cfg(feature = "ffi")]
+pub(crate) use thread::without_host_code;
+pub(crate) use thread::{spawn, with_host_signals};
 #[cfg(feature = "kubernetes")]
 pub(crate) use unblocked::spawn_unblocked;

@@ -25,6 +25,7 @@ mod recovery;
 mod released_host;
 mod rollouts;
 mod scheduling;
+mod signals;
 mod simulator;
 mod strays;
 #[cfg(feature = "hcl")]

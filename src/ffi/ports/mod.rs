@@ -133,6 +133,14 @@ impl Adopted {
         })
     }
 
+    pub(super) fn has_any(&self) -> bool {
+        let Self { broker, runner, journal, catalog, logger, credentials, cluster, analyzer } = self;
+        !matches!(
+            (broker, runner, journal, catalog, logger, credentials, cluster, analyzer),
+            (None, None, None, None, None, None, None, None)
+        )
+    }
+
     pub(super) fn builder(self, config: Config) -> Result<Builder> {
         let twice = [
             ("broker", self.broker.is_some() && config.broker != BrokerKind::None),

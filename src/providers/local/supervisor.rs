@@ -161,7 +161,7 @@ impl Remains {
     fn clear_up(self, reporter: &dyn Reporter, keep_failed: usize) {
         let cleared = self.home.keep(if self.failure.is_some() { keep_failed } else { 0 });
         if let Err(error) = cleared {
-            log::warn!("cannot clear up {:?}: {error}", self.home.0);
+            os::with_host_signals(|| log::warn!("cannot clear up {:?}: {error}", self.home.0));
         }
         let status = if self.failure.is_some() { ClientStatus::Failed } else { ClientStatus::Complete };
         if let Some(id) = self.id {
@@ -325,7 +325,7 @@ impl Supervisor {
     /// Processes that exist are followed even if this fails, as on a full disk.
     fn renew_owner(&self, home: &Home, assignment: &Assignment) {
         if let Err(error) = owner::save(home, self.reporter.fleet_id(), assignment) {
-            log::warn!("cannot write {:?}: {error}", home.owner());
+            os::with_host_signals(|| log::warn!("cannot write {:?}: {error}", home.owner()));
         }
     }
 

@@ -206,7 +206,7 @@ impl Supervised {
         (self.record.phase, self.record.process, self.record.message) = (phase, None, message);
         // The older record leads a later runner to the same exit, so going on is safe.
         if let Err(error) = layout::save(&self.path, &self.record) {
-            log::warn!("cannot write {:?}: {error}", self.path);
+            crate::os::with_host_signals(|| log::warn!("cannot write {:?}: {error}", self.path));
         }
     }
 }
