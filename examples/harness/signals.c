@@ -1,4 +1,4 @@
-/* Signals belong to the host. The library's threads block them all, so they arrive here. */
+/* Signals belong to the host. The library installs no handler, so they arrive here. */
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
