@@ -112,7 +112,9 @@ def container_at(age, pod, container, runs_once):
     if end and age == 0 and "sleep" in container.get("lifecycle", {}).get("postStart", {}):
         return status_of(container, {"waiting": {"reason": "ContainerCreating"}})
     if not end or (age == 0 and end["reason"] != "StartError"):
-        return status_of(container, RUNNING)
+        status = status_of(container, RUNNING)
+        # No probe passes in a container that has exited.
+        return status | {"ready": False} if end and "readinessProbe" in container else status
     if spec["restartPolicy"] == "Never" or (spec["restartPolicy"] == "OnFailure" and not end["exitCode"]):
         return status_of(container, {"terminated": end})
     restarts = sum(age >= time for time in REPORTS[2:])

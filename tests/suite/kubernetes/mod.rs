@@ -6,6 +6,7 @@ mod bootstrap;
 mod fleet;
 mod lifecycle;
 mod objects;
+mod on_node;
 pub(crate) mod plane;
 #[cfg(feature = "hcl")]
 mod runner;
