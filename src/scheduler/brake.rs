@@ -32,6 +32,8 @@ pub(crate) struct Brake {
     stepped: Timestamp,
     /// Whether subscribers have been told that it holds, since the last reset.
     has_announced: bool,
+    /// Whether a silent machine has been heard since the last step.
+    has_heard: bool,
     /// The machines that have ceased to be suspected since the last step.
     cleared: BTreeSet<MachineKey>,
     /// Those that an earlier engine judged by heartbeats, of which this one gets none.
@@ -41,6 +43,9 @@ pub(crate) struct Brake {
 /// What is timed for one observer.
 #[derive(Default)]
 struct Waits {
+    /// Most machines were silent. That ends only when one is heard again and the rest are no majority:
+    /// machines that are added, or confirmed down, say nothing about the others.
+    is_doubted: bool,
     /// Once it is trusted again: how many machines are still held, and until when they may follow.
     stragglers: Option<(usize, Timestamp)>,
     /// Most machines were silent, and some have been late ever since.
@@ -57,6 +62,7 @@ impl Brake {
             is_due: true,
             stepped: AT_ONCE,
             has_announced: false,
+            has_heard: false,
             cleared: BTreeSet::new(),
             unjudged: Vec::new(),
         }
@@ -74,7 +80,9 @@ impl Brake {
     fn judge(&mut self, tx: &mut Tx, observer: Observer) {
         let later = tx.now + self.patience(observer);
         let (waits, silent) = (&mut self.waits[observer as usize], tx.silent(observer));
-        if tx.doubts(observer) {
+        let misses_any = !(silent.late.is_empty() && silent.due.is_empty() && silent.held.is_empty());
+        waits.is_doubted = tx.misses_most(observer) || (waits.is_doubted && misses_any && !self.has_heard);
+        if waits.is_doubted {
             (waits.stragglers, waits.was_doubted) = (None, true);
             if !(silent.due.is_empty() && silent.held.is_empty()) {
                 hold(tx, observer);
@@ -118,8 +126,13 @@ impl Brake {
     fn conclude(&mut self, tx: &mut Tx) -> Option<Notice> {
         let (holds, held) = (tx.count_suspected() > 0, tx.fleet().braked);
         let cleared = std::mem::take(&mut self.cleared);
-        if holds != held {
-            tx.update(tx.fleet().id, |fleet: &mut FleetRecord| fleet.braked = holds);
+        let is_doubted =
+            |it: &Observer| self.waits[*it as usize].is_doubted && !tx.silent(*it).held.is_empty();
+        let doubted = Observer::ALL.into_iter().filter(is_doubted).collect();
+        if holds != held || doubted != tx.fleet().doubted {
+            tx.update(tx.fleet().id, |fleet: &mut FleetRecord| {
+                (fleet.braked, fleet.doubted) = (holds, doubted)
+            });
         }
         let has_announced = std::mem::replace(&mut self.has_announced, holds);
         if holds {
@@ -192,6 +205,9 @@ impl Controller for Brake {
 
     fn reset(&mut self, store: &Store, _: Timestamp) {
         *self = Self::new(self.settings);
+        for observer in &store.fleet().doubted {
+            self.waits[*observer as usize].is_doubted = true;
+        }
         if self.settings.heartbeat_ttl.is_zero() {
             self.unjudged =
                 store.machines.iter().filter(|it| rests_on_heartbeats(it)).map(|it| it.id).collect();
@@ -201,6 +217,8 @@ impl Controller for Brake {
     fn observe(&mut self, store: &Store, change: &Change, _: Timestamp) {
         if let Change::Machine(key, before) = change {
             self.is_due = true;
+            let both = store.machines.get(*key).zip(before.as_deref());
+            self.has_heard |= both.is_some_and(|(after, before)| after.is_heard_since(before));
             if before.as_ref().is_some_and(|it| it.is_suspected()) && !store.is_suspected(*key) {
                 self.cleared.insert(*key);
             }
@@ -231,7 +249,7 @@ impl Controller for Brake {
             self.conclude(tx)
         });
         turn.notices.extend(notice);
-        self.stepped = turn.now;
+        (self.stepped, self.has_heard) = (turn.now, false);
     }
 
     fn deadline(&self) -> Option<Timestamp> {

@@ -90,6 +90,12 @@ impl MachineRecord {
         self.doubts.values().any(|doubt| doubt.held)
     }
 
+    /// Whether an observer that missed it `before` has heard of it since.
+    pub(crate) fn is_heard_since(&self, before: &Self) -> bool {
+        let is_silent = |it: &Self, by| it.silence(by).is_some_and(|silence| silence != Silence::Answered);
+        !self.is_down() && Observer::ALL.into_iter().any(|by| is_silent(before, by) && !is_silent(self, by))
+    }
+
     /// Drops the doubts that a write has settled.
     pub(super) fn settle_doubts(&mut self) {
         let mut doubts = std::mem::take(&mut self.doubts);
@@ -174,9 +180,13 @@ impl Store {
         &self.indexes.silences.observers[observer as usize]
     }
 
-    /// Whether the observer's silence is no evidence. One that hears nothing at all does not earn
-    /// trust back because the host has confirmed or removed most of what it missed.
+    /// Whether the observer's silence is no evidence.
     pub(crate) fn doubts(&self, observer: Observer) -> bool {
+        self.misses_most(observer) || self.fleet().doubted.contains(&observer)
+    }
+
+    /// Whether most machines are silent at present, or all that the observer still watches.
+    pub(crate) fn misses_most(&self, observer: Observer) -> bool {
         let Silent { share, held, .. } = self.silent(observer);
         share.is_most()
             || self.indexes.silences.fleet.is_most()

@@ -48,7 +48,7 @@ impl Provisioner {
             }
             roll.call(tx, now);
             let is_braked = tx.fleet().braked;
-            roll.mind_brake(is_braked, now);
+            roll.mind_brake(tx, &spec);
             roll.learn(tx, &mut pool);
             roll.weed(tx, &mut pool, random);
             roll.call(tx, now);

@@ -143,7 +143,15 @@ impl Roll {
     }
 
     /// While the brake holds, no wait leads to the end of an instance. Afterwards each begins again.
-    pub(super) fn mind_brake(&mut self, is_braked: bool, now: Timestamp) {
+    /// So does the deadline of a drain, which would otherwise move at once all that the brake held up.
+    pub(super) fn mind_brake(&mut self, tx: &mut Tx, spec: &PoolSpec) {
+        let (is_braked, now) = (tx.fleet().braked, tx.now);
+        let deadline = (!is_braked).then(|| now + spec.ready_timeout);
+        for (key, _) in self.phases().filter(|(_, phase)| *phase == Phase::Draining) {
+            if tx.machines[key].drain.is_some_and(|drain| drain.deadline.is_some() == is_braked) {
+                tx.update(key, |it: &mut MachineRecord| it.drain = Some(Drain { deadline }));
+            }
+        }
         if std::mem::replace(&mut self.is_braked, is_braked) && !is_braked {
             self.machines.values_mut().for_each(|(_, since)| *since = Some(now));
         }

@@ -1,5 +1,7 @@
 //! The one record about the fleet as a whole.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::model::id::serial;
@@ -7,7 +9,7 @@ use crate::model::is_default;
 use crate::model::{AllocationId, Index, Timestamp};
 use crate::store::export::{Audit, Finding, require};
 use crate::store::schema::Behaviour;
-use crate::store::{Stamps, Store};
+use crate::store::{Observer, Stamps, Store};
 
 serial!(pub(crate) FleetKey);
 
@@ -27,6 +29,9 @@ pub(crate) struct FleetRecord {
     /// Whether any machine is suspected. It follows the machines' records within the turn.
     #[serde(skip_serializing_if = "is_default")]
     pub braked: bool,
+    /// The observers that hold machines, and have not earned trust back since they missed most.
+    #[serde(skip_serializing_if = "is_default")]
+    pub doubted: BTreeSet<Observer>,
     pub stamps: Stamps,
 }
 

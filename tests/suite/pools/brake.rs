@@ -101,6 +101,56 @@ fn a_pool_neither_grows_nor_shrinks_until_its_machines_are_seen_again() {
 }
 
 #[test]
+fn machines_that_are_added_or_confirmed_down_say_nothing_about_the_other_suspects() {
+    let changes: [(fn(&Site), usize); 2] = [
+        (|it| _ = it.provisioner().add(["x", "y"].map(MachineSpec::new)).unwrap(), 6),
+        (
+            |it| {
+                it.all()
+                    .iter()
+                    .filter(|it| it.readiness == Readiness::Suspected)
+                    .take(2)
+                    .for_each(|machine| _ = it.machines().set_down(&machine.id).unwrap())
+            },
+            4,
+        ),
+    ];
+    for (change, suspected) in changes {
+        let mut site = Site::busy(10);
+        site.hide(6);
+        site.pass(200);
+        change(&site);
+        site.pass(3600);
+        site.reopen();
+        site.pass(3600);
+        assert_eq!(site.count(Readiness::Suspected), suspected);
+        assert!(site.cloud.instances().len() >= 10);
+        site.hide(0);
+        site.pass(60);
+        assert_eq!(site.count(Readiness::Suspected), 0);
+    }
+}
+
+#[test]
+fn a_pools_drain_that_the_brake_held_up_goes_on_at_its_pace() {
+    let site = Site::busy(4);
+    for id in ["a", "b", "c", "d"] {
+        site.machines().register(id, offering(1024)).unwrap();
+    }
+    site.pools().remove("default").unwrap();
+    site.hide(4);
+    site.pass(3600);
+    site.hide(0);
+    let healthy = || site.live().iter().filter(|it| it.health == fleetcore::Health::Healthy).count();
+    for _ in 0..8 {
+        site.pass(30);
+        assert!(healthy() >= 3, "{}", site.picture());
+        site.report_undecided(fleetcore::Health::Healthy);
+    }
+    assert!(site.live().iter().all(|it| it.machine.as_str().len() == 1), "{:?}", site.live());
+}
+
+#[test]
 fn a_pool_replaces_what_the_host_confirms() {
     let site = Site::busy(4);
     site.cloud.instances().iter().for_each(|it| site.cloud.destroy(&it.id));
