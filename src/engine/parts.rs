@@ -82,7 +82,7 @@ pub(super) fn outranks(one: Candidate, other: Candidate) -> bool {
     let rank = |Candidate { parts, is_wanted }| {
         let count = |among: &[Part]| among.iter().filter(|part| Parts(parts).has(**part)).count();
         // An onlooker has the default components, or switches both off.
-        (is_wanted, count(&PORTS), count(&[Heartbeats]), count(&BUILT_IN) > 0, count(&OWN))
+        (count(&PORTS), count(&[Heartbeats]), is_wanted, count(&BUILT_IN) > 0, count(&OWN))
     };
     one.parts != other.parts && rank(one) > rank(other)
 }

@@ -120,9 +120,26 @@ fn an_onlooker_that_comes_before_the_first_command_leaves_the_controller_alone()
 }
 
 #[test]
-fn an_unused_fleet_goes_to_the_engine_that_gets_a_command() {
+fn a_command_does_not_take_an_unused_fleet_from_an_engine_with_more_ports_or_with_heartbeats() {
+    for (controller, front_end) in [(RUNNER, BARE), (BOTH, RUNNER), (HEARTBEATS, PASSIVE)] {
+        let journal = MemoryJournal::shared();
+        let (controller, front_end) =
+            (open("controller", &journal, controller), open("front end", &journal, front_end));
+        for _ in 0..2 {
+            assert_eq!(
+                refusal(front_end.jobs().submit(job("a", 1, |_| {}))),
+                "not the leader: controller leads"
+            );
+            pass(&[&front_end, &controller], 15);
+        }
+        assert_eq!((controller.leadership().leading, controller.leadership().epoch), (true, 1));
+    }
+}
+
+#[test]
+fn among_engines_with_as_many_ports_an_unused_fleet_goes_to_the_one_that_gets_a_command() {
     let journal = MemoryJournal::shared();
-    let (visitor, controller) = (open("visitor", &journal, BOTH), open("controller", &journal, PASSIVE));
+    let (visitor, controller) = (open("visitor", &journal, BARE), open("controller", &journal, PASSIVE));
     assert_eq!(refusal(controller.machines().register("m", profile(1))), "not the leader: visitor leads");
     pass(&[&controller, &visitor], 30);
     assert_eq!((controller.leadership().leading, controller.leadership().epoch), (true, 2));
