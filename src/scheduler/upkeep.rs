@@ -91,11 +91,13 @@ impl Upkeep {
         let spare = tx.spare(key.0, &key.1, group.map_or(0, |group| group.migrate.max_parallel));
         // What is on suspected machines may serve nobody.
         let spare = if tx.is_out_of_sight(key.0) { 0 } else { spare };
-        // A canary without a verdict serves nobody yet, and waiting for one could wedge the drain.
-        let unproven =
-            |id: &AllocationId| tx.allocations[*id].canary && tx.allocations[*id].health == Health::Unset;
+        // These serve nobody, and waiting for one could wedge the drain.
+        let serves_nobody = |id: &AllocationId| {
+            let it = &tx.allocations[*id];
+            (it.canary && it.health == Health::Unset) || it.detail().move_failed
+        };
         let (mut moving, others): (Vec<AllocationId>, Vec<AllocationId>) =
-            waiting.iter().copied().partition(unproven);
+            waiting.iter().copied().partition(serves_nobody);
         moving.extend(others.into_iter().take(spare as usize));
         migrate(tx, &moving);
         self.waiting.insert(key, waiting);

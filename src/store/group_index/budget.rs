@@ -6,9 +6,9 @@ use crate::model::{DeploymentId, Health};
 use crate::store::{AllocationRecord, JobKey, Store};
 
 impl AllocationRecord {
-    /// Whether it is live, has a verdict and is not marked to migrate.
+    /// Whether it is live, has a verdict, is not marked to migrate and is not what a failed move left.
     pub(super) fn is_settled(&self) -> bool {
-        self.is_live() && !self.migrate && self.health != Health::Unset
+        self.is_live() && !self.migrate && self.health != Health::Unset && !self.detail().move_failed
     }
 
     /// Whether it took the place of one that was moved or lost, and has no verdict yet.

@@ -200,8 +200,7 @@ impl GroupIndex {
             toggle(&mut tally.canaries, (index, id), up);
         }
         let healthy = entry.live && entry.health == Health::Healthy;
-        let (settled, is_canary) =
-            (entry.live && !entry.displaced && entry.health != Health::Unset, entry.canary.is_some());
+        let (settled, is_canary) = (entry.settled, entry.canary.is_some());
         let counters = [
             (&mut tally.undecided, !entry.displaced && entry.health == Health::Unset),
             (&mut tally.unhealthy, !entry.displaced && entry.health == Health::Unhealthy),
@@ -225,6 +224,7 @@ struct TallyEntry {
     health: Health,
     live: bool,
     displaced: bool,
+    settled: bool,
     listed: bool,
 }
 
@@ -236,6 +236,7 @@ impl TallyEntry {
             health: it.health,
             live: it.is_live(),
             displaced: it.is_displaced(),
+            settled: it.is_settled(),
             listed: it.listed,
         })
     }

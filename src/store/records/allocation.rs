@@ -126,6 +126,9 @@ pub(crate) struct Detail {
     /// It took the place of one that was moved or lost. Its verdict clears this.
     #[serde(skip_serializing_if = "is_default")]
     pub moved_in: bool,
+    /// That verdict was unhealthy, and the one whose place it took had been healthy.
+    #[serde(skip_serializing_if = "is_default")]
+    pub move_failed: bool,
 }
 
 /// One reschedule.
@@ -154,6 +157,7 @@ static NO_DETAIL: Detail = Detail {
     relieved_by: None,
     wave: None,
     moved_in: false,
+    move_failed: false,
 };
 
 impl AllocationRecord {
@@ -273,8 +277,11 @@ impl Behaviour for AllocationRecord {
         if before.map_or(Health::Unset, |before| before.health) != self.health {
             (self.health_at, self.health_index) = (tx.now, tx.index());
             self.was_healthy = self.health != Health::Healthy && before.is_some_and(Self::has_served);
-            if self.detail().moved_in {
-                self.detail_mut().moved_in = false;
+            if self.detail().moved_in || self.detail().move_failed {
+                let has_failed =
+                    self.detail().moved_in && self.was_healthy && self.health == Health::Unhealthy;
+                let detail = self.detail_mut();
+                (detail.moved_in, detail.move_failed) = (false, has_failed);
             }
         }
         self.mind_pair(tx);

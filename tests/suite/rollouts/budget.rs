@@ -96,6 +96,24 @@ fn an_unhealthy_update_is_what_the_group_could_spare() {
 }
 
 #[test]
+fn a_drain_stops_when_a_replacement_is_unhealthy_and_goes_on_when_that_has_moved_too() {
+    let world = World::with(Engine::builder(), &[3]);
+    world.roll_out(job("a", 3, |_| {}));
+    world.machines().register("bad", profile(9)).unwrap();
+    world.machines().drain("m0", None).unwrap();
+    while world.report_undecided(Health::Unhealthy) > 0 {}
+    world.pass(3600);
+    assert_eq!(world.picture(), "0@v0- 1@v0+ 2@v0+");
+
+    world.machines().register("good", profile(9)).unwrap();
+    world.machines().drain("bad", None).unwrap();
+    while world.report_undecided(Health::Healthy) > 0 {
+        assert!(healthy(&world) >= 2, "{}", world.picture());
+    }
+    assert!(world.live().iter().all(|it| it.machine.as_str() == "good") && healthy(&world) == 3);
+}
+
+#[test]
 fn a_long_drain_in_a_later_wave_holds_the_rollout_up_and_does_not_fail_it() {
     let pace: Pace = |it| {
         it.waves.insert(Waves::default()).attribute = "${node.unique.id}".into();

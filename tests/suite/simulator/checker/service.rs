@@ -100,7 +100,9 @@ impl Checker {
                 && (allocations.either(&it.id).any(|it| it.health != Health::Unset) || was_updated(it))
         });
         let (moved, others): (Vec<_>, Vec<_>) = served.partition(|it| is_paced(it));
-        let moved = moved.into_iter().find(|it| allocations.either(&it.id).all(|it| !it.canary))?;
+        // Canaries, and replacements that turned out unhealthy, may go without waiting.
+        let waits = |it: &Allocation| !it.canary && (it.health != Health::Unhealthy || it.previous.is_none());
+        let moved = moved.into_iter().find(|it| allocations.either(&it.id).all(waits))?;
         let was_relieved = |it: &Allocation| {
             it.desired_description == UPDATING
                 && it.next.is_some_and(|new| self.stages.beside.contains_key(&new))
