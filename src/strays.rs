@@ -10,8 +10,8 @@ use crate::ports::{PortError, Progress};
 use crate::store::{Change, Store};
 
 const COMPONENT: &str = "strays";
-/// Stops that hang leave most workers to the allocations that are wanted.
-const MOST_IN_FLIGHT: usize = 4;
+/// Stops that hang leave most threads to the allocations that are wanted.
+const MOST_IN_FLIGHT: usize = 64;
 /// No store has given more, and an export may not have many more.
 const HIGHEST_ID: u64 = 1 << 52;
 const FIRST_RETRY: Duration = Duration::from_secs(1);
@@ -80,8 +80,8 @@ pub(crate) struct StrayStopper {
     stopped: bool,
     found: BTreeMap<Stray, Case>,
     due: Timers<Stray>,
-    /// Those that are to be stopped as soon as a call is free.
-    waiting: BTreeSet<Stray>,
+    /// Those that are to be stopped as soon as a call is free, by how many have been in vain.
+    waiting: BTreeSet<(u32, Stray)>,
     in_flight: BTreeSet<Stray>,
     effects: VecDeque<Stray>,
 }
@@ -190,12 +190,12 @@ impl Controller for StrayStopper {
     fn step(&mut self, turn: &mut Turn) {
         while let Some(stray) = self.due.take(turn) {
             if self.look(turn, &stray) {
-                self.waiting.insert(stray);
+                self.waiting.insert((self.found[&stray].attempts, stray));
             }
         }
         while self.can_call()
             && turn.spend()
-            && let Some(stray) = self.waiting.pop_first()
+            && let Some((_, stray)) = self.waiting.pop_first()
         {
             if self.look(turn, &stray) {
                 self.in_flight.insert(stray.clone());

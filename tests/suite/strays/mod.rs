@@ -48,7 +48,11 @@ impl Runner for Agents {
         Ok(Progress::Done)
     }
 
-    fn stop_stray(&self, _: &dyn Call, stray: &Stray) -> Result<Progress, PortError> {
+    fn stop_stray(&self, call: &dyn Call, stray: &Stray) -> Result<Progress, PortError> {
+        if stray.name.starts_with("unreachable") {
+            assert!(call.wait_cancelled(crate::world::seconds(120)));
+            return Err(PortError::Failed("no answer".into()));
+        }
         let mut state = self.0.lock();
         state.stops.push(stray.name.clone());
         state.answers.pop().unwrap_or(Ok(Progress::Done))
@@ -199,6 +203,17 @@ fn a_stop_is_repeated_until_it_is_done_or_rejected_or_the_stray_has_gone() {
     agents.reporter().report_strays(Vec::new());
     world.pass(3600);
     assert_eq!((agents.stops(), names(&world)), (vec!["other".into()], vec![]));
+}
+
+#[test]
+fn stops_that_hang_keep_no_other_stray_running() {
+    let agents = Agents::default();
+    let builder = named().configure(|it| (it.workers, it.call_timeout) = (100, crate::world::seconds(2)));
+    let engine = builder.runner(agents.clone()).open().unwrap();
+    engine.provisioner().declare_complete().unwrap();
+    let hanging = (1..=200).map(|id| earlier(id, &format!("unreachable {id}")));
+    agents.reporter().report_strays(hanging.chain([earlier(201, "last")]).collect());
+    crate::world::eventually("the last is stopped", || agents.stops() == ["last"]);
 }
 
 #[test]
