@@ -65,7 +65,12 @@ impl Timed for MachineRecord {
             Stage::Recorded(sighting) => sighting.expected_from.as_mut(),
         });
         let of_drain = self.drain.as_mut().and_then(|it| it.deadline.as_mut());
-        of_start.into_iter().chain(of_drain).chain(&mut self.stopping_until).collect()
+        of_start
+            .into_iter()
+            .chain(of_drain)
+            .chain(&mut self.stopping_until)
+            .chain(&mut self.returned_at)
+            .collect()
     }
 }
 

@@ -65,6 +65,14 @@ pub(crate) struct Load {
     pub stopping: BTreeSet<AllocationId>,
     /// Their ports.
     pub closing_ports: FxHashMap<u16, u32>,
+    /// Allocations that count as ended, and [may still run](AllocationRecord::may_still_run).
+    pub lost: BTreeSet<AllocationId>,
+}
+
+impl Load {
+    fn is_empty(&self) -> bool {
+        self.live.is_empty() && self.stopping.is_empty() && self.lost.is_empty()
+    }
 }
 
 /// Calls `apply` to take out a record's old entry and put in its new one, if they differ.
@@ -156,7 +164,19 @@ impl Indexes {
                     self.trail.push(it.machine);
                     load.used = if present { load.used.plus(it.takes) } else { load.used.minus(it.takes) };
                 }
-                if load.live.is_empty() && load.stopping.is_empty() {
+                if load.is_empty() {
+                    self.loads.remove(&it.machine);
+                }
+            },
+        );
+        moved(
+            before,
+            after,
+            |it| it.may_still_run.then_some(()),
+            |(), present| {
+                let load = self.loads.entry(it.machine).or_default();
+                toggle(&mut load.lost, it.id, present);
+                if load.is_empty() {
                     self.loads.remove(&it.machine);
                 }
             },
@@ -188,7 +208,7 @@ impl Store {
         self.indexes.loads.get(&machine).unwrap_or(&self.indexes.empty.2)
     }
 
-    /// The machines that have allocations which have not ended, in order. Some may have no record.
+    /// The machines that have allocations which may not have ended, in order. Some may have no record.
     pub(crate) fn loaded_machines(&self) -> BTreeSet<MachineKey> {
         self.indexes.loads.keys().copied().collect()
     }

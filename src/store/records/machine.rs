@@ -49,6 +49,9 @@ pub(crate) struct MachineRecord {
     /// Until when allocations whose records are gone may still be stopping on it.
     #[serde(skip_serializing_if = "is_default")]
     pub stopping_until: Option<Timestamp>,
+    /// When it last came back up with lost allocations, which could not be told to stop before.
+    #[serde(skip_serializing_if = "is_default")]
+    pub returned_at: Option<Timestamp>,
     /// The provisioner's part; none if the host registered the machine itself.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "super::password::read_hashed")]
     pub provision: Option<Box<Provision>>,
@@ -128,15 +131,18 @@ impl Store {
     /// When an allocation that was told to stop is taken to have stopped, if nobody says so. Its tasks
     /// may stop one after another.
     fn stop_deadline(&self, allocation: &AllocationRecord) -> Timestamp {
-        let (group, told) = (self.group_of(allocation), allocation.detail().ended_at.unwrap_or_default());
+        let returned = self.machines.get(allocation.machine).and_then(|machine| machine.returned_at);
+        let (group, told) =
+            (self.group_of(allocation), allocation.detail().ended_at.max(returned).unwrap_or_default());
         let waits = group.tasks.iter().flat_map(|task| [task.shutdown_delay, task.kill_timeout]);
         waits.fold(told + group.shutdown_delay + STOP_MARGIN, |time, wait| time + wait)
     }
 
     /// Until when something may still be stopping on the machine, if that is after `now`.
     pub(crate) fn stopping_until(&self, machine: &MachineRecord, now: Timestamp) -> Option<Timestamp> {
+        let load = self.load(machine.id);
         let known =
-            self.load(machine.id).stopping.iter().map(|id| self.stop_deadline(&self.allocations[*id]));
+            load.stopping.iter().chain(&load.lost).map(|id| self.stop_deadline(&self.allocations[*id]));
         known.chain(machine.stopping_until).max().filter(|time| *time > now && !machine.is_down())
     }
 }
@@ -144,7 +150,7 @@ impl Store {
 impl Tx<'_> {
     /// Deletes an allocation's record. If it is still stopping, its machine remembers for how long.
     pub(crate) fn forget_allocation(&mut self, id: AllocationId) {
-        let stopping = self.allocations.get(id).filter(|it| it.is_stopping());
+        let stopping = self.allocations.get(id).filter(|it| it.is_stopping() || it.may_still_run);
         if let Some((key, deadline)) = stopping.map(|it| (it.machine, self.stop_deadline(it)))
             && deadline > self.now
             && self.machines.get(key).is_some()
@@ -177,7 +183,10 @@ impl Behaviour for MachineRecord {
         }
     }
 
-    fn on_write(&mut self, _: Option<&Self>, tx: &mut Tx) {
+    fn on_write(&mut self, before: Option<&Self>, tx: &mut Tx) {
+        if before.is_some_and(Self::is_down) && !self.is_down() && !tx.load(self.id).lost.is_empty() {
+            self.returned_at = Some(tx.now);
+        }
         self.settle_doubts();
         if let Some(provision) = &mut self.provision {
             provision.hash_password();

@@ -78,6 +78,18 @@ fn a_pool_waits_as_long_for_a_runner_that_never_stops_it() {
 }
 
 #[test]
+fn what_was_lost_with_a_machine_has_its_time_to_stop_from_when_that_returns() {
+    for builder in [Engine::builder(), Engine::builder().runner(Slow)] {
+        let site = running(builder, 540);
+        site.machines().set_down("default-1").unwrap();
+        site.jobs().stop(JOB).unwrap();
+        site.pass(200);
+        site.machines().register("default-1", offering(1024)).unwrap();
+        is_terminated_after(&site, 540 + 60);
+    }
+}
+
+#[test]
 fn a_drain_ends_with_the_report_of_the_stop_or_at_its_deadline() {
     for (is_reported, time) in [(true, 100), (false, 600)] {
         let site = running(Engine::builder(), 540);
