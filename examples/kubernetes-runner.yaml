@@ -21,6 +21,7 @@ kind: Role
 metadata: {name: fleetcore-runner, namespace: shop}
 rules:
   - {apiGroups: [""], resources: [pods, services], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [""], resources: [events], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

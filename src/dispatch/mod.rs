@@ -295,8 +295,14 @@ impl Controller for Dispatcher {
                 && before.as_ref().is_some_and(|before| before.health != after.health)
                 && store.group_of(after).all_services().next().is_some()
         };
+        let is_on_trial_again = |after: &AllocationRecord| {
+            after.is_live()
+                && after.health == Health::Unset
+                && before.as_ref().is_some_and(|before| before.deployment != after.deployment)
+                && store.needs_confirmation(after)
+        };
         if after.and_then(request).is_some_and(|after| before.as_deref().and_then(request) != Some(after))
-            || after.is_some_and(is_judged)
+            || after.is_some_and(|after| is_judged(after) || is_on_trial_again(after))
         {
             self.wake(store, *id, Rank::New);
         }

@@ -21,7 +21,7 @@ use crate::ports::{MachineReport, Runner};
 use crate::provisioner::{self, Provisioner};
 use crate::rollout::{self, HealthTracker, Stages, Watcher, WatcherSettings};
 use crate::scheduler::{Brake, BrakeSettings, Heartbeats, Leases, Scheduler, Upkeep, machines};
-use crate::store::{Change, Store, Tx, apply_reports, note_survivors};
+use crate::store::{Change, Store, Tx, apply_runner_reports};
 use crate::strays::{self, StrayStopper};
 
 /// How many records each controller may handle in one turn.
@@ -236,10 +236,7 @@ impl Controllers {
             Outcome::TrimFailed(error) => {
                 turn.notices.push(Notice::new(NoticeKind::CallFailed, "journal", error))
             }
-            Outcome::Reports(reports) => turn.write(|tx| {
-                note_survivors(tx, &reports);
-                apply_reports(tx, &reports);
-            }),
+            Outcome::Reports(reports) => turn.write(|tx| apply_runner_reports(tx, reports)),
             Outcome::Machines(reports) => {
                 let refused = turn.write(|tx| machines::follow_runner(tx, &reports));
                 let notice = |error: &Error| Notice::new(NoticeKind::CallFailed, "runner", error.to_string());

@@ -130,6 +130,6 @@ pub(crate) fn last_exit(container: &Value, events: &[&Value]) -> Option<String> 
     })
 }
 
-fn message(status: &Value) -> String {
+pub(crate) fn message(status: &Value) -> String {
     one_line(status["message"].text().trim(), MAX_CAUSE_CHARS)
 }

@@ -63,7 +63,8 @@ pub struct Profile {
     /// `${node.pool}`, matched against a job's `node_pool`; `default` by default.
     pub pool: String,
     /// `${attr.KEY}`. With `allocation.immutable` set to `true`, a change to services, checks or kill
-    /// settings replaces the allocations here, where it would otherwise update them in place.
+    /// settings replaces the allocations here, where it would otherwise update them in place. With
+    /// `allocation.confirmed`, an allocation here is healthy only when its runner reports it so.
     pub attributes: BTreeMap<String, String>,
     /// `${meta.KEY}`.
     pub meta: BTreeMap<String, String>,
@@ -123,6 +124,7 @@ impl Registration {
 
 impl Profile {
     pub(crate) const IMMUTABLE: &str = "allocation.immutable";
+    pub(crate) const CONFIRMED: &str = "allocation.confirmed";
 
     /// A machine with this capacity that runs these drivers.
     pub fn new<S: Into<String>>(capacity: Capacity, drivers: impl IntoIterator<Item = S>) -> Self {
@@ -144,6 +146,12 @@ impl Profile {
     /// Whether an allocation's services, checks and kill settings are fixed once it has started.
     pub(crate) fn is_immutable(&self) -> bool {
         self.attributes.get(Self::IMMUTABLE).is_some_and(|value| value == "true")
+    }
+
+    /// Whether news of its allocations may come late, so that only their runner can say that one has
+    /// been well for its `min_healthy_time`.
+    pub(crate) fn needs_confirmation(&self) -> bool {
+        self.attributes.get(Self::CONFIRMED).is_some_and(|value| value == "true")
     }
 
     /// What allocations may use in all.

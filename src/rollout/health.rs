@@ -8,7 +8,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::control::{AT_ONCE, Controller, Excused, Timers, Turn};
 use crate::model::job::{Group, HealthCheck, Hook, OnUpdate, Task};
 use crate::model::{
-    AllocationId, CheckStatus, ClientStatus, DeploymentId, DesiredStatus, Health, TaskStatus, Timestamp,
+    AllocationId, CheckState, CheckStatus, ClientStatus, DeploymentId, DesiredStatus, Health, Report,
+    TaskState, TaskStatus, Timestamp,
 };
 use crate::store::{AllocationRecord, Change, Store};
 
@@ -35,20 +36,54 @@ struct Trial {
     restarts: u64,
 }
 
-struct Rules {
+/// What an allocation is judged by.
+pub(crate) struct Rules {
     check: HealthCheck,
     min_healthy_time: Duration,
     healthy_deadline: Duration,
 }
 
 impl Rules {
-    fn of(allocation: &AllocationRecord, group: &Group) -> Self {
+    pub(crate) fn of(deployment: Option<DeploymentId>, group: &Group) -> Self {
         let (update, migrate) = (&group.update, &group.migrate);
-        let (check, min_healthy_time, healthy_deadline) = match allocation.deployment {
+        let (check, min_healthy_time, healthy_deadline) = match deployment {
             Some(_) => (update.health_check, update.min_healthy_time, update.healthy_deadline),
             None => (migrate.health_check, migrate.min_healthy_time, migrate.healthy_deadline),
         };
         Self { check, min_healthy_time, healthy_deadline }
+    }
+
+    /// For how long a runner that confirms health must know the allocation to be well. `None` if the
+    /// verdict does not wait for it: one report of being well proves a time of zero.
+    pub(crate) fn time_to_confirm(&self) -> Option<Duration> {
+        Some(self.min_healthy_time).filter(|time| !time.is_zero() && self.check != HealthCheck::Manual)
+    }
+
+    /// Whether all is well by a report that has every task and check.
+    pub(crate) fn is_well(&self, report: &Report, group: &Group) -> bool {
+        let Report { status, message, tasks, checks, .. } = report;
+        let state = State { status: status.unwrap_or(ClientStatus::Pending), message, tasks, checks };
+        matches!(condition(&state, group, self.check), Condition::Well)
+    }
+}
+
+/// What has been reported of an allocation.
+struct State<'a> {
+    status: ClientStatus,
+    message: &'a str,
+    tasks: &'a [TaskState],
+    checks: &'a [CheckState],
+}
+
+impl<'a> State<'a> {
+    fn of(allocation: &'a AllocationRecord) -> Self {
+        let detail = allocation.detail();
+        Self {
+            status: allocation.status,
+            message: &detail.message,
+            tasks: &detail.tasks,
+            checks: &detail.checks,
+        }
     }
 }
 
@@ -64,8 +99,8 @@ fn with_cause(what: String, cause: &str) -> String {
     if cause.is_empty() { what } else { format!("{what}: {cause}") }
 }
 
-fn task_condition(allocation: &AllocationRecord, task: &Task) -> Condition {
-    let state = allocation.detail().tasks.iter().find(|state| state.name == task.name);
+fn task_condition(allocation: &State, task: &Task) -> Condition {
+    let state = allocation.tasks.iter().find(|state| state.name == task.name);
     let (status, cause) = state.map_or((TaskStatus::Pending, ""), |state| (state.status, &state.message));
     let hook =
         task.lifecycle.as_ref().filter(|it| !it.sidecar || it.hook == Hook::Poststop).map(|it| it.hook);
@@ -80,10 +115,10 @@ fn task_condition(allocation: &AllocationRecord, task: &Task) -> Condition {
     }
 }
 
-fn condition(allocation: &AllocationRecord, group: &Group, check: HealthCheck) -> Condition {
+fn condition(allocation: &State, group: &Group, check: HealthCheck) -> Condition {
     let mut unwell = None;
     // A host that reports no tasks lets the status speak for them.
-    for task in group.tasks.iter().filter(|_| !allocation.detail().tasks.is_empty()) {
+    for task in group.tasks.iter().filter(|_| !allocation.tasks.is_empty()) {
         match task_condition(allocation, task) {
             Condition::Well => {}
             Condition::Unwell(reason) => drop(unwell.get_or_insert(reason)),
@@ -94,15 +129,13 @@ fn condition(allocation: &AllocationRecord, group: &Group, check: HealthCheck) -
         return Condition::Broken(format!("the allocation is {}", allocation.status));
     }
     if allocation.status != ClientStatus::Running {
-        unwell.get_or_insert_with(|| {
-            with_cause("the allocation is not running".into(), &allocation.detail().message)
-        });
+        unwell.get_or_insert_with(|| with_cause("the allocation is not running".into(), allocation.message));
     }
     if let Some(reason) = unwell {
         return Condition::Unwell(reason);
     }
     for named in if check == HealthCheck::Checks { group.checks() } else { Vec::new() } {
-        let state = allocation.detail().checks.iter().find(|state| state.name == named.name);
+        let state = allocation.checks.iter().find(|state| state.name == named.name);
         let (status, cause) =
             state.map_or((CheckStatus::Pending, ""), |state| (state.status, &state.message));
         match (status, named.check.on_update) {
@@ -146,7 +179,7 @@ impl HealthTracker {
             return None;
         }
         let group = store.group_of(allocation);
-        let rules = Rules::of(allocation, group);
+        let rules = Rules::of(allocation.deployment, group);
         (rules.check != HealthCheck::Manual).then_some((allocation, group, rules))
     }
 
@@ -176,11 +209,19 @@ impl HealthTracker {
         }
         let deadline = trial.began + rules.healthy_deadline + trial.excused.update(now, stalled, is_queued);
         let late = |reason: &str| format!("not healthy within {:?}: {reason}", rules.healthy_deadline);
-        let (time, health, reason) = match condition(allocation, group, rules.check) {
+        let (time, health, reason) = match condition(&State::of(allocation), group, rules.check) {
             Condition::Broken(reason) => (Some(AT_ONCE), Health::Unhealthy, reason),
             Condition::Unwell(reason) => {
                 trial.well_since = None;
                 ((!is_queued).then_some(deadline), Health::Unhealthy, late(&reason))
+            }
+            Condition::Well
+                if rules.time_to_confirm().is_some()
+                    && self.has_runner
+                    && store.needs_confirmation(allocation) =>
+            {
+                let reason = late("its runner has not confirmed that it was well for min_healthy_time");
+                ((!is_queued).then_some(deadline), Health::Unhealthy, reason)
             }
             // Nobody knows that it was well during a stall.
             Condition::Well => {

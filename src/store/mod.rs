@@ -35,7 +35,7 @@ pub(crate) use group_index::{Cohort, GroupIndex};
 pub(crate) use indexes::{JobIndex, Load};
 pub(crate) use jobs::Origin;
 pub(crate) use records::*;
-pub(crate) use reports::{apply_reports, note_survivors};
+pub(crate) use reports::{apply_reports, apply_runner_reports};
 pub(crate) use salvage::{salvage, sound_copy};
 pub(crate) use schema::{Change, Record, Stamps, Store};
 pub(crate) use silence::{Doubt, Observer, Share, Silence};

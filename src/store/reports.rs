@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{AllocationRecord, Tx};
+use super::{AllocationRecord, Store, Tx};
 use crate::model::{ClientStatus, Health, Report, Trigger};
 
 /// An allocation keeps the states of this many tasks, and of as many checks.
@@ -26,9 +26,28 @@ pub(crate) fn apply_reports(tx: &mut Tx, reports: &[Report]) {
     }
 }
 
+/// A runner that confirms health does not know of every verdict, and overrules none.
+pub(crate) fn apply_runner_reports(tx: &mut Tx, mut reports: Vec<Report>) {
+    for report in reports.iter_mut().filter(|report| report.health == Health::Healthy) {
+        let allocation = tx.allocations.get(report.allocation);
+        if allocation.is_some_and(|it| it.health != Health::Unset && tx.needs_confirmation(it)) {
+            report.health = Health::Unset;
+        }
+    }
+    note_survivors(tx, &reports);
+    apply_reports(tx, &reports);
+}
+
+impl Store {
+    /// Whether the allocation's runner must confirm that it is healthy.
+    pub(crate) fn needs_confirmation(&self, allocation: &AllocationRecord) -> bool {
+        self.machines.get(allocation.machine).is_some_and(|machine| machine.profile.needs_confirmation())
+    }
+}
+
 /// Has the runner stop again what it says is running although it has ended, as after a deposed
 /// leader's late start.
-pub(crate) fn note_survivors(tx: &mut Tx, reports: &[Report]) {
+fn note_survivors(tx: &mut Tx, reports: &[Report]) {
     for report in reports.iter().filter(|report| report.status == Some(ClientStatus::Running)) {
         if tx
             .allocations

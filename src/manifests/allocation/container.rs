@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::pod::{Draft, seconds};
-use super::{container_name, literal};
+use super::capability::capability;
+use super::container_name;
+use super::pod::{Draft, refers_to_machine, seconds};
+use crate::manifests::literal::literal;
 use crate::manifests::names::Rule;
 use crate::manifests::object::Object;
 use crate::model::job::{Hook, Task};
@@ -14,6 +16,9 @@ use crate::model::text::quoted;
 /// Each variable that names a directory, and that directory's volume and place in the root.
 pub(super) const DIRECTORIES: [(&str, &str); 3] =
     [("NOMAD_ALLOC_DIR", "alloc"), ("NOMAD_TASK_DIR", "local"), ("NOMAD_SECRETS_DIR", "secrets")];
+
+/// The directories in `/alloc`.
+const SHARED: [&str; 3] = ["data", "logs", "tmp"];
 
 const KEYS: &str = "image, command, args, entrypoint, work_dir, ports, force_pull, auth_soft_fail, \
     cpu_hard_limit, readonly_rootfs and cap_drop";
@@ -50,6 +55,30 @@ impl Config<'_, '_> {
     fn flag(&mut self, key: &str) -> bool {
         self.take(key, "true or false", |value| word(value)?.parse().ok())
     }
+
+    /// Only submission refuses a name: it is no reason to end an allocation that runs.
+    fn capabilities(&mut self, key: &str) -> Vec<&'static str> {
+        let names = self.texts(key);
+        for name in names.iter().filter(|name| capability(name).is_none()) {
+            if self.draft.is_sample && !refers_to_machine(name) {
+                let cause =
+                    format!("{} is no Linux capability, such as \"net_raw\" or \"all\"", quoted(name));
+                self.draft.fail(format!("{}.{key}", self.path), cause);
+            }
+        }
+        names.iter().filter_map(|name| capability(name)).collect()
+    }
+}
+
+fn mounts(container: &str) -> Vec<Value> {
+    let own = DIRECTORIES.map(|(_, volume)| {
+        json!({"name": volume, "mountPath": format!("/{volume}"), "subPath": (volume != "alloc").then_some(container)})
+    });
+    // The kubelet makes a sub-path's directory, open to every user. They are mounted out of the way, so
+    // that /alloc stays one mount and a file can be renamed from one of them to another.
+    let shared =
+        SHARED.map(|name| json!({"name": "alloc", "mountPath": format!("/.alloc/{name}"), "subPath": name}));
+    own.into_iter().chain(shared).collect()
 }
 
 /// None for no words, which leaves the image's own.
@@ -76,7 +105,7 @@ impl<'a> Draft<'a> {
         // There are no credentials to fail: the pod's service account brings the pull secrets.
         config.flag("auth_soft_fail");
         let (image, ports) = (config.text("image"), config.texts("ports"));
-        let dropped = Vec::from_iter(config.texts("cap_drop").iter().map(|name| name.to_ascii_uppercase()));
+        let dropped = config.capabilities("cap_drop");
         let (name, resources) = (container_name(&task.name), &task.resources);
         let cpu = format!("{}m", u64::from(resources.cpu_mhz) + 1000 * u64::from(resources.cores));
         let memory_limit = match resources.memory_max_mib {
@@ -105,9 +134,7 @@ impl<'a> Draft<'a> {
                 "readOnlyRootFilesystem": config.flag("readonly_rootfs").then_some(true),
                 "capabilities": (!dropped.is_empty()).then(|| json!({"drop": dropped})),
             },
-            "volumeMounts": DIRECTORIES.map(|(_, volume)| {
-                json!({"name": volume, "mountPath": format!("/{volume}"), "subPath": (volume != "alloc").then_some(&name)})
-            }),
+            "volumeMounts": mounts(&name),
             "restartPolicy": task.lifecycle.as_ref().filter(|it| it.hook == Hook::Prestart && it.sidecar).map(|_| "Always"),
             "lifecycle": (delay > 0 && task.runs_once_at().is_none()).then(|| json!({"preStop": {"sleep": {"seconds": delay}}})),
         });

@@ -1,9 +1,11 @@
 //! Allocations to pods and Services, and pods and nodes back to reports.
 
+mod capability;
 mod container;
 pub(crate) mod node;
 mod pod;
 mod probe;
+pub(crate) mod question;
 pub(crate) mod reading;
 pub(crate) mod service;
 #[cfg(test)]
@@ -120,9 +122,4 @@ fn label_value(text: &str) -> String {
 
 fn container_name(task: &str) -> String {
     conformed(task, Rule::Label, 63)
-}
-
-/// Kubernetes expands `$(NAME)` in commands, arguments and variables, and reads every `$$` as `$`.
-fn literal(text: &str) -> String {
-    text.replace('$', "$$")
 }

@@ -77,6 +77,7 @@ impl Node {
             ("unique.network.ip-address", address.into()),
             ("driver.docker", "1".into()),
             (Profile::IMMUTABLE, "true".into()),
+            (Profile::CONFIRMED, "true".into()),
         ];
         let mut attributes: BTreeMap<_, _> =
             labelled.chain(measured).map(|(key, value)| (key.into(), value)).collect();

@@ -69,6 +69,10 @@ pub(super) fn starts_first(task: &Task) -> bool {
     task.lifecycle.as_ref().is_some_and(|it| it.hook == Hook::Prestart)
 }
 
+pub(super) fn refers_to_machine(text: &str) -> bool {
+    ["${attr.", "${meta."].iter().any(|start| text.contains(start))
+}
+
 /// A pod in the making.
 pub(super) struct Draft<'a> {
     site: &'a Site,
@@ -245,7 +249,7 @@ impl<'a> Draft<'a> {
 
     /// What a reference to the machine stands for is checked when the allocation starts.
     pub(super) fn check(&mut self, path: impl Display, rule: Rule, text: &str) {
-        let is_open = self.is_sample && ["${attr.", "${meta."].iter().any(|start| text.contains(start));
+        let is_open = self.is_sample && refers_to_machine(text);
         if let Some(cause) = rule.check(text).err().filter(|_| !is_open) {
             self.fail(path, cause);
         }

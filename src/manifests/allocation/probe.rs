@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::literal;
 use super::pod::{Draft, seconds};
+use crate::manifests::literal::literal;
 use crate::manifests::object::Object;
 use crate::model::job::{Check, Group, NamedCheck};
 use crate::model::text::quoted;

@@ -5,13 +5,12 @@ use serde_json::Value;
 use super::container_name;
 use super::pod::starts_first;
 use super::probe::probers;
+use crate::manifests::events::{latest, probe_failures, setup_failure, time};
 use crate::manifests::object::Object;
+use crate::manifests::pod_status::{because, cause, has_ended, last_exit, message};
 use crate::manifests::status::condition;
 use crate::model::job::Task;
-use crate::model::text::one_line;
 use crate::model::{Assignment, CheckState, CheckStatus, ClientStatus, Report, TaskState, TaskStatus};
-
-const MAX_CAUSE_CHARS: usize = 500;
 
 /// A pod at one moment.
 #[derive(Debug)]
@@ -28,26 +27,12 @@ pub(crate) struct Reading {
 pub(crate) enum Plight {
     /// The cluster's scheduler will not have it on its node, for now.
     Unplaced(String),
-    /// A container cannot be made, for now.
+    /// Its sandbox, a volume or a container cannot be made, for now.
     Stuck(String),
     /// Its node has ended it.
     Failed(String),
     /// Someone has deleted or evicted it.
     Removed(String),
-}
-
-/// The `reason` and `message` of a status, as one short line.
-fn cause(status: &Value) -> String {
-    let parts = ["reason", "message"].map(|key| status[key].text().trim());
-    let text = Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join(": ");
-    one_line(&text, MAX_CAUSE_CHARS)
-}
-
-fn because(what: &str, status: &Value) -> String {
-    match cause(status) {
-        cause if cause.is_empty() => what.into(),
-        cause => format!("{what} ({cause})"),
-    }
 }
 
 fn status_of<'a>(pod: &'a Value, task: &Task) -> &'a Value {
@@ -63,7 +48,27 @@ fn obstacle(container: &Value) -> Option<String> {
     let waiting = &container["state"]["waiting"];
     let is_usual =
         matches!(waiting["reason"].text(), "" | "ContainerCreating" | "PodInitializing" | "CrashLoopBackOff");
-    (!is_usual).then(|| cause(waiting))
+    (!is_usual && !cannot_be_run(container)).then(|| cause(waiting))
+}
+
+/// Whether the container's last run ended before its program began, which counts as an exit.
+fn cannot_be_run(container: &Value) -> bool {
+    let now = &container["state"];
+    let exit = now.get("terminated").unwrap_or(&container["lastState"]["terminated"]);
+    exit["reason"] == "StartError"
+        && matches!(now["waiting"]["reason"].text(), "" | "RunContainerError" | "CrashLoopBackOff")
+        && now.get("running").is_none()
+}
+
+/// Why the pod has no sandbox or lacks a volume, which only its events say. An event outlives its cause,
+/// and while an image is pulled only a container's own event shows that the pod has got further.
+fn hold_up(pod: &Value, events: &[&Value]) -> Option<String> {
+    let has_sandbox = condition(pod, "PodReadyToStartContainers").is_some_and(|it| it["status"] == "True");
+    let failure = setup_failure(events).filter(|_| pod["status"]["phase"] == "Pending" && !has_sandbox)?;
+    let is_progress = |event: &&Value| {
+        !event["involvedObject"]["fieldPath"].text().is_empty() && time(event) >= time(failure)
+    };
+    (!events.iter().any(is_progress)).then(|| because("its pod cannot start", failure))
 }
 
 /// The task's state, and how often it has exited when it should not have.
@@ -76,9 +81,7 @@ fn task_state(task: &Task, container: &Value) -> (TaskState, u32) {
         Some(exit) if exit["exitCode"] == 0 && task.runs_once_at().is_some() => (TaskStatus::Complete, false),
         _ => (TaskStatus::Pending, exit.is_some()),
     };
-    let exited = exit.filter(|_| status != TaskStatus::Complete).map(|exit| {
-        because(&format!("exited with code {}", exit["exitCode"].as_i64().unwrap_or_default()), exit)
-    });
+    let exited = last_exit(container, &[]).filter(|_| status != TaskStatus::Complete);
     let crashing = (now["waiting"]["reason"] == "CrashLoopBackOff").then(|| cause(&now["waiting"]));
     let message = obstacle(container).or(exited).or(crashing).unwrap_or_default();
     (
@@ -96,7 +99,7 @@ fn plight(pod: &Value, tasks: &[Task]) -> Option<Plight> {
             None => "its pod was deleted".into(),
         }));
     }
-    if matches!(status["phase"].text(), "Failed" | "Succeeded") {
+    if has_ended(pod) {
         return Some(Plight::Failed(because("its node ended its pod", status)));
     }
     if pod["spec"]["nodeName"].text().is_empty() {
@@ -108,30 +111,48 @@ fn plight(pod: &Value, tasks: &[Task]) -> Option<Plight> {
     tasks.iter().find_map(stuck).map(Plight::Stuck)
 }
 
+/// The state of a check, from the container that probes for it.
+fn check_state(name: String, container: &Value, events: &[&Value], earlier: &[CheckState]) -> CheckState {
+    let has_run = earlier.iter().any(|it| it.name == name && it.status != CheckStatus::Pending);
+    let run = container["state"].get("running");
+    let failure = run.and_then(|run| latest(probe_failures(events, container["name"].text(), run)));
+    // Only an event tells a probe that has failed from one that has not run.
+    let (status, message) = match failure {
+        _ if container["ready"] == true => (CheckStatus::Passing, String::new()),
+        Some(event) => (CheckStatus::Failing, message(event)),
+        None if has_run => (CheckStatus::Failing, "its container is not ready".into()),
+        None => (CheckStatus::Pending, "its readiness probe has not passed".into()),
+    };
+    CheckState { name, status, message }
+}
+
 impl Reading {
-    /// `earlier` are the checks as they were last reported.
-    pub(crate) fn of(pod: &Value, assignment: &Assignment, earlier: &[CheckState]) -> Self {
+    /// `events` are the pod's own, and `earlier` are the checks as they were last reported.
+    pub(crate) fn of(
+        pod: &Value,
+        events: &[&Value],
+        assignment: &Assignment,
+        earlier: &[CheckState],
+    ) -> Self {
         let (group, mut report) = (assignment.group(), Report::new(assignment.allocation.id));
         let exits;
         (report.tasks, exits) = group.tasks.iter().map(|task| task_state(task, status_of(pod, task))).unzip();
-        report.status = (pod["status"]["phase"] == "Running").then_some(ClientStatus::Running);
+        // The phase is `Running` as soon as the kubelet has tried every container.
+        let has_begun = !group.tasks.iter().any(|task| cannot_be_run(status_of(pod, task)));
+        report.status = (pod["status"]["phase"] == "Running" && has_begun).then_some(ClientStatus::Running);
         for (named, prober) in probers(group) {
-            let is_ready = prober.is_some_and(|at| status_of(pod, &group.tasks[at])["ready"] == true);
-            let has_passed =
-                earlier.iter().any(|it| it.name == named.name && it.status != CheckStatus::Pending);
-            // A pod does not tell a probe that has failed from one that has not run.
-            let (status, message) = match (is_ready, has_passed) {
-                (true, _) => (CheckStatus::Passing, ""),
-                (false, true) => (CheckStatus::Failing, "its container is no longer ready"),
-                (false, false) => (CheckStatus::Pending, "its readiness probe has not passed"),
-            };
-            report.checks.push(CheckState { name: named.name, status, message: message.into() });
+            let container = prober.map_or(&Value::Null, |at| status_of(pod, &group.tasks[at]));
+            report.checks.push(check_state(named.name, container, events, earlier));
         }
-        let plight = plight(pod, &group.tasks);
-        if let Some(Plight::Unplaced(cause)) =
-            plight.as_ref().filter(|_| condition(pod, "PodScheduled").is_some())
-        {
-            report.tasks.iter_mut().for_each(|task| task.message.clone_from(cause));
+        let (plight, shared_cause) = match plight(pod, &group.tasks) {
+            Some(Plight::Unplaced(cause)) if condition(pod, "PodScheduled").is_some() => {
+                (Some(Plight::Unplaced(cause.clone())), Some(cause))
+            }
+            None => hold_up(pod, events).map(|cause| (Plight::Stuck(cause.clone()), cause)).unzip(),
+            plight => (plight, None),
+        };
+        if let Some(cause) = shared_cause {
+            report.tasks.iter_mut().for_each(|task| task.message.clone_from(&cause));
         }
         Self { report, plight, exits }
     }

@@ -13,6 +13,15 @@ use serde_json::Value;
 /// Long enough for a busy machine. No test that passes waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(180);
 
+fn is_node_real() -> bool {
+    std::env::var("FLEETCORE_TEST_NODE").is_ok_and(|kind| kind == "real")
+}
+
+/// [`PATIENCE`], or more for the real node, which is emulated.
+pub fn patience() -> Duration {
+    PATIENCE * if is_node_real() { 3 } else { 1 }
+}
+
 /// One test's share of the control plane: a namespace of its own.
 pub struct Plane {
     pub kubeconfig: PathBuf,
@@ -51,7 +60,7 @@ impl Plane {
 
     /// Whether containers really run, as under `make test-node`. That runs the modules named `on_node`.
     pub fn has_real_node(&self) -> bool {
-        std::env::var("FLEETCORE_TEST_NODE").is_ok_and(|kind| kind == "real")
+        is_node_real()
     }
 
     /// Where the control plane keeps its files, such as `pki/ca.crt`.
@@ -143,7 +152,7 @@ pub fn fetch(address: &str) -> std::io::Result<String> {
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let started = Instant::now();
     while !holds() {
-        assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
+        assert!(started.elapsed() < patience(), "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(100));
     }
 }

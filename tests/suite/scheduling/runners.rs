@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use fleetcore::job::Service;
+use fleetcore::job::{HealthCheck, Service};
 use fleetcore::providers::MemoryJournal;
 use fleetcore::{
     AllocationId, Assignment, Builder, Call, ClientStatus, Engine, EventKind, Filter, Health, Interest, Job,
@@ -153,6 +153,24 @@ fn a_changed_service_replaces_an_allocation_only_where_those_are_immutable() {
         assert_eq!(Vec::from_iter(changes.replacements.iter().flat_map(|it| &it.forced_by)), forced_by);
         world.roll_out(served("81"));
         assert_eq!(world.id(0, 1) == first, forced_by.is_empty());
+    }
+}
+
+#[test]
+fn where_health_must_be_confirmed_silence_is_unhealthy_and_a_late_word_overrules_nothing() {
+    for (delay, verdict) in [(299, Health::Healthy), (300, Health::Unhealthy)] {
+        let (world, agents) = Agents::open(Engine::builder());
+        let mut profile = profile(10);
+        profile.attributes.insert("allocation.confirmed".into(), "true".into());
+        agents.offer(&world, [MachineReport::new("a", profile)]);
+        world.submit(job("1", 1, |group| group.update.health_check = HealthCheck::TaskStates));
+        world.pass(0);
+        let id = world.id(0, 0);
+        world.pass(delay);
+        assert_eq!(world.allocation(id).health == Health::Unset, verdict == Health::Healthy);
+        agents.reporter().report(vec![Report::new(id).health(Health::Healthy)]);
+        world.pass(0);
+        assert_eq!(world.allocation(id).health, verdict);
     }
 }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::nodes::Nodes;
+use super::trial::Trial;
 use crate::manifests::allocation::reading::{Plight, Reading};
 use crate::manifests::object::Object;
 use crate::model::restart::{AfterExit, Restarts};
@@ -36,6 +37,8 @@ pub(super) struct Claim {
     pub(super) told: Option<Report>,
     /// From when the watch should show the labels that the last call to start gave its pod.
     pub(super) labelled_by: Option<Timestamp>,
+    /// Each call to start begins it afresh.
+    pub(super) trial: Trial,
     stuck_since: Option<Timestamp>,
     /// For each task, the exits that have been counted against its restart policy.
     exits: Option<Vec<(u32, Restarts)>>,
@@ -56,6 +59,7 @@ impl Claim {
             stage: Stage::Starting,
             told: None,
             labelled_by: None,
+            trial: Trial::default(),
             stuck_since: None,
             exits: None,
         }
@@ -76,10 +80,17 @@ impl Claim {
         report
     }
 
-    pub(super) fn look(&mut self, pod: &Value, nodes: &Nodes, patience: Duration, now: Timestamp) -> Finding {
+    pub(super) fn look(
+        &mut self,
+        pod: &Value,
+        events: &[&Value],
+        nodes: &Nodes,
+        patience: Duration,
+        now: Timestamp,
+    ) -> Finding {
         let allocation = &self.assignment.allocation;
         let earlier = self.told.as_ref().map_or(&allocation.checks, |told| &told.checks);
-        let Reading { report, plight, exits } = Reading::of(pod, &self.assignment, earlier);
+        let Reading { report, plight, exits } = Reading::of(pod, events, &self.assignment, earlier);
         let node = allocation.machine.to_string();
         let since = self.stuck_since.take().unwrap_or(now);
         let is_late = since + patience <= now;

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use super::ledger::{Chore, Ledger, Round, WATCHED};
 use crate::manifests::allocation::{FLEET_LABEL, Site};
-use crate::manifests::object::{Kind, NODE, Object, POD, SERVICE};
+use crate::manifests::object::{EVENT, Kind, NODE, Object, POD, SERVICE};
 use crate::model::Timestamp;
 use crate::ports::Reporter;
 use crate::providers::kubernetes::client::{ApiError, Client, Fault, Query, Session};
@@ -57,11 +57,14 @@ impl Keeper {
                     settings.node_selector.iter().fold(all, |all, (key, value)| all.label(key, value))
                 }
                 _ if *kind == SERVICE => Query::new(kind, &site.namespace).label(FLEET_LABEL, &site.fleet),
+                _ if *kind == EVENT => Query::new(kind, &site.namespace).field("involvedObject.kind", "Pod"),
                 _ => all,
             };
             keeper.spawn(&kind.plural, move |keeper| keeper.watch(kind, &query))
         };
-        let started = keeper.spawn("tend", Self::tend).and_then(|()| WATCHED.into_iter().try_for_each(watch));
+        let started = keeper
+            .spawn("tend", Self::tend)
+            .and_then(|()| WATCHED.into_iter().chain([&EVENT]).try_for_each(watch));
         started.inspect_err(|_| keeper.stop(client)).map(|()| keeper)
     }
 
@@ -158,7 +161,7 @@ impl Keeper {
             let result = match &chore {
                 Chore::Confirm(name) => self.confirm(name),
                 Chore::Delete(pod) => self.delete(&self.session, &POD, pod),
-                Chore::Relabel(pod, patch) => self.relabel(pod, patch),
+                Chore::Relabel(pod, patch) | Chore::Ask(pod, patch) => self.patch(pod, patch),
                 Chore::Publish(service) => self.publish(service),
                 Chore::Withdraw(service) => self.delete(&self.session, &SERVICE, service),
             };
@@ -178,7 +181,7 @@ impl Keeper {
         Ok(())
     }
 
-    fn relabel(&self, pod: &Value, patch: &Value) -> Result<(), ApiError> {
+    fn patch(&self, pod: &Value, patch: &Value) -> Result<(), ApiError> {
         self.check_lead()?;
         self.session.patch(&POD, pod, patch.clone()).map(drop)
     }

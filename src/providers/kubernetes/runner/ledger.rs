@@ -10,18 +10,21 @@ use serde_json::Value;
 
 use super::KubernetesRunnerSettings;
 use super::claim::{Claim, Finding, Stage};
+use super::events::Events;
 use super::nodes::Nodes;
 use super::services::Services;
 use super::strays::Unclaimed;
+use super::trial::{Need, Trial};
 use crate::control::{AT_ONCE, Timers, earliest};
 use crate::manifests::allocation::service::membership;
 use crate::manifests::allocation::{Site, allocation_of};
-use crate::manifests::object::{Kind, NODE, Object, POD, SERVICE};
-use crate::model::{Assignment, ClientStatus, Report, Stray, Timestamp};
+use crate::manifests::object::{EVENT, Kind, NODE, Object, POD, SERVICE};
+use crate::model::{Assignment, ClientStatus, Health, Report, Stray, Timestamp};
 use crate::ports::MachineReport;
-use crate::providers::kubernetes::client::Change;
+use crate::providers::kubernetes::client::{Change, Fault};
 use crate::store::stop_reason;
 
+/// The watches that it cannot do without. Events only add causes.
 pub(super) static WATCHED: [&Kind; 3] = [&NODE, &POD, &SERVICE];
 /// How long a watch gets to show what a call did, before the server is asked.
 const WATCH_LAG: Duration = Duration::from_secs(2);
@@ -40,6 +43,8 @@ pub(super) enum Chore {
     Delete(Value),
     /// Mend this pod's labels with this patch. A deposed leader may have changed them late.
     Relabel(Value, Value),
+    /// Ask this pod's kubelet for its status, with this patch.
+    Ask(Value, Value),
     /// Make or mend this Service.
     Publish(Value),
     /// Delete this Service.
@@ -78,6 +83,9 @@ pub(super) struct Ledger {
     nodes: Nodes,
     services: Services,
     unclaimed: Unclaimed,
+    events: Events,
+    /// Whether it has told that it may not watch events.
+    has_told_refusal: bool,
     /// The fleet's pods. This and the next two are by the pod's name.
     pods: BTreeMap<String, Value>,
     claims: BTreeMap<String, Claim>,
@@ -95,6 +103,8 @@ impl Ledger {
             nodes: Nodes::new(settings.node_grace, coalesce),
             services: Services::default(),
             unclaimed: Unclaimed::new(),
+            events: Events::default(),
+            has_told_refusal: false,
             pods: BTreeMap::new(),
             claims: BTreeMap::new(),
             due: Timers::default(),
@@ -105,7 +115,8 @@ impl Ledger {
         let name = self.site.pod_name(&assignment.allocation);
         self.unclaimed.claim(&name);
         let claim = self.claims.entry(name).and_modify(|claim| {
-            (claim.assignment, claim.told, claim.labelled_by) = (assignment.clone(), None, None)
+            (claim.assignment, claim.told, claim.labelled_by) = (assignment.clone(), None, None);
+            claim.trial = Trial::default();
         });
         claim.or_insert_with(|| Claim::new(assignment.clone(), services))
     }
@@ -160,6 +171,7 @@ impl Ledger {
     /// Takes news from the watch on `kind`.
     pub(super) fn take(&mut self, kind: &'static Kind, change: Change, now: Timestamp) {
         match change {
+            _ if *kind == EVENT => self.take_events(change, now),
             Change::Put(object) if *kind == NODE => self.nodes.put(&object, &self.site, now),
             Change::Put(object) if *kind == SERVICE => self.services.put(object, &self.site),
             Change::Put(pod) => {
@@ -187,6 +199,21 @@ impl Ledger {
             Change::Failed(error) => {
                 self.in_step.remove(kind);
                 self.note(format!("cannot watch the cluster: {error}"), now);
+            }
+        }
+    }
+
+    fn take_events(&mut self, change: Change, now: Timestamp) {
+        if let Change::Failed(error) = &change
+            && error.fault == Fault::Forbidden
+            && !std::mem::replace(&mut self.has_told_refusal, true)
+        {
+            self.note(format!("cannot tell why a pod does not start or a check fails: {error}"), now);
+        }
+        for name in self.events.take(change) {
+            if self.pods.get(&name).zip(self.claims.get(&name)).is_some_and(|(pod, claim)| claim.runs_in(pod))
+            {
+                self.due.set(name, AT_ONCE);
             }
         }
     }
@@ -268,8 +295,17 @@ impl Ledger {
         let (pod, mut news, mut next) = (self.pods.get(&name), None, None);
         let undeleted = pod.filter(|pod| !pod.is_deleting());
         if let Some(pod) = pod.filter(|pod| claim.runs_in(pod)) {
-            match claim.look(pod, &self.nodes, self.stuck_timeout, now) {
-                Finding::Going(report, time) => (news, next) = (Some(report), time),
+            match claim.look(pod, &self.events.of(pod), &self.nodes, self.stuck_timeout, now) {
+                Finding::Going(mut report, time) => {
+                    next = time;
+                    match claim.trial.look(pod, &report, &claim.assignment, now) {
+                        Need::News => {}
+                        Need::Time(time) => next = earliest([next, Some(time)]),
+                        Need::Question(patch) => round.chores.push(Chore::Ask(pod.clone(), patch)),
+                        Need::Verdict => report.health = Health::Healthy,
+                    }
+                    news = Some(report);
+                }
                 Finding::Over(report) => claim.stage = Stage::Ending(report),
             }
             match claim.labelled_by.zip(membership(pod, claim.assignment.allocation.health)) {
@@ -295,7 +331,7 @@ impl Ledger {
         }
         if news.is_some() && news != claim.told {
             round.reports.extend(news.clone());
-            claim.told = news;
+            claim.told = news.map(|report| report.health(Health::Unset));
         }
         if is_forgotten {
             self.claims.remove(&name);
@@ -347,6 +383,7 @@ impl Ledger {
             Chore::Confirm(name) => (&mut self.due, name.as_str(), "look for the pod"),
             Chore::Delete(pod) => (&mut self.due, pod.name(), "delete the pod"),
             Chore::Relabel(pod, _) => (&mut self.due, pod.name(), "label the pod"),
+            Chore::Ask(pod, _) => (&mut self.due, pod.name(), "ask for the status of the pod"),
             Chore::Publish(service) => (&mut self.services.due, service.name(), "write the Service"),
             Chore::Withdraw(service) => (&mut self.services.due, service.name(), "delete the Service"),
         };

@@ -1,6 +1,7 @@
 //! Allocations as pods, on nodes as machines.
 
 mod claim;
+mod events;
 mod keeper;
 mod ledger;
 mod nodes;
@@ -9,6 +10,7 @@ mod settings;
 mod strays;
 #[cfg(test)]
 mod tests;
+mod trial;
 
 use std::fmt;
 use std::sync::Arc;
@@ -30,7 +32,7 @@ use crate::ports::{Call, PortError, Progress, Reporter, Runner};
 /// A [`Runner`] whose machines are the nodes of a Kubernetes cluster, and whose `docker` tasks are
 /// containers of pods in one namespace.
 ///
-/// While attached it has four threads: watches on nodes, pods and Services, and one that reports.
+/// While attached it has five threads: watches on nodes, pods, Services and events, and one that reports.
 /// Detaching leaves the pods running, for a later runner of the same fleet to adopt.
 pub struct KubernetesRunner {
     client: Arc<Client>,

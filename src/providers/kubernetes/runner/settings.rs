@@ -24,7 +24,7 @@ pub struct KubernetesRunnerSettings {
     /// How long a node may be not ready before its allocations are lost; 30 s by default.
     #[serde(rename = "node_grace_ms", with = "millis")]
     pub node_grace: Duration,
-    /// How long a pod may go unscheduled, or fail to get its image, before its allocation fails;
+    /// How long a pod may go unscheduled, or fail to get its sandbox, volumes or image, before its allocation fails;
     /// 2 minutes by default.
     #[serde(rename = "stuck_timeout_ms", with = "millis")]
     pub stuck_timeout: Duration,

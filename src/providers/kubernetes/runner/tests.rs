@@ -9,7 +9,7 @@ use super::ledger::{Chore, Leave, Ledger, MEMORY, Round, WATCHED};
 use super::services::LINGER;
 use crate::manifests::allocation::Site;
 use crate::manifests::allocation::service::{membership, offers};
-use crate::manifests::object::{NODE, Object, POD, SERVICE};
+use crate::manifests::object::{EVENT, NODE, Object, POD, SERVICE};
 use crate::model::{Assignment, ClientStatus, Health, Timestamp};
 use crate::providers::doubles;
 use crate::providers::kubernetes::client::{ApiError, Change, Fault};
@@ -78,6 +78,39 @@ impl Scene {
 
     fn show_unscheduled(&mut self) -> Round {
         self.show(|pod| (pod["spec"]["nodeName"], pod["status"]) = (Value::Null, json!({"phase": "Pending"})))
+    }
+
+    /// The kubelet reports on the pod's present spec.
+    fn show_observed(&mut self) -> Round {
+        self.show(|pod| {
+            let generation = pod["metadata"]["generation"].as_u64().unwrap_or(1);
+            (pod["metadata"]["generation"], pod["status"]["observedGeneration"]) =
+                (json!(generation), json!(generation));
+            pod["status"]["conditions"] = json!([{"type": "Ready", "observedGeneration": generation}]);
+        })
+    }
+
+    /// The server takes the round's one chore, which is a question.
+    fn take_question(&mut self, round: Round) {
+        let ([Chore::Ask(_, patch)], []) = (&round.chores[..], &round.reports[..]) else {
+            panic!("{round:?}")
+        };
+        let round = self.show(|pod| {
+            pod["spec"]["tolerations"] = patch["spec"]["tolerations"].clone();
+            pod["metadata"]["generation"] = json!(pod["metadata"]["generation"].as_u64().unwrap() + 1);
+        });
+        assert_eq!(round, Round::default());
+    }
+
+    fn show_event(&mut self, reason: &str, field: &str, second: u8) -> Round {
+        let event = json!({
+            "metadata": {"name": reason},
+            "involvedObject": {"name": self.pod.name(), "uid": self.pod.uid(), "fieldPath": field},
+            "reason": reason,
+            "lastTimestamp": format!("2026-01-01T00:00:{second:02}Z"),
+        });
+        self.ledger.take(&EVENT, Change::Put(event), self.now);
+        self.after(0)
     }
 
     fn answer(&mut self, exists: bool) -> Round {
@@ -231,4 +264,60 @@ fn a_pods_labels_are_mended_only_once_the_call_that_sets_them_has_had_its_time()
     assert_eq!(scene.show(|_| {}).chores, []);
     let patch = json!({"metadata": {"labels": {"service.fleetcore/web": "healthy"}}});
     assert!(matches!(&scene.after(2).chores[..], [Chore::Relabel(_, it)] if *it == patch));
+}
+
+#[test]
+fn health_takes_two_answers_from_after_min_healthy_time_and_a_restart_begins_it_afresh() {
+    let mut scene = Scene::new();
+    scene.show_observed();
+    for restarts in [1, 1] {
+        assert_eq!(scene.after(9), Round::default());
+        let first = scene.after(1);
+        scene.take_question(first);
+        assert_eq!(scene.after(3600), Round::default());
+        let second = scene.show_observed();
+        scene.take_question(second);
+
+        let count = &mut scene.pod["status"]["containerStatuses"][0]["restartCount"];
+        let has_restarted = std::mem::replace(count, json!(restarts)) != restarts;
+        let verdict = if has_restarted { Health::Unset } else { Health::Healthy };
+        assert_eq!(scene.show_observed().reports[0].health, verdict);
+    }
+    assert_eq!(scene.show_observed(), Round::default());
+    assert_eq!(scene.pod["spec"]["tolerations"].list().len(), 1);
+}
+
+#[test]
+fn a_kubelet_that_cannot_answer_is_taken_at_its_word() {
+    let mut scene = Scene::new();
+    scene.show(|_| {});
+    assert_eq!(scene.after(9), Round::default());
+    assert_eq!(scene.after(1).reports[0].health, Health::Healthy);
+}
+
+#[test]
+fn a_failed_mount_holds_a_pod_up_only_until_it_gets_further() {
+    for is_mended in [false, true] {
+        let mut scene = Scene::new();
+        scene.show(|pod| pod["status"] = json!({"phase": "Pending"}));
+        let round = scene.show_event("FailedMount", "", 1);
+        assert_eq!(round.reports[0].tasks[0].message, "its pod cannot start (FailedMount)");
+        if is_mended {
+            assert_eq!(
+                scene.show_event("Pulling", "spec.containers{app}", 2).reports[0].tasks[0].message,
+                ""
+            );
+        }
+        assert_eq!(scene.after(120).chores.is_empty(), is_mended);
+    }
+}
+
+#[test]
+fn an_account_that_may_not_watch_events_is_told_once_and_holds_nothing_up() {
+    let mut scene = Scene::new();
+    for troubles in [1, 0] {
+        scene.ledger.take(&EVENT, Change::Failed(ApiError::new(Fault::Forbidden, "no")), scene.now);
+        assert_eq!(scene.after(60).troubles.len(), troubles);
+    }
+    assert_eq!(statuses(&scene.show(|_| {})), [ClientStatus::Running]);
 }

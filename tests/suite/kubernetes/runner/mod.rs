@@ -1,6 +1,7 @@
 //! Jobs on the Kubernetes runner.
 
 mod failures;
+mod on_node;
 mod pods;
 mod refusals;
 mod rig;

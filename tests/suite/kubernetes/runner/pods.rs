@@ -119,7 +119,7 @@ fn the_cluster_takes_all_that_a_job_may_ask_and_its_text_stays_text() {
         ("/containers/0/image", json!("shop/web:arm64")),
         ("/containers/0/imagePullPolicy", json!("Always")),
         ("/containers/0/command", json!(["/bin/sh", "-c"])),
-        ("/containers/0/args", json!(["echo $$(PASSWORD) $$$$", "8", "/local"])),
+        ("/containers/0/args", json!(["echo $$(PASSWORD) $$$", "8", "/local"])),
         ("/containers/0/workingDir", json!("/srv")),
         ("/containers/0/lifecycle/preStop/sleep/seconds", json!(2)),
         (

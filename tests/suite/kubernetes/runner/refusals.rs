@@ -55,6 +55,7 @@ fn what_no_pod_can_honour_is_refused_by_name_and_place() {
         ["", "resources {\n device \"gpu\" {}\n }", "", "the device block"],
         [second, "lifecycle { hook = \"poststop\" }", "", "once at poststop"],
         ["", "", "privileged = true", "the config key \"privileged\""],
+        ["", "", "cap_drop = [\"chown\", \"nonsense\"]", "\"nonsense\" is no Linux capability"],
         ["", "", "args = \"-v\"", "args must be a list of strings"],
         ["", "", "ports = [\"none\"]", "the group has no port \"none\""],
         ["", "service {\n name = \"a,b=c\"\n port = \"80\"\n }", "", "\"a,b=c\" is not a valid service name"],

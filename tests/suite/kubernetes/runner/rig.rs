@@ -1,4 +1,4 @@
-//! An engine on three nodes that no other test's pods can reach.
+//! An engine on three nodes that no other test's pods can reach, or on the one real node.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use fleetcore::{
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::kubernetes::plane::{PATIENCE, Plane, eventually};
+use crate::kubernetes::plane::{Plane, eventually, patience};
 
 const OWNER: &str = "fleetcore.test/owner";
 
@@ -42,11 +42,6 @@ impl Cluster {
         let (plane, directory) = (Plane::shared()?, TempDir::new().unwrap());
         let own = plane.namespace.clone();
         let mut settings = KubernetesRunnerSettings::default();
-        settings.node_selector.insert(OWNER.into(), own.clone());
-        // Without the node lifecycle controller, nothing takes the second off a new node.
-        settings.tolerations = vec![format!("{OWNER}={own}"), "node.kubernetes.io/not-ready".into()];
-        settings.node_grace = Duration::from_millis(200);
-
         let node = |(letter, number)| {
             let labels = json!({OWNER: own, "topology.kubernetes.io/zone": format!("zone-{letter}"), "kubernetes.io/arch": "arm64"});
             json!({
@@ -62,14 +57,17 @@ impl Cluster {
                 },
             })
         };
-        let nodes = [("a", 1), ("b", 2), ("c", 3)].map(node).map(|node| node.to_string());
         let account = include_str!("../../../../examples/kubernetes-runner.yaml");
         let account = account.replace("namespace: shop", &format!("namespace: {own}"));
-        plane.create(&format!(
-            "{}\n---\n{}",
-            account.replace("fleetcore-runner", &own),
-            nodes.join("\n---\n")
-        ));
+        let mut objects = vec![account.replace("fleetcore-runner", &own)];
+        if !plane.has_real_node() {
+            objects.extend([("a", 1), ("b", 2), ("c", 3)].map(node).map(|node| node.to_string()));
+            settings.node_selector.insert(OWNER.into(), own.clone());
+            // Without the node lifecycle controller, nothing takes the second off a new node.
+            settings.tolerations = vec![format!("{OWNER}={own}"), "node.kubernetes.io/not-ready".into()];
+            settings.node_grace = Duration::from_millis(200);
+        }
+        plane.create(&objects.join("\n---\n"));
         std::fs::write(directory.path().join("token"), plane.kubectl(&["create", "token", &own])).unwrap();
         std::fs::copy(plane.directory().join("pki/ca.crt"), directory.path().join("ca.crt")).unwrap();
         eventually("pods can be made", || !plane.get("serviceaccount/default").is_null());
@@ -173,6 +171,9 @@ impl Drop for Cluster {
     fn drop(&mut self) {
         let selector = format!("--selector={OWNER}={}", self.plane.namespace);
         let _ = self.plane.try_kubectl(&["delete", "nodes", &selector, "--wait=false"], "");
+        if self.plane.has_real_node() {
+            let _ = self.plane.try_kubectl(&["delete", "pods", "--all", "--wait=false"], "");
+        }
     }
 }
 
@@ -201,7 +202,7 @@ impl Fleet {
 
     /// The version's deployment, once it has ended or needs promotion.
     pub fn outcome(&self, job: &Job, version: u64) -> Deployment {
-        self.within(PATIENCE).jobs().wait(job.job_id(), version).unwrap().unwrap()
+        self.within(patience()).jobs().wait(job.job_id(), version).unwrap().unwrap()
     }
 
     pub fn submit(&self, job: &Job) -> Deployment {

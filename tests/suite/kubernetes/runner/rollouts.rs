@@ -55,7 +55,7 @@ fn a_version_that_never_gets_ready_or_keeps_exiting_is_reverted() {
     let mut unready = site("unready:2");
     unready.groups[0].update.healthy_deadline = Duration::from_secs(5);
     for (job, cause) in [
-        (unready, "its readiness probe has not passed"),
+        (unready, "readiness probe"),
         (site("flapping:3"), "has no restarts left: exited with code 1"),
     ] {
         let failed = fleet.submit(&job);
@@ -64,7 +64,7 @@ fn a_version_that_never_gets_ready_or_keeps_exiting_is_reverted() {
         let canary = fleet.allocations().list(Filter::all()).unwrap().items.pop().unwrap();
         assert!(canary.placed_as_canary && canary.health == Health::Unhealthy, "{canary:?}");
         let said = format!("{} {}", canary.message, canary.checks.first().map_or("", |it| &it.message));
-        assert!(said.contains(cause), "{said}");
+        assert!(said.to_lowercase().contains(cause), "{said}");
         cluster.await_images(&["web:1"; 3]);
         assert_eq!(ids(&fleet.live()), ids(&stable));
         cluster.await_endpoints("site", &stable);
