@@ -16,6 +16,12 @@ const LARGEST_REPLY: u64 = 64 << 20;
 const LONGEST_MESSAGE: usize = 300;
 /// Between rounds over members that are electing their own leader.
 const PAUSE: Duration = Duration::from_millis(50);
+/// What a member says of its own state, before it has proposed the request to the others: it has no vote
+/// yet, it is starting, or it is far behind in applying the log.
+const NOT_PROPOSED: [&str; 3] =
+    ["etcdserver: rpc not supported for learner", "etcdserver: not capable", "etcdserver: too many requests"];
+const NO_GATEWAY: &str = "HTTP 404: if this is etcd, its JSON gateway is off. Started from a configuration \
+    file, etcd 3.4 needs `enable-grpc-gateway: true` in it";
 
 pub(super) struct Client {
     agent: Agent,
@@ -51,8 +57,10 @@ impl From<Failure> for PortError {
 
 /// Why one attempt failed.
 enum Miss {
-    /// Nothing was sent.
+    /// Nothing was sent, or nothing there takes such requests.
     Unreachable(String),
+    /// The member did nothing with the request. Another may take it, or this one later.
+    Declined(String),
     /// The member did not say what became of the request.
     Unclear(String),
     /// The same, and waiting will not help: TLS has failed, or the server is no member.
@@ -88,6 +96,10 @@ impl Client {
                     }
                     Err(Miss::Refused(error)) => return Err(Failure { error, is_in_flight: is_repeat }),
                     Err(Miss::Unreachable(cause)) => cause,
+                    Err(Miss::Declined(cause)) => {
+                        is_reachable = true;
+                        cause
+                    }
                     Err(Miss::Garbled(cause)) => {
                         is_repeat = true;
                         cause
@@ -127,16 +139,30 @@ impl Client {
         }
         let Some(complaint) = wire::complaint(&body) else {
             let text: String = String::from_utf8_lossy(&body).trim().chars().take(LONGEST_MESSAGE).collect();
+            if status.as_u16() == 404 && text == "404 page not found" {
+                return Err(Miss::Unreachable(NO_GATEWAY.into()));
+            }
             // A reply of 200 may hold the journal's content.
             let text = if status.is_success() { "" } else { &text };
             let cause = format!("HTTP {} {text:?} is no answer of etcd's", status.as_u16());
             return Err(if status.is_server_error() { Miss::Unclear(cause) } else { Miss::Garbled(cause) });
         };
-        Err(match status.as_u16() {
-            400 | 401 | 403 => Miss::Refused(PortError::Rejected(complaint)),
-            404 | 429 => Miss::Refused(PortError::Failed(complaint)),
-            _ => Miss::Unclear(complaint),
-        })
+        Err(turned_away(status.as_u16(), complaint))
+    }
+}
+
+/// The status does not tell one member's trouble from the cluster's, and differs between versions.
+fn turned_away(status: u16, complaint: String) -> Miss {
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| complaint.contains(phrase));
+    match status {
+        _ if says(&NOT_PROPOSED) => Miss::Declined(complaint),
+        400 if says(&["etcdserver: not leader"]) => Miss::Unclear(complaint),
+        400 | 401 | 403 => Miss::Refused(PortError::Rejected(complaint)),
+        404 => Miss::Refused(PortError::Failed(complaint)),
+        429 if says(&["database space exceeded", "message larger than max"]) => {
+            Miss::Refused(PortError::Failed(complaint))
+        }
+        _ => Miss::Unclear(complaint),
     }
 }
 

@@ -33,7 +33,7 @@ const CERTIFICATES: &str = r#"
 pub struct Cluster {
     pub endpoints: Vec<String>,
     peers: Vec<String>,
-    flags: Vec<String>,
+    pub flags: Vec<String>,
     /// Shells that kill their member when their input closes, as it does however the tests end.
     keepers: Vec<Option<Child>>,
     folder: tempfile::TempDir,

@@ -1,5 +1,7 @@
 //! The journal's contract, etcd's limits, lost replies and TLS.
 
+use std::os::unix::thread::JoinHandleExt;
+
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use fleetcore::config::Config;
 use fleetcore::providers::{EtcdJournal, EtcdSettings, SimulatedRunner};
@@ -323,4 +325,32 @@ fn wrong_settings_are_refused_without_contact() {
     }
     assert!(EtcdJournal::new(EtcdSettings::new(["http://[::1]:1/"])).is_ok());
     assert!(refusal(r#"{"etcd": {}}"#.parse::<Config>()).contains("the section etcd is unused"));
+}
+
+/// A call to a port has the host's signal mask, so its handlers interrupt the journal's reads and writes.
+#[test]
+#[allow(unsafe_code)]
+fn a_signal_handler_fails_no_request() {
+    extern "C" fn handler(_: libc::c_int) {}
+    crate::process::alone(|| {
+        let Some(cluster) = Cluster::with_tls() else { return };
+        let journal = cluster.journal();
+        // SAFETY: all zeroes is a valid action, and the handler does nothing.
+        unsafe {
+            let action =
+                libc::sigaction { sa_sigaction: handler as *const () as usize, ..std::mem::zeroed() };
+            libc::sigaction(libc::SIGUSR1, &action, std::ptr::null_mut());
+        }
+        let writer = std::thread::spawn(move || {
+            journal.claim().unwrap();
+            (1..=20)
+                .for_each(|number| assert_eq!(journal.append(&batch(number, 50_000)), Appended::Committed));
+        });
+        while !writer.is_finished() {
+            // SAFETY: the thread has not been joined.
+            unsafe { libc::pthread_kill(writer.as_pthread_t(), libc::SIGUSR1) };
+            std::thread::park_timeout(std::time::Duration::from_micros(200));
+        }
+        writer.join().unwrap();
+    });
 }

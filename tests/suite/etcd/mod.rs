@@ -6,4 +6,5 @@ mod failover;
 mod host;
 mod journal;
 mod measure;
+mod members;
 mod relay;

@@ -19,11 +19,15 @@ pub enum Fate {
     LosesReply,
     /// The answer is an error, and the request stays on its way until [`Relay::deliver_late`].
     Lingers,
+    /// It gets this status and body, and etcd never sees it.
+    Answered(u16, &'static str),
 }
 
 #[derive(Default)]
 struct State {
     fates: VecDeque<Fate>,
+    /// The fate of every request for which there is no other, reads included.
+    usual: Option<Fate>,
     lingering: Vec<Vec<u8>>,
 }
 
@@ -48,9 +52,11 @@ fn serve(mut peer: &TcpStream, member: &str, state: &Mutex<State>) -> Option<()>
     let url = format!("{member}{}", head[0].split(' ').nth(1)?);
     let writes = str::from_utf8(&body).ok()?.contains("request_put");
     let fate = writes.then(|| state.lock().fates.pop_front()).flatten();
+    let fate = fate.or(state.lock().usual);
     let (status, reply) = match fate.unwrap_or(Fate::Arrives) {
         Fate::Arrives => forward(&url, &body),
         Fate::LosesReply => return (forward(&url, &body).0 == 0).then_some(()),
+        Fate::Answered(status, reply) => (status, reply.into()),
         Fate::Lingers => {
             state.lock().lingering.push(body);
             (408, "the relay gave up".into())
@@ -73,7 +79,12 @@ impl Relay {
     }
 
     pub fn journal(&self) -> EtcdJournal {
-        let mut settings = EtcdSettings::new([&self.url]);
+        self.journal_then(&[])
+    }
+
+    /// A journal that asks the relay first, and has `others` to turn to.
+    pub fn journal_then(&self, others: &[String]) -> EtcdJournal {
+        let mut settings = EtcdSettings::new([&self.url].into_iter().chain(others));
         settings.request_timeout = Duration::from_secs(60);
         EtcdJournal::new(settings).unwrap()
     }
@@ -81,6 +92,10 @@ impl Relay {
     /// Decides about the next writes.
     pub fn doom(&self, fates: &[Fate]) {
         assert!(std::mem::replace(&mut self.state.lock().fates, fates.iter().copied().collect()).is_empty());
+    }
+
+    pub fn doom_all(&self, fate: Fate) {
+        self.state.lock().usual = Some(fate);
     }
 
     /// Hands etcd the requests that lingered, and says of each whether it wrote.
