@@ -265,6 +265,23 @@ void host_free(struct host *host) {
     free(host->batches);
 }
 
+static void keep_reporter(uintptr_t context, const fleetcore_reporter *reporter) {
+    *(const fleetcore_reporter **)context = reporter;
+}
+
+static uint32_t do_nothing(uintptr_t context, const fleetcore_call *call, const fleetcore_assignment *it) {
+    (void)context, (void)call, (void)it;
+    return FLEETCORE_OUTCOME_DONE;
+}
+
+fleetcore_runner idle_runner(const fleetcore_reporter **reporter) {
+    return (fleetcore_runner){.size = sizeof(fleetcore_runner),
+                              .context = (uintptr_t)reporter,
+                              .start = do_nothing,
+                              .stop = do_nothing,
+                              .attach = keep_reporter};
+}
+
 fleetcore_jobfile *read_job(const char *text) {
     fleetcore_job_source source = {.size = sizeof source, .text = text};
     fleetcore_jobfile *file;

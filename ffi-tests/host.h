@@ -56,6 +56,9 @@ bool host_is_released(struct host *host);
 void host_close(struct host *host, fleetcore_engine *engine);
 void host_free(struct host *host);
 
+// A runner whose calls succeed at once, and that leaves its reporter in `*reporter`.
+fleetcore_runner idle_runner(const fleetcore_reporter **reporter);
+
 fleetcore_jobfile *read_job(const char *text);
 void submit_job(const fleetcore_engine *engine, const char *text);
 // Provisions a machine and submits the job `web`, which between them need most callbacks.

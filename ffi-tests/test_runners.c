@@ -2,22 +2,12 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "test.h"
+#include "host.h"
 
 static const fleetcore_reporter *reporter;
 
-static void keep_reporter(uintptr_t context, const fleetcore_reporter *given) {
-    (void)context;
-    reporter = given;
-}
-
-static uint32_t do_nothing(uintptr_t context, const fleetcore_call *call, const fleetcore_assignment *assignment) {
-    (void)context, (void)call, (void)assignment;
-    return FLEETCORE_OUTCOME_DONE;
-}
-
 TEST(a_runner_brings_its_own_machines) {
-    fleetcore_runner runner = {.size = sizeof runner, .start = do_nothing, .stop = do_nothing, .attach = keep_reporter};
+    fleetcore_runner runner = idle_runner(&reporter);
     fleetcore_ports ports = {.size = sizeof ports, .runner = &runner};
     fleetcore_engine *engine;
     OK(engine_open, "{\"manual_clock\": true, \"fleet_id\": \"shop\"}", &ports, &engine);
@@ -52,7 +42,7 @@ static void expect_readiness(fleetcore_engine *engine, fleetcore_readiness readi
 }
 
 TEST(machines_that_fall_silent_together_are_suspected_until_the_host_confirms) {
-    fleetcore_runner runner = {.size = sizeof runner, .start = do_nothing, .stop = do_nothing, .attach = keep_reporter};
+    fleetcore_runner runner = idle_runner(&reporter);
     fleetcore_ports ports = {.size = sizeof ports, .runner = &runner};
     fleetcore_engine *engine;
     OK(engine_open, "{\"manual_clock\": true}", &ports, &engine);
@@ -102,7 +92,7 @@ TEST(an_assignments_checks_are_interpolated) {
     fleetcore_engine_free(engine);
 }
 
-static fleetcore_jobfile *read_job(const char *path) {
+static fleetcore_jobfile *read_job_file(const char *path) {
     fleetcore_jobfile *file;
     OK(jobfile_read, (&(fleetcore_job_source){.size = sizeof(fleetcore_job_source), .path = path}), &file);
     return file;
@@ -122,7 +112,7 @@ TEST(a_job_rolls_out_on_kubernetes) {
              kubeconfig, (int)getpid());
     fleetcore_engine *engine;
     OK(engine_open, config, NULL, &engine);
-    fleetcore_jobfile *processes = read_job("examples/jobs/sleep.nomad.hcl"), *site = read_job("examples/jobs/site.nomad.hcl");
+    fleetcore_jobfile *processes = read_job_file("examples/jobs/sleep.nomad.hcl"), *site = read_job("examples/jobs/site.nomad.hcl");
     EXPECT(DOCUMENT, "the driver \"raw_exec\"", job_submit, engine, processes, NULL, NULL);
     OK(job_submit, engine, site, NULL, NULL);
 

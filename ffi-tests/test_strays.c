@@ -1,18 +1,8 @@
 // What a runner has that is in no record, and a runner that cannot go on.
-#include "test.h"
+#include "host.h"
 
 static const fleetcore_reporter *reporter;
 static int stops;
-
-static void keep_reporter(uintptr_t context, const fleetcore_reporter *given) {
-    (void)context;
-    reporter = given;
-}
-
-static uint32_t do_nothing(uintptr_t context, const fleetcore_call *call, const fleetcore_assignment *assignment) {
-    (void)context, (void)call, (void)assignment;
-    return FLEETCORE_OUTCOME_DONE;
-}
 
 static uint32_t stop_stray(uintptr_t context, const fleetcore_call *call, const fleetcore_stray *stray) {
     (void)context, (void)call;
@@ -21,8 +11,9 @@ static uint32_t stop_stray(uintptr_t context, const fleetcore_call *call, const 
 }
 
 static fleetcore_engine *open_with(size_t table_size) {
-    fleetcore_runner runner = {
-        .size = table_size, .start = do_nothing, .stop = do_nothing, .attach = keep_reporter, .stop_stray = stop_stray};
+    fleetcore_runner runner = idle_runner(&reporter);
+    runner.size = table_size;
+    runner.stop_stray = stop_stray;
     fleetcore_ports ports = {.size = sizeof ports, .runner = &runner};
     fleetcore_engine *engine;
     OK(engine_open, "{\"manual_clock\": true, \"fleet_id\": \"shop\"}", &ports, &engine);

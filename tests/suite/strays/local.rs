@@ -141,6 +141,15 @@ fn what_ran_after_an_export_is_reported_at_its_import_and_stopped_once_that_is_c
     assert_eq!(fs::read_to_string(site.file("stopped")).unwrap().matches("v1").count(), 2);
 }
 
+/// Beside the fleet `other`, `world` finds two strays, and stops them once its store is complete.
+#[track_caller]
+fn stops_only_its_own_strays(world: &World, site: &Site) {
+    assert_eq!(stray_ids(world), [1, 2]);
+    world.provisioner().declare_complete().unwrap();
+    eventually("they are gone", || stray_ids(world).is_empty());
+    assert_eq!(site.running(), ["other", "other"]);
+}
+
 #[test]
 fn an_empty_store_stops_its_own_fleets_strays_and_no_other_fleets() {
     let site = Site::new();
@@ -151,11 +160,7 @@ fn an_empty_store_stops_its_own_fleets_strays_and_no_other_fleets() {
         roll_out(&world, fleet);
     }
     site.comes_to_run(&["other", "other", "shop", "shop"]);
-    let world = open("shop");
-    assert_eq!(stray_ids(&world), [1, 2]);
-    world.provisioner().declare_complete().unwrap();
-    eventually("they are gone", || stray_ids(&world).is_empty());
-    assert_eq!(site.running(), ["other", "other"]);
+    stops_only_its_own_strays(&open("shop"), &site);
 }
 
 #[test]
@@ -177,11 +182,7 @@ fn a_directory_that_names_no_owner_is_a_stray_only_under_the_fleets_own_instance
     for home in entries(site.file("root")).flat_map(entries).filter(|it| it.is_dir()) {
         fs::remove_file(home.join(".run/allocation-owner.json")).unwrap();
     }
-    let world = open("shop");
-    assert_eq!(stray_ids(&world), [1, 2]);
-    world.provisioner().declare_complete().unwrap();
-    eventually("they are gone", || stray_ids(&world).is_empty());
-    assert_eq!(site.running(), ["other", "other"]);
+    stops_only_its_own_strays(&open("shop"), &site);
 }
 
 #[test]
