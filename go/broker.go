@@ -21,8 +21,8 @@ import (
 
 // A Broker starts, stops and lists instances. It may also be a [ZoneLister], [InstanceLocator],
 // [ZoneDeriver], [InstanceTypeLister], [ConstrainedBroker], [RegionalBroker], [ProfiledBroker],
-// [BrokerAttacher] or [Detacher]. Its errors tell the engine what to do: see [ErrPending] and the
-// values with it.
+// [IdempotentBroker], [BrokerAttacher] or [Detacher]. Its errors tell the engine what to do: see
+// [ErrPending] and the values with it.
 type Broker interface {
 	// Start starts one instance that carries launch.Tags from its first moment. If the token has made
 	// one already, it answers with that. Every error but [ErrOutcomeUnknown] and [ErrPending]
@@ -73,6 +73,12 @@ type ProfiledBroker interface {
 	UsualProfile() Profile
 }
 
+// An IdempotentBroker is a broker that can say that its provider makes at most one instance for a
+// token. A launch in doubt is then repeated even while listings fail. [Open] asks it once.
+type IdempotentBroker interface {
+	IsIdempotent() bool
+}
+
 // A BrokerAttacher is a broker whose Start may return [ErrPending].
 type BrokerAttacher interface {
 	// Attach receives the way to complete pending launches, whenever the engine begins to lead.
@@ -108,7 +114,7 @@ func (f *frame) broker(broker Broker) *C.fleetcore_broker {
 		case refusal:
 			panic(cause)
 		default:
-			panic(refusal{errorf(ErrPanic, "panic in the broker's Region, ConstraintRules or UsualProfile: %v", cause)})
+			panic(refusal{errorf(ErrPanic, "panic in the broker's Region, ConstraintRules, UsualProfile or IsIdempotent: %v", cause)})
 		}
 	}()
 	if regional, ok := broker.(RegionalBroker); ok {
@@ -119,6 +125,9 @@ func (f *frame) broker(broker Broker) *C.fleetcore_broker {
 	}
 	if profiled, ok := broker.(ProfiledBroker); ok {
 		table.usual_profile = documents[C.fleetcore_profile](f, "usual profile", profiled.UsualProfile())
+	}
+	if idempotent, ok := broker.(IdempotentBroker); ok {
+		table.idempotent = C.bool(idempotent.IsIdempotent())
 	}
 	return table
 }

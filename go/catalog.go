@@ -11,7 +11,8 @@ import "C"
 import "context"
 
 // An ImageCatalog knows the host's images. It is asked once for each start of a machine. Without
-// one, the image is left to the broker.
+// one, the image is left to the broker. After [ErrRejected] from either catalog the machine is in
+// error; after any other error it waits and asks again, for as long as it takes.
 type ImageCatalog interface {
 	// Images gives those to choose from. Any that do not match are passed over, so a fixed list will do.
 	Images(ctx context.Context, wanted Wanted) ([]Image, error)

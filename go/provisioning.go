@@ -125,6 +125,9 @@ type InstanceType struct {
 	Cost        uint64   // In any unit that the provider uses for all its types.
 	Deprecated  bool     // Whether it is chosen only when it is named.
 	Zones       []string // The zones that offer it; none for all.
+
+	// RequiredTags are those of Tags that the constraints must ask for, unless they name the type.
+	RequiredTags []string
 }
 
 // An Instance is a computer at the provider. Only ID is required.

@@ -1785,6 +1785,9 @@ typedef struct fleetcore_instance_type {
     // The zones that offer it; none for all.
     const char *const *zones;
     size_t zone_count;
+    // Those of `tags` that the constraints must ask for, unless they name the type.
+    const char *const *required_tags;
+    size_t required_tag_count;
 } fleetcore_instance_type;
 
 // Something to boot an instance from. An empty `arch` is `amd64`; the members after it match
@@ -1898,6 +1901,9 @@ typedef struct fleetcore_broker {
     // What its instances offer where their type and constraints do not say, or NULL. Pools plan by
     // it until a machine has reported.
     const struct fleetcore_profile *usual_profile;
+    // Whether the provider makes at most one instance for a token, however often its launch is
+    // given. A launch in doubt is then repeated even while listings fail.
+    bool idempotent;
 } fleetcore_broker;
 
 // Starts and stops allocations. `start` and `stop` run on the worker pool, several at once but one
@@ -1996,7 +2002,8 @@ typedef struct fleetcore_wanted {
 } fleetcore_wanted;
 
 // The host's images and agents. It is asked on the worker pool, once for each start of a machine.
-// Both callbacks are optional, and return a fleetcore_outcome.
+// Both callbacks are optional, and return a fleetcore_outcome. After FAILED the machine waits and
+// asks again, for as long as it takes; after REJECTED it is in error.
 typedef struct fleetcore_catalog {
     size_t size;
     uintptr_t context;

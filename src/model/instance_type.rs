@@ -38,6 +38,9 @@ pub struct InstanceType {
     pub deprecated: bool,
     /// The zones that offer it; empty for all.
     pub zones: Vec<String>,
+    /// Unless it is named, it is chosen only when the `tags` constraint has all of these. They must be
+    /// among its `tags`.
+    pub required_tags: Vec<String>,
 }
 
 impl InstanceType {
@@ -79,7 +82,8 @@ impl InstanceType {
 
     pub(crate) fn satisfies(&self, constraints: &MachineConstraints) -> bool {
         let at_least = |has: Option<u64>, wants: Option<u64>| has.is_none_or(|has| Some(has) >= wants);
-        constraints.instance_type().map_or(!self.deprecated, |name| name == self.name)
+        let is_asked_for = self.required_tags.iter().all(|tag| constraints.tags().contains(tag));
+        constraints.instance_type().map_or(!self.deprecated && is_asked_for, |name| name == self.name)
             && constraints.arch().is_none_or(|arch| arch == arch_or_default(&self.arch))
             && constraints.virt_type().is_none_or(|virt_type| virt_type == self.virt_type)
             && constraints.tags().iter().all(|tag| self.tags.contains(tag))
@@ -189,6 +193,15 @@ mod tests {
         }
         let error = names(&types(), "cores=64").unwrap_err().to_string();
         assert_eq!(error, r#"no instance types in north matching constraints "cores=64""#);
+    }
+
+    #[test]
+    fn a_type_with_required_tags_must_be_asked_for() {
+        let mut types = types();
+        types[4].required_tags = vec!["gpu".into()];
+        for (text, expected) in [("", "small large"), ("tags=gpu", "arm"), ("instance-type=arm", "arm")] {
+            assert_eq!(names(&types, text).unwrap(), expected, "{text}");
+        }
     }
 
     #[test]

@@ -81,6 +81,13 @@ pub trait Broker: Send + Sync {
         None
     }
 
+    /// Whether the provider makes at most one instance for a token, however often its launch is
+    /// given. A launch in doubt is then repeated even while listings fail; otherwise it waits for one.
+    /// It is called when the engine opens or takes over.
+    fn is_idempotent(&self) -> bool {
+        false
+    }
+
     /// For the EC2 broker: its instances are other computers, which the local runner cannot serve.
     #[doc(hidden)]
     fn is_remote(&self) -> bool {
@@ -166,7 +173,8 @@ pub trait Completer: Send + Sync {
 }
 
 /// The host's images and agents. It is asked on the worker pool, once for each start of a machine
-/// and not for its retries. A failure affects only that machine.
+/// and not for its retries. A failure affects only that machine: after [`PortError::Failed`] it waits
+/// and asks again, for as long as it takes, and after [`PortError::Rejected`] it is in error.
 pub trait Catalog: Send + Sync {
     /// The images to choose from, or `None` to leave the image to the broker. Those that do not
     /// match `wanted` are passed over, so a fixed list will do.

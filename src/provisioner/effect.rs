@@ -75,7 +75,7 @@ pub(crate) enum Outcome {
 pub(crate) enum Unprepared {
     /// The broker could not derive its zones.
     Broker(BrokerError),
-    /// It may work later.
+    /// It may work later. The text is what it waits for and why, as in `the catalog's images: 503`.
     Failed(String),
     /// The machine asks for what there is not.
     Rejected(String),
@@ -106,7 +106,8 @@ impl Effect {
             Self::Types => Outcome::Types(Err(error)),
             Self::List { asked_at, .. } => Outcome::Listed { asked_at: *asked_at, result: Err(error) },
             Self::Prepare { machine, .. } => {
-                Outcome::Prepared { machine: *machine, result: Err(Unprepared::Failed(why.into())) }
+                let error = Unprepared::Failed(format!("its zones, image and agent: {why}"));
+                Outcome::Prepared { machine: *machine, result: Err(error) }
             }
             Self::Start { machine, call, launch } => Outcome::Started {
                 machine: *machine,

@@ -99,7 +99,8 @@ impl Provisioner {
     ) {
         let doing = "getting all instances from broker";
         let Some(mut listed) = self.finish_lookup(turn, |it| &mut it.listings.lookup, doing, result) else {
-            return turn.write(give_more_time);
+            turn.write(give_more_time);
+            return self.settle_unlisted(turn, asked_at);
         };
         self.check_recorded(turn, asked_at, &listed);
         listed.retain(|instance| !instance.terminated);
@@ -126,6 +127,20 @@ impl Provisioner {
             }
         }
         self.sweep(turn);
+    }
+
+    /// Follows a failed listing. The doubts that this leaves stay due, for the next listing.
+    fn settle_unlisted(&mut self, turn: &mut Turn, asked_at: Timestamp) {
+        if !self.setup.is_idempotent || !self.gate.is_open(turn.now) {
+            return;
+        }
+        let due = Vec::from_iter(std::iter::from_fn(|| self.listings.doubts.pop(asked_at)));
+        for key in due {
+            if !self.work.calling.contains(&key) {
+                self.listings.doubts.set(key, asked_at);
+                self.repeat_unlisted(turn, key);
+            }
+        }
     }
 
     /// Adopts, spares or dooms an unclaimed instance of the fleet, and says whether it did.

@@ -50,6 +50,8 @@ pub(crate) struct Setup {
     pub region: String,
     /// What the broker says that its instances offer.
     pub profile: Option<Profile>,
+    /// Whether the broker makes at most one instance for a token.
+    pub is_idempotent: bool,
     pub on_error: OnError,
     /// How many starts may run at once, apart from those that hang.
     pub workers: usize,

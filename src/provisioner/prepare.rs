@@ -245,9 +245,12 @@ impl Provisioner {
                 tx.update_provision(key, |it| {
                     it.prepared = Some(Arc::new(prepared));
                     it.credentials.get_or_insert(credentials);
+                    if std::mem::take(&mut it.failed_lookups) > 0 {
+                        it.message = "starting".into();
+                    }
                 });
             }),
-            Err(Unprepared::Failed(why)) => self.spend_retry(turn, key, &why),
+            Err(Unprepared::Failed(awaited)) => self.await_lookup(turn, key, &awaited),
             Err(Unprepared::Rejected(why)) => super::retry::give_up(turn, key, &why),
             Err(Unprepared::Broker(error)) if self.gate.absorbs(turn, Some(&error)) => {}
             Err(Unprepared::Broker(error)) => {
@@ -258,7 +261,7 @@ impl Provisioner {
                 }
                 match error {
                     BrokerError::Rejected(why) => super::retry::give_up(turn, key, &why),
-                    error => self.spend_retry(turn, key, &error.to_string()),
+                    error => self.await_lookup(turn, key, &format!("the zones of its placement: {error}")),
                 }
             }
         }

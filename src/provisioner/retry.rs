@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use super::pacing::pause;
 use super::{NAME, Provisioner, provision};
 use crate::control::{Turn, backoff};
-use crate::model::{Notice, NoticeKind, Timestamp};
+use crate::model::{Life, Notice, NoticeKind, Timestamp};
 use crate::ports::BrokerError;
 use crate::store::{MachineKey, Mark, Provision, Stage, Tx};
 
@@ -30,6 +31,11 @@ pub(super) fn end_flight(tx: &mut Tx, key: MachineKey, mark: Mark) {
     }
 }
 
+fn repeat_in_doubt(provision: &mut Provision) {
+    provision.stage = Stage::Due(Timestamp::default());
+    provision.flight.iter_mut().for_each(|flight| flight.doubted = true);
+}
+
 /// Puts the machine in error.
 pub(super) fn give_up(turn: &mut Turn, key: MachineKey, why: &str) {
     turn.write(|tx| {
@@ -37,6 +43,7 @@ pub(super) fn give_up(turn: &mut Turn, key: MachineKey, why: &str) {
         tx.update_provision(key, |it| {
             (it.stage, it.message) = (Stage::Failed(None), printable(it, why));
             it.failed.clear();
+            it.failed_lookups = 0;
         });
     });
 }
@@ -143,6 +150,17 @@ impl Provisioner {
         });
     }
 
+    /// Has the machine prepared again later, however often that takes. No launch has failed, so no retry
+    /// is spent.
+    pub(super) fn await_lookup(&mut self, turn: &mut Turn, key: MachineKey, awaited: &str) {
+        let Some(earlier) = provision(turn.store, key).map(|it| it.failed_lookups) else { return };
+        let failures = earlier.saturating_add(1);
+        // Nothing ends these attempts, so they slow down even if the settings give launches no delay.
+        let time = after(self.retry_delay(earlier), turn).max(pause(failures, turn));
+        let message = format!("waiting for {awaited}");
+        wait(turn, key, Stage::Due(time), &message, |it| it.failed_lookups = failures);
+    }
+
     /// Has listings look for what the machine's launch may have made. It costs a retry.
     pub(super) fn doubt(&mut self, turn: &mut Turn, key: MachineKey, why: &str) {
         let Some(it) = provision(turn.store, key).filter(|it| !matches!(it.stage, Stage::Unknown(_))) else {
@@ -161,15 +179,28 @@ impl Provisioner {
         let in_doubt = |it: &&Provision| matches!(it.stage, Stage::Calling | Stage::Unknown(_));
         let Some(it) = provision(turn.store, key).filter(in_doubt) else { return };
         let last_words = (it.retries_spent > self.setup.settings.retries).then(|| it.message.clone());
-        turn.write(|tx| {
-            tx.update_provision(key, |it| {
-                it.stage = Stage::Due(Timestamp::default());
-                it.flight.iter_mut().for_each(|flight| flight.doubted = true);
-            });
-        });
+        turn.write(|tx| tx.update_provision(key, repeat_in_doubt));
         if let Some(why) = last_words {
             give_up(turn, key, &why);
         }
+    }
+
+    /// No listing can be had, so an idempotent broker is asked by repeating the launch. That spends no
+    /// retry, because giving up on an instance that may be running takes a listing. So does letting a
+    /// removed machine go.
+    pub(super) fn repeat_unlisted(&mut self, turn: &mut Turn, key: MachineKey) {
+        let is_alive = turn.store.machines.get(key).is_some_and(|machine| machine.life == Life::Alive);
+        let refund = match provision(turn.store, key).map(|it| it.stage) {
+            Some(Stage::Unknown(_)) if is_alive => 1,
+            Some(Stage::Calling) if is_alive => 0,
+            _ => return,
+        };
+        turn.write(|tx| {
+            tx.update_provision(key, |it| {
+                it.retries_spent = it.retries_spent.saturating_sub(refund);
+                repeat_in_doubt(it);
+            });
+        });
     }
 
     /// Starts a machine whose error was transient as if it were new.

@@ -19,6 +19,7 @@ impl Settings {
             rules: broker.constraint_rules(),
             region: broker.region(),
             profile: broker.usual_profile(),
+            is_idempotent: broker.is_idempotent(),
             on_error: self.on_error,
             workers: self.workers.max(1),
             most_starts: if self.quotas.launches == 0 { usize::MAX } else { self.quotas.launches },
@@ -133,7 +134,7 @@ impl Caller {
         let draft = &preparation.draft;
         let derived = self.broker.derive_zones(call, draft).map_err(Unprepared::Broker)?;
         let images = match self.catalog.as_ref().filter(|_| draft.constraints.image_id().is_none()) {
-            Some(catalog) => catalog.images(call, &preparation.wanted).map_err(unprepared)?,
+            Some(catalog) => catalog.images(call, &preparation.wanted).map_err(lacking("images"))?,
             None => None,
         };
         let mut prepared = preparation.finish(&derived, images).map_err(Unprepared::Rejected)?;
@@ -143,7 +144,7 @@ impl Caller {
                 let wanted = preparation.wanted_agent(offer);
                 offer.agent = match known.take().filter(|(asked, _)| *asked == wanted) {
                     Some((_, agent)) => agent,
-                    None => catalog.agent(call, &wanted).map_err(unprepared)?,
+                    None => catalog.agent(call, &wanted).map_err(lacking("agent"))?,
                 };
                 known = Some((wanted, offer.agent.clone()));
             }
@@ -154,9 +155,10 @@ impl Caller {
     }
 }
 
-fn unprepared(error: PortError) -> Unprepared {
-    match error {
-        PortError::Failed(why) => Unprepared::Failed(why),
+/// What it means that the catalog could not give `what`.
+fn lacking(what: &str) -> impl Fn(PortError) -> Unprepared {
+    move |error| match error {
+        PortError::Failed(why) => Unprepared::Failed(format!("the catalog's {what}: {why}")),
         PortError::Rejected(why) => Unprepared::Rejected(why),
     }
 }

@@ -111,6 +111,7 @@ read!(fleetcore_instance_type up to zone_count => InstanceType, or json, |it| In
     cost: it.cost,
     deprecated: it.deprecated.get(),
     zones: it.zones.strings(it.zone_count, "zones")?,
+    required_tags: it.required_tags.strings(it.required_tag_count, "required_tags")?,
 });
 
 read!(fleetcore_image up to stream => Image, or json, |it| Image {

@@ -10,7 +10,7 @@ use super::call::{Question, Reply, fleetcore_call, fleetcore_outcome};
 use super::{Host, table};
 use crate::ffi::error::{fleetcore_error, fleetcore_status, guard};
 use crate::ffi::inputs::document;
-use crate::ffi::pointer::{Arena, Context, Out, Ptr, Text, required};
+use crate::ffi::pointer::{Arena, Bool, Context, Out, Ptr, Text, required};
 use crate::ffi::request::to_json;
 use crate::ffi::views::{fleetcore_instance, fleetcore_launch, fleetcore_profile, fleetcore_wanted};
 use crate::model::{
@@ -74,6 +74,9 @@ pub struct fleetcore_broker {
     /// What its instances offer where their type and constraints do not say, or NULL. Pools plan by
     /// it until a machine has reported.
     usual_profile: Ptr<fleetcore_profile>,
+    /// Whether the provider makes at most one instance for a token, however often its launch is
+    /// given. A launch in doubt is then repeated even while listings fail.
+    idempotent: Bool,
 }
 table!(fleetcore_broker up to usual_profile, requires start stop list);
 
@@ -187,6 +190,10 @@ impl Broker for HostBroker {
         self.profile.clone()
     }
 
+    fn is_idempotent(&self) -> bool {
+        self.host.table.idempotent.get()
+    }
+
     fn attach(&self, completer: Arc<dyn Completer>) {
         let completer = self.completer.get_or_init(|| Box::new(fleetcore_completer(completer)));
         self.host.table.attach.inspect(|attach| attach(self.host.table.context, Ptr::to(completer)));
@@ -236,7 +243,8 @@ pub extern "C" fn fleetcore_completer_complete(
 }
 
 /// The host's images and agents. It is asked on the worker pool, once for each start of a machine.
-/// Both callbacks are optional, and return a fleetcore_outcome.
+/// Both callbacks are optional, and return a fleetcore_outcome. After FAILED the machine waits and
+/// asks again, for as long as it takes; after REJECTED it is in error.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct fleetcore_catalog {

@@ -87,6 +87,9 @@ pub struct fleetcore_instance_type {
     /// The zones that offer it; none for all.
     pub zones: Ptr<Text>,
     pub zone_count: usize,
+    /// Those of `tags` that the constraints must ask for, unless they name the type.
+    pub required_tags: Ptr<Text>,
+    pub required_tag_count: usize,
 }
 show!(InstanceType => fleetcore_instance_type, |it, arena| {
     json: Text::default(),
@@ -104,6 +107,8 @@ show!(InstanceType => fleetcore_instance_type, |it, arena| {
     deprecated: it.deprecated.into(),
     zones: arena.texts(&it.zones),
     zone_count: it.zones.len(),
+    required_tags: arena.texts(&it.required_tags),
+    required_tag_count: it.required_tags.len(),
 });
 
 /// Something to boot an instance from. An empty `arch` is `amd64`; the members after it match

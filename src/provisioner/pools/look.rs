@@ -71,6 +71,14 @@ impl Provisioner {
                 }
                 growth.problems.extend(troubles(tx, &pool, roll));
             }
+            let is_explained = self.gate.suspended.is_some() && !growth.problems.is_empty();
+            let stalled = roll.stalled(tx).next().filter(|_| !is_explained);
+            growth
+                .problems
+                .extend(stalled.map(|it| format!("machine {} is {}", it.name, provision(it).message)));
+            if suspected == 0 {
+                roll.cancel_stalled(tx, &pool, &growth.wanted);
+            }
             roll.shrink(tx, &spec, &growth.wanted, growth.crowded_out);
             roll.release(tx, &spec);
             roll.call(tx, now);
@@ -147,13 +155,13 @@ impl Provisioner {
         let mut expected: BTreeMap<(&str, &str), Shape> = BTreeMap::new();
         for (machine, phase) in staying().filter(|(machine, _)| !machine.ineligible) {
             // An empty one counts too: if the scheduler passed it over, another like it would not help.
-            if let (Phase::Starting | Phase::Held | Phase::Empty | Phase::Stopping, Some(member)) =
-                (phase, machine.member())
+            if (phase.is_starting() || matches!(phase, Phase::Held | Phase::Empty | Phase::Stopping))
+                && let Some(member) = machine.member()
             {
                 let (kind, zone) = place(machine);
                 let mut shape =
                     expected.entry((kind, zone)).or_insert_with(|| forecast.shape(kind, zone)).clone();
-                if phase != Phase::Starting {
+                if !phase.is_starting() {
                     (shape.id, shape.profile) = (machine.name.clone(), machine.profile.clone());
                 }
                 packing.count_on(machine.id, shape, &member.shares);

@@ -21,6 +21,8 @@ pub(super) enum Phase {
     // In the order in which a pool above its maximum gives them up.
     Failed,
     Down,
+    /// It awaits its lookups or the provider. Another in its place would too, so no time runs out.
+    Waiting,
     Starting,
     Held,
     Empty,
@@ -42,6 +44,7 @@ impl Phase {
             _ if is_leaving => Self::Draining,
             Readiness::Down => Self::Down,
             Readiness::Pending if provision(machine).stage == Stage::Failed(None) => Self::Failed,
+            Readiness::Pending if is_waiting(provision(machine)) => Self::Waiting,
             Readiness::Pending => Self::Starting,
             _ if machine.is_held() => Self::Held,
             _ if is_empty && store.stopping_until(machine, now).is_some() => Self::Stopping,
@@ -54,6 +57,10 @@ impl Phase {
         self < Self::Draining
     }
 
+    pub(super) fn is_starting(self) -> bool {
+        matches!(self, Self::Waiting | Self::Starting)
+    }
+
     fn is_ready(self) -> bool {
         matches!(self, Self::Held | Self::Empty | Self::Stopping | Self::Busy)
     }
@@ -61,6 +68,19 @@ impl Phase {
 
 pub(super) fn provision(machine: &MachineRecord) -> &Provision {
     machine.provision.as_deref().expect("a pool's machine is provisioned")
+}
+
+fn is_waiting(provision: &Provision) -> bool {
+    provision.instance.is_none() && (provision.prepared.is_none() || is_held_back(provision))
+}
+
+/// Whether its last launch met throttling or an invalid credential. No other end of a launch leaves
+/// a machine due at once with nothing in doubt.
+fn is_held_back(it: &Provision) -> bool {
+    it.calls > 0
+        && it.prepared.is_some()
+        && it.flight.is_none()
+        && it.stage == Stage::Due(Timestamp::default())
 }
 
 /// The type and the zone that a machine has, is being launched with, or is meant to have.
@@ -169,7 +189,7 @@ impl Roll {
                 Phase::Empty => spec.idle_time,
                 // Its drain has ended by then, unless what is on it stops slowly or not at all.
                 Phase::Draining => spec.ready_timeout.saturating_mul(2),
-                Phase::Busy | Phase::Removed => return None,
+                Phase::Waiting | Phase::Busy | Phase::Removed => return None,
             };
             let end = (*since)? + wait;
             Some((*key, *phase, self.stops.get(key).map_or(end, |stopped| end.max(*stopped))))
@@ -183,7 +203,7 @@ impl Roll {
     pub(super) fn status(&self) -> PoolStatus {
         PoolStatus {
             machines: self.len() as u32,
-            starting: self.count(|it| matches!(it, Phase::Failed | Phase::Starting | Phase::Held)),
+            starting: self.count(|it| it.is_starting() || matches!(it, Phase::Failed | Phase::Held)),
             ready: self.count(|it| matches!(it, Phase::Empty | Phase::Stopping | Phase::Busy)),
             down: self.count(|it| it == Phase::Down),
             leaving: self.count(|it| !it.stays()),
@@ -262,10 +282,29 @@ impl Roll {
         unwanted.take(spare.max(in_the_way) as usize).for_each(|key| dismiss(tx, spec, key));
     }
 
+    /// The machines that wait because a call has failed, oldest first.
+    pub(super) fn stalled<'a>(&'a self, store: &'a Store) -> impl Iterator<Item = &'a MachineRecord> {
+        let waiting = self.phases().filter(|(_, phase)| *phase == Phase::Waiting);
+        waiting
+            .map(|(key, _)| &store.machines[key])
+            .filter(|it| provision(it).failed_lookups > 0 || is_held_back(provision(it)))
+    }
+
+    /// Removes the stalled machines that an earlier spec made, since the new one may ask for what can be
+    /// found, and those that are neither `wanted` nor needed for the minimum.
+    pub(super) fn cancel_stalled(&self, tx: &mut Tx, pool: &PoolRecord, wanted: &BTreeSet<MachineKey>) {
+        let is_outdated =
+            |it: &&MachineRecord| it.member().is_some_and(|it| it.generation != pool.generation);
+        let (outdated, current): (Vec<_>, Vec<_>) = self.stalled(tx).partition(is_outdated);
+        let spare = self.count(Phase::stays).saturating_sub(pool.spec.minimum + outdated.len() as u32);
+        let unwanted = current.into_iter().rev().filter(|it| !wanted.contains(&it.id)).take(spare as usize);
+        let keys = Vec::from_iter(outdated.into_iter().chain(unwanted).map(|it| it.id));
+        keys.into_iter().for_each(|key| tx.remove_machine(key));
+    }
+
     /// Lets held machines take allocations, once none that was added with them is still starting.
     pub(super) fn release(&self, tx: &mut Tx, spec: &PoolSpec) {
-        let starting =
-            self.phases().filter(|(key, it)| *it == Phase::Starting && tx.machines[*key].is_held());
+        let starting = self.phases().filter(|(key, it)| it.is_starting() && tx.machines[*key].is_held());
         let mut awaited: BTreeSet<Index> = starting.map(|(key, _)| tx.machines[key].stamps.created).collect();
         let held: Vec<_> = self.waits(spec).filter(|(_, phase, _)| *phase == Phase::Held).collect();
         for (key, ..) in held.iter().filter(|(.., end)| *end <= tx.now) {
@@ -287,14 +326,16 @@ fn dismiss(tx: &mut Tx, spec: &PoolSpec, key: MachineKey) {
 
 fn note_setback(setbacks: &mut Setbacks, machine: &MachineRecord, phase: Phase, now: Timestamp) {
     let (it, name) = (provision(machine), &machine.name);
+    let is_in_doubt = it.flight.as_ref().is_some_and(|flight| flight.doubted);
     setbacks.cause = match (phase, it.message.as_str()) {
         (Phase::Failed, why) => format!("machine {name} could not be started: {why}"),
         (_, "") => format!("machine {name} was not ready in time"),
         (_, why) => format!("machine {name} was not ready in time: {why}"),
     };
-    // One that got no instance has failed wherever it could go.
+    // One that got no instance has failed wherever it could go, unless a launch in doubt held it in one place.
     let failed: Vec<(&str, &str)> = match it.instance {
         Some(_) => vec![place(machine)],
+        None if is_in_doubt => vec![place(machine)],
         None if it.calls == 0 && phase == Phase::Starting => Vec::new(),
         None => it.spec.instance_types.iter().map(|kind| (kind.as_str(), "")).collect(),
     };

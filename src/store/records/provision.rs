@@ -45,6 +45,9 @@ pub(crate) struct Provision {
     pub calls: u32,
     #[serde(skip_serializing_if = "is_default")]
     pub retries_spent: u32,
+    /// How often in a row a lookup for its preparation has failed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub failed_lookups: u32,
     /// The zones that failed since the last retry was spent, each for one offer or for all.
     #[serde(skip_serializing_if = "is_default")]
     pub failed: Vec<(String, Option<usize>)>,

@@ -3,6 +3,7 @@
 mod chaos;
 mod doubt;
 mod harvest;
+mod lookups;
 mod passwords;
 mod retries;
 mod rig;

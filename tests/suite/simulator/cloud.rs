@@ -5,10 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use fleetcore::{Broker, BrokerError, Call, Completer, Instance, Launch, Started, Zone};
+use fleetcore::{
+    Broker, BrokerError, Call, Catalog, Completer, Image, Instance, Launch, PortError, Started, Wanted, Zone,
+};
 
 use super::outside::{self, Link, Outside, Seen, pick, seconds};
 use super::workload::{ZONES, is_pooled, profile};
+
+pub const CATALOG_OUTAGE: &str = "the catalog is down";
 
 pub enum Due {
     /// A launch makes its instance at last, and may say so.
@@ -29,6 +33,9 @@ pub struct Cloud {
     pub dead_zones: BTreeSet<String>,
     /// Until when listings leave instances out, and how many in a hundred.
     pub blind: (Duration, u64),
+    /// Until when listings fail, and until when the catalog does.
+    pub unlisted_until: Duration,
+    pub imageless_until: Duration,
     /// Whether a repeated launch makes another instance.
     pub ignores_tokens: bool,
     /// The seed of the profile of a pool's machines.
@@ -153,7 +160,7 @@ impl Outside {
     /// Brings every zone back, and every instance that was only powered off.
     pub fn restore_cloud(&mut self) {
         self.cloud.dead_zones.clear();
-        self.cloud.blind = Default::default();
+        (self.cloud.blind, self.cloud.unlisted_until, self.cloud.imageless_until) = Default::default();
         self.cloud.instances.values_mut().for_each(|(instance, _)| instance.powered_off = false);
         Vec::from_iter(self.cloud.instances.keys().cloned()).iter().for_each(|id| self.revive_host(id));
     }
@@ -165,7 +172,20 @@ impl Link {
     }
 }
 
+impl Catalog for Link {
+    fn images(&self, _: &dyn Call, _: &Wanted) -> Result<Option<Vec<Image>>, PortError> {
+        match self.call(|outside| outside.now() < outside.cloud.imageless_until) {
+            Some(false) => Ok(None),
+            _ => Err(PortError::Failed(CATALOG_OUTAGE.into())),
+        }
+    }
+}
+
 impl Broker for Link {
+    fn is_idempotent(&self) -> bool {
+        !self.lock().cloud.ignores_tokens
+    }
+
     fn attach(&self, completer: Arc<dyn Completer>) {
         self.lock().cloud.completer = Some(completer);
     }
@@ -185,6 +205,9 @@ impl Broker for Link {
 
     fn list(&self, _: &dyn Call, _: &str, _: &[String]) -> Result<Vec<Instance>, BrokerError> {
         self.ask_cloud(|outside| {
+            if outside.now() < outside.cloud.unlisted_until {
+                return Err(timed_out());
+            }
             let listed = outside.cloud.instances.values().filter(|(_, from)| *from <= outside.now());
             let mut listed = Vec::from_iter(listed.map(|(instance, _)| instance.clone()));
             let (until, percent) = outside.cloud.blind;
@@ -192,8 +215,8 @@ impl Broker for Link {
                 let mut random = Rng::with_seed(until.as_secs());
                 listed.retain(|_| random.u64(..100) >= percent);
             }
-            listed
-        })
+            Ok(listed)
+        })?
     }
 
     fn zones(&self, _: &dyn Call) -> Result<Vec<Zone>, BrokerError> {

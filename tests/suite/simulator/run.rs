@@ -63,6 +63,7 @@ pub fn open(settings: &Settings, outside: &Link) -> Engine {
             .journal(outside.clone())
             .runner(outside.clone())
             .broker(outside.clone())
+            .catalog(outside.clone())
             .cluster(outside.clone())
             .analyzer(outside.clone())
             .open()

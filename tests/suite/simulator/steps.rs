@@ -213,7 +213,7 @@ impl Simulation<'_> {
     }
 
     fn mishap(&mut self) {
-        let (link, kind) = (self.outside.clone(), self.random.u32(..20));
+        let (link, kind) = (self.outside.clone(), self.random.u32(..22));
         if kind == 0 {
             self.reopen();
             return self.check();
@@ -261,6 +261,15 @@ impl Simulation<'_> {
                 let hosts = Vec::from_iter(hosts.filter(|_| self.random.u32(..100) < percent));
                 outside.cut_off(hosts.clone());
                 format!("{hosts:?} are cut off")
+            }
+            20 => {
+                outside.cloud.unlisted_until = outside.now() + seconds(&mut self.random, &[40, 200, 900]);
+                format!("listings fail until {:?}", outside.cloud.unlisted_until)
+            }
+            21 => {
+                outside.cloud.imageless_until =
+                    outside.now() + seconds(&mut self.random, &[200, 900, 10_800]);
+                format!("the catalog fails until {:?}", outside.cloud.imageless_until)
             }
             _ => format!("the task of {:?} is upset", outside.upset_a_task()),
         };

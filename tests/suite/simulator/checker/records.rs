@@ -5,8 +5,10 @@ use std::collections::BTreeSet;
 use fleetcore::{DesiredStatus, Life};
 
 use super::Checker;
+use crate::simulator::cloud::CATALOG_OUTAGE;
 use crate::simulator::history::{allocation, deployment};
 use crate::simulator::run::host_of;
+use crate::simulator::steps::is_in_error;
 
 impl Checker {
     pub(super) fn check_records(&self) {
@@ -63,6 +65,9 @@ impl Checker {
                 let stays = host_of(was).is_none() || host_of(was) == host_of(it);
                 assert!(stays, "machine {} records {:?} after {:?}", it.id, host_of(it), host_of(was));
             }
+            let is_catalogs_fault =
+                it.provisioning.as_ref().is_some_and(|it| it.message.contains(CATALOG_OUTAGE));
+            assert!(!(is_in_error(it) && is_catalogs_fault), "machine {} gives up on the catalog", it.id);
             let Some(host) = host_of(it).filter(|_| it.life == Life::Alive) else { continue };
             let sharers = self.state.machines.values().filter(|other| host_of(other) == Some(host));
             assert!(sharers.count() == 1, "two machines record the instance {host}");
