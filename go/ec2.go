@@ -31,6 +31,11 @@ type EC2Settings struct {
 	EncryptRootDisk bool
 	InstanceTypes   []string           // Only these are offered; all by default.
 	Prices          map[string]float64 // By instance type, in place of spot prices.
+
+	// AllowIMDSv1 leaves it to the image and the account whether the metadata service needs a token.
+	AllowIMDSv1 bool `wire:"allow_imdsv1"`
+	// MetadataHopLimit is 1 by default, which keeps bridged containers from the user data and the role.
+	MetadataHopLimit int
 }
 
 // A CredentialSource says where the EC2 broker's credentials come from. Set one field. No other

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::io::ErrorKind;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, SystemTime};
 
 use ureq::http::Uri;
 use ureq::{Agent, Timeout};
 
 use super::credentials::Keyring;
+use super::endpoint::endpoint;
 use super::failure::Failure;
 use super::signature::Post;
 use super::xml::Element;
@@ -25,6 +27,11 @@ const MAX_MESSAGE_BYTES: usize = 1024;
 /// What EC2 has just made may stay unknown to it for about five seconds.
 const SETTLING_PAUSE: Duration = Duration::from_millis(200);
 const SETTLING_PAUSES: u32 = 25;
+
+/// EC2 refuses a request that is dated five minutes off.
+const MAX_SKEW_SECONDS: i64 = 240;
+/// A request that changes nothing and names no resource, so that only its credentials can be refused.
+const PROBE: &str = "DescribeAvailabilityZones";
 
 #[derive(Clone)]
 pub(super) struct Request {
@@ -88,21 +95,8 @@ pub(super) struct Client {
     endpoint: Uri,
     tls: Tls,
     keyring: Keyring,
-}
-
-fn endpoint(region: &str, given: Option<&str>) -> Result<Uri, String> {
-    let suffix = if region.starts_with("cn-") { ".cn" } else { "" };
-    let text = given.map_or_else(|| format!("https://ec2.{region}.amazonaws.com{suffix}"), String::from);
-    let is_plain = |uri: &Uri| {
-        let authority = uri.authority().map_or("", |it| it.as_str());
-        matches!(uri.scheme_str(), Some("http" | "https"))
-            && uri.host().is_some_and(|host| !host.is_empty() && (host == authority || uri.port().is_some()))
-            && !text.contains(['@', '?', '#'])
-            && uri.path().split('/').all(|segment| escape(segment) == segment)
-    };
-    // It is not quoted, since it may hold a password.
-    let refusal = "endpoint is not a URL such as \"https://host:port/path\", without user, query or escapes";
-    text.parse().ok().filter(is_plain).ok_or_else(|| refusal.into())
+    /// How far the endpoint's clock was ahead of this host's when it last refused a request.
+    skew_seconds: AtomicI64,
 }
 
 impl Client {
@@ -116,7 +110,7 @@ impl Client {
             None if endpoint.scheme_str() == Some("http") => Tls::none(),
             None => Tls::system()?,
         };
-        Ok(Self { region: settings.region.clone(), endpoint, tls, keyring })
+        Ok(Self { region: settings.region.clone(), endpoint, tls, keyring, skew_seconds: AtomicI64::new(0) })
     }
 
     pub(super) fn session<'a>(&'a self, call: &'a dyn Call) -> Session<'a> {
@@ -134,19 +128,46 @@ pub(super) struct Session<'a> {
 }
 
 impl Session<'_> {
-    /// Sends the request again only if its credentials were refused and there are new ones.
+    /// The time on the endpoint's clock, as far as that is known.
+    pub(super) fn now(&self) -> SystemTime {
+        let (now, skew) = (SystemTime::now(), self.client.skew_seconds.load(Ordering::Relaxed));
+        let amount = Duration::from_secs(skew.unsigned_abs());
+        if skew < 0 { now - amount } else { now + amount }
+    }
+
+    /// Sends the request again only if it was refused for its date, or for its credentials and there
+    /// are new ones.
     pub(super) fn send(&self, request: &Request) -> Result<Element, Failure> {
         let keyring = &self.client.keyring;
         let keys = keyring.current(self.call).map_err(Failure::NoCredentials)?;
-        let answer = self.exchange(request, &keys);
-        if answer.as_ref().is_err_and(Failure::blames_credentials) {
+        let answer = self.send_with(request, &keys);
+        if matches!(answer, Err(Failure::BadCredentials(_))) {
             keyring.discard(&keys);
             let fresh = keyring.current(self.call).map_err(Failure::NoCredentials)?;
             if fresh != keys {
-                return self.exchange(request, &fresh);
+                return self.send_with(request, &fresh);
             }
         }
         answer
+    }
+
+    /// Tells credentials that are refused from the other things for which EC2 gives the same errors.
+    fn send_with(&self, request: &Request, keys: &AwsCredentials) -> Result<Element, Failure> {
+        let answer = match self.exchange(request, keys) {
+            Err(Failure::Misdated(_)) => self.exchange(request, keys),
+            answer => answer,
+        };
+        let Err(failure) = answer else { return answer };
+        let is_refused = match failure.code() {
+            // It is also the answer to an image that the account may not use.
+            "AuthFailure" if request.action != PROBE => {
+                matches!(self.send_with(&Request::new(PROBE), keys), Err(Failure::BadCredentials(_)))
+            }
+            // Only temporary credentials expire.
+            "RequestExpired" => !keys.session_token.is_empty(),
+            _ => failure.may_blame_credentials(),
+        };
+        Err(if is_refused { Failure::BadCredentials(failure.to_string()) } else { failure })
     }
 
     /// Repeats `attempt` for a few seconds while its result may be due to EC2's eventual consistency.
@@ -191,7 +212,8 @@ impl Session<'_> {
         }
         let (region, path) = (&*self.client.region, endpoint.path());
         let post = Post { region, service: "ec2", host, path, content_type: Some(FORM), body: &body };
-        let headers = post.headers(keys, SystemTime::now()).into_iter();
+        let signed_at = self.now();
+        let headers = post.headers(keys, signed_at).into_iter();
         let broken = |error: ureq::Error| match precedes_sending(&error) {
             true => Failure::Unsent(format!("{action}: cannot reach {host}: {error}")),
             false => Failure::Unanswered(format!("{action}: no answer from {host}: {error}")),
@@ -214,7 +236,25 @@ impl Session<'_> {
         let secrets: Vec<_> = user_data.chain([&keys.secret_access_key, &keys.session_token]).collect();
         let code = error.get("Code").trim_start_matches("Client.").trim_start_matches("Server.");
         let (code, message) = (printable(code, &[]), printable(error.get("Message"), &secrets));
-        Err(Failure::Refused { action, status: response.status().as_u16(), code, message })
+        let failure = Failure::Refused { action, status: response.status().as_u16(), code, message };
+        let date = response.headers().get("date").and_then(|date| date.to_str().ok());
+        match date.and_then(|date| httpdate::parse_http_date(date).ok()) {
+            Some(theirs)
+                if failure.may_blame_date() && ahead_by(theirs, signed_at).abs() > MAX_SKEW_SECONDS =>
+            {
+                self.client.skew_seconds.store(ahead_by(theirs, SystemTime::now()), Ordering::Relaxed);
+                Err(Failure::Misdated(format!("{failure} (this host's clock and the endpoint's disagree)")))
+            }
+            _ => Err(failure),
+        }
+    }
+}
+
+/// In seconds, and negative if `time` is behind.
+fn ahead_by(time: SystemTime, other: SystemTime) -> i64 {
+    match time.duration_since(other) {
+        Ok(ahead) => ahead.as_secs().cast_signed(),
+        Err(behind) => -behind.duration().as_secs().cast_signed(),
     }
 }
 
@@ -244,21 +284,6 @@ fn printable(text: &str, secrets: &[&String]) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn an_endpoint_is_a_plain_url() {
-        assert_eq!(endpoint("r", Some("http://[::1]:5000/services/ec2")).unwrap().path(), "/services/ec2");
-        for text in [
-            "",
-            "localhost:1",
-            "ftp://localhost",
-            "http://u:p@localhost",
-            "http://localhost:x",
-            "http://localhost/?a",
-        ] {
-            assert!(endpoint("r", Some(text)).is_err(), "{text}");
-        }
-    }
 
     #[test]
     fn values_stay_text_in_forms_and_filters() {

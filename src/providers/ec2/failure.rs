@@ -4,14 +4,13 @@ use std::fmt;
 
 use crate::ports::{BrokerError, PortError};
 
-const BAD_CREDENTIALS: [&str; 9] = [
+/// The codes with which credentials are refused. Some have other meanings too.
+const BAD_CREDENTIALS: [&str; 7] = [
     "AuthFailure",
     "Blocked",
-    "CustomerKeyHasBeenRevoked",
     "ExpiredToken",
     "InvalidClientTokenId",
     "MissingAuthenticationToken",
-    "PendingVerification",
     // EC2's answer to an expired session token.
     "RequestExpired",
     "SignatureDoesNotMatch",
@@ -21,6 +20,10 @@ const BAD_CREDENTIALS: [&str; 9] = [
 pub(super) enum Failure {
     /// There were no credentials to sign with.
     NoCredentials(PortError),
+    /// The endpoint refuses the credentials themselves.
+    BadCredentials(String),
+    /// It refused a request that was dated far from its own time.
+    Misdated(String),
     /// The request did not leave.
     Unsent(String),
     /// It may have arrived, and nothing that can be read came back.
@@ -33,7 +36,9 @@ impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NoCredentials(error) => write!(f, "getting AWS credentials: {error}"),
-            Self::Unsent(why) | Self::Unanswered(why) => f.write_str(why),
+            Self::BadCredentials(why) | Self::Misdated(why) | Self::Unsent(why) | Self::Unanswered(why) => {
+                f.write_str(why)
+            }
             Self::Refused { action, status, code, .. } if code.is_empty() => {
                 write!(f, "{action}: HTTP {status}")
             }
@@ -50,15 +55,34 @@ impl Failure {
         }
     }
 
-    pub(super) fn blames_credentials(&self) -> bool {
+    pub(super) fn may_blame_credentials(&self) -> bool {
         BAD_CREDENTIALS.contains(&self.code())
+    }
+
+    pub(super) fn may_blame_date(&self) -> bool {
+        self.may_blame_credentials() || self.code() == "InvalidSecurity.RequestHasExpired"
     }
 
     fn is_throttling(&self) -> bool {
         matches!(
             self.code(),
-            "RequestLimitExceeded" | "RequestThrottled" | "Throttling" | "ThrottlingException"
+            "EC2ThrottledException"
+                | "RequestLimitExceeded"
+                | "RequestResourceCountExceeded"
+                | "RequestThrottled"
+                | "Throttling"
+                | "ThrottlingException"
         ) || matches!(self, Self::Refused { status: 429, .. })
+    }
+
+    /// For what a launch looks up first. While EC2 cannot answer, launches wait and spend no retries.
+    pub(super) fn before_launch(self) -> BrokerError {
+        match self {
+            Self::Unsent(_) | Self::Unanswered(_) | Self::Refused { status: 500.., .. } => {
+                BrokerError::Throttled(self.to_string())
+            }
+            _ => self.into(),
+        }
     }
 
     /// For `RunInstances`, where it matters whether an instance was made and whether the zone is to blame.
@@ -66,18 +90,33 @@ impl Failure {
         let why = self.to_string();
         let (status, message) = match &self {
             Self::Unanswered(_) => return BrokerError::Unknown(why),
-            Self::Refused { status, message, .. } if !self.is_throttling() && !self.blames_credentials() => {
-                (*status, message)
-            }
+            Self::Refused { status, message, .. } if !self.is_throttling() => (*status, message),
             _ => return self.into(),
         };
+        let names_zone = message.to_lowercase().replace(' ', "").contains("availabilityzone");
         match self.code() {
-            "InsufficientInstanceCapacity" => BrokerError::Shortage(why),
-            "InsufficientFreeAddressesInSubnet"
+            // Another type may have room.
+            "InsufficientCapacity"
+            | "InsufficientCapacityOnHost"
+            | "InsufficientHostCapacity"
+            | "InsufficientInstanceCapacity"
+            | "InsufficientReservedInstanceCapacity"
+            | "InsufficientReservedInstancesCapacity"
+            | "ReservationCapacityExceeded"
+            | "UnfulfillableCapacity" => BrokerError::Shortage(why),
+            // Only another zone can help.
+            "InsufficientAddressCapacity"
+            | "InsufficientFreeAddressesInSubnet"
+            | "InsufficientVolumeCapacity"
+            | "InvalidAvailabilityZone"
+            | "InvalidSubnet"
             | "InvalidSubnetID.NotFound"
+            | "InvalidSubnetId.NotFound"
+            | "InvalidZone.NotFound"
             | "VolumeTypeNotAvailableInZone" => BrokerError::Failed(why),
-            "Unsupported" if message.contains("Availability Zone") => BrokerError::Failed(why),
-            "InvalidInput" if message.starts_with("No default subnet for availability zone") => {
+            "InvalidInput" | "InvalidParameterCombination" | "InvalidParameterValue" | "Unsupported"
+                if names_zone =>
+            {
                 BrokerError::Failed(why)
             }
             // The token is spent, and this class makes the provisioner take a new one.
@@ -105,7 +144,7 @@ impl Failure {
 impl From<Failure> for BrokerError {
     fn from(failure: Failure) -> Self {
         let why = failure.to_string();
-        if failure.blames_credentials() || matches!(failure, Failure::NoCredentials(PortError::Rejected(_))) {
+        if matches!(failure, Failure::BadCredentials(_) | Failure::NoCredentials(PortError::Rejected(_))) {
             Self::InvalidCredential(why)
         } else if failure.is_throttling() {
             Self::Throttled(why)

@@ -1,4 +1,4 @@
-//! Listing and terminating instances.
+//! Listing instances.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,7 @@ use crate::model::{Hardware, Instance, Interface, Launch};
 /// Every state but `shutting-down` and `terminated`.
 const EXISTING: [&str; 4] = ["pending", "running", "stopping", "stopped"];
 const ENDED: [&str; 2] = ["shutting-down", "terminated"];
-const IDS_PER_REQUEST: usize = MAX_FILTER_VALUES - EXISTING.len();
+pub(super) const IDS_PER_REQUEST: usize = MAX_FILTER_VALUES - EXISTING.len();
 
 pub(super) fn exists(item: &Element) -> bool {
     !ENDED.contains(&item.get("instanceState/name"))
@@ -65,7 +65,8 @@ pub(super) fn describe(
     describe_in(&EXISTING, session, filter, values)
 }
 
-fn describe_in(
+/// The same for those in one of `states`, or with none in any.
+pub(super) fn describe_in(
     states: &[&str],
     session: &Session,
     filter: &str,
@@ -102,31 +103,4 @@ pub(super) fn locate(session: &Session, ids: &[String]) -> Result<BTreeMap<Strin
     };
     session.settled(look_for_the_rest, |complete| matches!(complete, Ok(false)))?;
     Ok(zones)
-}
-
-/// EC2 refuses a whole request for one id in it, so a refused batch is terminated one by one. An
-/// instance that may not be terminated fails the call, but only after all the others were.
-pub(super) fn terminate(session: &Session, ids: &[String]) -> Result<(), Failure> {
-    const UNKNOWN: &str = "InvalidInstanceID.NotFound";
-    let send =
-        |ids: &[String]| session.send(&Request::new("TerminateInstances").with_list("InstanceId", ids));
-    let is_gone = |failure: &Failure| failure.code().starts_with("InvalidInstanceID.");
-    let is_protected =
-        |failure: &Failure| matches!(failure.code(), "OperationNotPermitted" | "UnauthorizedOperation");
-    let mut outcome = Ok(());
-    for batch in ids.chunks(IDS_PER_REQUEST) {
-        match session.settled(|| send(batch), |result| result.as_ref().is_err_and(|it| it.code() == UNKNOWN))
-        {
-            Ok(_) => continue,
-            Err(failure) if is_gone(&failure) || is_protected(&failure) => {}
-            Err(failure) => return Err(failure),
-        }
-        for failure in batch.chunks(1).filter_map(|id| send(id).err()).filter(|failure| !is_gone(failure)) {
-            if !is_protected(&failure) {
-                return Err(failure);
-            }
-            outcome = outcome.and(Err(failure));
-        }
-    }
-    outcome
 }

@@ -6,6 +6,7 @@ use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 
 use super::client::{Request, Session};
+use super::failure::Failure;
 use super::{Ec2Broker, instances, user_data};
 use crate::model::instance_type::arch_or_default;
 use crate::model::{Instance, Launch};
@@ -44,20 +45,14 @@ impl Ec2Broker {
         let answer = match answer {
             Ok(answer) => answer,
             Err(failure) if failure.code() == "IdempotentParameterMismatch" => {
-                return made_earlier(session, launch).ok_or_else(|| failure.of_launch());
+                return made_earlier(session, launch).ok_or_else(|| failure.of_launch()).and_then(if_alive);
             }
             Err(failure) => return Err(failure.of_launch()),
         };
         let item = answer.items("instancesSet").find(|item| !item.get("instanceId").is_empty());
         let item =
             item.ok_or_else(|| BrokerError::Unknown("RunInstances: the answer names no instance".into()))?;
-        let mut instance = instances::read(item);
-        if !instances::exists(item) {
-            return Err(BrokerError::Failed(format!(
-                "this launch made {}, which is terminated",
-                instance.id
-            )));
-        }
+        let mut instance = if_alive(instances::read(item))?;
         // The answer may leave out tags that the instance has.
         instance.tags.extend(self.tags(launch));
         let hardware = &mut instance.hardware;
@@ -86,11 +81,15 @@ impl Ec2Broker {
             return Err(format!("a launch's token must be 1 to {MAX_TOKEN_BYTES} ASCII characters"));
         }
         let user_data = user_data::render(&self.settings.user_data, launch)?;
+        let needs_token = !self.settings.allow_imdsv1;
+        let hop_limit = self.settings.metadata_hop_limit.or(needs_token.then_some(1));
         let mut request = Request::new("RunInstances")
             .with("MinCount", 1)
             .with("MaxCount", 1)
             .with("ClientToken", &launch.token)
             .with_any("Placement.AvailabilityZone", Some(&launch.zone).filter(|zone| !zone.is_empty()))
+            .with_any("MetadataOptions.HttpTokens", needs_token.then_some("required"))
+            .with_any("MetadataOptions.HttpPutResponseHopLimit", hop_limit)
             .with_any("KeyName", self.settings.key_name.as_ref())
             .with_any("UserData", (!user_data.is_empty()).then(|| BASE64_STANDARD.encode(user_data)));
         if let Some(profile) =
@@ -168,7 +167,9 @@ impl Ec2Broker {
 }
 
 fn describe_root_device(session: &Session, id: &str) -> Result<RootDevice, BrokerError> {
-    let answer = session.send(&Request::new("DescribeImages").with_list("ImageId", [id]))?;
+    let answer = session
+        .send(&Request::new("DescribeImages").with_list("ImageId", [id]))
+        .map_err(Failure::before_launch)?;
     let image = answer.items("imagesSet").next();
     let image = image.ok_or_else(|| BrokerError::ZoneIndependent(format!("there is no image {id:?}")))?;
     let name = image.get("rootDeviceName");
@@ -180,8 +181,18 @@ fn describe_root_device(session: &Session, id: &str) -> Result<RootDevice, Broke
     Ok(RootDevice { name: name.into(), size_gib: size_gib.ok_or_else(fixed)? })
 }
 
-/// The instance that the launch's token made before the settings or the subnets changed.
+/// The token of an instance that is terminated is spent, and this failure gets the machine a new one.
+fn if_alive(instance: Instance) -> Result<Instance, BrokerError> {
+    match instance.terminated {
+        true => Err(BrokerError::Failed(format!("this launch made {}, which is terminated", instance.id))),
+        false => Ok(instance),
+    }
+}
+
+/// The instance that the launch's token made before the request changed, in whatever state.
 fn made_earlier(session: &Session, launch: &Launch) -> Option<Instance> {
-    let found = instances::describe(session, &format!("tag:{}", Launch::TOKEN_TAG), &[&launch.token]).ok()?;
-    found.into_values().find(|instance| instance.tag(Launch::FLEET_TAG) == Some(&launch.fleet))
+    let found =
+        instances::describe_in(&[], session, &format!("tag:{}", Launch::TOKEN_TAG), &[&launch.token]).ok()?;
+    let ours = found.into_values().filter(|instance| instance.tag(Launch::FLEET_TAG) == Some(&launch.fleet));
+    ours.min_by_key(|instance| instance.terminated)
 }

@@ -2,6 +2,7 @@
 
 mod client;
 mod credentials;
+mod endpoint;
 mod failure;
 mod instances;
 mod launch;
@@ -9,6 +10,7 @@ mod offers;
 mod settings;
 mod shared_file;
 mod signature;
+mod termination;
 mod user_data;
 mod xml;
 mod zones;
@@ -80,7 +82,7 @@ impl Broker for Ec2Broker {
     }
 
     fn stop(&self, call: &dyn Call, ids: &[String]) -> Result<(), BrokerError> {
-        Ok(instances::terminate(&self.client.session(call), ids)?)
+        Ok(termination::terminate(&self.client.session(call), ids)?)
     }
 
     fn list(
@@ -125,6 +127,10 @@ impl Broker for Ec2Broker {
             conflicts: [Key::Mem, Key::Cores, Key::CpuPower].map(|key| (Key::InstanceType, key)).into(),
             defaults: "cpu-power=100".parse().unwrap_or_default(),
         }
+    }
+
+    fn is_idempotent(&self) -> bool {
+        true
     }
 
     fn is_remote(&self) -> bool {

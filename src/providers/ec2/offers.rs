@@ -1,7 +1,6 @@
 //! Instance types, with their zones and prices.
 
 use std::collections::BTreeMap;
-use std::time::SystemTime;
 
 use super::Ec2Settings;
 use super::client::{Request, Session};
@@ -58,17 +57,33 @@ pub(super) fn instance_types(
         kind.zones.sort();
         // EC2 counts types as popular as m6i among earlier generations, and a host that lists one wants it.
         kind.deprecated &= settings.instance_types.is_empty();
+        kind.required_tags = required_tags(kind, &settings.instance_types);
         kind.cost =
             prices.get(&kind.name).map_or(UNKNOWN_COST, |price| (price * COST_PER_PRICE).round() as u64);
     }
     Ok(types.into_values().collect())
 }
 
+/// The tags of special hardware that the host's list of types does not ask for. Such a type can have a
+/// low spot price while it is dear on demand, and has a quota of its own or boots slowly.
+fn required_tags(kind: &InstanceType, listed: &[String]) -> Vec<String> {
+    fn family(name: &str) -> &str {
+        name.split(['.', '*']).next().unwrap_or_default()
+    }
+    let own = family(&kind.name);
+    let is_required = |tag: &&String| match tag.as_str() {
+        "accelerator" | "gpu" => !listed.iter().any(|it| family(it) == own),
+        "metal" => !listed.iter().any(|it| it.contains("metal") && own.starts_with(family(it))),
+        _ => false,
+    };
+    kind.tags.iter().filter(is_required).cloned().collect()
+}
+
 /// Each type's present price in its cheapest zone.
 fn spot_prices(session: &Session) -> Result<BTreeMap<String, f64>, Failure> {
     let request = Request::new("DescribeSpotPriceHistory")
         .with("MaxResults", 1000)
-        .with("StartTime", iso_8601(SystemTime::now()))
+        .with("StartTime", iso_8601(session.now()))
         .with_list("ProductDescription", ["Linux/UNIX"]);
     let mut prices = BTreeMap::new();
     session.for_each(&request, "spotPriceHistorySet", |item| {
@@ -89,9 +104,17 @@ fn read(item: &Element) -> Option<InstanceType> {
     let cores: u64 = item.number("vCpuInfo/defaultVCpus")?;
     let ghz: f64 = item.number("processorInfo/sustainedClockSpeedInGhz").unwrap_or(0.0);
     let burstable = item.get("burstablePerformanceSupported") == "true";
+    let has = |list: &str| item.items(list).next().is_some();
+    let accelerators = [
+        "fpgaInfo/fpgas",
+        "inferenceAcceleratorInfo/accelerators",
+        "mediaAcceleratorInfo/accelerators",
+        "neuronInfo/neuronDevices",
+    ];
     let tags = [
+        ("accelerator", accelerators.into_iter().any(has)),
         ("burstable", burstable),
-        ("gpu", item.items("gpuInfo/gpus").next().is_some()),
+        ("gpu", has("gpuInfo/gpus")),
         ("local-disk", item.get("instanceStorageSupported") == "true"),
         ("metal", item.get("bareMetal") == "true"),
     ];

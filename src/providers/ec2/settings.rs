@@ -47,6 +47,13 @@ pub struct Ec2Settings {
     /// Whether root disks are encrypted even if the image and the account do not ask for it.
     #[serde(default)]
     pub encrypt_root_disk: bool,
+    /// Leaves it to the image and the account whether the metadata service, which serves the user
+    /// data, needs a token. Otherwise it always does.
+    #[serde(default)]
+    pub allow_imdsv1: bool,
+    /// How many network hops a token of the metadata service travels, from 1 to 64. The default of 1
+    /// keeps it from containers on a bridge; with `allow_imdsv1` the default is the image's.
+    pub metadata_hop_limit: Option<u32>,
     /// The types to offer, by name or with `*`, as in `m7i.*`; all by default.
     #[serde(default)]
     pub instance_types: Vec<String>,
@@ -75,6 +82,8 @@ impl Ec2Settings {
             tags: BTreeMap::new(),
             user_data: String::new(),
             encrypt_root_disk: false,
+            allow_imdsv1: false,
+            metadata_hop_limit: None,
             instance_types: Vec::new(),
             prices: BTreeMap::new(),
         }
@@ -100,6 +109,9 @@ impl Ec2Settings {
         }
         if let Some((name, _)) = self.prices.iter().find(|(_, price)| !price.is_finite() || **price < 0.0) {
             return Err(format!("the price of {name:?} is not a non-negative number"));
+        }
+        if let Some(limit) = self.metadata_hop_limit.filter(|limit| !(1..=64).contains(limit)) {
+            return Err(format!("metadata_hop_limit is {limit}, which is not from 1 to 64"));
         }
         user_data::render(&self.user_data, &Default::default()).map(drop)
     }

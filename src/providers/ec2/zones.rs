@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::Ec2Broker;
 use super::client::{Request, Session};
+use super::failure::Failure;
 use crate::model::{Launch, Zone};
 use crate::ports::BrokerError;
 
@@ -27,7 +28,7 @@ fn describe_subnets(
     session: &Session,
     ids: &[impl AsRef<str>],
     vpcs: &[String],
-) -> Result<Vec<Subnet>, BrokerError> {
+) -> Result<Vec<Subnet>, Failure> {
     let request = Request::new("DescribeSubnets")
         .with("MaxResults", 1000)
         .among("subnet-id", ids)
@@ -80,7 +81,11 @@ pub(super) fn implied(session: &Session, launch: &Launch) -> Result<Vec<String>,
 
 impl Ec2Broker {
     /// `None` if the settings leave it to each zone's default subnet.
-    fn allowed_subnets(&self, session: &Session) -> Result<Option<Vec<Subnet>>, BrokerError> {
+    fn allowed_subnets(
+        &self,
+        session: &Session,
+        classify: fn(Failure) -> BrokerError,
+    ) -> Result<Option<Vec<Subnet>>, BrokerError> {
         if self.settings.subnets.is_empty() && self.settings.vpc.is_none() {
             return Ok(None);
         }
@@ -89,7 +94,8 @@ impl Ec2Broker {
         {
             return Ok(Some(known.subnets.clone()));
         }
-        let subnets = describe_subnets(session, &self.settings.subnets, self.settings.vpc.as_slice())?;
+        let subnets = describe_subnets(session, &self.settings.subnets, self.settings.vpc.as_slice())
+            .map_err(classify)?;
         if subnets.is_empty() {
             let why = format!(
                 "no available subnet in {} matches the settings vpc and subnets",
@@ -102,7 +108,7 @@ impl Ec2Broker {
     }
 
     pub(super) fn describe_zones(&self, session: &Session) -> Result<Vec<Zone>, BrokerError> {
-        let allowed = self.allowed_subnets(session)?;
+        let allowed = self.allowed_subnets(session, BrokerError::from)?;
         let mut zones = Vec::new();
         session.for_each(&Request::new("DescribeAvailabilityZones"), "availabilityZoneInfo", |it| {
             let name = it.get("zoneName");
@@ -129,8 +135,10 @@ impl Ec2Broker {
         if let Some(id) = placed_subnet(launch)? {
             return Ok(Some(id.into()));
         }
-        let subnets =
-            space_subnets(launch).map_or_else(|| self.allowed_subnets(session), |space| Ok(Some(space)))?;
+        let subnets = match space_subnets(launch) {
+            None => self.allowed_subnets(session, Failure::before_launch)?,
+            space => space,
+        };
         let Some(subnets) = subnets else { return Ok(None) };
         let in_zone =
             subnets.into_iter().filter(|subnet| launch.zone.is_empty() || subnet.zone == launch.zone);

@@ -48,6 +48,32 @@ fn one_request_carries_the_token_tags_network_user_data_and_disk() {
 }
 
 #[test]
+fn the_metadata_service_needs_a_token_that_goes_one_hop_unless_the_settings_say_otherwise() {
+    for (settings, expected) in [
+        (json!({}), [Some("required"), Some("1")]),
+        (json!({"metadata_hop_limit": 2}), [Some("required"), Some("2")]),
+        (json!({"allow_imdsv1": true}), [None, None]),
+        (json!({"allow_imdsv1": true, "metadata_hop_limit": 3}), [None, Some("3")]),
+    ] {
+        let fake = Fake::start();
+        start(&fake.broker(settings), &launch("f", "t1", "")).unwrap();
+        let request = &fake.cloud().instances[0].request;
+        let option = |name| request.get(&format!("MetadataOptions.{name}")).map(String::as_str);
+        assert_eq!(["HttpTokens", "HttpPutResponseHopLimit"].map(option), expected);
+    }
+}
+
+#[test]
+fn a_launch_that_was_made_without_metadata_options_is_found_when_it_is_repeated_with_them() {
+    let (fake, broker, _) = with_instances(0);
+    start(&fake.broker(json!({"allow_imdsv1": true})), &launch("f", "t1", "")).unwrap();
+    assert_eq!(start(&broker, &launch("f", "t1", "")).unwrap().id, "i-0");
+    fake.cloud().instances[0].state = "terminated";
+    assert_eq!(class(&start(&broker, &launch("f", "t1", "")).unwrap_err()), "failed");
+    assert_eq!(fake.cloud().instances.len(), 1);
+}
+
+#[test]
 fn a_lost_answer_is_unknown_and_its_token_finds_the_same_instance() {
     let (fake, broker, _) = with_instances(0);
     fake.next("RunInstances", Fault::LoseAnswer);
@@ -95,6 +121,19 @@ fn launch_errors_are_classified_by_what_can_help() {
     };
     for (status, code, message, expected) in [
         (500, "InsufficientInstanceCapacity", "", "shortage"),
+        (500, "InsufficientHostCapacity", "", "shortage"),
+        (500, "InsufficientReservedInstanceCapacity", "", "shortage"),
+        (500, "InsufficientCapacity", "", "shortage"),
+        (500, "InsufficientVolumeCapacity", "", "failed"),
+        (500, "InsufficientAddressCapacity", "", "failed"),
+        (400, "InvalidZone.NotFound", "", "failed"),
+        (400, "InvalidSubnetId.NotFound", "", "failed"),
+        (400, "InvalidParameterValue", "Value (x) for parameter availabilityZone is invalid", "failed"),
+        (400, "CustomerKeyHasBeenRevoked", "", "zone_independent"),
+        (400, "PendingVerification", "", "zone_independent"),
+        (400, "AuthFailure", "Not authorized for images", "zone_independent"),
+        (400, "RequestExpired", "with keys that do not expire", "zone_independent"),
+        (400, "RequestResourceCountExceeded", "", "throttled"),
         (400, "InsufficientFreeAddressesInSubnet", "", "failed"),
         (400, "InvalidSubnetID.NotFound", "", "failed"),
         (400, "VolumeTypeNotAvailableInZone", "", "failed"),
@@ -112,8 +151,7 @@ fn launch_errors_are_classified_by_what_can_help() {
     ] {
         assert_eq!(class_of(refusal(status, code, message)), expected, "{code} {message}");
     }
-    let codes = "AuthFailure InvalidClientTokenId MissingAuthenticationToken SignatureDoesNotMatch Blocked \
-        CustomerKeyHasBeenRevoked PendingVerification RequestExpired";
+    let codes = "InvalidClientTokenId MissingAuthenticationToken SignatureDoesNotMatch Blocked ExpiredToken";
     for code in codes.split(' ') {
         assert_eq!(class_of(refusal(401, code, "")), "invalid_credential", "{code}");
     }
@@ -127,7 +165,7 @@ fn launch_errors_are_classified_by_what_can_help() {
 fn a_failure_before_the_launch_is_sent_leaves_no_doubt() {
     let (fake, broker, _) = with_instances(0);
     fake.next("DescribeImages", Fault::LoseAnswer);
-    assert_eq!(class(&start(&broker, &launch("f", "t1", "root-disk=9G")).unwrap_err()), "zone_independent");
+    assert_eq!(class(&start(&broker, &launch("f", "t1", "root-disk=9G")).unwrap_err()), "throttled");
     assert_eq!(class(&start(&broker, &launch("f", "t1", "arch=arm64")).unwrap_err()), "rejected");
     assert_eq!(class(&start(&broker, &launch("f", &"t".repeat(65), "")).unwrap_err()), "rejected");
     assert_eq!(fake.cloud().requests.len(), 1);
@@ -209,11 +247,23 @@ fn an_unknown_or_protected_instance_does_not_spare_the_others() {
 }
 
 #[test]
-fn types_cost_their_lowest_spot_price() {
-    let (_fake, broker, _) = with_instances(0);
-    let types = broker.instance_types(&call()).unwrap();
-    let costs: Vec<_> = types.iter().map(|it| (&*it.name, it.cost, it.zones.len())).collect();
-    assert_eq!(costs, [("m5.2xlarge", 160_000, 2), ("m5.large", 40_000, 2), ("m5.xlarge", 80_000, 2)]);
+fn a_termination_that_is_not_authorized_succeeds_only_for_an_instance_that_is_gone() {
+    let (fake, broker, mut ids) = with_instances(6);
+    fake.cloud().allows_by_tag = true;
+    fake.cloud().instances[0].request.retain(|name, _| !name.starts_with("TagSpecification"));
+    ids.push("i-gone".into());
+    broker.stop(&call(), &ids[2..]).unwrap();
+    let terminations = fake.cloud().requests.iter().filter(|it| it["Action"] == "TerminateInstances").count();
+    assert_eq!(terminations, 3, "all, those that exist, and the one that is gone");
+
+    fake.cloud().disrupted = Some("us-east-1b");
+    broker.stop(&call(), &ids[6..]).unwrap();
+    assert!(broker.stop(&call(), &ids).unwrap_err().to_string().contains("UnauthorizedOperation"));
+    let states = Vec::from_iter(fake.cloud().instances.iter().map(|it| it.state));
+    assert_eq!(states, [&["running"][..], &["terminated"; 5]].concat());
+
+    fake.cloud().outage = Some("DescribeInstances");
+    assert!(broker.stop(&call(), &ids[6..]).is_err(), "a lookup that fails shows nothing");
 }
 
 #[test]

@@ -6,7 +6,7 @@ use fleetcore::providers::{AwsCredentials, CredentialProvider};
 use fleetcore::{PortError, Timestamp};
 use serde_json::json;
 
-use super::fake::{Fake, refusal};
+use super::fake::{Fake, Fault, refusal};
 use super::*;
 
 type Answer = Result<AwsCredentials, PortError>;
@@ -60,7 +60,43 @@ fn refused_credentials_are_replaced_once_within_the_call() {
     assert_eq!(start(&broker, &launch("f", "t1", "")).unwrap().id, "i-0");
     fake.cloud().key_id = Some("D");
     assert_eq!(class(&broker.zones(&call()).unwrap_err()), "invalid_credential");
-    assert_eq!(tokens(&fake), ["A", "B", "B", "C"]);
+    assert_eq!(tokens(&fake), ["A", "A", "B", "B", "C"]);
+}
+
+#[test]
+fn a_launch_blames_the_credentials_only_if_a_plain_request_is_refused_too() {
+    let fake = Fake::start();
+    let broker = fake.broker(json!({}));
+    fake.cloud().key_id = Some("OTHER");
+    let attempt = || class(&start(&broker, &launch("f", "t1", "")).unwrap_err());
+    assert_eq!(attempt(), "invalid_credential");
+    fake.next("DescribeAvailabilityZones", Fault::LoseAnswer);
+    assert_eq!(attempt(), "zone_independent");
+}
+
+#[test]
+fn a_session_that_has_expired_is_an_invalid_credential() {
+    let fake = Fake::start();
+    let keys = json!({"access_key_id": "ID", "secret_access_key": "SECRET", "session_token": "old"});
+    fake.next("RunInstances", refusal(400, "RequestExpired", ""));
+    let broker = fake.broker(json!({"credentials": {"keys": keys}}));
+    assert_eq!(class(&start(&broker, &launch("f", "t1", "")).unwrap_err()), "invalid_credential");
+}
+
+#[test]
+fn requests_are_dated_by_the_endpoints_clock_once_it_has_refused_the_hosts() {
+    let fake = Fake::start();
+    let broker = fake.broker(json!({}));
+    for minutes in [20, -90, 0] {
+        fake.cloud().minutes_ahead = minutes;
+        fake.cloud().requests.clear();
+        start(&broker, &launch("f", "t1", "")).unwrap();
+        broker.zones(&call()).unwrap();
+        assert_eq!(fake.cloud().requests.len(), 3, "only the first is refused");
+    }
+    fake.cloud().minutes_ahead = 20;
+    fake.cloud().key_id = Some("OTHER");
+    assert_eq!(class(&broker.zones(&call()).unwrap_err()), "invalid_credential");
 }
 
 #[test]

@@ -1,13 +1,13 @@
 //! The provisioner with the EC2 broker.
 
-use fleetcore::{Engine, Error, Interest, MachineSpec, Provisioning};
+use fleetcore::{Engine, Error, Interest, MachineSpec, MachineStatus, Provisioning};
 use serde_json::json;
 
-use super::fake::{Fake, Fault, refusal};
+use super::fake::{Fake, Fault, PRIVATE_IMAGE, refusal};
 use super::moto::moto;
 use super::*;
 
-fn provisioning(engine: &Engine, id: &str) -> Option<Provisioning> {
+pub(super) fn provisioning(engine: &Engine, id: &str) -> Option<Provisioning> {
     match engine.machines().get(id) {
         Err(Error::NotFound(_)) => None,
         machine => machine.unwrap().provisioning.map(|it| *it),
@@ -76,4 +76,32 @@ fn each_machine_gets_one_instance_through_throttling_lost_answers_and_late_listi
     engine.advance(Duration::from_secs(900)).unwrap();
     assert!(fake.cloud().instances.iter().all(|it| it.state == "terminated"));
     assert_eq!(ids.map(|id| provisioning(&engine, id)), [None, None, None]);
+}
+
+#[test]
+fn an_image_that_may_not_be_used_fails_only_its_own_machine() {
+    let fake = Fake::start();
+    let engine = Engine::builder().manual_clock().broker(fake.broker(json!({}))).open().unwrap();
+    let private = format!("image-id={PRIVATE_IMAGE}").parse().unwrap();
+    engine.provisioner().add([MachineSpec::new("a").constraints(private)]).unwrap();
+    engine.advance(Duration::from_secs(3600)).unwrap();
+    engine.provisioner().add([MachineSpec::new("b")]).unwrap();
+    engine.advance(Duration::ZERO).unwrap();
+
+    let failed = provisioning(&engine, "a").unwrap();
+    assert_eq!(failed.status, MachineStatus::Error);
+    assert_eq!(failed.message, "RunInstances: AuthFailure: Not authorized for images");
+    assert!(provisioning(&engine, "b").unwrap().instance.is_some());
+}
+
+#[test]
+fn a_zone_without_room_for_the_volume_is_left_for_another() {
+    let fake = Fake::start();
+    fake.next("RunInstances", refusal(500, "InsufficientVolumeCapacity", ""));
+    let engine = Engine::builder().manual_clock().broker(fake.broker(json!({}))).open().unwrap();
+    engine.provisioner().add([MachineSpec::new("a")]).unwrap();
+    engine.advance(Duration::from_secs(60)).unwrap();
+    let cloud = fake.cloud();
+    let zones = Vec::from_iter(cloud.requests.iter().filter_map(|it| it.get("Placement.AvailabilityZone")));
+    assert!(matches!(zones[..], [first, second] if first != second), "{zones:?}");
 }

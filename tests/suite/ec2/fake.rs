@@ -1,11 +1,12 @@
 //! A small EC2 on loopback that honours client tokens, pages by two, shows new instances late, and
-//! fails on request. It checks no signatures.
+//! fails on request. It checks a request's key id and date, but not its signature.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, SystemTime};
 
 use fleetcore::providers::{Ec2Broker, Ec2Settings};
 use serde_json::{Value, json};
@@ -47,6 +48,17 @@ pub(super) struct Cloud {
     pub lag: u32,
     /// The only access key id that it takes, if any.
     pub key_id: Option<&'static str>,
+    /// How many minutes its clock is ahead of this host's.
+    pub minutes_ahead: i64,
+    /// While a zone is disrupted, instances can be described only by id, and only outside it. Launches
+    /// there are carried out, and answered with an error.
+    pub disrupted: Option<&'static str>,
+    /// Whether the policy allows termination by tag, which an instance that is gone does not have.
+    pub allows_by_tag: bool,
+    /// An action that answers with a server error.
+    pub outage: Option<&'static str>,
+    /// Whether it also sells [`SPECIAL_TYPES`].
+    pub sells_special: bool,
 }
 
 pub(super) struct Fake {
@@ -104,11 +116,12 @@ fn serve(mut stream: TcpStream, cloud: &Mutex<Cloud>) -> Option<()> {
             fault.map_or(answer, |(_, fault)| fault)
         }
     };
+    let date = httpdate::fmt_http_date(cloud.now());
     drop(cloud);
     match outcome {
         Fault::Answer(status, body) => {
             let head = format!("HTTP/1.1 {status} X\r\nConnection: close\r\nContent-Length: {}", body.len());
-            stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).ok()
+            stream.write_all(format!("{head}\r\nDate: {date}\r\n\r\n{body}").as_bytes()).ok()
         }
         Fault::LoseAnswer => None,
         Fault::Hang(arrived) => arrived.send(()).ok().and(stream.read(&mut [0]).ok().map(drop)),
@@ -185,18 +198,37 @@ const ZONES: [&str; 2] = ["us-east-1a", "us-east-1b"];
 const TYPES: [(&str, u32, [f64; 2]); 3] =
     [("m5.2xlarge", 8, [0.16, 0.17]), ("m5.large", 2, [0.05, 0.04]), ("m5.xlarge", 4, [0.08, 0.08])];
 
+/// Names and what marks them out. Each is larger and cheaper than any of [`TYPES`].
+const SPECIAL_TYPES: [(&str, &str); 7] = [
+    ("f2.big", "<fpgaInfo><fpgas><item/></fpgas></fpgaInfo>"),
+    ("g5.big", "<gpuInfo><gpus><item/></gpus></gpuInfo>"),
+    ("g5.metal", "<gpuInfo><gpus><item/></gpus></gpuInfo><bareMetal>true</bareMetal>"),
+    (
+        "inf1.big",
+        "<inferenceAcceleratorInfo><accelerators><member/></accelerators></inferenceAcceleratorInfo>",
+    ),
+    ("m5.metal", "<bareMetal>true</bareMetal>"),
+    ("trn1.big", "<neuronInfo><neuronDevices><item/></neuronDevices></neuronInfo>"),
+    ("vt1.big", "<mediaAcceleratorInfo><accelerators><item/></accelerators></mediaAcceleratorInfo>"),
+];
+/// An image that the account may not use.
+pub(super) const PRIVATE_IMAGE: &str = "ami-private";
+
 /// What never changes.
-fn catalog(action: &str, form: &Form) -> String {
+fn catalog(action: &str, form: &Form, special: &[(&'static str, &'static str)]) -> String {
+    let usual = TYPES.map(|(name, cores, prices)| (name, cores, prices, ""));
+    let special = special.iter().map(|&(name, marks)| (name, 16, [0.01; 2], marks));
+    let types = Vec::from_iter(usual.into_iter().chain(special));
     let offers =
-        TYPES.iter().flat_map(|(name, _, prices)| ZONES.iter().zip(prices).map(move |it| (name, it)));
+        types.iter().flat_map(|(name, _, prices, _)| ZONES.iter().zip(prices).map(move |it| (name, it)));
     let offers = offers.map(|(name, (zone, price))| {
         format!(
             "<instanceType>{name}</instanceType><location>{zone}</location><spotPrice>{price}</spotPrice>"
         )
     });
-    let types = TYPES.map(|(name, cores, _)| {
+    let types = types.iter().map(|(name, cores, _, marks)| {
         format!(
-            "<instanceType>{name}</instanceType><supportedUsageClasses><item>on-demand</item></supportedUsageClasses>\
+            "<instanceType>{name}</instanceType>{marks}<supportedUsageClasses><item>on-demand</item></supportedUsageClasses>\
             <processorInfo><supportedArchitectures><item>x86_64</item></supportedArchitectures></processorInfo>\
             <vCpuInfo><defaultVCpus>{cores}</defaultVCpus></vCpuInfo><memoryInfo><sizeInMiB>8192</sizeInMiB></memoryInfo>"
         )
@@ -215,27 +247,58 @@ fn catalog(action: &str, form: &Form) -> String {
 }
 
 impl Cloud {
+    fn now(&self) -> SystemTime {
+        let amount = Duration::from_secs(self.minutes_ahead.unsigned_abs() * 60);
+        if self.minutes_ahead < 0 { SystemTime::now() - amount } else { SystemTime::now() + amount }
+    }
+
+    /// Whether the request's time of day is more than five minutes off.
+    fn is_misdated(&self, form: &Form) -> bool {
+        let part = |at: usize| form["x-amz-date"][at..at + 2].parse::<u64>().unwrap();
+        let now = self.now().duration_since(SystemTime::UNIX_EPOCH).unwrap().as_secs();
+        (300..86_100).contains(&((now - (part(9) * 3600 + part(11) * 60 + part(13))) % 86_400))
+    }
+
     fn answer(&mut self, form: &Form) -> Fault {
-        if self.key_id.is_some_and(|id| !form["authorization"].contains(&format!("Credential={id}/"))) {
-            return refusal(401, "AuthFailure", "no such key");
+        let is_unknown = |id| !form["authorization"].contains(&format!("Credential={id}/"));
+        if self.key_id.is_some_and(is_unknown) || self.is_misdated(form) {
+            return refusal(401, "AuthFailure", "not able to validate the credentials");
+        }
+        if form.get("ImageId").is_some_and(|id| id == PRIVATE_IMAGE) {
+            return refusal(400, "AuthFailure", "Not authorized for images");
         }
         let action = &*form["Action"];
         let result = match action {
+            _ if self.outage == Some(action) => Err("Unavailable"),
+            "RunInstances" if self.disrupted == Some(&form["Placement.AvailabilityZone"]) => {
+                self.run(form).and(Err("Unavailable"))
+            }
             "RunInstances" => self.run(form),
             "TerminateInstances" => self.terminate(&list(form, "InstanceId", "")),
-            "DescribeInstances" => {
-                let seen = self.instances.iter().filter(|it| it.unknown_for == 0 && it.passes(form));
-                Ok(page(form, "reservationSet", seen.map(Made::xml)))
-            }
-            _ => Ok(catalog(action, form)),
+            "DescribeInstances" => self.describe(form),
+            _ => Ok(catalog(action, form, if self.sells_special { &SPECIAL_TYPES } else { &[] })),
         };
         if action != "RunInstances" {
             self.instances.iter_mut().for_each(|it| it.unknown_for = it.unknown_for.saturating_sub(1));
         }
         match result {
             Ok(body) => Fault::Answer(200, format!("<{action}Response>{body}</{action}Response>")),
-            Err(code) => refusal(400, code, "refused"),
+            Err(code) => refusal(if code == "Unavailable" { 503 } else { 400 }, code, "refused"),
         }
+    }
+
+    fn describe(&self, form: &Form) -> Result<String, &'static str> {
+        let ids = list(form, "InstanceId", "");
+        let known = self.instances.iter().filter(|it| it.unknown_for == 0);
+        let named = Vec::from_iter(known.filter(|it| ids.is_empty() || ids.contains(&&*it.id)));
+        let is_reached = |zone| named.iter().any(|it| it.request["Placement.AvailabilityZone"] == zone);
+        if self.disrupted.is_some_and(|zone| ids.is_empty() || is_reached(zone)) {
+            return Err("Unavailable");
+        }
+        if named.len() < ids.len() {
+            return Err("InvalidInstanceID.NotFound");
+        }
+        Ok(page(form, "reservationSet", named.into_iter().filter(|it| it.passes(form)).map(Made::xml)))
     }
 
     fn run(&mut self, form: &Form) -> Result<String, &'static str> {
@@ -260,7 +323,14 @@ impl Cloud {
         let named = self.instances.iter_mut().filter(|it| it.unknown_for == 0 && ids.contains(&&*it.id));
         let named: Vec<_> = named.collect();
         if named.len() < ids.len() {
-            return Err("InvalidInstanceID.NotFound");
+            return Err(if self.allows_by_tag {
+                "UnauthorizedOperation"
+            } else {
+                "InvalidInstanceID.NotFound"
+            });
+        }
+        if self.allows_by_tag && named.iter().any(|it| !it.tags().contains_key("fleetcore-fleet")) {
+            return Err("UnauthorizedOperation");
         }
         if named.iter().any(|it| it.protected) {
             return Err("OperationNotPermitted");

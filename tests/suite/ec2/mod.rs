@@ -3,11 +3,13 @@
 mod against_fake;
 mod against_moto;
 mod credentials;
+mod disruption;
 mod engine;
 mod fake;
 mod moto;
 mod pools;
 mod settings;
+mod types;
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};

@@ -16,6 +16,7 @@ fn wrong_settings_are_refused_with_their_name() {
         (json!({"subnets": vec!["subnet-1"; 200]}), "subnets may have at most 199 entries"),
         (json!({"prices": {"m5.large": -1}}), "the price of \"m5.large\""),
         (json!({"user_data": "{{fleetcore.pasword}}"}), "placeholder 1 of user_data"),
+        (json!({"metadata_hop_limit": 65}), "metadata_hop_limit is 65"),
         (json!({"endpoint": "nonsense"}), "endpoint is not a URL"),
         (json!({"ca_file": "missing.pem"}), "missing.pem: No such file"),
         (json!({"credentials": "callback"}), "no callback was given"),
