@@ -221,7 +221,7 @@ impl State {
             if self.reported_health.as_ref().is_some_and(|reported| troubles.contains(&reported)) {
                 return Vec::new();
             }
-            log::warn!("cannot watch the cluster: {cause:?}");
+            crate::os::with_host_signals(|| log::warn!("cannot watch the cluster: {cause:?}"));
             self.reported_health = Some((*first).clone());
             return vec![ClusterReport::Trouble(cause.clone())];
         }

@@ -101,7 +101,7 @@ impl Keeper {
         let is_leading = self.reporter.is_leading();
         let idle = self.ledger.lock().idle_services(|_| is_leading);
         if let Err(error) = idle.iter().try_for_each(|service| self.delete(&session, &SERVICE, service)) {
-            log::warn!("cannot delete a Service that has no pod: {error}");
+            crate::os::with_host_signals(|| log::warn!("cannot delete a Service that has no pod: {error}"));
         }
     }
 
