@@ -102,28 +102,20 @@ fn a_pool_neither_grows_nor_shrinks_until_its_machines_are_seen_again() {
 
 #[test]
 fn machines_that_are_added_or_confirmed_down_say_nothing_about_the_other_suspects() {
-    let changes: [(fn(&Site), usize); 2] = [
-        (|it| _ = it.provisioner().add(["x", "y"].map(MachineSpec::new)).unwrap(), 6),
-        (
-            |it| {
-                it.all()
-                    .iter()
-                    .filter(|it| it.readiness == Readiness::Suspected)
-                    .take(2)
-                    .for_each(|machine| _ = it.machines().set_down(&machine.id).unwrap())
-            },
-            4,
-        ),
-    ];
-    for (change, suspected) in changes {
+    for (added, confirmed) in [(2, 0), (0, 2)] {
         let mut site = Site::busy(10);
         site.hide(6);
         site.pass(200);
-        change(&site);
+        for number in 0..added {
+            site.provisioner().add([MachineSpec::new(format!("new{number}"))]).unwrap();
+        }
+        for machine in site.all().iter().filter(|it| it.readiness == Readiness::Suspected).take(confirmed) {
+            site.machines().set_down(&machine.id).unwrap();
+        }
         site.pass(3600);
         site.reopen();
         site.pass(3600);
-        assert_eq!(site.count(Readiness::Suspected), suspected);
+        assert_eq!(site.count(Readiness::Suspected), 6 - confirmed);
         assert!(site.cloud.instances().len() >= 10);
         site.hide(0);
         site.pass(60);
