@@ -13,8 +13,8 @@ const OWNER_READS: u32 = 0o400;
 /// each container's process a member. It is none of the usual ones, such as `nogroup`.
 const FILE_GROUP: u32 = 61000;
 /// How long a container must live to count as running. The kubelet reports nothing of a pod while a
-/// `postStart` hook runs, and looks afresh afterwards. So with a hook that sleeps, even a report
-/// that comes late proves this much life.
+/// `postStart` hook runs, and asks the runtime afresh afterwards. So with a hook that sleeps, even
+/// a report that comes late is of a container that the runtime saw alive after this long.
 const PROOF_SECONDS: u32 = 5;
 
 pub(super) fn volume_name(stack: &str, key: &str) -> String {

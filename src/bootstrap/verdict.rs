@@ -1,5 +1,7 @@
 //! What the state of the controller's pod means, and why it is not running.
 
+use std::time::Duration;
+
 use serde_json::Value;
 
 use crate::manifests::events;
@@ -11,6 +13,9 @@ use crate::model::bootstrap::Step;
 /// A container may exit while one beside it is still starting. The kubelet starts it again at once
 /// and then after 10 s, so this allows for that and still ends a crash loop soon.
 const FATAL_EXITS: u64 = 3;
+
+/// Twice the longest that an overloaded node has been seen to take to report an exit.
+const LONGEST_WATCH: Duration = Duration::from_secs(30);
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Verdict {
@@ -34,6 +39,23 @@ pub(crate) fn judge(pod: &Value) -> Verdict {
         "Running" => Verdict::Running,
         _ => Verdict::Wait,
     }
+}
+
+/// How much longer to watch a pod whose containers all run, and which took `start` to get there.
+/// Probes that pass have reached the processes. Without them there is only the runtime's word, and
+/// a node that is slow to start a container is slow to notice its exit.
+pub(crate) fn watch_time(pod: &Value, start: Duration) -> Duration {
+    let is_probed = |it: &Value| it.get("readinessProbe").or(it.get("startupProbe")).is_some();
+    let all_are_probed = pod["spec"]["containers"].as_array().is_some_and(|all| all.iter().all(is_probed));
+    if all_are_probed && judge(pod) == Verdict::Ready { Duration::ZERO } else { start.min(LONGEST_WATCH) }
+}
+
+/// What changes when the pod or any of its containers is started again.
+pub(crate) fn run_id(pod: &Value) -> (String, u64) {
+    (
+        pod.uid().into(),
+        containers(pod).filter_map(|it| it["restartCount"].as_u64()).fold(0, u64::saturating_add),
+    )
 }
 
 fn is_running(container: &Value) -> bool {

@@ -8,7 +8,7 @@ use fleetcore::providers::{KubernetesCluster, KubernetesSettings};
 use fleetcore::workload::{ClusterReport, Observation, Owner, ProvisioningInfo, Spec, StatusValue, Workload};
 use fleetcore::{Call, Cluster, ClusterReporter, PortError};
 
-use super::plane::{PATIENCE, Plane};
+use super::plane::{PATIENCE, Plane, patience};
 
 /// A call that is never cancelled.
 pub struct Unhurried;
@@ -69,7 +69,7 @@ impl Fleet {
     /// What `pick` makes of the first report that it takes.
     #[track_caller]
     pub fn report<T>(&self, pick: impl Fn(&ClusterReport) -> Option<T>) -> T {
-        let (deadline, mut last) = (Instant::now() + PATIENCE, None);
+        let (deadline, mut last) = (Instant::now() + patience(), None);
         while let Ok(report) = self.reports.recv_deadline(deadline) {
             match pick(&report) {
                 Some(picked) => return picked,

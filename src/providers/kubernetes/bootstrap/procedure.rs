@@ -211,24 +211,32 @@ impl Run<'_> {
 
     fn await_pod(&mut self) -> Result<()> {
         let (request, name) = (self.stack.request, self.stack.pod_name());
-        let deadline = self.site.elapsed().saturating_add(request.timeout);
-        let (mut told, mut ended, mut is_started) = (BTreeSet::new(), None, false);
+        let began = self.site.elapsed();
+        let deadline = began.saturating_add(request.timeout);
+        let (mut told, mut ended) = (BTreeSet::new(), None);
+        // The latest run in which all containers were seen running, and when that was first seen.
+        let mut run = None;
         loop {
             check_cancelled(self.site)?;
             self.tell_events(&name, &mut told);
             let read = || self.site.get(&POD, &self.stack.namespace, &name).map(Option::unwrap_or_default);
             let pod = ended.filter(|pod: &Value| pod.name() == name).map_or_else(read, Ok);
             let verdict = pod.as_ref().map_or(Verdict::Wait, verdict::judge);
-            if matches!(verdict, Verdict::Running | Verdict::Ready)
-                && !std::mem::replace(&mut is_started, true)
-            {
-                self.tell(Step::Pod, "Starting controller pod");
+            let (now, mut due) = (self.site.elapsed(), None);
+            if let (Ok(pod), Verdict::Running | Verdict::Ready) = (&pod, &verdict) {
+                if run.is_none() {
+                    self.tell(Step::Pod, "Starting controller pod");
+                }
+                let id = verdict::run_id(pod);
+                run.take_if(|(earlier, _)| *earlier != id);
+                let since = run.get_or_insert((id, now)).1;
+                due = (verdict == Verdict::Ready || !request.wait_for_ready)
+                    .then(|| deadline.min(since + verdict::watch_time(pod, since - began)));
             }
-            let left = deadline.saturating_sub(self.site.elapsed());
+            let left = due.unwrap_or(deadline).saturating_sub(now);
             let limit = if pod.is_ok() { left } else { left.min(POLL) };
             match verdict {
-                Verdict::Ready => return Ok(()),
-                Verdict::Running if !request.wait_for_ready => return Ok(()),
+                _ if due.is_some() && left.is_zero() => return Ok(()),
                 Verdict::Succeeded => {
                     return Err(Error::Provider("controller pod terminated unexpectedly".into()));
                 }

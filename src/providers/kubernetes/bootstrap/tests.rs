@@ -24,6 +24,8 @@ struct Script {
     events: BTreeMap<&'static str, Value>,
     /// The pod's status from the first notification on.
     pod: Value,
+    /// The statuses that take its place, each from its second on.
+    later: Vec<(u64, Value)>,
     /// When the service gets its address.
     address_at: Duration,
     /// The kind whose write fails.
@@ -68,7 +70,8 @@ impl Site for Script {
     fn get(&self, kind: &Kind, _: &str, name: &str) -> Result<Option<Value>, ApiError> {
         self.note(format!("get {}/{name}", kind.name));
         if *kind == POD && self.is_notified.get() && !self.pod.is_null() {
-            return Ok(Some(POD.object(name, json!({"status": self.pod}))));
+            let latest = self.later.iter().rfind(|(second, _)| *second <= self.now.get().as_secs());
+            return Ok(Some(POD.object(name, json!({"status": latest.map_or(&self.pod, |it| &it.1)}))));
         }
         let mut object = self.objects.borrow().get(&format!("{}/{name}", kind.name)).cloned();
         if let Some(service) =
@@ -112,7 +115,9 @@ impl Site for Script {
 
     fn wait(&self, limit: Duration) -> Option<Value> {
         if self.is_notified.replace(true) {
-            self.pause(limit);
+            let changes =
+                self.later.iter().map(|it| Duration::from_secs(it.0).saturating_sub(self.now.get()));
+            self.pause(changes.filter(|time| !time.is_zero()).fold(limit, Duration::min));
         }
         None
     }
@@ -347,6 +352,20 @@ fn a_container_must_be_running_but_may_have_exited_before() {
     let deploy = |pod| Script { pod, ..Script::new() }.deploy(&request()).0;
     assert!(deploy(container(2, "running")).is_ok());
     assert!(matches!(deploy(container(0, "terminated")), Err(Error::TimedOut(_))));
+}
+
+#[test]
+fn a_pod_is_watched_for_as_long_as_it_took_to_start_and_afresh_after_a_restart() {
+    let deploy = |later: &[(u64, u32, &str)]| {
+        let later = later.iter().map(|(second, restarts, state)| (*second, container(*restarts, state)));
+        let mut script = Script { pod: json!({"phase": "Pending"}), later: later.collect(), ..Script::new() };
+        (script.deploy(&request()).0.is_ok(), script.elapsed().as_secs())
+    };
+    assert_eq!(deploy(&[(8, 0, "running")]), (true, 16));
+    assert_eq!(deploy(&[(100, 0, "running"), (110, 1, "running")]), (true, 140));
+    // As a real node under load reports a command that exits at once.
+    let late = [(100, 0, "running"), (109, 0, "terminated"), (158, 1, "running"), (172, 1, "terminated")];
+    assert_eq!(deploy(&[&late[..], &[(200, 2, "terminated")]].concat()), (false, 200));
 }
 
 #[test]

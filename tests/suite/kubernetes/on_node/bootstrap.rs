@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{TEXT, expect_page};
 use crate::kubernetes::bootstrap::{only_the_namespace_is_left, prepare};
-use crate::kubernetes::plane::{PATIENCE, Plane};
+use crate::kubernetes::plane::{Plane, patience};
 
 /// A controller of one container, which has the secret file `/data/token`.
 fn controller(plane: &mut Plane, mut container: Value) -> (KubernetesBootstrap, Request) {
@@ -18,6 +18,7 @@ fn controller(plane: &mut Plane, mut container: Value) -> (KubernetesBootstrap, 
         "api_port": 8080, "data_directory": "/data", "containers": [container],
         "files": [{"key": "token", "secret": true, "random_length": 32}],
     });
+    request.timeout = patience();
     request.payload = serde_json::from_value(payload).unwrap();
     (bootstrap, request)
 }
@@ -71,7 +72,7 @@ fn a_controller_that_is_not_root_reads_its_secret_writes_its_storage_and_gets_te
     }
     let page = format!("1000\n440\n{}\n{TEXT}\n{TEXT}", controller.secrets["token"]);
     expect_page(&plane, &format!("{}:8080", controller.addresses[0]), &page);
-    bootstrap.destroy(&request.name, &request.owner, PATIENCE, &cancel).unwrap();
+    bootstrap.destroy(&request.name, &request.owner, patience(), &cancel).unwrap();
 }
 
 #[test]

@@ -54,10 +54,9 @@ fn a_version_that_never_gets_ready_or_keeps_exiting_is_reverted() {
     let stable = fleet.roll_out(&site("web:1"));
     let mut unready = site("unready:2");
     unready.groups[0].update.healthy_deadline = Duration::from_secs(5);
-    for (job, cause) in [
-        (unready, "readiness probe"),
-        (site("flapping:3"), "has no restarts left: exited with code 1"),
-    ] {
+    for (job, cause) in
+        [(unready, "readiness probe"), (site("flapping:3"), "has no restarts left: exited with code 1")]
+    {
         let failed = fleet.submit(&job);
         assert!(failed.description.contains("rolling back to job version"), "{}", failed.description);
         assert_eq!(fleet.outcome(&job, failed.job_version + 1).status, DeploymentStatus::Successful);
