@@ -107,7 +107,8 @@ pub trait CredentialProvider: Send + Sync {
     /// EC2 refuses them; a refused request is made once more if the next answer differs.
     ///
     /// It runs on the worker pool, perhaps several times at once. [`PortError::Rejected`] counts as
-    /// an invalid credential. The message of an error is shown, so it must hold no secret.
+    /// an invalid credential, and after [`PortError::Failed`] launches wait. The message of an error is
+    /// shown, so it must hold no secret.
     fn credentials(&self, call: &dyn Call) -> Result<AwsCredentials, PortError>;
 }
 

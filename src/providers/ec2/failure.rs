@@ -75,12 +75,14 @@ impl Failure {
         ) || matches!(self, Self::Refused { status: 429, .. })
     }
 
-    /// For what a launch looks up first. While EC2 cannot answer, launches wait and spend no retries.
+    /// For a launch that EC2 has not been asked to make. While EC2 cannot be asked or cannot answer,
+    /// launches wait and spend no retries, and one that is in doubt keeps its token.
     pub(super) fn before_launch(self) -> BrokerError {
         match self {
-            Self::Unsent(_) | Self::Unanswered(_) | Self::Refused { status: 500.., .. } => {
-                BrokerError::Throttled(self.to_string())
-            }
+            Self::NoCredentials(PortError::Failed(_))
+            | Self::Unsent(_)
+            | Self::Unanswered(_)
+            | Self::Refused { status: 500.., .. } => BrokerError::Throttled(self.to_string()),
             _ => self.into(),
         }
     }
@@ -91,7 +93,7 @@ impl Failure {
         let (status, message) = match &self {
             Self::Unanswered(_) => return BrokerError::Unknown(why),
             Self::Refused { status, message, .. } if !self.is_throttling() => (*status, message),
-            _ => return self.into(),
+            _ => return self.before_launch(),
         };
         let names_zone = message.to_lowercase().replace(' ', "").contains("availabilityzone");
         match self.code() {

@@ -71,9 +71,14 @@ fn required_tags(kind: &InstanceType, listed: &[String]) -> Vec<String> {
         name.split(['.', '*']).next().unwrap_or_default()
     }
     let own = family(&kind.name);
+    // `m5*.metal` covers the family m5d, and `m5.metal` does not.
+    let covers = |it: &str| match it[family(it).len()..].starts_with('*') {
+        true => own.starts_with(family(it)),
+        false => own == family(it),
+    };
     let is_required = |tag: &&String| match tag.as_str() {
         "accelerator" | "gpu" => !listed.iter().any(|it| family(it) == own),
-        "metal" => !listed.iter().any(|it| it.contains("metal") && own.starts_with(family(it))),
+        "metal" => !listed.iter().any(|it| it.contains("metal") && covers(it)),
         _ => false,
     };
     kind.tags.iter().filter(is_required).cloned().collect()

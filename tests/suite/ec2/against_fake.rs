@@ -281,11 +281,11 @@ fn cancelling_interrupts_a_launch_and_leaves_it_unknown() {
 }
 
 #[test]
-fn a_refused_connection_leaves_no_doubt() {
+fn a_refused_connection_leaves_no_doubt_and_spends_no_retry() {
     // The near end of a connection holds a port on which nothing listens.
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let held = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
     let broker = Fake::start().broker(json!({"endpoint": format!("http://{}", held.local_addr().unwrap())}));
     let error = start(&broker, &launch("f", "t1", "")).unwrap_err();
-    assert!(matches!(&error, BrokerError::ZoneIndependent(why) if why.contains("cannot reach")), "{error:?}");
+    assert!(matches!(&error, BrokerError::Throttled(why) if why.contains("cannot reach")), "{error:?}");
 }

@@ -3,9 +3,10 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use fleetcore::providers::{AwsCredentials, CredentialProvider};
-use fleetcore::{PortError, Timestamp};
+use fleetcore::{Engine, MachineSpec, MachineStatus, PortError, Timestamp};
 use serde_json::json;
 
+use super::engine::provisioning;
 use super::fake::{Fake, Fault, refusal};
 use super::*;
 
@@ -109,7 +110,7 @@ fn without_usable_credentials_nothing_is_sent() {
     ];
     let broker = with_callback(&fake, answers);
     let classes = [(); 3].map(|()| class(&start(&broker, &launch("f", "t1", "")).unwrap_err()));
-    assert_eq!(classes, ["zone_independent", "invalid_credential", "invalid_credential"]);
+    assert_eq!(classes, ["throttled", "invalid_credential", "invalid_credential"]);
     assert!(fake.cloud().requests.is_empty());
 }
 
@@ -136,4 +137,82 @@ fn secrets_reach_neither_errors_nor_debug_output() {
     fake.next("RunInstances", refusal(403, "SignatureDoesNotMatch", "hush-2\nhush-1 aHVzaC0z"));
     let error = start(&broker, &launch("f", "t1", "")).unwrap_err();
     assert_eq!(error.to_string(), "RunInstances: SignatureDoesNotMatch: [hidden] [hidden] [hidden]");
+}
+
+/// Gives keys that are at their end, so that it is asked for every request.
+#[derive(Default)]
+struct Vault {
+    is_down: AtomicBool,
+}
+
+impl CredentialProvider for Vault {
+    fn credentials(&self, _: &dyn Call) -> Answer {
+        match self.is_down.load(Ordering::SeqCst) {
+            true => Err(PortError::Failed("sealed".into())),
+            false => temporary("A", 0),
+        }
+    }
+}
+
+#[test]
+fn launches_wait_out_an_outage_of_the_callback_and_one_in_doubt_keeps_its_instance() {
+    let (fake, vault) = (Fake::start(), Arc::new(Vault::default()));
+    let settings = fake.settings(json!({"credentials": "callback"})).unwrap();
+    let broker = Ec2Broker::with_provider(settings, vault.clone()).unwrap();
+    let engine = Engine::builder().manual_clock().broker(broker).open().unwrap();
+    fake.cloud().outage = Some("DescribeInstances");
+    fake.next("RunInstances", Fault::LoseAnswer);
+    engine.provisioner().add([MachineSpec::new("doubted")]).unwrap();
+    engine.advance(Duration::ZERO).unwrap();
+
+    vault.is_down.store(true, Ordering::SeqCst);
+    engine.advance(Duration::from_secs(600)).unwrap();
+    engine.provisioner().add([MachineSpec::new("new")]).unwrap();
+    engine.advance(Duration::from_secs(3 * 3600)).unwrap();
+    let ids = ["doubted", "new"];
+    for id in ids {
+        let message = provisioning(&engine, id).unwrap().message;
+        assert_eq!(message, "waiting for the provider: getting AWS credentials: sealed");
+    }
+
+    vault.is_down.store(false, Ordering::SeqCst);
+    fake.cloud().outage = None;
+    engine.advance(Duration::from_secs(300)).unwrap();
+    assert_eq!(ids.map(|id| provisioning(&engine, id).unwrap().instance.unwrap().id.clone()), ["i-0", "i-1"]);
+    assert_eq!(Vec::from_iter(fake.cloud().instances.iter().map(|it| it.state)), ["running"; 2]);
+}
+
+#[test]
+fn a_refused_key_suspends_the_provisioner_and_a_wrong_clock_does_not() {
+    let fake = Fake::start();
+    let engine = Engine::builder().manual_clock().broker(fake.broker(json!({}))).open().unwrap();
+    let add = |id| {
+        engine.provisioner().add([MachineSpec::new(id)]).unwrap();
+        engine.advance(Duration::ZERO).unwrap();
+    };
+    add("a");
+    fake.cloud().minutes_ahead = 20;
+    add("b");
+    assert!(provisioning(&engine, "b").unwrap().instance.is_some());
+
+    fake.cloud().key_id = Some("OTHER");
+    add("c");
+    fake.cloud().requests.clear();
+    engine.advance(Duration::from_secs(3 * 3600)).unwrap();
+    assert!(fake.cloud().requests.is_empty());
+    assert_eq!(provisioning(&engine, "c").unwrap().status, MachineStatus::Pending);
+
+    fake.cloud().key_id = None;
+    engine.provisioner().resume().unwrap();
+    engine.advance(Duration::ZERO).unwrap();
+    assert!(provisioning(&engine, "c").unwrap().instance.is_some());
+}
+
+#[test]
+fn a_session_is_not_blamed_for_a_request_that_expired_by_a_wrong_clock() {
+    let fake = Fake::start();
+    fake.cloud().minutes_ahead = 20;
+    fake.next("RunInstances", refusal(400, "RequestExpired", "Request has expired."));
+    let broker = with_callback(&fake, [temporary("A", 60)]);
+    assert_eq!(start(&broker, &launch("f", "t1", "")).unwrap().id, "i-0");
 }

@@ -90,3 +90,21 @@ fn a_pool_replaces_a_machine_in_that_zone_with_one_in_another() {
     assert_eq!(provisioning(&engine, "default-3").unwrap().instance.unwrap().zone, WELL);
     assert_eq!(fake.cloud().instances.len(), 3);
 }
+
+#[test]
+fn a_pool_at_its_maximum_waits_for_the_instance_that_may_be_in_that_zone() {
+    let (fake, _, engine) = disrupted();
+    engine.pools().set(PoolSpec::new("default", 2, 2)).unwrap();
+    pass(&engine, 0);
+    let has_it = |id: &&str| provisioning(&engine, id).unwrap().instance.is_some();
+    let well = ["default-1", "default-2"].into_iter().find(has_it).unwrap();
+    engine.machines().register(well, Profile::new(Capacity::new(4000, 7600, 6000), ["test"])).unwrap();
+    pass(&engine, 30);
+    assert_eq!(states(&fake), ["running"; 2]);
+    assert_eq!(engine.pools().get("default").unwrap().status.leaving, 1);
+
+    fake.cloud().disrupted = None;
+    pass(&engine, 2);
+    assert_eq!(states(&fake).into_iter().filter(|state| *state == "running").count(), 2);
+    assert!(provisioning(&engine, "default-3").unwrap().instance.is_some());
+}

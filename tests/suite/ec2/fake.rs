@@ -199,7 +199,7 @@ const TYPES: [(&str, u32, [f64; 2]); 3] =
     [("m5.2xlarge", 8, [0.16, 0.17]), ("m5.large", 2, [0.05, 0.04]), ("m5.xlarge", 4, [0.08, 0.08])];
 
 /// Names and what marks them out. Each is larger and cheaper than any of [`TYPES`].
-const SPECIAL_TYPES: [(&str, &str); 7] = [
+const SPECIAL_TYPES: [(&str, &str); 8] = [
     ("f2.big", "<fpgaInfo><fpgas><item/></fpgas></fpgaInfo>"),
     ("g5.big", "<gpuInfo><gpus><item/></gpus></gpuInfo>"),
     ("g5.metal", "<gpuInfo><gpus><item/></gpus></gpuInfo><bareMetal>true</bareMetal>"),
@@ -208,6 +208,7 @@ const SPECIAL_TYPES: [(&str, &str); 7] = [
         "<inferenceAcceleratorInfo><accelerators><member/></accelerators></inferenceAcceleratorInfo>",
     ),
     ("m5.metal", "<bareMetal>true</bareMetal>"),
+    ("m5d.metal", "<bareMetal>true</bareMetal>"),
     ("trn1.big", "<neuronInfo><neuronDevices><item/></neuronDevices></neuronInfo>"),
     ("vt1.big", "<mediaAcceleratorInfo><accelerators><item/></accelerators></mediaAcceleratorInfo>"),
 ];

@@ -20,13 +20,14 @@ fn special_hardware_is_chosen_only_when_it_is_asked_for() {
     for (listed, constraints, expected) in [
         (json!([]), "cores=8", "m5.2xlarge"),
         (json!([]), "tags=gpu", "g5.big"),
-        (json!([]), "tags=metal", "m5.metal"),
+        (json!([]), "tags=metal", "m5.metal m5d.metal"),
         (json!([]), "tags=metal,gpu", "g5.metal"),
         (json!([]), "tags=accelerator", "f2.big inf1.big trn1.big vt1.big"),
         (json!([]), "instance-type=g5.metal", "g5.metal"),
         // The fake ignores the filter, so these show only what the list asks for.
         (json!(["m5.*", "*.big"]), "cores=8", "m5.2xlarge"),
         (json!(["g5.*", "m5.metal"]), "cores=16", "g5.big m5.metal"),
+        (json!(["m5*.metal"]), "cores=16", "m5.metal m5d.metal"),
     ] {
         let types = fake.broker(json!({"instance_types": listed})).instance_types(&call()).unwrap();
         let found = InstanceType::matching(&types, "", &constraints.parse().unwrap()).unwrap();

@@ -28,6 +28,20 @@ fn a_host_opens_and_writes_past_a_member_that_declines() {
 }
 
 #[test]
+fn a_leader_goes_on_when_its_member_begins_to_decline() {
+    for fate in [LEARNER, BEHIND] {
+        let Some(cluster) = Cluster::start(1, "") else { return };
+        let relay = Relay::to(&cluster);
+        let engine = Engine::builder().journal(relay.journal_then(&cluster.endpoints)).open().unwrap();
+        engine.jobs().submit(job("a", 1, |_| {})).unwrap();
+        let epoch = cluster.journal().head().unwrap().epoch;
+        relay.doom_all(fate);
+        engine.jobs().submit(job("b", 1, |_| {})).unwrap();
+        assert_eq!(cluster.journal().head().unwrap().epoch, epoch);
+    }
+}
+
+#[test]
 fn a_declined_write_goes_on_and_a_lost_one_stays_in_doubt() {
     let Some(cluster) = Cluster::start(1, "") else { return };
     let relay = Relay::to(&cluster);

@@ -98,7 +98,9 @@ fn a_machine_waits_for_the_zones_of_its_placement_and_can_be_removed_meanwhile()
 fn a_pool_keeps_its_waiting_machines_and_then_gives_them_their_whole_time() {
     let (rig, mirror) = during_outage(|it| it.cloud.profile = None);
     set_pool(&rig, 2, "down");
-    rig.advance(3 * HOURS);
+    rig.advance(HOURS);
+    let rig = rig.reopen();
+    rig.advance(2 * HOURS);
     assert_eq!(pool(&rig).problems, ["machine default-1 is waiting for the catalog's images: 503"]);
     assert_eq!(pool(&rig).starting, 2);
 
