@@ -8,8 +8,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::control::{AT_ONCE, Controller, Excused, Timers, Turn};
 use crate::model::job::{Group, HealthCheck, Hook, OnUpdate, Task};
 use crate::model::{
-    AllocationId, CheckState, CheckStatus, ClientStatus, DeploymentId, DesiredStatus, Health, Report,
-    TaskState, TaskStatus, Timestamp,
+    AllocationId, CheckState, CheckStatus, ClientStatus, DeploymentId, DesiredStatus, Health, TaskState,
+    TaskStatus, Timestamp,
 };
 use crate::store::{AllocationRecord, Change, Store};
 
@@ -60,8 +60,9 @@ impl Rules {
     }
 
     /// Whether all is well by a report that has every task and check.
-    pub(crate) fn is_well(&self, report: &Report, group: &Group) -> bool {
-        let Report { status, message, tasks, checks, .. } = report;
+    #[cfg(feature = "kubernetes")]
+    pub(crate) fn is_well(&self, report: &crate::model::Report, group: &Group) -> bool {
+        let crate::model::Report { status, message, tasks, checks, .. } = report;
         let state = State { status: status.unwrap_or(ClientStatus::Pending), message, tasks, checks };
         matches!(condition(&state, group, self.check), Condition::Well)
     }

@@ -11,7 +11,9 @@ mod tests;
 mod watcher;
 
 pub(crate) use analysis::{Answer, Question};
-pub(crate) use health::{HealthTracker, Rules as HealthRules};
+pub(crate) use health::HealthTracker;
+#[cfg(feature = "kubernetes")]
+pub(crate) use health::Rules as HealthRules;
 pub(crate) use means::{Means, NO_ANALYZER};
 pub(crate) use stages::Stages;
 pub(crate) use watcher::{Watcher, WatcherSettings};
