@@ -6,16 +6,13 @@ use serde_json::Value;
 
 use crate::manifests::events;
 use crate::manifests::object::Object;
-use crate::manifests::pod_status::{containers, last_exit, trouble};
+use crate::manifests::pod_status::{LONGEST_WATCH, containers, last_exit, trouble};
 use crate::manifests::status::condition;
 use crate::model::bootstrap::Step;
 
 /// A container may exit while one beside it is still starting. The kubelet starts it again at once
 /// and then after 10 s, so this allows for that and still ends a crash loop soon.
 const FATAL_EXITS: u64 = 3;
-
-/// Twice the longest that an overloaded node has been seen to take to report an exit.
-const LONGEST_WATCH: Duration = Duration::from_secs(30);
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Verdict {

@@ -1,5 +1,7 @@
 //! How a pod is doing, and why. `events` are always the pod's own.
 
+use std::time::Duration;
+
 use serde_json::Value;
 
 use super::events::{latest, probe_failures, setup_failure};
@@ -9,6 +11,9 @@ use crate::model::text::one_line;
 use crate::model::workload::{Status, StatusValue};
 
 const MAX_CAUSE_CHARS: usize = 500;
+
+/// Twice the longest that an overloaded node has been seen to take to report an exit.
+pub(crate) const LONGEST_WATCH: Duration = Duration::from_secs(30);
 
 /// The `reason` and `message` of a status or an event, as one short line.
 pub(crate) fn cause(status: &Value) -> String {

@@ -40,7 +40,7 @@ struct Trial {
 pub(crate) struct Rules {
     check: HealthCheck,
     min_healthy_time: Duration,
-    healthy_deadline: Duration,
+    pub(crate) healthy_deadline: Duration,
 }
 
 impl Rules {

@@ -37,7 +37,7 @@ pub(super) struct Claim {
     pub(super) told: Option<Report>,
     /// From when the watch should show the labels that the last call to start gave its pod.
     pub(super) labelled_by: Option<Timestamp>,
-    /// Each call to start begins it afresh.
+    /// Each call to start asks for its proof again.
     pub(super) trial: Trial,
     stuck_since: Option<Timestamp>,
     /// For each task, the exits that have been counted against its restart policy.
@@ -52,14 +52,15 @@ pub(super) enum Finding {
 }
 
 impl Claim {
-    pub(super) fn new(assignment: Assignment, services: Vec<String>) -> Self {
+    pub(super) fn new(assignment: Assignment, services: Vec<String>, now: Timestamp) -> Self {
+        let trial = Trial::new(now, assignment.allocation.status != ClientStatus::Pending);
         Self {
             assignment,
             services,
             stage: Stage::Starting,
             told: None,
             labelled_by: None,
-            trial: Trial::default(),
+            trial,
             stuck_since: None,
             exits: None,
         }

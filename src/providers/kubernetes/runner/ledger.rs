@@ -111,21 +111,25 @@ impl Ledger {
         }
     }
 
-    fn claim(&mut self, assignment: &Assignment, services: Vec<String>) -> &mut Claim {
+    fn claim(&mut self, assignment: &Assignment, services: Vec<String>, now: Timestamp) -> &mut Claim {
         let name = self.site.pod_name(&assignment.allocation);
         self.unclaimed.claim(&name);
         let claim = self.claims.entry(name).and_modify(|claim| {
+            if claim.assignment.allocation.deployment == assignment.allocation.deployment {
+                claim.trial.repeat();
+            } else {
+                claim.trial = Trial::new(now, false);
+            }
             (claim.assignment, claim.told, claim.labelled_by) = (assignment.clone(), None, None);
-            claim.trial = Trial::default();
         });
-        claim.or_insert_with(|| Claim::new(assignment.clone(), services))
+        claim.or_insert_with(|| Claim::new(assignment.clone(), services, now))
     }
 
     /// A call to start has begun.
-    pub(super) fn start(&mut self, assignment: &Assignment, services: Vec<String>) -> Leave {
+    pub(super) fn start(&mut self, assignment: &Assignment, services: Vec<String>, now: Timestamp) -> Leave {
         let allocation = &assignment.allocation;
         self.due.set(self.site.pod_name(allocation), AT_ONCE);
-        match self.claim(assignment, services).stage {
+        match self.claim(assignment, services, now).stage {
             Stage::Starting if allocation.status == ClientStatus::Pending => Leave::Create,
             Stage::Starting | Stage::Running(_) => Leave::Adopt,
             _ => Leave::Nothing,
@@ -156,7 +160,7 @@ impl Ledger {
 
     /// A call to stop has begun.
     pub(super) fn stop(&mut self, assignment: &Assignment, services: Vec<String>, now: Timestamp) {
-        self.claim(assignment, services).stage = Stage::Stopping;
+        self.claim(assignment, services, now).stage = Stage::Stopping;
         let name = self.site.pod_name(&assignment.allocation);
         let time = if self.pods.contains_key(&name) { now + WATCH_LAG } else { AT_ONCE };
         self.due.set(name, time);
@@ -298,7 +302,8 @@ impl Ledger {
             match claim.look(pod, &self.events.of(pod), &self.nodes, self.stuck_timeout, now) {
                 Finding::Going(mut report, time) => {
                     next = time;
-                    match claim.trial.look(pod, &report, &claim.assignment, now) {
+                    let is_heard = !self.nodes.is_unready(pod["spec"]["nodeName"].text());
+                    match claim.trial.look(pod, &report, &claim.assignment, is_heard, now) {
                         Need::News => {}
                         Need::Time(time) => next = earliest([next, Some(time)]),
                         Need::Question(patch) => round.chores.push(Chore::Ask(pod.clone(), patch)),

@@ -90,7 +90,7 @@ impl Runner for KubernetesRunner {
         let refusal = |problems| PortError::Rejected(Problems(problems).to_string().replace('\n', "; "));
         let wanted = keeper.site.pod(assignment).map_err(refusal)?;
         let (name, services) = (wanted.name(), offers(&wanted).into_keys().collect());
-        let leave = keeper.with(|ledger, _| ledger.start(assignment, services));
+        let leave = keeper.with(|ledger, now| ledger.start(assignment, services, now));
         if leave == Leave::Nothing {
             return Ok(Progress::Pending);
         }

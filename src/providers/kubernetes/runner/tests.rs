@@ -35,10 +35,17 @@ fn statuses(round: &Round) -> Vec<ClientStatus> {
 impl Scene {
     /// The call to start has made the pod, and the watch has not shown it yet.
     fn new() -> Self {
+        Self::with(|_| {})
+    }
+
+    /// The same, with this change to the group.
+    fn with(edit: impl FnOnce(&mut Value)) -> Self {
         let settings = KubernetesRunnerSettings::default();
         let site = settings.site("shop").unwrap().for_fleet("ours");
         let task = json!({"Name": "app", "Driver": "docker", "Config": {"image": "app:1"}});
-        let group = json!({"Name": "web", "Services": [{"Name": "web", "PortLabel": "80"}], "Tasks": [task]});
+        let mut group =
+            json!({"Name": "web", "Services": [{"Name": "web", "PortLabel": "80"}], "Tasks": [task]});
+        edit(&mut group);
         let assignment = doubles::assignment(1, group);
         let mut pod = site.pod(&assignment).unwrap();
         (pod["metadata"]["uid"], pod["metadata"]["namespace"]) = (json!("u1"), json!("shop"));
@@ -50,7 +57,7 @@ impl Scene {
             (Ledger::new(site.clone(), &settings, Duration::from_secs(1)), Timestamp::default());
         WATCHED.iter().for_each(|kind| ledger.take(kind, Change::Listed(Vec::new()), now));
         ledger.take(&NODE, Change::Put(node("True", false)), now);
-        assert_eq!(ledger.start(&assignment, offers(&pod).into_keys().collect()), Leave::Create);
+        assert_eq!(ledger.start(&assignment, offers(&pod).into_keys().collect(), now), Leave::Create);
         ledger.found(pod.name(), Some(&pod), now);
         assert!(ledger.round(now).machines.is_some());
         Self { ledger, site, now, assignment, pod }
@@ -113,6 +120,11 @@ impl Scene {
         self.after(0)
     }
 
+    /// The seconds until the allocation is reported healthy, if nothing more happens.
+    fn time_to_health(&mut self) -> Option<u64> {
+        (1..=600).find(|_| self.after(1).reports.iter().any(|report| report.health == Health::Healthy))
+    }
+
     fn answer(&mut self, exists: bool) -> Round {
         self.ledger.confirmed(self.pod.name(), exists.then_some(&self.pod), self.now);
         self.after(0)
@@ -163,7 +175,7 @@ fn a_failure_is_told_once_the_pod_is_going_and_a_late_start_makes_no_other() {
     assert_eq!(scene.after(5).chores, round.chores);
 
     assert_eq!(statuses(&scene.show_deleting()), [ClientStatus::Failed]);
-    assert_eq!(scene.ledger.start(&scene.assignment, Vec::new()), Leave::Nothing);
+    assert_eq!(scene.ledger.start(&scene.assignment, Vec::new(), scene.now), Leave::Nothing);
     assert_eq!(statuses(&scene.after(0)), [ClientStatus::Failed]);
 }
 
@@ -171,7 +183,7 @@ fn a_failure_is_told_once_the_pod_is_going_and_a_late_start_makes_no_other() {
 fn restarts_count_only_within_their_interval_and_not_from_before_an_adoption() {
     let mut scene = Scene::new();
     scene.assignment.allocation.status = ClientStatus::Running;
-    scene.ledger.start(&scene.assignment, Vec::new());
+    scene.ledger.start(&scene.assignment, Vec::new(), scene.now);
     for count in [50, 52, 54] {
         assert_eq!(scene.show_restarts(count).chores, []);
         scene.after(1800);
@@ -258,7 +270,7 @@ fn a_pods_labels_are_mended_only_once_the_call_that_sets_them_has_had_its_time()
     let mut scene = Scene::new();
     scene.show(|_| {});
     scene.assignment.allocation.health = Health::Healthy;
-    scene.ledger.start(&scene.assignment, Vec::new());
+    scene.ledger.start(&scene.assignment, Vec::new(), scene.now);
     assert_eq!(scene.after(60).chores, []);
     scene.ledger.found(scene.pod.name(), Some(&scene.pod), scene.now);
     assert_eq!(scene.show(|_| {}).chores, []);
@@ -270,8 +282,8 @@ fn a_pods_labels_are_mended_only_once_the_call_that_sets_them_has_had_its_time()
 fn health_takes_two_answers_from_after_min_healthy_time_and_a_restart_begins_it_afresh() {
     let mut scene = Scene::new();
     scene.show_observed();
-    for restarts in [1, 1] {
-        assert_eq!(scene.after(9), Round::default());
+    for (restarts, time) in [(1, 10), (1, 40)] {
+        assert_eq!(scene.after(time - 1), Round::default());
         let first = scene.after(1);
         scene.take_question(first);
         assert_eq!(scene.after(3600), Round::default());
@@ -288,11 +300,70 @@ fn health_takes_two_answers_from_after_min_healthy_time_and_a_restart_begins_it_
 }
 
 #[test]
-fn a_kubelet_that_cannot_answer_is_taken_at_its_word() {
+fn the_questions_wait_for_as_long_again_as_the_pod_took_to_start() {
+    for (start, is_adopted, time) in [(8, false, 18), (100, false, 40), (270, false, 20), (0, true, 40)] {
+        let mut scene = Scene::new();
+        if is_adopted {
+            // The runner has forgotten the allocation, as a new one would have.
+            scene.answer(false);
+            scene.after(MEMORY.as_secs());
+            scene.assignment.allocation.status = ClientStatus::Running;
+            assert_eq!(scene.ledger.start(&scene.assignment, Vec::new(), scene.now), Leave::Adopt);
+            scene.ledger.found(scene.pod.name(), Some(&scene.pod), scene.now);
+        }
+        scene.after(start);
+        scene.show_observed();
+        let is_question = |chore: &Chore| matches!(chore, Chore::Ask(..));
+        assert_eq!((1..=60).find(|_| scene.after(1).chores.iter().any(is_question)), Some(time), "{start}");
+    }
+}
+
+#[test]
+fn a_kubelet_that_cannot_answer_gets_time_to_tell_of_an_exit() {
     let mut scene = Scene::new();
     scene.show(|_| {});
-    assert_eq!(scene.after(9), Round::default());
-    assert_eq!(scene.after(1).reports[0].health, Health::Healthy);
+    assert_eq!(scene.after(39), Round::default());
+    assert_eq!(scene.show_restarts(1).reports[0].health, Health::Unset);
+    assert_eq!(scene.time_to_health(), Some(40));
+}
+
+#[test]
+fn that_watch_ends_before_a_short_deadline_unless_a_task_has_restarted() {
+    for (deadline, restarts, time) in [(300, 0, 40), (30, 0, 22), (16, 0, 10), (30, 1, 40)] {
+        let mut scene =
+            Scene::with(|group| group["Migrate"] = json!({"HealthyDeadline": deadline * 1_000_000_000_u64}));
+        scene.after(5);
+        // A repeated start does not move the engine's deadline.
+        scene.ledger.start(&scene.assignment, Vec::new(), scene.now);
+        scene.show(|_| {});
+        scene.show_restarts(restarts);
+        assert_eq!(scene.time_to_health(), Some(time), "{deadline} {restarts}");
+    }
+}
+
+#[test]
+fn that_watch_is_spared_only_if_a_check_has_reached_every_task() {
+    for (names, time) in [(&["app"][..], 10), (&["app", "helper"], 40)] {
+        let mut scene = Scene::with(|group| {
+            let task = |name| json!({"Name": name, "Driver": "docker", "Config": {"image": "app:1"}});
+            group["Tasks"] = names.iter().map(task).collect();
+            group["Services"][0]["Checks"] =
+                json!([{"Type": "tcp", "Interval": 5_000_000_000_u64, "Timeout": 1_000_000_000}]);
+        });
+        let running = |name| json!({"name": name, "ready": true, "state": {"running": {}}});
+        scene.show(|pod| pod["status"]["containerStatuses"] = names.iter().map(running).collect());
+        assert_eq!(scene.time_to_health(), Some(time));
+    }
+}
+
+#[test]
+fn nothing_becomes_healthy_on_a_silent_node() {
+    let mut scene = Scene::new();
+    scene.show(|_| {});
+    scene.ledger.take(&NODE, Change::Put(node("Unknown", false)), scene.now);
+    assert_eq!(scene.time_to_health(), None);
+    scene.ledger.take(&NODE, Change::Put(node("True", false)), scene.now);
+    assert_eq!(scene.time_to_health(), Some(45));
 }
 
 #[test]
