@@ -27,6 +27,8 @@ impl<'a> Pass<'a> {
             return Target::Current;
         }
         let deployments = store.job_index(job).deployments.iter().rev().map(|id| &store.deployments[*id]);
+        // The current version may have had a deployment without gates, while there was nothing to replace.
+        let deployments = deployments.filter(|it| it.version != self.version.id);
         let proven = |it: &&DeploymentRecord| {
             it.group(&old.group).is_some_and(|group| !group.awaits_promotion() && !group.is_staged())
         };

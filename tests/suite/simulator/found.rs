@@ -328,3 +328,16 @@ fn a_deployment_that_is_carried_on_fails_if_its_canary_finds_no_room() {
     world.pass(3600);
     assert_eq!(world.deployments().get(next.id).unwrap().status, DeploymentStatus::Failed);
 }
+
+#[test]
+fn lost_allocations_wait_behind_the_canary_that_a_group_needs_once_an_old_one_is_back() {
+    let world = World::with(Engine::builder(), &[3]);
+    world.roll_out(job("a", 3, |_| {}));
+    world.machines().set_down("m0").unwrap();
+    world.submit(job("b", 3, |it| (it.tasks[0].resources.memory_mib, it.update.canary) = (600, 1)));
+    world.pass(600);
+    world.machines().register("small", profile(1)).unwrap();
+    assert_eq!(world.picture(), "0@v0");
+    world.machines().register("large", profile(100)).unwrap();
+    assert_eq!(world.picture(), "0@v0 0@v1c 1@v0 2@v0");
+}

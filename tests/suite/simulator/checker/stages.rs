@@ -277,6 +277,8 @@ impl Checker {
         let placed =
             self.of_new_version(part).filter(|it| it.is_live() && it.create_index >= rollout.create_index);
         let placed = placed.filter(|it| !memory.in_place.contains(&(rollout.id, it.id)));
+        // After a failure the stable version fills the group, and that may be this one.
+        let placed = placed.filter(|it| !(part.job.stable && part.is_placed_afterwards(it)));
         assert!(
             placed.count() as u32 <= target && step.target == target,
             "beyond {target}: {}",
