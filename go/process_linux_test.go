@@ -150,7 +150,7 @@ func TestSeveralEnginesKeepApart(t *testing.T) {
 	all.Wait()
 }
 
-func TestAProcessThatACallbackStartsHasOnlySIGPIPEBlocked(t *testing.T) {
+func TestAProcessThatACallbackStartsHasOnlySIGPIPEAndSIGXFSZBlocked(t *testing.T) {
 	var seen sync.Map
 	config := fakes(func(_ context.Context, callback string) error {
 		if _, again := seen.LoadOrStore(callback, ""); !again {
@@ -168,6 +168,6 @@ func TestAProcessThatACallbackStartsHasOnlySIGPIPEBlocked(t *testing.T) {
 	must(0, engine.Close())
 	for _, callback := range []string{"Runner.Start", "Runner.Detach", "Journal.Append", "Logger"} {
 		got, _ := seen.Load(callback)
-		equal(t, fmt.Sprint(callback, ": ", got), callback+": 0000000000001000 signal: terminated")
+		equal(t, fmt.Sprint(callback, ": ", got), callback+": 0000000001001000 signal: terminated")
 	}
 }

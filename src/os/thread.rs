@@ -16,6 +16,9 @@ use std::thread::{Builder, JoinHandle};
 const SYNCHRONOUS: [libc::c_int; 7] =
     [libc::SIGABRT, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGSEGV, libc::SIGSYS, libc::SIGTRAP];
 
+/// Signals that a failed write raises. While they are blocked, the write only returns its error.
+const OF_WRITES: [libc::c_int; 2] = [libc::SIGPIPE, libc::SIGXFSZ];
+
 /// The mask under which a thread runs the host's code.
 #[derive(Clone, Copy)]
 enum HostMask {
@@ -59,16 +62,19 @@ pub(crate) fn spawn(name: String, run: impl FnOnce() + Send + 'static) -> io::Re
 }
 
 /// Runs the host's code with the host's signal mask, so that the threads and processes that it starts
-/// inherit that. `SIGPIPE` stays blocked unless it is ignored. On a thread of the host's, nothing changes.
+/// inherit that. Those [of failed writes](OF_WRITES) stay blocked unless they are ignored. On a thread of
+/// the host's, nothing changes.
 pub(crate) fn with_host_signals<T>(run: impl FnOnce() -> T) -> T {
     let HostMask::Saved(mut mask) = HOST_MASK.get() else { return run() };
     let _outer = PutBack(HOST_MASK.replace(HostMask::Current));
     // SAFETY: all zeroes is a valid action and a valid set, and with no new action none is changed.
     let _ours = unsafe {
         let (mut action, mut ours): (libc::sigaction, libc::sigset_t) = std::mem::zeroed();
-        libc::sigaction(libc::SIGPIPE, std::ptr::null(), &mut action);
-        if action.sa_sigaction != libc::SIG_IGN {
-            libc::sigaddset(&mut mask, libc::SIGPIPE);
+        for signal in OF_WRITES {
+            libc::sigaction(signal, std::ptr::null(), &mut action);
+            if action.sa_sigaction != libc::SIG_IGN {
+                libc::sigaddset(&mut mask, signal);
+            }
         }
         (libc::pthread_sigmask(libc::SIG_SETMASK, &mask, &mut ours) == 0).then(|| Restore(ours))
     };

@@ -12,7 +12,7 @@ use std::time::Duration;
 use crossbeam::channel::{Sender, bounded};
 use fleetcore::providers::MemoryJournal;
 use fleetcore::*;
-use libc::{SIGPIPE, SIGTERM, SIGUSR1, c_int};
+use libc::{SIGPIPE, SIGTERM, SIGUSR1, SIGXFSZ, c_int};
 use parking_lot::Mutex;
 
 use crate::process::{alone, role, this_test_again};
@@ -157,7 +157,8 @@ fn a_process_that_a_callback_starts_ends_at_sigterm() {
         child.kill().unwrap();
         (child.wait().unwrap().signal(), blocked_in_a_child())
     });
-    assert!(ends.iter().all(|(end, _)| *end == (Some(SIGTERM), blocked_in_a_child())), "{ends:?}");
+    let expected = (Some(SIGTERM), [blocked_in_a_child(), vec![SIGXFSZ]].concat());
+    assert!(ends.iter().all(|(end, _)| *end == expected), "{ends:?}");
 }
 
 #[test]
@@ -210,7 +211,7 @@ fn a_signal_that_the_host_blocks_waits_for_the_host() {
     block(SIGUSR1);
     engine.machines().register("m", profile(1)).unwrap();
     engine.jobs().submit(job("a", 1, |_| {})).unwrap();
-    assert_eq!(told.recv_timeout(seconds(120)).unwrap(), [SIGTERM]);
+    assert_eq!(told.recv_timeout(seconds(120)).unwrap(), [SIGTERM, SIGXFSZ]);
     let mut signal = 0;
     // SAFETY: both outlive the call.
     unsafe { libc::sigwait(&block(SIGTERM), &mut signal) };
