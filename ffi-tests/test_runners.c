@@ -112,7 +112,7 @@ TEST(a_job_rolls_out_on_kubernetes) {
              kubeconfig, (int)getpid());
     fleetcore_engine *engine;
     OK(engine_open, config, NULL, &engine);
-    fleetcore_jobfile *processes = read_job_file("examples/jobs/sleep.nomad.hcl"), *site = read_job("examples/jobs/site.nomad.hcl");
+    fleetcore_jobfile *processes = read_job_file("examples/jobs/sleep.nomad.hcl"), *site = read_job_file("examples/jobs/site.nomad.hcl");
     EXPECT(DOCUMENT, "the driver \"raw_exec\"", job_submit, engine, processes, NULL, NULL);
     OK(job_submit, engine, site, NULL, NULL);
 
