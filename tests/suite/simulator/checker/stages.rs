@@ -49,6 +49,9 @@ impl Stages {
     fn carry_on(&mut self, failed: DeploymentId, key: &Key) {
         let earlier = (failed, key.1.clone());
         self.steps_began.insert(key.clone(), self.last_turn);
+        if self.bakes_began.contains_key(&earlier) {
+            self.bakes_began.insert(key.clone(), self.last_turn);
+        }
         self.done.extend(self.done.contains(&earlier).then(|| key.clone()));
         self.follows.extend(self.follows.get(&earlier).map(|first| (key.clone(), first.clone())));
         let in_place =
