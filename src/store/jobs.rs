@@ -90,7 +90,10 @@ impl Tx<'_> {
             Origin::Scaled => (was_stable, was_stopped),
             Origin::AutoReverted => (true, false),
         };
-        let (reverts, submitted_at, stamps) = (origin == Origin::AutoReverted, self.now, Default::default());
+        // Scaling a revert that has not finished must not put the rest of it behind canaries and steps.
+        let reverts = origin == Origin::AutoReverted
+            || (origin == Origin::Scaled && current.is_some_and(|it| it.reverts));
+        let (submitted_at, stamps) = (self.now, Default::default());
         let key = self.insert(|id| VersionRecord {
             id,
             job,

@@ -93,7 +93,7 @@ pub(crate) struct VersionRecord {
     pub spec: Arc<Job>,
     pub stopped: bool,
     pub stable: bool,
-    /// An automatic revert made it, so it is rolled out without canaries.
+    /// An automatic revert made it, or the version that it scales, so it is rolled out without canaries.
     pub reverts: bool,
     /// If it differs from the version before only in its counts, or in being stopped: the number of the
     /// first version in that row.

@@ -341,3 +341,21 @@ fn lost_allocations_wait_behind_the_canary_that_a_group_needs_once_an_old_one_is
     world.machines().register("large", profile(100)).unwrap();
     assert_eq!(world.picture(), "0@v0 0@v1c 1@v0 2@v0");
 }
+
+#[test]
+fn scaling_carries_an_unfinished_revert_on_without_canaries() {
+    let world = World::new();
+    let careful = |revision| job(revision, 3, |it| (it.update.canary, it.update.auto_revert) = (1, true));
+    world.roll_out(careful("a"));
+    world.roll_out(careful("b"));
+    world.deployments().promote(world.deployment().id).unwrap();
+    world.report_undecided(Health::Healthy);
+    world.deployments().fail(world.deployment().id).unwrap();
+    world.deployments().fail(world.deployment().id).unwrap();
+    assert!(world.live().iter().any(|it| it.job_version == 1), "{}", world.picture());
+
+    world.jobs().scale(JOB, "web", 4).unwrap();
+    while world.report_undecided(Health::Healthy) > 0 {}
+    assert_eq!(world.picture(), "0@v3+ 1@v3+ 2@v3+ 3@v3+");
+    assert_eq!(world.status(), DeploymentStatus::Successful);
+}

@@ -30,6 +30,9 @@ impl Checker {
             self.reverts.insert(revert);
             happened.push("reverts");
         }
+        let scaled =
+            self.state.jobs.written().filter(|(was, it)| was.is_some_and(|was| self.scales_revert(was, it)));
+        self.reverts.extend(Vec::from_iter(scaled.map(|(_, it)| (it.create_index, it.version))));
         for (was, it) in self.state.deployments.written() {
             let Some(job) = self.state.jobs.get(&it.job).filter(|job| job.create_index <= it.create_index)
             else {
@@ -73,6 +76,21 @@ impl Checker {
             deployments.was(&id).is_some_and(|it| it.status.is_active()) && !deployments.contains_key(&id)
         };
         was.version != it.version && it.stable && (is_seen || was.deployment.is_some_and(is_gone))
+    }
+
+    /// Whether the job's new version is a revert with other counts. A submission would not be stable yet.
+    fn scales_revert(&self, was: &JobSummary, it: &JobSummary) -> bool {
+        let without_counts = |version| {
+            let groups = self.spec(it, version).groups.iter().cloned();
+            Vec::from_iter(groups.map(|mut group| {
+                group.count = 0;
+                group
+            }))
+        };
+        was.create_index == it.create_index
+            && it.stable
+            && self.reverts.contains(&(was.create_index, was.version))
+            && without_counts(was.version) == without_counts(it.version)
     }
 
     pub(super) fn stopped_in_this_turn(&self) -> impl Iterator<Item = &Allocation> {
@@ -162,8 +180,7 @@ impl Checker {
     fn check_surplus(&self, job: &JobSummary, it: &Allocation) {
         let count = |version| self.spec(job, version).group(&it.group).map_or(0, |group| group.count);
         let mut wanted = if job.stopped { 0 } else { count(job.version) };
-        let is_new = self.state.jobs.was(&job.id).is_none_or(|was| was.version != job.version);
-        if is_new && self.reverts.contains(&(job.create_index, job.version)) {
+        if self.state.jobs.was(&job.id).is_some_and(|was| self.is_revert(was, job)) {
             wanted = wanted.min(count(job.version - 1));
         }
         let is_owed = |other: &Allocation| {
