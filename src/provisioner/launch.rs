@@ -71,6 +71,19 @@ impl Provisioner {
         }
     }
 
+    /// Repeats a removed machine's launch in doubt, to learn which instance to stop. That makes one if the
+    /// first launch did not, so it is done only where the instance will be stopped.
+    pub(super) fn repeat_to_stop(&mut self, turn: &mut Turn, key: MachineKey) {
+        let is_stopped =
+            |it: &&Provision| self.setup.settings.harvest.stops_destroyed() && !it.spec.keep_instance;
+        if self.work.calling.len() < self.setup.workers
+            && let Some(flight) =
+                provision(turn.store, key).filter(is_stopped).and_then(|it| it.flight.clone())
+        {
+            self.launch(turn, key, Flight { doubted: true, ..flight });
+        }
+    }
+
     /// A launch that may have made an instance is repeated as it was. Any other gets a new place.
     fn next_flight(&mut self, turn: &mut Turn, key: MachineKey) -> Option<Flight> {
         let it = provision(turn.store, key)?;

@@ -85,6 +85,7 @@ impl Provisioner {
         let Some(it @ Provision { flight: Some(flight), .. }) = provision(turn.store, key) else { return };
         let why = printable(it, &error.to_string());
         let (zone, offer) = (flight.zone.clone(), flight.offer);
+        let is_removed_in_doubt = flight.doubted && turn.store.machines[key].life != Life::Alive;
         let failed = match error {
             BrokerError::Unknown(_) => return self.doubt(turn, key, &why),
             BrokerError::Rejected(_) => return give_up(turn, key, &why),
@@ -102,6 +103,7 @@ impl Provisioner {
         match (failed, error) {
             (Some(failed), _) => self.move_on(turn, key, failed, &why),
             (None, BrokerError::ZoneIndependent(_)) => self.spend_retry(turn, key, &why),
+            (None, _) if is_removed_in_doubt => self.doubt(turn, key, &why),
             // The gate holds it back with all the others.
             (None, _) => {
                 let due = (Stage::Due(Timestamp::default()), format!("waiting for the provider: {why}"));
@@ -186,15 +188,16 @@ impl Provisioner {
     }
 
     /// No listing can be had, so an idempotent broker is asked by repeating the launch. That spends no
-    /// retry, because giving up on an instance that may be running takes a listing. So does letting a
-    /// removed machine go.
+    /// retry, because giving up on an instance that may be running takes a listing.
     pub(super) fn repeat_unlisted(&mut self, turn: &mut Turn, key: MachineKey) {
-        let is_alive = turn.store.machines.get(key).is_some_and(|machine| machine.life == Life::Alive);
         let refund = match provision(turn.store, key).map(|it| it.stage) {
-            Some(Stage::Unknown(_)) if is_alive => 1,
-            Some(Stage::Calling) if is_alive => 0,
+            Some(Stage::Unknown(_)) => 1,
+            Some(Stage::Calling) => 0,
             _ => return,
         };
+        if turn.store.machines[key].life != Life::Alive {
+            return self.repeat_to_stop(turn, key);
+        }
         turn.write(|tx| {
             tx.update_provision(key, |it| {
                 it.retries_spent = it.retries_spent.saturating_sub(refund);

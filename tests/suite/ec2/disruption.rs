@@ -5,7 +5,7 @@ use fleetcore::{Capacity, Engine, Life, MachineSpec, MachineStatus, PoolSpec, Pr
 use serde_json::json;
 
 use super::engine::provisioning;
-use super::fake::{Fake, Fault};
+use super::fake::{Fake, Fault, refusal};
 use super::*;
 
 const WELL: &str = "us-east-1a";
@@ -56,6 +56,30 @@ fn a_lost_answer_in_another_zone_is_settled_by_its_token_also_after_a_reopening(
     engine.machines().remove("a").unwrap();
     pass(&engine, 0);
     assert_eq!((provisioning(&engine, "a"), states(&fake)), (None, vec!["terminated"]));
+}
+
+#[test]
+fn a_machine_that_is_removed_in_doubt_in_another_zone_goes_with_its_instance() {
+    let (fake, _, engine) = disrupted();
+    fake.next("RunInstances", Fault::LoseAnswer);
+    fake.next("RunInstances", refusal(503, "RequestLimitExceeded", "slow down"));
+    add(&engine, "a", WELL);
+    engine.machines().remove("a").unwrap();
+    pass(&engine, 10);
+    assert_eq!((provisioning(&engine, "a"), states(&fake)), (None, vec!["terminated"]));
+}
+
+#[test]
+fn no_launch_is_repeated_for_a_removed_machine_whose_instance_would_be_kept() {
+    let (fake, _, engine) = disrupted();
+    fake.next("RunInstances", refusal(503, "Unavailable", "try later"));
+    let mut spec = MachineSpec::new("a").constraints(format!("zones={WELL}").parse().unwrap());
+    spec.keep_instance = true;
+    engine.provisioner().add([spec]).unwrap();
+    pass(&engine, 0);
+    engine.machines().remove("a").unwrap();
+    pass(&engine, 10);
+    assert_eq!((engine.machines().get("a").unwrap().life, states(&fake)), (Life::Dying, vec![]));
 }
 
 #[test]
