@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use crate::control::{AT_ONCE, Controller, Turn};
 use crate::model::{AllocationId, DeploymentId, EvaluationId, Timestamp};
+use crate::rules;
 use crate::store::{
     AllocationRecord, Change, DeploymentRecord, EvaluationRecord, JobKey, JobRecord, Store, Tx, VersionKey,
     VersionRecord,
@@ -43,9 +44,7 @@ impl Collector {
     }
 
     fn is_over(&self, allocation: &AllocationRecord) -> bool {
-        !(allocation.is_live()
-            || allocation.holds_slot()
-            || (self.has_runner && (allocation.is_stopping() || allocation.may_still_run)))
+        !(allocation.is_live() || allocation.holds_slot() || (self.has_runner && allocation.awaits_stop()))
     }
 
     fn next_due(&self) -> Option<Timestamp> {
@@ -85,7 +84,7 @@ impl Collector {
     /// Returns whether it must be looked at again later.
     fn collect(tx: &mut Tx, ended: Ended) -> bool {
         match ended {
-            Ended::Allocation(id) => tx.forget_allocation(id),
+            Ended::Allocation(id) => rules::forget_allocation(tx, id),
             Ended::Evaluation(id) => tx.remove::<EvaluationRecord>(id),
             Ended::Deployment(id) => {
                 let Some(deployment) = tx.deployments.get(id) else { return false };
@@ -202,7 +201,7 @@ impl Controller for Collector {
             {
                 budget -= 1;
                 if tx.jobs.get(job).is_some() {
-                    tx.trim_versions(job, self.retained_versions);
+                    rules::trim_versions(tx, job, self.retained_versions);
                 }
             }
             while budget > 0

@@ -1,10 +1,14 @@
 //! The one shape of every controller, and the small tools that they share.
 
+mod due_groups;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 use std::time::Duration;
 
+pub(crate) use self::due_groups::DueGroups;
 use crate::model::{Notice, NoticeKind, Timestamp, word_enum};
+use crate::rules;
 use crate::store::{Change, Store, Tx};
 
 /// A state machine over the store: changed records, outcomes and the time go in; writes, effects
@@ -90,12 +94,12 @@ pub(crate) struct Turn<'a> {
 impl Turn<'_> {
     /// Runs one transaction.
     pub(crate) fn write<T>(&mut self, body: impl FnOnce(&mut Tx) -> T) -> T {
-        self.store.write(self.now, body)
+        rules::write(self.store, self.now, body)
     }
 
     /// Runs one transaction, which changes nothing if it fails.
     pub(crate) fn try_write<T, E>(&mut self, body: impl FnOnce(&mut Tx) -> Result<T, E>) -> Result<T, E> {
-        self.store.try_write(self.now, body)
+        rules::try_write(self.store, self.now, body)
     }
 
     /// Takes one unit of the budget, if there is any left.

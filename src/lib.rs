@@ -47,6 +47,7 @@ mod ports;
 pub mod providers;
 mod provisioner;
 mod rollout;
+mod rules;
 mod scheduler;
 mod store;
 mod strays;

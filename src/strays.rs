@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::control::{AT_ONCE, Controller, OnError, Timers, Turn, announce_failure, backoff};
 use crate::model::{Notice, NoticeKind, Stray, Timestamp};
 use crate::ports::{PortError, Progress};
-use crate::store::{Change, Store};
+use crate::store::{Change, Presence, Store};
 
 const COMPONENT: &str = "strays";
 /// Stops that hang leave most threads to the allocations that are wanted.
@@ -41,7 +41,7 @@ fn judge(store: &Store, stray: &Stray) -> Verdict {
         let was_ours = ids_are_unique && store.allocations.was_deleted(stray.allocation);
         return if was_ours { Verdict::Ended } else { Verdict::Unknown };
     };
-    let may_run = !record.status.is_terminal() || record.may_still_run;
+    let may_run = record.presence() != Presence::Gone;
     match stray.created_at {
         Some(time) if time != record.created_at => Verdict::Unknown,
         Some(_) if may_run => Verdict::Known,

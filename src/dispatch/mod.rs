@@ -11,7 +11,8 @@ use self::line::{Line, Owners};
 use crate::control::{AT_ONCE, Controller, OnError, Timers, Turn, announce_failure, backoff};
 use crate::model::{AllocationId, Assignment, ClientStatus, Health, Report, Timestamp};
 use crate::ports::{PortError, Progress};
-use crate::store::{AllocationRecord, Change, MachineKey, Store, apply_reports};
+use crate::rules;
+use crate::store::{AllocationRecord, Change, MachineKey, Presence, Store};
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(60);
@@ -111,11 +112,7 @@ pub(crate) struct Dispatcher {
 
 /// What the runner should do with an allocation. One that is lost may still be running.
 fn verb(allocation: &AllocationRecord) -> Option<Verb> {
-    if allocation.is_live() {
-        Some(Verb::Start)
-    } else {
-        (allocation.is_stopping() || allocation.may_still_run).then_some(Verb::Stop)
-    }
+    if allocation.is_live() { Some(Verb::Start) } else { allocation.awaits_stop().then_some(Verb::Stop) }
 }
 
 impl Dispatcher {
@@ -246,7 +243,7 @@ impl Dispatcher {
         let is_over = matches!(result, Ok(Progress::Done) | Err(PortError::Rejected(_)));
         if is_over || self.failures.get(&id).is_some_and(|(failures, _)| failures + 1 >= MOST_STOPS_OF_LOST) {
             self.failures.remove(&id);
-            turn.write(|tx| tx.update(id, |it: &mut AllocationRecord| it.may_still_run = false));
+            turn.write(|tx| rules::update_allocation(tx, id, |it| it.may_still_run = false));
         } else {
             self.back_off(turn, id, Rank::Unsure);
         }
@@ -306,10 +303,9 @@ impl Controller for Dispatcher {
         {
             self.wake(store, *id, Rank::New);
         }
-        if let Some(before) = before
-            .as_deref()
-            .filter(|it| it.is_stopping() && !after.is_some_and(AllocationRecord::is_stopping))
-        {
+        if let Some(before) = before.as_deref().filter(|it| {
+            it.presence() == Presence::Stopping && after.is_none_or(|it| it.presence() != Presence::Stopping)
+        }) {
             let freed = self.held_back.remove(&before.machine).into_iter().flatten();
             freed.for_each(|id| self.wake(store, id, Rank::New));
         }
@@ -325,7 +321,9 @@ impl Controller for Dispatcher {
                 self.wake(turn.store, id, Rank::New);
             }
         }
-        if verb == Verb::Stop && turn.store.allocations.get(id).is_some_and(|it| it.may_still_run) {
+        if verb == Verb::Stop
+            && turn.store.allocations.get(id).is_some_and(|it| it.presence() == Presence::Unconfirmed)
+        {
             return self.settle_lost(turn, id, result);
         }
         let Some(allocation) = turn.store.allocations.get(id).filter(|it| !it.status.is_terminal()) else {
@@ -349,11 +347,11 @@ impl Controller for Dispatcher {
                 // The reason for an unhealthy verdict matters more, and the notice has this one.
                 let kept = if allocation.health == Health::Unhealthy { "" } else { &message };
                 self.retry(turn, id, call.map_or(Rank::New, |call| call.rank), &name, &message);
-                return turn.write(|tx| apply_reports(tx, &[report.message(kept)]));
+                return turn.write(|tx| rules::apply_reports(tx, &[report.message(kept)]));
             }
         };
         self.failures.remove(&id);
-        turn.write(|tx| apply_reports(tx, &[report]));
+        turn.write(|tx| rules::apply_reports(tx, &[report]));
     }
 
     fn step(&mut self, turn: &mut Turn) {

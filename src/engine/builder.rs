@@ -17,6 +17,7 @@ use super::settings::Settings;
 use super::shared::Shared;
 use crate::model::{Error, Result};
 use crate::ports::{Analyzer, Broker, Catalog, Cluster, Journal, Runner};
+use crate::rules;
 use crate::store::{FleetRecord, Loader, Store};
 
 /// Describes an engine: its settings and the ports that the host supplies.
@@ -137,7 +138,7 @@ impl Builder {
         let reopened = store.len() > 0;
         if !reopened {
             let fleet = new_fleet(settings, &mut random)?;
-            store.write(now, |tx| tx.insert(|id| FleetRecord { id, ..fleet }));
+            rules::write(&mut store, now, |tx| tx.insert(|id| FleetRecord { id, ..fleet }));
             store.commit_turn();
         }
         let is_renamed = check_fleet(settings, "journal", &store.fleet().name).is_err();
@@ -145,7 +146,7 @@ impl Builder {
             return Err(Error::NotLeader("another engine claimed the journal at the same time".into()));
         } else if is_renamed {
             let FleetRecord { name, inherited, .. } = new_fleet(settings, &mut random)?;
-            store.write(now, |tx| {
+            rules::write(&mut store, now, |tx| {
                 tx.update(tx.fleet().id, |it: &mut FleetRecord| (it.name, it.inherited) = (name, inherited));
             });
         }

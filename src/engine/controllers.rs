@@ -20,8 +20,10 @@ use crate::model::{
 use crate::ports::{MachineReport, Runner};
 use crate::provisioner::{self, Provisioner};
 use crate::rollout::{self, HealthTracker, Stages, Watcher, WatcherSettings};
+use crate::rules;
+use crate::rules::apply_runner_reports;
 use crate::scheduler::{Brake, BrakeSettings, Heartbeats, Leases, Scheduler, Upkeep, machines};
-use crate::store::{Change, Store, Tx, apply_runner_reports};
+use crate::store::{Change, Store, Tx};
 use crate::strays::{self, StrayStopper};
 
 /// How many records each controller may handle in one turn.
@@ -277,7 +279,7 @@ impl Controllers {
     }
 
     pub(super) fn reset(&mut self, store: &Store, now: Timestamp) {
-        (self.observed, self.is_clock_set_back) = (store.changes().len(), store.is_ahead_of(now));
+        (self.observed, self.is_clock_set_back) = (store.changes().len(), store.written_at() > now);
         self.takeover.get_or_insert_with(|| Takeover::new(store));
         self.all().for_each(|controller| controller.reset(store, now));
         self.relay_queue_news(store, now);
@@ -302,7 +304,7 @@ impl Controllers {
 
     pub(super) fn begin_turn(&mut self, turn: &mut Turn) {
         if std::mem::take(&mut self.is_clock_set_back) {
-            turn.write(|tx| tx.set_waits_back());
+            turn.write(|tx| rules::set_waits_back(tx));
             self.observe(turn);
         }
         self.doubt_store(turn);
@@ -455,7 +457,7 @@ impl Fleet<'_> {
 
     /// Runs a command as one transaction.
     pub(super) fn commit(&mut self, body: impl FnOnce(&mut Tx) -> Result<Commit>) -> Result<Commit> {
-        self.turn.store.command(self.turn.now, body)
+        rules::command(self.turn.store, self.turn.now, body)
     }
 }
 

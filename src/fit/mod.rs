@@ -163,7 +163,7 @@ impl Fitter {
         if !promote(&mut self.groups, |known| {
             known.needs.is_for(version, name) && known.within.as_ref() == within
         }) {
-            let position = version.spec.groups.iter().position(|group| group.name == name)?;
+            let position = store.group_position(version, name)?;
             let rules = Rules::of(&version.spec, &version.spec.groups[position]).within(within);
             let filter = self.known_rules(&rules).filter.clone();
             let needs = Arc::new(Needs::new(version, position, filter));

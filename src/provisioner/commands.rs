@@ -10,6 +10,7 @@ use crate::model::{
     Credentials, Error, Harvest, Life, MachineConstraints, MachineId, MachineSpec, Notice, NoticeKind,
     ProvisionerStatus, Result, Timestamp,
 };
+use crate::rules;
 use crate::store::{Flight, MachineKey, MachineRecord, Mark, Provision, Stage, Store, Tx};
 
 /// What commands change outside the store, and a reset leaves as it is.
@@ -103,7 +104,7 @@ impl Provisioner {
         turn.try_write(|tx| {
             ids.iter().try_for_each(|id| {
                 let (key, _) = find(tx, id)?;
-                tx.remove_machine(key);
+                rules::remove_machine(tx, key);
                 Ok(())
             })
         })

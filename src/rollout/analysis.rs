@@ -12,6 +12,7 @@ use crate::model::{
     StepProgress, Timestamp, Verdict,
 };
 use crate::ports::PortError;
+use crate::rules;
 use crate::store::{DeploymentRecord, Store};
 
 /// The most characters of a reason that are kept.
@@ -61,7 +62,11 @@ impl Round {
         let progress =
             deployment.group(&self.group).filter(|it| Self::of(deployment.id, it).as_ref() == Some(self))?;
         let step = progress.step.as_ref()?;
-        Some((deployment, step, step.analysis(store.versions[deployment.version].spec.group(&self.group)?)?))
+        Some((
+            deployment,
+            step,
+            step.analysis(store.group(&store.versions[deployment.version], &self.group)?)?,
+        ))
     }
 }
 
@@ -122,7 +127,7 @@ impl Answer {
             turn.notices.push(Notice::new(NoticeKind::CallFailed, subject, &step.reason));
         }
         turn.write(|tx| {
-            tx.edit_progress(id, group, |progress, _, _| {
+            rules::edit_progress(tx, id, group, |progress, _, _| {
                 progress.step = Some(step);
                 // The other answers are limited in number, so only waiting can go on for ever.
                 if !matches!(self.result, Ok(Verdict::Wait(_))) {
@@ -132,7 +137,7 @@ impl Answer {
             if let Some(cause) = failure {
                 fail_with(tx, id, &cause, Revert::Yes);
             } else if has_passed {
-                tx.next_step(id, group);
+                rules::next_step(tx, id, group);
                 evaluate(tx, id);
             }
         });

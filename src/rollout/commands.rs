@@ -1,11 +1,15 @@
 //! What operators, and the watcher itself, do to a deployment. Each is part of one write.
 
+use std::collections::BTreeSet;
+
 use crate::model::deployment::description;
 use crate::model::{
     AllocationId, Commit, DeploymentId, DeploymentStatus, Error, EvaluationId, GroupProgress, Health, Result,
     StepKind, Timestamp, Trigger,
 };
-use crate::store::{AllocationRecord, DeploymentRecord, Origin, Store, Tx};
+use crate::rules;
+use crate::rules::Origin;
+use crate::store::{AllocationRecord, DeploymentRecord, Store, Tx, Which};
 
 fn active<'a>(store: &'a Store, id: DeploymentId, verb: &str) -> Result<&'a DeploymentRecord> {
     let deployment = store.deployment(id)?;
@@ -17,7 +21,7 @@ fn active<'a>(store: &'a Store, id: DeploymentId, verb: &str) -> Result<&'a Depl
 
 pub(super) fn evaluate(tx: &mut Tx, id: DeploymentId) -> EvaluationId {
     let DeploymentRecord { job, priority, .. } = tx.deployments[id];
-    tx.evaluate_with(job, Trigger::DeploymentWatcher, |evaluation| {
+    rules::evaluate_with(tx, job, Trigger::DeploymentWatcher, |evaluation| {
         evaluation.deployment = Some(id);
         if priority != 0 {
             evaluation.priority = priority;
@@ -46,7 +50,7 @@ pub(crate) fn set_health(
                     "alloc \"{allocation}\" is not part of deployment \"{id}\""
                 )));
             }
-            tx.update(allocation, |it: &mut AllocationRecord| it.health = health);
+            rules::update_allocation(tx, allocation, |it| it.health = health);
         }
     }
     if unhealthy.is_empty() {
@@ -82,8 +86,8 @@ pub(crate) fn promote(tx: &mut Tx, id: DeploymentId, names: Option<&[String]>) -
             let has_canaries = tx.is_promotable(deployment);
             ready(&|it| it.awaits_approval() || (has_canaries && it.is_on_trial()))
         }
-        None if deployment.unpromoted().next().is_some() => ready(&|it| !it.is_staged() && !it.promoted),
-        None if deployment.groups.iter().any(GroupProgress::is_staged) => ready(&|it| !it.promoted),
+        None if deployment.groups.any(Which::OnTrial) => ready(&|it| !it.is_staged() && !it.promoted),
+        None if deployment.groups.any(Which::Staged) => ready(&|it| !it.promoted),
         None => ready(&|_| true),
     };
     let (staged, others): (Vec<String>, Vec<String>) =
@@ -91,7 +95,7 @@ pub(crate) fn promote(tx: &mut Tx, id: DeploymentId, names: Option<&[String]>) -
     let commit = promote_canaries(tx, id, &others)?;
     let now = tx.now;
     for name in staged {
-        tx.edit_progress(id, &name, |progress, group, clock| {
+        rules::edit_progress(tx, id, &name, |progress, group, clock| {
             let is_at_gate = progress.open_step().is_some_and(|it| it.kind != StepKind::Percent);
             match progress.wave.as_mut().and_then(|it| it.due_at.as_mut()).filter(|_| !is_at_gate) {
                 Some(bake_ends) => *bake_ends = clock,
@@ -107,7 +111,7 @@ pub(crate) fn promote_fully(tx: &mut Tx, id: DeploymentId) -> Result<Commit> {
     let names: Vec<String> = active(tx, id, "promote")?.groups.iter().map(|it| it.name.clone()).collect();
     let now = tx.now;
     for name in &names {
-        tx.edit_progress(id, name, |progress, group, _| {
+        rules::edit_progress(tx, id, name, |progress, group, _| {
             progress.skip_stages(group, now);
             if progress.is_waiting() {
                 progress.desired_canaries = 0;
@@ -132,9 +136,9 @@ fn check_promotable(deployment: &DeploymentRecord, names: &[String]) -> Result<(
 }
 
 pub(super) fn promote_canaries(tx: &mut Tx, id: DeploymentId, names: &[String]) -> Result<Commit> {
-    let (deployment, selected) = (&tx.deployments[id], |name: &String| names.contains(name));
+    let (deployment, names) = (&tx.deployments[id], BTreeSet::from_iter(names));
     let (mut short, mut canaries) = (Vec::new(), Vec::new());
-    for group in deployment.groups.iter().filter(|group| selected(&group.name)) {
+    for group in names.iter().filter_map(|name| deployment.group(name)) {
         let (have, need) = (tx.healthy_canaries(deployment, group), group.desired_canaries);
         if have < need {
             short.push(format!("Task group {:?} has {have}/{need} healthy allocations", group.name));
@@ -152,13 +156,15 @@ pub(super) fn promote_canaries(tx: &mut Tx, id: DeploymentId, names: &[String]) 
     }
 
     for canary in canaries {
-        tx.update(canary, |it: &mut AllocationRecord| it.canary = false);
+        rules::update_allocation(tx, canary, |it| it.canary = false);
     }
     let now = tx.now;
-    tx.update(id, |deployment: &mut DeploymentRecord| {
-        for group in deployment.groups.iter_mut().filter(|group| selected(&group.name)) {
-            group.promoted = true;
-            group.restart_deadline(now);
+    rules::update_deployment(tx, id, |deployment| {
+        for name in names {
+            deployment.groups.edit(name, |group| {
+                group.promoted = true;
+                group.restart_deadline(now);
+            });
         }
         let awaits = deployment.groups.iter().any(GroupProgress::awaits_promotion);
         if deployment.status == DeploymentStatus::Running && !awaits {
@@ -171,7 +177,7 @@ pub(super) fn promote_canaries(tx: &mut Tx, id: DeploymentId, names: &[String]) 
 pub(crate) fn pause(tx: &mut Tx, id: DeploymentId) -> Result<Commit> {
     active(tx, id, "pause")?;
     let now = tx.now;
-    tx.update(id, |it: &mut DeploymentRecord| {
+    rules::update_deployment(tx, id, |it| {
         it.set_status(DeploymentStatus::Paused, description::PAUSED);
         it.paused_at.get_or_insert(now);
     });
@@ -181,13 +187,15 @@ pub(crate) fn pause(tx: &mut Tx, id: DeploymentId) -> Result<Commit> {
 pub(crate) fn resume(tx: &mut Tx, id: DeploymentId) -> Result<Commit> {
     active(tx, id, "resume")?;
     let now = tx.now;
-    tx.update(id, |it: &mut DeploymentRecord| {
+    rules::update_deployment(tx, id, |it| {
         it.set_status(DeploymentStatus::Running, description::RUNNING);
         let pause = it.paused_at.take().map(|start| now.since(start)).unwrap_or_default();
-        for group in &mut it.groups {
+        it.groups.edit_all(|group| {
             group.restart_deadline(now);
-            group.due_times().flatten().for_each(|time| *time = *time + pause);
-        }
+            for time in group.due_times().flatten() {
+                *time = *time + pause;
+            }
+        });
     });
     Ok(evaluated(tx, id))
 }
@@ -229,7 +237,7 @@ fn groups_lacking_room(store: &Store, deployment: &DeploymentRecord, now: Timest
         index.failed.iter().any(|id| has_died(&store.allocations[*id]))
             || index.relieving.iter().any(|id| is_overdue(&store.allocations[*id]))
     };
-    if store.ails(deployment) || deployment.groups.iter().any(is_in_trouble) {
+    if rules::has_unhealthy(store, deployment) || deployment.groups.iter().any(is_in_trouble) {
         return Vec::new();
     }
     let shortfalls = store.blocked_evaluation(deployment.job).into_iter().flat_map(|it| &it.shortfalls);
@@ -261,12 +269,12 @@ pub(super) fn fail_with(tx: &mut Tx, id: DeploymentId, cause: &str, revert: Reve
     let may_go_on = cause == description::DEADLINE && target.is_none();
     let lacked_room =
         if may_go_on { groups_lacking_room(tx, &tx.deployments[id], tx.now) } else { Vec::new() };
-    tx.update(id, |deployment: &mut DeploymentRecord| {
+    rules::update_deployment(tx, id, |deployment| {
         deployment.set_status(DeploymentStatus::Failed, format!("{cause}{suffix}"));
         (deployment.reverted_to, deployment.lacked_room) = (reverted_to, lacked_room);
     });
     if let Some((_, spec)) = target {
-        tx.add_version(job, spec, Origin::AutoReverted);
+        rules::add_version(tx, job, spec, Origin::AutoReverted);
     }
     Commit { reverted_to, job_version: Some(tx.current_version(job).number), ..evaluated(tx, id) }
 }

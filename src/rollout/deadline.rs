@@ -5,12 +5,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::commands::Revert;
-use crate::control::Excused;
+use crate::control::{DueGroups, Excused};
 use crate::model::{DeploymentStatus, GroupProgress, Timestamp};
+use crate::rules;
 use crate::store::{DeploymentRecord, Store};
 
 #[derive(Default)]
 pub(super) struct ProgressDeadline {
+    /// The groups to judge again, and when each of the others misses its deadline.
+    due: DueGroups,
+    /// The `excused_until` and `stalled` that those times allow for.
+    allowed_for: (Timestamp, Duration),
     /// The groups whose healthy canaries were last seen waiting for promotion.
     waiting: BTreeSet<String>,
     /// The groups that had what they needed and have lost it, and when that began.
@@ -29,6 +34,15 @@ pub(super) enum Judgement {
 }
 
 impl ProgressDeadline {
+    /// Has the group judged again: one of its allocations has changed, or its starts are queued or no longer.
+    pub(super) fn wake(&mut self, group: &Arc<str>) {
+        self.due.wake(group);
+    }
+
+    pub(super) fn wake_all(&mut self) {
+        self.due = DueGroups::default();
+    }
+
     /// No deadline is missed before `excused_until`. `stalled` is the sum of the engine's stalls.
     pub(super) fn judge(
         &mut self,
@@ -41,19 +55,20 @@ impl ProgressDeadline {
         if deployment.status != DeploymentStatus::Running {
             return Judgement::Wait(None);
         }
-        let (mut next, mut missed) = (None::<Timestamp>, None);
-        for group in &deployment.groups {
-            let Some(cutoff) = self.cutoff(store, deployment, group, now) else { continue };
-            let Some(due) = self.postponed(&group.name, [cutoff, excused_until], now, stalled) else {
-                continue;
-            };
-            if due > now {
-                next = Some(next.map_or(due, |next| next.min(due)));
-            } else {
+        if std::mem::replace(&mut self.allowed_for, (excused_until, stalled)) != (excused_until, stalled) {
+            self.wake_all();
+        }
+        let mut missed = None;
+        for name in self.due.take(&deployment.groups, now) {
+            let Some(group) = deployment.group(&name) else { continue };
+            let cutoff = self.cutoff(store, deployment, group, now);
+            let due = cutoff.and_then(|cutoff| self.postponed(&name, [cutoff, excused_until], now, stalled));
+            self.due.wake_at(&name, due);
+            if due.is_some_and(|due| due <= now) {
                 missed = missed.max(Some(group.auto_revert));
             }
         }
-        missed.map_or(Judgement::Wait(next), |revert| Judgement::Missed(Revert::when(revert)))
+        missed.map_or(Judgement::Wait(self.due.next()), |revert| Judgement::Missed(Revert::when(revert)))
     }
 
     /// The later of `times`, each with the time excused since it was set. None while a start is queued.
@@ -98,7 +113,8 @@ impl ProgressDeadline {
         // replaced, it cannot succeed, so it must be able to fail.
         let is_held_up =
             tally.unhealthy > 0 && index.cohorts.keys().any(|it| it.version != deployment.version);
-        let has_finished = group.has_full_counter() && store.is_done(deployment, group) && !is_held_up;
+        let has_finished =
+            group.has_full_counter() && rules::is_done(store, deployment, group) && !is_held_up;
         if waits || group.is_resting() || has_finished {
             self.waiting.extend(waits.then(|| group.name.clone()));
             self.relapsed.remove(&group.name);

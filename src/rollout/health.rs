@@ -11,6 +11,7 @@ use crate::model::{
     AllocationId, CheckState, CheckStatus, ClientStatus, DeploymentId, DesiredStatus, Health, TaskState,
     TaskStatus, Timestamp,
 };
+use crate::rules;
 use crate::store::{AllocationRecord, Change, Store};
 
 /// Its clocks are not stored: after a reopening, each allocation has its full time again.
@@ -270,7 +271,7 @@ impl Controller for HealthTracker {
         turn.write(|tx| {
             for id in due {
                 let Some((health, reason)) = self.follow(tx, id, tx.now) else { continue };
-                tx.update(id, |allocation: &mut AllocationRecord| {
+                rules::update_allocation(tx, id, |allocation| {
                     allocation.health = health;
                     // The reason that the runner gave for an end says more than ours.
                     let explained =

@@ -2,16 +2,18 @@
 //! record, where the scheduler reads how far it may go.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
 
 use super::analysis::{Answer, Question, Round};
 use super::commands::evaluate;
-use crate::control::{AT_ONCE, Controller, Timers, Turn, earliest};
+use crate::control::{AT_ONCE, Controller, DueGroups, Timers, Turn, earliest};
 use crate::model::job::{Group, forcing_fields};
 use crate::model::{
     DeploymentId, DeploymentStatus, GroupProgress, Index, StepKind, StepProgress, Timestamp, WaveProgress,
     WaveStatus,
 };
-use crate::store::{Change, DeploymentRecord, JobKey, Store};
+use crate::rules;
+use crate::store::{Change, DeploymentRecord, GroupTable, JobKey, Store, Which};
 
 #[derive(Default)]
 pub(crate) struct Stages {
@@ -21,12 +23,16 @@ pub(crate) struct Stages {
     questions: VecDeque<Question>,
 }
 
+#[derive(Default)]
 struct Watch {
     id: DeploymentId,
     /// The last write that began a step.
     stepped: Index,
     /// The rounds that the analyzer has not answered.
     asked: BTreeSet<Round>,
+    due: DueGroups,
+    /// The groups that were last seen waiting for each group.
+    followers: BTreeMap<String, BTreeSet<Arc<str>>>,
 }
 
 /// What a group does next.
@@ -50,7 +56,7 @@ fn due(
 ) -> Option<Move> {
     if progress.is_waiting() {
         let is_busy =
-            |name: &&String| deployment.group(name).is_some_and(|it| !store.is_done(deployment, it));
+            |name: &&String| deployment.group(name).is_some_and(|it| !rules::is_done(store, deployment, it));
         let busy: Vec<String> = progress.waits_for.iter().filter(is_busy).cloned().collect();
         if busy.is_empty() {
             return Some(Move::Begin(reachable(store, deployment, group)));
@@ -81,7 +87,8 @@ fn due(
     if wave.status == WaveStatus::Baking && !has_passed(wave.due_at) {
         return None;
     }
-    let next = store.next_wave(deployment, &group.name, wave).filter(|_| is_well() || wave.number == 0);
+    let next =
+        rules::next_wave(store, deployment, &group.name, wave).filter(|_| is_well() || wave.number == 0);
     Some(Move::Wave(match (wave.status, next) {
         (WaveStatus::Rolling, Some(next)) if next.is_open() && !bake.is_zero() => {
             WaveProgress { status: WaveStatus::Baking, due_at: Some(now + bake), ..wave.clone() }
@@ -107,25 +114,16 @@ fn reachable(store: &Store, deployment: &DeploymentRecord, group: &Group) -> u32
     group.count.saturating_sub(staying.count() as u32)
 }
 
-fn staged<'a>(
-    store: &'a Store,
-    deployment: &'a DeploymentRecord,
-) -> impl Iterator<Item = (&'a GroupProgress, &'a Group)> {
-    let staged = deployment.groups.iter().filter(|it| it.is_staged());
-    staged.filter_map(|it| Some((it, store.versions[deployment.version].spec.group(&it.name)?)))
-}
-
 impl Stages {
     fn note(&mut self, store: &Store, job: JobKey, has_stepped: bool) {
         let running = store.active_deployment(job).filter(|it| it.status == DeploymentStatus::Running);
-        let Some(id) = running.filter(|it| it.groups.iter().any(GroupProgress::is_staged)).map(|it| it.id)
-        else {
+        let Some(id) = running.filter(|it| it.groups.any(Which::Staged)).map(|it| it.id) else {
             if self.watches.remove(&job).is_some() {
                 self.looks.set(job, None);
             }
             return;
         };
-        let fresh = || Watch { id, stepped: 0, asked: BTreeSet::new() };
+        let fresh = || Watch { id, ..Watch::default() };
         let watch = self.watches.entry(job).or_insert_with(fresh);
         if watch.id != id {
             *watch = fresh();
@@ -142,39 +140,56 @@ impl Stages {
         };
         let (store, id, now) = (&*turn.store, watch.id, turn.now);
         let deployment = &store.deployments[id];
-        let (mut moves, mut next) = (Vec::new(), None);
-        for (progress, group) in staged(store, deployment) {
-            moves.extend(due(store, deployment, (progress, group), now).map(|it| (group.name.clone(), it)));
+        let mut names = watch.due.take(&deployment.groups, now);
+        names.extend(Vec::from_iter(
+            names.iter().filter_map(|name| watch.followers.remove(&**name)).flatten(),
+        ));
+        let mut moves = Vec::new();
+        for name in names {
+            let staged = deployment.group(&name).filter(|it| it.is_staged());
+            let Some((progress, group)) = staged.zip(store.group(&store.versions[deployment.version], &name))
+            else {
+                watch.due.wake_at(&name, None);
+                continue;
+            };
+            for awaited in &progress.waits_for {
+                watch.followers.entry(awaited.clone()).or_default().insert(name.clone());
+            }
             let times = [
                 progress.step.as_ref().and_then(|it| it.due_at),
                 progress.wave.as_ref().and_then(|it| it.due_at),
             ];
-            next = earliest(times.into_iter().filter(|time| *time > Some(now)).chain([next]));
+            watch.due.wake_at(&name, earliest(times.into_iter().filter(|time| *time > Some(now))));
+            moves.extend(due(store, deployment, (progress, group), now).map(|it| (name, it)));
             let round = Round::of(id, progress).filter(|round| round.due_at <= now);
             if let Some(round) = round.filter(|round| watch.asked.insert(round.clone())) {
                 self.questions.extend(Question::new(store, round));
             }
         }
-        self.looks.set(job, next);
+        self.looks.set(job, watch.due.next());
         if moves.is_empty() {
             return;
         }
         turn.write(|tx| {
             for (name, step) in moves {
                 match step {
-                    Move::Wave(wave) => tx.set_wave(id, &name, wave),
-                    Move::Step => tx.next_step(id, &name),
-                    Move::Bake(bake) => tx.edit_progress(id, &name, |progress, _, _| {
+                    Move::Wave(wave) => rules::set_wave(tx, id, &name, wave),
+                    Move::Step => rules::next_step(tx, id, &name),
+                    Move::Bake(bake) => rules::edit_progress(tx, id, &name, |progress, _, _| {
                         progress.step = Some(bake);
                         progress.extend_deadline(now);
                     }),
-                    Move::WaitFor(names) => tx.edit_progress(id, &name, |it, _, _| it.waits_for = names),
-                    Move::Begin(reachable) => tx.edit_progress(id, &name, |progress, group, clock| {
-                        progress.waits_for.clear();
-                        progress.desired_total = progress.desired_total.min(reachable);
-                        progress.extend_deadline(now);
-                        progress.next_step(group, clock, now);
-                    }),
+                    Move::WaitFor(names) => {
+                        rules::edit_progress(tx, id, &name, |it, _, _| it.waits_for = names)
+                    }
+                    Move::Begin(reachable) => {
+                        rules::edit_progress(tx, id, &name, |progress, group, clock| {
+                            progress.waits_for.clear();
+                            progress.desired_total = progress.desired_total.min(reachable);
+                            progress.extend_deadline(now);
+                            progress.next_step(group, clock, now);
+                        })
+                    }
                 }
             }
             evaluate(tx, id);
@@ -198,12 +213,17 @@ impl Controller for Stages {
                 let Some(deployment) = store.deployments.get(*id).or(before.as_deref()) else { return };
                 let number = |it: &GroupProgress| it.step.as_ref().map(|step| step.number);
                 let was = |name| before.as_ref().and_then(|it| it.group(name)).and_then(number);
-                let has_stepped =
-                    deployment.groups.iter().any(|it| it.step.is_some() && number(it) != was(&it.name));
+                let none = GroupTable::default();
+                let mut changed =
+                    deployment.groups.differing_from(before.as_ref().map_or(&none, |it| &it.groups));
+                let has_stepped = changed.any(|it| it.step.is_some() && number(it) != was(&it.name));
                 self.note(store, deployment.job, has_stepped);
             }
             Change::Allocation(id, _) if !self.watches.is_empty() => {
-                if let Some(it) = store.allocations.get(*id).filter(|it| self.watches.contains_key(&it.job)) {
+                if let Some(it) = store.allocations.get(*id)
+                    && let Some(watch) = self.watches.get_mut(&it.job)
+                {
+                    watch.due.wake(&it.group);
                     self.looks.set(it.job, AT_ONCE);
                 }
             }

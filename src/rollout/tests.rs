@@ -35,9 +35,9 @@ impl Stored {
         job.groups.iter_mut().for_each(|group| group.update.health_check = HealthCheck::Manual);
         let stored = Self(builder.open().unwrap());
         stored.write(|tx| {
-            let job = tx.submit(job.into());
-            let id = tx.start_deployment(job, 0);
-            tx.update(id, |it: &mut DeploymentRecord| it.enter(groups));
+            let job = rules::submit(tx, job.into());
+            let id = rules::start_deployment(tx, job, 0);
+            rules::enter_groups(tx, id, groups);
         });
         stored
     }
@@ -51,7 +51,7 @@ impl Stored {
     }
 
     fn rewrite(&self, edit: impl FnOnce(&mut GroupProgress) + Send + 'static) {
-        self.write(|tx| tx.update(ID, |it: &mut DeploymentRecord| edit(&mut it.groups[0])));
+        self.write(|tx| rules::update_deployment(tx, ID, |it| it.groups.edit("web", edit)));
     }
 
     fn place(&self, group: &'static str, health: Health, canary: bool) {
@@ -60,7 +60,7 @@ impl Stored {
             let (group, deployment) = (group.into(), Some(ID));
             let new =
                 AllocationRecord { job, version, group, deployment, health, canary, ..Default::default() };
-            tx.insert(|id| AllocationRecord { id, ..new });
+            rules::insert_allocation(tx, new);
         });
     }
 
@@ -81,7 +81,8 @@ impl Stored {
         let now = self.0.now();
         let read = self.0.query(move |store| {
             let deployment = &store.deployments[ID];
-            let done = deployment.groups.iter().map(|group| store.is_done(deployment, group)).collect();
+            let done =
+                deployment.groups.iter().map(|group| rules::is_done(store, deployment, group)).collect();
             match ProgressDeadline::default().judge(
                 store,
                 deployment,

@@ -12,9 +12,11 @@ use super::deadline::{Judgement, ProgressDeadline};
 use crate::control::{AT_ONCE, Controller, Timers, Turn, earliest};
 use crate::model::deployment::description;
 use crate::model::{
-    AllocationId, ClientStatus, DeploymentId, DeploymentStatus, DesiredStatus, Health, Index, Timestamp,
+    AllocationId, ClientStatus, DeploymentId, DeploymentStatus, DesiredStatus, EvaluationStatus, Health,
+    Index, Timestamp,
 };
-use crate::store::{AllocationRecord, Change, DeploymentRecord, Store};
+use crate::rules;
+use crate::store::{AllocationRecord, Change, DeploymentRecord, EvaluationRecord, JobKey, Store};
 
 #[derive(Clone, Copy)]
 pub(crate) struct WatcherSettings {
@@ -54,6 +56,8 @@ struct Watch {
     marks: BTreeSet<AllocationId>,
     /// The groups in which a move outside the deployment has ended since the last look.
     moved: BTreeSet<Arc<str>>,
+    /// The longest `min_healthy_time` of its version, once that was needed.
+    longest_trial: Option<Duration>,
 }
 
 /// An allocation that fails after its healthy verdict keeps the verdict, but needs the same answer.
@@ -99,9 +103,10 @@ impl Watcher {
         for (entry, change) in [(entry, 1), (left, -1)] {
             let Some((id, group)) = entry else { continue };
             let Some(watch) = self.watches.get_mut(&id) else { continue };
-            let count = watch.deadline.queued.entry(group).or_default();
+            let count = watch.deadline.queued.entry(group.clone()).or_default();
             let before = std::mem::replace(count, count.saturating_add_signed(change));
             if before == 0 || *count == 0 {
+                watch.deadline.wake(&group);
                 self.looks.set(id, AT_ONCE);
             }
         }
@@ -133,6 +138,12 @@ impl Watcher {
         self.looks.set(id, AT_ONCE);
     }
 
+    /// The watch of the job's active deployment. `likely` spares the search for it.
+    fn watch_of(&mut self, store: &Store, job: JobKey, likely: Option<DeploymentId>) -> Option<&mut Watch> {
+        let likely = likely.filter(|id| self.watches.contains_key(id));
+        self.watches.get_mut(&likely.or_else(|| Some(store.active_deployment(job)?.id))?)
+    }
+
     /// An allocation that was away for a move has its verdict, which gives its group's budget back.
     fn note_move(&mut self, store: &Store, allocation: &AllocationRecord) {
         let active = store.active_deployment(allocation.job).map(|it| it.id);
@@ -155,7 +166,9 @@ impl Watcher {
             let tally = turn.store.group_index(deployment.job, &name).tally(id);
             if tally.undecided + tally.unhealthy == 0 {
                 let now = turn.now;
-                turn.write(|tx| tx.edit_progress(id, &name, |progress, _, _| progress.restart_deadline(now)));
+                turn.write(|tx| {
+                    rules::edit_progress(tx, id, &name, |progress, _, _| progress.restart_deadline(now))
+                });
             }
         }
     }
@@ -198,7 +211,7 @@ impl Watcher {
             turn.try_write(|tx| commands::promote_canaries(tx, id, &names))
                 .expect("a promotable deployment can be promoted");
         } else if deployment.host_finished {
-            turn.write(|tx| tx.succeed_if_done(id));
+            turn.write(|tx| rules::succeed_if_done(tx, id));
         }
 
         let (store, deployment) = (&*turn.store, &turn.store.deployments[id]);
@@ -214,7 +227,8 @@ impl Watcher {
         }
         let excused_until = self.excused_until.map_or(AT_ONCE, |until| {
             let groups = store.versions[deployment.version].spec.groups.iter();
-            until + groups.map(|group| group.update.min_healthy_time).max().unwrap_or_default()
+            let longest = || groups.map(|group| group.update.min_healthy_time).max().unwrap_or_default();
+            until + *watch.longest_trial.get_or_insert_with(longest)
         });
         match watch.deadline.judge(store, deployment, now, excused_until, self.stalled) {
             Judgement::Wait(until) => self.looks.set(id, until),
@@ -233,7 +247,7 @@ impl Watcher {
                 }
                 for allocation in marks {
                     if tx.allocations.get(allocation).is_some() {
-                        tx.update(allocation, |it: &mut AllocationRecord| it.reschedule = true);
+                        rules::update_allocation(tx, allocation, |it| it.reschedule = true);
                     }
                 }
                 commands::evaluate(tx, id);
@@ -268,6 +282,9 @@ impl Controller for Watcher {
             Change::Deployment(id, _) => self.note_deployment(*id, store.deployments.get(*id)),
             Change::Allocation(id, before) => {
                 if let Some(allocation) = store.allocations.get(*id) {
+                    if let Some(watch) = self.watch_of(store, allocation.job, allocation.deployment) {
+                        watch.deadline.wake(&allocation.group);
+                    }
                     self.note_allocation(allocation, before.as_deref());
                     if allocation.health != Health::Unset
                         && before.as_ref().is_some_and(|it| it.is_settling_in())
@@ -277,10 +294,16 @@ impl Controller for Watcher {
                 }
             }
             // A canary that finds no room makes a deadline count, and may change nothing else.
-            Change::Evaluation(id, _) => {
-                let job = store.evaluations.get(*id).map(|it| it.job);
-                let job = job.filter(|job| store.blocked_evaluation(*job).is_some_and(|it| it.id == *id));
-                if let Some(deployment) = job.and_then(|job| store.active_deployment(job)) {
+            Change::Evaluation(id, before) => {
+                let is_blocked = |it: &&EvaluationRecord| it.status == EvaluationStatus::Blocked;
+                let blocked = store.evaluations.get(*id).filter(is_blocked);
+                let Some(job) = blocked.or(before.as_deref().filter(is_blocked)).map(|it| it.job) else {
+                    return;
+                };
+                if let Some(watch) = self.watch_of(store, job, None) {
+                    watch.deadline.wake_all();
+                }
+                if let Some(deployment) = store.active_deployment(job).filter(|_| blocked.is_some()) {
                     self.looks.set(deployment.id, AT_ONCE);
                 }
             }

@@ -1,18 +1,20 @@
 //! Carries a plan out: chooses machines and writes the records, a slice at a time.
 
 use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 
+use super::allocate::{insert, start_deadline};
 use super::plan::{Action, Actions, Basis, Cause, JobPlan, Request, Target};
-use super::reschedule;
 use crate::fit::{Fit, Fitter, Lack, Placer};
 use crate::model::job::Constraint;
 use crate::model::{
     AllocationId, DeploymentId, DeploymentStatus, EvaluationId, EvaluationStatus, Index, Shortfall,
     Timestamp, Trigger, WaveStatus,
 };
+use crate::rules;
 use crate::store::{
-    AllocationRecord, DeploymentRecord, EvaluationRecord, JobKey, MachineKey, Store, Tx, VersionKey,
+    AllocationRecord, DeploymentRecord, EvaluationRecord, JobKey, MachineKey, Store, Tx, VersionKey, Which,
     stop_reason,
 };
 
@@ -27,8 +29,8 @@ pub(super) struct Run {
     updates_join: Option<DeploymentId>,
     /// The same, if it is active or was so until the write that asked for this evaluation.
     placements_join: Option<DeploymentId>,
-    /// For each group that is in a wave, what the machines of that wave meet.
-    waves: BTreeMap<String, Arc<Constraint>>,
+    /// For each group with placements, what the machines of its wave meet, if it is in one.
+    waves: BTreeMap<Arc<str>, Option<Arc<Constraint>>>,
     actions: Actions,
     has_work: bool,
     /// It has placed an earlier version amid steps or waves. A further pass puts that in its wave, or
@@ -51,8 +53,8 @@ impl Run {
         let EvaluationRecord { job, priority, stamps, .. } = tx.evaluations[evaluation];
         if !plan.entering.is_empty() {
             let active = tx.active_deployment(job).map(|deployment| deployment.id);
-            let id = active.unwrap_or_else(|| tx.start_deployment(job, priority));
-            tx.update(id, |deployment: &mut DeploymentRecord| deployment.enter(plan.entering));
+            let id = active.unwrap_or_else(|| rules::start_deployment(tx, job, priority));
+            rules::enter_groups(tx, id, plan.entering);
             tx.update(evaluation, |it: &mut EvaluationRecord| it.deployment = Some(id));
         }
         let (basis, seen) = (Basis::of(tx, job), (tx.index() - 1, tx.now));
@@ -61,12 +63,16 @@ impl Run {
             DeploymentStatus::Cancelled => it.stamps.modified == stamps.created,
             status => status.is_active(),
         };
-        let active = tx.active_deployment(job).into_iter();
-        let in_waves = active.flat_map(|it| &it.groups).filter(|it| it.wave.is_some());
+        let mut waves = BTreeMap::new();
+        for action in plan.actions.iter().filter(|_| tx.active_deployment(job).is_some()) {
+            if let Action::Place(Request { group, .. }) = action {
+                waves
+                    .entry(group.clone())
+                    .or_insert_with(|| rules::wave_constraint(tx, job, group).map(Arc::new));
+            }
+        }
         Self {
-            waves: in_waves
-                .filter_map(|it| Some((it.name.clone(), tx.wave_constraint(job, &it.name)?.into())))
-                .collect(),
+            waves,
             updates_join: newest.map(|it| it.id),
             placements_join: newest.filter(was_active).map(|it| it.id),
             evaluation,
@@ -96,13 +102,10 @@ impl Run {
         let current = tx.jobs[self.job].current();
         let mut placing = None;
         for _ in 0..limit {
-            match self.actions.next() {
+            match self.actions.next(|group, id| displaced_after(tx, self.job, group, id)) {
                 None => return,
                 Some(Action::Stop(id)) => edit_holder(tx, id, |it| it.stop(stop_reason::NOT_NEEDED)),
-                Some(Action::Evacuate(id)) => edit_holder(tx, id, |it| {
-                    it.stop(stop_reason::MIGRATING);
-                    it.owed = true;
-                }),
+                Some(Action::Evacuate(id)) => edit_holder(tx, id, |it| it.displace(stop_reason::MIGRATING)),
                 Some(Action::UpdateInPlace(id)) => edit_holder(tx, id, |it| {
                     if it.is_live() {
                         it.adopt(current, self.updates_join);
@@ -110,7 +113,7 @@ impl Run {
                 }),
                 Some(Action::Misfit(id)) => edit_holder(tx, id, |it| it.detail_mut().misfit = Some(current)),
                 Some(Action::JoinWave(id)) => {
-                    tx.join_wave(id);
+                    rules::join_wave(tx, id);
                     let wave = || {
                         let group = &tx.allocations.get(id)?.group;
                         tx.active_deployment(self.job)?.group(group)?.wave.as_ref()
@@ -120,12 +123,14 @@ impl Run {
                 Some(Action::Relieve(id)) => {
                     // It frees room on a machine that no placer knows to look at again.
                     placing = None;
-                    tx.relieve(id);
+                    rules::relieve(tx, id);
                 }
                 Some(Action::Postpone(ids, time)) => {
                     ids.into_iter()
                         .for_each(|id| edit_holder(tx, id, |it| it.detail_mut().reschedule_at = Some(time)));
-                    tx.evaluate_with(self.job, Trigger::AllocationFailure, |it| it.not_before = Some(time));
+                    rules::evaluate_with(tx, self.job, Trigger::AllocationFailure, |it| {
+                        it.not_before = Some(time)
+                    });
                 }
                 Some(Action::Place(request)) => {
                     let target = match request.target {
@@ -157,11 +162,15 @@ impl Run {
         if let Some(known) =
             self.shortfalls.iter_mut().find(|it| it.job_version == job_version && it.group == *request.group)
         {
-            known.unplaced += 1;
-            return;
+            known.unplaced += 1 + request.more;
+            return self.actions.skip(request.more);
         }
         // The new version stays within the wave, unless the job is moving off such machines.
-        let wave = self.waves.get(&*request.group).filter(|_| request.target == Target::Current);
+        let wave = self
+            .waves
+            .get(&request.group)
+            .and_then(Option::as_ref)
+            .filter(|_| request.target == Target::Current);
         let wave = wave.filter(|_| {
             old.as_ref().is_none_or(|(old, _)| !old.is_live() || fitter.admits(tx, version, old))
         });
@@ -185,10 +194,11 @@ impl Run {
                 self.shortfalls.push(Shortfall {
                     group: request.group.to_string(),
                     job_version,
-                    unplaced: 1,
+                    unplaced: 1 + request.more,
                     reasons,
                 });
                 self.lacks.push(lack);
+                self.actions.skip(request.more);
                 return start_deadline(tx, self.job, &request.group);
             }
         };
@@ -227,32 +237,32 @@ impl Run {
         }
         let blocked = tx.blocked_evaluation(job).map(|it| it.id);
         if tx.blocked_evaluation(job).map_or(&[][..], |it| &it.shortfalls) != shortfalls {
-            tx.touch_job(job);
+            rules::touch_job(tx, job);
         }
         note_shortfalls(tx, job, &shortfalls);
         if blocked != Some(evaluation) || shortfalls.is_empty() {
-            tx.complete_evaluation(evaluation, index, time);
+            rules::complete_evaluation(tx, evaluation, index, time);
         }
         match blocked {
             Some(id) if !shortfalls.is_empty() => {
                 tx.update(id, |it: &mut EvaluationRecord| it.shortfalls = shortfalls)
             }
-            Some(id) if id != evaluation => tx.cancel_evaluation(id),
+            Some(id) if id != evaluation => rules::cancel_evaluation(tx, id),
             None if !shortfalls.is_empty() => {
-                tx.evaluate_with(job, Trigger::QueuedAllocations, |it| {
+                rules::evaluate_with(tx, job, Trigger::QueuedAllocations, |it| {
                     (it.status, it.shortfalls) = (EvaluationStatus::Blocked, shortfalls)
                 });
             }
             _ => {}
         }
         if self.needs_another_pass {
-            tx.evaluate(job, Trigger::DeploymentWatcher);
+            rules::evaluate(tx, job, Trigger::DeploymentWatcher);
         }
         if let Some(id) = tx.active_deployment(job).map(|deployment| deployment.id).filter(|_| !self.has_work)
         {
-            tx.succeed_if_done(id);
+            rules::succeed_if_done(tx, id);
             if has_unwatched_failure(tx, id) {
-                tx.evaluate(job, Trigger::AllocationFailure);
+                rules::evaluate(tx, job, Trigger::AllocationFailure);
             }
         }
         lacks
@@ -273,13 +283,15 @@ fn note_shortfalls(tx: &mut Tx, job: JobKey, shortfalls: &[Shortfall]) {
     let Some(deployment) = tx.active_deployment(job) else { return };
     let (id, version) = (deployment.id, tx.versions[deployment.version].number);
     let mut news = Vec::new();
-    for group in deployment.groups.iter().filter(|it| it.max_surge > 0 || it.wave.is_some()) {
+    let short_now = shortfalls.iter().filter_map(|it| deployment.group(&it.group));
+    let concerned = deployment.groups.those(Which::ShortOfRoom).chain(short_now);
+    for group in concerned.filter(|it| it.max_surge > 0 || it.wave.is_some()) {
         let own = shortfalls.iter().find(|it| it.group == group.name && it.job_version == version);
         let reasons = own.map(|it| it.reasons.join("; ")).unwrap_or_default();
         news.extend((reasons != group.shortfall).then(|| (group.name.clone(), reasons)));
     }
     for (name, reasons) in news {
-        tx.edit_progress(id, &name, |progress, _, _| progress.shortfall = reasons);
+        rules::edit_progress(tx, id, &name, |progress, _, _| progress.shortfall = reasons);
     }
 }
 
@@ -287,9 +299,19 @@ fn holder(store: &Store, id: AllocationId) -> Option<&AllocationRecord> {
     store.allocations.get(id).filter(|it| it.holds_slot())
 }
 
+fn displaced_after<'a>(
+    store: &'a Store,
+    job: JobKey,
+    group: &str,
+    id: AllocationId,
+) -> Option<&'a AllocationRecord> {
+    let next = store.group_index(job, group).displaced.range((Excluded(id), Unbounded)).next()?;
+    Some(&store.allocations[*next])
+}
+
 fn edit_holder(tx: &mut Tx, id: AllocationId, edit: impl FnOnce(&mut AllocationRecord)) {
     if holder(tx, id).is_some() {
-        tx.update(id, edit);
+        rules::update_allocation(tx, id, edit);
     }
 }
 
@@ -314,62 +336,4 @@ fn find_room(
     let mut stopped = old.clone();
     stopped.stop("");
     tx.supposing(stopped, |store| best(store, &avoid)).inspect_err(|_| placer.refresh(tx, old.machine))
-}
-
-/// A rollout that cannot be placed must still fail on time.
-pub(super) fn start_deadline(tx: &mut Tx, job: JobKey, group: &str) {
-    let now = tx.now;
-    if let Some(id) = tx.active_deployment(job).map(|deployment| deployment.id) {
-        tx.update(id, |it: &mut DeploymentRecord| {
-            it.group_mut(group).into_iter().for_each(|group| group.start_deadline(now))
-        });
-    }
-}
-
-/// Stores a new allocation, and stops the one that it replaces, or for a surge makes that outgoing.
-pub(super) fn insert(
-    tx: &mut Tx,
-    mut new: AllocationRecord,
-    replaces: Option<(AllocationId, Cause)>,
-) -> AllocationId {
-    (new.created_at, new.previous) = (tx.now, replaces.map(|(id, _)| id));
-    if let Some((id, cause)) = replaces {
-        let old = &tx.allocations[id];
-        let (attempts, reschedules) = match cause {
-            Cause::Update | Cause::Surge => (Vec::new(), 0),
-            Cause::Owed => (old.detail().attempts.clone(), old.detail().reschedules),
-            Cause::Failure => (
-                reschedule::history_after(old, &tx.group_of(old).reschedule, tx.now),
-                old.detail().reschedules + 1,
-            ),
-        };
-        new.was_healthy = matches!(cause, Cause::Owed | Cause::Failure) && old.has_served();
-        if cause == Cause::Owed {
-            new.detail_mut().moved_in = true;
-        }
-        if reschedules > 0 {
-            let detail = new.detail_mut();
-            (detail.attempts, detail.reschedules) = (attempts, reschedules);
-        }
-        if let Some(outgoing) = if cause == Cause::Surge { Some(id) } else { old.detail().relieves } {
-            new.detail_mut().relieves = Some(outgoing);
-        }
-    }
-    let relieves = new.detail().relieves;
-    let new = tx.insert(|id| AllocationRecord { id, ..new });
-    tx.edit_outgoing(relieves, |it| it.detail_mut().relieved_by = Some(new));
-    if let Some((id, cause)) = replaces {
-        tx.update(id, |old: &mut AllocationRecord| {
-            match cause {
-                Cause::Surge => return old.detail_mut().relieved_by = Some(new),
-                Cause::Update => old.stop(stop_reason::UPDATING),
-                // Nomad gives no reason here; `next` and the status tell the story.
-                Cause::Failure => old.stop(""),
-                Cause::Owed => old.stop(stop_reason::MIGRATING),
-            }
-            let detail = old.detail_mut();
-            (detail.next, detail.relieves) = (Some(new), None);
-        });
-    }
-    new
 }

@@ -9,9 +9,8 @@ use std::time::Duration;
 
 use crate::control::{AT_ONCE, Controller, Turn, earliest};
 use crate::model::{Notice, NoticeKind, Timestamp, Trigger};
-use crate::store::{
-    Change, DeploymentRecord, FleetRecord, JobKey, MachineKey, MachineRecord, Observer, Silence, Store, Tx,
-};
+use crate::rules;
+use crate::store::{Change, FleetRecord, JobKey, MachineKey, MachineRecord, Observer, Silence, Store, Tx};
 
 /// The subject of its notices.
 const NAME: &str = "machines";
@@ -103,7 +102,7 @@ impl Brake {
             falling.extend(silent.held.iter().copied().filter(is_due));
         }
         waits.forget_at.take_if(|_| !falling.is_empty());
-        falling.into_iter().for_each(|key| tx.take_down(key, observer));
+        falling.into_iter().for_each(|key| rules::take_down(tx, key, observer));
         let held = tx.silent(observer).held.len();
         waits.stragglers = (held > 0).then_some((held, until));
     }
@@ -183,14 +182,14 @@ fn resume(tx: &mut Tx, job: JobKey) {
     let (now, index, current) = (tx.now, tx.index(), tx.jobs[job].current());
     let active = tx.active_deployment(job).map(|deployment| deployment.id);
     if let Some(id) = active {
-        tx.update(id, |it: &mut DeploymentRecord| {
-            it.groups.iter_mut().for_each(|group| group.restart_deadline(now));
+        rules::update_deployment(tx, id, |it| {
+            it.groups.edit_all(|group| group.restart_deadline(now));
             it.stamps.modified = index;
         });
     }
     let mut cohorts = tx.job_index(job).groups.values().flat_map(|group| group.cohorts.keys());
     if active.is_some() || cohorts.any(|cohort| cohort.version != current) {
-        tx.evaluate(job, Trigger::MachineUpdate);
+        rules::evaluate(tx, job, Trigger::MachineUpdate);
     }
 }
 

@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use super::apply::Run;
 use super::plan::{Action, own_deployment};
+use super::reconcile::Memo;
 use super::reconcile::reconcile;
 use crate::fit::Fitter;
 use crate::model::{
     DeploymentStatus, DryRun, GroupChanges, Job, PlannedWave, StepKind, StepProgress, Timestamp, Trigger,
 };
+use crate::rules;
 use crate::store::{JobKey, Store, Tx};
 
 /// The most allocations, and the most pairs of a group and a machine, of a dry run that is no more
@@ -22,17 +24,18 @@ pub(crate) fn is_long_dry_run(store: &Store, spec: &Job) -> bool {
 }
 
 pub(crate) fn dry_run(store: &mut Store, now: Timestamp, spec: Arc<Job>) -> DryRun {
-    store.rehearse(now, |tx| {
+    rules::rehearse(store, now, |tx| {
         // The version's key will be given again, so no lasting cache may learn it.
         let mut fitter = Fitter::new(None);
-        let job = tx.submit(spec);
-        let evaluation = tx.evaluate(job, Trigger::JobRegister);
+        let job = rules::submit(tx, spec);
+        let evaluation = rules::evaluate(tx, job, Trigger::JobRegister);
         let version = tx.current_version(job);
         let (job_version, changed) = (version.number, version.stamps.created == tx.index());
         let version = version.id;
         let mut schedule = |tx: &mut Tx| {
-            let mut plan =
-                reconcile(tx, job, now, &mut |allocation| fitter.still_fits(tx, version, allocation));
+            let mut plan = reconcile(tx, job, now, &mut Memo::default(), &mut |allocation| {
+                fitter.still_fits(tx, version, allocation)
+            });
             let mut groups = std::mem::take(&mut plan.changes);
             if own_deployment(tx, job).is_some_and(|it| it.status == DeploymentStatus::Failed) {
                 groups.iter_mut().for_each(|group| keep_only_planned(group, &plan.actions));
@@ -85,9 +88,9 @@ fn begin_waves(tx: &mut Tx, job: JobKey) -> bool {
     let Some(deployment) = tx.active_deployment(job) else { return false };
     let first = deployment.groups.iter().filter(|it| !it.is_waiting()).filter_map(|it| {
         let pending = it.open_wave().filter(|wave| wave.number == 0)?;
-        Some((it.name.clone(), tx.next_wave(deployment, &it.name, pending)?))
+        Some((it.name.clone(), rules::next_wave(tx, deployment, &it.name, pending)?))
     });
     let (id, first): (_, Vec<_>) = (deployment.id, first.collect());
-    first.iter().for_each(|(name, wave)| tx.set_wave(id, name, wave.clone()));
+    first.iter().for_each(|(name, wave)| rules::set_wave(tx, id, name, wave.clone()));
     !first.is_empty()
 }

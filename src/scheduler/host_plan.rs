@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use super::apply::{insert, start_deadline};
+use super::allocate::{insert, start_deadline};
 use super::plan::{Cause, own_deployment, predecessors};
 use crate::fit::demand;
 use crate::model::job::{Group, forcing_fields};
@@ -11,7 +11,8 @@ use crate::model::{
     AllocationId, ClientStatus, DeploymentId, DeploymentStatus, Error, GroupProgress, Placement, Plan,
     Planned, Profile, Result, Trigger,
 };
-use crate::store::{AllocationRecord, DeploymentRecord, JobKey, Store, Tx, VersionRecord, stop_reason};
+use crate::rules;
+use crate::store::{AllocationRecord, JobKey, Store, Tx, VersionRecord, Which, stop_reason};
 
 pub(super) fn apply(tx: &mut Tx, job: JobKey, plan: &Plan) -> Result<Planned> {
     if tx.current_version(job).stopped
@@ -23,7 +24,7 @@ pub(super) fn apply(tx: &mut Tx, job: JobKey, plan: &Plan) -> Result<Planned> {
     let deployment = enter(tx, job, plan)?;
     for &id in &plan.stop {
         allocation_of(tx, job, id)?;
-        tx.update(id, |it: &mut AllocationRecord| it.stop(stop_reason::NOT_NEEDED));
+        rules::update_allocation(tx, id, |it| it.stop(stop_reason::NOT_NEEDED));
     }
     for &id in &plan.update {
         update(tx, job, deployment, id)?;
@@ -36,7 +37,7 @@ pub(super) fn apply(tx: &mut Tx, job: JobKey, plan: &Plan) -> Result<Planned> {
         start_deadline(tx, job, name);
     }
     if let Some(id) = deployment {
-        tx.update(id, |it: &mut DeploymentRecord| it.host_finished = plan.finished);
+        rules::update_deployment(tx, id, |it| it.host_finished = plan.finished);
     }
     Ok(Planned { index: tx.index(), deployment, allocations })
 }
@@ -104,11 +105,12 @@ fn enter(tx: &mut Tx, job: JobKey, plan: &Plan) -> Result<Option<DeploymentId>> 
     }
     stage(tx, job, &mut entering);
     let is_staged = entering.iter().any(GroupProgress::is_staged);
-    let id = active.unwrap_or_else(|| tx.start_deployment(job, tx.evaluations[plan.evaluation].priority));
-    tx.update(id, |deployment: &mut DeploymentRecord| deployment.enter(entering));
+    let id =
+        active.unwrap_or_else(|| rules::start_deployment(tx, job, tx.evaluations[plan.evaluation].priority));
+    rules::enter_groups(tx, id, entering);
     if is_staged {
         // The next lease tells the host how far it may go.
-        tx.evaluate_with(job, Trigger::DeploymentWatcher, |it| it.deployment = Some(id));
+        rules::evaluate_with(tx, job, Trigger::DeploymentWatcher, |it| it.deployment = Some(id));
     }
     Ok(Some(id))
 }
@@ -135,7 +137,7 @@ fn stage(tx: &Tx, job: JobKey, entering: &mut [GroupProgress]) {
 /// Refuses a plan that has updated a group before its turn, or placed beyond a step's target.
 fn check_stages(store: &Store, job: JobKey, updated: &[AllocationId], placed: &[AllocationId]) -> Result<()> {
     let Some(deployment) = store.active_deployment(job) else { return Ok(()) };
-    for group in deployment.groups.iter().filter(|it| it.is_staged()) {
+    for group in deployment.groups.those(Which::Staged) {
         let is_member = |id: &AllocationId| {
             store
                 .allocations
@@ -151,7 +153,7 @@ fn check_stages(store: &Store, job: JobKey, updated: &[AllocationId], placed: &[
                 group.name, group.waits_for[0]
             )));
         }
-        let have = store.count_holders(job, &group.name, deployment.version);
+        let have = rules::count_holders(store, job, &group.name, deployment.version);
         if let Some(step) = group.open_step().filter(|it| have > it.target && placed.iter().any(adds)) {
             return Err(Error::Conflict(format!(
                 "step {} allows group {:?} {} allocations of this version, and the plan makes that {have}",
@@ -169,7 +171,7 @@ fn update(tx: &mut Tx, job: JobKey, deployment: Option<DeploymentId>, id: Alloca
     }
     group_of(version, &allocation.group)?;
     let version = version.id;
-    tx.update(id, |it: &mut AllocationRecord| it.adopt(version, deployment));
+    rules::update_allocation(tx, id, |it| it.adopt(version, deployment));
     Ok(())
 }
 

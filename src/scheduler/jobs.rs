@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use crate::model::{AllocationId, Commit, Error, EvaluationId, Job, JobId, Result, Trigger};
-use crate::store::{AllocationRecord, JobKey, JobRecord, Origin, Tx, stop_reason};
+use crate::rules;
+use crate::rules::Origin;
+use crate::store::{JobKey, JobRecord, Tx, stop_reason};
 
 fn evaluated(tx: &mut Tx, job: JobKey, trigger: Trigger) -> Commit {
-    let evaluation = Some(tx.evaluate(job, trigger));
+    let evaluation = Some(rules::evaluate(tx, job, trigger));
     Commit {
         index: tx.index(),
         evaluation,
@@ -17,7 +19,7 @@ fn evaluated(tx: &mut Tx, job: JobKey, trigger: Trigger) -> Commit {
 
 /// `spec` has been validated.
 pub(crate) fn submit(tx: &mut Tx, spec: Arc<Job>) -> Commit {
-    let job = tx.submit(spec);
+    let job = rules::submit(tx, spec);
     evaluated(tx, job, Trigger::JobRegister)
 }
 
@@ -29,7 +31,7 @@ pub(crate) fn evaluate(tx: &mut Tx, id: &JobId) -> Result<Commit> {
 /// As in Nomad, a job that is stopped already gets another version too.
 fn store_stopped(tx: &mut Tx, job: JobKey) {
     let current = tx.current_version(job);
-    tx.add_version(job, current.spec.clone(), Origin::Stopped);
+    rules::add_version(tx, job, current.spec.clone(), Origin::Stopped);
 }
 
 pub(crate) fn stop(tx: &mut Tx, id: &JobId) -> Result<Commit> {
@@ -45,11 +47,12 @@ pub(crate) fn purge(tx: &mut Tx, id: &JobId) -> Result<Commit> {
     let index = tx.job_index(job);
     let holders: Vec<AllocationId> =
         index.allocations.iter().copied().filter(|id| tx.allocations[*id].holds_slot()).collect();
-    let open: Vec<EvaluationId> = index.pending.iter().chain(&index.blocked).copied().collect();
+    let open: Vec<EvaluationId> =
+        index.pending.iter().map(|(_, id)| id).chain(&index.blocked).copied().collect();
     for id in holders {
-        tx.update(id, |it: &mut AllocationRecord| it.stop(stop_reason::NOT_NEEDED));
+        rules::update_allocation(tx, id, |it| it.stop(stop_reason::NOT_NEEDED));
     }
-    open.into_iter().for_each(|id| tx.cancel_evaluation(id));
+    open.into_iter().for_each(|id| rules::cancel_evaluation(tx, id));
     tx.update(job, |job: &mut JobRecord| job.purged = true);
     Ok(Commit::default())
 }
@@ -67,7 +70,7 @@ pub(crate) fn scale(tx: &mut Tx, id: &JobId, group: &str, count: u32) -> Result<
     // The count was not written in the job's file, so no position there is to blame.
     spec.positions = Default::default();
     spec.validate()?;
-    tx.add_version(job, Arc::new(spec), Origin::Scaled);
+    rules::add_version(tx, job, Arc::new(spec), Origin::Scaled);
     Ok(evaluated(tx, job, Trigger::JobScaling))
 }
 
@@ -82,7 +85,7 @@ pub(crate) fn revert(tx: &mut Tx, id: &JobId, number: u64) -> Result<Commit> {
 
 pub(crate) fn set_stable(tx: &mut Tx, id: &JobId, number: u64, stable: bool) -> Result<Commit> {
     let job = tx.job(id)?.id;
-    tx.set_stable(tx.retained_version(job, number)?.id, stable);
+    rules::set_stable(tx, tx.retained_version(job, number)?.id, stable);
     Ok(Commit { job_version: Some(tx.current_version(job).number), ..Commit::default() })
 }
 
@@ -93,12 +96,11 @@ pub(crate) fn replace_allocation(tx: &mut Tx, id: AllocationId) -> Result<Commit
     if !allocation.holds_slot() {
         return Err(Error::Conflict(format!("alloc \"{id}\" has been stopped or replaced already")));
     }
-    tx.update(id, |it: &mut AllocationRecord| {
+    rules::update_allocation(tx, id, |it| {
         if it.is_live() {
             it.migrate = true;
         } else {
-            it.stop(stop_reason::RESCHEDULED);
-            it.owed = true;
+            it.displace(stop_reason::RESCHEDULED);
         }
     });
     Ok(evaluated(tx, job, Trigger::AllocationStop))

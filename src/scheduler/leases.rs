@@ -10,6 +10,7 @@ use super::plan::{Basis, own_deployment};
 use super::queue::Queue;
 use crate::control::{Controller, Timers, Turn, earliest};
 use crate::model::{Error, EvaluationId, EvaluationStatus, Index, Lease, Plan, Planned, Result, Timestamp};
+use crate::rules;
 use crate::store::{Change, JobKey, Store};
 
 /// Tokens stay below this, so that any JSON reader keeps them whole.
@@ -100,7 +101,7 @@ impl Leases {
                 ));
             }
             let planned = host_plan::apply(tx, job, plan)?;
-            tx.complete_evaluation(plan.evaluation, held.seen.0, held.seen.1);
+            rules::complete_evaluation(tx, plan.evaluation, held.seen.0, held.seen.1);
             Ok(planned)
         });
         if matches!(result, Ok(_) | Err(Error::Stale(_))) {

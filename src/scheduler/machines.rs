@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use crate::model::{Commit, Error, Life, MachineId, Profile, Readiness, Result};
 use crate::ports::MachineReport;
+use crate::rules;
 use crate::store::{Drain, MachineKey, MachineRecord, Observer, Silence, Tx};
 
 /// Makes the machine ready with this profile, adding it if it is new.
@@ -40,7 +41,7 @@ pub(crate) fn follow_runner(tx: &mut Tx, reports: &[MachineReport]) -> Vec<Error
             // Whether an instance is stopped is for the provisioner's host to say.
             tx.update(key, |it: &mut MachineRecord| it.set_readiness(Readiness::Down));
         } else {
-            tx.remove_machine(key);
+            rules::remove_machine(tx, key);
         }
     }
     refused
@@ -89,7 +90,7 @@ pub(crate) fn set_down(tx: &mut Tx, id: &MachineId) -> Result<Commit> {
 
 pub(crate) fn set_suspected_down(tx: &mut Tx) -> Result<Commit> {
     for observer in Observer::ALL {
-        tx.silent(observer).held.clone().into_iter().for_each(|key| tx.take_down(key, observer));
+        tx.silent(observer).held.clone().into_iter().for_each(|key| rules::take_down(tx, key, observer));
     }
     // What the host has confirmed casts no doubt on the observer.
     for observer in Observer::ALL {
@@ -114,6 +115,6 @@ pub(crate) fn drain(tx: &mut Tx, id: &MachineId, deadline: Option<Duration>) -> 
 }
 
 pub(crate) fn remove(tx: &mut Tx, id: &MachineId) -> Result<Commit> {
-    tx.remove_machine(tx.machine(id)?.id);
+    rules::remove_machine(tx, tx.machine(id)?.id);
     Ok(Commit::default())
 }

@@ -1,6 +1,7 @@
 //! Evaluations to plans: reconcile, then place. Also what feeds it, jobs and machines, and the way
 //! for a host to be the scheduler.
 
+mod allocate;
 mod apply;
 mod brake;
 mod built_in;
@@ -10,12 +11,10 @@ mod host_plan;
 pub(crate) mod jobs;
 mod leases;
 pub(crate) mod machines;
-mod names;
 mod plan;
 mod queue;
 mod reconcile;
 mod reschedule;
-mod surplus;
 #[cfg(test)]
 mod tests;
 mod upkeep;

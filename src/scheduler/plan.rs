@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use crate::model::job::Group;
 use crate::model::{AllocationId, DeploymentId, DeploymentStatus, GroupChanges, GroupProgress, Timestamp};
-use crate::store::{DeploymentRecord, JobKey, Store, VersionKey, VersionRecord};
+use crate::store::{
+    AllocationRecord, DeploymentRecord, GroupTable, JobKey, Store, VersionKey, VersionRecord,
+};
 
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct JobPlan {
@@ -41,7 +43,8 @@ pub(super) enum Action {
 pub(super) struct Request {
     pub group: Arc<str>,
     pub index: u32,
-    /// It stands for this many more, with the names that follow. So a large new group is a short plan.
+    /// It stands for this many more, so that a plan is short however many wait for room: those with the
+    /// names that follow, or if it replaces a displaced allocation, the displaced ones that follow.
     pub more: u32,
     pub target: Target,
     pub canary: bool,
@@ -62,27 +65,41 @@ impl From<Vec<Action>> for Actions {
     }
 }
 
-impl Iterator for Actions {
-    type Item = Action;
+impl Actions {
+    pub(super) fn len(&self) -> usize {
+        self.remaining
+    }
 
-    fn next(&mut self) -> Option<Action> {
+    /// `displaced_after` gives the group's next displaced allocation, by id.
+    pub(super) fn next<'a>(
+        &mut self,
+        displaced_after: impl FnOnce(&str, AllocationId) -> Option<&'a AllocationRecord>,
+    ) -> Option<Action> {
         self.remaining = self.remaining.checked_sub(1)?;
-        match self.rest.as_mut_slice() {
-            [Action::Place(run), ..] if run.more > 0 => {
-                let first = Request { more: 0, ..run.clone() };
-                (run.index, run.more) = (run.index + 1, run.more - 1);
-                Some(Action::Place(first))
+        let [Action::Place(run @ Request { more: 1.., .. }), ..] = self.rest.as_mut_slice() else {
+            return self.rest.next();
+        };
+        let first = run.clone();
+        run.more -= 1;
+        match first.replaces.map(|(id, _)| displaced_after(&run.group, id)) {
+            None => run.index += 1,
+            Some(Some(next)) => (run.index, run.replaces) = (next.index, Some((next.id, Cause::Owed))),
+            Some(None) => {
+                self.skip(first.more);
+                return Some(Action::Place(Request { more: 0, ..first }));
             }
-            _ => self.rest.next(),
+        }
+        Some(Action::Place(first))
+    }
+
+    /// Leaves out the `more` that the last placement stood for.
+    pub(super) fn skip(&mut self, more: u32) {
+        if more > 0 {
+            self.rest.next();
+            self.remaining -= more as usize;
         }
     }
-
-    fn size_hint(&self) -> (usize, Option<usize>) {
-        (self.remaining, Some(self.remaining))
-    }
 }
-
-impl ExactSizeIterator for Actions {}
 
 /// The version that a new allocation runs, and the deployment that it joins.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -103,22 +120,22 @@ pub(super) enum Cause {
 }
 
 /// What a plan takes for granted about its job. One made on another basis is stale.
-#[derive(Debug, Clone, PartialEq)]
 pub(super) struct Basis {
     version: VersionKey,
-    deployment: Option<(DeploymentId, DeploymentStatus, Vec<Leeway>)>,
+    deployment: Option<(DeploymentId, DeploymentStatus)>,
+    groups: GroupTable,
 }
 
 /// How far a group may go.
-#[derive(Debug, Clone, PartialEq)]
-struct Leeway {
+#[derive(PartialEq)]
+struct Limits {
     promoted: bool,
     waiting: bool,
     target: Option<u32>,
     wave: Option<u32>,
 }
 
-impl Leeway {
+impl Limits {
     fn of(group: &GroupProgress) -> Self {
         Self {
             promoted: group.promoted,
@@ -133,11 +150,20 @@ impl Basis {
     /// None for a job that was purged.
     pub(super) fn of(store: &Store, job: JobKey) -> Option<Self> {
         let version = store.jobs.get(job).filter(|job| !job.purged)?.current();
-        let leeways = |it: &DeploymentRecord| it.groups.iter().map(Leeway::of).collect();
-        Some(Self {
-            version,
-            deployment: store.latest_deployment(job).map(|it| (it.id, it.status, leeways(it))),
-        })
+        let deployment = store.latest_deployment(job);
+        let groups = deployment.map(|it| it.groups.clone()).unwrap_or_default();
+        Some(Self { version, deployment: deployment.map(|it| (it.id, it.status)), groups })
+    }
+}
+
+impl PartialEq for Basis {
+    fn eq(&self, other: &Self) -> bool {
+        let agrees = |one: &GroupTable, other: &GroupTable| {
+            one.differing_from(other).all(|it| other.get(&it.name).map(Limits::of) == Some(Limits::of(it)))
+        };
+        (self.version, self.deployment) == (other.version, other.deployment)
+            && agrees(&self.groups, &other.groups)
+            && agrees(&other.groups, &self.groups)
     }
 }
 
@@ -157,6 +183,8 @@ pub(super) fn predecessors(
     if version.reverts || (deployment.is_none() && entering.is_empty()) {
         return Vec::new();
     }
-    let taking_part = || entering.iter().chain(deployment.into_iter().flat_map(|it| &it.groups));
-    version.spec.predecessors(group, |name| taking_part().any(|it| it.name == name))
+    version.spec.predecessors(group, |name| {
+        deployment.is_some_and(|it| it.group(name).is_some())
+            || entering.iter().rev().any(|it| it.name == name)
+    })
 }

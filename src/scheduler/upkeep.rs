@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use crate::control::{AT_ONCE, Controller, Timers, Turn};
 use crate::model::{AllocationId, Health, Timestamp, Trigger};
+use crate::rules;
 use crate::store::{AllocationRecord, Change, JobKey, MachineKey, MachineRecord, Store, Tx};
 
 type GroupKey = (JobKey, Arc<str>);
@@ -18,17 +19,32 @@ pub(crate) struct Upkeep {
     has_runner: bool,
     looks: Timers<MachineKey>,
     /// Each group's allocations that wait on a draining machine for their turn to move.
-    waiting: BTreeMap<GroupKey, BTreeSet<AllocationId>>,
+    waiting: BTreeMap<GroupKey, Waiting>,
     /// The groups among those whose health has changed.
     changed: BTreeSet<GroupKey>,
+}
+
+#[derive(Default)]
+struct Waiting {
+    all: BTreeSet<AllocationId>,
+    /// Those that are new among them, and the group's allocations that were written since it was paced.
+    changed: BTreeSet<AllocationId>,
+}
+
+/// Whether the allocation is on a draining machine, and has yet to be marked.
+fn awaits_its_turn(store: &Store, allocation: &AllocationRecord) -> bool {
+    let machine = store.machines.get(allocation.machine);
+    allocation.is_staying() && machine.is_some_and(|it| it.drain.is_some() && !it.is_suspected())
 }
 
 fn mark(tx: &mut Tx, allocations: &[AllocationId], trigger: Trigger, edit: fn(&mut AllocationRecord)) {
     let live = allocations.iter().map(|id| &tx.allocations[*id]).filter(|it| it.is_live());
     let jobs: BTreeSet<JobKey> = live.map(|it| it.job).collect();
-    allocations.iter().for_each(|id| tx.update(*id, edit));
+    for id in allocations {
+        rules::update_allocation(tx, *id, edit);
+    }
     for job in jobs {
-        tx.evaluate(job, trigger);
+        rules::evaluate(tx, job, trigger);
     }
 }
 
@@ -51,23 +67,35 @@ impl Upkeep {
         }
         let (Some(drain), load) = (drain, tx.load(key)) else { return };
         if load.live.is_empty() && (load.stopping.is_empty() || !self.has_runner) {
-            return match tx.stopping_until(&tx.machines[key], tx.now) {
+            return match rules::stopping_until(tx, &tx.machines[key], tx.now) {
                 Some(deadline) => self.looks.set(key, deadline),
                 None => tx.update(key, |machine: &mut MachineRecord| machine.drain = None),
             };
         }
-        let unmarked = load.live.iter().map(|id| &tx.allocations[*id]).filter(|it| !it.migrate);
+        let unmarked = load.live.iter().map(|id| &tx.allocations[*id]).filter(|it| it.is_staying());
         if drain.deadline.is_some_and(|deadline| deadline <= tx.now) {
             let rest: Vec<AllocationId> = unmarked.map(|it| it.id).collect();
             return migrate(tx, &rest);
         }
         for allocation in unmarked {
             let group = (allocation.job, allocation.group.clone());
-            if self.waiting.entry(group.clone()).or_default().insert(allocation.id) {
+            let waiting = self.waiting.entry(group.clone()).or_default();
+            if waiting.all.insert(allocation.id) {
+                waiting.changed.insert(allocation.id);
                 self.changed.insert(group);
             }
         }
         self.looks.set(key, drain.deadline);
+    }
+
+    /// For a machine whose drain may have been called off or held up.
+    fn forget_those_that_stay(&mut self, store: &Store, key: MachineKey) {
+        let live = store.load(key).live.iter().map(|id| &store.allocations[*id]);
+        for allocation in live.filter(|it| !awaits_its_turn(store, it)) {
+            if let Some(waiting) = self.waiting.get_mut(&(allocation.job, allocation.group.clone())) {
+                waiting.all.remove(&allocation.id);
+            }
+        }
     }
 
     fn note_job(&mut self, job: JobKey) {
@@ -78,29 +106,30 @@ impl Upkeep {
     /// Marks as many of the group's waiting allocations as it can spare.
     fn pace(&mut self, tx: &mut Tx, key: GroupKey) {
         let Some(mut waiting) = self.waiting.remove(&key) else { return };
-        let draining = |it: &AllocationRecord| {
-            tx.machines.get(it.machine).is_some_and(|it| it.drain.is_some() && !it.is_suspected())
-        };
-        waiting.retain(|id| {
-            tx.allocations.get(*id).is_some_and(|it| it.is_live() && !it.migrate && draining(it))
-        });
-        if waiting.is_empty() {
-            return;
+        let mut moving = Vec::new();
+        for id in std::mem::take(&mut waiting.changed) {
+            let Some(it) = tx.allocations.get(id).filter(|it| awaits_its_turn(tx, it)) else {
+                waiting.all.remove(&id);
+                continue;
+            };
+            // These serve nobody, and waiting for one could wedge the drain.
+            if ((it.canary && it.health == Health::Unset) || it.detail().move_failed)
+                && waiting.all.remove(&id)
+            {
+                moving.push(id);
+            }
         }
-        let group = tx.current_version(key.0).spec.group(&key.1);
-        let spare = tx.spare(key.0, &key.1, group.map_or(0, |group| group.migrate.max_parallel));
+        let group = tx.group(tx.current_version(key.0), &key.1);
+        let spare = rules::spare(tx, key.0, &key.1, group.map_or(0, |group| group.migrate.max_parallel));
         // What is on suspected machines may serve nobody.
         let spare = if tx.is_out_of_sight(key.0) { 0 } else { spare };
-        // These serve nobody, and waiting for one could wedge the drain.
-        let serves_nobody = |id: &AllocationId| {
-            let it = &tx.allocations[*id];
-            (it.canary && it.health == Health::Unset) || it.detail().move_failed
-        };
-        let (mut moving, others): (Vec<AllocationId>, Vec<AllocationId>) =
-            waiting.iter().copied().partition(serves_nobody);
-        moving.extend(others.into_iter().take(spare as usize));
+        let next = std::iter::from_fn(|| waiting.all.pop_first());
+        let next = next.filter(|id| tx.allocations.get(*id).is_some_and(|it| awaits_its_turn(tx, it)));
+        moving.extend(next.take(spare as usize));
         migrate(tx, &moving);
-        self.waiting.insert(key, waiting);
+        if !waiting.all.is_empty() {
+            self.waiting.insert(key, waiting);
+        }
     }
 }
 
@@ -119,6 +148,11 @@ impl Controller for Upkeep {
 
     fn observe(&mut self, store: &Store, change: &Change, _: Timestamp) {
         if let Change::Machine(key, Some(before)) = change
+            && before.drain.is_some()
+        {
+            self.forget_those_that_stay(store, *key);
+        }
+        if let Change::Machine(key, Some(before)) = change
             && before.is_suspected()
             && !self.waiting.is_empty()
         {
@@ -132,20 +166,31 @@ impl Controller for Upkeep {
             {
                 self.looks.set(*key, AT_ONCE);
             }
-            Change::Allocation(id, _) => {
+            Change::Allocation(id, before) => {
                 let Some(allocation) = store.allocations.get(*id) else { return };
-                if store.machines.get(allocation.machine).is_some_and(|it| it.is_down() || it.drain.is_some())
-                {
+                // A draining machine's others are waiting already, until the last has left.
+                let is_news = || before.is_none() || store.load(allocation.machine).live.is_empty();
+                let machine = store.machines.get(allocation.machine);
+                if machine.is_some_and(|it| it.is_down() || (it.drain.is_some() && is_news())) {
                     self.looks.set(allocation.machine, AT_ONCE);
                 }
                 if !self.waiting.is_empty() {
                     let group = (allocation.job, allocation.group.clone());
-                    self.changed.extend(self.waiting.contains_key(&group).then_some(group));
+                    if let Some(waiting) = self.waiting.get_mut(&group) {
+                        waiting.changed.insert(*id);
+                        self.changed.insert(group);
+                    }
                 }
             }
             // What a group can spare depends on how its rollout stands.
-            Change::Deployment(id, _) if !self.waiting.is_empty() => {
-                store.deployments.get(*id).into_iter().for_each(|it| self.note_job(it.job));
+            Change::Deployment(id, before) if !self.waiting.is_empty() => {
+                let Some(deployment) = store.deployments.get(*id) else { return };
+                let Some(before) = before.as_ref().filter(|it| it.status == deployment.status) else {
+                    return self.note_job(deployment.job);
+                };
+                let changed = deployment.groups.differing_from(&before.groups);
+                let groups = changed.map(|it| (deployment.job, it.name.as_str().into()));
+                self.changed.extend(groups.filter(|group| self.waiting.contains_key(group)));
             }
             _ => {}
         }

@@ -6,13 +6,14 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::Presence;
 use super::applications::ApplicationIndex;
 use super::provision_index::ProvisionIndex;
 use super::silence::SilenceIndex;
 use super::trail::Trail;
 use super::{AllocationRecord, GroupIndex, JobKey, JobRecord, MachineKey, MachineRecord, Store, VersionKey};
 use crate::model::{
-    AllocationId, Capacity, DeploymentId, Error, EvaluationId, Index, JobId, MachineId, Result,
+    AllocationId, Capacity, DeploymentId, Error, EvaluationId, Index, JobId, MachineId, Result, Timestamp,
 };
 
 #[derive(Default)]
@@ -20,6 +21,8 @@ pub(crate) struct Indexes {
     pub(super) machine_keys: BTreeMap<MachineId, MachineKey>,
     pub(super) job_keys: BTreeMap<JobId, JobKey>,
     pub(super) jobs: FxHashMap<JobKey, JobIndex>,
+    /// For each version with many groups, where it has each.
+    pub(super) group_positions: FxHashMap<VersionKey, FxHashMap<String, usize>>,
     pub(super) applications: ApplicationIndex,
     pub(super) provisions: ProvisionIndex,
     pub(super) silences: SilenceIndex,
@@ -45,7 +48,8 @@ pub(crate) struct JobIndex {
     pub live: u32,
     pub deployments: BTreeSet<DeploymentId>,
     pub evaluations: BTreeSet<EvaluationId>,
-    pub pending: BTreeSet<EvaluationId>,
+    /// With the time before which each may not run, so those without one come first.
+    pub pending: BTreeSet<(Option<Timestamp>, EvaluationId)>,
     pub blocked: BTreeSet<EvaluationId>,
     /// Evaluations by the last write that they take into account.
     pub covered: BTreeSet<(Index, EvaluationId)>,
@@ -65,7 +69,7 @@ pub(crate) struct Load {
     pub stopping: BTreeSet<AllocationId>,
     /// Their ports.
     pub closing_ports: FxHashMap<u16, u32>,
-    /// Allocations that count as ended, and [may still run](AllocationRecord::may_still_run).
+    /// Allocations whose end is [unconfirmed](Presence::Unconfirmed).
     pub lost: BTreeSet<AllocationId>,
 }
 
@@ -172,7 +176,7 @@ impl Indexes {
         moved(
             before,
             after,
-            |it| it.may_still_run.then_some(()),
+            |it| (it.presence() == Presence::Unconfirmed).then_some(()),
             |(), present| {
                 let load = self.loads.entry(it.machine).or_default();
                 toggle(&mut load.lost, it.id, present);

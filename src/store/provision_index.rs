@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::indexes::{moved, step};
 use super::{MachineKey, MachineRecord, Mark, MarkKey, MarkRecord, Provision, Store, Tx};
-use crate::model::{Life, MachineSpec};
+use crate::model::MachineSpec;
 
 /// How many machines each zone holds.
 pub(crate) type ZoneCounts = BTreeMap<String, u32>;
@@ -151,14 +151,6 @@ impl Tx<'_> {
     pub(crate) fn unmark(&mut self, mark: Mark, name: &str) {
         if let Some(key) = self.find_mark(mark, name) {
             self.remove::<MarkRecord>(key);
-        }
-    }
-
-    /// Deletes a machine that the host registered, and leaves a provisioned one to the provisioner.
-    pub(crate) fn remove_machine(&mut self, key: MachineKey) {
-        match self.machines[key].provision {
-            Some(_) => self.update(key, |it: &mut MachineRecord| it.life = it.life.max(Life::Dying)),
-            None => self.remove::<MachineRecord>(key),
         }
     }
 

@@ -43,7 +43,11 @@ pub(crate) trait Record: Clone + PartialEq + Sized {
     fn change(id: Self::Id, before: Option<Self>) -> Change;
 }
 
-/// What a kind of record does when it is written and shown.
+/// A kind of record whose writes entail no others, so that [`Tx::insert`] and [`Tx::update`] take it.
+/// The rest are written through `rules`.
+pub(crate) trait Independent: Behaviour {}
+
+/// What a kind of record does when it is written and shown. None of it writes another record.
 pub(crate) trait Behaviour: Record {
     /// Moves the record's entries in the indexes. They depend on this record alone, so that records
     /// can be loaded and undone in any order.
@@ -51,8 +55,8 @@ pub(crate) trait Behaviour: Record {
         let _ = (indexes, before, after);
     }
 
-    /// Applies the rules that hold for every write, just before `self` is stored.
-    fn on_write(&mut self, before: Option<&Self>, tx: &mut Tx) {
+    /// Makes or asserts the record's invariants, just before it is stored.
+    fn keep_invariants(&mut self, before: Option<&Self>, tx: &Tx) {
         let _ = (before, tx);
     }
 

@@ -8,8 +8,8 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::indexes::{moved, step, toggle};
-use super::{JobKey, MachineKey, MachineRecord, Store, Tx};
-use crate::model::{InstanceStatus, Life, Readiness, is_default};
+use super::{JobKey, MachineKey, MachineRecord, Store};
+use crate::model::{Life, Readiness, is_default};
 
 /// Fewer silent machines than this cast no doubt on an observer.
 const FEWEST: u32 = 3;
@@ -205,23 +205,5 @@ impl Store {
     pub(crate) fn is_out_of_sight(&self, job: JobKey) -> bool {
         let mut machines = self.job_index(job).groups.values().flat_map(|group| group.machines.keys());
         self.count_suspected() > 0 && machines.any(|key| self.is_suspected(*key))
-    }
-}
-
-impl Tx<'_> {
-    /// Believes the observer's silence about the machine.
-    pub(crate) fn take_down(&mut self, key: MachineKey, observer: Observer) {
-        let machine = &self.machines[key];
-        // Whether an instance is stopped is for the provisioner's host to say.
-        if machine.silence(observer) == Some(Silence::Omitted) && machine.provision.is_none() {
-            return self.remove_machine(key);
-        }
-        self.update(key, |it: &mut MachineRecord| {
-            match observer {
-                Observer::Listings => it.set_instance_status(InstanceStatus::Missing),
-                _ => it.set_readiness(Readiness::Down),
-            }
-            it.set_silence(observer, Silence::Fallen);
-        });
     }
 }

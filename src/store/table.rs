@@ -37,13 +37,13 @@ impl<R> Default for Table<R> {
 #[cfg(test)]
 thread_local!(static TOUCHED: std::cell::Cell<u64> = const { std::cell::Cell::new(0) });
 
-/// How many times this thread has read or written a row of any table.
+/// How many times this thread has read or written a row of any table, or a page of groups.
 #[cfg(test)]
 pub(crate) fn records_touched() -> u64 {
     TOUCHED.get()
 }
 
-fn touch() {
+pub(super) fn touch() {
     #[cfg(test)]
     TOUCHED.set(TOUCHED.get() + 1);
 }

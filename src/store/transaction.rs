@@ -1,11 +1,9 @@
 //! Writing: all of a transaction is kept, under one new index, or none of it.
 
-use std::convert::Infallible;
-
-use super::schema::Behaviour;
+use super::schema::{Behaviour, Independent};
 use super::{AllocationRecord, Change, DeploymentRecord, Record, Store};
 use crate::model::id::Serial;
-use crate::model::{Commit, DeploymentId, DeploymentStatus, Index, Timestamp};
+use crate::model::{DeploymentId, DeploymentStatus, Index, Timestamp};
 
 /// An open transaction. It reads as the store with its own writes.
 pub(crate) struct Tx<'a> {
@@ -27,6 +25,11 @@ impl Store {
         self.index
     }
 
+    /// What the clock showed at that write.
+    pub(crate) fn written_at(&self) -> Timestamp {
+        self.written_at
+    }
+
     /// Whether the write `index` is one of this turn's.
     pub(crate) fn is_uncommitted(&self, index: Index) -> bool {
         index > self.committed
@@ -37,19 +40,18 @@ impl Store {
         &self.changes
     }
 
-    /// Runs a transaction that is undone if it fails. One that writes nothing takes no index.
-    pub(crate) fn try_write<T, E>(
+    /// Runs a transaction that is undone if it fails. One that writes nothing takes no index. Only
+    /// `rules` calls this, and adds what the end of a transaction entails.
+    pub(crate) fn transact<T, E>(
         &mut self,
         now: Timestamp,
         body: impl FnOnce(&mut Tx) -> Result<T, E>,
     ) -> Result<T, E> {
         let start = self.changes.len();
         self.index += 1;
-        let mut tx = Tx { store: self, now };
-        let result = body(&mut tx);
-        match result {
-            Ok(_) => tx.refresh_job_statuses(start),
-            Err(_) => self.undo_to(start),
+        let result = body(&mut Tx { store: self, now });
+        if result.is_err() {
+            self.undo_to(start);
         }
         if self.changes.len() == start {
             self.index -= 1;
@@ -57,27 +59,6 @@ impl Store {
             self.written_at = now;
         }
         result
-    }
-
-    /// Runs a transaction that cannot fail.
-    pub(crate) fn write<T>(&mut self, now: Timestamp, body: impl FnOnce(&mut Tx) -> T) -> T {
-        let Ok(value) = self.try_write(now, |tx| Ok::<T, Infallible>(body(tx)));
-        value
-    }
-
-    /// Runs a transaction for a command, and fills in the index of its answer.
-    pub(crate) fn command<E>(
-        &mut self,
-        now: Timestamp,
-        body: impl FnOnce(&mut Tx) -> Result<Commit, E>,
-    ) -> Result<Commit, E> {
-        self.try_write(now, body).map(|commit| Commit { index: self.index, ..commit })
-    }
-
-    /// Runs a transaction to see what it would do, and undoes it.
-    pub(crate) fn rehearse<T>(&mut self, now: Timestamp, body: impl FnOnce(&mut Tx) -> T) -> T {
-        let Err(value) = self.try_write(now, |tx| Err::<Infallible, T>(body(tx)));
-        value
     }
 
     /// Undoes every write of this turn.
@@ -101,20 +82,40 @@ impl Store {
 
 impl Tx<'_> {
     /// Stores the record that `build` makes for the table's next id.
-    pub(crate) fn insert<R: Behaviour>(&mut self, build: impl FnOnce(R::Id) -> R) -> R::Id {
+    pub(crate) fn insert<R: Independent>(&mut self, build: impl FnOnce(R::Id) -> R) -> R::Id {
+        self.insert_with(build, |_, _, _| {})
+    }
+
+    /// Changes a record that exists. If `edit` leaves it as it was, nothing is written.
+    pub(crate) fn update<R: Independent>(&mut self, id: R::Id, edit: impl FnOnce(&mut R)) {
+        self.update_with(id, edit, |_, _, _| {});
+    }
+
+    /// An [`insert`](Self::insert) for `rules`, which gets the record just before it is stored.
+    pub(crate) fn insert_with<R: Behaviour>(
+        &mut self,
+        build: impl FnOnce(R::Id) -> R,
+        rules: impl FnOnce(&mut Tx, &mut R, Option<&R>),
+    ) -> R::Id {
         let (table, _) = R::table_mut(self.store);
         table.serial += 1;
         let id = R::Id::from_number(table.serial);
         let mut record = build(id);
-        record.on_write(None, self);
+        rules(self, &mut record, None);
+        record.keep_invariants(None, self);
         *record.stamps_mut() = (self.index, self.index).into();
         self.store.replace(id, Some(record));
         self.store.changes.push(R::change(id, None));
         id
     }
 
-    /// Changes a record that exists. If `edit` leaves it as it was, nothing is written.
-    pub(crate) fn update<R: Behaviour>(&mut self, id: R::Id, edit: impl FnOnce(&mut R)) {
+    /// An [`update`](Self::update) for `rules`, which gets the edited record and what it was before.
+    pub(crate) fn update_with<R: Behaviour>(
+        &mut self,
+        id: R::Id,
+        edit: impl FnOnce(&mut R),
+        rules: impl FnOnce(&mut Tx, &mut R, Option<&R>),
+    ) {
         let stored = &R::table(self)[id];
         let mut record = stored.clone();
         edit(&mut record);
@@ -122,7 +123,8 @@ impl Tx<'_> {
             return;
         }
         let before = stored.clone();
-        record.on_write(Some(&before), self);
+        rules(self, &mut record, Some(&before));
+        record.keep_invariants(Some(&before), self);
         record.stamps_mut().modified = self.index;
         self.store.replace(id, Some(record));
         // The first change of a transaction is enough to undo the later ones.
@@ -138,7 +140,7 @@ impl Tx<'_> {
         }
     }
 
-    /// For a [rehearsal](Store::rehearse) alone: has a deployment that has ended run again.
+    /// For a transaction that will be undone: has a deployment that has ended run again.
     pub(crate) fn suppose_running(&mut self, id: DeploymentId) {
         let running = DeploymentRecord { status: DeploymentStatus::Running, ..self.deployments[id].clone() };
         let before = self.store.replace(id, Some(running));

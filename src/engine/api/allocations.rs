@@ -1,8 +1,8 @@
 use super::Allocations;
 use crate::engine::handle::{Mode, check_batch};
 use crate::model::{Allocation, AllocationId, Assignment, Commit, Filter, Page, Report, Result};
+use crate::rules;
 use crate::scheduler::jobs;
-use crate::store::apply_reports;
 
 impl<M: Mode> Allocations<'_, M> {
     /// Stores what the host's agents say about their allocations, in one write.
@@ -10,7 +10,7 @@ impl<M: Mode> Allocations<'_, M> {
         check_batch(&reports)?;
         reports.iter().try_for_each(Report::check_size)?;
         self.0.write(move |tx| {
-            apply_reports(tx, &reports);
+            rules::apply_reports(tx, &reports);
             Ok(Commit::default())
         })
     }

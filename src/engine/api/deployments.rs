@@ -3,6 +3,7 @@ use crate::engine::controllers::enabled;
 use crate::engine::handle::{Mode, check_batch};
 use crate::model::{AllocationId, Commit, Deployment, DeploymentId, Filter, Page, Result};
 use crate::rollout::commands;
+use crate::rules;
 use crate::store::Tx;
 
 const WATCHER: &str = "deployment watcher";
@@ -75,7 +76,7 @@ impl<M: Mode> Deployments<'_, M> {
 
     /// Waits until the deployment has ended or needs promotion. A callback may not wait here.
     pub fn wait(&self, id: DeploymentId) -> Result<M::Reply<Deployment>> {
-        self.0.until(move |fleet| Ok(fleet.store().show_if_at_rest(fleet.store().deployment(id)?)))
+        self.0.until(move |fleet| Ok(rules::show_if_at_rest(fleet.store(), fleet.store().deployment(id)?)))
     }
 
     /// Starts the watcher from what is stored, so that overdue deadlines fire at once. Enabling it

@@ -5,6 +5,7 @@ use crate::engine::controllers::enabled;
 use crate::engine::handle::{Mode, check_batch};
 use crate::engine::reader::LongQuery;
 use crate::model::{Commit, Deployment, DryRun, Filter, Job, JobId, JobSummary, JobVersion, Page, Result};
+use crate::rules;
 use crate::scheduler::{dry_run, is_long_dry_run, jobs};
 use crate::store::Snapshot;
 
@@ -113,6 +114,6 @@ impl<M: Mode> Jobs<'_, M> {
     /// not wait here.
     pub fn wait(&self, job: impl Into<JobId>, version: u64) -> Result<M::Reply<Option<Deployment>>> {
         let job = job.into();
-        self.0.until(move |fleet| fleet.store().rollout_of(&job, version))
+        self.0.until(move |fleet| rules::rollout_of(fleet.store(), &job, version))
     }
 }

@@ -2,6 +2,7 @@ use super::Pools;
 use crate::engine::controllers::enabled;
 use crate::engine::handle::Mode;
 use crate::model::{Commit, Pool, PoolSpec, Result, size};
+use crate::rules;
 
 impl<M: Mode> Pools<'_, M> {
     /// Creates the pool of this name, or replaces its spec. Machines that it has stay as they were
@@ -14,7 +15,7 @@ impl<M: Mode> Pools<'_, M> {
         spec.validate()?;
         self.0.command(move |fleet| {
             let provisioner = enabled(&mut fleet.controllers.provisioner, "provisioner")?;
-            fleet.turn.store.command(fleet.turn.now, |tx| provisioner.set_pool(tx, spec))
+            rules::command(fleet.turn.store, fleet.turn.now, |tx| provisioner.set_pool(tx, spec))
         })
     }
 
@@ -24,7 +25,7 @@ impl<M: Mode> Pools<'_, M> {
         let name = name.to_string();
         self.0.command(move |fleet| {
             let provisioner = enabled(&mut fleet.controllers.provisioner, "provisioner")?;
-            fleet.turn.store.command(fleet.turn.now, |tx| provisioner.remove_pool(tx, &name))
+            rules::command(fleet.turn.store, fleet.turn.now, |tx| provisioner.remove_pool(tx, &name))
         })
     }
 

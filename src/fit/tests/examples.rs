@@ -70,7 +70,9 @@ fn the_reasons_count_machines_and_say_by_how_much() {
     let keys = Vec::from_iter(
         profiles.into_iter().zip(0..).map(|(it, n)| add_machine(&mut store, &format!("m{n}"), it)),
     );
-    store.write(NOW, |tx| tx.update(keys[0], |it: &mut MachineRecord| it.readiness = Readiness::Down));
+    rules::write(&mut store, NOW, |tx| {
+        tx.update(keys[0], |it: &mut MachineRecord| it.readiness = Readiness::Down)
+    });
     let expected = [
         "1 machine is down",
         "1 machine is not in pool \"default\"",
@@ -109,7 +111,7 @@ fn a_stopping_allocations_dynamic_port_is_the_last_resort() {
         let mut store = Store::default();
         let machine =
             add_machine(&mut store, "m", Profile { max_dynamic_port: 20_001, ..profile(4000, 8000) });
-        store.write(NOW, |tx| {
+        rules::write(&mut store, NOW, |tx| {
             let version = submit(tx, Job::new("job", [with_ports(web(2), &[0])]));
             let placer = &mut Fitter::new(None).placer(tx, version, "web");
             let first = placer.best(tx, &[], salt).unwrap();

@@ -36,7 +36,7 @@ fn add_machine(store: &mut Store, name: &str, profile: Profile) -> MachineKey {
 }
 
 fn submit(tx: &mut Tx, job: Job) -> VersionKey {
-    let job = tx.submit(Arc::new(job));
+    let job = rules::submit(tx, Arc::new(job));
     tx.current_version(job).id
 }
 
@@ -50,14 +50,14 @@ fn place(tx: &mut Tx, placer: &mut Placer, version: VersionKey, group: &str, fit
 }
 
 fn stop(tx: &mut Tx, id: AllocationId) {
-    tx.update(id, |it: &mut AllocationRecord| it.stop("test"));
+    rules::update_allocation(tx, id, |it| it.stop("test"));
 }
 
 /// Submits the job and places its first group for as long as it fits. Returns the machines' ids,
 /// and the reasons if some did not fit.
 fn run(store: &mut Store, job: Job) -> (Vec<String>, Vec<String>) {
     let (group, count) = (job.groups[0].name.clone(), job.groups[0].count);
-    store.write(NOW, |tx| {
+    rules::write(&mut store, NOW, |tx| {
         let version = submit(tx, job);
         let mut placer = Fitter::new(None).placer(tx, version, &group);
         let mut machines = Vec::new();

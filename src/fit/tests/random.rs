@@ -173,7 +173,7 @@ impl History {
             0 => tx.update(it.machine, |machine: &mut MachineRecord| machine.ineligible ^= true),
             1 | 2 => tx.update(idle, |machine: &mut MachineRecord| machine.profile = profile),
             3 if tx.machines.len() > 1 => tx.remove::<MachineRecord>(idle),
-            _ => tx.update(it.id, |it: &mut AllocationRecord| it.status = ClientStatus::Failed),
+            _ => rules::update_allocation(tx, it.id, |it| it.status = ClientStatus::Failed),
         }
     }
 }
@@ -190,14 +190,14 @@ fn live_through(seed: u64, pool: Option<Arc<rayon::ThreadPool>>) -> usize {
     for _ in 0..30 {
         let job = any_job(&mut history.random);
         match (history.random.u8(..12), history.random.choice(versions.clone())) {
-            (0, _) | (_, None) => versions.push(store.write(NOW, |tx| submit(tx, job))),
-            (1, _) => store.rehearse(NOW, |tx| {
+            (0, _) | (_, None) => versions.push(rules::write(&mut store, NOW, |tx| submit(tx, job))),
+            (1, _) => rules::rehearse(&mut store, NOW, |tx| {
                 let version = submit(tx, job);
                 history.evaluate(tx, version);
             }),
-            (2, Some(version)) => store.rehearse(NOW, |tx| history.evaluate(tx, version)),
-            (3 | 4, Some(version)) => store.write(NOW, |tx| history.disturb(tx, version)),
-            (_, Some(version)) => store.write(NOW, |tx| history.evaluate(tx, version)),
+            (2, Some(version)) => rules::rehearse(&mut store, NOW, |tx| history.evaluate(tx, version)),
+            (3 | 4, Some(version)) => rules::write(&mut store, NOW, |tx| history.disturb(tx, version)),
+            (_, Some(version)) => rules::write(&mut store, NOW, |tx| history.evaluate(tx, version)),
         }
     }
     history.placed

@@ -5,6 +5,7 @@
 mod condition;
 mod delivery;
 mod diff;
+mod kind;
 mod network;
 mod placement;
 mod policy;
@@ -22,6 +23,7 @@ pub(crate) use condition::{Condition, Operand, Patterns};
 pub(crate) use delivery::share;
 pub use delivery::{Analysis, Step, Waves};
 pub(crate) use diff::{forcing_fields, immutable_fields, merged_meta};
+pub(crate) use kind::JobType;
 pub use network::{Check, NamedCheck, Network, OnUpdate, PortRequest, Service};
 pub use placement::{Affinity, Constraint, Spread, SpreadTarget};
 pub use policy::{DelayFunction, HealthCheck, Migrate, Reschedule, Restart, RestartMode, Update};

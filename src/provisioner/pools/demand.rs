@@ -7,6 +7,7 @@ use super::forecast::Shape;
 use crate::fit::{Wish, demand};
 use crate::model::job::{Operand, Spread};
 use crate::model::{EvaluationId, Profile};
+use crate::rules;
 use crate::store::{AllocationRecord, JobKey, Store, VersionRecord};
 
 /// The blocked allocations of one group.
@@ -75,7 +76,8 @@ impl Demand {
             for shortfall in &evaluation.shortfalls {
                 let version = versions(store, evaluation.job).find(|it| it.number == shortfall.job_version);
                 let is_current = shortfall.job_version == store.current_version(evaluation.job).number;
-                let wave = store.wave_constraint(evaluation.job, &shortfall.group).filter(|_| is_current);
+                let wave =
+                    rules::wave_constraint(store, evaluation.job, &shortfall.group).filter(|_| is_current);
                 if let Some(version) = version.filter(|it| it.spec.node_pool == pool)
                     && let Some(wish) = Wish::new(version, &shortfall.group, wave.as_ref())
                 {
@@ -155,7 +157,7 @@ fn count_running(
 ) {
     let groups = store.job_index(version.job).groups.iter();
     for (name, index) in groups.filter(|(name, _)| group.is_none_or(|group| group == &***name)) {
-        let progress = store.unfinished_deployment(version.job).and_then(|it| it.group(name));
+        let progress = rules::unfinished_deployment(store, version.job).and_then(|it| it.group(name));
         let updates = !progress.is_some_and(|it| it.awaits_promotion());
         // Missing and displaced allocations are placed before any update.
         let is_full = index.displaced.is_empty()

@@ -11,6 +11,7 @@ use super::roll::{Phase, Roll, edit_member, place, provision};
 use crate::control::{AT_ONCE, Turn, earliest};
 use crate::model::{Life, MachineId, PoolStatus, Result, Timestamp};
 use crate::provisioner::Provisioner;
+use crate::rules;
 use crate::store::{MachineKey, Member, PoolKey, PoolRecord, Store, Tx};
 
 /// How many machines one look adds. The next look adds more.
@@ -39,7 +40,7 @@ impl Provisioner {
         roll: &mut Roll,
     ) -> (usize, Option<Timestamp>) {
         let (now, random) = (turn.now, &mut *turn.random);
-        turn.store.write(now, |tx| {
+        rules::write(turn.store, now, |tx| {
             let mut pool = tx.pools[key].clone();
             let (spec, is_alive) = (pool.spec.clone(), pool.life == Life::Alive);
             if !is_alive && roll.len() == 0 {

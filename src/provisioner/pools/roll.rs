@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::control::{backoff, earliest};
 use crate::model::{Index, Life, PoolSpec, PoolStatus, Readiness, Timestamp};
+use crate::rules;
 use crate::store::{
     Drain, MachineKey, MachineRecord, Member, PoolRecord, Provision, Sample, Setbacks, Stage, Store, Tx,
 };
@@ -47,7 +48,7 @@ impl Phase {
             Readiness::Pending if is_waiting(provision(machine)) => Self::Waiting,
             Readiness::Pending => Self::Starting,
             _ if machine.is_held() => Self::Held,
-            _ if is_empty && store.stopping_until(machine, now).is_some() => Self::Stopping,
+            _ if is_empty && rules::stopping_until(store, machine, now).is_some() => Self::Stopping,
             _ if is_empty => Self::Empty,
             _ => Self::Busy,
         }
@@ -147,7 +148,9 @@ impl Roll {
         for (key, entry) in &mut self.machines {
             let phase = Phase::of(store, &store.machines[*key], now);
             if matches!(phase, Phase::Stopping | Phase::Draining) {
-                self.stops.extend(store.stopping_until(&store.machines[*key], now).map(|time| (*key, time)));
+                self.stops.extend(
+                    rules::stopping_until(store, &store.machines[*key], now).map(|time| (*key, time)),
+                );
             }
             // Where nobody has said when the stops ended, the idle time runs from when they began.
             let goes_on = entry.0 == phase || (entry.0, phase) == (Phase::Stopping, Phase::Empty);
@@ -250,7 +253,7 @@ impl Roll {
                 setbacks.not_before = now + backoff(PAUSES.0, PAUSES.1, setbacks.errors, random);
             }
             if !phase.is_ready() {
-                tx.remove_machine(key);
+                rules::remove_machine(tx, key);
             }
         }
     }
@@ -299,7 +302,7 @@ impl Roll {
         let spare = self.count(Phase::stays).saturating_sub(pool.spec.minimum + outdated.len() as u32);
         let unwanted = current.into_iter().rev().filter(|it| !wanted.contains(&it.id)).take(spare as usize);
         let keys = Vec::from_iter(outdated.into_iter().chain(unwanted).map(|it| it.id));
-        keys.into_iter().for_each(|key| tx.remove_machine(key));
+        keys.into_iter().for_each(|key| rules::remove_machine(tx, key));
     }
 
     /// Lets held machines take allocations, once none that was added with them is still starting.

@@ -7,9 +7,11 @@
 use super::SLICE;
 use crate::fit::{Fitter, Lack};
 use crate::model::{AllocationId, DeploymentId, EvaluationId, GroupProgress, Health, Shortfall, Timestamp};
+use crate::rules;
 use crate::scheduler::apply::Run;
+use crate::scheduler::reconcile::Memo;
 use crate::scheduler::reconcile::reconcile;
-use crate::store::{AllocationRecord, DeploymentRecord, Store, Tx};
+use crate::store::{DeploymentRecord, Store, Tx};
 
 /// Carries on the job's failed deployment if it waits for room and there is some. Otherwise returns
 /// what that still lacks.
@@ -19,11 +21,12 @@ pub(super) fn try_again(
     evaluation: EvaluationId,
     now: Timestamp,
 ) -> Vec<(Shortfall, Lack)> {
-    let Some(failed) = store.deployment_awaiting_room(store.evaluations[evaluation].job).cloned() else {
+    let Some(failed) = rules::deployment_awaiting_room(store, store.evaluations[evaluation].job).cloned()
+    else {
         return Vec::new();
     };
-    store.rehearse(now, |tx| still_unplaced(tx, fitter, evaluation, &failed)).unwrap_or_else(|| {
-        store.write(now, |tx| carry_on(tx, &failed));
+    rules::rehearse(store, now, |tx| still_unplaced(tx, fitter, evaluation, &failed)).unwrap_or_else(|| {
+        rules::write(store, now, |tx| carry_on(tx, &failed));
         Vec::new()
     })
 }
@@ -37,7 +40,9 @@ fn still_unplaced(
 ) -> Option<Vec<(Shortfall, Lack)>> {
     let newest = tx.allocations.last_id();
     tx.suppose_running(failed.id);
-    let plan = reconcile(tx, failed.job, tx.now, &mut |it| fitter.still_fits(tx, failed.version, it));
+    let plan = reconcile(tx, failed.job, tx.now, &mut Memo::default(), &mut |it| {
+        fitter.still_fits(tx, failed.version, it)
+    });
     let mut run = Run::begin(tx, evaluation, plan);
     let cramped = || failed.groups.iter().filter(|it| failed.lacked_room.contains(&it.name));
     while run.remaining() > 0 {
@@ -64,9 +69,9 @@ fn still_unplaced(
 
 /// Starts a deployment with the failed one's progress, and with its version's allocations as they are.
 fn carry_on(tx: &mut Tx, failed: &DeploymentRecord) {
-    let id = tx.start_deployment(failed.job, failed.priority);
+    let id = rules::start_deployment(tx, failed.job, failed.priority);
     let spec = tx.versions[failed.version].spec.clone();
-    let mut groups = failed.groups.clone();
+    let mut groups = Vec::from_iter(failed.groups.iter().cloned());
     for progress in &mut groups {
         let (placed, healthy) = take_over_allocations(tx, failed, &progress.name, id);
         (progress.placed, progress.healthy) = (progress.placed.max(placed), progress.healthy.max(healthy));
@@ -74,7 +79,7 @@ fn carry_on(tx: &mut Tx, failed: &DeploymentRecord) {
             progress.take_up_again(group, placed, tx.now);
         }
     }
-    tx.update(id, |it: &mut DeploymentRecord| it.enter(groups));
+    rules::enter_groups(tx, id, groups);
 }
 
 /// Returns how many allocations joined, and how many of them are healthy.
@@ -90,7 +95,7 @@ fn take_over_allocations(
         holders.copied().filter(|id| tx.allocations[*id].version == failed.version).collect();
     let mut healthy = 0;
     for member in &members {
-        tx.update(*member, |it: &mut AllocationRecord| {
+        rules::update_allocation(tx, *member, |it| {
             it.deployment = Some(id);
             healthy += u32::from(it.health == Health::Healthy);
         });

@@ -5,14 +5,17 @@ mod late_room;
 
 use std::convert::Infallible;
 
+use rustc_hash::FxHashMap;
+
 use self::blocked::Blocked;
 use super::apply::Run;
 use super::queue::{Queue, Rank};
+use super::reconcile::Memo;
 use super::reconcile::reconcile;
 use crate::control::{AT_ONCE, Controller, Turn, earliest};
 use crate::fit::{Fitter, Lack};
 use crate::model::{EvaluationId, Shortfall, Timestamp};
-use crate::store::{Change, Store, Tx};
+use crate::store::{Change, JobKey, Store, Tx};
 
 /// A plan of up to this many actions is one write. A longer one commits in slices of this size.
 const SLICE: usize = 2000;
@@ -25,13 +28,21 @@ pub(crate) struct Scheduler {
     fitter: Fitter,
     queue: Queue,
     blocked: Blocked,
+    /// Those that are worth keeping.
+    memos: FxHashMap<JobKey, Memo>,
     /// A plan that has slices to go.
     run: Option<Run>,
 }
 
 impl Scheduler {
     pub(crate) fn new(fitter: Fitter) -> Self {
-        Self { fitter, queue: Queue::default(), blocked: Blocked::default(), run: None }
+        Self {
+            fitter,
+            queue: Queue::default(),
+            blocked: Blocked::default(),
+            memos: FxHashMap::default(),
+            run: None,
+        }
     }
 
     fn next_evaluation(&mut self, store: &Store, now: Timestamp, tests: &mut usize) -> Option<EvaluationId> {
@@ -68,11 +79,33 @@ impl Scheduler {
     fn begin(&mut self, tx: &mut Tx, id: EvaluationId, awaited: Vec<(Shortfall, Lack)>) -> Run {
         let job = tx.evaluations[id].job;
         let version = tx.jobs[job].current();
-        let plan =
-            reconcile(tx, job, tx.now, &mut |allocation| self.fitter.still_fits(tx, version, allocation));
+        let mut memo = self.memos.remove(&job).unwrap_or_default();
+        let plan = reconcile(tx, job, tx.now, &mut memo, &mut |it| self.fitter.still_fits(tx, version, it));
+        if memo.is_worth_keeping() {
+            self.memos.insert(job, memo);
+        }
         let mut run = Run::begin(tx, id, plan);
         run.awaited = awaited;
         run
+    }
+
+    fn update_memos(&mut self, store: &Store, change: &Change) {
+        match change {
+            _ if self.memos.is_empty() => {}
+            Change::Allocation(id, _) => {
+                if let Some(allocation) = store.allocations.get(*id)
+                    && let Some(memo) = self.memos.get_mut(&allocation.job)
+                {
+                    memo.note_allocation(allocation);
+                }
+            }
+            Change::Version(id, before) => {
+                if let Some(version) = store.versions.get(*id).or(before.as_deref()) {
+                    self.memos.remove(&version.job);
+                }
+            }
+            _ => {}
+        }
     }
 
     fn apply_slice(&mut self, tx: &mut Tx, mut run: Run) -> usize {
@@ -98,6 +131,7 @@ impl Controller for Scheduler {
 
     fn reset(&mut self, store: &Store, now: Timestamp) {
         self.fitter.clear();
+        self.memos.clear();
         (self.queue, self.blocked, self.run) = (Queue::of(store, now), Blocked::of(store), None);
     }
 
@@ -106,15 +140,20 @@ impl Controller for Scheduler {
             self.queue.note(store, *id, before.as_deref(), now);
         }
         self.blocked.observe(store, change);
+        self.update_memos(store, change);
     }
 
     fn step(&mut self, turn: &mut Turn) {
         self.queue.wake(turn.store, turn.now);
         let mut tests = MOST_TESTS;
-        while turn.budget > 0
-            && let Some(cost) = self.advance(turn, &mut tests)
-        {
+        while turn.budget > 0 {
+            let written = turn.store.changes().len();
+            let Some(cost) = self.advance(turn, &mut tests) else { break };
             turn.budget = turn.budget.saturating_sub(cost);
+            // The same job may be next, before the engine has shown these writes.
+            for change in &turn.store.changes()[written..] {
+                self.update_memos(turn.store, change);
+            }
         }
         if tests == 0 {
             turn.budget = 0;

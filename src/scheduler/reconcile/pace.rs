@@ -1,15 +1,19 @@
 //! How many of a group's outdated allocations are replaced now, and which.
 
-use super::{Outdated, Pass};
+use super::holders::Outdated;
+use super::pass::Pass;
 use crate::model::job::Group;
 use crate::model::{GroupProgress, Health};
-use crate::store::{AllocationRecord, Wave};
+use crate::rules;
+use crate::scheduler::plan::Action;
+use crate::store::AllocationRecord;
+use crate::store::Slot;
 
 impl<'a> Pass<'a> {
     /// How many more allocations the group's step lets take the current version.
     pub(super) fn quota(&self, progress: Option<&GroupProgress>) -> u32 {
         let Some(step) = progress.and_then(GroupProgress::open_step) else { return u32::MAX };
-        let have = self.store.count_holders(self.version.job, &self.changes.name, self.version.id);
+        let have = rules::count_holders(self.store, self.version.job, &self.changes.name, self.version.id);
         step.target.saturating_sub(have + self.changes.update_in_place)
     }
 
@@ -25,7 +29,7 @@ impl<'a> Pass<'a> {
     ) -> Vec<&'a AllocationRecord> {
         let allowance = if quota == 0 { 0 } else { self.allowance(group, placing) } as usize;
         let present = progress.and_then(GroupProgress::open_wave);
-        let present = present.map(|wave| Wave::present(self.version, &group.name, wave));
+        let present = present.map(|wave| rules::present_wave(self.store, self.version, &group.name, wave));
         let open_waves = || {
             let waves = self.index.waves_left(self.version.id);
             waves.take_while(|(it, _)| present.as_ref().is_some_and(|present| Some(*it) <= present.as_ref()))
@@ -33,7 +37,8 @@ impl<'a> Pass<'a> {
 
         // Those that are away for a move use up the allowance, unless it is they that are replaced.
         let takes_away = allowance > 0 && group.max_surge() == 0 && !group.update.is_unpaced();
-        let away = takes_away.then(|| self.store.away_beside(self.index, self.deployment.map(|it| it.id)));
+        let away =
+            takes_away.then(|| rules::away_beside(self.store, self.index, self.deployment.map(|it| it.id)));
         let mut chosen: Vec<_> =
             away.into_iter().flatten().filter(|it| !self.gone.contains(&it.id)).collect();
         let left = allowance.saturating_sub(chosen.len()).min(quota as usize);
@@ -62,11 +67,19 @@ impl<'a> Pass<'a> {
         chosen
     }
 
+    /// Has each outdated allocation that is in none of this version's waves join one.
+    pub(super) fn form_waves(&mut self, outdated: &Outdated<'a>) {
+        let unsorted = outdated.cohorts.iter().filter(|(it, _)| it.wave != Some(self.version.id));
+        let ids = unsorted.flat_map(|(_, members)| *members).map(|(_, id)| *id);
+        let ids = ids.chain(outdated.misfits.iter().map(|it| it.id)).filter(|id| !self.gone.contains(id));
+        self.actions.extend(ids.map(Action::JoinWave));
+    }
+
     /// How many replacements may start now, beside `placing` other placements. This alone sets the
     /// pace of a rollout.
     fn allowance(&self, group: &Group, placing: u32) -> u32 {
         // What is on suspected machines cannot be stopped, and the rest may be all that still serves.
-        if self.store.is_out_of_sight(self.version.job) {
+        if self.is_out_of_sight {
             return 0;
         }
         let limit = match (group.max_surge(), group.max_parallel()) {
@@ -87,8 +100,11 @@ impl<'a> Pass<'a> {
                 (tally.undecided - leaving(Health::Unset), tally.unhealthy - leaving(Health::Unhealthy));
         }
         // A replacement that died after its verdict will come back beside the same old allocation.
-        let failed = self.remaining(&self.index.failed).into_iter();
-        let dead = failed.filter(|it| it.health == Health::Healthy && it.detail().relieves.is_some()).count();
-        if unhealthy > 0 { 0 } else { limit.saturating_sub(undecided + dead as u32 + placing) }
+        let is_dead = |it: &&AllocationRecord| {
+            it.slot() == Slot::Failed && it.health == Health::Healthy && it.detail().relieves.is_some()
+        };
+        let gone = self.gone.iter().map(|id| &self.store.allocations[*id]);
+        let dead = self.index.failed_relieving - gone.filter(is_dead).count() as u32;
+        if unhealthy > 0 { 0 } else { limit.saturating_sub(undecided + dead + placing) }
     }
 }

@@ -1,7 +1,7 @@
 //! Which version an allocation runs that is no update. A version that has failed or is unproven is not
 //! spread by accident.
 
-use super::Pass;
+use super::pass::Pass;
 use crate::model::job::Group;
 use crate::model::{DeploymentStatus, GroupProgress, Health};
 use crate::scheduler::plan::{Cause, Target};
@@ -61,6 +61,6 @@ impl<'a> Pass<'a> {
     /// The newest stable version, if it has the group.
     fn stable_with(&self, group: &str) -> Option<(VersionKey, &'a Group)> {
         let stable = self.store.stable_version(self.version.job)?;
-        Some((stable.id, stable.spec.group(group)?))
+        Some((stable.id, self.store.group(stable, group)?))
     }
 }

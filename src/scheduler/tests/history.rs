@@ -10,7 +10,7 @@ use crate::model::{Capacity, ClientStatus, Health, Job, Profile, Report, Result,
 use crate::rollout::commands;
 use crate::scheduler::apply::Run;
 use crate::scheduler::plan::JobPlan;
-use crate::scheduler::reconcile::reconcile;
+use crate::scheduler::reconcile::{Memo, reconcile};
 use crate::scheduler::{jobs, machines};
 use crate::store::{AllocationRecord, JobKey, Store, Tx, apply_reports};
 
@@ -25,6 +25,9 @@ pub(super) struct History {
     /// Whether something once fitted nowhere.
     pub was_short: bool,
     fitter: Fitter,
+    memo: Memo,
+    /// How many of the turn's changes the memo was told of.
+    observed: usize,
 }
 
 /// A job's only possible constraint keeps it off the first machine.
@@ -65,13 +68,13 @@ fn register(tx: &mut Tx, name: &str, room: u64) -> Result<()> {
 /// Edits each allocation that `wanted` picks.
 fn edit(tx: &mut Tx, wanted: impl FnMut(&&AllocationRecord) -> bool, change: fn(&mut AllocationRecord)) {
     let ids: Vec<_> = tx.allocations.iter().filter(wanted).map(|it| it.id).collect();
-    ids.into_iter().for_each(|id| tx.update(id, change));
+    ids.into_iter().for_each(|id| rules::update_allocation(tx, id, change));
 }
 
 /// Reports on each allocation with a chance of one in `odds`.
 fn report(tx: &mut Tx, random: &mut fastrand::Rng, odds: u8, say: fn(Report) -> Report) {
     let some = tx.allocations.iter().filter(|_| random.u8(..odds) == 0);
-    apply_reports(tx, &some.map(|it| say(Report::new(it.id))).collect::<Vec<_>>());
+    rules::apply_reports(tx, &some.map(|it| say(Report::new(it.id))).collect::<Vec<_>>());
 }
 
 /// Something that a host, an agent, the watcher or a machine does. It may be refused.
@@ -121,31 +124,50 @@ impl History {
     pub(super) fn new(seed: u64) -> Self {
         let (mut store, mut random) = (Store::default(), fastrand::Rng::with_seed(seed));
         let now = Timestamp::from_unix_nanos(1);
-        let job = store.write(now, |tx| {
+        let job = rules::write(&mut store, now, |tx| {
             MACHINES.iter().for_each(|name| register(tx, name, 6).unwrap());
             submit(tx, &mut random);
             tx.jobs.last_id()
         });
         store.commit_turn();
-        Self { store, job, now, random, was_short: false, fitter: Fitter::new(None) }
+        Self {
+            store,
+            job,
+            now,
+            random,
+            was_short: false,
+            fitter: Fitter::new(None),
+            memo: Memo::default(),
+            observed: 0,
+        }
     }
 
     /// What the reconciler would do now.
-    pub(super) fn plan(&self) -> JobPlan {
+    pub(super) fn plan(&mut self) -> JobPlan {
+        for change in self.store.changes().iter().skip(self.observed) {
+            match change {
+                Change::Allocation(id, _) => self.memo.note_allocation(&self.store.allocations[*id]),
+                Change::Version(..) => self.memo = Memo::default(),
+                _ => {}
+            }
+        }
+        self.observed = self.store.changes().len();
         let spec = &self.store.current_version(self.job).spec;
-        reconcile(&self.store, self.job, self.now, &mut |it| still_fits(spec, it))
+        reconcile(&self.store, self.job, self.now, &mut self.memo, &mut |it| still_fits(spec, it))
     }
 
     /// Lets a few seconds pass, and one thing happen.
     pub(super) fn advance(&mut self) {
         self.now = self.now + Duration::from_secs(self.random.u64(..5));
         if self.random.u8(..5) >= 2 {
-            return drop(self.store.try_write(self.now, |tx| happen(tx, self.job, &mut self.random)));
+            return drop(rules::try_write(&mut self.store, self.now, |tx| {
+                happen(tx, self.job, &mut self.random)
+            }));
         }
         let plan = self.plan();
         let limit = if self.random.u8(..8) == 0 { self.random.usize(..4) } else { usize::MAX };
-        self.store.write(self.now, |tx| {
-            let evaluation = tx.evaluate(self.job, Trigger::JobRegister);
+        rules::write(&mut self.store, self.now, |tx| {
+            let evaluation = rules::evaluate(tx, self.job, Trigger::JobRegister);
             let mut run = Run::begin(tx, evaluation, plan);
             run.apply(tx, &mut self.fitter, limit);
             self.was_short |= !run.shortfalls.is_empty();
@@ -158,5 +180,10 @@ impl History {
     pub(super) fn undo_turn(&mut self) {
         self.store.undo_turn();
         self.fitter.clear();
+    }
+
+    pub(super) fn end_turn(&mut self) {
+        self.store.commit_turn();
+        (self.memo, self.observed) = (Memo::default(), 0);
     }
 }

@@ -114,5 +114,5 @@ fn a_scheduler_that_starts_again_finishes_the_plan() {
     let mut bench = Bench::begun();
     bench.scheduler.reset(&bench.store, NOW);
     assert_eq!(bench.after(|_| {}), whole());
-    assert_eq!(bench.store.deployments[DeploymentId(1)].groups[0].desired_total, COUNT);
+    assert_eq!(bench.store.deployments[DeploymentId(1)].group("web").unwrap().desired_total, COUNT);
 }

@@ -42,7 +42,11 @@ fn the_reconciler_decides_what_a_plain_scan_decides() {
             let plan = history.plan();
             plan.actions.iter().for_each(|action| *seen.entry(kind(action)).or_default() += 1);
             let plain = plain::decide(&history.store, history.job, history.now);
-            assert_eq!(plain::Decision::from(plan), plain, "seed {seed}, event {event}");
+            assert_eq!(
+                plain::Decision::of(&history.store, history.job, plan),
+                plain,
+                "seed {seed}, event {event}"
+            );
         }
         *seen.entry("no room").or_default() += usize::from(history.was_short);
     }
@@ -64,7 +68,7 @@ fn the_indexes_equal_those_rebuilt_from_the_tables_even_after_an_undo() {
                 assert!(history.store.allocations.iter().eq(&before), "seed {seed}, turn {turn}");
                 assert!(history.store.indexes_follow_from_tables(), "seed {seed}, turn {turn} undone");
             }
-            history.store.commit_turn();
+            history.end_turn();
         }
     }
 }

@@ -28,16 +28,20 @@ pub(super) struct Decision {
     has_work: bool,
 }
 
-impl From<JobPlan> for Decision {
-    fn from(plan: JobPlan) -> Self {
+impl Decision {
+    pub(super) fn of(store: &Store, job: JobKey, plan: JobPlan) -> Self {
         let mut decision = Self { entering: plan.entering, has_work: plan.has_work, ..Self::default() };
-        for action in Actions::from(plan.actions) {
+        let mut actions = Actions::from(plan.actions);
+        while let Some(action) = actions.next(|group, id| {
+            let later = store.allocations.after(id.0).filter(|it| it.job == job && *it.group == *group);
+            later.filter(|it| it.is_displaced()).find(|it| !decision.stops.contains(&it.id))
+        }) {
             match action {
                 Action::Stop(id) => assert!(decision.stops.insert(id)),
                 Action::Evacuate(id) => assert!(decision.evacuations.insert(id)),
                 Action::UpdateInPlace(id) => assert!(decision.in_place.insert(id)),
                 Action::Postpone(ids, _) => decision.postponed.extend(ids),
-                Action::Place(request) => decision.placements.push(request),
+                Action::Place(request) => decision.placements.push(Request { more: 0, ..request }),
                 Action::Misfit(_) => {}
                 Action::JoinWave(_) | Action::Relieve(_) => panic!("these jobs have no waves and no surge"),
             }

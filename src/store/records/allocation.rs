@@ -1,4 +1,4 @@
-//! An allocation's record, and the deployment counters that follow from writing it.
+//! An allocation's record, and how hosts see it.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -7,17 +7,17 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::{DeploymentRecord, JobKey, MachineKey, VersionKey};
+use super::{JobKey, MachineKey, VersionKey};
 use crate::model::job::{Group, Reschedule};
 use crate::model::time::nanos;
 use crate::model::{
-    AllocationId, Capacity, CheckState, ClientStatus, DeploymentId, DesiredStatus, Error, EventKind, Health,
-    Index, MachineId, Removed, Result, TaskState, Timestamp, is_default,
+    Allocation, AllocationId, Assignment, Capacity, CheckState, ClientStatus, DeploymentId, DesiredStatus,
+    Error, EventKind, Health, Index, MachineId, Port, Removed, Result, TaskState, Timestamp, is_default,
 };
 use crate::store::export::{Audit, Finding, require};
 use crate::store::indexes::Indexes;
 use crate::store::schema::Behaviour;
-use crate::store::{Stamps, Store, Tx, Wave};
+use crate::store::{Stamps, Store, Tx};
 
 /// The exact descriptions that hosts match on.
 pub(crate) mod stop_reason {
@@ -131,6 +131,14 @@ pub(crate) struct Detail {
     pub move_failed: bool,
 }
 
+/// One wave of one version's rollout. Waves go in this order.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Wave {
+    pub version: VersionKey,
+    pub rank: u32,
+    pub value: Option<Arc<str>>,
+}
+
 /// One reschedule.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Attempt {
@@ -172,48 +180,24 @@ impl AllocationRecord {
         self.detail.get_or_insert_default()
     }
 
-    pub(crate) fn is_live(&self) -> bool {
-        self.desired == DesiredStatus::Run && !self.status.is_terminal()
-    }
-
-    /// Whether it was told to stop and has not been reported ended.
-    pub(crate) fn is_stopping(&self) -> bool {
-        self.desired != DesiredStatus::Run && !self.status.is_terminal()
-    }
-
-    /// Whether it counts towards its group's `count`: live, or failed or owed and not yet replaced.
-    pub(crate) fn holds_slot(&self) -> bool {
-        let failed = self.desired == DesiredStatus::Run && self.status == ClientStatus::Failed;
-        (self.is_live() || failed || self.owed) && !self.is_outgoing()
-    }
-
     /// Whether it, or one that it stands in for, has ever been healthy.
     pub(crate) fn has_served(&self) -> bool {
         self.health == Health::Healthy || self.was_healthy
-    }
-
-    /// Tells it to stop and gives up its slot. The first reason stays.
-    pub(crate) fn stop(&mut self, reason: impl Into<Cow<'static, str>>) {
-        self.owed = false;
-        if self.desired == DesiredStatus::Run {
-            self.desired = DesiredStatus::Stop;
-            self.detail_mut().stop_reason = reason.into();
-        }
-    }
-
-    /// Marks it lost with its machine. If it was live, it is owed a replacement.
-    pub(crate) fn lose(&mut self) {
-        if self.is_live() {
-            self.stop(stop_reason::LOST);
-            self.owed = true;
-        }
-        (self.status, self.may_still_run) = (ClientStatus::Lost, true);
     }
 
     /// Whether `policy` allows another reschedule for a failure at `time`.
     pub(crate) fn may_reschedule(&self, policy: &Reschedule, time: Timestamp) -> bool {
         let recent = self.detail().attempts.iter().filter(|attempt| time.since(attempt.at) < policy.interval);
         policy.unlimited || recent.count() < policy.attempts as usize
+    }
+
+    /// Whether the other of its pair, if it has one, says the same of it.
+    fn is_well_paired(&self, store: &Store) -> bool {
+        let other = |id: Option<AllocationId>| Some(store.allocations.get(id?)?.detail());
+        let (old, new) = (other(self.detail().relieves), other(self.detail().relieved_by));
+        let is_relieved = self.is_live() && new.is_some_and(|it| it.relieves == Some(self.id));
+        old.and_then(|it| it.relieved_by).is_none_or(|by| by == self.id && self.holds_slot())
+            && (is_relieved || self.detail().relieved_by.is_none())
     }
 
     /// Moves it to another version in place. In a new deployment it must prove itself again.
@@ -224,48 +208,6 @@ impl AllocationRecord {
             (self.health, self.canary, self.listed, self.reschedule) = (Health::Unset, false, false, false);
         }
     }
-
-    /// Whether a deployment needs promotion is read from its canaries, so subscribers must hear of it
-    /// when one of them becomes, or ceases to be, live and healthy.
-    fn touch_unpromoted_deployment(&self, before: Option<&Self>, tx: &mut Tx) {
-        let counts = |it: &Self| it.listed && it.is_live() && !it.migrate && it.health == Health::Healthy;
-        let changed = self.deployment.filter(|_| before.is_some_and(counts) != counts(self));
-        let awaits = |it: &DeploymentRecord| it.status.is_active() && it.unpromoted().next().is_some();
-        if let Some(id) = changed.filter(|id| tx.deployments.get(*id).is_some_and(awaits)) {
-            let index = tx.index();
-            tx.update(id, |it: &mut DeploymentRecord| it.stamps.modified = index);
-        }
-    }
-
-    fn count_in_deployment(&mut self, before: Option<&Self>, tx: &mut Tx) {
-        let Some(id) = self.deployment else { return };
-        let was = before.filter(|before| before.deployment == self.deployment).map(|before| before.health);
-        let (placed, healthy, unhealthy) = match (was, self.health) {
-            (None, _) => (1, 0, 0),
-            (Some(Health::Unset), Health::Healthy) => (0, 1, 0),
-            (Some(Health::Unset), Health::Unhealthy) => (0, 0, 1),
-            (Some(Health::Healthy), Health::Unhealthy) => (0, -1, 1),
-            _ => return,
-        };
-        if tx.deployments.get(id).and_then(|deployment| deployment.group(&self.group)).is_none() {
-            return;
-        }
-        let newly_listed = self.canary && !self.listed;
-        self.listed |= self.canary;
-        let now = tx.now;
-        tx.update(id, |deployment: &mut DeploymentRecord| {
-            let Some(group) = deployment.group_mut(&self.group) else { return };
-            group.placed += placed;
-            group.healthy = group.healthy.saturating_add_signed(healthy);
-            group.unhealthy += unhealthy;
-            group.placed_canaries += u32::from(newly_listed);
-            if placed > 0 {
-                group.start_deadline(now);
-            } else if healthy > 0 {
-                group.extend_deadline(now);
-            }
-        });
-    }
 }
 
 impl Behaviour for AllocationRecord {
@@ -273,23 +215,10 @@ impl Behaviour for AllocationRecord {
         indexes.move_allocation(before, after);
     }
 
-    fn on_write(&mut self, before: Option<&Self>, tx: &mut Tx) {
-        if before.map_or(Health::Unset, |before| before.health) != self.health {
-            (self.health_at, self.health_index) = (tx.now, tx.index());
-            self.was_healthy = self.health != Health::Healthy && before.is_some_and(Self::has_served);
-            if self.detail().moved_in || self.detail().move_failed {
-                let has_failed =
-                    self.detail().moved_in && self.was_healthy && self.health == Health::Unhealthy;
-                let detail = self.detail_mut();
-                (detail.moved_in, detail.move_failed) = (false, has_failed);
-            }
-        }
-        self.mind_pair(tx);
+    fn keep_invariants(&mut self, _: Option<&Self>, tx: &Tx) {
         if !self.is_live() {
             self.detail_mut().ended_at.get_or_insert(tx.now);
         }
-        self.count_in_deployment(before, tx);
-        self.touch_unpromoted_deployment(before, tx);
     }
 
     fn audit(&self, audit: &mut Audit) -> Finding {
@@ -318,23 +247,69 @@ impl Behaviour for AllocationRecord {
 }
 
 impl Store {
+    pub(crate) fn show_allocation(&self, it: &AllocationRecord) -> Allocation {
+        let (job, detail) = (&self.jobs[it.job].name, it.detail());
+        let ports = self.group_of(it).ports().zip(&it.ports).map(|(request, &value)| Port {
+            label: request.label.clone(),
+            value,
+            to: u16::try_from(request.to).ok().filter(|to| *to > 0).unwrap_or(value),
+        });
+        Allocation {
+            id: it.id,
+            name: format!("{}.{}[{}]", job.id, it.group, it.index),
+            job: job.clone(),
+            job_version: self.versions[it.version].number,
+            group: it.group.to_string(),
+            index: it.index,
+            machine: it.machine_name.clone(),
+            address: self.machines.get(it.machine).map(|it| it.profile.address.clone()).unwrap_or_default(),
+            ports: ports.collect(),
+            deployment: it.deployment,
+            desired: it.desired,
+            desired_description: detail.stop_reason.to_string(),
+            status: it.status,
+            message: detail.message.clone(),
+            health: it.health,
+            health_at: (it.health != Health::Unset).then_some(it.health_at),
+            canary: it.canary,
+            placed_as_canary: it.listed,
+            reschedule: it.reschedule,
+            migrate: it.migrate,
+            reschedules: detail.reschedules,
+            previous: it.previous,
+            next: detail.next,
+            tasks: detail.tasks.clone(),
+            checks: detail.checks.clone(),
+            created_at: it.created_at,
+            create_index: it.stamps.created,
+            modify_index: it.stamps.modified,
+        }
+    }
+
+    pub(crate) fn show_assignment(&self, it: &AllocationRecord) -> Assignment {
+        let machine = self.machines.get(it.machine);
+        Assignment {
+            allocation: self.show_allocation(it),
+            job: self.versions[it.version].spec.clone(),
+            profile: machine.map(|machine| machine.profile.clone()).unwrap_or_default(),
+            instance: machine
+                .and_then(|machine| Some(machine.provision.as_ref()?.instance.as_ref()?.id.clone())),
+        }
+    }
+
     pub(crate) fn allocation(&self, id: AllocationId) -> Result<&AllocationRecord> {
         self.allocations.get(id).ok_or_else(|| Error::NotFound(format!("unknown alloc \"{id}\"")))
     }
 
-    /// How many of a group's slots the allocations of one version hold.
-    pub(crate) fn count_holders(&self, job: JobKey, group: &str, version: VersionKey) -> u32 {
-        let index = self.group_index(job, group);
-        let settled =
-            index.cohorts.iter().filter(|(it, _)| it.version == version).map(|(_, members)| members.len());
-        let displaced = index.displaced.iter().filter(|id| self.allocations[**id].version == version);
-        (settled.sum::<usize>() + displaced.count()) as u32
+    /// Whether the allocation's runner must confirm that it is healthy.
+    pub(crate) fn needs_confirmation(&self, allocation: &AllocationRecord) -> bool {
+        self.machines.get(allocation.machine).is_some_and(|machine| machine.profile.needs_confirmation())
     }
 
     /// The group that the allocation runs, in its own version of the job.
     pub(crate) fn group_of(&self, allocation: &AllocationRecord) -> &Group {
-        let spec = &self.versions[allocation.version].spec;
-        spec.group(&allocation.group).expect("an allocation's version has its group")
+        let version = &self.versions[allocation.version];
+        self.group(version, &allocation.group).expect("an allocation's version has its group")
     }
 }
 

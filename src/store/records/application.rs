@@ -11,7 +11,7 @@ use crate::model::workload::{Config, DeploymentInfo, DeviceRequest, ServiceState
 use crate::model::{EventKind, Life, MachineConstraints, Removed, Result};
 use crate::store::export::{Audit, Finding, require};
 use crate::store::indexes::Indexes;
-use crate::store::schema::Behaviour;
+use crate::store::schema::{Behaviour, Independent};
 use crate::store::{Stamps, Store};
 
 serial!(
@@ -148,6 +148,8 @@ impl StorageRecord {
     }
 }
 
+impl Independent for ApplicationRecord {}
+
 impl Behaviour for ApplicationRecord {
     fn audit(&self, audit: &mut Audit) -> Finding {
         require(self.next_unit < u64::MAX / 2, "its next unit is out of range")?;
@@ -169,6 +171,8 @@ impl Behaviour for ApplicationRecord {
         Some(Removed::Application(self.name.clone()))
     }
 }
+
+impl Independent for UnitRecord {}
 
 impl Behaviour for UnitRecord {
     fn audit(&self, audit: &mut Audit) -> Finding {
@@ -198,6 +202,8 @@ impl Behaviour for UnitRecord {
     }
 }
 
+impl Independent for StorageRecord {}
+
 impl Behaviour for StorageRecord {
     fn audit(&self, audit: &mut Audit) -> Finding {
         require(self.owner.is_some() == audit.has("storage instance", self.id), "its owner does not have it")
@@ -215,6 +221,8 @@ impl Behaviour for StorageRecord {
         Some(Removed::Storage(self.name()))
     }
 }
+
+impl Independent for LeftoverRecord {}
 
 impl Behaviour for LeftoverRecord {
     fn audit(&self, audit: &mut Audit) -> Finding {

@@ -4,13 +4,15 @@ use serde::{Deserialize, Serialize};
 
 use super::JobKey;
 use crate::model::{
-    DeploymentId, Error, EvaluationId, EvaluationStatus, EventKind, Index, Removed, Result, Shortfall,
-    Timestamp, Trigger, is_default,
+    DeploymentId, Error, Evaluation, EvaluationId, EvaluationStatus, EventKind, Index, Removed, Result,
+    Shortfall, Timestamp, Trigger, is_default,
 };
 use crate::store::export::{Audit, Finding, require};
 use crate::store::indexes::{Indexes, moved, toggle};
-use crate::store::schema::Behaviour;
+use crate::store::schema::{Behaviour, Independent};
 use crate::store::{Stamps, Store, Tx};
+
+const BLOCKED: &str = "created to place remaining allocations";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -50,17 +52,19 @@ impl EvaluationRecord {
     }
 }
 
+impl Independent for EvaluationRecord {}
+
 impl Behaviour for EvaluationRecord {
     fn reindex(indexes: &mut Indexes, before: Option<&Self>, after: Option<&Self>) {
         moved(
             before,
             after,
-            |it| Some((it.job, it.id, it.status, it.covers())),
-            |(job, id, status, covers), present| {
+            |it| Some((it.job, it.id, it.status, it.not_before, it.covers())),
+            |(job, id, status, not_before, covers), present| {
                 let job = indexes.job_mut(job);
                 toggle(&mut job.evaluations, id, present);
                 match status {
-                    EvaluationStatus::Pending => toggle(&mut job.pending, id, present),
+                    EvaluationStatus::Pending => toggle(&mut job.pending, (not_before, id), present),
                     EvaluationStatus::Blocked => toggle(&mut job.blocked, id, present),
                     _ => {}
                 }
@@ -71,7 +75,7 @@ impl Behaviour for EvaluationRecord {
         );
     }
 
-    fn on_write(&mut self, _: Option<&Self>, tx: &mut Tx) {
+    fn keep_invariants(&mut self, _: Option<&Self>, tx: &Tx) {
         if !self.status.is_open() {
             self.ended_at.get_or_insert(tx.now);
         }
@@ -97,58 +101,40 @@ impl Behaviour for EvaluationRecord {
 }
 
 impl Store {
+    pub(crate) fn show_evaluation(&self, it: &EvaluationRecord) -> Evaluation {
+        Evaluation {
+            id: it.id,
+            job: self.jobs[it.job].name.clone(),
+            deployment: it.deployment,
+            priority: it.priority,
+            trigger: it.trigger,
+            status: it.status,
+            description: if it.status == EvaluationStatus::Blocked { BLOCKED } else { "" }.into(),
+            not_before: it.not_before,
+            shortfalls: it.shortfalls.clone(),
+            seen_index: it.seen_index,
+            create_index: it.stamps.created,
+            modify_index: it.stamps.modified,
+        }
+    }
+
     pub(crate) fn evaluation(&self, id: EvaluationId) -> Result<&EvaluationRecord> {
         self.evaluations.get(id).ok_or_else(|| Error::NotFound(format!("unknown evaluation \"{id}\"")))
     }
 
     /// Whether the job has an evaluation that waits only for the scheduler.
     pub(crate) fn awaits_scheduling(&self, job: JobKey) -> bool {
-        self.job_index(job).pending.iter().any(|id| self.evaluations[*id].not_before.is_none())
+        self.job_index(job).pending.first().is_some_and(|(not_before, _)| not_before.is_none())
+    }
+
+    /// Whether the job has an evaluation that waits for exactly this time.
+    pub(crate) fn has_evaluation_at(&self, job: JobKey, time: Timestamp) -> bool {
+        let mut later = self.job_index(job).pending.range((Some(time), EvaluationId::default())..);
+        later.next().is_some_and(|(not_before, _)| *not_before == Some(time))
     }
 
     /// The job's one blocked evaluation.
     pub(crate) fn blocked_evaluation(&self, job: JobKey) -> Option<&EvaluationRecord> {
         Some(&self.evaluations[*self.job_index(job).blocked.first()?])
-    }
-}
-
-impl Tx<'_> {
-    /// Asks for the job to be scheduled. `adjust` may change the request before it is stored.
-    pub(crate) fn evaluate_with(
-        &mut self,
-        job: JobKey,
-        trigger: Trigger,
-        adjust: impl FnOnce(&mut EvaluationRecord),
-    ) -> EvaluationId {
-        let priority = self.current_version(job).spec.priority;
-        self.insert(|id| {
-            let mut evaluation = EvaluationRecord { id, job, priority, trigger, ..Default::default() };
-            adjust(&mut evaluation);
-            evaluation
-        })
-    }
-
-    /// Asks for the job to be scheduled.
-    pub(crate) fn evaluate(&mut self, job: JobKey, trigger: Trigger) -> EvaluationId {
-        self.evaluate_with(job, trigger, |_| {})
-    }
-
-    /// Completes an evaluation that saw the store at `seen_index` and time `seen_at`, and cancels
-    /// the job's others that would have seen no more.
-    pub(crate) fn complete_evaluation(&mut self, id: EvaluationId, seen_index: Index, seen_at: Timestamp) {
-        self.update(id, |it: &mut EvaluationRecord| {
-            (it.status, it.seen_index) = (EvaluationStatus::Complete, seen_index);
-            it.shortfalls.clear();
-        });
-        let pending =
-            self.job_index(self.evaluations[id].job).pending.iter().map(|id| &self.evaluations[*id]);
-        let needless = pending.filter(|it| it.stamps.created <= seen_index && it.is_runnable(seen_at));
-        for id in needless.map(|it| it.id).collect::<Vec<_>>() {
-            self.cancel_evaluation(id);
-        }
-    }
-
-    pub(crate) fn cancel_evaluation(&mut self, id: EvaluationId) {
-        self.update(id, |it: &mut EvaluationRecord| it.status = EvaluationStatus::Cancelled);
     }
 }

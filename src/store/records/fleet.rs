@@ -5,10 +5,9 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::model::id::serial;
-use crate::model::is_default;
-use crate::model::{AllocationId, Index, Timestamp};
+use crate::model::{AllocationId, Index, Timestamp, is_default};
 use crate::store::export::{Audit, Finding, require};
-use crate::store::schema::Behaviour;
+use crate::store::schema::{Behaviour, Independent};
 use crate::store::{Observer, Stamps, Store};
 
 serial!(pub(crate) FleetKey);
@@ -42,6 +41,8 @@ impl FleetRecord {
         plain && (1..=63).contains(&name.len()) && !name.starts_with('-') && !name.ends_with('-')
     }
 }
+
+impl Independent for FleetRecord {}
 
 impl Behaviour for FleetRecord {
     fn audit(&self, _: &mut Audit) -> Finding {

@@ -4,12 +4,19 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::Result;
 use crate::model::id::serial;
-use crate::model::{EventKind, Job, JobId, JobStatus, Removed, Timestamp, is_default};
+use crate::model::job::{Group, JobType};
+use crate::model::{
+    Error, EventKind, Job, JobId, JobStatus, JobSummary, JobVersion, Removed, Timestamp, is_default,
+};
 use crate::store::export::{Audit, Finding, require};
 use crate::store::indexes::{Indexes, moved};
-use crate::store::schema::Behaviour;
+use crate::store::schema::{Behaviour, Independent};
 use crate::store::{Stamps, Store};
+
+/// Up to this many groups are found faster by a scan than by an index.
+const FEW_GROUPS: usize = 8;
 
 serial!(
     /// One life of a job: one that is purged and submitted again gets a new key.
@@ -39,6 +46,8 @@ impl JobRecord {
         self.versions[self.versions.len() - 1]
     }
 }
+
+impl Independent for JobRecord {}
 
 impl Behaviour for JobRecord {
     fn reindex(indexes: &mut Indexes, before: Option<&Self>, after: Option<&Self>) {
@@ -104,13 +113,31 @@ pub(crate) struct VersionRecord {
 }
 
 impl VersionRecord {
+    pub(crate) fn job_type(&self) -> JobType {
+        self.spec.job_type().expect("only a valid job is stored")
+    }
+
     /// A release is a version with the copies that scaling and stopping make of it.
     pub(crate) fn release(&self) -> u64 {
         self.copy_of.unwrap_or(self.number)
     }
 }
 
+impl Independent for VersionRecord {}
+
 impl Behaviour for VersionRecord {
+    /// A version's spec never changes.
+    fn reindex(indexes: &mut Indexes, before: Option<&Self>, after: Option<&Self>) {
+        match (before, after) {
+            (None, Some(version)) if version.spec.groups.len() > FEW_GROUPS => {
+                let names = version.spec.groups.iter().map(|group| group.name.clone());
+                indexes.group_positions.insert(version.id, names.zip(0..).collect());
+            }
+            (Some(version), None) => drop(indexes.group_positions.remove(&version.id)),
+            _ => {}
+        }
+    }
+
     fn audit(&self, audit: &mut Audit) -> Finding {
         // A purged job's record goes one write before its versions.
         let job = audit.store.jobs.get(self.job);
@@ -128,5 +155,66 @@ impl Audit<'_> {
         let version =
             self.store.jobs.get(job).and(self.store.versions.get(version)).filter(|it| it.job == job);
         version.ok_or_else(|| "its job or version is missing".into())
+    }
+}
+
+impl Store {
+    pub(crate) fn current_version(&self, job: JobKey) -> &VersionRecord {
+        &self.versions[self.jobs[job].current()]
+    }
+
+    /// The job's retained versions, newest first.
+    pub(crate) fn retained_versions(&self, job: JobKey) -> impl Iterator<Item = &VersionRecord> {
+        self.jobs[job].versions.iter().rev().map(|key| &self.versions[*key])
+    }
+
+    pub(crate) fn retained_version(&self, job: JobKey, number: u64) -> Result<&VersionRecord> {
+        self.retained_versions(job).find(|version| version.number == number).ok_or_else(|| {
+            Error::NotFound(format!("job {:?} has no version {number}", self.jobs[job].name.to_string()))
+        })
+    }
+
+    /// The newest stable version that is not a stopped one.
+    pub(crate) fn stable_version(&self, job: JobKey) -> Option<&VersionRecord> {
+        self.retained_versions(job).find(|version| version.stable && !version.stopped)
+    }
+
+    /// Where the version has the group of this name.
+    pub(crate) fn group_position(&self, version: &VersionRecord, name: &str) -> Option<usize> {
+        match version.spec.groups.len() > FEW_GROUPS {
+            true => self.indexes.group_positions[&version.id].get(name).copied(),
+            false => version.spec.groups.iter().position(|group| group.name == name),
+        }
+    }
+
+    /// The version's group of this name. Unlike [`Job::group`], it costs the same for any number of groups.
+    pub(crate) fn group<'a>(&self, version: &'a VersionRecord, name: &str) -> Option<&'a Group> {
+        Some(&version.spec.groups[self.group_position(version, name)?])
+    }
+
+    pub(crate) fn show_job(&self, it: &JobRecord) -> JobSummary {
+        let version = &self.versions[it.current()];
+        JobSummary {
+            id: it.name.clone(),
+            version: version.number,
+            stable: version.stable,
+            stopped: version.stopped,
+            status: it.status,
+            allocations: self.job_index(it.id).live,
+            deployment: self.latest_deployment(it.id).map(|deployment| deployment.id),
+            shortfalls: self.blocked_evaluation(it.id).map(|it| it.shortfalls.clone()).unwrap_or_default(),
+            create_index: it.stamps.created,
+            modify_index: it.stamps.modified,
+        }
+    }
+
+    pub(crate) fn show_version(&self, it: &VersionRecord) -> JobVersion {
+        JobVersion {
+            version: it.number,
+            stable: it.stable,
+            stopped: it.stopped,
+            submitted_at: it.submitted_at,
+            job: it.spec.clone(),
+        }
     }
 }

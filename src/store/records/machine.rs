@@ -2,23 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::provision::{Sighting, Stage};
 use crate::model::id::serial;
 use crate::model::{
-    AllocationId, EventKind, InstanceStatus, Life, MachineId, Profile, Readiness, Removed, Timestamp,
-    is_default,
+    EventKind, InstanceStatus, Life, Machine, MachineId, Profile, Readiness, Removed, Timestamp, is_default,
 };
 use crate::store::export::{Audit, Finding, require};
 use crate::store::indexes::Indexes;
-use crate::store::schema::Behaviour;
-use crate::store::{AllocationRecord, Doubt, Observer, Provision, Stamps, Store, Tx};
-
-/// How long an agent gets to hear of a stop and to report it, beyond what the job allows the stop itself.
-const STOP_MARGIN: Duration = Duration::from_secs(60);
+use crate::store::schema::{Behaviour, Independent};
+use crate::store::{Doubt, Observer, Provision, Stamps, Store, Tx};
 
 serial!(
     /// One life of a machine: an id that is added again gets a new key. Zero names no machine.
@@ -127,41 +122,7 @@ impl MachineRecord {
     }
 }
 
-impl Store {
-    /// When an allocation that was told to stop is taken to have stopped, if nobody says so. Its tasks
-    /// may stop one after another.
-    fn stop_deadline(&self, allocation: &AllocationRecord) -> Timestamp {
-        let returned = self.machines.get(allocation.machine).and_then(|machine| machine.returned_at);
-        let (group, told) =
-            (self.group_of(allocation), allocation.detail().ended_at.max(returned).unwrap_or_default());
-        let waits = group.tasks.iter().flat_map(|task| [task.shutdown_delay, task.kill_timeout]);
-        waits.fold(told + group.shutdown_delay + STOP_MARGIN, |time, wait| time + wait)
-    }
-
-    /// Until when something may still be stopping on the machine, if that is after `now`.
-    pub(crate) fn stopping_until(&self, machine: &MachineRecord, now: Timestamp) -> Option<Timestamp> {
-        let load = self.load(machine.id);
-        let known =
-            load.stopping.iter().chain(&load.lost).map(|id| self.stop_deadline(&self.allocations[*id]));
-        known.chain(machine.stopping_until).max().filter(|time| *time > now && !machine.is_down())
-    }
-}
-
-impl Tx<'_> {
-    /// Deletes an allocation's record. If it is still stopping, its machine remembers for how long.
-    pub(crate) fn forget_allocation(&mut self, id: AllocationId) {
-        let stopping = self.allocations.get(id).filter(|it| it.is_stopping() || it.may_still_run);
-        if let Some((key, deadline)) = stopping.map(|it| (it.machine, self.stop_deadline(it)))
-            && deadline > self.now
-            && self.machines.get(key).is_some()
-        {
-            self.update(key, |it: &mut MachineRecord| {
-                it.stopping_until = it.stopping_until.max(Some(deadline))
-            });
-        }
-        self.remove::<AllocationRecord>(id);
-    }
-}
+impl Independent for MachineRecord {}
 
 impl Behaviour for MachineRecord {
     fn reindex(indexes: &mut Indexes, before: Option<&Self>, after: Option<&Self>) {
@@ -183,7 +144,7 @@ impl Behaviour for MachineRecord {
         }
     }
 
-    fn on_write(&mut self, before: Option<&Self>, tx: &mut Tx) {
+    fn keep_invariants(&mut self, before: Option<&Self>, tx: &Tx) {
         if before.is_some_and(Self::is_down) && !self.is_down() && !tx.load(self.id).lost.is_empty() {
             self.returned_at = Some(tx.now);
         }
@@ -220,5 +181,25 @@ impl Behaviour for MachineRecord {
 
     fn removed(&self) -> Option<Removed> {
         Some(Removed::Machine(self.name.clone()))
+    }
+}
+
+impl Store {
+    pub(crate) fn show_machine(&self, it: &MachineRecord) -> Machine {
+        let load = self.load(it.id);
+        Machine {
+            id: it.name.clone(),
+            life: it.life,
+            readiness: it.shown_readiness(),
+            eligible: !it.ineligible && !it.closed && !it.is_held() && !it.is_suspected(),
+            draining: it.drain.is_some(),
+            drain_deadline: it.drain.and_then(|drain| drain.deadline),
+            profile: it.profile.clone(),
+            used: load.used,
+            allocations: load.live.len() as u32,
+            provisioning: it.provision.as_ref().map(|provision| Box::new(provision.show(it))),
+            create_index: it.stamps.created,
+            modify_index: it.stamps.modified,
+        }
     }
 }

@@ -5,13 +5,15 @@ mod application;
 mod deployment;
 mod evaluation;
 mod fleet;
+mod group_table;
 mod job;
 mod machine;
 mod password;
 mod pool;
 mod provision;
+mod slot;
 
-pub(crate) use allocation::{AllocationRecord, Attempt, Ports, stop_reason};
+pub(crate) use allocation::{AllocationRecord, Attempt, Ports, Wave, stop_reason};
 pub(crate) use application::{
     ApplicationKey, ApplicationRecord, LeftoverKey, LeftoverRecord, Shape, StorageKey, StorageRecord,
     UnitKey, UnitRecord, Wanted,
@@ -19,7 +21,9 @@ pub(crate) use application::{
 pub(crate) use deployment::DeploymentRecord;
 pub(crate) use evaluation::EvaluationRecord;
 pub(crate) use fleet::{Extent, FleetKey, FleetRecord};
+pub(crate) use group_table::{GroupTable, Which};
 pub(crate) use job::{JobKey, JobRecord, VersionKey, VersionRecord};
 pub(crate) use machine::{Drain, MachineKey, MachineRecord};
 pub(crate) use pool::{Member, PoolKey, PoolRecord, Sample, Setbacks};
 pub(crate) use provision::{Flight, Mark, MarkKey, MarkRecord, Offer, Prepared, Provision, Sighting, Stage};
+pub(crate) use slot::{Presence, Slot};

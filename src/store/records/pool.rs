@@ -11,7 +11,7 @@ use crate::model::{
     is_default,
 };
 use crate::store::export::{Audit, Finding, require};
-use crate::store::schema::Behaviour;
+use crate::store::schema::{Behaviour, Independent};
 use crate::store::{Stamps, Store};
 
 serial!(
@@ -118,6 +118,8 @@ impl PoolRecord {
         }
     }
 }
+
+impl Independent for PoolRecord {}
 
 impl Behaviour for PoolRecord {
     fn audit(&self, audit: &mut Audit) -> Finding {

@@ -12,7 +12,7 @@ use crate::model::{
 };
 use crate::store::export::{Audit, Finding, require};
 use crate::store::indexes::Indexes;
-use crate::store::schema::Behaviour;
+use crate::store::schema::{Behaviour, Independent};
 use crate::store::{MachineRecord, Member, Observer, Silence, Stamps};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -232,6 +232,8 @@ pub(crate) enum Mark {
     /// The host left the instance out of a confirmation, so no sweep stops it unasked.
     Withheld,
 }
+
+impl Independent for MarkRecord {}
 
 impl Behaviour for MarkRecord {
     fn audit(&self, audit: &mut Audit) -> Finding {

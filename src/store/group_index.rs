@@ -3,20 +3,18 @@
 //! A *holder* is an allocation that [holds a slot](AllocationRecord::holds_slot). A *displaced*
 //! holder must leave its machine or has done so.
 
-mod budget;
-
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, btree_set};
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::Slot;
 use super::indexes::{count, moved, step, toggle};
-use super::waves::WaveIndex;
 use super::{AllocationRecord, MachineKey, VersionKey, Wave};
-use crate::model::{AllocationId, ClientStatus, DeploymentId, DesiredStatus, Health};
+use crate::model::{AllocationId, DeploymentId, DesiredStatus, Health};
 
 /// Holders that a new version treats alike.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Cohort {
     pub version: VersionKey,
     /// The version whose placement rules their machines do not meet.
@@ -39,9 +37,9 @@ pub(crate) struct Tally {
     /// Live, healthy, not displaced and counted as canaries.
     pub healthy_canaries: u32,
     /// Settled, and flagged as canaries.
-    settled_canaries: u32,
+    pub settled_canaries: u32,
     /// Settled and unhealthy, and not flagged as canaries.
-    settled_unhealthy: u32,
+    pub settled_unhealthy: u32,
 }
 
 #[derive(Default)]
@@ -59,9 +57,16 @@ pub(crate) struct GroupIndex {
     /// The holders that are not displaced, with their name indexes.
     pub cohorts: BTreeMap<Cohort, BTreeSet<(u32, AllocationId)>>,
     pub displaced: BTreeSet<AllocationId>,
+    /// Those among them that still run.
+    pub migrating: BTreeSet<AllocationId>,
     /// The holders that have failed and are not displaced.
     pub failed: BTreeSet<AllocationId>,
-    pub(super) waves: WaveIndex,
+    /// How many of them each cohort has.
+    pub failed_in: FxHashMap<Cohort, u32>,
+    /// How many of them were healthy, and still relieve an outgoing allocation.
+    pub failed_relieving: u32,
+    /// The outdated holders that are not displaced, by wave and with their name indexes.
+    waves: BTreeMap<Wave, BTreeSet<(u32, AllocationId)>>,
     /// The holders that relieve an outgoing allocation, and those among them that are healthy.
     pub relieving: BTreeSet<AllocationId>,
     pub can_relieve: BTreeSet<AllocationId>,
@@ -73,21 +78,17 @@ pub(crate) struct GroupIndex {
     /// How many allocations are [settled](AllocationRecord::is_settled).
     pub settled: u32,
     /// Those that are [settling in](AllocationRecord::is_settling_in).
-    settling_in: BTreeSet<AllocationId>,
+    pub settling_in: BTreeSet<AllocationId>,
     no_tally: Tally,
 }
 
 impl AllocationRecord {
-    pub(crate) fn is_displaced(&self) -> bool {
-        self.owed || (self.migrate && self.is_live())
-    }
-
     /// The cohort that it is in, if any.
     pub(crate) fn cohort(&self) -> Option<Cohort> {
         // One that has failed waits to be rescheduled, wherever it was.
         let misfit = self.detail().misfit.filter(|_| self.is_live());
         let cohort = Cohort { version: self.version, misfit, wave: self.wave().map(|it| it.version) };
-        (self.holds_slot() && !self.is_displaced()).then_some(cohort)
+        matches!(self.slot(), Slot::Filled | Slot::Failed).then_some(cohort)
     }
 
     /// The wave that is to replace it, unless it has taken that version or a later one in place.
@@ -111,9 +112,19 @@ impl GroupIndex {
         self.names.len() as u32
     }
 
-    /// The name indexes without a holder, lowest first and without end.
-    pub(crate) fn free_names(&self) -> impl Iterator<Item = u32> {
-        self.gaps.iter().copied().chain(self.name_limit()..)
+    /// The name indexes below that limit that have no holder, lowest first.
+    pub(crate) fn gaps(&self) -> btree_set::Iter<'_, u32> {
+        self.gaps.iter()
+    }
+
+    /// The version's waves that have allocations left to replace, in order.
+    pub(crate) fn waves_left(
+        &self,
+        version: VersionKey,
+    ) -> impl Iterator<Item = (&Wave, &BTreeSet<(u32, AllocationId)>)> {
+        self.waves
+            .range(Wave { version, ..Wave::default() }..)
+            .take_while(move |(wave, _)| wave.version == version)
     }
 
     /// Returns how many allocations the group has afterwards.
@@ -155,9 +166,21 @@ impl GroupIndex {
         moved(before, after, relieving, |(), up| toggle(&mut self.relieving, id, up));
         moved(before, after, flag(Record::can_relieve), |(), up| toggle(&mut self.can_relieve, id, up));
         moved(before, after, flag(Record::is_displaced), |(), up| toggle(&mut self.displaced, id, up));
-        let failed = flag(|it| it.status == ClientStatus::Failed && it.cohort().is_some());
-        moved(before, after, failed, |(), up| toggle(&mut self.failed, id, up));
-        let wanted = |it: &Record| (it.desired == DesiredStatus::Run || it.owed).then_some(it.version);
+        let migrating = flag(|it| it.slot() == Slot::Migrating);
+        moved(before, after, migrating, |(), up| toggle(&mut self.migrating, id, up));
+        let failed = |it: &Record| {
+            let is_relieving = it.health == Health::Healthy && it.detail().relieves.is_some();
+            Some((it.cohort().filter(|_| it.slot() == Slot::Failed)?, is_relieving))
+        };
+        moved(before, after, failed, |(cohort, is_relieving), up| {
+            toggle(&mut self.failed, id, up);
+            count(&mut self.failed_in, cohort, up);
+            if is_relieving {
+                step(&mut self.failed_relieving, up);
+            }
+        });
+        let wanted =
+            |it: &Record| (it.desired == DesiredStatus::Run || it.slot() == Slot::Owed).then_some(it.version);
         moved(before, after, wanted, |version, up| count(&mut self.wanted, version, up));
         moved(
             before,

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use crate::model::DeploymentId;
+use crate::store::Slot;
 use crate::store::{AllocationRecord, GroupIndex, Store};
 
 /// The group's holders in the order in which they are given up; some come more than once. It is
@@ -20,8 +21,9 @@ pub(super) fn candidates<'a>(
         allocations
     };
 
-    let displaced = move |owed: bool| {
-        let displaced = index.displaced.iter().map(|id| &store.allocations[*id]).filter(|it| it.owed == owed);
+    let displaced = move |slot: Slot| {
+        let displaced =
+            index.displaced.iter().map(|id| &store.allocations[*id]).filter(|it| it.slot() == slot);
         in_order(displaced.collect(), |it| (0, Reverse(it.index)))
     };
     let namesakes = std::iter::once_with(move || {
@@ -36,8 +38,8 @@ pub(super) fn candidates<'a>(
         .flat_map(move |name| in_order(holders(name).collect(), |it| (it.version.0, Reverse(0))));
 
     // Those that are gone already cost nothing to give up.
-    (std::iter::once_with(move || displaced(true)).flatten())
+    (std::iter::once_with(move || displaced(Slot::Owed)).flatten())
         .chain(namesakes.flatten())
-        .chain(std::iter::once_with(move || displaced(false)).flatten())
+        .chain(std::iter::once_with(move || displaced(Slot::Migrating)).flatten())
         .chain(highest)
 }

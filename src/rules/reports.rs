@@ -2,27 +2,29 @@
 
 use std::collections::BTreeSet;
 
-use super::{AllocationRecord, Store, Tx};
+use super::allocations::update_allocation;
+use super::evaluations::evaluate;
 use crate::model::{ClientStatus, Health, Report, Trigger};
+use crate::store::{AllocationRecord, Presence, Tx};
 
 /// An allocation keeps the states of this many tasks, and of as many checks.
 const MOST_STATES: usize = 4096;
 
 /// A job whose allocations ended by themselves gets one evaluation.
 pub(crate) fn apply_reports(tx: &mut Tx, reports: &[Report]) {
-    let mut bereaved = BTreeSet::new();
+    let mut jobs = BTreeSet::new();
     for report in reports {
         let Some(allocation) = tx.allocations.get(report.allocation).filter(|it| !it.status.is_terminal())
         else {
             continue;
         };
         if allocation.is_live() && report.status.is_some_and(ClientStatus::is_terminal) {
-            bereaved.insert(allocation.job);
+            jobs.insert(allocation.job);
         }
-        tx.update(report.allocation, |allocation| merge(allocation, report));
+        update_allocation(tx, report.allocation, |allocation| merge(allocation, report));
     }
-    for job in bereaved {
-        tx.evaluate(job, Trigger::AllocationFailure);
+    for job in jobs {
+        evaluate(tx, job, Trigger::AllocationFailure);
     }
 }
 
@@ -38,23 +40,12 @@ pub(crate) fn apply_runner_reports(tx: &mut Tx, mut reports: Vec<Report>) {
     apply_reports(tx, &reports);
 }
 
-impl Store {
-    /// Whether the allocation's runner must confirm that it is healthy.
-    pub(crate) fn needs_confirmation(&self, allocation: &AllocationRecord) -> bool {
-        self.machines.get(allocation.machine).is_some_and(|machine| machine.profile.needs_confirmation())
-    }
-}
-
 /// Has the runner stop again what it says is running although it has ended, as after a deposed
 /// leader's late start.
 fn note_survivors(tx: &mut Tx, reports: &[Report]) {
     for report in reports.iter().filter(|report| report.status == Some(ClientStatus::Running)) {
-        if tx
-            .allocations
-            .get(report.allocation)
-            .is_some_and(|it| it.status.is_terminal() && !it.may_still_run)
-        {
-            tx.update(report.allocation, |it: &mut AllocationRecord| it.may_still_run = true);
+        if tx.allocations.get(report.allocation).is_some_and(|it| it.presence() == Presence::Gone) {
+            update_allocation(tx, report.allocation, |it| it.may_still_run = true);
         }
     }
 }

@@ -1,0 +1,86 @@
+//! What writing an allocation entails: for its verdict, for the other of its surge's pair, and for its
+//! deployment's counters.
+
+use super::deployments::update_deployment;
+use super::surge::end_broken_pair;
+use crate::model::{AllocationId, Health};
+use crate::store::{AllocationRecord, DeploymentRecord, JobKey, Store, Tx, VersionKey, Which};
+
+pub(crate) fn insert_allocation(tx: &mut Tx, new: AllocationRecord) -> AllocationId {
+    tx.insert_with(|id| AllocationRecord { id, ..new }, follow_write)
+}
+
+pub(crate) fn update_allocation(tx: &mut Tx, id: AllocationId, edit: impl FnOnce(&mut AllocationRecord)) {
+    tx.update_with(id, edit, follow_write);
+}
+
+fn follow_write(tx: &mut Tx, it: &mut AllocationRecord, before: Option<&AllocationRecord>) {
+    if before.map_or(Health::Unset, |before| before.health) != it.health {
+        note_verdict(tx, it, before);
+    }
+    end_broken_pair(tx, it);
+    count_in_deployment(tx, it, before);
+    touch_unpromoted_deployment(tx, it, before);
+}
+
+fn note_verdict(tx: &Tx, it: &mut AllocationRecord, before: Option<&AllocationRecord>) {
+    (it.health_at, it.health_index) = (tx.now, tx.index());
+    it.was_healthy = it.health != Health::Healthy && before.is_some_and(AllocationRecord::has_served);
+    if it.detail().moved_in || it.detail().move_failed {
+        let has_failed = it.detail().moved_in && it.was_healthy && it.health == Health::Unhealthy;
+        let detail = it.detail_mut();
+        (detail.moved_in, detail.move_failed) = (false, has_failed);
+    }
+}
+
+fn count_in_deployment(tx: &mut Tx, it: &mut AllocationRecord, before: Option<&AllocationRecord>) {
+    let Some(id) = it.deployment else { return };
+    let was = before.filter(|before| before.deployment == it.deployment).map(|before| before.health);
+    let (placed, healthy, unhealthy) = match (was, it.health) {
+        (None, _) => (1, 0, 0),
+        (Some(Health::Unset), Health::Healthy) => (0, 1, 0),
+        (Some(Health::Unset), Health::Unhealthy) => (0, 0, 1),
+        (Some(Health::Healthy), Health::Unhealthy) => (0, -1, 1),
+        _ => return,
+    };
+    if tx.deployments.get(id).and_then(|deployment| deployment.group(&it.group)).is_none() {
+        return;
+    }
+    let newly_listed = it.canary && !it.listed;
+    it.listed |= it.canary;
+    let now = tx.now;
+    update_deployment(tx, id, |deployment| {
+        deployment.groups.edit(&it.group, |group| {
+            group.placed += placed;
+            group.healthy = group.healthy.saturating_add_signed(healthy);
+            group.unhealthy += unhealthy;
+            group.placed_canaries += u32::from(newly_listed);
+            if placed > 0 {
+                group.start_deadline(now);
+            } else if healthy > 0 {
+                group.extend_deadline(now);
+            }
+        });
+    });
+}
+
+/// Whether a deployment needs promotion is read from its canaries, so subscribers and waits must hear
+/// of it when one of them becomes, or ceases to be, live and healthy.
+fn touch_unpromoted_deployment(tx: &mut Tx, it: &AllocationRecord, before: Option<&AllocationRecord>) {
+    let counts = |it: &AllocationRecord| it.listed && it.is_staying() && it.health == Health::Healthy;
+    let changed = it.deployment.filter(|_| before.is_some_and(counts) != counts(it));
+    let awaits = |it: &DeploymentRecord| it.status.is_active() && it.groups.any(Which::OnTrial);
+    if let Some(id) = changed.filter(|id| tx.deployments.get(*id).is_some_and(awaits)) {
+        let index = tx.index();
+        update_deployment(tx, id, |it| it.stamps.modified = index);
+    }
+}
+
+/// How many of a group's slots the allocations of one version hold.
+pub(crate) fn count_holders(store: &Store, job: JobKey, group: &str, version: VersionKey) -> u32 {
+    let index = store.group_index(job, group);
+    let settled =
+        index.cohorts.iter().filter(|(it, _)| it.version == version).map(|(_, members)| members.len());
+    let displaced = index.displaced.iter().filter(|id| store.allocations[**id].version == version);
+    (settled.sum::<usize>() + displaced.count()) as u32
+}

@@ -1,0 +1,29 @@
+//! The rules of the domain: what a write entails, and the judgements that controllers share.
+//!
+//! The store writes one record at a time. Whatever writes a second record because of the first is a
+//! function here, so that a reader can follow it from the call.
+
+mod allocations;
+mod budget;
+mod clock;
+mod deployments;
+mod evaluations;
+mod job_status;
+mod machines;
+mod reports;
+mod surge;
+mod transaction;
+mod versions;
+mod waves;
+
+pub(crate) use allocations::*;
+pub(crate) use budget::*;
+pub(crate) use clock::*;
+pub(crate) use deployments::*;
+pub(crate) use evaluations::*;
+pub(crate) use machines::*;
+pub(crate) use reports::*;
+pub(crate) use surge::*;
+pub(crate) use transaction::*;
+pub(crate) use versions::*;
+pub(crate) use waves::*;

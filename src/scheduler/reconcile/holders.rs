@@ -1,0 +1,157 @@
+//! The state of what holds a group's slots: failed, displaced or outdated.
+
+use std::collections::BTreeSet;
+
+use super::memo::Failures;
+use super::pass::Pass;
+use crate::control::AT_ONCE;
+use crate::model::job::immutable_fields;
+use crate::model::job::{Group, forcing_fields};
+use crate::model::{AllocationId, Replacement, Timestamp};
+use crate::scheduler::plan::Action;
+use crate::scheduler::reschedule;
+use crate::store::{AllocationRecord, Cohort};
+
+const MISFIT: &str = "its machine no longer meets the job's constraints";
+
+/// Whether an allocation's machine still meets the current version's rules.
+pub(crate) type StillFits<'a> = dyn FnMut(&AllocationRecord) -> bool + 'a;
+
+/// The holders that must be replaced to take the current version.
+#[derive(Default)]
+pub(super) struct Outdated<'a> {
+    pub cohorts: Vec<(Cohort, &'a BTreeSet<(u32, AllocationId)>)>,
+    /// Found in this pass not to fit their machines.
+    pub misfits: Vec<&'a AllocationRecord>,
+}
+
+impl Outdated<'_> {
+    pub(super) fn contains(&self, allocation: &AllocationRecord) -> bool {
+        self.cohorts.iter().any(|(cohort, _)| Some(*cohort) == allocation.cohort())
+            || self.misfits.iter().any(|it| it.id == allocation.id)
+    }
+}
+
+impl<'a> Pass<'a> {
+    /// The failed allocations to replace now. Those due later get timed evaluations.
+    pub(super) fn due_for_reschedule(&mut self, failures: &mut Failures) -> Vec<&'a AllocationRecord> {
+        let (mut now, mut later) = (Vec::new(), Vec::new());
+        for id in failures.take_due(self.index, self.now + reschedule::SOON) {
+            let failed = &self.store.allocations[id];
+            let Some(due) = self.reschedule_time(failed) else { continue };
+            // A timed evaluation that has run is owed again if the clock was set back since.
+            let is_timed = |time| self.store.has_evaluation_at(failed.job, time);
+            if self.gone.contains(&id) {
+                failures.wait(id, AT_ONCE);
+            } else if due <= self.now + reschedule::SOON {
+                self.gone.insert(id);
+                now.push(failed);
+                failures.wait(id, AT_ONCE);
+            } else if failed.detail().reschedule_at.is_some_and(is_timed) {
+                failures.wait(id, due);
+            } else {
+                later.push((due, id));
+                failures.wait(id, AT_ONCE);
+            }
+        }
+        self.has_work |= !now.is_empty() || failures.has_any_but(&self.gone);
+        for (ids, time) in reschedule::batches(later) {
+            self.actions.push(Action::Postpone(ids, time));
+        }
+        now
+    }
+
+    /// None if its policy or its deployment forbids it, for now.
+    fn reschedule_time(&self, failed: &AllocationRecord) -> Option<Timestamp> {
+        // Within a deployment the watcher decides, unless the group takes no part. A failed
+        // deployment's own stay as they are, unless they or their version have been healthy.
+        let own = self.deployment.filter(|it| failed.deployment == Some(it.id) && self.progress.is_some());
+        let is_allowed = match own {
+            None => true,
+            Some(deployment) if deployment.status.is_active() => failed.reschedule,
+            Some(_) => failed.has_served() || self.version.stable,
+        };
+        reschedule::due(failed, &self.store.group_of(failed).reschedule).filter(|_| is_allowed)
+    }
+
+    /// Stops the allocations that must leave their machines, and returns how many they are.
+    pub(super) fn evacuate(&mut self) -> u32 {
+        let moving = self.index.migrating.iter().filter(|id| !self.gone.contains(id));
+        let before = self.actions.len();
+        self.actions.extend(moving.map(|id| Action::Evacuate(*id)));
+        (self.actions.len() - before) as u32
+    }
+
+    /// How many displaced holders are left to replace.
+    pub(super) fn count_displaced(&self) -> u32 {
+        let displaced = &self.index.displaced;
+        (displaced.len() - self.gone.iter().filter(|id| displaced.contains(id)).count()) as u32
+    }
+
+    /// Returns the older allocations that must be replaced, and lists the updates in place of the rest.
+    /// Without that list, the rest are only counted.
+    pub(super) fn sort_updates(
+        &mut self,
+        group: &Group,
+        mut in_place: Option<(&mut StillFits, &mut Vec<Action>)>,
+    ) -> Outdated<'a> {
+        let (store, current) = (self.store, self.version);
+        let mut outdated = Outdated::default();
+        for (&cohort, members) in self.index.cohorts.iter().filter(|(it, _)| it.version != current.id) {
+            let old = &store.versions[cohort.version];
+            let was = store.group(old, &group.name).expect("an allocation's version has its group");
+            let mut forced_by = forcing_fields((&old.spec, was), (&current.spec, group));
+            if forced_by.is_empty() && in_place.is_some() {
+                let machine = |id: &AllocationId| store.machines.get(store.allocations[*id].machine);
+                let mut machines = members.iter().filter_map(|(_, id)| machine(id));
+                let fixed = immutable_fields(was, group);
+                if !fixed.is_empty() && machines.any(|it| it.profile.is_immutable()) {
+                    forced_by = fixed;
+                }
+            }
+            let count = if !forced_by.is_empty() || cohort.misfit == Some(current.id) {
+                outdated.cohorts.push((cohort, members));
+                let is_member = |id: &&AllocationId| members.contains(&(store.allocations[**id].index, **id));
+                members.len() - self.gone.iter().filter(is_member).count()
+            } else if let Some((still_fits, in_place)) = &mut in_place {
+                // One that has failed stays as it is until it is rescheduled.
+                if self.index.failed_in.get(&cohort) == Some(&(members.len() as u32)) {
+                    continue;
+                }
+                let live = self.remaining(members.iter().map(|(_, id)| id)).filter(|it| it.is_live());
+                let (fitting, misfits): (Vec<_>, Vec<_>) = live.partition(|it| still_fits(it));
+                self.changes.update_in_place += fitting.len() as u32;
+                in_place.extend(fitting.iter().map(|it| Action::UpdateInPlace(it.id)));
+                self.actions.extend(misfits.iter().map(|it| Action::Misfit(it.id)));
+                outdated.misfits.extend(&misfits);
+                misfits.len()
+            } else {
+                self.changes.update_in_place += members.len() as u32;
+                0
+            } as u32;
+            if count > 0 {
+                if forced_by.is_empty() {
+                    forced_by.push(MISFIT.into());
+                }
+                self.changes.replace += count;
+                self.changes.replacements.push(Replacement { job_version: old.number, count, forced_by });
+            }
+        }
+        outdated
+    }
+
+    /// The first `count` outdated allocations by name, and at one name the older version first.
+    pub(super) fn first_outdated(&self, outdated: &Outdated<'a>, count: usize) -> Vec<&'a AllocationRecord> {
+        let heads = outdated
+            .cohorts
+            .iter()
+            .flat_map(|(_, members)| members.iter().filter(|(_, id)| !self.gone.contains(id)).take(count));
+        let mut first: Vec<_> = heads
+            .map(|(_, id)| &self.store.allocations[*id])
+            .chain(outdated.misfits.iter().copied())
+            .collect();
+        first.sort_unstable_by_key(|it| (it.index, it.version, it.id));
+        first.truncate(count);
+        first
+    }
+}

@@ -1,0 +1,145 @@
+//! What earlier passes found of a job, so that the next looks only at what has changed since.
+//!
+//! A new memo knows nothing, and has everything looked at. One that is kept must be told of each of the
+//! job's allocations that is written, and be dropped when one of its versions is.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
+
+use super::pass::{JobView, Pass};
+use crate::control::{AT_ONCE, DueGroups, Timers};
+use crate::model::{AllocationId, DeploymentId, DeploymentStatus, Timestamp};
+use crate::scheduler::reschedule;
+use crate::store::{AllocationRecord, GroupIndex, GroupTable, VersionKey};
+
+#[derive(Default)]
+pub(crate) struct Memo {
+    premises: Option<Premises>,
+    /// Each group's turn in a pass.
+    order: BTreeMap<Arc<str>, usize>,
+    due: DueGroups,
+    /// The groups that have work, now or later.
+    busy: BTreeSet<Arc<str>>,
+    /// For the groups that had failed allocations at their last pass.
+    failures: BTreeMap<Arc<str>, Failures>,
+}
+
+/// What the passes over all groups depend on.
+#[derive(PartialEq)]
+struct Premises {
+    version: VersionKey,
+    deployment: Option<(DeploymentId, DeploymentStatus)>,
+    is_out_of_sight: bool,
+}
+
+/// One group's failed allocations. Those that may not be rescheduled are left out until they change.
+#[derive(Default)]
+pub(super) struct Failures {
+    /// Whether a pass has seen them all.
+    is_complete: bool,
+    looks: Timers<AllocationId>,
+    /// Those that are to be rescheduled.
+    waiting: FxHashSet<AllocationId>,
+}
+
+impl Failures {
+    /// Forgets and returns those that have changed, or are due by `time`.
+    pub(super) fn take_due(&mut self, index: &GroupIndex, time: Timestamp) -> BTreeSet<AllocationId> {
+        if !std::mem::replace(&mut self.is_complete, true) {
+            return index.failed.clone();
+        }
+        let mut due = BTreeSet::new();
+        while let Some(id) = self.looks.pop(time) {
+            self.waiting.remove(&id);
+            if index.failed.contains(&id) {
+                due.insert(id);
+            }
+        }
+        due
+    }
+
+    /// Notes one that is to be rescheduled, and when to look at it again.
+    pub(super) fn wait(&mut self, id: AllocationId, until: Timestamp) {
+        self.looks.set(id, until);
+        self.waiting.insert(id);
+    }
+
+    /// Whether any is to be rescheduled that is not `gone`.
+    pub(super) fn has_any_but(&self, gone: &FxHashSet<AllocationId>) -> bool {
+        self.waiting.len() > gone.iter().filter(|id| self.waiting.contains(id)).count()
+    }
+}
+
+impl Memo {
+    /// Whether it would spare a pass more than it costs.
+    pub(crate) fn is_worth_keeping(&self) -> bool {
+        self.order.len() > 1 || !self.failures.is_empty()
+    }
+
+    pub(crate) fn note_allocation(&mut self, allocation: &AllocationRecord) {
+        self.due.wake(&allocation.group);
+        if let Some(failures) = self.failures.get_mut(&allocation.group) {
+            failures.looks.set(allocation.id, AT_ONCE);
+        }
+    }
+
+    /// The groups that need a pass, in their order.
+    pub(super) fn take_due(&mut self, job: JobView) -> Vec<Arc<str>> {
+        let premises = Some(Premises {
+            version: job.version.id,
+            deployment: job.store.latest_deployment(job.version.job).map(|it| (it.id, it.status)),
+            is_out_of_sight: job.is_out_of_sight,
+        });
+        let none = GroupTable::default();
+        let (progress, soon) = (job.deployment.map_or(&none, |it| &it.groups), job.now + reschedule::SOON);
+        if self.premises != premises {
+            let all = groups_in_order(job);
+            *self = Self { premises, order: all.iter().cloned().zip(0..).collect(), ..Self::default() };
+            self.due.take(progress, soon);
+            return all;
+        }
+        let mut due = Vec::from_iter(self.due.take(progress, soon));
+        due.sort_by_cached_key(|name| self.order.get(name).copied());
+        due
+    }
+
+    pub(super) fn take_failures(&mut self, group: &str) -> Failures {
+        self.failures.remove(group).unwrap_or_default()
+    }
+
+    /// Notes how a pass has ended. `failures` is none if the group enters the deployment, which changes
+    /// who decides about them.
+    pub(super) fn note_pass(&mut self, pass: &Pass, has_decided: bool, failures: Option<Failures>) {
+        let failures = failures.filter(|_| !pass.index.failed.is_empty());
+        let next_failure = failures.as_ref().and_then(|it| it.looks.next());
+        self.due.wake_at(pass.name, if has_decided { Some(AT_ONCE) } else { next_failure });
+        if let Some(failures) = failures {
+            self.failures.insert(pass.name.clone(), failures);
+        }
+        if pass.has_work {
+            self.busy.insert(pass.name.clone());
+        } else {
+            self.busy.remove(pass.name);
+        }
+    }
+
+    pub(super) fn has_work(&self) -> bool {
+        !self.busy.is_empty()
+    }
+}
+
+/// The version's groups and those that only have allocations, by name. A group that follows others
+/// comes after them, since it must know whether they enter the deployment.
+fn groups_in_order(job: JobView) -> Vec<Arc<str>> {
+    let spec = &job.version.spec;
+    let mut names: BTreeSet<&str> = spec.groups.iter().map(|it| it.name.as_str()).collect();
+    names.extend(job.store.job_index(job.version.job).groups.keys().map(|name| &**name));
+    let mut followers = spec.groups_in_order();
+    followers.retain(|it| !it.update.after.is_empty());
+    for follower in &followers {
+        names.remove(follower.name.as_str());
+    }
+    names.into_iter().chain(followers.iter().map(|it| it.name.as_str())).map(Arc::from).collect()
+}
