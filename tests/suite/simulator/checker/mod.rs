@@ -52,6 +52,8 @@ pub struct Checker {
     /// What an operator has asked to have promoted, or uncordoned.
     promotions: BTreeSet<DeploymentId>,
     uncordoned: BTreeSet<MachineId>,
+    /// What one has asked to have replaced. Without retention, no record shows that afterwards.
+    replaced: BTreeSet<AllocationId>,
     /// The allocations that were placed for an update, each with the deployment that placed it.
     updates: BTreeSet<(AllocationId, Option<DeploymentId>)>,
     /// Those that the runner was told to stop, and those that were lost.

@@ -69,6 +69,8 @@ impl Checker {
         } else if let Command::PromoteFully(id) = command {
             self.promotions.insert(*id);
             self.stages.promoted_fully.insert(*id);
+        } else if let Command::Replace(id) = command {
+            self.replaced.insert(*id);
         } else if let Command::Uncordon(id) = command {
             self.uncordoned.insert(id.clone());
         }

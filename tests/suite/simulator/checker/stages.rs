@@ -366,7 +366,8 @@ impl Checker {
                 self.zone_of(old) <= zone || (old.status == ClientStatus::Failed && placed_in <= zone);
             assert!(!is_update || (wave.number > 0 && is_due), "before its wave: {}", allocation(old));
             let moves_out = self.state.machines.get(&old.machine).is_none_or(|it| !has_class(it, part.group));
-            let was_replaced_by_hand = old.desired_description.contains("rescheduled");
+            let was_replaced_by_hand = old.desired_description.contains("rescheduled")
+                || (self.replaced.contains(&old.id) && !self.state.allocations.contains_key(&old.id));
             assert!(
                 moves_out || was_replaced_by_hand || self.zone_of(new) == zone,
                 "outside the wave: {}",
