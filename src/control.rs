@@ -1,12 +1,14 @@
 //! The one shape of every controller, and the small tools that they share.
 
 mod due_groups;
+mod offerings;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 use std::time::Duration;
 
 pub(crate) use self::due_groups::DueGroups;
+pub(crate) use self::offerings::Offerings;
 use crate::model::{Notice, NoticeKind, Timestamp, word_enum};
 use crate::rules;
 use crate::store::{Change, Store, Tx};
@@ -43,6 +45,11 @@ pub(crate) trait Controller {
 
     /// Does the work that is due, for as long as the turn has budget.
     fn step(&mut self, turn: &mut Turn);
+
+    /// Whether it acts on what the scheduler has left, and so steps only when all the others are quiet.
+    fn steps_last(&self) -> bool {
+        false
+    }
 
     fn poll_effect(&mut self) -> Option<Self::Effect> {
         None

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::model::application::Watch;
 use crate::model::workload::Config;
 use crate::model::{Error, Life, Result};
-use crate::store::{ApplicationKey, ApplicationRecord, Store, Wanted};
+use crate::store::{ApplicationKey, ApplicationRecord, Awaited, Store, Wanted};
 
 const MOST_WATCHERS: usize = 100_000;
 
@@ -22,7 +22,7 @@ pub(crate) enum Aspect {
 
 enum Seen {
     Lives { mark: u64, lives: BTreeMap<String, (ApplicationKey, Life)> },
-    Application { key: ApplicationKey, aspect: Aspect, wanted: Wanted },
+    Application { key: ApplicationKey, name: String, aspect: Aspect, wanted: Wanted },
 }
 
 /// The watchers of one facade, each with its last event.
@@ -65,12 +65,21 @@ impl Watchers {
     }
 
     pub(crate) fn watch(&mut self, application: &ApplicationRecord, aspect: Aspect) -> Result<Watch> {
-        let seen = Seen::Application { key: application.id, aspect, wanted: application.wanted.clone() };
+        let seen = Seen::Application {
+            key: application.id,
+            name: application.name.clone(),
+            aspect,
+            wanted: application.wanted.clone(),
+        };
         self.register(seen, Vec::new())
     }
 
-    pub(crate) fn check_open(&self, id: &str) -> Result<()> {
-        self.open.get(id).map(drop).ok_or_else(closed)
+    /// What must change for the watcher to have an event.
+    pub(crate) fn awaited(&self, id: &str) -> Result<Awaited> {
+        Ok(match &self.open.get(id).ok_or_else(closed)?.0 {
+            Seen::Lives { .. } => Awaited::AnyApplication,
+            Seen::Application { name, .. } => Awaited::Application(name.clone()),
+        })
     }
 
     pub(crate) fn stop(&mut self, id: &str) -> Result<()> {
@@ -104,7 +113,7 @@ impl Seen {
                 let names: BTreeSet<_> = names.cloned().collect();
                 Ok((!names.is_empty()).then(|| names.into_iter().collect()))
             }
-            Self::Application { key, aspect, wanted } => {
+            Self::Application { key, aspect, wanted, .. } => {
                 let new = &store.applications.get(*key).ok_or_else(closed)?.wanted;
                 let old = std::mem::replace(wanted, new.clone());
                 Ok(match aspect {

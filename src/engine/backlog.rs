@@ -3,7 +3,7 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
-use super::controllers::Outcome;
+use super::outcome::Outcome;
 use crate::applications::worker;
 use crate::model::workload::ClusterReport;
 use crate::model::{AllocationId, CheckStatus, ClientStatus, Health, MachineId, Report, TaskStatus};

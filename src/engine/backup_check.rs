@@ -9,14 +9,14 @@ use crate::strays;
 const WITHDRAWN: &str = "this is newer than the store, which may be a backup; \
     no stray is stopped until the store is declared complete again";
 
-pub(super) struct Takeover {
+pub(super) struct BackupCheck {
     /// How far the store went at the time.
     extent: Extent,
     /// The name of something that the store cannot have known. It outlasts a turn that is undone.
     evidence: Option<String>,
 }
 
-impl Takeover {
+impl BackupCheck {
     pub(super) fn new(store: &Store) -> Self {
         Self { extent: store.extent(), evidence: None }
     }

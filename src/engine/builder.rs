@@ -3,18 +3,18 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use super::calls::Ports;
+use super::calls;
 use super::controllers::Controllers;
 use super::core::Core;
-use super::durability::Claimed;
-use super::elector::Elector;
+use super::durability::ClaimedJournal;
+use super::leadership::elector::Elector;
 use super::lifecycle::Engine;
-use super::listening::Listening;
 use super::logging::{LogLevel, Logger};
-use super::parts::Parts;
+use super::ports::Ports;
 use super::reentry::{Inside, panic_message};
 use super::settings::Settings;
 use super::shared::Shared;
+use super::stalls::StallMeter;
 use crate::model::{Error, Result};
 use crate::ports::{Analyzer, Broker, Catalog, Cluster, Journal, Runner};
 use crate::rules;
@@ -28,6 +28,14 @@ pub struct Builder {
     journal: Option<Arc<dyn Journal>>,
     import: Option<Vec<u8>>,
     ports: Ports,
+}
+
+impl Engine {
+    /// Starts to describe an engine. As it stands, that runs the scheduler and the deployment
+    /// watcher in memory.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
 }
 
 impl Builder {
@@ -122,10 +130,10 @@ impl Builder {
             let rule = "needs a journal with an election, and cannot import";
             return Err(Error::Invalid(format!("leadership.follow_only {rule}")));
         }
-        shared.tenure.equip(Parts::of(settings, &self.ports));
-        let open = |journal| Claimed::open(&shared, journal, elector.as_mut(), accept);
+        shared.lease.equip(self.ports.parts(settings));
+        let open = |journal| ClaimedJournal::open(&shared, journal, elector.as_mut(), accept);
         let (mut journal, stored) = self.journal.map(open).transpose()?.unzip();
-        let epoch = journal.as_ref().map_or(0, Claimed::epoch);
+        let epoch = journal.as_ref().map_or(0, ClaimedJournal::epoch);
         let leads = elector.is_none() || epoch > 0;
         let stored = stored.filter(|store| store.len() > 0);
         let is_stored = stored.is_some();
@@ -158,7 +166,7 @@ impl Builder {
         }
         shared.metrics.lock().measure(&store);
         if leads {
-            shared.tenure.lead(epoch);
+            shared.lease.lead(epoch);
             controllers.reset(&store, now);
         } else {
             controllers = Controllers::default();
@@ -170,12 +178,11 @@ impl Builder {
         let (fleet_id, ports) = (store.fleet().name.clone(), Arc::new(self.ports));
         let _ = shared.ports.set(Arc::downgrade(&ports));
         let opened = format!("opened fleet {fleet_id} at index {}", store.index());
-        let listening = Listening::new(settings, now);
-        let mut core = Core::new(store, controllers, journal, elector, random, ports.clone(), listening);
+        let stalls = StallMeter::new(settings, now);
+        let mut core = Core::new(store, controllers, journal, elector, random, ports.clone(), stalls);
         core.log(&shared, LogLevel::Info, &opened);
         if leads {
-            shared.callback(Inside::Port, || ports.attach_cluster(&shared, &fleet_id))?;
-            shared.callback(Inside::Port, || ports.attach(&shared, &fleet_id));
+            shared.callbacks.run(Inside::Port, || calls::attach(&ports, &shared, &fleet_id))?;
         } else {
             core.start_as_follower();
         }

@@ -1,68 +1,30 @@
 //! The controllers that are switched on, and how the loop drives them as one.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use super::calls::{self, Ports};
-use super::pool::{Order, Route, Routed};
+use super::backup_check::BackupCheck;
+use super::outcome::Outcome;
+use super::ports::Ports;
 use super::scoring::ScoringThreads;
 use super::settings::Settings;
-use super::takeover::Takeover;
 use crate::applications::worker::{self, Worker};
 use crate::collector::Collector;
 use crate::control::{AT_ONCE, Controller, Turn, earliest};
-use crate::dispatch::{self, Dispatcher};
+use crate::dispatch::Dispatcher;
 use crate::fit::Fitter;
 use crate::model::workload::ClusterReport;
-use crate::model::{
-    AllocationId, ClientStatus, Commit, Error, Notice, NoticeKind, Report, Result, Timestamp,
-};
-use crate::ports::{MachineReport, Runner};
+use crate::model::{Error, Notice, NoticeKind, Result, Timestamp};
+use crate::pools::{self, Pools};
+use crate::ports::Broker;
 use crate::provisioner::{self, Provisioner};
-use crate::rollout::{self, HealthTracker, Stages, Watcher, WatcherSettings};
-use crate::rules;
-use crate::rules::apply_runner_reports;
-use crate::scheduler::{Brake, BrakeSettings, Heartbeats, Leases, Scheduler, Upkeep, machines};
-use crate::store::{Change, Store, Tx};
+use crate::rollout::{HealthTracker, Stages, Watcher, WatcherSettings};
+use crate::rules::{self, Admission, apply_runner_reports};
+use crate::scheduler::{Brake, BrakeSettings, Evacuator, Heartbeats, Leases, Scheduler, machines};
+use crate::store::{Change, Store};
 use crate::strays::{self, StrayStopper};
 
 /// How many records each controller may handle in one turn.
 const BUDGET: usize = 2000;
-
-/// What comes back from a port, as the result of a call or by itself.
-#[derive(Clone)]
-pub(super) enum Outcome {
-    /// Only wakes the loop.
-    Nothing,
-    /// A port panicked, which fails the engine.
-    Panic(String),
-    /// Another outcome, for when this much time has passed.
-    After(Duration, Box<Outcome>),
-    TrimFailed(String),
-    Reports(Vec<Report>),
-    Machines(Vec<MachineReport>),
-    RunnerTrouble(String),
-    /// The runner's calls for these allocations have got their workers.
-    Begun(Vec<AllocationId>),
-    Runner(dispatch::Outcome),
-    Strays(strays::Outcome),
-    Analyzer(rollout::Answer),
-    Cluster(worker::Outcome),
-    Broker(provisioner::Outcome),
-}
-
-impl Outcome {
-    /// Whether it is that of a call which failed, and so says nothing of how long calls take.
-    pub(super) fn is_failure(&self) -> bool {
-        match self {
-            Self::Runner(outcome) => outcome.result.is_err(),
-            Self::Analyzer(answer) => answer.result.is_err(),
-            Self::Cluster(worker::Outcome::Returned { result, .. }) => result.is_err(),
-            Self::Broker(outcome) => outcome.is_failure(),
-            _ => false,
-        }
-    }
-}
 
 /// A controller without its effects and outcomes, so that all can be driven alike.
 trait Driven {
@@ -70,6 +32,7 @@ trait Driven {
     fn observe(&mut self, store: &Store, changes: &[Change], now: Timestamp);
     fn postpone(&mut self, stall: Duration);
     fn step(&mut self, turn: &mut Turn);
+    fn steps_last(&self) -> bool;
     fn deadline(&self) -> Option<Timestamp>;
 }
 
@@ -88,6 +51,10 @@ impl<C: Controller> Driven for C {
 
     fn step(&mut self, turn: &mut Turn) {
         Controller::step(self, turn);
+    }
+
+    fn steps_last(&self) -> bool {
+        Controller::steps_last(self)
     }
 
     fn deadline(&self) -> Option<Timestamp> {
@@ -109,20 +76,22 @@ pub(super) struct Controllers {
     pub watcher: Option<Watcher>,
     /// On and off with the watcher.
     pub stages: Option<Stages>,
-    upkeep: Option<Upkeep>,
+    evacuator: Option<Evacuator>,
     pub scheduler: Option<Scheduler>,
     /// In place of the scheduler.
     pub leases: Option<Leases>,
-    dispatcher: Option<Dispatcher>,
+    pub dispatcher: Option<Dispatcher>,
     pub strays: Option<StrayStopper>,
     pub applications: Option<Worker>,
     collector: Option<Collector>,
+    /// On and off with the provisioner.
+    pub pools: Option<Pools>,
     /// How many of the turn's changes they have seen.
     observed: usize,
     before: Before,
-    takeover: Option<Takeover>,
+    backup_check: Option<BackupCheck>,
     /// Whether the host has declared the store complete to this engine, which nothing withdraws.
-    is_vouched_for: bool,
+    is_declared_complete: bool,
     /// The store was last written at a later time than the clock shows.
     is_clock_set_back: bool,
     /// The size that the worker pool gets if the turn is durable.
@@ -135,7 +104,7 @@ pub(super) struct Controllers {
 #[derive(Default)]
 struct Before {
     had_watcher: bool,
-    was_vouched_for: bool,
+    was_declared_complete: bool,
     provisioner: Option<provisioner::Switches>,
 }
 
@@ -148,13 +117,35 @@ impl Settings {
     }
 }
 
+fn for_broker(settings: &Settings, broker: &dyn Broker) -> Result<(Provisioner, Pools)> {
+    let admission = Admission {
+        rules: broker.constraint_rules(),
+        constraints: settings.provisioner.constraints.clone(),
+        launch_deadline: settings.provisioner.launch_deadline,
+    };
+    let (region, profile) = (broker.region(), broker.usual_profile());
+    let provisioner = Provisioner::new(provisioner::Setup {
+        settings: settings.provisioner.clone(),
+        admission: admission.clone(),
+        region: region.clone(),
+        is_idempotent: broker.is_idempotent(),
+        on_error: settings.on_error,
+        workers: settings.workers.max(1),
+        most_starts: if settings.quotas.launches == 0 { usize::MAX } else { settings.quotas.launches },
+    })?;
+    Ok((provisioner, Pools::new(pools::Setup { admission, region, profile })))
+}
+
 impl Controllers {
     pub(super) fn new(settings: &Settings, ports: &Ports) -> Result<Self> {
         let has_runner = ports.runner.is_some();
         let mut scoring = ScoringThreads::default();
         let fitter = Fitter::new(scoring.start(settings)?);
+        let (provisioner, pools) =
+            ports.broker.as_deref().map(|it| for_broker(settings, it)).transpose()?.unzip();
         Ok(Self {
-            provisioner: ports.broker.as_deref().map(|it| settings.provisioner(it)).transpose()?,
+            provisioner,
+            pools,
             heartbeats: (!settings.heartbeat_ttl.is_zero()).then(|| Heartbeats::new(settings.heartbeat_ttl)),
             brake: Some(Brake::new(BrakeSettings {
                 grace: settings.grace,
@@ -164,7 +155,7 @@ impl Controllers {
             health: Some(HealthTracker::new(has_runner)),
             watcher: settings.watcher.then(|| settings.watcher()),
             stages: settings.watcher.then(Stages::default),
-            upkeep: Some(Upkeep::new(has_runner)),
+            evacuator: Some(Evacuator::new(has_runner)),
             scheduler: settings.scheduler.then(|| Scheduler::new(fitter)),
             leases: (!settings.scheduler).then(|| Leases::new(settings.evaluation_timeout)),
             dispatcher: has_runner.then(|| Dispatcher::new(settings.on_error)),
@@ -173,8 +164,8 @@ impl Controllers {
             collector: Some(Collector::new(settings.retention, settings.retained_versions, has_runner)),
             observed: 0,
             before: Before::default(),
-            takeover: None,
-            is_vouched_for: false,
+            backup_check: None,
+            is_declared_complete: false,
             is_clock_set_back: false,
             resized: None,
             _scoring: scoring,
@@ -190,39 +181,40 @@ impl Controllers {
             driven(&mut self.health),
             driven(&mut self.stages),
             driven(&mut self.watcher),
-            driven(&mut self.upkeep),
+            driven(&mut self.evacuator),
             driven(&mut self.scheduler),
             driven(&mut self.leases),
             driven(&mut self.dispatcher),
             driven(&mut self.strays),
             driven(&mut self.applications),
             driven(&mut self.collector),
+            driven(&mut self.pools),
         ]
         .into_iter()
         .flatten()
     }
 
-    pub(super) fn set_vouched_for(&mut self, is_vouched_for: bool) {
-        self.is_vouched_for = is_vouched_for;
-        self.applications.iter_mut().for_each(|worker| worker.set_vouched_for(is_vouched_for));
+    pub(super) fn set_vouched_for(&mut self, is_declared_complete: bool) {
+        self.is_declared_complete = is_declared_complete;
+        self.applications.iter_mut().for_each(|worker| worker.set_vouched_for(is_declared_complete));
     }
 
     /// Withdraws an earlier engine's declaration if the store is older than the fleet.
     fn doubt_store(&mut self, turn: &mut Turn) {
-        if let Some(takeover) = self.takeover.as_ref().filter(|_| !self.is_vouched_for) {
-            takeover.doubt(turn);
+        if let Some(backup_check) = self.backup_check.as_ref().filter(|_| !self.is_declared_complete) {
+            backup_check.doubt(turn);
             self.observe(turn);
         }
     }
 
     fn look_for_newer_work(&mut self, turn: &mut Turn, outcome: &Outcome) {
-        let Some(takeover) = &mut self.takeover else { return };
+        let Some(backup_check) = &mut self.backup_check else { return };
         match outcome {
-            Outcome::Strays(strays::Outcome::Found(found)) => takeover.see_allocations(turn.store, found),
+            Outcome::Strays(strays::Outcome::Found(found)) => backup_check.see_allocations(turn.store, found),
             Outcome::Cluster(worker::Outcome::Reports(reports)) => {
                 for report in reports {
                     if let ClusterReport::Application(seen) = report {
-                        takeover.see_application(turn.store, seen);
+                        backup_check.see_application(turn.store, seen);
                     }
                 }
             }
@@ -257,32 +249,12 @@ impl Controllers {
         self.observe(turn);
     }
 
-    /// The calls that the turn has asked for.
-    pub(super) fn take_work(&mut self, settings: &Settings, ports: &Ports) -> Vec<Order> {
-        let (mut work, mut orders) = (Vec::new(), Vec::new());
-        if let Some(broker) = &ports.broker {
-            work.extend(
-                effects(&mut self.provisioner).map(|it| calls::broker::work(broker, ports, settings, it)),
-            );
-        }
-        if let Some(runner) = &ports.runner {
-            orders.extend(effects(&mut self.dispatcher).map(|order| runner_order(runner, settings, order)));
-            work.extend(effects(&mut self.strays).map(|it| calls::runner::stray_work(runner, settings, it)));
-        }
-        if let Some(cluster) = &ports.cluster {
-            work.extend(
-                effects(&mut self.applications).map(|it| calls::cluster::work(cluster, settings, it)),
-            );
-        }
-        work.extend(effects(&mut self.stages).map(|it| calls::analyzer::work(ports.analyzer.clone(), it)));
-        work.into_iter().map(Order::from).chain(orders).collect()
-    }
-
     pub(super) fn reset(&mut self, store: &Store, now: Timestamp) {
         (self.observed, self.is_clock_set_back) = (store.changes().len(), store.written_at() > now);
-        self.takeover.get_or_insert_with(|| Takeover::new(store));
+        self.backup_check.get_or_insert_with(|| BackupCheck::new(store));
         self.all().for_each(|controller| controller.reset(store, now));
         self.relay_queue_news(store, now);
+        self.relay_offerings(now);
     }
 
     /// Starts the watcher from what is stored, unless it runs.
@@ -302,6 +274,16 @@ impl Controllers {
         }
     }
 
+    /// Tells the pools what the broker offers. No record shows that either.
+    fn relay_offerings(&mut self, now: Timestamp) {
+        let pools = self.pools.as_mut().filter(|pools| pools.are_used());
+        let Some((pools, provisioner)) = pools.zip(self.provisioner.as_mut()) else { return };
+        if pools.take_refresh_request() {
+            provisioner.refresh_offerings(now);
+        }
+        pools.set_offerings(provisioner.offerings());
+    }
+
     pub(super) fn begin_turn(&mut self, turn: &mut Turn) {
         if std::mem::take(&mut self.is_clock_set_back) {
             turn.write(|tx| rules::set_waits_back(tx));
@@ -310,15 +292,19 @@ impl Controllers {
         self.doubt_store(turn);
         let provisioner = self.provisioner.as_ref().map(Provisioner::switches);
         (self.before, self.resized) = (
-            Before { had_watcher: self.watcher.is_some(), was_vouched_for: self.is_vouched_for, provisioner },
+            Before {
+                had_watcher: self.watcher.is_some(),
+                was_declared_complete: self.is_declared_complete,
+                provisioner,
+            },
             None,
         );
     }
 
     /// The store has undone the turn, and what its commands did here is undone too.
     pub(super) fn undo_turn(&mut self, store: &Store, now: Timestamp, settings: &Settings) {
-        let Before { had_watcher, was_vouched_for, provisioner } = std::mem::take(&mut self.before);
-        self.set_vouched_for(was_vouched_for);
+        let Before { had_watcher, was_declared_complete, provisioner } = std::mem::take(&mut self.before);
+        self.set_vouched_for(was_declared_complete);
         self.watcher = had_watcher.then(|| settings.watcher());
         self.stages = had_watcher.then(Stages::default);
         if let Some((provisioner, switches)) = self.provisioner.as_mut().zip(provisioner) {
@@ -334,15 +320,15 @@ impl Controllers {
 
     /// Whether something is timed that a stall must not count against.
     pub(super) fn awaits_news(&mut self) -> bool {
-        let pools = self.provisioner.as_ref().and_then(Provisioner::pools_deadline);
         let timed = [
             driven(&mut self.brake),
             driven(&mut self.heartbeats),
             driven(&mut self.health),
             driven(&mut self.watcher),
             driven(&mut self.leases),
+            driven(&mut self.pools),
         ];
-        pools.is_some() || timed.into_iter().flatten().any(|controller| controller.deadline().is_some())
+        timed.into_iter().flatten().any(|controller| controller.deadline().is_some())
     }
 
     /// An outage of ours is no failure of machines or rollouts: they get time to be heard again.
@@ -359,17 +345,21 @@ impl Controllers {
             self.all().for_each(|controller| controller.observe(turn.store, unseen, turn.now));
         }
         self.relay_queue_news(turn.store, turn.now);
+        self.relay_offerings(turn.now);
     }
 
     /// Steps the controllers until none has work that is due and budget for it.
     pub(super) fn settle(&mut self, turn: &mut Turn) {
         let mut budgets = vec![BUDGET; self.all().count()];
-        let mut pools_budget = BUDGET;
+        let now = turn.now;
+        let is_due = |deadline: Option<Timestamp>| deadline.is_some_and(|deadline| deadline <= now);
         loop {
             let mut stepped = false;
             for (number, budget) in budgets.iter_mut().enumerate().filter(|(_, budget)| **budget > 0) {
+                // The scheduler may have work left for which it has no budget.
+                let is_quiet = !stepped && !is_due(self.scheduler.as_ref().and_then(Controller::deadline));
                 let Some(controller) = self.all().nth(number) else { continue };
-                if controller.deadline().is_some_and(|deadline| deadline <= turn.now) {
+                if is_due(controller.deadline()) && (is_quiet || !controller.steps_last()) {
                     turn.budget = *budget;
                     controller.step(turn);
                     *budget = turn.budget.min(*budget - 1);
@@ -377,24 +367,10 @@ impl Controllers {
                     stepped = true;
                 }
             }
-            if !stepped && !self.step_pools(turn, &mut pools_budget) {
+            if !stepped {
                 return;
             }
         }
-    }
-
-    /// Steps the pools if they are due. They act on what is blocked, so they wait for the scheduler.
-    fn step_pools(&mut self, turn: &mut Turn, budget: &mut usize) -> bool {
-        let now = turn.now;
-        let is_due = |deadline: Option<Timestamp>| deadline.is_some_and(|deadline| deadline <= now);
-        let may_step = *budget > 0 && !is_due(self.scheduler.as_ref().and_then(Controller::deadline));
-        let due = self.provisioner.as_mut().filter(|it| may_step && is_due(it.pools_deadline()));
-        let Some(provisioner) = due else { return false };
-        turn.budget = *budget;
-        provisioner.step_pools(turn);
-        *budget = turn.budget.min(*budget - 1);
-        self.observe(turn);
-        true
     }
 
     /// The store has forgotten the turn's changes.
@@ -404,64 +380,13 @@ impl Controllers {
     }
 
     pub(super) fn deadline(&mut self) -> Option<Timestamp> {
-        let pools = self.provisioner.as_ref().and_then(Provisioner::pools_deadline);
-        let own = [pools, self.is_clock_set_back.then_some(AT_ONCE)];
+        let own = [self.is_clock_set_back.then_some(AT_ONCE)];
         earliest(self.all().map(|controller| controller.deadline()).chain(own))
     }
-}
-
-fn runner_order(runner: &Arc<dyn Runner>, settings: &Settings, order: dispatch::Order) -> Order {
-    let (effect, rank, owners) = match order {
-        dispatch::Order::Call { effect, rank, owners } => (*effect, rank, owners),
-        dispatch::Order::Hasten(id) => return Order::Hasten(("allocation", id.0)),
-    };
-    let allocation = &effect.assignment.allocation;
-    let route = Route {
-        peer: Some(("machine", owners.machine.0)),
-        is_down: allocation.status == ClientStatus::Lost,
-        rank,
-        job: owners.job.0,
-        allocation: (effect.verb == dispatch::Verb::Start).then_some(allocation.id),
-    };
-    Order::Call(Routed { work: calls::runner::work(runner, settings, effect), route })
 }
 
 fn hand<C: Controller>(controller: &mut Option<C>, turn: &mut Turn, outcome: C::Outcome) {
     if let Some(controller) = controller {
         controller.handle(turn, outcome);
     }
-}
-
-fn effects<C: Controller>(controller: &mut Option<C>) -> impl Iterator<Item = C::Effect> {
-    std::iter::from_fn(move || controller.as_mut()?.poll_effect())
-}
-
-/// A change outside the store and the controllers, which could not be undone.
-pub(super) type Deed = Box<dyn FnOnce() + Send>;
-
-/// What a command or query works with on the control loop. Only a command may write.
-pub(super) struct Fleet<'a> {
-    pub turn: Turn<'a>,
-    pub controllers: &'a mut Controllers,
-    pub settings: &'a Settings,
-    /// If the engine does not lead, what it answers to a call that only a leader can.
-    pub not_leader: Option<Error>,
-    /// What the command leaves to be done if, and just before, it is answered with success.
-    pub on_success: Option<Deed>,
-}
-
-impl Fleet<'_> {
-    pub(super) fn store(&self) -> &Store {
-        self.turn.store
-    }
-
-    /// Runs a command as one transaction.
-    pub(super) fn commit(&mut self, body: impl FnOnce(&mut Tx) -> Result<Commit>) -> Result<Commit> {
-        rules::command(self.turn.store, self.turn.now, body)
-    }
-}
-
-/// The controller, or the error for a call that needs it.
-pub(super) fn enabled<'a, C>(controller: &'a mut Option<C>, name: &str) -> Result<&'a mut C> {
-    controller.as_mut().ok_or_else(|| Error::Disabled(format!("{name} not enabled")))
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use super::controllers::Outcome;
-use super::elector::Elector;
+use super::leadership::elector::Elector;
+use super::outcome::Outcome;
 use super::pool::{Lane, Work};
 use super::reentry::Inside;
 use super::shared::Shared;
@@ -17,7 +17,7 @@ use crate::store::{Compaction, Loader, Store, Writer};
 const TRIM_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 
 /// A journal that this engine has claimed.
-pub(super) struct Claimed {
+pub(super) struct ClaimedJournal {
     journal: Arc<dyn Journal>,
     /// Our epoch, and the last batch that is known to be committed.
     head: Head,
@@ -83,11 +83,11 @@ fn stand(
         if let Err(error @ PortError::Rejected(_)) = bid {
             return Err(failure("asking for the lease of")(error));
         }
-        let won = shared.tenure.won(now);
+        let won = shared.lease.won(now);
         if won.is_some() || has_fleet()? {
             return Ok(won);
         }
-        if shared.manual.is_some() || now > patience {
+        if shared.settings.manual_clock || now > patience {
             bid.map_err(failure("asking for the lease of"))?;
             return Err(Error::Journal("another engine holds the lease of an unused journal".into()));
         }
@@ -95,7 +95,7 @@ fn stand(
     }
 }
 
-impl Claimed {
+impl ClaimedJournal {
     pub(super) fn new(journal: Arc<dyn Journal>, head: Head, compaction: Compaction) -> Self {
         Self {
             journal,
@@ -131,9 +131,9 @@ impl Claimed {
         let mut load = |enough| {
             read_into(&mut loader, &*journal, enough)?;
             loader.check_whole().map_err(damage)?;
-            shared.tenure.compare(loader.last(), loader.writer().filter(|_| is_shared));
+            shared.lease.compare(loader.last(), loader.writer().filter(|_| is_shared));
             let is_renaming = accept(&loader)?;
-            shared.tenure.set_renaming(is_renaming);
+            shared.lease.set_renaming(is_renaming);
             Ok::<_, Error>((loader.last(), is_renaming))
         };
         let head = || journal.head().map_err(failure("reading"));
@@ -162,15 +162,15 @@ impl Claimed {
                 )));
             }
         }
-        shared.tenure.set_renaming(false);
+        shared.lease.set_renaming(false);
         // The last batches may have shown that this engine lacks something.
-        let claimed = claimed.filter(|_| shared.tenure.show(shared.clock.now()).lacks.is_empty());
+        let claimed = claimed.filter(|_| shared.lease.show(shared.clock.now()).lacks.is_empty());
         let last = loader.last();
         let (store, compaction) = loader.finish().map_err(damage)?;
         let Some(head) = claimed else {
             return Ok((Self::new(journal, Head::new(0, last), compaction), store));
         };
-        let writer = is_shared.then(|| shared.tenure.as_writer(head.epoch));
+        let writer = is_shared.then(|| shared.lease.as_writer(head.epoch));
         Ok((Self::new(journal, head, compaction).signed(writer), store))
     }
 
@@ -192,7 +192,7 @@ impl Claimed {
     fn next(&self, shared: &Shared, has_command: bool) -> Compaction {
         let mut next = self.compaction;
         if let Some(writer) = next.writer.as_mut().filter(|_| has_command) {
-            *writer = shared.tenure.as_controller(writer.epoch);
+            *writer = shared.lease.as_controller(writer.epoch);
         }
         next
     }

@@ -2,18 +2,20 @@
 
 use std::sync::Arc;
 
-use super::controllers::{Fleet, Outcome};
-use super::leadership::Leadership;
+use super::event_queue::{CatchUp, Interest, Queue};
+use super::leadership::lease::Leadership;
 use super::metrics::Metrics;
+use super::outcome::Outcome;
 use super::reader::LongQuery;
 use super::reentry::Inside;
-use super::request::{Kind, Ticket, request};
+use super::request::{Context, Kind};
 use super::settings::pool_size;
 use super::shared::{Input, Shared};
-use super::subscription::{CatchUp, Interest, Queue, Subscription};
+use super::subscription::Subscription;
+use super::ticket::{Ticket, request};
 use super::wait::Wait;
 use crate::model::{Changes, Commit, Error, Index, Notice, NoticeKind, Result, Timestamp};
-use crate::store::{Store, Tx};
+use crate::store::{Awaited, Store, Tx};
 
 /// The most items in one call.
 const LONGEST_BATCH: usize = 100_000;
@@ -141,7 +143,7 @@ impl<M: Mode> Handle<M> {
 
     /// Who leads the fleet. It never blocks, and still answers after shutdown.
     pub fn leadership(&self) -> Leadership {
-        self.shared.tenure.show(self.now())
+        self.shared.lease.show(self.now())
     }
 
     /// The time on the engine's clock. It never blocks.
@@ -154,7 +156,7 @@ impl<M: Mode> Handle<M> {
         let mut metrics = self.shared.metrics.lock().clone();
         metrics.queue_depth = self.shared.inputs.1.len() as u64;
         metrics.queue_capacity = self.shared.settings.queue_depth as u64;
-        metrics.leading = self.shared.tenure.leading(self.now()).is_some().into();
+        metrics.leading = self.shared.lease.leading(self.now()).is_some().into();
         self.shared.pool.measure(&mut metrics);
         metrics
     }
@@ -163,15 +165,15 @@ impl<M: Mode> Handle<M> {
     /// environments and machines' passwords, so keep it private. It is the state of one moment, and
     /// other calls go on while it is written.
     pub fn export(&self) -> Result<M::Reply<String>> {
-        let mut export = LongQuery::new(self.shared.clone(), |snapshot, _| snapshot.export());
-        self.long_query(move |fleet| export.poll(fleet.store(), fleet.turn.now))
+        let mut export = LongQuery::new(self.shared.reader.clone(), |snapshot, _| snapshot.export());
+        self.long_query(move |context| export.poll(context.store(), context.turn.now))
     }
 
     /// Starts a stream of events.
     pub fn subscribe(&self, interest: Interest) -> Result<M::Reply<Subscription>> {
         let (shared, mut past) = (self.shared.clone(), CatchUp::new(Queue::new(interest)?));
-        self.long_query(move |fleet| {
-            if !past.advance(fleet.store()) {
+        self.long_query(move |context| {
+            if !past.advance(context.store()) {
                 shared.deliver(Outcome::Nothing);
                 return Ok(None);
             }
@@ -190,18 +192,18 @@ impl<M: Mode> Handle<M> {
     /// Changes how many calls to ports run at once. Running calls finish and queued ones stay.
     pub fn set_workers(&self, workers: usize) -> Result<M::Reply<()>> {
         let (shared, size) = (self.shared.clone(), pool_size(workers)?);
-        self.command(move |fleet| {
-            if let Some(provisioner) = &mut fleet.controllers.provisioner {
+        self.command(move |context| {
+            if let Some(provisioner) = &mut context.controllers.provisioner {
                 provisioner.set_workers(size);
             }
-            if fleet.controllers.resized.replace(size).unwrap_or_else(|| shared.pool.size()) != size {
-                fleet.turn.notices.push(Notice::new(
+            if context.controllers.resized.replace(size).unwrap_or_else(|| shared.pool.size()) != size {
+                context.turn.notices.push(Notice::new(
                     NoticeKind::ResizedWorkerPool,
                     "pool",
                     format!("{size} workers"),
                 ));
             }
-            fleet.on_success = Some(Box::new(move || shared.pool.resize(size)));
+            context.on_success = Some(Box::new(move || shared.pool.resize(size)));
             Ok(())
         })
     }
@@ -209,9 +211,10 @@ impl<M: Mode> Handle<M> {
     fn send<T: Send + 'static>(
         &self,
         kind: Kind,
-        run: impl FnMut(&mut Fleet) -> Option<Result<T>> + Send + 'static,
+        awaited: Option<Awaited>,
+        run: impl FnMut(&mut Context) -> Option<Result<T>> + Send + 'static,
     ) -> Result<M::Reply<T>> {
-        let (request, ticket) = request(&self.shared, kind, run);
+        let (request, ticket) = request(&self.shared, kind, awaited, run);
         let forever = Wait::FOREVER;
         let waiting = self.mode.wait().unwrap_or(&forever).begin();
         self.shared.send(Input::Request(request), self.mode.wait().map(|_| &waiting))?;
@@ -221,16 +224,16 @@ impl<M: Mode> Handle<M> {
     fn send_once<T: Send + 'static>(
         &self,
         kind: Kind,
-        run: impl FnOnce(&mut Fleet) -> Result<T> + Send + 'static,
+        run: impl FnOnce(&mut Context) -> Result<T> + Send + 'static,
     ) -> Result<M::Reply<T>> {
         let mut run = Some(run);
-        self.send(kind, move |fleet| run.take().map(|run| run(fleet)))
+        self.send(kind, None, move |context| run.take().map(|run| run(context)))
     }
 
     /// Runs `run` in a turn, and answers when that is durable.
     pub(super) fn command<T: Send + 'static>(
         &self,
-        run: impl FnOnce(&mut Fleet) -> Result<T> + Send + 'static,
+        run: impl FnOnce(&mut Context) -> Result<T> + Send + 'static,
     ) -> Result<M::Reply<T>> {
         self.send_once(Kind::Command, run)
     }
@@ -240,13 +243,13 @@ impl<M: Mode> Handle<M> {
         &self,
         body: impl FnOnce(&mut Tx) -> Result<Commit> + Send + 'static,
     ) -> Result<M::Reply<Commit>> {
-        self.command(move |fleet| fleet.commit(body))
+        self.command(move |context| context.commit(body))
     }
 
     /// Runs `run` between turns. It may change what controllers hold in memory, but not the store.
     pub(super) fn between_turns<T: Send + 'static>(
         &self,
-        run: impl FnOnce(&mut Fleet) -> Result<T> + Send + 'static,
+        run: impl FnOnce(&mut Context) -> Result<T> + Send + 'static,
     ) -> Result<M::Reply<T>> {
         self.send_once(Kind::Query, run)
     }
@@ -255,26 +258,27 @@ impl<M: Mode> Handle<M> {
         &self,
         read: impl FnOnce(&Store) -> Result<T> + Send + 'static,
     ) -> Result<M::Reply<T>> {
-        self.between_turns(move |fleet| read(fleet.store()))
+        self.between_turns(move |context| read(context.store()))
     }
 
     /// A query that takes several turns. `poll` must see to it that the loop is woken for each.
     pub(super) fn long_query<T: Send + 'static>(
         &self,
-        mut poll: impl FnMut(&mut Fleet) -> Result<Option<T>> + Send + 'static,
+        mut poll: impl FnMut(&mut Context) -> Result<Option<T>> + Send + 'static,
     ) -> Result<M::Reply<T>> {
-        self.send(Kind::Query, move |fleet| poll(fleet).transpose())
+        self.send(Kind::Query, None, move |context| poll(context).transpose())
     }
 
-    /// Runs `poll` after every turn until it has an answer.
+    /// Runs `poll` until it has an answer: whenever `awaited` has changed, or without that after every turn.
     pub(super) fn until<T: Send + 'static>(
         &self,
-        mut poll: impl FnMut(&mut Fleet) -> Result<Option<T>> + Send + 'static,
+        awaited: Option<Awaited>,
+        mut poll: impl FnMut(&mut Context) -> Result<Option<T>> + Send + 'static,
     ) -> Result<M::Reply<T>> {
         if self.mode.wait().is_some() {
-            self.shared.refuse_from(Inside::Port, "wait for the engine's progress")?;
+            self.shared.callbacks.refuse_from(Inside::Port, "wait for the engine's progress")?;
         }
-        self.send(Kind::Wait, move |fleet| poll(fleet).transpose())
+        self.send(Kind::Wait, awaited, move |context| poll(context).transpose())
     }
 }
 

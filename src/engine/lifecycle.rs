@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use crossbeam::channel::{self, Receiver, RecvTimeoutError};
 use parking_lot::Mutex;
 
-use super::builder::Builder;
 use super::core::Core;
 use super::handle::{Blocking, Handle};
+use super::manual::Manual;
 use super::reentry::Inside;
 use super::shared::Shared;
 use super::threaded;
@@ -26,8 +26,13 @@ const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 pub struct Engine {
     handle: Handle,
     fleet_id: String,
-    /// None on the manual clock.
-    control: Option<ControlThread>,
+    control: Control,
+}
+
+/// What runs the turns.
+enum Control {
+    Thread(ControlThread),
+    Manual(Arc<Manual>),
 }
 
 struct ControlThread {
@@ -37,19 +42,14 @@ struct ControlThread {
 }
 
 impl Engine {
-    /// Starts to describe an engine. As it stands, that runs the scheduler and the deployment
-    /// watcher in memory.
-    pub fn builder() -> Builder {
-        Builder::default()
-    }
-
     pub(super) fn start(shared: Arc<Shared>, core: Core, fleet_id: String) -> Result<Self> {
-        let control = match &shared.manual {
-            Some(manual) => {
-                *manual.core.lock() = Some(core);
-                None
+        let control = match shared.settings.manual_clock {
+            true => {
+                let manual = Arc::new(Manual::new(core));
+                shared.manual_loop.get_or_init(|| manual.clone());
+                Control::Manual(manual)
             }
-            None => {
+            false => {
                 let (alive, ended) = channel::bounded(0);
                 let shared = shared.clone();
                 let thread = crate::os::spawn("fleetcore".into(), move || {
@@ -58,7 +58,7 @@ impl Engine {
                 });
                 let thread = thread
                     .map_err(|error| Error::Provider(format!("cannot start the control thread: {error}")))?;
-                Some(ControlThread { ended, thread: Mutex::new(Some(thread)) })
+                Control::Thread(ControlThread { ended, thread: Mutex::new(Some(thread)) })
             }
         };
         Ok(Self { handle: Handle::new(shared, Blocking::default()), fleet_id, control })
@@ -77,7 +77,10 @@ impl Engine {
     /// Moves the manual clock on, running timers and callbacks on this thread until all is quiet.
     /// Commands alone call no broker or runner: advance by zero to have that done.
     pub fn advance(&self, duration: Duration) -> Result<()> {
-        self.handle.shared.advance(duration)
+        match &self.control {
+            Control::Manual(manual) => manual.advance(&self.handle.shared, duration),
+            Control::Thread(_) => Err(Error::Disabled("the manual clock is not enabled".into())),
+        }
     }
 
     /// Refuses further calls, wakes waiting ones, cancels callbacks, journals their outcomes and
@@ -88,15 +91,13 @@ impl Engine {
     /// stuck one uses stays alive until it returns, and the shutdown can be tried again.
     pub fn shutdown(&self, timeout: Duration) -> Result<()> {
         let shared = &self.handle.shared;
-        shared.refuse_from(Inside::Port, "shut the engine down")?;
+        shared.callbacks.refuse_from(Inside::Port, "shut the engine down")?;
         shared.set_abandoned(false);
         shared.close(Error::ShutDown);
         let deadline = Instant::now() + timeout.min(LONGEST_TIMEOUT);
-        let ended = match (&self.control, &shared.manual) {
-            (Some(control), _) => control.join(deadline),
-            (None, manual) => {
-                manual.as_ref().is_none_or(|manual| shared.finish_on_manual_clock(manual, deadline))
-            }
+        let ended = match &self.control {
+            Control::Thread(thread) => thread.join(deadline),
+            Control::Manual(manual) => manual.finish(shared, deadline),
         };
         if ended {
             return Ok(());
@@ -136,8 +137,8 @@ impl Drop for Engine {
         if shared.is_abandoned() || self.shutdown(DROP_TIMEOUT).is_err() {
             shared.close(Error::ShutDown);
             // The manual clock has no such thread, so the ports are detached here if none is in use.
-            if let Some(manual) = &shared.manual {
-                shared.finish_on_manual_clock(manual, Instant::now());
+            if let Control::Manual(manual) = &self.control {
+                manual.finish(shared, Instant::now());
             }
         }
     }

@@ -1,7 +1,5 @@
 //! Where the engine's log lines go.
 
-use super::reentry::Inside;
-use super::shared::Shared;
 use crate::model::text::is_unprintable;
 
 /// How much a log line matters. The more it does, the lower it sorts.
@@ -45,21 +43,19 @@ impl<F: Fn(LogLevel, &str) + Send + Sync> Logger for F {
     }
 }
 
-impl Shared {
-    /// Users' text stays on its line.
-    pub(super) fn log(&self, logger: Option<&dyn Logger>, level: LogLevel, message: &str) {
-        if (logger.is_none() && !log::log_enabled!(target: "fleetcore", level.in_log_crate()))
-            || self.is_abandoned()
-        {
-            return;
-        }
-        let mut line = String::with_capacity(message.len());
-        for c in message.chars() {
-            if is_unprintable(c) { line.extend(c.escape_default()) } else { line.push(c) }
-        }
-        self.host_code("the log callback", Inside::Sealed, || match logger {
-            Some(logger) => logger.log(level, &line),
-            None => log::log!(target: "fleetcore", level.in_log_crate(), "{line}"),
-        });
+/// Whether anybody would take a line of this level.
+pub(super) fn is_wanted(logger: Option<&dyn Logger>, level: LogLevel) -> bool {
+    logger.is_some() || log::log_enabled!(target: "fleetcore", level.in_log_crate())
+}
+
+/// Users' text stays on its line.
+pub(super) fn write(logger: Option<&dyn Logger>, level: LogLevel, message: &str) {
+    let mut line = String::with_capacity(message.len());
+    for c in message.chars() {
+        if is_unprintable(c) { line.extend(c.escape_default()) } else { line.push(c) }
+    }
+    match logger {
+        Some(logger) => logger.log(level, &line),
+        None => log::log!(target: "fleetcore", level.in_log_crate(), "{line}"),
     }
 }

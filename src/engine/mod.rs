@@ -1,35 +1,45 @@
 //! The control loop, the worker pool, subscriptions, and the calls that hosts make.
+//!
+//! Its files import one way only, in four steps:
+//!
+//! 1. parts that know nothing of each other's threads: [`pool`], [`reader`], [`controllers`], [`request`],
+//!    [`event_queue`] and the lease;
+//! 2. [`shared`], which holds those that several threads use;
+//! 3. the loop: its state in [`core`], one [`turn`], and [`threaded`] or [`manual`] to drive it;
+//! 4. the host's side: [`handle`], [`api`], [`lifecycle`] and [`builder`].
 
 mod api;
-mod audience;
 mod backlog;
+mod backup_check;
 mod builder;
 mod calls;
 mod clock;
 mod controllers;
 mod core;
 mod durability;
-mod elector;
-mod follower;
+mod event_queue;
 mod handle;
 mod leadership;
 mod lifecycle;
-mod listening;
 mod logging;
 mod manual;
 mod metrics;
-mod parts;
+mod open_waits;
+mod outcome;
 mod pool;
+mod ports;
 mod reader;
 mod reentry;
 mod request;
 mod scoring;
 mod settings;
 mod shared;
+mod stalls;
+mod subscribers;
 mod subscription;
-mod succession;
-mod takeover;
 mod threaded;
+mod ticket;
+mod turn;
 mod wait;
 
 #[cfg(feature = "ffi")]
@@ -39,15 +49,17 @@ pub(crate) use reentry::panic_message;
 pub(crate) mod public {
     pub use super::api::*;
     pub use super::builder::Builder;
+    pub use super::event_queue::Interest;
     pub use super::handle::{Blocking, Handle, Marked, Marking, Mode, NonBlocking};
-    pub use super::leadership::{Leadership, LeadershipSettings};
+    pub use super::leadership::lease::Leadership;
+    pub use super::leadership::parts::Part;
+    pub use super::leadership::settings::LeadershipSettings;
     pub use super::lifecycle::Engine;
     pub use super::logging::{LogLevel, Logger};
     pub use super::metrics::{Bucket, Histogram, Metrics};
-    pub use super::parts::Part;
-    pub use super::request::Ticket;
     pub use super::settings::{Quotas, Settings};
-    pub use super::subscription::{Interest, Subscription};
+    pub use super::subscription::Subscription;
+    pub use super::ticket::Ticket;
     pub use super::wait::{Cancel, Wait};
     pub use crate::control::OnError;
 }

@@ -2,8 +2,8 @@
 
 use std::any::Any;
 use std::cell::RefCell;
+use std::sync::Arc;
 
-use super::shared::Shared;
 use crate::model::{Error, Result};
 
 /// The kind of host code that a thread is running for an engine.
@@ -16,7 +16,7 @@ pub(super) enum Inside {
 }
 
 thread_local! {
-    /// This thread's open callbacks, by the address of their engine. Empty between them.
+    /// This thread's open callbacks, by the address of their engine's [`Callbacks`]. Empty between them.
     static CALLBACKS: RefCell<Vec<(usize, Inside)>> = const { RefCell::new(Vec::new()) };
 }
 
@@ -28,11 +28,15 @@ impl Drop for Leave {
     }
 }
 
-impl Shared {
+/// One engine's callbacks. Clones stand for the same engine.
+#[derive(Clone, Default)]
+pub(super) struct Callbacks(Arc<()>);
+
+impl Callbacks {
     /// Runs host code, with the host's signal mask.
-    pub(super) fn callback<T>(&self, inside: Inside, run: impl FnOnce() -> T) -> T {
+    pub(super) fn run<T>(&self, inside: Inside, run: impl FnOnce() -> T) -> T {
         let _ = CALLBACKS
-            .try_with(|callbacks| callbacks.borrow_mut().push((std::ptr::from_ref(self).addr(), inside)));
+            .try_with(|callbacks| callbacks.borrow_mut().push((Arc::as_ptr(&self.0).addr(), inside)));
         let _leave = Leave;
         crate::os::with_host_signals(run)
     }
@@ -40,7 +44,7 @@ impl Shared {
     /// Fails if this thread is in a callback of this engine that is `inside` or stricter.
     pub(super) fn refuse_from(&self, inside: Inside, what: &str) -> Result<()> {
         let ours =
-            |(engine, kind): &(usize, Inside)| *engine == std::ptr::from_ref(self).addr() && *kind >= inside;
+            |(engine, kind): &(usize, Inside)| *engine == Arc::as_ptr(&self.0).addr() && *kind >= inside;
         if !CALLBACKS.try_with(|callbacks| callbacks.borrow().iter().any(ours)).unwrap_or(false) {
             return Ok(());
         }

@@ -1,17 +1,11 @@
-//! A command or query on its way through the control loop, and the ticket for its answer.
+//! A command or query as the control loop sees it.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-
-use crossbeam::channel::{self, Receiver, Sender};
-use parking_lot::Mutex;
-
-use super::controllers::{Deed, Fleet};
-use super::reentry::Inside;
-use super::shared::Shared;
-use super::subscription::{Queue, Subscription};
-use super::wait::{Wait, Waiting};
-use crate::model::{Error, Result};
+use super::controllers::Controllers;
+use super::settings::Settings;
+use crate::control::Turn;
+use crate::model::{Commit, Error, Result};
+use crate::rules;
+use crate::store::{Awaited, Store, Tx};
 
 /// When the loop runs a request.
 #[derive(Clone, Copy, PartialEq)]
@@ -20,154 +14,54 @@ pub(super) enum Kind {
     Command,
     /// After a turn, so that it sees only what is durable. A long one goes on after later turns.
     Query,
-    /// After every turn, until it has an answer.
+    /// Like a query, and again whenever what it awaits has changed, until it has an answer.
     Wait,
 }
 
 pub(super) trait Request: Send {
     fn kind(&self) -> Kind;
-    /// Returns whether it has its answer, or nobody wants one any more.
-    fn run(&mut self, fleet: &mut Fleet) -> bool;
+    /// What must change for it to be worth running again. None if any turn may do.
+    fn awaited(&self) -> Option<&Awaited>;
+    /// Whether nobody wants its answer any more.
+    fn is_abandoned(&self) -> bool;
+    /// Returns whether it has its answer, or is abandoned.
+    fn run(&mut self, context: &mut Context) -> bool;
     /// Delivers its answer, or `error` in place of it.
     fn finish(self: Box<Self>, error: Option<&Error>);
 }
 
-/// Whom to tell when a ticket has its answer.
-#[derive(Default)]
-enum Notify {
-    #[default]
-    Nobody,
-    Subscriber(Arc<Queue>, u64),
-    Answered,
+/// A change outside the store and the controllers, which could not be undone.
+pub(super) type OnSuccess = Box<dyn FnOnce() + Send>;
+
+/// What a command or query works with on the control loop. Only a command may write.
+pub(super) struct Context<'a> {
+    pub turn: Turn<'a>,
+    pub controllers: &'a mut Controllers,
+    pub settings: &'a Settings,
+    /// If the engine does not lead, what it answers to a call that only a leader can.
+    pub not_leader: Option<Error>,
+    /// What the command leaves to be done if, and just before, it is answered with success.
+    pub on_success: Option<OnSuccess>,
+    /// The waits that it may have ended, although no record shows that.
+    pub woken: Vec<Awaited>,
 }
 
-struct Pending<T, F> {
-    kind: Kind,
-    run: F,
-    answer: Option<Result<T>>,
-    is_stale: bool,
-    on_success: Option<Deed>,
-    sender: Sender<(Result<T>, bool)>,
-    /// Shared with the ticket alone, so its count tells whether that is gone.
-    notify: Arc<Mutex<Notify>>,
-}
-
-impl<T: Send, F: FnMut(&mut Fleet) -> Option<Result<T>> + Send> Request for Pending<T, F> {
-    fn kind(&self) -> Kind {
-        self.kind
+impl<'a> Context<'a> {
+    pub(super) fn new(turn: Turn<'a>, controllers: &'a mut Controllers, settings: &'a Settings) -> Self {
+        Self { turn, controllers, settings, not_leader: None, on_success: None, woken: Vec::new() }
     }
 
-    fn run(&mut self, fleet: &mut Fleet) -> bool {
-        if self.kind != Kind::Command && Arc::strong_count(&self.notify) == 1 {
-            return true;
-        }
-        self.answer = (self.run)(fleet);
-        self.on_success = fleet.on_success.take();
-        self.is_stale = fleet.not_leader.is_some() || (self.is_stale && self.kind == Kind::Query);
-        // A follower has no controllers, whatever its settings say.
-        if let (Some(Err(error @ Error::Disabled(_))), Some(refusal)) = (&mut self.answer, &fleet.not_leader)
-        {
-            *error = refusal.clone();
-        }
-        self.answer.is_some()
+    pub(super) fn store(&self) -> &Store {
+        self.turn.store
     }
 
-    fn finish(self: Box<Self>, error: Option<&Error>) {
-        if let Some(answer) = error.cloned().map(Err).or(self.answer) {
-            self.on_success.filter(|_| answer.is_ok()).into_iter().for_each(|deed| deed());
-            let _ = self.sender.send((answer, self.is_stale));
-        }
-        let notify = std::mem::replace(&mut *self.notify.lock(), Notify::Answered);
-        if let Notify::Subscriber(queue, number) = notify {
-            queue.complete(number);
-        }
+    /// Runs a command as one transaction.
+    pub(super) fn commit(&mut self, body: impl FnOnce(&mut Tx) -> Result<Commit>) -> Result<Commit> {
+        rules::command(self.turn.store, self.turn.now, body)
     }
 }
 
-pub(super) fn request<T: Send + 'static>(
-    shared: &Arc<Shared>,
-    kind: Kind,
-    run: impl FnMut(&mut Fleet) -> Option<Result<T>> + Send + 'static,
-) -> (Box<dyn Request>, Ticket<T>) {
-    let (sender, receiver) = channel::bounded(1);
-    let notify = Arc::<Mutex<Notify>>::default();
-    let ticket =
-        Ticket { shared: shared.clone(), kind, receiver, is_stale: false.into(), notify: notify.clone() };
-    (Box::new(Pending { kind, run, answer: None, is_stale: false, on_success: None, sender, notify }), ticket)
-}
-
-/// The answer to a non-blocking call, once there is one. Dropping it does not undo a command.
-pub struct Ticket<T> {
-    shared: Arc<Shared>,
-    kind: Kind,
-    receiver: Receiver<(Result<T>, bool)>,
-    is_stale: AtomicBool,
-    notify: Arc<Mutex<Notify>>,
-}
-
-impl<T> Ticket<T> {
-    /// Takes the answer, if it has come. It never blocks.
-    pub fn take(&self) -> Option<Result<T>> {
-        self.receiver.try_recv().ok().map(|answer| self.open(answer))
-    }
-
-    /// Whether the answer that was taken came from a follower, and so may lack the leader's latest writes.
-    pub fn is_stale(&self) -> bool {
-        self.is_stale.load(Ordering::SeqCst)
-    }
-
-    fn open(&self, (answer, is_stale): (Result<T>, bool)) -> Result<T> {
-        self.is_stale.store(is_stale, Ordering::SeqCst);
-        answer
-    }
-
-    /// Blocks until the answer comes, and takes it. After a time-out it can be called again.
-    pub fn wait(&self, wait: impl Into<Wait>) -> Result<T> {
-        self.finish(&wait.into().begin())
-    }
-
-    /// Has [`Completed`](crate::EventKind::Completed) with this `number` delivered to `subscription`
-    /// when the answer is there, at once if it is. Such events are never dropped.
-    pub fn notify(&self, subscription: &Subscription, number: u64) {
-        let queue = subscription.queue();
-        match &mut *self.notify.lock() {
-            Notify::Answered => queue.complete(number),
-            notify => *notify = Notify::Subscriber(queue, number),
-        }
-    }
-
-    /// Like [`wait`](Self::wait), but the outer error is the wait's own, and leaves the answer to come.
-    #[cfg(feature = "ffi")]
-    pub(crate) fn try_wait(&self, wait: &Wait) -> Result<Result<T>> {
-        self.receive(&wait.begin())
-    }
-
-    pub(super) fn finish<'a>(&'a self, waiting: &Waiting<'a>) -> Result<T> {
-        self.receive(waiting)?
-    }
-
-    fn receive<'a>(&'a self, waiting: &Waiting<'a>) -> Result<Result<T>> {
-        if let Some(answer) = self.take() {
-            return Ok(answer);
-        }
-        match self.kind {
-            Kind::Wait => self.shared.refuse_from(Inside::Port, "wait for the engine's progress")?,
-            _ => self.shared.refuse_from(Inside::Sealed, "call the engine")?,
-        }
-        if self.kind != Kind::Wait && self.shared.is_held_by_manual_clock() && self.receiver.is_empty() {
-            return Err(Error::TimedOut(
-                "the journal's answer is unknown; advance the clock to ask again".into(),
-            ));
-        }
-        Ok(match waiting.receive(&self.receiver)? {
-            Some(answer) => self.open(answer),
-            None => Err(Error::Invalid("the ticket's answer was taken already".into())),
-        })
-    }
-}
-
-impl<T> std::fmt::Debug for Ticket<T> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Ticket").field("answered", &!self.receiver.is_empty()).finish()
-    }
+/// The controller, or the error for a call that needs it.
+pub(super) fn enabled<'a, C>(controller: &'a mut Option<C>, name: &str) -> Result<&'a mut C> {
+    controller.as_mut().ok_or_else(|| Error::Disabled(format!("{name} not enabled")))
 }

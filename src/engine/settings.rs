@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::leadership::LeadershipSettings;
+use super::leadership::settings::LeadershipSettings;
 use crate::control::OnError;
 use crate::model::application::ApplicationSettings;
 use crate::model::time::millis;

@@ -7,21 +7,20 @@ use std::sync::{Arc, OnceLock, Weak};
 use crossbeam::channel::{self, Receiver, Sender};
 use parking_lot::{Mutex, RwLock};
 
-use super::audience::Audience;
-use super::calls::Ports;
 use super::clock::Clock;
-use super::controllers::Outcome;
-use super::leadership::Tenure;
-use super::manual::Manual;
+use super::event_queue::Queue;
+use super::leadership::lease::LeaderLease;
 use super::metrics::Metrics;
-use super::pool::Pool;
+use super::outcome::Outcome;
+use super::pool::{EngineParts, Pool};
+use super::ports::Ports;
 use super::reader::Reader;
-use super::reentry::Inside;
+use super::reentry::{Callbacks, Inside};
 use super::request::Request;
 use super::settings::{Settings, pool_size};
-use super::subscription::Queue;
+use super::subscribers::Subscribers;
 use super::wait::{Wait, Waiting};
-use crate::model::{Error, MachineId, Result};
+use crate::model::{Error, MachineId, Result, Timestamp};
 
 /// What waits in the bounded queue.
 pub(super) enum Input {
@@ -30,18 +29,27 @@ pub(super) enum Input {
     News(Outcome),
 }
 
+/// The control loop of an engine without threads, where whoever sends an input runs the turns.
+pub(super) trait ManualLoop: Send + Sync {
+    /// Whether the last turn is in doubt, and only time will make the engine ask again.
+    fn is_unsure(&self) -> bool;
+    /// Runs turns until none is due, and says when the next one is.
+    fn settle(&self, shared: &Arc<Shared>, waiting: &Waiting) -> Result<Option<Timestamp>>;
+}
+
 pub(super) struct Shared {
     pub settings: Settings,
-    pub clock: Clock,
-    pub pool: Pool,
-    pub reader: Reader,
-    pub tenure: Arc<Tenure>,
+    pub clock: Arc<Clock>,
+    pub pool: Arc<Pool>,
+    pub reader: Arc<Reader>,
+    pub callbacks: Callbacks,
+    pub lease: Arc<LeaderLease>,
     /// The control loop owns the ports, so that they are dropped when it ends.
     pub ports: OnceLock<Weak<Ports>>,
     /// Held for reading while a host's thread calls a port, so that shutdown can wait for that.
     pub host_calls: RwLock<()>,
-    /// The core, when there is no control thread to own it.
-    pub manual: Option<Manual>,
+    /// Set once an engine on the manual clock has opened.
+    pub manual_loop: OnceLock<Arc<dyn ManualLoop>>,
     /// When it is full, callers wait or are told [`Error::Busy`].
     pub inputs: (Sender<Input>, Receiver<Input>),
     /// How many threads wait for room in `inputs`.
@@ -54,7 +62,7 @@ pub(super) struct Shared {
     early_news: Mutex<Option<Vec<Outcome>>>,
     /// What the control loop counts. The lock is never held for long.
     pub metrics: Mutex<Metrics>,
-    pub audience: Mutex<Audience>,
+    pub subscribers: Mutex<Subscribers>,
     /// Why the engine takes no more requests.
     end: Mutex<Option<Error>>,
     closed: AtomicBool,
@@ -68,21 +76,32 @@ impl Shared {
     pub(super) fn new(settings: Settings) -> Result<Arc<Self>> {
         settings.check()?;
         let manual = settings.manual_clock;
+        let clock =
+            Arc::new(if manual { Clock::manual(settings.manual_clock_start) } else { Clock::system() });
+        let lease = Arc::new(LeaderLease::new(&settings.leadership, settings.call_timeout));
+        let (callbacks, outcomes) = (Callbacks::default(), channel::unbounded());
+        let parts = EngineParts {
+            clock: clock.clone(),
+            lease: lease.clone(),
+            callbacks: callbacks.clone(),
+            outcomes: outcomes.0.clone(),
+        };
         Ok(Arc::new(Self {
-            clock: if manual { Clock::manual(settings.manual_clock_start) } else { Clock::system() },
-            pool: Pool::new(pool_size(settings.workers)?, settings.quotas),
-            reader: Reader::default(),
-            tenure: Arc::new(Tenure::new(&settings.leadership, settings.call_timeout)),
+            clock,
+            pool: Arc::new(Pool::new(pool_size(settings.workers)?, settings.quotas, parts)),
+            reader: Arc::new(Reader::new((!manual).then(|| outcomes.0.clone()))),
+            callbacks,
+            lease,
             ports: OnceLock::new(),
             host_calls: RwLock::new(()),
-            manual: manual.then(Manual::default),
+            manual_loop: OnceLock::new(),
             inputs: channel::bounded(settings.queue_depth),
             senders: AtomicUsize::new(0),
             early_beats: Mutex::default(),
-            outcomes: channel::unbounded(),
+            outcomes,
             early_news: Mutex::new(Some(Vec::new())),
             metrics: Mutex::default(),
-            audience: Mutex::default(),
+            subscribers: Mutex::default(),
             end: Mutex::default(),
             closed: AtomicBool::new(false),
             abandoned: AtomicBool::new(false),
@@ -128,8 +147,8 @@ impl Shared {
     }
 
     /// Queues an input. With no `waiting`, a full queue is [`Error::Busy`].
-    pub(super) fn send<'a>(self: &'a Arc<Self>, input: Input, waiting: Option<&Waiting<'a>>) -> Result<()> {
-        self.refuse_from(Inside::Sealed, "call the engine")?;
+    pub(super) fn send(self: &Arc<Self>, input: Input, waiting: Option<&Waiting>) -> Result<()> {
+        self.callbacks.refuse_from(Inside::Sealed, "call the engine")?;
         self.check_open()?;
         match waiting {
             Some(waiting) if !self.is_held_by_manual_clock() => {
@@ -144,7 +163,12 @@ impl Shared {
         if self.is_closed() {
             self.fail_queued();
         }
-        self.settle_on_manual_clock(waiting).map(drop)
+        let Some(manual) = self.manual_loop.get() else { return Ok(()) };
+        manual.settle(self, waiting.unwrap_or(&Wait::FOREVER.begin())).map(drop)
+    }
+
+    pub(super) fn is_held_by_manual_clock(&self) -> bool {
+        self.manual_loop.get().is_some_and(|manual| manual.is_unsure())
     }
 
     /// How many inputs are in the queue, or wait for room in it.
@@ -165,7 +189,7 @@ impl Shared {
 
     /// Queues what a port says on a thread of its own. It blocks while the queue is full.
     pub(super) fn tell(self: &Arc<Self>, news: Outcome) {
-        if self.manual.is_some() {
+        if self.settings.manual_clock {
             return self.deliver(news);
         }
         if let Some(early) = &mut *self.early_news.lock() {
@@ -186,19 +210,19 @@ impl Shared {
 
     /// Calls a port on this thread, unless the engine has ended.
     pub(super) fn with_ports<T>(&self, call: impl FnOnce(&Ports) -> T) -> Result<T> {
-        self.refuse_from(Inside::Sealed, "call the engine")?;
+        self.callbacks.refuse_from(Inside::Sealed, "call the engine")?;
         self.check_open()?;
         // Only the end of the engine takes this lock for writing.
         let _calling = self.host_calls.try_read().ok_or_else(|| self.end_error())?;
         self.check_open()?;
         let ports = self.ports.get().and_then(Weak::upgrade).ok_or_else(|| self.end_error())?;
-        Ok(self.callback(Inside::Port, move || call(&ports)))
+        Ok(self.callbacks.run(Inside::Port, move || call(&ports)))
     }
 
     /// Runs host code that the control loop waits for, so that a shutdown can name it.
     pub(super) fn host_code<T>(&self, name: &'static str, inside: Inside, run: impl FnOnce() -> T) -> T {
         let outer = self.activity.lock().replace(name);
-        let value = self.callback(inside, run);
+        let value = self.callbacks.run(inside, run);
         *self.activity.lock() = outer;
         value
     }
@@ -220,18 +244,18 @@ impl Shared {
     }
 
     pub(super) fn subscribe(&self, queue: Arc<Queue>) {
-        self.audience.lock().add(&queue);
+        self.subscribers.lock().add(&queue);
         if self.is_closed() {
             queue.end(&self.end_error());
         }
     }
 
     pub(super) fn unsubscribe(&self, queue: &Arc<Queue>) {
-        self.audience.lock().remove(queue);
+        self.subscribers.lock().remove(queue);
     }
 
     pub(super) fn subscribers(&self) -> Vec<Arc<Queue>> {
-        self.audience.lock().queues()
+        self.subscribers.lock().queues()
     }
 
     /// Wakes every reader of events with the reason for the end.

@@ -14,7 +14,7 @@ const TOLERANCE: (Duration, Duration) = (Duration::from_millis(2), Duration::fro
 /// After a longer stall, agents may have to connect again.
 const OUTAGE: Duration = Duration::from_secs(5);
 
-pub(super) struct Listening {
+pub(super) struct StallMeter {
     /// Unlimited on the manual clock, where no time passes but at the host's wish.
     tolerance: Duration,
     /// All time up to this is accounted for.
@@ -29,7 +29,7 @@ pub(super) struct Listening {
     until_fresh_start: Duration,
 }
 
-impl Listening {
+impl StallMeter {
     pub(super) fn new(settings: &Settings, now: Timestamp) -> Self {
         let limits = [settings.heartbeat_ttl, settings.call_timeout, settings.evaluation_timeout];
         let shortest = limits.into_iter().filter(|limit| !limit.is_zero()).min().unwrap_or(Duration::MAX);
@@ -112,8 +112,8 @@ mod tests {
         Timestamp::default() + Duration::from_millis(millis)
     }
 
-    fn with_ttl(millis: u64) -> Listening {
-        Listening::new(
+    fn with_ttl(millis: u64) -> StallMeter {
+        StallMeter::new(
             &Settings { heartbeat_ttl: Duration::from_millis(millis), ..Settings::default() },
             at(0),
         )
@@ -121,25 +121,25 @@ mod tests {
 
     #[test]
     fn a_freeze_between_two_ticks_is_a_stall_and_the_ticks_are_none() {
-        let mut listening = with_ttl(800);
-        assert_eq!(listening.tick(), Duration::from_millis(50));
-        (1..=20).for_each(|tick| listening.listen(at(tick * 50), 1));
-        assert!(!listening.has_stalled());
-        assert_eq!(listening.take_stall(at(2000)), Duration::from_millis(900));
-        assert_eq!(listening.take_stall(at(2000)), Duration::ZERO);
+        let mut stalls = with_ttl(800);
+        assert_eq!(stalls.tick(), Duration::from_millis(50));
+        (1..=20).for_each(|tick| stalls.listen(at(tick * 50), 1));
+        assert!(!stalls.has_stalled());
+        assert_eq!(stalls.take_stall(at(2000)), Duration::from_millis(900));
+        assert_eq!(stalls.take_stall(at(2000)), Duration::ZERO);
     }
 
     #[test]
     fn every_slow_turn_adds_some_listening_time() {
-        let mut listening = with_ttl(800);
-        (1..=8).for_each(|turn| listening.listen(at(turn * 1000), 1));
-        assert_eq!(listening.take_stall(at(8000)), Duration::from_millis(8000 - 800));
+        let mut stalls = with_ttl(800);
+        (1..=8).for_each(|turn| stalls.listen(at(turn * 1000), 1));
+        assert_eq!(stalls.take_stall(at(8000)), Duration::from_millis(8000 - 800));
     }
 
     #[test]
     fn the_whole_way_through_a_long_queue_counts_as_one_turn() {
-        let mut listening = with_ttl(800);
-        (0..50).for_each(|turn| listening.listen(at(turn * 90), 50));
-        assert_eq!(listening.take_stall(at(50 * 90)), Duration::from_millis(50 * 90 - 100));
+        let mut stalls = with_ttl(800);
+        (0..50).for_each(|turn| stalls.listen(at(turn * 90), 50));
+        assert_eq!(stalls.take_stall(at(50 * 90)), Duration::from_millis(50 * 90 - 100));
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
 use std::sync::Arc;
 
-use super::subscription::Queue;
+use super::event_queue::Queue;
 use crate::model::{Event, Index, JobId, MachineId, Topic};
 use crate::store::{About, Store};
 
@@ -59,7 +59,7 @@ impl<K: Hash + Eq + Clone, V: Folder> Filed<K, V> {
 }
 
 #[derive(Default)]
-pub(super) struct Audience {
+pub(super) struct Subscribers {
     all: Queues,
     /// Under none, those who want every topic.
     by_topic: BTreeMap<Option<Topic>, Readers>,
@@ -78,7 +78,7 @@ fn address(queue: &Arc<Queue>) -> usize {
     Arc::as_ptr(queue).addr()
 }
 
-impl Audience {
+impl Subscribers {
     fn edit(&mut self, queue: &Queue, edit: impl Fn(&mut Queues)) {
         edit(&mut self.all);
         let interest = &queue.interest;

@@ -1,239 +1,13 @@
-//! Bounded queues of events. A slow reader is told that it lagged, and never blocks the engine.
+//! The host's end of a queue of events.
 
-use std::collections::VecDeque;
-use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::{Arc, OnceLock};
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
 
-use crossbeam::channel::{self, Receiver, Sender};
-use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
-
+use super::event_queue::Queue;
 use super::reentry::Inside;
 use super::shared::Shared;
 use super::wait::Wait;
-use crate::model::{Error, Event, EventKind, Index, JobId, MachineId, Result, Topic};
-use crate::os::Flag;
-use crate::store::{About, Store};
-
-const DEFAULT_CAPACITY: usize = 4096;
-const LARGEST_CAPACITY: usize = 1 << 20;
-/// A queue keeps room for this many events, and gives back the rest as it is read.
-const KEPT_CAPACITY: usize = 16;
-/// About how many writes a new subscription catches up with between two turns.
-const CATCH_UP_SLICE: usize = 10_000;
-
-/// Which events a subscription gets.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
-pub struct Interest {
-    /// Only these topics; all if empty.
-    pub topics: Vec<Topic>,
-    /// Leaves out the events that are about another job, removals included.
-    pub job: Option<JobId>,
-    /// Leaves out the events that are about another machine, removals included.
-    pub machine: Option<MachineId>,
-    /// Starts with the present state of each record that changed after this index; zero gives every
-    /// record. Unset, it starts with the next change.
-    pub since: Option<Index>,
-    /// How many events may wait before the reader has lagged; 4,096 if zero.
-    pub capacity: usize,
-}
-
-impl Interest {
-    /// Every event from now on.
-    pub fn all() -> Self {
-        Self::default()
-    }
-
-    /// The events of these topics from now on.
-    pub fn topics(topics: impl IntoIterator<Item = Topic>) -> Self {
-        Self { topics: topics.into_iter().collect(), ..Self::default() }
-    }
-
-    /// Sets `job`.
-    pub fn job(self, job: impl Into<JobId>) -> Self {
-        Self { job: Some(job.into()), ..self }
-    }
-
-    /// Sets `machine`.
-    pub fn machine(self, machine: impl Into<MachineId>) -> Self {
-        Self { machine: Some(machine.into()), ..self }
-    }
-
-    /// Sets `since`.
-    pub fn since(mut self, index: Index) -> Self {
-        self.since = Some(index);
-        self
-    }
-
-    /// Sets `capacity`.
-    pub fn capacity(mut self, capacity: usize) -> Self {
-        self.capacity = capacity;
-        self
-    }
-
-    fn has(&self, topic: Topic) -> bool {
-        self.topics.is_empty() || self.topics.contains(&topic)
-    }
-
-    fn admits(&self, about: &About) -> bool {
-        self.job.as_ref().zip(about.job).is_none_or(|(wanted, job)| wanted == job)
-            && self.machine.as_ref().zip(about.machine).is_none_or(|(wanted, machine)| wanted == machine)
-    }
-}
-
-/// The side of a subscription that the control loop fills.
-pub(super) struct Queue {
-    pub interest: Interest,
-    state: Mutex<State>,
-    /// Holds a message, and `flag` is set, while there is an event or the end to read.
-    bell: (Sender<()>, Receiver<()>),
-    flag: OnceLock<Flag>,
-}
-
-#[derive(Default)]
-struct State {
-    events: VecDeque<Event>,
-    /// The index of the newest event queued.
-    index: Index,
-    /// `Lagged` is queued, and events are dropped until it has been read.
-    lagging: bool,
-    end: Option<Error>,
-}
-
-impl State {
-    fn is_readable(&self) -> bool {
-        !self.events.is_empty() || self.end.is_some()
-    }
-
-    fn pop(&mut self) -> Option<Event> {
-        let event = self.events.pop_front();
-        if self.events.capacity() > KEPT_CAPACITY.max(4 * self.events.len()) {
-            self.events.shrink_to(KEPT_CAPACITY.max(2 * self.events.len()));
-        }
-        event
-    }
-
-    fn lag(&mut self, since: Index) {
-        if !std::mem::replace(&mut self.lagging, true) {
-            self.events.push_back(Event { index: self.index, kind: EventKind::Lagged { since } });
-        }
-    }
-}
-
-impl Queue {
-    pub(super) fn new(mut interest: Interest) -> Result<Arc<Self>> {
-        match interest.capacity {
-            0 => interest.capacity = DEFAULT_CAPACITY,
-            1..=LARGEST_CAPACITY => {}
-            _ => {
-                return Err(Error::Limit(format!(
-                    "a subscription's capacity may be at most {LARGEST_CAPACITY}"
-                )));
-            }
-        }
-        Ok(Arc::new(Self {
-            interest,
-            state: Mutex::default(),
-            bell: channel::bounded(1),
-            flag: OnceLock::new(),
-        }))
-    }
-
-    /// Changes the state, and keeps the bell and the flag in step with it.
-    fn change<T>(&self, edit: impl FnOnce(&mut State) -> T) -> T {
-        let mut state = self.state.lock();
-        let was_readable = state.is_readable();
-        let value = edit(&mut state);
-        if state.is_readable() {
-            let _ = self.bell.0.try_send(());
-        }
-        match self.flag.get().filter(|_| was_readable != state.is_readable()) {
-            Some(flag) if was_readable => flag.clear(),
-            Some(flag) => flag.set(),
-            None => {}
-        }
-        value
-    }
-
-    /// How many events it takes before the reader has lagged.
-    pub(super) fn room(&self) -> usize {
-        let state = self.state.lock();
-        if state.lagging { 0 } else { self.interest.capacity.saturating_sub(state.events.len()) }
-    }
-
-    /// Queues the events, until the reader lags. It has in any case if one of index `missed` was left out.
-    pub(super) fn offer(&self, events: impl IntoIterator<Item = Event>, missed: Option<Index>) {
-        self.change(|state| {
-            for event in events {
-                if state.lagging || state.events.len() >= self.interest.capacity {
-                    return state.lag(event.index.saturating_sub(1));
-                }
-                state.index = event.index;
-                state.events.push_back(event);
-            }
-            missed.inspect(|index| state.lag(index.saturating_sub(1)));
-        });
-    }
-
-    pub(super) fn lag(&self, since: Index) {
-        self.change(|state| state.lag(since));
-    }
-
-    pub(super) fn complete(&self, ticket: u64) {
-        self.change(|state| {
-            state.events.push_back(Event { index: state.index, kind: EventKind::Completed { ticket } })
-        });
-    }
-
-    /// What is queued can still be read; after that, readers get `error`.
-    pub(super) fn end(&self, error: &Error) {
-        self.change(|state| {
-            state.end.get_or_insert_with(|| error.clone());
-        });
-    }
-}
-
-/// Fills a new queue with what was written after its `since`, a slice at a time. A record that changes
-/// meanwhile comes again, as it would after the subscription had begun.
-pub(super) struct CatchUp {
-    pub queue: Arc<Queue>,
-    /// The last write that it has passed.
-    passed: Option<Index>,
-    /// The store's index when it began.
-    began: Option<Index>,
-}
-
-impl CatchUp {
-    pub(super) fn new(queue: Arc<Queue>) -> Self {
-        Self { passed: queue.interest.since, queue, began: None }
-    }
-
-    /// Returns whether the queue has all that it is to get of the past.
-    pub(super) fn advance(&mut self, store: &Store) -> bool {
-        let (Some(since), interest) = (self.passed, &self.queue.interest) else { return true };
-        let began = *self.began.get_or_insert(store.index());
-        // A reader that starts from nothing needs no earlier deletions.
-        if !store.remembers(if interest.since == Some(0) { since.max(began) } else { since }) {
-            self.queue.lag(since);
-            return true;
-        }
-        let (mut passed, mut is_done) = (since, true);
-        // What was written after it began is never put off, or it might never be done.
-        let slice = store.feed_since(since).enumerate().take_while(|(count, entry)| {
-            is_done = *count < CATCH_UP_SLICE || entry.index == passed || entry.index > began;
-            passed = if is_done { entry.index } else { passed };
-            is_done
-        });
-        let wanted = slice.map(|(_, entry)| entry);
-        let wanted =
-            wanted.filter(|it| it.about(|topic| interest.has(topic)).is_some_and(|it| interest.admits(&it)));
-        self.queue.offer(wanted.filter_map(|entry| entry.event()), None);
-        self.passed = Some(passed);
-        is_done
-    }
-}
+use crate::model::{Error, Event, Result};
 
 /// A stream of events, ordered by index. Threads may share it; each event goes to one of them.
 /// Dropping it unsubscribes.
@@ -253,13 +27,7 @@ impl Subscription {
 
     /// The next event, if one is waiting. After shutdown and the last event, the engine's error.
     pub fn try_next(&self) -> Result<Option<Event>> {
-        self.queue.change(|state| match (state.pop(), &state.end) {
-            (None, Some(error)) => Err(error.clone()),
-            (event, _) => {
-                state.lagging &= !matches!(event, Some(Event { kind: EventKind::Lagged { .. }, .. }));
-                Ok(event)
-            }
-        })
+        self.queue.pop()
     }
 
     /// Blocks for the next event. A callback may not wait here.
@@ -270,27 +38,15 @@ impl Subscription {
             if let Some(event) = self.try_next()? {
                 return Ok(event);
             }
-            self.shared.refuse_from(Inside::Port, "wait for events")?;
-            waiting.receive(&self.queue.bell.1)?;
+            self.shared.callbacks.refuse_from(Inside::Port, "wait for events")?;
+            waiting.receive(self.queue.bell())?;
         }
     }
 
     /// A descriptor for `poll` that is readable exactly while [`try_next`](Self::try_next) has an
     /// event or an error to give. Do not read from it.
     pub fn descriptor(&self) -> Result<BorrowedFd<'_>> {
-        let state = self.queue.state.lock();
-        let flag = match self.queue.flag.get() {
-            Some(flag) => flag,
-            None => {
-                let flag = Flag::new()
-                    .map_err(|error| Error::Provider(format!("cannot open a descriptor: {error}")))?;
-                if state.is_readable() {
-                    flag.set();
-                }
-                self.queue.flag.get_or_init(|| flag)
-            }
-        };
-        Ok(flag.as_fd())
+        self.queue.descriptor()
     }
 
     /// Ends the stream and wakes its readers, which get [`Error::Cancelled`] after the last event.

@@ -35,17 +35,17 @@ fn sleep(shared: &Shared, core: &mut Core) {
     }
     let mut now = shared.clock.now();
     let calls = shared.pool.deadline(now);
-    let deadline = earliest([core.deadline(), calls, shared.tenure.expiry(now)]);
+    let deadline = earliest([core.deadline(), calls, shared.lease.expiry(now)]);
     // A process that is frozen in its sleep finds that out only by waking often.
     let ticks = !core.is_unsure() && (calls.is_some() || core.controllers.awaits_news());
     while deadline.is_none_or(|deadline| deadline > now) {
         if ticks {
-            core.listening.listen(now, 1);
+            core.stalls.listen(now, 1);
         } else if !core.is_unsure() {
-            core.listening.rest(now);
+            core.stalls.rest(now);
         }
-        match earliest([deadline, ticks.then(|| now + core.listening.tick())]) {
-            _ if core.listening.has_stalled() => return,
+        match earliest([deadline, ticks.then(|| now + core.stalls.tick())]) {
+            _ if core.stalls.has_stalled() => return,
             Some(wake) if select.ready_timeout(wake.since(now)).is_ok() => return,
             Some(_) => now = shared.clock.now(),
             None => {

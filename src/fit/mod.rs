@@ -13,11 +13,11 @@ mod lack;
 mod needs;
 mod ports;
 mod ranking;
+mod requirements;
 mod rules;
 mod score;
 #[cfg(test)]
 mod tests;
-mod wish;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -34,8 +34,8 @@ pub(crate) use lack::Lack;
 use needs::Needs;
 pub(crate) use needs::demand;
 use ranking::Ranking;
+pub(crate) use requirements::Requirements;
 use rules::{Filter, Rules};
-pub(crate) use wish::Wish;
 
 /// How many sets of rules, and how many groups, are remembered. Each costs some tens of bytes a machine.
 const REMEMBERED: usize = 32;

@@ -10,9 +10,9 @@ use crate::model::{Capacity, MachineId, Profile};
 use crate::store::{Load, VersionRecord};
 
 /// One group's rules, compiled, for those who plan machines.
-pub(crate) struct Wish(Needs);
+pub(crate) struct Requirements(Needs);
 
-impl Wish {
+impl Requirements {
     /// None if the version has no such group. The machines must also meet `within`.
     pub(crate) fn new(version: &VersionRecord, group: &str, within: Option<&Constraint>) -> Option<Self> {
         let position = version.spec.groups.iter().position(|it| it.name == group)?;

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::forecast::Shape;
-use crate::fit::{Wish, demand};
+use crate::fit::{Requirements, demand};
 use crate::model::job::{Operand, Spread};
 use crate::model::{EvaluationId, Profile};
 use crate::rules;
@@ -13,7 +13,7 @@ use crate::store::{AllocationRecord, JobKey, Store, VersionRecord};
 /// The blocked allocations of one group.
 pub(super) struct Need {
     pub job: JobKey,
-    pub wish: Wish,
+    pub requirements: Requirements,
     /// Names it in messages.
     pub label: String,
     /// How many have no place yet.
@@ -79,18 +79,20 @@ impl Demand {
                 let wave =
                     rules::wave_constraint(store, evaluation.job, &shortfall.group).filter(|_| is_current);
                 if let Some(version) = version.filter(|it| it.spec.node_pool == pool)
-                    && let Some(wish) = Wish::new(version, &shortfall.group, wave.as_ref())
+                    && let Some(requirements) = Requirements::new(version, &shortfall.group, wave.as_ref())
                 {
-                    found.push((version, wish, shortfall.unplaced));
+                    found.push((version, requirements, shortfall.unplaced));
                 }
             }
         }
-        found.sort_by_cached_key(|(version, wish, _)| {
-            let size = demand(wish.group(), &Profile::default());
+        found.sort_by_cached_key(|(version, requirements, _)| {
+            let size = demand(requirements.group(), &Profile::default());
             (Reverse((version.spec.priority, size.memory_mib, size.cpu_mhz)), version.job)
         });
         let mut demand = Self::default();
-        found.into_iter().for_each(|(version, wish, left)| demand.push(store, version, wish, left));
+        found
+            .into_iter()
+            .for_each(|(version, requirements, left)| demand.push(store, version, requirements, left));
         demand
     }
 
@@ -98,18 +100,18 @@ impl Demand {
         self.needs.iter().fold(0, |sum, need| need.left.saturating_add(sum))
     }
 
-    fn push(&mut self, store: &Store, version: &VersionRecord, wish: Wish, left: u32) {
-        let group = wish.group().name.as_str();
-        let limits = wish.limits();
+    fn push(&mut self, store: &Store, version: &VersionRecord, requirements: Requirements, left: u32) {
+        let group = requirements.group().name.as_str();
+        let limits = requirements.limits();
         let limits = limits
             .map(|(it, limit, group)| (self.tally(store, version, group, it, Purpose::Limit), limit))
             .collect();
-        let spreads = wish.spreads().iter();
+        let spreads = requirements.spreads().iter();
         let spreads = spreads
             .map(|it| (self.tally(store, version, Some(group), &it.attribute, Purpose::Spread), it.clone()))
             .collect();
         let label = format!("group {group:?} of job {:?}", store.jobs[version.job].name.to_string());
-        self.needs.push(Need { job: version.job, wish, label, left, limits, spreads });
+        self.needs.push(Need { job: version.job, requirements, label, left, limits, spreads });
     }
 
     fn tally(

@@ -7,11 +7,11 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::Pools;
 use crate::model::instance_type::arch_or_default;
 use crate::model::{
     Capacity, ConstraintKey, InstanceType, MachineConstraints, MachineId, PoolSpec, Profile, Result,
 };
-use crate::provisioner::Provisioner;
 use crate::store::{PoolRecord, Sample};
 
 /// Stands for an amount that nobody knows.
@@ -61,13 +61,7 @@ pub(super) fn in_zones(spec: &PoolSpec, zones: &[String]) -> Result<MachineConst
     }
 }
 
-impl Provisioner {
-    /// The pool's constraints, with the fleet's and the broker's fallbacks.
-    pub(super) fn pool_constraints(&self, spec: &PoolSpec) -> Result<MachineConstraints> {
-        let rules = &self.setup.rules;
-        rules.merge(&rules.merge(&spec.constraints, &self.setup.settings.constraints)?, &rules.defaults)
-    }
-
+impl Pools {
     /// `drivers` are those that blocked work needs.
     pub(super) fn forecast<'a>(
         &'a self,
@@ -89,8 +83,8 @@ impl Provisioner {
         let expected = given.applied_to(expected, &pool.spec.name);
         Ok(Forecast {
             pool,
-            constraints: self.pool_constraints(&pool.spec)?,
-            types: &self.types.known,
+            constraints: self.setup.admission.with_fallbacks(&pool.spec.constraints)?,
+            types: &self.offerings.types,
             expected,
         })
     }
@@ -100,9 +94,10 @@ impl Provisioner {
         let (spec, constraints) = (&forecast.pool.spec, &forecast.constraints);
         let allowed = if spec.zones.is_empty() { constraints.zones() } else { &spec.zones };
         let is_allowed = |zone: &&str| allowed.is_empty() || allowed.iter().any(|it| it == zone);
-        let zones: Vec<&str> = match self.zones.table.is_empty() {
+        let available = self.offerings.zones.iter().filter(|(_, is_available)| **is_available);
+        let zones: Vec<&str> = match self.offerings.zones.is_empty() {
             true => vec![""],
-            false => self.zones.available().filter(is_allowed).collect(),
+            false => available.map(|(name, _)| name.as_str()).filter(is_allowed).collect(),
         };
         if zones.is_empty() {
             return Err("none of the pool's zones is available".into());

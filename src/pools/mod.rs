@@ -1,34 +1,51 @@
 //! Pools: adds machines for blocked work, and removes those that are idle or broken.
 //!
-//! Each look at a pool works everything out afresh from the store: [`roll`] sorts its machines,
-//! [`demand`] finds the blocked work, [`forecast`] says what a new machine would offer, [`packing`]
-//! chooses machines, and [`look`] writes the result. Only how long each machine has been as it is
-//! lives here alone, so every wait begins again when the engine is reopened.
+//! Each [`look`] at a pool works everything out afresh from the store. [`members`] sorts its machines,
+//! [`removal`] has the reasons to give one up, and [`growth`] adds some: [`demand`] finds the blocked
+//! work, [`forecast`] says what a new machine would offer, and [`packing`] chooses among those. Only
+//! how long each machine has been as it is lives here alone, so every wait begins again when the
+//! engine is reopened.
+//!
+//! Pools call no port. They write machines' records, on which the provisioner acts.
 
+mod commands;
 mod demand;
 mod forecast;
+mod growth;
+mod learning;
 mod look;
+mod members;
 mod packing;
-mod roll;
+mod removal;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::convert::Infallible;
 use std::time::Duration;
 
-use self::roll::{Phase, Roll};
-use super::Provisioner;
-use crate::control::{AT_ONCE, Timers, Turn};
-use crate::model::{Commit, Error, EvaluationId, EvaluationStatus, Life, PoolSpec, Result, Timestamp};
-use crate::store::{Change, JobKey, MachineKey, PoolKey, PoolRecord, Setbacks, Store, Tx};
+use self::members::{Members, Phase};
+use crate::control::{AT_ONCE, Controller, Offerings, Timers, Turn};
+use crate::model::{EvaluationId, EvaluationStatus, Profile, Timestamp};
+use crate::rules::Admission;
+use crate::store::{Change, JobKey, MachineKey, PoolKey, PoolRecord, Store};
 
-const MAX_POOLS: usize = 1000;
 /// A look that handles more than this many records is followed by a rest, so that a large pool
 /// takes a bounded share of the control loop however often its machines change.
 const CHEAP_LOOK: usize = 500;
 const REST_PER_RECORD: Duration = Duration::from_micros(100);
 
-#[derive(Default)]
-pub(super) struct Pools {
+/// What the pools are told when the engine opens.
+pub(crate) struct Setup {
+    pub admission: Admission,
+    pub region: String,
+    /// What the broker says that its instances offer.
+    pub profile: Option<Profile>,
+}
+
+pub(crate) struct Pools {
+    setup: Setup,
+    offerings: Offerings,
+    /// Whether a pool has tried to grow since the offerings were last refreshed.
+    wants_refresh: bool,
     watched: BTreeMap<PoolKey, Watched>,
     looks: Timers<PoolKey>,
     blocked: BTreeSet<EvaluationId>,
@@ -36,20 +53,98 @@ pub(super) struct Pools {
 
 #[derive(Default)]
 struct Watched {
-    roll: Roll,
+    members: Members,
     rests_until: Timestamp,
 }
 
 impl Pools {
-    pub(super) fn reset(&mut self, store: &Store) {
-        *self = Self::default();
+    pub(crate) fn new(setup: Setup) -> Self {
+        let (offerings, watched, looks, blocked) = Default::default();
+        Self { setup, offerings, wants_refresh: false, watched, looks, blocked }
+    }
+
+    /// Whether there are any, so that the offerings matter.
+    pub(crate) fn are_used(&self) -> bool {
+        !self.watched.is_empty()
+    }
+
+    pub(crate) fn set_offerings(&mut self, offerings: Offerings) {
+        if std::mem::replace(&mut self.offerings, offerings).answers != self.offerings.answers {
+            self.wake_all();
+        }
+    }
+
+    /// Whether the broker should be asked again for what is outdated among the offerings.
+    pub(crate) fn take_refresh_request(&mut self) -> bool {
+        std::mem::take(&mut self.wants_refresh)
+    }
+
+    /// Has the pool looked at as soon as it has rested.
+    fn wake(&mut self, key: PoolKey) {
+        if let Some(watched) = self.watched.get(&key) {
+            self.looks.set(key, watched.rests_until);
+        }
+    }
+
+    /// The broker has answered about its zones or types, or the brake has moved.
+    fn wake_all(&mut self) {
+        self.watched.iter().for_each(|(key, watched)| self.looks.set(*key, watched.rests_until));
+    }
+
+    fn note_pool(&mut self, store: &Store, key: PoolKey) {
+        if store.pools.get(key).is_some() {
+            self.watched.entry(key).or_default();
+            self.wake(key);
+        } else {
+            self.watched.remove(&key);
+            self.looks.set(key, None);
+        }
+    }
+
+    fn note_machine(&mut self, store: &Store, key: MachineKey, earlier_pool: Option<PoolKey>) {
+        let present = store.machines.get(key).and_then(|machine| Some(machine.member()?.pool));
+        let Some(pool) = present.or(earlier_pool) else { return };
+        if let Some(Watched { members, .. }) = self.watched.get_mut(&pool) {
+            if present.is_some() { members.add(key) } else { members.remove(key) }
+        }
+        self.wake(pool);
+    }
+
+    /// Of all that happens to allocations, only a machine's first and last concern its pool.
+    fn note_load(&mut self, store: &Store, key: MachineKey, now: Timestamp) {
+        let Some(machine) = store.machines.get(key) else { return };
+        if let Some(pool) = machine.member().map(|member| member.pool)
+            && self
+                .watched
+                .get_mut(&pool)
+                .is_some_and(|it| it.members.note(key, Phase::of(store, machine, now)))
+        {
+            self.wake(pool);
+        }
+    }
+
+    fn note_demand(&mut self, store: &Store, job: JobKey) {
+        let concerns = |pool: &&PoolRecord| {
+            pool.status.unplaced > 0
+                || demand::versions(store, job).any(|version| version.spec.node_pool == pool.spec.name)
+        };
+        store.pools.iter().filter(concerns).for_each(|pool| self.wake(pool.id));
+    }
+}
+
+impl Controller for Pools {
+    type Effect = Infallible;
+    type Outcome = Infallible;
+
+    fn reset(&mut self, store: &Store, _: Timestamp) {
+        (self.watched, self.looks) = Default::default();
         store.pools.iter().for_each(|pool| self.note_pool(store, pool.id));
         store.machines.iter().for_each(|machine| self.note_machine(store, machine.id, None));
         let blocked = store.evaluations.iter().filter(|it| it.status == EvaluationStatus::Blocked);
         self.blocked = blocked.map(|it| it.id).collect();
     }
 
-    pub(super) fn observe(&mut self, store: &Store, change: &Change, now: Timestamp) {
+    fn observe(&mut self, store: &Store, change: &Change, now: Timestamp) {
         match change {
             Change::Pool(key, _) => self.note_pool(store, *key),
             Change::Fleet(..) => self.wake_all(),
@@ -73,106 +168,28 @@ impl Pools {
         }
     }
 
-    pub(super) fn postpone(&mut self, stall: Duration) {
-        self.watched.values_mut().for_each(|watched| watched.roll.postpone(stall));
+    fn postpone(&mut self, stall: Duration) {
+        self.watched.values_mut().for_each(|watched| watched.members.postpone(stall));
     }
 
-    /// Has the pool looked at as soon as it has rested.
-    fn wake(&mut self, key: PoolKey) {
-        if let Some(watched) = self.watched.get(&key) {
-            self.looks.set(key, watched.rests_until);
-        }
-    }
-
-    /// The broker has answered about its zones or types, or the brake has moved.
-    pub(super) fn wake_all(&mut self) {
-        self.watched.iter().for_each(|(key, watched)| self.looks.set(*key, watched.rests_until));
-    }
-
-    fn note_pool(&mut self, store: &Store, key: PoolKey) {
-        if store.pools.get(key).is_some() {
-            self.watched.entry(key).or_default();
-            self.wake(key);
-        } else {
-            self.watched.remove(&key);
-            self.looks.set(key, None);
-        }
-    }
-
-    fn note_machine(&mut self, store: &Store, key: MachineKey, earlier_pool: Option<PoolKey>) {
-        let present = store.machines.get(key).and_then(|machine| Some(machine.member()?.pool));
-        let Some(pool) = present.or(earlier_pool) else { return };
-        if let Some(Watched { roll, .. }) = self.watched.get_mut(&pool) {
-            if present.is_some() { roll.enter(key) } else { roll.strike(key) }
-        }
-        self.wake(pool);
-    }
-
-    /// Of all that happens to allocations, only a machine's first and last concern its pool.
-    fn note_load(&mut self, store: &Store, key: MachineKey, now: Timestamp) {
-        let Some(machine) = store.machines.get(key) else { return };
-        if let Some(pool) = machine.member().map(|member| member.pool)
-            && self.watched.get_mut(&pool).is_some_and(|it| it.roll.note(key, Phase::of(store, machine, now)))
-        {
-            self.wake(pool);
-        }
-    }
-
-    fn note_demand(&mut self, store: &Store, job: JobKey) {
-        let concerns = |pool: &&PoolRecord| {
-            pool.status.unplaced > 0
-                || demand::versions(store, job).any(|version| version.spec.node_pool == pool.spec.name)
-        };
-        store.pools.iter().filter(concerns).for_each(|pool| self.wake(pool.id));
-    }
-}
-
-impl Provisioner {
-    /// Creates a pool or replaces its spec, which is valid in itself.
-    pub(crate) fn set_pool(&self, tx: &mut Tx, spec: PoolSpec) -> Result<Commit> {
-        self.check_running()?;
-        let name = &spec.name;
-        let checked = self.pool_constraints(&spec).and_then(|_| forecast::in_zones(&spec, &spec.zones));
-        checked
-            .and_then(|constraints| self.setup.rules.validate(&constraints))
-            .map_err(|error| Error::Invalid(format!("pool {name:?}: {error}")))?;
-        match tx.find_pool(name).map(|pool| (pool.id, pool.life)) {
-            Some((key, Life::Alive)) if *tx.pools[key].spec == spec => {}
-            Some((key, Life::Alive)) => tx.update(key, |pool: &mut PoolRecord| {
-                pool.generation += u32::from(!pool.spec.makes_the_same_as(&spec));
-                (pool.spec, pool.samples, pool.setbacks) = (Arc::new(spec), Vec::new(), Setbacks::default());
-            }),
-            Some(_) => return Err(Error::Conflict(format!("pool {name:?} is being removed"))),
-            None if tx.pools.len() >= MAX_POOLS => {
-                return Err(Error::Limit(format!("there may be at most {MAX_POOLS} pools")));
-            }
-            None => drop(tx.insert(|id| PoolRecord { id, spec: Arc::new(spec), ..PoolRecord::default() })),
-        }
-        Ok(Commit::default())
-    }
-
-    pub(crate) fn remove_pool(&self, tx: &mut Tx, name: &str) -> Result<Commit> {
-        self.check_running()?;
-        tx.update(tx.pool(name)?.id, |pool: &mut PoolRecord| pool.life = Life::Dying);
-        Ok(Commit::default())
-    }
-
-    /// When to call [`Self::step_pools`] if nothing else happens.
-    pub(crate) fn pools_deadline(&self) -> Option<Timestamp> {
-        self.pools.looks.next().filter(|_| self.ended.is_none())
-    }
-
-    /// Looks at the pools that are due. What is blocked must be up to date, so the scheduler must
-    /// have nothing left to do.
-    pub(crate) fn step_pools(&mut self, turn: &mut Turn) {
-        while let Some(key) = self.pools.looks.take(turn) {
-            let Some(mut watched) = self.pools.watched.remove(&key) else { continue };
-            let (cost, again) = self.look_at_pool(turn, key, &mut watched.roll);
+    fn step(&mut self, turn: &mut Turn) {
+        while let Some(key) = self.looks.take(turn) {
+            let Some(mut watched) = self.watched.remove(&key) else { continue };
+            let (cost, again) = self.look(turn, key, &mut watched.members);
             turn.budget = turn.budget.saturating_sub(cost);
             let rest = REST_PER_RECORD.saturating_mul(cost.try_into().unwrap_or(u32::MAX));
             watched.rests_until = if cost > CHEAP_LOOK { turn.now + rest } else { AT_ONCE };
-            self.pools.looks.set(key, again.map(|time| time.max(watched.rests_until)));
-            self.pools.watched.insert(key, watched);
+            self.looks.set(key, again.map(|time| time.max(watched.rests_until)));
+            self.watched.insert(key, watched);
         }
+    }
+
+    /// What is blocked must be up to date.
+    fn steps_last(&self) -> bool {
+        true
+    }
+
+    fn deadline(&self) -> Option<Timestamp> {
+        self.looks.next().filter(|_| !self.offerings.has_ended)
     }
 }

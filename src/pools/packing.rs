@@ -68,8 +68,8 @@ fn times(takes: Capacity, count: u32) -> Capacity {
 impl Need {
     /// How many of its allocations an empty machine of this shape holds; none for zero.
     fn fits_on(&self, shape: &Shape) -> Option<u32> {
-        let (takes, usable) = (self.wish.takes(&shape.id, &shape.profile)?, shape.profile.usable());
-        let ports = self.wish.ports();
+        let (takes, usable) = (self.requirements.takes(&shape.id, &shape.profile)?, shape.profile.usable());
+        let ports = self.requirements.ports();
         let bounds = [
             usable.cpu_mhz.checked_div(takes.cpu_mhz),
             usable.memory_mib.checked_div(takes.memory_mib),
@@ -104,7 +104,8 @@ impl Packing {
         self.bins.push(Bin { machine: Some(machine), shape: self.shapes.len(), ..Bin::default() });
         self.shapes.push(shape);
         for (job, group, count) in shares {
-            let is_meant = |it: &Need| it.job == *job && it.wish.group().name == *group && it.left > 0;
+            let is_meant =
+                |it: &Need| it.job == *job && it.requirements.group().name == *group && it.left > 0;
             if let Some(need) = self.demand.needs.iter().position(is_meant) {
                 let count = self.demand.needs[need].left.min(*count);
                 (0..count).take_while(|_| self.put(need, bin)).for_each(drop);
@@ -114,7 +115,7 @@ impl Packing {
 
     pub(super) fn shares(&self, bin: &Bin) -> Vec<(JobKey, String, u32)> {
         let needs = bin.contents.iter().map(|(need, count)| (&self.demand.needs[*need], *count));
-        needs.map(|(need, count)| (need.job, need.wish.group().name.clone(), count)).collect()
+        needs.map(|(need, count)| (need.job, need.requirements.group().name.clone(), count)).collect()
     }
 
     /// Finds a place for all that can have one. `maximum` is for messages.
@@ -280,11 +281,11 @@ impl Packing {
 
     /// What one more allocation of the need would take in the bin, if it has room.
     fn room(&self, need: usize, bin: &Bin, number: usize) -> Option<Capacity> {
-        let (wish, shape) = (&self.demand.needs[need].wish, self.shape(bin));
-        let dynamic = bin.ports + wish.ports().iter().filter(|port| **port == 0).count();
-        let takes = wish.takes(&shape.id, &shape.profile)?;
+        let (requirements, shape) = (&self.demand.needs[need].requirements, self.shape(bin));
+        let dynamic = bin.ports + requirements.ports().iter().filter(|port| **port == 0).count();
+        let takes = requirements.takes(&shape.id, &shape.profile)?;
         let fits = shape.profile.usable().holds(bin.used.plus(takes))
-            && !wish.ports().iter().any(|port| bin.static_ports.contains(port))
+            && !requirements.ports().iter().any(|port| bin.static_ports.contains(port))
             && (dynamic == 0 || dynamic <= dynamic_ports(&shape.profile))
             && self.limit_reached(need, bin.shape, number).is_none();
         fits.then_some(takes)
@@ -297,8 +298,8 @@ impl Packing {
         it.left -= 1;
         *bin.contents.entry(need).or_default() += 1;
         bin.used = bin.used.plus(takes);
-        bin.static_ports.extend(it.wish.ports().iter().filter(|port| **port != 0));
-        bin.ports += it.wish.ports().iter().filter(|port| **port == 0).count();
+        bin.static_ports.extend(it.requirements.ports().iter().filter(|port| **port != 0));
+        bin.ports += it.requirements.ports().iter().filter(|port| **port == 0).count();
         let tallies = it.limits.iter().map(|it| it.0).chain(it.spreads.iter().map(|it| it.0));
         for tally in BTreeSet::from_iter(tallies) {
             let tally = &mut self.demand.tallies[tally];
@@ -314,7 +315,7 @@ impl Packing {
         let (from, to) = (self.shape(bin), &self.shapes[shape]);
         let mut used = Capacity::default();
         for (need, count) in bin.contents.iter().map(|(need, count)| (&self.demand.needs[*need], *count)) {
-            used = used.plus(times(need.wish.takes(&to.id, &to.profile)?, count));
+            used = used.plus(times(need.requirements.takes(&to.id, &to.profile)?, count));
             let mut limited = need.limits.iter().map(|(tally, _)| &self.demand.tallies[*tally]);
             limited.all(|tally| tally.value(from, 0) == tally.value(to, 0)).then_some(())?;
         }
@@ -350,14 +351,14 @@ impl Packing {
                 "distinct_property {attribute:?} would be at its limit on any machine of the pool"
             );
         }
-        let objection = |shape: &Shape| it.wish.objection(&shape.id, &shape.profile);
+        let objection = |shape: &Shape| it.requirements.objection(&shape.id, &shape.profile);
         let suitable = shapes.iter().filter(|shape| objection(shape).is_none());
         let Some(largest) =
             suitable.max_by_key(|it| (it.profile.usable().memory_mib, it.profile.usable().cpu_mhz))
         else {
             return format!("no machine of the pool would {}", objection(&shapes[0]).unwrap_or_default());
         };
-        let (needed, usable) = (demand(it.wish.group(), &largest.profile), largest.profile.usable());
+        let (needed, usable) = (demand(it.requirements.group(), &largest.profile), largest.profile.usable());
         let resources = [
             ("MHz of CPU", needed.cpu_mhz, usable.cpu_mhz),
             ("MiB of memory", needed.memory_mib, usable.memory_mib),

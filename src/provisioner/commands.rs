@@ -3,15 +3,14 @@
 use std::sync::Arc;
 
 use super::pacing::Gate;
-use super::settle::{attach, check_free};
 use super::{NAME, Provisioner};
 use crate::control::Turn;
 use crate::model::{
-    Credentials, Error, Harvest, Life, MachineConstraints, MachineId, MachineSpec, Notice, NoticeKind,
-    ProvisionerStatus, Result, Timestamp,
+    Credentials, Error, Harvest, Life, MachineId, MachineSpec, Notice, NoticeKind, ProvisionerStatus, Result,
+    Timestamp,
 };
 use crate::rules;
-use crate::store::{Flight, MachineKey, MachineRecord, Mark, Provision, Stage, Store, Tx};
+use crate::store::{MachineKey, Provision, Stage, Store};
 
 /// What commands change outside the store, and a reset leaves as it is.
 pub(crate) struct Switches {
@@ -29,7 +28,7 @@ fn find<'a>(store: &'a Store, id: &MachineId) -> Result<(MachineKey, &'a Provisi
 }
 
 impl Provisioner {
-    pub(super) fn check_running(&self) -> Result<()> {
+    pub(crate) fn check_running(&self) -> Result<()> {
         let stopped = |error| Err(Error::Disabled(format!("the provisioner has stopped: {error}")));
         self.ended.as_ref().map_or(Ok(()), stopped)
     }
@@ -37,66 +36,7 @@ impl Provisioner {
     /// Adds all the machines, or none.
     pub(crate) fn add(&self, turn: &mut Turn, specs: Vec<MachineSpec>) -> Result<()> {
         self.check_running()?;
-        turn.try_write(|tx| specs.into_iter().try_for_each(|spec| self.add_one(tx, spec)))
-    }
-
-    pub(super) fn add_one(&self, tx: &mut Tx, mut spec: MachineSpec) -> Result<()> {
-        spec.id.check()?;
-        spec.validate()?;
-        let name = spec.id.clone();
-        if let Some(other) = tx.find_machine(&name) {
-            let cause = match other.life {
-                _ if other.stamps.created == tx.index() => "is given twice",
-                Life::Alive => "exists already",
-                _ => "exists already, and is being removed",
-            };
-            return Err(Error::Conflict(format!("machine {name} {cause}")));
-        }
-        if let Some(other) = tx.token_holder(&spec.token) {
-            return Err(Error::Conflict(format!("machine {} has the token {:?}", other.name, spec.token)));
-        }
-        let mut instance = spec.instance.take();
-        if let Some(instance) = &mut instance {
-            check_free(tx, instance)?;
-            instance.profile.as_ref().map_or(Ok(()), |profile| profile.check(&name))?;
-            tx.unmark(Mark::Kept, &instance.id);
-            if instance.zone.is_empty() {
-                instance.zone.clone_from(&spec.zone);
-            }
-        }
-        let provision = self.new_provision(spec, tx.now);
-        let provision = provision.map_err(|error| Error::Invalid(format!("machine {name}: {error}")))?;
-        tx.insert(|id| {
-            let mut machine =
-                MachineRecord { id, name, provision: Some(Box::new(provision)), ..Default::default() };
-            if let Some(instance) = instance {
-                attach(&mut machine, instance, None);
-            }
-            machine
-        });
-        Ok(())
-    }
-
-    fn new_provision(&self, mut spec: MachineSpec, now: Timestamp) -> Result<Provision> {
-        let (rules, settings) = (&self.setup.rules, &self.setup.settings);
-        let own = rules.merge(&spec.constraints, &settings.constraints)?;
-        let takes_defaults = !spec.controller && spec.instance_types.is_empty();
-        let none = MachineConstraints::default();
-        let mut provision = Provision {
-            constraints: rules.merge(&own, if takes_defaults { &rules.defaults } else { &none })?,
-            unsupported: rules.validate(&own)?,
-            given_credentials: spec.credentials.is_some(),
-            credentials: spec.credentials.take(),
-            ..Provision::default()
-        };
-        if spec.in_flight {
-            provision.stage = Stage::Pending(now + settings.launch_deadline);
-            provision.flight =
-                Some(Flight { token: spec.token.clone(), zone: spec.zone.clone(), ..Flight::default() });
-        }
-        spec.groups.sort_unstable();
-        spec.groups.dedup();
-        Ok(Provision { spec: Arc::new(spec), ..provision })
+        turn.try_write(|tx| specs.into_iter().try_for_each(|spec| self.setup.admission.add(tx, spec)))
     }
 
     /// Begins the removal of all the machines, or of none.

@@ -7,12 +7,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::effect::Answer;
 use super::pacing::Lookup;
-use super::settle::{check_free, dispose, launching};
+use super::settle::{dispose, launching};
 use super::sighting::{ask_by_id, give_more_time};
 use super::sweep::is_spared;
 use super::{Effect, Provisioner, provision};
 use crate::control::{Timers, Turn, earliest};
 use crate::model::{Harvest, Instance, Launch, Timestamp};
+use crate::rules;
 use crate::store::{MachineKey, Mark, MarkKey, MarkRecord, Observer, Stage, Store};
 
 /// However many launches are in doubt, listings are this far apart.
@@ -110,7 +111,7 @@ impl Provisioner {
         listed.retain(|instance| {
             instance.tag(Launch::FLEET_TAG) == Some(&turn.store.fleet().name)
                 && !self.listings.stopped.contains_key(&instance.id)
-                && check_free(turn.store, instance).is_ok()
+                && rules::check_free(turn.store, instance).is_ok()
         });
         listed.sort_unstable_by(|a, b| a.id.cmp(&b.id));
         listed.dedup_by(|a, b| a.id == b.id);

@@ -8,8 +8,8 @@ mod commands;
 mod effect;
 mod launch;
 mod listing;
+mod offerings;
 mod pacing;
-mod pools;
 mod prepare;
 mod removal;
 mod retry;
@@ -28,16 +28,14 @@ pub(crate) use self::commands::Switches;
 pub(crate) use self::effect::{Effect, Outcome, Unprepared};
 use self::listing::Listings;
 use self::pacing::Gate;
-use self::pools::Pools;
 pub(crate) use self::prepare::Preparation;
 use self::prepare::Types;
 use self::removal::{Stops, Target};
 use self::starts::Starts;
 use self::zones::Zones;
 use crate::control::{AT_ONCE, Controller, OnError, Timers, Turn, announce_failure, earliest};
-use crate::model::{
-    ConstraintRules, Life, Notice, NoticeKind, Profile, ProvisionerSettings, Result, Timestamp,
-};
+use crate::model::{Life, MachineConstraints, Notice, NoticeKind, ProvisionerSettings, Result, Timestamp};
+use crate::rules::Admission;
 use crate::store::{Change, MachineKey, Provision, Stage, Store};
 
 /// The subject of notices that are about no one machine.
@@ -46,10 +44,8 @@ const NAME: &str = "provisioner";
 /// What the provisioner is told when the engine opens.
 pub(crate) struct Setup {
     pub settings: ProvisionerSettings,
-    pub rules: ConstraintRules,
+    pub admission: Admission,
     pub region: String,
-    /// What the broker says that its instances offer.
-    pub profile: Option<Profile>,
     /// Whether the broker makes at most one instance for a token.
     pub is_idempotent: bool,
     pub on_error: OnError,
@@ -69,7 +65,8 @@ pub(crate) struct Provisioner {
     work: Work,
     stops: Stops,
     listings: Listings,
-    pools: Pools,
+    /// How often the broker has answered about its zones or types.
+    answers: u64,
     effects: VecDeque<Effect>,
     /// The time of the last step, and whether it ran out of budget.
     stepped: (Timestamp, bool),
@@ -102,7 +99,7 @@ fn provision(store: &Store, key: MachineKey) -> Option<&Provision> {
 impl Provisioner {
     pub(crate) fn new(setup: Setup) -> Result<Self> {
         setup.settings.validate()?;
-        setup.rules.merge(&setup.settings.constraints, &setup.rules.defaults)?;
+        setup.admission.with_fallbacks(&MachineConstraints::default())?;
         Ok(Self {
             setup,
             ended: None,
@@ -112,7 +109,7 @@ impl Provisioner {
             work: Work::default(),
             stops: Stops::default(),
             listings: Listings::default(),
-            pools: Pools::default(),
+            answers: 0,
             effects: VecDeque::new(),
             stepped: (AT_ONCE, false),
         })
@@ -207,15 +204,13 @@ impl Controller for Provisioner {
         self.stops = Stops::default();
         store.marks.iter().for_each(|mark| self.stops.note_mark(store, mark.id));
         self.listings.reset();
-        self.pools.reset(store);
         self.zones = Zones::default();
         self.types = Types::default();
         self.effects.clear();
         self.stepped.1 = true;
     }
 
-    fn observe(&mut self, store: &Store, change: &Change, now: Timestamp) {
-        self.pools.observe(store, change, now);
+    fn observe(&mut self, store: &Store, change: &Change, _: Timestamp) {
         match change {
             Change::Machine(key, before) => {
                 let (before, after) = (before.as_deref(), store.machines.get(*key));
@@ -236,7 +231,7 @@ impl Controller for Provisioner {
     fn handle(&mut self, turn: &mut Turn, outcome: Outcome) {
         self.stepped.1 = true;
         if matches!(outcome, Outcome::Zones(_) | Outcome::Types(_)) {
-            self.pools.wake_all();
+            self.answers += 1;
         }
         match outcome {
             Outcome::Zones(result) => self.handle_zones(turn, result),
@@ -258,7 +253,6 @@ impl Controller for Provisioner {
     }
 
     fn postpone(&mut self, stall: Duration) {
-        self.pools.postpone(stall);
         self.work.calling.postpone(stall);
     }
 

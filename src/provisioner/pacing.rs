@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::effect::Answer;
 use super::{NAME, Provisioner};
-use crate::control::{Turn, backoff, earliest};
+use crate::control::{AT_ONCE, Turn, backoff, earliest};
 use crate::model::{Notice, NoticeKind, Timestamp};
 use crate::ports::BrokerError;
 
@@ -83,6 +83,12 @@ impl Lookup {
     /// Whether an answer is worth waiting for: one is due, and the last call did not fail.
     pub(super) fn is_awaited(&self) -> bool {
         self.failures == 0 && (self.wanted_at.is_some() || self.asked_at.is_some())
+    }
+
+    /// From when on an answer [is worth waiting for](Self::is_awaited), if it is refreshed at `age`.
+    pub(super) fn outdated_at(&self, age: Duration) -> Option<Timestamp> {
+        let answered = self.answered.filter(|_| !self.is_awaited());
+        (self.failures == 0).then(|| answered.map_or(AT_ONCE, |time| time + age))
     }
 
     /// Whether a call is in flight, or wanted by now.

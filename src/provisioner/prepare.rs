@@ -19,7 +19,7 @@ use crate::store::{MachineKey, Offer, Prepared, Provision, Stage};
 /// The space that every machine is in without asking.
 const DEFAULT_SPACE: &str = "alpha";
 /// Prices move, but slowly.
-const TYPE_CACHE: Duration = Duration::from_secs(3600);
+pub(super) const TYPE_CACHE: Duration = Duration::from_secs(3600);
 
 /// The broker's instance types.
 #[derive(Default)]

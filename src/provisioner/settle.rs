@@ -1,29 +1,13 @@
 //! The end of a launch: recording its instance, or getting rid of one that came in vain.
 
-use std::sync::Arc;
-
 use super::effect::Answer;
 use super::retry::{end_flight, give_up, printable};
 use super::{Provisioner, provision};
 use crate::control::Turn;
-use crate::model::{Error, Instance, InstanceStatus, Launch, Life, MachineId, Readiness, Result, Timestamp};
+use crate::model::{Error, Instance, Launch, MachineId, Result};
 use crate::ports::{BrokerError, Started};
-use crate::store::{MachineKey, MachineRecord, Mark, Sighting, Stage, Store};
-
-/// Refuses an instance that is not, or no longer, this fleet's to stop or to give to a machine.
-pub(super) fn check_free(store: &Store, instance: &Instance) -> Result<()> {
-    let id = &instance.id;
-    if id.is_empty() || id.contains(char::is_control) {
-        return Err(Error::Invalid(format!("{id:?} is not an instance id")));
-    }
-    if let Some(other) = store.claimant(id) {
-        return Err(Error::Conflict(format!("instance {id:?} belongs to machine {}", other.name)));
-    }
-    if store.is_doomed(id) {
-        return Err(Error::Conflict(format!("instance {id:?} is being stopped")));
-    }
-    Ok(())
-}
+use crate::rules;
+use crate::store::{MachineKey, Mark, Stage, Store};
 
 /// Whether the instance carries another fleet's tag.
 fn is_foreign(store: &Store, instance: &Instance) -> bool {
@@ -31,39 +15,19 @@ fn is_foreign(store: &Store, instance: &Instance) -> bool {
 }
 
 fn check_recordable(store: &Store, machine: &MachineId, instance: &Instance) -> Result<()> {
-    check_free(store, instance)?;
+    rules::check_free(store, instance)?;
     if is_foreign(store, instance) {
         return Err(Error::Conflict(format!("instance {:?} belongs to another fleet", instance.id)));
     }
     instance.profile.as_ref().map_or(Ok(()), |profile| profile.check(machine))
 }
 
-/// Gives the machine its instance, and makes it ready if that has a profile.
-pub(super) fn attach(machine: &mut MachineRecord, mut instance: Instance, expected_from: Option<Timestamp>) {
-    let Some(provision) = &mut machine.provision else { return };
-    if let Some(profile) = instance.profile.take()
-        && machine.readiness == Readiness::Pending
-        && machine.life == Life::Alive
-    {
-        (machine.profile, machine.readiness) = (Arc::new(profile), Readiness::Ready);
-    }
-    instance.tags.clear();
-    provision.instance = Some(Arc::new(instance));
-    provision.stage = Stage::Recorded(Sighting {
-        status: InstanceStatus::Running,
-        expected_from,
-        taken_over: expected_from.is_none(),
-        readiness_before: Readiness::Pending,
-    });
-    (provision.prepared, provision.retries_spent) = (None, 0);
-    provision.failed.clear();
-    provision.message.clear();
-}
-
 /// Deals with an instance that a launch of ours made and that no machine waits for.
 pub(super) fn dispose(turn: &mut Turn, token: &str, instance: &Instance) {
     let (store, id) = (&*turn.store, &instance.id);
-    if check_free(store, instance).is_ok() && !is_foreign(store, instance) && !store.has_mark(Mark::Kept, id)
+    if rules::check_free(store, instance).is_ok()
+        && !is_foreign(store, instance)
+        && !store.has_mark(Mark::Kept, id)
     {
         let mark = if store.has_mark(Mark::KeptToken, token) { Mark::Kept } else { Mark::Stray };
         turn.write(|tx| {
@@ -181,7 +145,7 @@ impl Provisioner {
             end_flight(tx, key, Mark::StrayToken);
             tx.update_provision(key, |it| it.recorded_token = flight.token);
             tx.unmark(Mark::Kept, &instance.id);
-            tx.update(key, |machine| attach(machine, instance, Some(expected_from)));
+            tx.update(key, |machine| rules::attach(machine, instance, Some(expected_from)));
         });
     }
 }

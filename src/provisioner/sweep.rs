@@ -3,10 +3,11 @@
 use rustc_hash::FxHashSet;
 
 use super::listing::is_in_doubt;
-use super::settle::{check_free, launching};
+use super::settle::launching;
 use super::{NAME, Provisioner};
 use crate::control::Turn;
 use crate::model::{Error, Instance, Launch, Notice, NoticeKind, Result, Sweep, Timestamp};
+use crate::rules;
 use crate::store::{Mark, Store};
 
 /// Whether an unclaimed instance is kept, or may be what a launch under way has made.
@@ -27,7 +28,7 @@ impl Provisioner {
         let settings = &self.setup.settings;
         let mut sweep = Sweep { listed_at: self.listings.lookup.answered?, ..Sweep::default() };
         for (since, instance) in self.listings.unknown.values() {
-            if check_free(store, instance).is_ok() && !is_spared(store, instance) {
+            if rules::check_free(store, instance).is_ok() && !is_spared(store, instance) {
                 let is_old = *since + settings.min_unknown_age <= now;
                 if is_old { &mut sweep.instances } else { &mut sweep.too_young }.push(instance.clone());
             }

@@ -1,6 +1,7 @@
 //! The zone table, shared shortages, and the choice of a zone and an offer for each launch.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::effect::Answer;
@@ -15,7 +16,7 @@ use crate::store::{MachineRecord, Offer, Prepared, Provision, Store};
 pub(super) struct Zones {
     pub lookup: Lookup,
     /// Whether each of the broker's zones is available.
-    pub table: BTreeMap<String, bool>,
+    pub table: Arc<BTreeMap<String, bool>>,
     locating: Lookup,
     /// Instances of unknown zone, and whether the broker was asked about each.
     unlocated: BTreeMap<String, bool>,
@@ -198,7 +199,7 @@ impl Provisioner {
     pub(super) fn handle_zones(&mut self, turn: &mut Turn, result: Answer<Vec<Zone>>) {
         if let Some(zones) = self.finish_lookup(turn, |it| &mut it.zones.lookup, "getting zones", result) {
             let named = zones.into_iter().filter(|zone| !zone.name.is_empty());
-            self.zones.table = named.map(|zone| (zone.name, zone.available)).collect();
+            self.zones.table = Arc::new(named.map(|zone| (zone.name, zone.available)).collect());
         }
     }
 

@@ -6,12 +6,12 @@ use crate::model::{Job, Problem};
 pub(crate) const NO_ANALYZER: &str = "the engine has no analyzer";
 
 /// What an engine has, of the things that stages need.
-pub(crate) struct Means {
+pub(crate) struct Capabilities {
     pub analyzer: bool,
     pub scheduler: bool,
 }
 
-impl Means {
+impl Capabilities {
     /// What of the job's `update` blocks they do not suffice for.
     pub(crate) fn check(&self, job: &Job) -> Vec<Problem> {
         let mut problems = Vec::new();

@@ -3,6 +3,7 @@
 //! The store writes one record at a time. Whatever writes a second record because of the first is a
 //! function here, so that a reader can follow it from the call.
 
+mod admission;
 mod allocations;
 mod budget;
 mod clock;
@@ -16,6 +17,7 @@ mod transaction;
 mod versions;
 mod waves;
 
+pub(crate) use admission::*;
 pub(crate) use allocations::*;
 pub(crate) use budget::*;
 pub(crate) use clock::*;

@@ -13,7 +13,7 @@ use crate::store::{AllocationRecord, Change, JobKey, MachineKey, MachineRecord, 
 type GroupKey = (JobKey, Arc<str>);
 
 #[derive(Default)]
-pub(crate) struct Upkeep {
+pub(crate) struct Evacuator {
     /// With a runner, a drain is over only when the runner has stopped everything. An agent may
     /// never say, so it has a deadline.
     has_runner: bool,
@@ -52,7 +52,7 @@ fn migrate(tx: &mut Tx, allocations: &[AllocationId]) {
     mark(tx, allocations, Trigger::MachineDrain, |it| it.migrate = true);
 }
 
-impl Upkeep {
+impl Evacuator {
     pub(crate) fn new(has_runner: bool) -> Self {
         Self { has_runner, ..Self::default() }
     }
@@ -133,7 +133,7 @@ impl Upkeep {
     }
 }
 
-impl Controller for Upkeep {
+impl Controller for Evacuator {
     type Effect = Infallible;
     type Outcome = Infallible;
 

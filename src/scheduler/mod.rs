@@ -6,6 +6,7 @@ mod apply;
 mod brake;
 mod built_in;
 mod dry_run;
+mod evacuator;
 mod heartbeats;
 mod host_plan;
 pub(crate) mod jobs;
@@ -17,11 +18,10 @@ mod reconcile;
 mod reschedule;
 #[cfg(test)]
 mod tests;
-mod upkeep;
 
 pub(crate) use brake::{Brake, BrakeSettings};
 pub(crate) use built_in::Scheduler;
 pub(crate) use dry_run::{dry_run, is_long_dry_run};
+pub(crate) use evacuator::Evacuator;
 pub(crate) use heartbeats::Heartbeats;
 pub(crate) use leases::Leases;
-pub(crate) use upkeep::Upkeep;

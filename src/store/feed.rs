@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::schema::Key;
 use super::{Change, JobKey, Store};
-use crate::model::{Changes, Event, EventKind, Index, JobId, MachineId, Removed, Topic};
+use crate::model::{Changes, DeploymentId, Event, EventKind, Index, JobId, MachineId, Removed, Topic};
 
 /// A reader that misses more deletions than this starts again from nothing.
 const REMEMBERED_DELETIONS: usize = 65_536;
@@ -33,6 +33,16 @@ pub(crate) struct About<'a> {
     pub topic: Topic,
     pub job: Option<&'a JobId>,
     pub machine: Option<&'a MachineId>,
+}
+
+/// What a wait can be for.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Awaited {
+    /// The job, or one of its deployments or evaluations.
+    Job(JobId),
+    Deployment(DeploymentId),
+    Application(String),
+    AnyApplication,
 }
 
 /// A write or a deletion, which may give an event.
@@ -71,6 +81,26 @@ impl<'a> Entry<'a> {
             _ => (None, None),
         };
         Some(About { topic, job: job.map(|job| &store.jobs[job].name), machine })
+    }
+
+    /// The waits that it may end.
+    pub(crate) fn awaited(&self) -> impl Iterator<Item = Awaited> + use<> {
+        let of_job = |topic| matches!(topic, Topic::Jobs | Topic::Deployments | Topic::Evaluations);
+        let job = self.about(of_job).and_then(|about| about.job.cloned());
+        let (deployment, application) = match self.what {
+            What::Write(Key::Deployment(id)) => (Some(id), None),
+            What::Write(Key::Application(key)) => (None, self.store.applications.get(key).map(|it| &it.name)),
+            What::Deletion(Deletion { removed: Removed::Deployment(id), .. }) => (Some(*id), None),
+            What::Deletion(Deletion { removed: Removed::Application(name), .. }) => (None, Some(name)),
+            _ => (None, None),
+        };
+        let awaited = [
+            job.map(Awaited::Job),
+            deployment.map(Awaited::Deployment),
+            application.cloned().map(Awaited::Application),
+            application.map(|_| Awaited::AnyApplication),
+        ];
+        awaited.into_iter().flatten()
     }
 
     /// The record's present state, unless a later write has outdated this one.

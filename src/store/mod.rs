@@ -24,7 +24,7 @@ mod transaction;
 
 pub(crate) use batch::{Candidate, Compaction, Loader, Writer};
 pub(crate) use checksum::flipped_bit;
-pub(crate) use feed::About;
+pub(crate) use feed::{About, Awaited};
 pub(crate) use group_index::{Cohort, GroupIndex};
 pub(crate) use indexes::{JobIndex, Load};
 pub(crate) use records::*;

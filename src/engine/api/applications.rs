@@ -36,9 +36,9 @@ impl<M: Mode> Applications<'_, M> {
         body: impl FnOnce(&mut Tx, &ApplicationSettings, &str) -> Result<()> + Send + 'static,
     ) -> Result<M::Reply<Commit>> {
         let name = name.to_owned();
-        self.0.command(move |fleet| {
-            let settings = &fleet.settings.applications;
-            fleet.commit(|tx| body(tx, settings, &name).map(|()| Commit::default()))
+        self.0.command(move |context| {
+            let settings = &context.settings.applications;
+            context.commit(|tx| body(tx, settings, &name).map(|()| Commit::default()))
         })
     }
 
@@ -90,10 +90,10 @@ impl<M: Mode> Applications<'_, M> {
     /// objects, and gives notice with [`ResourcesCleared`](crate::NoticeKind::ResourcesCleared).
     pub fn remove(&self, name: &str) -> Result<M::Reply<Commit>> {
         let name = name.to_owned();
-        self.0.command(move |fleet| {
-            let worker = fleet.controllers.applications.as_ref();
-            let has_objects = worker.is_some_and(|worker| !worker.spares(fleet.store(), &name));
-            fleet.commit(|tx| {
+        self.0.command(move |context| {
+            let worker = context.controllers.applications.as_ref();
+            let has_objects = worker.is_some_and(|worker| !worker.spares(context.store(), &name));
+            context.commit(|tx| {
                 if has_objects {
                     commands::leave_objects(tx, &name);
                 }

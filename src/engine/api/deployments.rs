@@ -1,9 +1,10 @@
 use super::Deployments;
-use crate::engine::controllers::enabled;
 use crate::engine::handle::{Mode, check_batch};
+use crate::engine::request::enabled;
 use crate::model::{AllocationId, Commit, Deployment, DeploymentId, Filter, Page, Result};
 use crate::rollout::commands;
 use crate::rules;
+use crate::store::Awaited;
 use crate::store::Tx;
 
 const WATCHER: &str = "deployment watcher";
@@ -13,9 +14,9 @@ impl<M: Mode> Deployments<'_, M> {
         &self,
         body: impl FnOnce(&mut Tx) -> Result<Commit> + Send + 'static,
     ) -> Result<M::Reply<Commit>> {
-        self.0.command(move |fleet| {
-            enabled(&mut fleet.controllers.watcher, WATCHER)?;
-            fleet.commit(body)
+        self.0.command(move |context| {
+            enabled(&mut context.controllers.watcher, WATCHER)?;
+            context.commit(body)
         })
     }
 
@@ -76,28 +77,30 @@ impl<M: Mode> Deployments<'_, M> {
 
     /// Waits until the deployment has ended or needs promotion. A callback may not wait here.
     pub fn wait(&self, id: DeploymentId) -> Result<M::Reply<Deployment>> {
-        self.0.until(move |fleet| Ok(rules::show_if_at_rest(fleet.store(), fleet.store().deployment(id)?)))
+        self.0.until(Some(Awaited::Deployment(id)), move |context| {
+            Ok(rules::show_if_at_rest(context.store(), context.store().deployment(id)?))
+        })
     }
 
     /// Starts the watcher from what is stored, so that overdue deadlines fire at once. Enabling it
     /// twice is harmless.
     pub fn enable_watcher(&self) -> Result<M::Reply<()>> {
-        self.0.command(|fleet| {
-            fleet.controllers.enable_watcher(&fleet.turn, fleet.settings);
+        self.0.command(|context| {
+            context.controllers.enable_watcher(&context.turn, context.settings);
             Ok(())
         })
     }
 
     /// Stops the watcher and drops its timers. Commands on deployments fail until it is enabled.
     pub fn disable_watcher(&self) -> Result<M::Reply<()>> {
-        self.0.command(|fleet| {
-            (fleet.controllers.watcher, fleet.controllers.stages) = (None, None);
+        self.0.command(|context| {
+            (context.controllers.watcher, context.controllers.stages) = (None, None);
             Ok(())
         })
     }
 
     /// How many deployments the watcher is watching.
     pub fn watched(&self) -> Result<M::Reply<usize>> {
-        self.0.between_turns(|fleet| Ok(enabled(&mut fleet.controllers.watcher, WATCHER)?.watched()))
+        self.0.between_turns(|context| Ok(enabled(&mut context.controllers.watcher, WATCHER)?.watched()))
     }
 }

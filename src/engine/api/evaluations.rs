@@ -14,24 +14,27 @@ impl<M: Mode> Evaluations<'_, M> {
     /// answered within `evaluation_timeout`. The setting `scheduler` must be off, and a callback may
     /// not wait here.
     pub fn take(&self) -> Result<M::Reply<Lease>> {
-        self.0.until(|fleet| Ok(leases(&mut fleet.controllers.leases)?.take(&mut fleet.turn)))
+        self.0.until(None, |context| Ok(leases(&mut context.controllers.leases)?.take(&mut context.turn)))
     }
 
     /// Takes an evaluation if one is ready now.
     pub fn try_take(&self) -> Result<M::Reply<Option<Lease>>> {
-        self.0.between_turns(|fleet| Ok(leases(&mut fleet.controllers.leases)?.take(&mut fleet.turn)))
+        self.0.between_turns(|context| Ok(leases(&mut context.controllers.leases)?.take(&mut context.turn)))
     }
 
     /// Stores the plan and completes its evaluation, in one write. If the plan is
     /// [stale](Error::Stale), the evaluation can be taken again; after any other error the lease goes on.
     pub fn answer(&self, plan: Plan) -> Result<M::Reply<Planned>> {
         check_batch(&plan.place).and(check_batch(&plan.stop)).and(check_batch(&plan.update))?;
-        self.0.command(move |fleet| leases(&mut fleet.controllers.leases)?.answer(&mut fleet.turn, &plan))
+        self.0
+            .command(move |context| leases(&mut context.controllers.leases)?.answer(&mut context.turn, &plan))
     }
 
     /// Gives an evaluation back unanswered, with its lease's token.
     pub fn release(&self, id: EvaluationId, token: u64) -> Result<M::Reply<()>> {
-        self.0.command(move |fleet| leases(&mut fleet.controllers.leases)?.release(&fleet.turn, id, token))
+        self.0.command(move |context| {
+            leases(&mut context.controllers.leases)?.release(&context.turn, id, token)
+        })
     }
 
     /// One evaluation.

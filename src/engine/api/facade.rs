@@ -52,8 +52,8 @@ impl<M: Mode> Facade<M> {
         read: impl Fn(&Store, &ApplicationSettings, &str) -> Answer<T> + Send + 'static,
     ) -> Result<M::Reply<Vec<Answer<T>>>> {
         let tags = owned(tags)?;
-        self.handle.between_turns(move |fleet| {
-            Ok(tags.iter().map(|tag| read(fleet.store(), &fleet.settings.applications, tag)).collect())
+        self.handle.between_turns(move |context| {
+            Ok(tags.iter().map(|tag| read(context.store(), &context.settings.applications, tag)).collect())
         })
     }
 
@@ -64,9 +64,12 @@ impl<M: Mode> Facade<M> {
         write: impl Fn(&mut Tx, &ApplicationSettings, &I) -> Result<Result<T>> + Send + 'static,
     ) -> Result<M::Reply<Vec<Answer<T>>>> {
         check_batch(&items)?;
-        self.handle.command(move |fleet| {
-            let settings = &fleet.settings.applications;
-            Ok(items.iter().map(|item| Ok(fleet.turn.try_write(|tx| write(tx, settings, item))??)).collect())
+        self.handle.command(move |context| {
+            let settings = &context.settings.applications;
+            Ok(items
+                .iter()
+                .map(|item| Ok(context.turn.try_write(|tx| write(tx, settings, item))??))
+                .collect())
         })
     }
 
@@ -103,16 +106,16 @@ impl<M: Mode> Facade<M> {
     /// `watcher closed channel`. A callback may not wait here.
     pub fn next(&self, last: &Watch) -> Result<M::Reply<Watch>> {
         let (watchers, last) = (self.watchers.clone(), Watch { changes: Vec::new(), ..last.clone() });
-        self.handle.until(move |fleet| watchers.lock().poll(fleet.store(), &last))
+        let awaited = watchers.lock().awaited(&last.id).ok();
+        self.handle.until(awaited, move |context| watchers.lock().poll(context.store(), &last))
     }
 
     /// Ends a watcher, and wakes whoever waits on it.
     pub fn stop_watcher(&self, id: &str) -> Result<M::Reply<()>> {
         let (watchers, id) = (self.watchers.clone(), id.to_owned());
-        // Waits are polled after commands, and so see this in the same turn.
-        self.handle.command(move |fleet| {
-            watchers.lock().check_open(&id)?;
-            fleet.on_success = Some(Box::new(move || drop(watchers.lock().stop(&id))));
+        self.handle.command(move |context| {
+            context.woken.push(watchers.lock().awaited(&id)?);
+            context.on_success = Some(Box::new(move || drop(watchers.lock().stop(&id))));
             Ok(())
         })
     }

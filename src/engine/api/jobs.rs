@@ -1,12 +1,13 @@
 use std::sync::Arc;
 
 use super::Jobs;
-use crate::engine::controllers::enabled;
 use crate::engine::handle::{Mode, check_batch};
 use crate::engine::reader::LongQuery;
+use crate::engine::request::enabled;
 use crate::model::{Commit, Deployment, DryRun, Filter, Job, JobId, JobSummary, JobVersion, Page, Result};
 use crate::rules;
 use crate::scheduler::{dry_run, is_long_dry_run, jobs};
+use crate::store::Awaited;
 use crate::store::Snapshot;
 
 impl<M: Mode> Jobs<'_, M> {
@@ -32,8 +33,8 @@ impl<M: Mode> Jobs<'_, M> {
     pub fn submit_all(&self, jobs: Vec<Job>) -> Result<M::Reply<Vec<Commit>>> {
         check_batch(&jobs)?;
         let jobs = jobs.into_iter().map(|job| self.admit(job)).collect::<Result<Vec<_>>>()?;
-        self.0.command(move |fleet| {
-            Ok(fleet.turn.write(|tx| jobs.into_iter().map(|job| jobs::submit(tx, job)).collect()))
+        self.0.command(move |context| {
+            Ok(context.turn.write(|tx| jobs.into_iter().map(|job| jobs::submit(tx, job)).collect()))
         })
     }
 
@@ -43,12 +44,12 @@ impl<M: Mode> Jobs<'_, M> {
         let job = self.admit(job)?;
         let copy = job.clone();
         let on_snapshot = move |snapshot: Snapshot, now| dry_run(&mut snapshot.into_store(), now, copy);
-        let (mut long, mut is_long) = (LongQuery::new(self.0.shared.clone(), on_snapshot), None);
-        self.0.long_query(move |fleet| {
-            enabled(&mut fleet.controllers.scheduler, "scheduler")?;
-            match *is_long.get_or_insert_with(|| is_long_dry_run(fleet.store(), &job)) {
-                true => long.poll(fleet.store(), fleet.turn.now),
-                false => Ok(Some(dry_run(fleet.turn.store, fleet.turn.now, job.clone()))),
+        let (mut long, mut is_long) = (LongQuery::new(self.0.shared.reader.clone(), on_snapshot), None);
+        self.0.long_query(move |context| {
+            enabled(&mut context.controllers.scheduler, "scheduler")?;
+            match *is_long.get_or_insert_with(|| is_long_dry_run(context.store(), &job)) {
+                true => long.poll(context.store(), context.turn.now),
+                false => Ok(Some(dry_run(context.turn.store, context.turn.now, job.clone()))),
             }
         })
     }
@@ -114,6 +115,8 @@ impl<M: Mode> Jobs<'_, M> {
     /// not wait here.
     pub fn wait(&self, job: impl Into<JobId>, version: u64) -> Result<M::Reply<Option<Deployment>>> {
         let job = job.into();
-        self.0.until(move |fleet| rules::rollout_of(fleet.store(), &job, version))
+        self.0.until(Some(Awaited::Job(job.clone())), move |context| {
+            rules::rollout_of(context.store(), &job, version)
+        })
     }
 }

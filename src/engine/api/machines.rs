@@ -2,8 +2,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Machines;
-use crate::engine::controllers::enabled;
 use crate::engine::handle::{Mode, check_batch};
+use crate::engine::request::enabled;
 use crate::model::{
     Assignments, Commit, Error, Filter, Machine, MachineId, Page, Profile, Registration, Result, size,
 };
@@ -27,16 +27,16 @@ impl<M: Mode> Machines<'_, M> {
             };
             machines.iter().find_map(refusal).map_or(Ok(()), Err)
         })??;
-        self.0.command(move |fleet| {
+        self.0.command(move |context| {
             let ids: Vec<MachineId> = machines.iter().map(|it| it.machine.clone()).collect();
-            let commit = fleet.commit(|tx| {
+            let commit = context.commit(|tx| {
                 machines
                     .into_iter()
                     .try_for_each(|it| machines::register(tx, it.machine, Arc::new(it.profile)))?;
                 Ok(Commit::default())
             })?;
-            if let Some(heartbeats) = &mut fleet.controllers.heartbeats {
-                heartbeats.beat(fleet.turn.store, ids, fleet.turn.now);
+            if let Some(heartbeats) = &mut context.controllers.heartbeats {
+                heartbeats.beat(context.turn.store, ids, context.turn.now);
             }
             Ok(commit)
         })
@@ -48,11 +48,11 @@ impl<M: Mode> Machines<'_, M> {
     pub fn heartbeat(&self, ids: Vec<MachineId>) -> Result<M::Reply<Vec<MachineId>>> {
         check_batch(&ids)?;
         self.0.shared.note_beats(&ids);
-        self.0.command(move |fleet| {
-            Ok(enabled(&mut fleet.controllers.heartbeats, "heartbeats")?.beat(
-                fleet.turn.store,
+        self.0.command(move |context| {
+            Ok(enabled(&mut context.controllers.heartbeats, "heartbeats")?.beat(
+                context.turn.store,
                 ids,
-                fleet.turn.now,
+                context.turn.now,
             ))
         })
     }

@@ -1,10 +1,22 @@
 use super::Pools;
-use crate::engine::controllers::enabled;
 use crate::engine::handle::Mode;
+use crate::engine::request::enabled;
 use crate::model::{Commit, Pool, PoolSpec, Result, size};
 use crate::rules;
+use crate::store::Tx;
 
 impl<M: Mode> Pools<'_, M> {
+    fn command(
+        &self,
+        body: impl FnOnce(&crate::pools::Pools, &mut Tx) -> Result<Commit> + Send + 'static,
+    ) -> Result<M::Reply<Commit>> {
+        self.0.command(move |context| {
+            enabled(&mut context.controllers.provisioner, "provisioner")?.check_running()?;
+            let pools = enabled(&mut context.controllers.pools, "provisioner")?;
+            rules::command(context.turn.store, context.turn.now, |tx| body(pools, tx))
+        })
+    }
+
     /// Creates the pool of this name, or replaces its spec. Machines that it has stay as they were
     /// made, unless they exceed a new maximum. It needs a broker.
     ///
@@ -13,20 +25,14 @@ impl<M: Mode> Pools<'_, M> {
     pub fn set(&self, spec: PoolSpec) -> Result<M::Reply<Commit>> {
         size::check("a pool's spec", &spec)?;
         spec.validate()?;
-        self.0.command(move |fleet| {
-            let provisioner = enabled(&mut fleet.controllers.provisioner, "provisioner")?;
-            rules::command(fleet.turn.store, fleet.turn.now, |tx| provisioner.set_pool(tx, spec))
-        })
+        self.command(move |pools, tx| pools.set(tx, spec))
     }
 
     /// Begins the removal of a pool: its machines are drained and removed, and then its record. It
     /// needs a broker.
     pub fn remove(&self, name: &str) -> Result<M::Reply<Commit>> {
         let name = name.to_string();
-        self.0.command(move |fleet| {
-            let provisioner = enabled(&mut fleet.controllers.provisioner, "provisioner")?;
-            rules::command(fleet.turn.store, fleet.turn.now, |tx| provisioner.remove_pool(tx, &name))
-        })
+        self.command(move |pools, tx| pools.remove(tx, &name))
     }
 
     /// One pool.

@@ -1,7 +1,7 @@
 use super::Provisioner;
 use crate::control::Turn;
-use crate::engine::controllers::{Fleet, enabled};
 use crate::engine::handle::{Mode, check_batch};
+use crate::engine::request::{Context, enabled};
 use crate::model::{
     Commit, Credentials, Error, Harvest, Instance, MachineId, MachineSpec, ProvisionerStatus, Result, Sweep,
     size,
@@ -11,8 +11,10 @@ use crate::provisioner;
 use crate::store::FleetRecord;
 
 /// The controller, with the turn that it works in.
-fn parts<'a, 'b>(fleet: &'a mut Fleet<'b>) -> Result<(&'a mut provisioner::Provisioner, &'a mut Turn<'b>)> {
-    Ok((enabled(&mut fleet.controllers.provisioner, "provisioner")?, &mut fleet.turn))
+fn parts<'a, 'b>(
+    context: &'a mut Context<'b>,
+) -> Result<(&'a mut provisioner::Provisioner, &'a mut Turn<'b>)> {
+    Ok((enabled(&mut context.controllers.provisioner, "provisioner")?, &mut context.turn))
 }
 
 impl<M: Mode> Provisioner<'_, M> {
@@ -60,14 +62,14 @@ impl<M: Mode> Provisioner<'_, M> {
         credentials: &Credentials,
     ) -> Result<M::Reply<bool>> {
         let (id, credentials) = (id.into(), credentials.clone());
-        self.0.between_turns(move |fleet| {
-            parts(fleet).and_then(|(it, turn)| it.authenticate(turn.store, &id, &credentials))
+        self.0.between_turns(move |context| {
+            parts(context).and_then(|(it, turn)| it.authenticate(turn.store, &id, &credentials))
         })
     }
 
     /// Changes which instances are stopped. It is not stored: a reopened engine has its settings' mode.
     pub fn set_harvest(&self, harvest: Harvest) -> Result<M::Reply<()>> {
-        self.0.command(move |fleet| parts(fleet).map(|(it, turn)| it.set_harvest(turn, harvest)))
+        self.0.command(move |context| parts(context).map(|(it, turn)| it.set_harvest(turn, harvest)))
     }
 
     /// Declares that the store holds every machine, allocation and application of the fleet. Until then
@@ -75,9 +77,9 @@ impl<M: Mode> Provisioner<'_, M> {
     ///
     /// A later engine withdraws it if it finds work that is newer than the store, as after a restore.
     pub fn declare_complete(&self) -> Result<M::Reply<Commit>> {
-        self.0.command(|fleet| {
-            fleet.controllers.set_vouched_for(true);
-            fleet.commit(|tx| {
+        self.0.command(|context| {
+            context.controllers.set_vouched_for(true);
+            context.commit(|tx| {
                 tx.update(tx.fleet().id, |fleet: &mut FleetRecord| fleet.complete = true);
                 Ok(Commit::default())
             })
@@ -90,9 +92,9 @@ impl<M: Mode> Provisioner<'_, M> {
     /// the manual clock it is then [`Error::TimedOut`]: advance the clock, and ask again.
     pub fn preview_sweep(&self) -> Result<M::Reply<Sweep>> {
         let asked_at = self.0.now();
-        self.0.until(move |fleet| {
-            let is_manual = fleet.settings.manual_clock;
-            let (it, turn) = parts(fleet)?;
+        self.0.until(None, move |context| {
+            let is_manual = context.settings.manual_clock;
+            let (it, turn) = parts(context)?;
             match it.recent_sweep(turn, asked_at)? {
                 None if is_manual => {
                     Err(Error::TimedOut("instances must be listed first; advance the clock".into()))
@@ -116,26 +118,26 @@ impl<M: Mode> Provisioner<'_, M> {
 
     /// Has the instances listed now. It does not wait for the listing.
     pub fn resync(&self) -> Result<M::Reply<()>> {
-        self.0.command(|fleet| parts(fleet).map(|(it, turn)| it.resync(turn.now)))
+        self.0.command(|context| parts(context).map(|(it, turn)| it.resync(turn.now)))
     }
 
     /// Says that the broker's credential is valid again, so that calls to it go on.
     pub fn resume(&self) -> Result<M::Reply<()>> {
-        self.0.command(|fleet| parts(fleet).map(|(it, _)| it.resume()))
+        self.0.command(|context| parts(context).map(|(it, _)| it.resume()))
     }
 
     /// The state of the provisioner as a whole.
     pub fn status(&self) -> Result<M::Reply<ProvisionerStatus>> {
-        self.0.between_turns(|fleet| parts(fleet).map(|(it, turn)| it.status(turn.store)))
+        self.0.between_turns(|context| parts(context).map(|(it, turn)| it.status(turn.store)))
     }
 
     fn command(
         &self,
         run: impl FnOnce(&mut provisioner::Provisioner, &mut Turn) -> Result<()> + Send + 'static,
     ) -> Result<M::Reply<Commit>> {
-        self.0.command(move |fleet| {
-            parts(fleet).and_then(|(it, turn)| run(it, turn))?;
-            Ok(Commit { index: fleet.store().index(), ..Commit::default() })
+        self.0.command(move |context| {
+            parts(context).and_then(|(it, turn)| run(it, turn))?;
+            Ok(Commit { index: context.store().index(), ..Commit::default() })
         })
     }
 }

@@ -5,23 +5,13 @@ use std::sync::Arc;
 
 use rustc_hash::FxBuildHasher;
 
-use super::Ports;
-use crate::engine::controllers::Outcome;
+use crate::engine::outcome::Outcome;
 use crate::engine::pool::{Lane, Work};
-use crate::engine::settings::Settings;
-use crate::model::{Job, Problem};
 use crate::ports::{Analyzer, PortError};
-use crate::rollout::{Answer, Means, NO_ANALYZER, Question};
-
-impl Ports {
-    /// What of the job's `update` blocks this engine cannot honour.
-    pub(in crate::engine) fn check_stages(&self, settings: &Settings, job: &Job) -> Vec<Problem> {
-        Means { analyzer: self.analyzer.is_some(), scheduler: settings.scheduler }.check(job)
-    }
-}
+use crate::rollout::{Answer, NO_ANALYZER, Question};
 
 /// A stored job can have an analysis although the engine has no analyzer now.
-pub(in crate::engine) fn work(analyzer: Option<Arc<dyn Analyzer>>, question: Question) -> Work {
+pub(super) fn work(analyzer: Option<Arc<dyn Analyzer>>, question: Question) -> Work {
     let Question { round, inquiry, timeout } = question;
     let subject = ("analysis", FxBuildHasher.hash_one((inquiry.deployment, &inquiry.group)));
     let outcome = move |result| Outcome::Analyzer(Answer { round, result });

@@ -3,43 +3,26 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Ports, Sink};
-use crate::engine::controllers::Outcome;
+use super::sink::Sink;
+use crate::engine::outcome::Outcome;
 use crate::engine::pool::{Lane, Work};
-use crate::engine::settings::Settings;
+use crate::engine::ports::Ports;
+use crate::engine::shared::Shared;
 use crate::model::{Agent, Credentials, Instance, Launch, Result};
 use crate::ports::{Broker, BrokerError, Call, Catalog, Completer, PortError, Wanted};
-use crate::provisioner::{self, Effect, Preparation, Provisioner, Setup, Unprepared};
+use crate::provisioner::{self, Effect, Preparation, Unprepared};
 use crate::store::{MachineKey, Prepared};
-
-impl Settings {
-    pub(in crate::engine) fn provisioner(&self, broker: &dyn Broker) -> Result<Provisioner> {
-        Provisioner::new(Setup {
-            settings: self.provisioner.clone(),
-            rules: broker.constraint_rules(),
-            region: broker.region(),
-            profile: broker.usual_profile(),
-            is_idempotent: broker.is_idempotent(),
-            on_error: self.on_error,
-            workers: self.workers.max(1),
-            most_starts: if self.quotas.launches == 0 { usize::MAX } else { self.quotas.launches },
-        })
-    }
-}
 
 /// What a call needs on its worker.
 struct Caller {
     broker: Arc<dyn Broker>,
     catalog: Option<Arc<dyn Catalog>>,
-    sink: Option<Arc<Sink>>,
+    /// For calls that have news before they return.
+    sink: Sink,
 }
 
-pub(in crate::engine) fn work(
-    broker: &Arc<dyn Broker>,
-    ports: &Ports,
-    settings: &Settings,
-    effect: Effect,
-) -> Work {
+pub(super) fn work(broker: &Arc<dyn Broker>, ports: &Ports, shared: &Arc<Shared>, effect: Effect) -> Work {
+    let settings = &shared.settings;
     let (lane, subject, name) = match &effect {
         Effect::Zones => (Lane::Lookup, ("zones", 0), "the broker's listing of zones".into()),
         Effect::Locate(_) => (Lane::Lookup, ("instance zones", 0), "the broker's lookup of zones".into()),
@@ -58,8 +41,7 @@ pub(in crate::engine) fn work(
             (Lane::Stop, ("stop", *number), "the broker's stop of instances".into())
         }
     };
-    let caller =
-        Caller { broker: broker.clone(), catalog: ports.catalog.clone(), sink: ports.sink.get().cloned() };
+    let caller = Caller { broker: broker.clone(), catalog: ports.catalog.clone(), sink: Sink::new(shared) };
     let effect = Arc::new(effect);
     let overdue = effect.clone();
     Work {
@@ -101,9 +83,7 @@ impl Caller {
     }
 
     fn tell(&self, news: provisioner::Outcome) {
-        if let Some(sink) = &self.sink {
-            sink.tell(Outcome::Broker(news));
-        }
+        self.sink.tell(Outcome::Broker(news));
     }
 
     fn start(

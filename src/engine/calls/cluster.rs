@@ -5,43 +5,29 @@ use std::sync::Arc;
 
 use rustc_hash::FxBuildHasher;
 
-use super::unless_interrupted;
-use super::{Ports, Sink};
-use crate::applications::worker::{self, Action, Effect, Worker};
-use crate::engine::controllers::Outcome;
+use super::sink::{Sink, unless_interrupted};
+use crate::applications::worker::{self, Action, Effect};
+use crate::engine::outcome::Outcome;
 use crate::engine::pool::{Lane, Work};
+use crate::engine::ports::Ports;
 use crate::engine::settings::Settings;
 use crate::engine::shared::Shared;
 use crate::model::workload::ClusterReport;
 use crate::model::{Error, Result};
 use crate::ports::{Call, Cluster, ClusterReporter, PortError};
 
-impl Ports {
-    /// The cluster, if the built-in worker drives it.
-    pub(in crate::engine) fn driven_cluster(&self, settings: &Settings) -> Option<&Arc<dyn Cluster>> {
-        self.cluster.as_ref().filter(|_| settings.applications.worker != Some(false))
-    }
-
-    pub(in crate::engine) fn application_worker(&self, settings: &Settings) -> Result<Option<Worker>> {
-        if settings.applications.worker == Some(true) && self.cluster.is_none() {
-            return Err(Error::Invalid("missing Cluster not valid".into()));
-        }
-        Ok(self.driven_cluster(settings).map(|_| Worker::new(&settings.applications, settings.on_error)))
-    }
-
-    /// Has the cluster start watching the fleet's objects.
-    pub(in crate::engine) fn attach_cluster(&self, shared: &Arc<Shared>, fleet: &str) -> Result<()> {
-        let Some(cluster) = self.driven_cluster(&shared.settings) else { return Ok(()) };
-        let (owner, sink) = (shared.settings.applications.owner(fleet), Sink(Arc::downgrade(shared)));
-        match cluster.attach(&owner, Arc::new(sink)) {
-            Ok(()) => Ok(_ = self.attached_cluster.set(cluster.clone())),
-            Err(PortError::Rejected(reason)) => Err(Error::Invalid(reason)),
-            Err(PortError::Failed(reason)) => Err(Error::Provider(reason)),
-        }
+/// Has the cluster start watching the fleet's objects.
+pub(super) fn attach(ports: &Ports, shared: &Arc<Shared>, fleet: &str) -> Result<()> {
+    let Some(cluster) = ports.driven_cluster(&shared.settings) else { return Ok(()) };
+    let (owner, sink) = (shared.settings.applications.owner(fleet), Sink::new(shared));
+    match cluster.attach(&owner, Arc::new(sink)) {
+        Ok(()) => Ok(_ = ports.attached_cluster.set(cluster.clone())),
+        Err(PortError::Rejected(reason)) => Err(Error::Invalid(reason)),
+        Err(PortError::Failed(reason)) => Err(Error::Provider(reason)),
     }
 }
 
-pub(in crate::engine) fn work(cluster: &Arc<dyn Cluster>, settings: &Settings, effect: Effect) -> Work {
+pub(super) fn work(cluster: &Arc<dyn Cluster>, settings: &Settings, effect: Effect) -> Work {
     let Effect { call: number, application, action } = effect;
     let cluster = cluster.clone();
     let outcome = move |result| Outcome::Cluster(worker::Outcome::Returned { call: number, result });

@@ -6,25 +6,36 @@ use std::time::Duration;
 
 use rustc_hash::FxBuildHasher;
 
-use super::Sink;
-use super::unless_interrupted;
+use super::sink::{Sink, unless_interrupted};
 use crate::dispatch::{self, Effect, Verb};
-use crate::engine::controllers::Outcome;
-use crate::engine::handle::{Blocking, Handle};
-use crate::engine::pool::{Lane, Work};
+use crate::engine::outcome::Outcome;
+use crate::engine::pool::{Lane, Order, Route, Routed, Work};
 use crate::engine::settings::Settings;
-use crate::model::{AllocationId, Error, Report, Result, Stray};
+use crate::engine::ticket::ask;
+use crate::model::{AllocationId, ClientStatus, Error, Report, Result, Stray};
 use crate::ports::{MachineReport, PortError, Reporter, Runner};
 use crate::strays;
 
 /// A runner's thread that waits for an answer holds up its reports, and its detaching.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-pub(in crate::engine) fn work(
-    runner: &Arc<dyn Runner>,
-    settings: &Settings,
-    Effect { verb, assignment }: Effect,
-) -> Work {
+pub(super) fn order(runner: &Arc<dyn Runner>, settings: &Settings, order: dispatch::Order) -> Order {
+    let (effect, rank, owners) = match order {
+        dispatch::Order::Call { effect, rank, owners } => (*effect, rank, owners),
+        dispatch::Order::Hasten(id) => return Order::Hasten(("allocation", id.0)),
+    };
+    let allocation = &effect.assignment.allocation;
+    let route = Route {
+        peer: Some(("machine", owners.machine.0)),
+        is_down: allocation.status == ClientStatus::Lost,
+        rank,
+        job: owners.job.0,
+        allocation: (effect.verb == dispatch::Verb::Start).then_some(allocation.id),
+    };
+    Order::Call(Routed { work: work(runner, settings, effect), route })
+}
+
+fn work(runner: &Arc<dyn Runner>, settings: &Settings, Effect { verb, assignment }: Effect) -> Work {
     let (runner, allocation) = (runner.clone(), assignment.allocation.id);
     let outcome = move |result| Outcome::Runner(dispatch::Outcome { verb, allocation, result });
     let word = if verb == Verb::Start { "start" } else { "stop" };
@@ -44,7 +55,7 @@ pub(in crate::engine) fn work(
     }
 }
 
-pub(in crate::engine) fn stray_work(runner: &Arc<dyn Runner>, settings: &Settings, stray: Stray) -> Work {
+pub(super) fn stray_work(runner: &Arc<dyn Runner>, settings: &Settings, stray: Stray) -> Work {
     let outcome = |stray, result| Outcome::Strays(strays::Outcome::Stopped(stray, result));
     let (runner, unanswered) = (runner.clone(), stray.clone());
     Work {
@@ -96,15 +107,15 @@ impl Reporter for RunnerSink {
     }
 
     fn is_leading(&self) -> bool {
-        self.sink.0.upgrade().is_some_and(|shared| shared.tenure.backs_ports(shared.clock.now()))
+        self.sink.0.upgrade().is_some_and(|shared| shared.lease.backs_ports(shared.clock.now()))
     }
 
     fn has_ended(&self, id: AllocationId) -> Result<bool> {
         let shared = self.sink.0.upgrade().ok_or(Error::ShutDown)?;
-        Handle::new(shared, Blocking::default()).within(PATIENCE).query(move |store| {
+        ask(&shared, &PATIENCE.into(), move |store| {
             let (known, fleet) = (&store.allocations, store.fleet());
             let has_ended = known.was_deleted(id) || known.get(id).is_some_and(|it| it.status.is_terminal());
-            Ok(has_ended && (fleet.complete || fleet.inherited.is_none()))
+            has_ended && (fleet.complete || fleet.inherited.is_none())
         })
     }
 }

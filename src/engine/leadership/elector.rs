@@ -4,41 +4,41 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-use super::controllers::Outcome;
-use super::leadership::{Request, Tenure};
-use super::reentry::{Inside, panic_message};
-use super::shared::Shared;
+use super::lease::{LeaderLease, Request};
+use crate::engine::outcome::Outcome;
+use crate::engine::reentry::{Inside, panic_message};
+use crate::engine::shared::Shared;
 use crate::model::{Error, Result, Timestamp};
 use crate::ports::{Bid, Election, Journal, PortError, Term};
 
 /// Dropping it ends the bidding and hands the lease back, so that a successor need not wait.
-pub(super) struct Elector {
+pub(in crate::engine) struct Elector {
     journal: Arc<dyn Journal>,
-    tenure: Arc<Tenure>,
+    lease: Arc<LeaderLease>,
     /// None on the manual clock, where turns make the bids.
     thread: Option<JoinHandle<()>>,
 }
 
 impl Elector {
     /// None if the journal holds no elections.
-    pub(super) fn new(shared: &Shared, journal: &Arc<dyn Journal>) -> Option<Self> {
+    pub(in crate::engine) fn new(shared: &Shared, journal: &Arc<dyn Journal>) -> Option<Self> {
         journal.election()?;
-        Some(Self { journal: journal.clone(), tenure: shared.tenure.clone(), thread: None })
+        Some(Self { journal: journal.clone(), lease: shared.lease.clone(), thread: None })
     }
 
     /// Bids once, on this thread.
-    pub(super) fn bid(&self, shared: &Shared) -> Result<(), PortError> {
+    pub(in crate::engine) fn bid(&self, shared: &Shared) -> Result<(), PortError> {
         bid(shared, &*self.journal)
     }
 
     /// Has the bids made from now on.
-    pub(super) fn start(&mut self, shared: &Arc<Shared>) -> Result<()> {
-        if shared.manual.is_some() {
+    pub(in crate::engine) fn start(&mut self, shared: &Arc<Shared>) -> Result<()> {
+        if shared.settings.manual_clock {
             return Ok(());
         }
         let (shared, journal) = (shared.clone(), self.journal.clone());
         let thread = crate::os::spawn("fleetcore-lease".into(), move || {
-            while shared.tenure.await_bid(|| shared.clock.now()) {
+            while shared.lease.await_bid(|| shared.clock.now()) {
                 if let Err(panic) = catch_unwind(AssertUnwindSafe(|| bid(&shared, &*journal))) {
                     let cause = format!("the journal's election: {}", panic_message(&*panic));
                     return shared.deliver(Outcome::Panic(cause));
@@ -51,24 +51,24 @@ impl Elector {
     }
 
     /// When a turn has to make the next bid.
-    pub(super) fn deadline(&self) -> Option<Timestamp> {
-        self.thread.is_none().then(|| self.tenure.bid_at())
+    pub(in crate::engine) fn deadline(&self) -> Option<Timestamp> {
+        self.thread.is_none().then(|| self.lease.bid_at())
     }
 }
 
 fn bid(shared: &Shared, journal: &dyn Journal) -> Result<(), PortError> {
-    let (to_resign, request) = shared.tenure.plan(shared.clock.now(), !shared.is_closed());
-    shared.callback(Inside::Sealed, || {
+    let (to_resign, request) = shared.lease.plan(shared.clock.now(), !shared.is_closed());
+    shared.callbacks.run(Inside::Sealed, || {
         let Some(election) = journal.election().filter(|_| !shared.is_abandoned()) else { return Ok(()) };
         if let Some(epoch) = to_resign.filter(|epoch| election.resign(*epoch).is_ok()) {
-            shared.tenure.resigned(epoch);
+            shared.lease.resigned(epoch);
         }
         let Some(request) = request else { return Ok(()) };
         let answer = match &request {
             Request::Bid(bid) => campaign(shared, journal, election, bid),
             Request::Holder => election.holder(shared.clock.now()),
         };
-        if shared.tenure.hear(&request, &answer, shared.clock.now()) {
+        if shared.lease.hear(&request, &answer, shared.clock.now()) {
             shared.deliver(Outcome::Nothing);
         }
         answer.map(drop)
@@ -83,7 +83,7 @@ fn campaign(
     bid: &Bid,
 ) -> Result<Term, PortError> {
     let term = election.campaign(bid)?;
-    match shared.tenure.outranks(&term) {
+    match shared.lease.outranks(&term) {
         // A later batch may have the first command.
         Some(last) if journal.head()?.number == last => {
             election.resign(term.epoch)?;
@@ -95,9 +95,9 @@ fn campaign(
 
 impl Drop for Elector {
     fn drop(&mut self) {
-        self.tenure.stop();
+        self.lease.stop();
         self.thread.take().map(JoinHandle::join);
-        if let Some(epoch) = self.tenure.retire() {
+        if let Some(epoch) = self.lease.retire() {
             // If this fails, the lease runs out by itself.
             let resign = || self.journal.election().map(|it| it.resign(epoch));
             let _ = catch_unwind(AssertUnwindSafe(|| crate::os::with_host_signals(resign)));

@@ -3,10 +3,10 @@
 
 use std::sync::Arc;
 
-use super::durability::{Claimed, damage, untraceable};
-use super::pool::{Errand, Lane};
-use super::request::Request;
-use super::shared::Shared;
+use crate::engine::durability::{ClaimedJournal, damage, untraceable};
+use crate::engine::pool::{Lane, PendingCall};
+use crate::engine::request::Request;
+use crate::engine::shared::Shared;
 use crate::model::{Error, Notice, NoticeKind, Timestamp};
 use crate::ports::{Batch, Head, Journal, PortError};
 use crate::store::{Compaction, Loader, Store, Writer};
@@ -26,14 +26,14 @@ struct Doubt {
     verdict: Option<Result<(), Error>>,
 }
 
-pub(super) struct Follower {
+pub(in crate::engine) struct Follower {
     journal: Arc<dyn Journal>,
     /// The last batch in the store.
     last: u64,
     compaction: Compaction,
     /// A new store under way, because batches were trimmed before they were read.
     reload: Option<Loader>,
-    reading: Option<Errand<Result<Reading, PortError>>>,
+    reading: Option<PendingCall<Result<Reading, PortError>>>,
     read_at: Timestamp,
     is_failing: bool,
     doubt: Option<Doubt>,
@@ -45,7 +45,7 @@ pub(super) struct Follower {
 
 impl Follower {
     /// Goes on from `claimed`. The commands are those of its append in doubt, if any.
-    pub(super) fn new(claimed: Claimed, commands: Vec<Box<dyn Request>>) -> Self {
+    pub(in crate::engine) fn new(claimed: ClaimedJournal, commands: Vec<Box<dyn Request>>) -> Self {
         let (journal, head, compaction) = claimed.into_parts();
         let batch = Head::new(head.epoch, head.number + 1);
         Self {
@@ -63,26 +63,26 @@ impl Follower {
     }
 
     /// Whether the store has all that was written before `epoch`.
-    pub(super) fn is_complete_for(&self, epoch: u64) -> bool {
+    pub(in crate::engine) fn is_complete_for(&self, epoch: u64) -> bool {
         self.complete_for == Some(epoch)
     }
 
     /// The last batch in the store, and who wrote it, if it says.
-    pub(super) fn last(&self) -> (u64, Option<Writer>) {
+    pub(in crate::engine) fn last(&self) -> (u64, Option<Writer>) {
         (self.last, self.compaction.writer)
     }
 
-    pub(super) fn claim(&self, writer: Writer) -> Claimed {
-        Claimed::new(self.journal.clone(), Head::new(writer.epoch, self.last), self.compaction)
+    pub(in crate::engine) fn claim(&self, writer: Writer) -> ClaimedJournal {
+        ClaimedJournal::new(self.journal.clone(), Head::new(writer.epoch, self.last), self.compaction)
             .signed(Some(writer))
     }
 
-    pub(super) fn deadline(&self) -> Option<Timestamp> {
+    pub(in crate::engine) fn deadline(&self) -> Option<Timestamp> {
         (self.reading.is_none() && self.complete_for.is_none()).then_some(self.read_at)
     }
 
     /// Starts the next reading if it is due, which it is at once for a lease that was just `won`.
-    pub(super) fn read(&mut self, shared: &Shared, now: Timestamp, won: Option<u64>) {
+    pub(in crate::engine) fn read(&mut self, shared: &Shared, now: Timestamp, won: Option<u64>) {
         self.complete_for.take_if(|epoch| Some(*epoch) != won);
         if !self.deadline().is_some_and(|due| due <= now || won != self.won) {
             return;
@@ -91,7 +91,7 @@ impl Follower {
         let wants_head = won.is_some() || self.doubt.is_some() || self.reload.is_some();
         let (journal, from) =
             (self.journal.clone(), self.reload.as_ref().map_or(self.last, Loader::last) + 1);
-        self.reading = Some(shared.pool.errand(Lane::Following, "the journal's read", move || {
+        self.reading = Some(shared.pool.call(Lane::Following, "the journal's read", move || {
             let head = wants_head.then(|| journal.head()).transpose()?;
             Ok(Reading { head, batches: journal.read(from)? })
         }));
@@ -99,13 +99,13 @@ impl Follower {
 
     /// Applies what has been read, and says whether that replaced the store. It fails for a journal
     /// that is damaged or of a newer format.
-    pub(super) fn apply(
+    pub(in crate::engine) fn apply(
         &mut self,
         shared: &Shared,
         store: &mut Store,
         notices: &mut Vec<Notice>,
     ) -> Result<bool, Error> {
-        let Some(reading) = self.reading.as_ref().and_then(Errand::result) else { return Ok(false) };
+        let Some(reading) = self.reading.as_ref().and_then(PendingCall::result) else { return Ok(false) };
         let now = shared.clock.now();
         (self.reading, self.read_at) = (None, now + shared.settings.leadership.poll);
         let was_failing = std::mem::replace(&mut self.is_failing, reading.is_err());
@@ -118,7 +118,7 @@ impl Follower {
             }
         };
         if let Some(doubt) = &mut self.doubt {
-            doubt.judge(head, &batches, || shared.tenure.refusal(now));
+            doubt.judge(head, &batches, || shared.lease.refusal(now));
         }
         if !batches.is_empty() {
             self.read_at = now;
@@ -160,7 +160,7 @@ impl Follower {
     }
 
     /// Answers the commands that were in doubt, once their fate is known and reads agree with it.
-    pub(super) fn settle_doubt(&mut self) {
+    pub(in crate::engine) fn settle_doubt(&mut self) {
         let is_settled = |doubt: &mut Doubt| doubt.verdict.is_some() && self.reload.is_none();
         if let Some(Doubt { commands, verdict: Some(verdict), .. }) = self.doubt.take_if(is_settled) {
             commands.into_iter().for_each(|command| command.finish(verdict.as_ref().err()));
@@ -168,7 +168,7 @@ impl Follower {
     }
 
     /// The commands that are still in doubt, for an engine that ends.
-    pub(super) fn take_doubt(&mut self) -> Vec<Box<dyn Request>> {
+    pub(in crate::engine) fn take_doubt(&mut self) -> Vec<Box<dyn Request>> {
         self.doubt.take().map_or_else(Vec::new, |doubt| doubt.commands)
     }
 }

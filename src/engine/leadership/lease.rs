@@ -4,69 +4,13 @@
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::parts::{Part, Parts, outranks};
-use crate::model::time::millis;
+use super::settings::LeadershipSettings;
 use crate::model::{Error, Result, Timestamp};
 use crate::ports::{Bid, PortError, Term};
 use crate::store::{Candidate, Writer};
-
-const LONGEST_NAME: usize = 255;
-const LONGEST_LEASE: Duration = Duration::from_secs(60 * 60);
-
-/// How an engine shares a journal with others.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
-pub struct LeadershipSettings {
-    /// What the others call this engine when it leads, such as the address at which its host takes
-    /// requests. It is random if empty.
-    pub name: String,
-    /// How long the others wait for a leader that has fallen silent; 10 seconds. The leader renews
-    /// it after a third of that.
-    #[serde(with = "millis", rename = "lease_ms")]
-    pub lease: Duration,
-    /// How often a follower asks for new batches and for the lease; 200 milliseconds.
-    #[serde(with = "millis", rename = "poll_ms")]
-    pub poll: Duration,
-    /// Whether this engine only reads, and never leads. The journal must have an election and a fleet.
-    pub follow_only: bool,
-    /// The fleet's ports and components without which this engine may lead. Once it does, they are no
-    /// longer the fleet's.
-    pub drop: Vec<Part>,
-}
-
-impl Default for LeadershipSettings {
-    fn default() -> Self {
-        Self {
-            name: String::new(),
-            lease: Duration::from_secs(10),
-            poll: Duration::from_millis(200),
-            follow_only: false,
-            drop: Vec::new(),
-        }
-    }
-}
-
-impl LeadershipSettings {
-    pub(super) fn check(&self) -> Result<()> {
-        if self.name.len() > LONGEST_NAME || self.name.contains(char::is_control) {
-            let rule = format!("at most {LONGEST_NAME} bytes, without control characters");
-            return Err(Error::Invalid(format!("leadership.name must be {rule}")));
-        }
-        if self.poll < Duration::from_millis(1) || self.lease < self.poll.saturating_mul(3) {
-            return Err(Error::Invalid(
-                "leadership.poll must be at least a millisecond, and at most a third of leadership.lease"
-                    .into(),
-            ));
-        }
-        if self.lease > LONGEST_LEASE {
-            return Err(Error::Limit("leadership.lease may be at most an hour".into()));
-        }
-        Ok(())
-    }
-}
 
 /// Who leads the fleet, as far as one engine knows.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
@@ -86,7 +30,7 @@ pub struct Leadership {
 
 impl Leadership {
     /// Why this engine does not fill a vacancy, if that is for what it lacks.
-    pub(super) fn shortfall(&self) -> Option<String> {
+    pub(in crate::engine) fn shortfall(&self) -> Option<String> {
         let lacks = Vec::from_iter(self.lacks.iter().map(|part| part.as_str())).join(", ");
         (self.leader.is_none() && !lacks.is_empty()).then(|| {
             format!("this engine lacks the fleet's {lacks}, and leads only if leadership.drop names that")
@@ -95,7 +39,7 @@ impl Leadership {
 }
 
 /// What to ask of the election.
-pub(super) enum Request {
+pub(in crate::engine) enum Request {
     Bid(Bid),
     /// Only who leads.
     Holder,
@@ -154,7 +98,7 @@ impl State {
 }
 
 /// The lock is never held for long, nor while host code runs.
-pub(super) struct Tenure {
+pub(in crate::engine) struct LeaderLease {
     settings: LeadershipSettings,
     /// A control loop that is stuck in one turn for this long lets its lease run out.
     longest_turn: Duration,
@@ -162,8 +106,8 @@ pub(super) struct Tenure {
     changed: Condvar,
 }
 
-impl Tenure {
-    pub(super) fn new(settings: &LeadershipSettings, call_timeout: Duration) -> Self {
+impl LeaderLease {
+    pub(in crate::engine) fn new(settings: &LeadershipSettings, call_timeout: Duration) -> Self {
         let mut settings = settings.clone();
         if settings.name.is_empty() {
             settings.name = format!("engine-{:08x}", getrandom::u32().unwrap_or_else(|_| std::process::id()));
@@ -172,7 +116,7 @@ impl Tenure {
         Self { settings, longest_turn, state: Mutex::default(), changed: Condvar::new() }
     }
 
-    pub(super) fn show(&self, now: Timestamp) -> Leadership {
+    pub(in crate::engine) fn show(&self, now: Timestamp) -> Leadership {
         let mut state = self.state.lock();
         let (leading, name) = (state.leading(now).is_some(), self.settings.name.clone());
         let rival = state.rival.as_ref().filter(|(_, until)| now < *until).map(|(rival, _)| rival.clone());
@@ -185,20 +129,20 @@ impl Tenure {
         }
     }
 
-    pub(super) fn equip(&self, parts: Parts) {
+    pub(in crate::engine) fn equip(&self, parts: Parts) {
         self.state.lock().own.parts = parts.0;
     }
 
-    pub(super) fn note_refused_command(&self) {
+    pub(in crate::engine) fn note_refused_command(&self) {
         self.state.lock().own.is_wanted = true;
     }
 
-    pub(super) fn set_renaming(&self, is_renaming: bool) {
+    pub(in crate::engine) fn set_renaming(&self, is_renaming: bool) {
         self.state.lock().is_renaming = is_renaming;
     }
 
     /// What this engine says in the batches of `epoch`, until one of them has a command.
-    pub(super) fn as_writer(&self, epoch: u64) -> Writer {
+    pub(in crate::engine) fn as_writer(&self, epoch: u64) -> Writer {
         let state = self.state.lock();
         let (last, writer) = state.read;
         let is_unused = writer.map_or(last == 0, |it| it.candidate.is_some());
@@ -209,13 +153,13 @@ impl Tenure {
     }
 
     /// What it says from its first command on.
-    pub(super) fn as_controller(&self, epoch: u64) -> Writer {
+    pub(in crate::engine) fn as_controller(&self, epoch: u64) -> Writer {
         Writer { epoch, parts: self.state.lock().own.parts, candidate: None }
     }
 
     /// Compares this engine with what the writer of batch `last` says. A lease that it won before it
     /// knew what it lacks is handed back.
-    pub(super) fn compare(&self, last: u64, writer: Option<Writer>) {
+    pub(in crate::engine) fn compare(&self, last: u64, writer: Option<Writer>) {
         let mut state = self.state.lock();
         let needed = Parts(writer.map_or(0, |it| it.parts)).without(self.settings.drop.iter().copied());
         (state.lacks, state.read) = (needed.beyond(Parts(state.own.parts)), (last, writer));
@@ -229,7 +173,7 @@ impl Tenure {
 
     /// The batch by which the lease of `term` is to be ended, if any. Only one of that very epoch shows
     /// what its holder has.
-    pub(super) fn outranks(&self, term: &Term) -> Option<u64> {
+    pub(in crate::engine) fn outranks(&self, term: &Term) -> Option<u64> {
         let state = self.state.lock();
         let (last, writer) = state.read;
         let holder = writer.filter(|it| !term.won && it.epoch == term.epoch)?.candidate?;
@@ -237,7 +181,7 @@ impl Tenure {
     }
 
     /// What a command gets from an engine that does not lead.
-    pub(super) fn refusal(&self, now: Timestamp) -> Error {
+    pub(in crate::engine) fn refusal(&self, now: Timestamp) -> Error {
         let known = self.show(now);
         if let Some(shortfall) = known.shortfall().filter(|_| !self.settings.follow_only) {
             return Error::NotLeader(format!("not the leader, and no leader is known just now: {shortfall}"));
@@ -252,42 +196,42 @@ impl Tenure {
     }
 
     /// The epoch under which this engine may write and call its ports.
-    pub(super) fn leading(&self, now: Timestamp) -> Option<u64> {
+    pub(in crate::engine) fn leading(&self, now: Timestamp) -> Option<u64> {
         self.state.lock().leading(now)
     }
 
     /// The epoch whose lease this engine holds, although it may not have begun to lead.
-    pub(super) fn won(&self, now: Timestamp) -> Option<u64> {
+    pub(in crate::engine) fn won(&self, now: Timestamp) -> Option<u64> {
         self.state.lock().held(now).map(|held| held.epoch)
     }
 
-    pub(super) fn note_attachment(&self, now: Timestamp) {
+    pub(in crate::engine) fn note_attachment(&self, now: Timestamp) {
         let mut state = self.state.lock();
         state.attached = state.held(now).map(|held| held.epoch);
     }
 
     /// Whether the ports may act by themselves. They are attached just before the engine leads, and
     /// one that is slow to detach may outlast the winning of another lease.
-    pub(super) fn backs_ports(&self, now: Timestamp) -> bool {
+    pub(in crate::engine) fn backs_ports(&self, now: Timestamp) -> bool {
         let mut state = self.state.lock();
         state.leading(now).is_some() || state.held(now).is_some_and(|held| state.attached == Some(held.epoch))
     }
 
     /// When the control loop has to look at the lease again.
-    pub(super) fn expiry(&self, now: Timestamp) -> Option<Timestamp> {
+    pub(in crate::engine) fn expiry(&self, now: Timestamp) -> Option<Timestamp> {
         let mut state = self.state.lock();
         // A loop that leads on a lease that is over has to step down.
         let is_over = state.leading.is_some() && state.leading(now).is_none();
         if is_over { Some(now) } else { state.held(now).map(|held| held.until) }
     }
 
-    pub(super) fn lead(&self, epoch: u64) {
+    pub(in crate::engine) fn lead(&self, epoch: u64) {
         let mut state = self.state.lock();
         (state.leading, state.epoch) = (Some(epoch), state.epoch.max(epoch));
     }
 
     /// Stops leading, has the lease of `epoch` handed back, and seeks no other before `rest_until`.
-    pub(super) fn give_up(&self, epoch: u64, rest_until: Timestamp) {
+    pub(in crate::engine) fn give_up(&self, epoch: u64, rest_until: Timestamp) {
         let mut state = self.state.lock();
         if state.held.take_if(|held| held.epoch == epoch).is_some() {
             state.to_resign = Some(epoch);
@@ -297,26 +241,26 @@ impl Tenure {
         self.rest_until(rest_until);
     }
 
-    pub(super) fn rest_until(&self, time: Timestamp) {
+    pub(in crate::engine) fn rest_until(&self, time: Timestamp) {
         let mut state = self.state.lock();
         (state.rest_until, state.bid_at) = (time, Timestamp::default());
         self.changed.notify_all();
     }
 
-    pub(super) fn note_turn(&self, began: Option<Timestamp>) {
+    pub(in crate::engine) fn note_turn(&self, began: Option<Timestamp>) {
         self.state.lock().turn_began = began;
     }
 
-    pub(super) fn take_trouble(&self) -> Option<String> {
+    pub(in crate::engine) fn take_trouble(&self) -> Option<String> {
         self.state.lock().trouble.take()
     }
 
-    pub(super) fn bid_at(&self) -> Timestamp {
+    pub(in crate::engine) fn bid_at(&self) -> Timestamp {
         self.state.lock().bid_at
     }
 
     /// Blocks until the next bid is due. False once there are to be no more.
-    pub(super) fn await_bid(&self, now: impl Fn() -> Timestamp) -> bool {
+    pub(in crate::engine) fn await_bid(&self, now: impl Fn() -> Timestamp) -> bool {
         let mut state = self.state.lock();
         loop {
             let wait = state.bid_at.since(now());
@@ -328,7 +272,7 @@ impl Tenure {
     }
 
     /// The lease to hand back, and then what to ask. `may_stand` allows a bid for a new lease.
-    pub(super) fn plan(&self, now: Timestamp, may_stand: bool) -> (Option<u64>, Option<Request>) {
+    pub(in crate::engine) fn plan(&self, now: Timestamp, may_stand: bool) -> (Option<u64>, Option<Request>) {
         let mut state = self.state.lock();
         (state.is_elected, state.bid_at) = (true, now + self.settings.poll);
         let is_onlooker = self.settings.follow_only || !state.lacks.is_empty();
@@ -345,12 +289,17 @@ impl Tenure {
         (state.to_resign, asks.then(request))
     }
 
-    pub(super) fn resigned(&self, epoch: u64) {
+    pub(in crate::engine) fn resigned(&self, epoch: u64) {
         self.state.lock().to_resign.take_if(|owed| *owed == epoch);
     }
 
     /// Takes in the answer to `request`, and says whether the control loop should look.
-    pub(super) fn hear(&self, request: &Request, answer: &Result<Term, PortError>, now: Timestamp) -> bool {
+    pub(in crate::engine) fn hear(
+        &self,
+        request: &Request,
+        answer: &Result<Term, PortError>,
+        now: Timestamp,
+    ) -> bool {
         let mut state = self.state.lock();
         let was_failing = std::mem::replace(&mut state.is_failing, answer.is_err());
         let term = match answer {
@@ -383,13 +332,13 @@ impl Tenure {
     }
 
     /// Ends the bidding.
-    pub(super) fn stop(&self) {
+    pub(in crate::engine) fn stop(&self) {
         self.state.lock().is_stopped = true;
         self.changed.notify_all();
     }
 
     /// Stops leading for good, and gives the lease that is left to hand back.
-    pub(super) fn retire(&self) -> Option<u64> {
+    pub(in crate::engine) fn retire(&self) -> Option<u64> {
         let mut state = self.state.lock();
         state.leading = None;
         state.held.take().map(|held| held.epoch).or(state.to_resign.take())

@@ -4,8 +4,6 @@
 //! seeks no lease. Before the first command there are none, and the likelier controller ends the
 //! leader's lease. That order is strict, so two engines cannot take the lead from each other in turn.
 
-use super::calls::Ports;
-use super::settings::Settings;
 use crate::model::word_enum;
 use crate::store::Candidate;
 
@@ -45,21 +43,11 @@ const BUILT_IN: [Part; 2] = [Scheduler, Watcher];
 const OWN: [Part; 2] = [OwnScheduler, OwnWatcher];
 
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Parts(pub u32);
+pub(in crate::engine) struct Parts(pub u32);
 
 impl Parts {
-    pub(super) fn of(settings: &Settings, ports: &Ports) -> Self {
-        let parts = [
-            ports.runner.is_some().then_some(Runner),
-            ports.broker.is_some().then_some(Broker),
-            ports.driven_cluster(settings).map(|_| Cluster),
-            ports.catalog.is_some().then_some(Catalog),
-            ports.analyzer.is_some().then_some(Analyzer),
-            (!settings.heartbeat_ttl.is_zero()).then_some(Heartbeats),
-            Some(if settings.scheduler { Scheduler } else { OwnScheduler }),
-            Some(if settings.watcher { Watcher } else { OwnWatcher }),
-        ];
-        Self(parts.into_iter().flatten().fold(0, |bits, part| bits | 1 << part as u32))
+    pub(in crate::engine) fn of(parts: impl IntoIterator<Item = Part>) -> Self {
+        Self(parts.into_iter().fold(0, |bits, part| bits | 1 << part as u32))
     }
 
     fn has(self, part: Part) -> bool {
@@ -67,18 +55,18 @@ impl Parts {
     }
 
     /// Those that `other` has not.
-    pub(super) fn beyond(self, other: Self) -> Vec<Part> {
+    pub(in crate::engine) fn beyond(self, other: Self) -> Vec<Part> {
         let all = PORTS.into_iter().chain([Heartbeats]).chain(BUILT_IN).chain(OWN);
         all.filter(|part| self.has(*part) && !other.has(*part)).collect()
     }
 
-    pub(super) fn without(self, parts: impl IntoIterator<Item = Part>) -> Self {
+    pub(in crate::engine) fn without(self, parts: impl IntoIterator<Item = Part>) -> Self {
         Self(parts.into_iter().fold(self.0, |bits, part| bits & !(1 << part as u32)))
     }
 }
 
 /// Whether `one` is likelier than `other` to be the controller of a fleet that nobody has used.
-pub(super) fn outranks(one: Candidate, other: Candidate) -> bool {
+pub(in crate::engine) fn outranks(one: Candidate, other: Candidate) -> bool {
     let rank = |Candidate { parts, is_wanted }| {
         let count = |among: &[Part]| among.iter().filter(|part| Parts(parts).has(**part)).count();
         // An onlooker has the default components, or switches both off.

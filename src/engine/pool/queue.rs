@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use super::{Routed, Subject};
+use super::work::{Routed, Subject};
 use crate::dispatch::Rank;
 use crate::model::Timestamp;
 

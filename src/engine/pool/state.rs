@@ -10,7 +10,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::queue::{PATIENCE, Place, Queue, ROOMS, Room};
-use super::{LANES, Lane, Routed, Started, Subject, Unknown, Work};
+use super::work::{LANES, Lane, Routed, Started, Subject, Unknown, Work};
 use crate::control::earliest;
 use crate::dispatch::Rank;
 use crate::engine::settings::Quotas;

@@ -1,6 +1,7 @@
 //! The order of calls, on a clock and with workers that the tests act out.
 
 use super::*;
+use crate::dispatch::Rank;
 
 const SIZE: usize = 4;
 

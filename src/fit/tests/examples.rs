@@ -1,6 +1,6 @@
 use super::*;
 use crate::fit::rules::glob_matches;
-use crate::fit::{Wish, demand};
+use crate::fit::{Requirements, demand};
 use crate::model::job::{Affinity, Constraint, Hook, Lifecycle, Spread, SpreadTarget};
 
 fn web(count: u32) -> Group {
@@ -179,6 +179,7 @@ fn a_star_matches_any_run_of_characters() {
 /// Whether an empty machine with this profile could take one allocation of the group.
 fn admits(job: &Job, group: &Group, id: &crate::model::MachineId, profile: &Profile) -> bool {
     let spec = Job { groups: vec![group.clone()], ..job.clone() }.into();
-    let wish = Wish::new(&crate::store::VersionRecord { spec, ..Default::default() }, &group.name, None);
-    wish.unwrap().takes(id, profile).is_some()
+    let requirements =
+        Requirements::new(&crate::store::VersionRecord { spec, ..Default::default() }, &group.name, None);
+    requirements.unwrap().takes(id, profile).is_some()
 }

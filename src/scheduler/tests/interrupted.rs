@@ -7,7 +7,7 @@ use crate::fit::Fitter;
 use crate::model::job::{Group, Task};
 use crate::model::{Capacity, DeploymentId, Job, Profile, Timestamp};
 use crate::rollout::commands;
-use crate::scheduler::{Scheduler, Upkeep, jobs, machines};
+use crate::scheduler::{Evacuator, Scheduler, jobs, machines};
 use crate::store::{Store, Tx};
 
 const COUNT: u32 = 4500;
@@ -21,14 +21,14 @@ fn job(user: &str, count: u32) -> Arc<Job> {
 struct Bench {
     store: Store,
     scheduler: Scheduler,
-    upkeep: Upkeep,
+    evacuator: Evacuator,
 }
 
 impl Bench {
     /// The first slice of a job has been placed.
     fn begun() -> Self {
         let scheduler = Scheduler::new(Fitter::new(None));
-        let mut bench = Self { store: Store::default(), scheduler, upkeep: Upkeep::new(false) };
+        let mut bench = Self { store: Store::default(), scheduler, evacuator: Evacuator::new(false) };
         bench.turn(|tx| {
             let profile = Arc::new(Profile::new(Capacity::new(1 << 30, 1 << 30, 1 << 30), ["test"]));
             for name in ["m0", "m1"] {
@@ -45,8 +45,8 @@ impl Bench {
         let (random, notices) = (&mut fastrand::Rng::with_seed(0), &mut Vec::new());
         let mut turn = Turn { store: &mut self.store, now: NOW, random, notices, budget: usize::MAX };
         let mut observe = |turn: &mut Turn, scheduler: &mut Scheduler| {
-            turn.store.changes().iter().for_each(|it| self.upkeep.observe(turn.store, it, NOW));
-            self.upkeep.step(turn);
+            turn.store.changes().iter().for_each(|it| self.evacuator.observe(turn.store, it, NOW));
+            self.evacuator.step(turn);
             turn.store.changes().iter().for_each(|it| scheduler.observe(turn.store, it, NOW));
             turn.store.commit_turn();
         };

@@ -1,0 +1,195 @@
+//! Sending a command or query, and the ticket for its answer.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crossbeam::channel::{self, Receiver, Sender};
+use parking_lot::Mutex;
+
+use super::event_queue::Queue;
+use super::reentry::Inside;
+use super::request::{Context, Kind, OnSuccess, Request};
+use super::shared::{Input, Shared};
+use super::subscription::Subscription;
+use super::wait::{Wait, Waiting};
+use crate::model::{Error, Result};
+use crate::store::{Awaited, Store};
+
+/// Whom to tell when a ticket has its answer.
+#[derive(Default)]
+enum Notify {
+    #[default]
+    Nobody,
+    Subscriber(Arc<Queue>, u64),
+    Answered,
+}
+
+struct Pending<T, F> {
+    kind: Kind,
+    awaited: Option<Awaited>,
+    run: F,
+    answer: Option<Result<T>>,
+    is_stale: bool,
+    on_success: Option<OnSuccess>,
+    sender: Sender<(Result<T>, bool)>,
+    /// Shared with the ticket alone, so its count tells whether that is gone.
+    notify: Arc<Mutex<Notify>>,
+}
+
+impl<T: Send, F: FnMut(&mut Context) -> Option<Result<T>> + Send> Request for Pending<T, F> {
+    fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    fn awaited(&self) -> Option<&Awaited> {
+        self.awaited.as_ref()
+    }
+
+    fn is_abandoned(&self) -> bool {
+        self.kind != Kind::Command && Arc::strong_count(&self.notify) == 1
+    }
+
+    fn run(&mut self, context: &mut Context) -> bool {
+        if self.is_abandoned() {
+            return true;
+        }
+        self.answer = (self.run)(context);
+        self.on_success = context.on_success.take();
+        self.is_stale = context.not_leader.is_some() || (self.is_stale && self.kind == Kind::Query);
+        // A follower has no controllers, whatever its settings say.
+        if let (Some(Err(error @ Error::Disabled(_))), Some(refusal)) =
+            (&mut self.answer, &context.not_leader)
+        {
+            *error = refusal.clone();
+        }
+        self.answer.is_some()
+    }
+
+    fn finish(self: Box<Self>, error: Option<&Error>) {
+        if let Some(answer) = error.cloned().map(Err).or(self.answer) {
+            if let Some(on_success) = self.on_success.filter(|_| answer.is_ok()) {
+                on_success();
+            }
+            let _ = self.sender.send((answer, self.is_stale));
+        }
+        let notify = std::mem::replace(&mut *self.notify.lock(), Notify::Answered);
+        if let Notify::Subscriber(queue, number) = notify {
+            queue.complete(number);
+        }
+    }
+}
+
+pub(super) fn request<T: Send + 'static>(
+    shared: &Arc<Shared>,
+    kind: Kind,
+    awaited: Option<Awaited>,
+    run: impl FnMut(&mut Context) -> Option<Result<T>> + Send + 'static,
+) -> (Box<dyn Request>, Ticket<T>) {
+    let (sender, receiver) = channel::bounded(1);
+    let notify = Arc::<Mutex<Notify>>::default();
+    let ticket =
+        Ticket { shared: shared.clone(), kind, receiver, is_stale: false.into(), notify: notify.clone() };
+    (
+        Box::new(Pending {
+            kind,
+            awaited,
+            run,
+            answer: None,
+            is_stale: false,
+            on_success: None,
+            sender,
+            notify,
+        }),
+        ticket,
+    )
+}
+
+/// Runs a query, and blocks for its answer.
+pub(super) fn ask<T: Send + 'static>(
+    shared: &Arc<Shared>,
+    wait: &Wait,
+    read: impl Fn(&Store) -> T + Send + 'static,
+) -> Result<T> {
+    let (query, ticket) = request(shared, Kind::Query, None, move |context| Some(Ok(read(context.store()))));
+    let waiting = wait.begin();
+    shared.send(Input::Request(query), Some(&waiting))?;
+    ticket.finish(&waiting)
+}
+
+/// The answer to a non-blocking call, once there is one. Dropping it does not undo a command.
+pub struct Ticket<T> {
+    shared: Arc<Shared>,
+    kind: Kind,
+    receiver: Receiver<(Result<T>, bool)>,
+    is_stale: AtomicBool,
+    notify: Arc<Mutex<Notify>>,
+}
+
+impl<T> Ticket<T> {
+    /// Takes the answer, if it has come. It never blocks.
+    pub fn take(&self) -> Option<Result<T>> {
+        self.receiver.try_recv().ok().map(|answer| self.open(answer))
+    }
+
+    /// Whether the answer that was taken came from a follower, and so may lack the leader's latest writes.
+    pub fn is_stale(&self) -> bool {
+        self.is_stale.load(Ordering::SeqCst)
+    }
+
+    fn open(&self, (answer, is_stale): (Result<T>, bool)) -> Result<T> {
+        self.is_stale.store(is_stale, Ordering::SeqCst);
+        answer
+    }
+
+    /// Blocks until the answer comes, and takes it. After a time-out it can be called again.
+    pub fn wait(&self, wait: impl Into<Wait>) -> Result<T> {
+        self.finish(&wait.into().begin())
+    }
+
+    /// Has [`Completed`](crate::EventKind::Completed) with this `number` delivered to `subscription`
+    /// when the answer is there, at once if it is. Such events are never dropped.
+    pub fn notify(&self, subscription: &Subscription, number: u64) {
+        let queue = subscription.queue();
+        match &mut *self.notify.lock() {
+            Notify::Answered => queue.complete(number),
+            notify => *notify = Notify::Subscriber(queue, number),
+        }
+    }
+
+    /// Like [`wait`](Self::wait), but the outer error is the wait's own, and leaves the answer to come.
+    #[cfg(feature = "ffi")]
+    pub(crate) fn try_wait(&self, wait: &Wait) -> Result<Result<T>> {
+        self.receive(&wait.begin())
+    }
+
+    pub(super) fn finish<'a>(&'a self, waiting: &Waiting<'a>) -> Result<T> {
+        self.receive(waiting)?
+    }
+
+    fn receive<'a>(&'a self, waiting: &Waiting<'a>) -> Result<Result<T>> {
+        if let Some(answer) = self.take() {
+            return Ok(answer);
+        }
+        match self.kind {
+            Kind::Wait => {
+                self.shared.callbacks.refuse_from(Inside::Port, "wait for the engine's progress")?
+            }
+            _ => self.shared.callbacks.refuse_from(Inside::Sealed, "call the engine")?,
+        }
+        if self.kind != Kind::Wait && self.shared.is_held_by_manual_clock() && self.receiver.is_empty() {
+            return Err(Error::TimedOut(
+                "the journal's answer is unknown; advance the clock to ask again".into(),
+            ));
+        }
+        Ok(match waiting.receive(&self.receiver)? {
+            Some(answer) => self.open(answer),
+            None => Err(Error::Invalid("the ticket's answer was taken already".into())),
+        })
+    }
+}
+
+impl<T> std::fmt::Debug for Ticket<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Ticket").field("answered", &!self.receiver.is_empty()).finish()
+    }
+}

@@ -1,0 +1,123 @@
+//! Adding a machine that is to be provisioned, and giving one its instance.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::model::{
+    ConstraintRules, Error, Instance, InstanceStatus, Life, MachineConstraints, MachineSpec, Readiness,
+    Result, Timestamp,
+};
+use crate::store::{Flight, MachineRecord, Mark, Provision, Sighting, Stage, Store, Tx};
+
+/// What a new machine is checked against and completed from. The provisioner and the pools share it.
+#[derive(Clone)]
+pub(crate) struct Admission {
+    /// The broker's.
+    pub rules: ConstraintRules,
+    /// The fleet's, which a machine's own override.
+    pub constraints: MachineConstraints,
+    pub launch_deadline: Duration,
+}
+
+impl Admission {
+    /// These constraints, with the fleet's and the broker's fallbacks.
+    pub(crate) fn with_fallbacks(&self, own: &MachineConstraints) -> Result<MachineConstraints> {
+        self.rules.merge(&self.rules.merge(own, &self.constraints)?, &self.rules.defaults)
+    }
+
+    pub(crate) fn add(&self, tx: &mut Tx, mut spec: MachineSpec) -> Result<()> {
+        spec.id.check()?;
+        spec.validate()?;
+        let name = spec.id.clone();
+        if let Some(other) = tx.find_machine(&name) {
+            let cause = match other.life {
+                _ if other.stamps.created == tx.index() => "is given twice",
+                Life::Alive => "exists already",
+                _ => "exists already, and is being removed",
+            };
+            return Err(Error::Conflict(format!("machine {name} {cause}")));
+        }
+        if let Some(other) = tx.token_holder(&spec.token) {
+            return Err(Error::Conflict(format!("machine {} has the token {:?}", other.name, spec.token)));
+        }
+        let mut instance = spec.instance.take();
+        if let Some(instance) = &mut instance {
+            check_free(tx, instance)?;
+            instance.profile.as_ref().map_or(Ok(()), |profile| profile.check(&name))?;
+            tx.unmark(Mark::Kept, &instance.id);
+            if instance.zone.is_empty() {
+                instance.zone.clone_from(&spec.zone);
+            }
+        }
+        let provision = self.new_provision(spec, tx.now);
+        let provision = provision.map_err(|error| Error::Invalid(format!("machine {name}: {error}")))?;
+        tx.insert(|id| {
+            let mut machine =
+                MachineRecord { id, name, provision: Some(Box::new(provision)), ..Default::default() };
+            if let Some(instance) = instance {
+                attach(&mut machine, instance, None);
+            }
+            machine
+        });
+        Ok(())
+    }
+
+    fn new_provision(&self, mut spec: MachineSpec, now: Timestamp) -> Result<Provision> {
+        let rules = &self.rules;
+        let own = rules.merge(&spec.constraints, &self.constraints)?;
+        let takes_defaults = !spec.controller && spec.instance_types.is_empty();
+        let none = MachineConstraints::default();
+        let mut provision = Provision {
+            constraints: rules.merge(&own, if takes_defaults { &rules.defaults } else { &none })?,
+            unsupported: rules.validate(&own)?,
+            given_credentials: spec.credentials.is_some(),
+            credentials: spec.credentials.take(),
+            ..Provision::default()
+        };
+        if spec.in_flight {
+            provision.stage = Stage::Pending(now + self.launch_deadline);
+            provision.flight =
+                Some(Flight { token: spec.token.clone(), zone: spec.zone.clone(), ..Flight::default() });
+        }
+        spec.groups.sort_unstable();
+        spec.groups.dedup();
+        Ok(Provision { spec: Arc::new(spec), ..provision })
+    }
+}
+
+/// Refuses an instance that is not, or no longer, this fleet's to stop or to give to a machine.
+pub(crate) fn check_free(store: &Store, instance: &Instance) -> Result<()> {
+    let id = &instance.id;
+    if id.is_empty() || id.contains(char::is_control) {
+        return Err(Error::Invalid(format!("{id:?} is not an instance id")));
+    }
+    if let Some(other) = store.claimant(id) {
+        return Err(Error::Conflict(format!("instance {id:?} belongs to machine {}", other.name)));
+    }
+    if store.is_doomed(id) {
+        return Err(Error::Conflict(format!("instance {id:?} is being stopped")));
+    }
+    Ok(())
+}
+
+/// Gives the machine its instance, and makes it ready if that has a profile.
+pub(crate) fn attach(machine: &mut MachineRecord, mut instance: Instance, expected_from: Option<Timestamp>) {
+    let Some(provision) = &mut machine.provision else { return };
+    if let Some(profile) = instance.profile.take()
+        && machine.readiness == Readiness::Pending
+        && machine.life == Life::Alive
+    {
+        (machine.profile, machine.readiness) = (Arc::new(profile), Readiness::Ready);
+    }
+    instance.tags.clear();
+    provision.instance = Some(Arc::new(instance));
+    provision.stage = Stage::Recorded(Sighting {
+        status: InstanceStatus::Running,
+        expected_from,
+        taken_over: expected_from.is_none(),
+        readiness_before: Readiness::Pending,
+    });
+    (provision.prepared, provision.retries_spent) = (None, 0);
+    provision.failed.clear();
+    provision.message.clear();
+}
