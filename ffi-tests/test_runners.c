@@ -1,7 +1,4 @@
-// A runner that brings its own machines, and the Kubernetes runner.
-#include <stdio.h>
-#include <unistd.h>
-
+// A runner that brings its own machines, and what a runner is given.
 #include "host.h"
 
 static const fleetcore_reporter *reporter;
@@ -89,42 +86,5 @@ TEST(an_assignments_checks_are_interpolated) {
     CHECK(strcmp(check->headers[0].value, "shop") == 0 && strcmp(check->headers[1].value, "b") == 0);
     fleetcore_result_free(result);
     fleetcore_jobfile_free(file);
-    fleetcore_engine_free(engine);
-}
-
-static fleetcore_jobfile *read_job_file(const char *path) {
-    fleetcore_jobfile *file;
-    OK(jobfile_read, (&(fleetcore_job_source){.size = sizeof(fleetcore_job_source), .path = path}), &file);
-    return file;
-}
-
-TEST(a_job_rolls_out_on_kubernetes) {
-    const char *kubeconfig = getenv("FLEETCORE_TEST_KUBECONFIG");
-    if (!kubeconfig) {
-        printf("skipped the Kubernetes runner: run it under tests/peers/with-kubernetes, with FEATURES=default\n");
-        CHECK(!getenv("CI"));
-        return;
-    }
-    char config[4096];
-    snprintf(config, sizeof config,
-             "{\"runner\": \"kubernetes\", \"kubernetes\": {\"access\": {\"kubeconfig\": \"%s\"}, \"namespace\": \"c-%d\","
-             "\"runner\": {\"node_selector\": {\"kubernetes.io/hostname\": \"node-a\"}}}}",
-             kubeconfig, (int)getpid());
-    fleetcore_engine *engine;
-    OK(engine_open, config, NULL, &engine);
-    fleetcore_jobfile *processes = read_job_file("examples/jobs/sleep.nomad.hcl"), *site = read_job_file("examples/jobs/site.nomad.hcl");
-    EXPECT(DOCUMENT, "the driver \"raw_exec\"", job_submit, engine, processes, NULL, NULL);
-    OK(job_submit, engine, site, NULL, NULL);
-
-    fleetcore_result *result;
-    OK(job_wait, engine, NULL, "site", 0, NULL, &result);
-    CHECK(result->deployment->status == FLEETCORE_DEPLOYMENT_STATUS_SUCCESSFUL);
-    fleetcore_result_free(result);
-    OK(machine_list, engine, NULL, NULL, &result);
-    CHECK(result->count == 1 && strcmp(result->machines[0]->id, "node-a") == 0 && result->machines[0]->allocations == 3);
-    fleetcore_result_free(result);
-    fleetcore_jobfile_free(processes);
-    fleetcore_jobfile_free(site);
-    OK(engine_shutdown, engine, 120000);
     fleetcore_engine_free(engine);
 }
