@@ -13,6 +13,10 @@ use super::tree::{Block, unwritten};
 use crate::model::job::{MAX_NAME_BYTES, MAX_PROBLEMS, Positions};
 use crate::model::{Job, Problem, Problems};
 
+/// The job's blocks that move into its groups, each with its name there.
+pub(super) const INHERITED_POLICIES: [(&str, &str); 3] =
+    [("Update", "Update"), ("Migrate", "Migrate"), ("Reschedule", "ReschedulePolicy")];
+
 pub(super) fn job(source: &Source, mut root: Block) -> Result<Job, Problems> {
     let mut refused = Vec::new();
     screen(&mut root, "", &mut refused);
@@ -97,8 +101,7 @@ fn inherit(job: &mut Block) {
     if let Some(id) = job.attributes.get("ID").cloned() {
         job.attributes.entry("Name").or_insert(id);
     }
-    let policies = [("Update", "Update"), ("Migrate", "Migrate"), ("Reschedule", "ReschedulePolicy")]
-        .map(|(of_job, of_group)| (of_group, job.take(of_job).pop()));
+    let policies = INHERITED_POLICIES.map(|(of_job, of_group)| (of_group, job.take(of_job).pop()));
     let job_name = clipped(job.text("Name"));
     for group in job.each("TaskGroups") {
         for (field, policy) in &policies {

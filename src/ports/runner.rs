@@ -1,8 +1,5 @@
 //! The port that runs allocations.
 
-#[cfg(any(feature = "kubernetes", feature = "local"))]
-pub(crate) mod kept;
-
 use std::sync::Arc;
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! The blocks that fleetcore keeps as data and does not act on.
+//! The fields of the blocks that a job keeps as data. [`crate::model::job::kept`] says what each block means.
 
 use super::Kind::*;
 use super::{AFFINITY, CONSTRAINT, Field, Shape, shapes};

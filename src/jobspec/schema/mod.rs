@@ -4,6 +4,8 @@
 
 mod connect;
 mod kept;
+#[cfg(test)]
+mod tests;
 
 use Kind::*;
 use connect::CONNECT;
@@ -45,7 +47,7 @@ pub(super) enum Kind {
 /// One attribute or nested block. A name is empty in a syntax that lacks the field.
 pub(super) struct Field {
     pub(super) json: &'static str,
-    #[cfg_attr(not(feature = "hcl"), expect(dead_code))]
+    #[cfg_attr(not(any(test, feature = "hcl")), expect(dead_code))]
     pub(super) hcl: &'static str,
     pub(super) kind: Kind,
 }

@@ -9,7 +9,6 @@ use super::container_name;
 use super::pod::{Draft, refers_to_machine, seconds};
 use crate::manifests::literal::literal;
 use crate::manifests::names::Rule;
-use crate::manifests::object::Object;
 use crate::model::job::{Hook, Task};
 use crate::model::text::quoted;
 
@@ -175,7 +174,7 @@ impl<'a> Draft<'a> {
     fn refuse_in_task(&mut self, path: &str, task: &Task) {
         self.refuse_blocks(&format!("{path}."), &task.extra, &["Identity"]);
         self.refuse_blocks(&format!("{path}.Resources."), &task.resources.extra, &[]);
-        if task.extra.get("Identity").is_some_and(|identity| !identity["Filepath"].text().is_empty()) {
+        if !task.identity_path().is_empty() {
             self.refuse(format!("{path}.Identity.Filepath"), "an identity's filepath");
         }
         if !task.resources.networks.is_empty() {

@@ -13,10 +13,10 @@ use super::service::{SERVICES_ANNOTATION, port_name};
 use super::{ALLOCATION_LABEL, CREATED_ANNOTATION, Site, label_value};
 use crate::manifests::names::Rule;
 use crate::manifests::object::{POD, push};
+use crate::model::job::kept::runner_blocks;
 use crate::model::job::{Extra, Group, Hook, MAX_PROBLEMS, Service, Task};
 use crate::model::text::quoted;
 use crate::model::{Allocation, Assignment, Job, JobId, Port, Problem};
-use crate::ports::runner::kept::active_blocks;
 
 type Variables = BTreeMap<String, String>;
 
@@ -119,8 +119,8 @@ impl<'a> Draft<'a> {
 
     /// `prefix` is empty or ends with a dot.
     pub(super) fn refuse_blocks(&mut self, prefix: &str, extra: &Extra, but: &[&str]) {
-        for (place, block) in active_blocks(extra).filter(|(place, _)| !but.contains(&place.as_str())) {
-            self.refuse(format!("{prefix}{place}"), format!("the {block} block"));
+        for (place, row) in runner_blocks(extra).filter(|(place, _)| !but.contains(&place.as_str())) {
+            self.refuse(format!("{prefix}{place}"), format!("the {} block", row.hcl));
         }
     }
 
@@ -180,7 +180,6 @@ impl<'a> Draft<'a> {
         self.add_probes(&mut containers);
 
         let stopping = |task: &Task| seconds(self.stop_delay(task).saturating_add(task.kill_timeout));
-        let has_identity = |task: &Task| active_blocks(&task.extra).any(|(place, _)| place == "Identity");
         // Unlike `nodeName`, this has the cluster's scheduler wait while the room is still taken.
         let node = json!({"key": "metadata.name", "operator": "In", "values": [allocation.machine]});
         let mut spec = json!({
@@ -191,7 +190,7 @@ impl<'a> Draft<'a> {
             "hostname": hostname,
             "restartPolicy": "Always",
             "terminationGracePeriodSeconds": group.tasks.iter().map(stopping).max().max(Some(1)),
-            "automountServiceAccountToken": group.tasks.iter().any(has_identity),
+            "automountServiceAccountToken": group.tasks.iter().any(Task::uses_identity),
             "enableServiceLinks": false,
             "volumes": DIRECTORIES.map(|(_, name)| {
                 json!({"name": name, "emptyDir": {"medium": (name == "secrets").then_some("Memory")}})
@@ -288,11 +287,7 @@ impl<'a> Draft<'a> {
         let (mut offers, mut targets) = (BTreeMap::new(), BTreeSet::new());
         for (path, service, task) in self.all_services() {
             self.refuse_blocks(&format!("{path}."), &service.extra, &[]);
-            if service
-                .extra
-                .get("Address")
-                .is_some_and(|address| address.as_str().is_some_and(|it| !it.is_empty()))
-            {
+            if !service.address().is_empty() {
                 self.refuse(format!("{path}.Address"), "a service's own address");
             }
             let variables = self.variables(task.unwrap_or(main));

@@ -27,10 +27,6 @@ pub(super) fn probers(group: &Group) -> Vec<(NamedCheck<'_>, Option<usize>)> {
     checks
 }
 
-fn field<'a>(check: &'a Check, key: &str) -> &'a Value {
-    check.extra.get(key).unwrap_or(&Value::Null)
-}
-
 impl Draft<'_> {
     pub(super) fn add_probes(&mut self, containers: &mut [Value]) {
         let services = self.all_services();
@@ -71,10 +67,10 @@ impl Draft<'_> {
             }
             "tcp" => json!({"tcpSocket": {"port": self.port(path, &label)}}),
             "grpc" => {
-                if field(check, "GRPCUseTLS") == true {
+                if check.grpc_use_tls() {
                     self.refuse(format!("{path}.GRPCUseTLS"), "grpc_use_tls");
                 }
-                json!({"grpc": {"port": self.port(path, &label), "service": expand(field(check, "GRPCService").text())}})
+                json!({"grpc": {"port": self.port(path, &label), "service": expand(check.grpc_service())}})
             }
             _ => {
                 let mut request = self.request(path, check, expand);
@@ -82,11 +78,11 @@ impl Draft<'_> {
                 json!({"httpGet": request})
             }
         };
-        let times = |key| field(check, key).as_u64().unwrap_or_default().clamp(1, i32::MAX as u64);
+        let times = |count: u64| count.clamp(1, i32::MAX as u64);
         probe["periodSeconds"] = json!(seconds(check.interval));
         probe["timeoutSeconds"] = json!(seconds(check.timeout));
-        probe["successThreshold"] = json!(times("SuccessBeforePassing"));
-        probe["failureThreshold"] = json!(times("FailuresBeforeCritical"));
+        probe["successThreshold"] = json!(times(check.success_before_passing()));
+        probe["failureThreshold"] = json!(times(check.failures_before_critical()));
         probe
     }
 
@@ -97,7 +93,7 @@ impl Draft<'_> {
                 format!("the method {}; a probe uses GET", quoted(&check.method)),
             );
         }
-        let server_name = field(check, "TLSServerName").text();
+        let server_name = check.tls_server_name();
         for (key, what, value) in
             [("Body", "a check's body", check.body()), ("TLSServerName", "tls_server_name", server_name)]
         {
@@ -108,7 +104,7 @@ impl Draft<'_> {
         let protocol = check.protocol();
         match protocol {
             "" | "http" => {}
-            "https" if field(check, "TLSSkipVerify") == true => {}
+            "https" if check.tls_skip_verify() => {}
             "https" => self
                 .refuse(format!("{path}.Protocol"), "verifying a check's certificate; set tls_skip_verify"),
             other => {

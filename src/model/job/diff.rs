@@ -2,14 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde_json::Value;
+
+use super::kept::{Change, Place, replaces_tasks};
 use super::{Extra, Group, Job, Network, Service, Task};
-
-/// Blocks kept as data whose change an allocation can take without being replaced.
-const IN_PLACE_EXTRA: [&str; 6] =
-    ["Scaling", "ScalingPolicies", "Disconnect", "Actions", "LogConfig", "MaxClientDisconnect"];
-
-/// The job's own blocks kept as data that reach its tasks.
-const TASK_FACING_EXTRA: [&str; 4] = ["Vault", "Secrets", "VaultNamespace", "ConsulNamespace"];
 
 /// Collects the names of fields that differ.
 struct Changes(Vec<String>);
@@ -36,7 +32,7 @@ impl Changes {
 
     fn compare_extra(&mut self, scope: &str, old: &Extra, new: &Extra) {
         for key in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
-            if !IN_PLACE_EXTRA.contains(&key.as_str()) {
+            if replaces_tasks(key) {
                 self.compare(scope, key, old.get(key), new.get(key));
             }
         }
@@ -56,7 +52,7 @@ impl Changes {
         self.compare(scope, "resources.network", canonical(&was.networks), canonical(&is.networks));
         self.compare_extra(&format!("{scope}resources."), &was.extra, &is.extra);
         self.compare(scope, "render_templates", old.restart.render_templates, new.restart.render_templates);
-        self.compare(scope, "logs.disabled", logs_disabled(old), logs_disabled(new));
+        self.compare(scope, "logs.disabled", old.logs_disabled(), new.logs_disabled());
         self.compare(scope, "service.connect", meshes(&old.services), meshes(&new.services));
         self.compare_extra(scope, &old.extra, &new.extra);
     }
@@ -68,8 +64,8 @@ pub(crate) fn forcing_fields(old: (&Job, &Group), new: (&Job, &Group)) -> Vec<St
     let mut changes = Changes(Vec::new());
     let (was, is) = (old.1, new.1);
     changes.compare("", "payload", &old.0.payload, &new.0.payload);
-    for key in TASK_FACING_EXTRA {
-        changes.compare("", key, old.0.extra.get(key), new.0.extra.get(key));
+    for row in Place::Job.rows().filter(|row| row.change == Change::Replace) {
+        changes.compare("", row.key, old.0.extra.get(row.key), new.0.extra.get(row.key));
     }
     changes.compare("", "ephemeral_disk", &was.ephemeral_disk, &is.ephemeral_disk);
     changes.compare("", "network", canonical(&was.networks), canonical(&is.networks));
@@ -95,7 +91,8 @@ pub(crate) fn forcing_fields(old: (&Job, &Group), new: (&Job, &Group)) -> Vec<St
 /// [immutable](crate::model::Profile::is_immutable). Both groups have the same tasks.
 pub(crate) fn immutable_fields(was: &Group, is: &Group) -> Vec<String> {
     fn served(services: &[Service]) -> Vec<impl PartialEq> {
-        services.iter().map(|it| (&it.name, &it.port, &it.checks, it.extra.get("TaskName"))).collect()
+        let fixed = |service| kept_values(service, Change::ReplaceIfImmutable);
+        services.iter().map(|it| (&it.name, &it.port, &it.checks, fixed(it))).collect()
     }
     let mut changes = Changes(Vec::new());
     changes.compare("", "service", served(&was.services), served(&is.services));
@@ -133,13 +130,14 @@ fn canonical(networks: &[Network]) -> Vec<Network> {
     networks
 }
 
-fn logs_disabled(task: &Task) -> bool {
-    task.extra.get("LogConfig").is_some_and(|logs| logs["Disabled"] == true)
+/// The service's kept keys whose change means `change`, with their values.
+fn kept_values(service: &Service, change: Change) -> BTreeMap<&str, &Value> {
+    let rows = Place::Service.rows().filter(|row| row.change == change);
+    rows.filter_map(|row| Some((row.key, service.extra.get(row.key)?))).collect()
 }
 
-fn meshes(services: &[Service]) -> BTreeMap<&str, (&str, &serde_json::Value)> {
-    services
-        .iter()
-        .filter_map(|s| Some((s.name.as_str(), (s.port.as_str(), s.extra.get("Connect")?))))
-        .collect()
+/// The services that are in a mesh, which is set up when their allocation starts.
+fn meshes(services: &[Service]) -> BTreeMap<&str, impl PartialEq> {
+    let all = services.iter().map(|it| (it.name.as_str(), (&it.port, kept_values(it, Change::Replace))));
+    all.filter(|(_, (_, values))| !values.is_empty()).collect()
 }

@@ -5,6 +5,7 @@
 mod condition;
 mod delivery;
 mod diff;
+pub(crate) mod kept;
 mod kind;
 mod network;
 mod placement;

@@ -75,13 +75,13 @@ impl Program {
         let config = site.assignment.config(task, &environment);
         let text = |key| config.get(key).and_then(Value::as_str).unwrap_or_default();
         let args = config.get("args").and_then(Value::as_array).into_iter().flatten();
-        let is_logged = task.extra.get("LogConfig").is_none_or(|logs| logs["Disabled"] != true);
         Self {
             command: text("command").into(),
             args: args.filter_map(argument).collect(),
             environment,
             directory: site.home.task(&task.name).join(text("work_dir")),
-            logs: is_logged.then(|| ["stdout", "stderr"].map(|stream| site.home.log(&task.name, stream))),
+            logs: (!task.logs_disabled())
+                .then(|| ["stdout", "stderr"].map(|stream| site.home.log(&task.name, stream))),
             is_witnessed: task.runs_once_at().is_some(),
         }
     }

@@ -5,9 +5,9 @@ use serde_json::Value;
 use super::probe::request;
 use super::program::argument;
 use crate::model::Problem;
+use crate::model::job::kept::runner_blocks;
 use crate::model::job::{Check, Extra, Group, Network, Service, Task};
 use crate::os::process::signal_named;
-use crate::ports::runner::kept::active_blocks;
 
 /// The problems of the job's group at `index`.
 pub(super) fn of_group(index: usize, group: &Group) -> Vec<Problem> {
@@ -36,8 +36,8 @@ impl Refusals<'_> {
     }
 
     fn blocks(&mut self, path: &str, extra: &Extra) {
-        for (place, block) in active_blocks(extra) {
-            self.refuse(format!("{path}.{place}"), format!("the {block} block"));
+        for (place, row) in runner_blocks(extra) {
+            self.refuse(format!("{path}.{place}"), format!("the {} block", row.hcl));
         }
     }
 
@@ -112,16 +112,15 @@ impl Refusals<'_> {
         for (index, service) in services.iter().enumerate() {
             let path = format!("{path}.Services[{index}]");
             self.blocks(&path, &service.extra);
-            self.task_name(&path, &service.extra);
+            self.task_name(&path, service.task_name());
             for (index, check) in service.checks.iter().enumerate() {
                 self.check(&format!("{path}.Checks[{index}]"), check, service);
             }
         }
     }
 
-    fn task_name(&mut self, path: &str, extra: &Extra) {
-        if let Some(name) = extra.get("TaskName").and_then(Value::as_str)
-            && !name.is_empty()
+    fn task_name(&mut self, path: &str, name: Option<&str>) {
+        if let Some(name) = name
             && self.group.task(name).is_none()
         {
             self.problems
@@ -131,7 +130,7 @@ impl Refusals<'_> {
 
     fn check(&mut self, path: &str, check: &Check, service: &Service) {
         self.blocks(path, &check.extra);
-        self.task_name(path, &check.extra);
+        self.task_name(path, check.task_name());
         match check.kind.as_str() {
             "script" => return,
             "http" | "tcp" => {}

@@ -222,10 +222,8 @@ impl Checker {
             "batch" | "system" | "sysbatch" => self.fail("Type", only_services(&job.kind)),
             other => self.fail("Type", format!("Invalid job type: {}", quoted(other))),
         }
-        for (field, kind) in [("Periodic", "periodic"), ("ParameterizedJob", "parameterized")] {
-            if job.extra.get(field).is_some_and(|block| !block.is_null()) {
-                self.fail(field, only_services(kind));
-            }
+        for row in job.refused_blocks() {
+            self.fail(row.key, only_services(row.hcl));
         }
     }
 

@@ -1,0 +1,159 @@
+//! The values of kept keys, with their types. One that is absent or of another type reads as empty.
+
+use serde_json::Value;
+
+#[cfg(any(feature = "kubernetes", feature = "local"))]
+use super::TABLE;
+use super::{Actor, Place, Row};
+use crate::model::job::{Check, Extra, Job, Service, Task};
+
+/// The value of `key`, or null.
+fn value<'a>(place: Place, extra: &'a Extra, key: &str) -> &'a Value {
+    let is_acted_on = |actor| !matches!(actor, Actor::NobodyYet | Actor::NoEffect);
+    debug_assert!(
+        place.rows().any(|row| row.key == key && is_acted_on(row.actor)),
+        "{key} is read, so it needs a row that says who acts on it"
+    );
+    extra.get(key).unwrap_or(&Value::Null)
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// The blocks among `extra` that a runner must implement or refuse, each with its path. They count in any
+/// place, since a job that is built in code may have them anywhere.
+#[cfg(any(feature = "kubernetes", feature = "local"))]
+pub(crate) fn runner_blocks(extra: &Extra) -> impl Iterator<Item = (String, &'static Row)> {
+    extra.iter().filter_map(|(key, value)| {
+        let row = TABLE.iter().find(|row| row.key == key && row.actor == Actor::RunnerOrRefused)?;
+        let path = if value.is_array() { format!("{key}[0]") } else { key.clone() };
+        asks_for_something(key, value).then_some((path, row))
+    })
+}
+
+#[cfg(any(feature = "kubernetes", feature = "local"))]
+fn asks_for_something(key: &str, value: &Value) -> bool {
+    match value {
+        Value::Null => false,
+        // Nomad gives every task an identity, which it sees only if it asks to.
+        identity if key == "Identity" => identity["Env"] == true || identity["File"] == true,
+        Value::Array(items) => !items.is_empty(),
+        Value::Object(volumes) if key == "Volumes" => !volumes.is_empty(),
+        _ => true,
+    }
+}
+
+impl Job {
+    /// The blocks that it has and that validation refuses.
+    pub(crate) fn refused_blocks(&self) -> impl Iterator<Item = &'static Row> {
+        let refused = Place::Job.rows().filter(|row| row.actor == Actor::Refused);
+        refused.filter(|row| !value(Place::Job, &self.extra, row.key).is_null())
+    }
+}
+
+impl Task {
+    fn kept(&self, key: &str) -> &Value {
+        value(Place::Task, &self.extra, key)
+    }
+
+    pub(crate) fn logs_disabled(&self) -> bool {
+        self.kept("LogConfig")["Disabled"] == true
+    }
+
+    /// The limits on its logs that it sets, by their JSON and HCL names.
+    #[cfg(any(feature = "kubernetes", feature = "local"))]
+    pub(crate) fn log_limits(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
+        let limits = [("MaxFiles", "max_files"), ("MaxFileSizeMB", "max_file_size")];
+        // Ten is the default, which a job from Nomad's API spells out.
+        limits.into_iter().filter(|(key, _)| self.kept("LogConfig")[key].as_u64().is_some_and(|it| it != 10))
+    }
+}
+
+#[cfg(feature = "kubernetes")]
+impl Task {
+    /// Whether it asks for its identity, in a variable or a file.
+    pub(crate) fn uses_identity(&self) -> bool {
+        asks_for_something("Identity", self.kept("Identity"))
+    }
+
+    /// Where it asks for its identity's file; empty for the usual place.
+    pub(crate) fn identity_path(&self) -> &str {
+        text(&self.kept("Identity")["Filepath"])
+    }
+}
+
+impl Service {
+    fn kept(&self, key: &str) -> &Value {
+        value(Place::Service, &self.extra, key)
+    }
+
+    /// The task that it names, if it does.
+    pub(crate) fn task_name(&self) -> Option<&str> {
+        self.kept("TaskName").as_str().filter(|name| !name.is_empty())
+    }
+
+    /// The address that it gives in place of its allocation's; empty if there is none.
+    #[cfg(feature = "kubernetes")]
+    pub(crate) fn address(&self) -> &str {
+        text(self.kept("Address"))
+    }
+}
+
+impl Check {
+    fn kept(&self, key: &str) -> &Value {
+        value(Place::Check, &self.extra, key)
+    }
+
+    /// The task that it names, if it does.
+    pub(crate) fn task_name(&self) -> Option<&str> {
+        self.kept("TaskName").as_str().filter(|name| !name.is_empty())
+    }
+
+    /// Each value of each header of its request.
+    pub(crate) fn headers(&self) -> impl Iterator<Item = (&str, &Value)> {
+        self.kept("Header").as_object().into_iter().flatten().flat_map(|(name, values)| {
+            let values = values.as_array().map_or(std::slice::from_ref(values), Vec::as_slice);
+            values.iter().map(move |value| (name.as_str(), value))
+        })
+    }
+
+    /// The scheme of its request; empty means `http`.
+    pub(crate) fn protocol(&self) -> &str {
+        text(self.kept("Protocol"))
+    }
+
+    /// The body of its request.
+    pub(crate) fn body(&self) -> &str {
+        text(self.kept("Body"))
+    }
+}
+
+#[cfg(feature = "kubernetes")]
+impl Check {
+    pub(crate) fn tls_server_name(&self) -> &str {
+        text(self.kept("TLSServerName"))
+    }
+
+    pub(crate) fn tls_skip_verify(&self) -> bool {
+        self.kept("TLSSkipVerify") == true
+    }
+
+    pub(crate) fn grpc_service(&self) -> &str {
+        text(self.kept("GRPCService"))
+    }
+
+    pub(crate) fn grpc_use_tls(&self) -> bool {
+        self.kept("GRPCUseTLS") == true
+    }
+
+    /// How many passes in a row make it passing; zero if it does not say.
+    pub(crate) fn success_before_passing(&self) -> u64 {
+        self.kept("SuccessBeforePassing").as_u64().unwrap_or_default()
+    }
+
+    /// How many failures in a row make it failing; zero if it does not say.
+    pub(crate) fn failures_before_critical(&self) -> u64 {
+        self.kept("FailuresBeforeCritical").as_u64().unwrap_or_default()
+    }
+}
