@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use encoding_rs::{DecoderResult, UTF_8};
+
 use super::{MAX_DEPTH, MAX_FILE_BYTES};
 use crate::model::job::MAX_PROBLEMS;
 use crate::model::text::quoted;
@@ -77,15 +79,15 @@ pub(super) struct Source {
 impl Source {
     /// Decodes UTF-8, or the UTF-16 that a byte-order mark announces. Lines may end in a lone CR.
     pub(super) fn decode(name: &str, bytes: &[u8]) -> Result<Self, Problems> {
-        let (text, refusal) = match bytes {
-            _ if bytes.len() > MAX_FILE_BYTES => (
+        let (text, refusal) = if bytes.len() > MAX_FILE_BYTES {
+            (
                 String::new(),
                 Some(format!("the file is larger than the limit of {} MiB", MAX_FILE_BYTES >> 20)),
-            ),
-            [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-            [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-            _ => utf8(bytes),
+            )
+        } else {
+            valid_text(bytes)
         };
+        // A file that was converted with its mark has two.
         let text = text.trim_start_matches('\u{feff}');
         let text = if text.contains('\n') { text.into() } else { text.replace('\r', "\n") };
         let source = Self { name: name.into(), text };
@@ -131,15 +133,16 @@ impl Source {
 }
 
 /// The text up to the first bad byte, and the complaint if there is one.
-fn utf8(bytes: &[u8]) -> (String, Option<String>) {
-    let Some(chunk) = bytes.utf8_chunks().next() else { return (String::new(), None) };
-    let complain = |byte| format!("byte {byte:#04x} is not UTF-8: save the file as UTF-8 text");
-    (chunk.valid().into(), chunk.invalid().first().map(complain))
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> (String, Option<String>) {
-    let (pairs, _) = bytes.as_chunks();
-    let text: String = char::decode_utf16(pairs.iter().copied().map(unit)).map_while(Result::ok).collect();
-    let whole = text.encode_utf16().count() * 2 == bytes.len();
-    (text, (!whole).then(|| "this is not valid UTF-16: save the file as UTF-8 text".into()))
+fn valid_text(bytes: &[u8]) -> (String, Option<String>) {
+    let mut decoder = UTF_8.new_decoder();
+    let room = decoder.max_utf8_buffer_length_without_replacement(bytes.len());
+    let mut text = String::with_capacity(room.expect("a file's size is limited"));
+    let (result, read) = decoder.decode_to_string_without_replacement(bytes, &mut text, true);
+    let DecoderResult::Malformed(bad, after) = result else { return (text, None) };
+    let cause = if decoder.encoding() == UTF_8 {
+        format!("byte {:#04x} is not UTF-8", bytes[read - usize::from(bad + after)])
+    } else {
+        "this is not valid UTF-16".into()
+    };
+    (text, Some(format!("{cause}: save the file as UTF-8 text")))
 }

@@ -116,15 +116,9 @@ pub(crate) fn interrupt_on_cancel(agent: &Agent, call: &dyn crate::ports::Call) 
 /// Percent-encodes all but RFC 3986's unreserved characters, for a path segment or a query value.
 #[cfg(any(feature = "ec2", feature = "kubernetes"))]
 pub(crate) fn escape(text: &str) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for byte in text.bytes() {
-        if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) {
-            escaped.push(byte.into());
-        } else {
-            escaped.push_str(&format!("%{byte:02X}"));
-        }
-    }
-    escaped
+    use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    utf8_percent_encode(text, ESCAPED).to_string()
 }
 
 #[expect(

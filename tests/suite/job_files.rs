@@ -110,6 +110,17 @@ fn bad_json_gets_its_line_column_and_cause() {
         assert_eq!(complaint(text), expected);
     }
     assert_eq!(complaint(b"{\n\"caf\xe9\""), "2:5: byte 0xe9 is not UTF-8: save the file as UTF-8 text");
+    for (bytes, cause) in [
+        (&b"\xef\xbb\xbf{\xe9 "[..], "1:2: byte 0xe9 is not UTF-8"),
+        (b"\xef\xbb", "1:1: byte 0xef is not UTF-8"),
+        (b"\xef\xbb{", "1:1: byte 0xef is not UTF-8"),
+        (b"\xff", "1:1: byte 0xff is not UTF-8"),
+        (b"\xfe{", "1:1: byte 0xfe is not UTF-8"),
+        (b"\xff\xfe{\0}", "1:2: this is not valid UTF-16"),
+        (b"{\0}\0", "1:2: found a NUL byte"),
+    ] {
+        assert_eq!(complaint(bytes), format!("{cause}: save the file as UTF-8 text"));
+    }
 }
 
 #[test]

@@ -1,6 +1,10 @@
 //! Imports point one way, and decisions stay free of threads, clocks and I/O.
 
+mod scan;
+
 use std::path::{Path, PathBuf};
+
+use scan::Scan;
 
 /// A module may import from earlier layers only. Those before `os` decide.
 const LAYERS: [&[&str]; 12] = [
@@ -25,8 +29,8 @@ const PURE: &str = "
     std::collections::BTreeMap std::collections::BTreeSet std::collections::BinaryHeap
     std::collections::VecDeque std::collections::btree_map
     std::io::Error std::net::IpAddr std::sync::Arc std::time::Duration
-    base64 crc32fast fastrand::Rng granit_parser hcl_edit k8s_openapi md5 regex ring::digest rustc_hash
-    serde serde_ignored serde_json serde_path_to_error sha1 sha2 smallvec strsim thiserror";
+    base64 crc32fast encoding_rs fastrand::Rng granit_parser hcl_edit hex k8s_openapi md5 percent_encoding regex
+    ring::digest rustc_hash serde serde_ignored serde_json serde_path_to_error sha1 sha2 smallvec strsim thiserror";
 
 const EXCEPTIONS: [(&str, &str); 5] = [
     // Scoring on the engine's own pool.
@@ -50,144 +54,44 @@ fn layer(module: &str) -> Option<usize> {
     LAYERS.iter().position(|layer| layer.contains(&module))
 }
 
-fn is_word(character: char) -> bool {
-    character.is_alphanumeric() || character == '_'
+/// The module of `file`, which is named from `src`.
+fn module_of(file: &str) -> Vec<&str> {
+    file.trim_end_matches(".rs").trim_end_matches("/mod").split('/').collect()
 }
 
-/// The length of the comment, string or character that `code` begins with, if it does.
-fn prose(code: &str) -> Option<usize> {
-    let through = |from: usize, end: &str| code[from..].find(end).map(|at| from + at + end.len());
-    let raw = code.trim_start_matches(['b', 'c']).strip_prefix('r');
-    let raw = raw.filter(|rest| rest.trim_start_matches('#').starts_with('"'));
-    if let Some((hashes, text)) = raw.and_then(|rest| rest.split_once('"')) {
-        return through(code.len() - text.len(), &format!("\"{hashes}"));
-    }
-    match code.chars().take(3).collect::<Vec<_>>()[..] {
-        ['/', '/', ..] => through(2, "\n").or(Some(code.len())),
-        ['/', '*', ..] => through(2, "*/"),
-        ['\'', '\\', _] => through(3, "'"),
-        ['\'', character, '\''] => Some(character.len_utf8() + 2),
-        ['"', ..] => {
-            let mut is_escaped = false;
-            let ends = |it| {
-                let is_end = it == '"' && !is_escaped;
-                is_escaped = it == '\\' && !is_escaped;
-                is_end
-            };
-            code[1..].find(ends).map(|at| at + 2)
+fn scan(file: &str, code: &str) -> Scan {
+    Scan::of(code).unwrap_or_else(|error| panic!("{file}: {error}"))
+}
+
+/// A `path` that is written in `file`, from the crate's root. None if it starts with another crate's
+/// name or with one that the file has imported or defined.
+fn resolve(file: &str, scan: &Scan, path: &[String]) -> Option<Vec<String>> {
+    let module = module_of(file);
+    let climbs = path.iter().take_while(|it| *it == "super").count();
+    let (base, rest) = match path.first()? {
+        first if first == "crate" => (&[][..], &path[1..]),
+        first if climbs > 0 || scan.children.contains(first) => {
+            (&module[..module.len().saturating_sub(climbs)], &path[climbs..])
         }
-        _ => None,
-    }
+        _ => return None,
+    };
+    Some(base.iter().map(|name| name.to_string()).chain(rest.iter().cloned()).collect())
 }
 
-/// Words and punctuation. A string counts only if it is a path, as in serde's attributes.
-fn tokens(mut code: &str) -> Vec<&str> {
-    let mut found = Vec::new();
-    while let Some(first) = code.chars().next() {
-        let (taken, rest) = code.split_at(match prose(code) {
-            Some(length) => length,
-            None if is_word(first) => code.find(|it| !is_word(it)).unwrap_or(code.len()),
-            None if code.starts_with("::") => 2,
-            None => first.len_utf8(),
-        });
-        if taken.starts_with("\"crate::") || taken.starts_with("\"super::") {
-            found.extend(tokens(taken.trim_matches('"')));
-        } else if prose(code).is_none() && !first.is_whitespace() {
-            found.push(taken);
-        }
-        code = rest;
-    }
-    found
+/// All that `file` imports or names of this crate, as paths from the root. They end in the item's name.
+fn imports(file: &str, code: &str) -> Vec<Vec<String>> {
+    let scan = scan(file, code);
+    scan.paths.iter().filter_map(|path| resolve(file, &scan, path)).collect()
 }
 
-/// Leaves out each item that only tests compile.
-fn product<'a>(mut tokens: &[&'a str]) -> Vec<&'a str> {
-    let mut kept = Vec::new();
-    while let [first, rest @ ..] = tokens {
-        let Some(item) = tokens.strip_prefix(&["#", "[", "cfg", "(", "test", ")", "]"]) else {
-            kept.push(*first);
-            tokens = rest;
-            continue;
-        };
-        let mut depth = 0;
-        let end = item.iter().position(|token| {
-            depth += i32::from(["{", "(", "["].contains(token)) - i32::from(["}", ")", "]"].contains(token));
-            depth <= 0 && [";", ",", "}"].contains(token)
-        });
-        tokens = &item[end.unwrap() + 1..];
-    }
-    kept
-}
-
-/// Takes one path from `tokens`, or a `use`'s tree of them.
-fn take_tree<'a>(tokens: &mut &[&'a str], mut path: Vec<&'a str>, paths: &mut Vec<Vec<&'a str>>) {
-    loop {
-        match **tokens {
-            ["::", ref rest @ ..] => *tokens = rest,
-            ["{", ..] => {
-                while let ["{" | ",", rest @ ..] = *tokens {
-                    *tokens = rest;
-                    if rest[0] != "}" {
-                        take_tree(tokens, path.clone(), paths);
-                    }
-                    *tokens = &tokens[if tokens[0] == "as" { 2 } else { 0 }..];
-                }
-                *tokens = &tokens[1..];
-                return;
-            }
-            [name, ref rest @ ..] if name == "*" || name.starts_with(is_word) => {
-                path.extend((name != "self").then_some(name));
-                *tokens = rest;
-                if rest.first() != Some(&"::") {
-                    return paths.push(path);
-                }
-            }
-            _ => return paths.push(path),
-        }
-    }
-}
-
-/// Every path that is imported or written out, as it would be from the file's own module.
-fn paths<'a>(mut tokens: &[&'a str]) -> Vec<Vec<&'a str>> {
-    let mut paths = Vec::new();
-    // Of each open brace, whether it is a module's.
-    let mut braces = Vec::new();
-    while let [first, rest @ ..] = tokens {
-        let known = paths.len();
-        match (*first, rest) {
-            ("use", _) => {
-                tokens = rest;
-                take_tree(&mut tokens, Vec::new(), &mut paths);
-            }
-            (name, ["::", ..]) if name.starts_with(is_word) => take_tree(&mut tokens, Vec::new(), &mut paths),
-            ("mod", [_, "{", inside @ ..]) => {
-                braces.push(true);
-                tokens = inside;
-            }
-            _ => {
-                braces.extend((*first == "{").then_some(false));
-                braces.pop_if(|_| *first == "}");
-                tokens = rest;
-            }
-        }
-        for path in &mut paths[known..] {
-            let modules = braces.iter().filter(|is_module| **is_module).count();
-            path.drain(..path.iter().take(modules).take_while(|it| **it == "super").count());
-        }
-    }
-    paths
-}
-
-/// The top module that `path` leads to, from the module at `place`.
-fn destination<'a>(place: &[&str], path: &[&'a str]) -> Option<&'a str> {
-    let climbs = path.iter().take_while(|it| **it == "super").count();
-    let from_root = path.strip_prefix(&["crate"]).or((climbs >= place.len()).then(|| &path[climbs..]))?;
-    Some(match from_root.first() {
+/// The top module that a path from the root leads to.
+fn destination(path: &[String]) -> &str {
+    match path.first().map(String::as_str) {
         Some(name) if layer(name).is_some() => name,
         // The root itself holds every module, and its other names go up to the engine's.
-        None | Some(&"*") => "ffi",
+        None | Some("*") => "ffi",
         Some(_) => "engine",
-    })
+    }
 }
 
 fn is_outside(name: &str) -> bool {
@@ -198,24 +102,24 @@ fn is_outside(name: &str) -> bool {
 
 /// What `file`, named from `src`, uses and may not.
 fn faults(file: &str, code: &str) -> Vec<String> {
-    let place: Vec<_> = file.trim_end_matches(".rs").trim_end_matches("/mod").split('/').collect();
-    let own = layer(place[0]).unwrap_or_else(|| panic!("{} has no layer", place[0]));
+    let top = module_of(file)[0];
+    let own = layer(top).unwrap_or_else(|| panic!("{top} has no layer"));
     let decides = Some(own) < layer("os");
-    let tokens = product(&tokens(code));
+    let scan = scan(file, code);
     let excepted = EXCEPTIONS.iter().filter(|(within, _)| Path::new(file).starts_with(within));
     let pure: Vec<_> = excepted.map(|(_, it)| *it).chain([PURE]).flat_map(str::split_whitespace).collect();
 
-    let is_wrong = |path: &Vec<&str>| match destination(&place, path) {
-        Some(other) => other != place[0] && layer(other) >= Some(own),
+    let is_wrong = |path: &&Vec<String>| match resolve(file, &scan, path).as_deref().map(destination) {
+        Some(other) => other != top && layer(other) >= Some(own),
         None => {
-            let is_pure = |it: &&str| path.starts_with(&Vec::from_iter(it.split("::")));
+            let is_pure = |it: &&str| it.split("::").eq(path.iter().take(it.split("::").count()));
             decides && path.first().is_some_and(|it| is_outside(it)) && !pure.iter().any(is_pure)
         }
     };
-    let text = format!(" {} ", tokens.join(" "));
+    let text = format!(" {} ", scan.words.join(" "));
     let spellings = DETOURS.iter().chain(EFFECTS.iter().filter(|_| decides));
     let spelt = spellings.filter(|it| text.contains(&format!(" {it} "))).map(|it| it.to_string());
-    paths(&tokens).into_iter().filter(is_wrong).map(|path| path.join("::")).chain(spelt).collect()
+    scan.paths.iter().filter(is_wrong).map(|path| path.join("::")).chain(spelt).collect()
 }
 
 /// The Rust files under `path`, but for those of modules called `tests`.
@@ -271,9 +175,22 @@ fn every_way_to_import_is_seen() {
         ("store/table.rs", "use rayon::prelude::*;", "rayon::prelude::*"),
         ("fit/mod.rs", "rayon::join(a, b); getrandom::u64()", "getrandom::u64"),
         ("model/time.rs", "SystemTime::now()", ":: now ("),
+        ("store/table.rs", "macro_rules! m { () => { use $crate::{model, os}; } }", "crate::os"),
+        ("store/table.rs", "/* /* */ \" */ use crate::os; // \"", "crate::os"),
+        ("store/table.rs", "fn f() { #[cfg(test)] g(); return ::std::fs::read(p); }", "std::fs::read"),
     ] {
         assert_eq!(faults(file, code), [wrong], "{code}");
     }
     let harmless = "// crate::ffi\nuse super::indexes; #[cfg(test)] use std::fs; f(\"std::fs\");";
     assert_eq!(faults("store/table.rs", harmless), [""; 0]);
+}
+
+#[test]
+fn imports_are_resolved_from_the_root() {
+    let code = "mod queue; use self::queue::Room; use super::{clock::Clock, *}; use std::fmt;
+        mod inner { use super::super::wait; } fn f() { crate::os::spawn(queue::first(), Room::Main) }";
+    let found = Vec::from_iter(imports("engine/pool/mod.rs", code).iter().map(|path| path.join("::")));
+    let expected = "engine::pool::queue::Room engine::clock::Clock engine::* engine::wait os::spawn \
+        engine::pool::queue::first";
+    assert_eq!(found.join(" "), expected);
 }

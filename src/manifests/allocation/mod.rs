@@ -92,7 +92,7 @@ impl Toleration {
 }
 
 fn fingerprint(text: &str) -> String {
-    digest(&SHA256, text.as_bytes()).as_ref()[..4].iter().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(&digest(&SHA256, text.as_bytes()).as_ref()[..4])
 }
 
 /// As much of `text` as a name of at most `longest` characters can show. It starts with a letter.

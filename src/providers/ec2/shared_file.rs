@@ -8,7 +8,8 @@ use super::AwsCredentials;
 const INDIRECT: [&str; 4] = ["role_arn", "credential_process", "sso_session", "sso_start_url"];
 
 pub(super) fn parse(contents: &[u8], profile: &str) -> Result<AwsCredentials, String> {
-    let text = decode(contents);
+    // A byte-order mark may announce UTF-16. Other encodings can only differ in comments and names.
+    let (text, ..) = encoding_rs::UTF_8.decode(contents);
     let (mut inside, mut found) = (false, false);
     let mut values: BTreeMap<String, &str> = BTreeMap::new();
     for (line, number) in text.lines().flat_map(|line| line.split('\r')).zip(1..) {
@@ -42,18 +43,6 @@ pub(super) fn parse(contents: &[u8], profile: &str) -> Result<AwsCredentials, St
     keys.session_token =
         required("aws_session_token").or(required("aws_security_token")).unwrap_or("").into();
     Ok(keys)
-}
-
-/// UTF-8, or the UTF-16 that PowerShell writes. Other encodings can only differ in comments and names.
-fn decode(contents: &[u8]) -> String {
-    let wide = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    match contents {
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
-        _ => String::from_utf8_lossy(contents).into(),
-    }
 }
 
 /// A comment begins a line or follows a space.
@@ -96,6 +85,7 @@ mod tests {
             let bytes: Vec<u8> = format!("\u{feff}{FILE}").encode_utf16().flat_map(unit).collect();
             assert_eq!(parse(&bytes, "ci"), Ok(expected.clone()));
         }
+        assert_eq!(parse(&[b"# caf\xe9\n", FILE.as_bytes()].concat(), "ci"), Ok(expected));
         assert_eq!(parse(FILE.as_bytes(), "default"), Ok(AwsCredentials::new("A", "a")));
     }
 

@@ -2,6 +2,7 @@
 
 use std::time::SystemTime;
 
+use jiff::Timestamp;
 use ring::{digest, hmac};
 
 use super::AwsCredentials;
@@ -37,7 +38,7 @@ impl Post<'_> {
         let scope = steps.join("/");
         let statement = format!("AWS4-HMAC-SHA256\n{moment}\n{scope}\n{}", sha256(&request));
         let secret = format!("AWS4{}", keys.secret_access_key).into_bytes();
-        let signature = hex(&steps.into_iter().chain([&*statement]).fold(secret, |key, text| {
+        let signature = hex::encode(steps.into_iter().chain([&*statement]).fold(secret, |key, text| {
             hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &key), text.as_bytes()).as_ref().to_vec()
         }));
         let id = &keys.access_key_id;
@@ -49,28 +50,13 @@ impl Post<'_> {
 }
 
 fn sha256(text: &str) -> String {
-    hex(digest::digest(&digest::SHA256, text.as_bytes()).as_ref())
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(digest::digest(&digest::SHA256, text.as_bytes()))
 }
 
 /// As in `2015-08-30T12:36:00Z`.
 pub(super) fn iso_8601(time: SystemTime) -> String {
     let seconds = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
-    let (mut year, mut month, mut day) = (1970_u64, 1, seconds / 86_400);
-    loop {
-        let leap = year.is_multiple_of(4) && (!year.is_multiple_of(100) || year.is_multiple_of(400));
-        let length = [31, 28 + u64::from(leap), 31, 30, 31, 30, 31, 31, 30, 31, 30, 31][month - 1];
-        if day < length {
-            break;
-        }
-        day -= length;
-        (year, month) = if month == 12 { (year + 1, 1) } else { (year, month + 1) };
-    }
-    let (hour, minute, second) = (seconds / 3600 % 24, seconds / 60 % 60, seconds % 60);
-    format!("{year}-{month:02}-{:02}T{hour:02}:{minute:02}:{second:02}Z", day + 1)
+    Timestamp::from_second(seconds.cast_signed()).unwrap_or(Timestamp::MAX).to_string()
 }
 
 #[cfg(test)]

@@ -9,10 +9,13 @@
 //! ```
 
 use std::fs::{self, DirBuilder, Permissions};
+use std::hash::Hasher;
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use fnv::FnvHasher;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -25,14 +28,11 @@ pub(super) const INSTANCE: &str = "instance.json";
 /// A file name for `name` that is no other name's, never hidden, and leads nowhere else.
 pub(super) fn encode(name: &str) -> String {
     const MAX_BYTES: usize = 120;
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
-    let mut encoded = String::new();
-    for (at, byte) in name.bytes().enumerate() {
-        if byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_') || byte == b'.' && at > 0 {
-            encoded.push(byte.into());
-        } else {
-            encoded.push_str(&format!("%{byte:02X}"));
-        }
+    let mut encoded = utf8_percent_encode(name, ESCAPED).to_string();
+    if encoded.starts_with('.') {
+        encoded.replace_range(..1, "%2E");
     }
     if encoded.is_empty() || encoded.len() > MAX_BYTES {
         encoded.truncate(MAX_BYTES);
@@ -43,20 +43,15 @@ pub(super) fn encode(name: &str) -> String {
 
 /// The name that [`encode`] turns into `encoded`, unless that was cut short.
 pub(super) fn decode(encoded: &str) -> Option<String> {
-    let mut parts = encoded.split('%');
-    let mut bytes = Vec::from(parts.next()?);
-    for part in parts {
-        let (hex, rest) = part.split_at_checked(2)?;
-        bytes.push(u8::from_str_radix(hex, 16).ok()?);
-        bytes.extend(rest.bytes());
-    }
-    String::from_utf8(bytes).ok().filter(|name| encode(name) == encoded)
+    let name = percent_decode_str(encoded).decode_utf8().ok()?;
+    (encode(&name) == encoded).then(|| name.into())
 }
 
 /// FNV-1a, which unlike the standard library's hashes stays the same from one release to the next.
 pub(super) fn digest(text: &str) -> u64 {
-    text.bytes()
-        .fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
+    let mut hasher = FnvHasher::default();
+    hasher.write(text.as_bytes());
+    hasher.finish()
 }
 
 /// An allocation's directory.
@@ -217,4 +212,23 @@ pub(super) fn save(path: &Path, record: &impl Serialize) -> io::Result<()> {
 /// Reads a record. One that a power cut left unreadable counts as missing.
 pub(super) fn load<T: DeserializeOwned>(path: &Path) -> io::Result<Option<T>> {
     Ok(if_present(fs::read(path))?.and_then(|bytes| serde_json::from_slice(&bytes).ok()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A later release must find the directories of an earlier one.
+    #[test]
+    fn file_names_stay_the_same_and_read_back() {
+        for (name, encoded) in [("a-b_c.d", "a-b_c.d"), ("../é~ %", "%2E.%2F%C3%A9%7E%20%25")] {
+            assert_eq!(encode(name), encoded);
+            assert_eq!(decode(encoded).as_deref(), Some(name));
+        }
+        assert_eq!(encode(""), "+cbf29ce484222325");
+        assert_eq!(digest("foobar"), 0x8594_4171_f739_67e8);
+        for foreign in [".run", "%2e", "%", "%FF", &encode(&"x".repeat(200))] {
+            assert_eq!(decode(foreign), None, "{foreign}");
+        }
+    }
 }

@@ -5,6 +5,9 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpStream};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 
+use httparse::{EMPTY_HEADER, ParserConfig, Response, Status};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+
 use super::layout;
 use super::program::{Exit, Program, Recorded, Site};
 use crate::model::job::{Check, NamedCheck, Task};
@@ -14,6 +17,10 @@ use crate::os::process::Process;
 
 /// How much of a response is read.
 const MAX_RESPONSE_BYTES: usize = 64 << 10;
+/// How many headers an interim response may have.
+const MAX_HEADERS: usize = 100;
+/// What a request's target cannot hold, besides all that is not ASCII.
+const ESCAPED: &AsciiSet = &CONTROLS.add(b' ');
 
 /// A result and its reason. The reason never quotes a response or a script's output.
 pub(super) type Outcome = (CheckStatus, String);
@@ -97,15 +104,8 @@ pub(super) fn request(check: &Check, host: &str, expand: impl Fn(&str) -> String
     if !is_token(&method) {
         return Err(format!("{:?} is not an HTTP method", check.method));
     }
-    let mut target = String::from("/");
     let path = expand(&check.path);
-    for byte in path.strip_prefix('/').unwrap_or(&path).bytes() {
-        if byte.is_ascii_graphic() {
-            target.push(byte.into())
-        } else {
-            target.push_str(&format!("%{byte:02X}"))
-        }
-    }
+    let target = utf8_percent_encode(path.strip_prefix('/').unwrap_or(&path), ESCAPED);
 
     let mut headers = Vec::new();
     for (name, value) in check.headers() {
@@ -126,7 +126,7 @@ pub(super) fn request(check: &Check, host: &str, expand: impl Fn(&str) -> String
         }
     }
     let headers: String = headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
-    Ok(format!("{method} {target} HTTP/1.1\r\n{headers}\r\n{body}").into_bytes())
+    Ok(format!("{method} /{target} HTTP/1.1\r\n{headers}\r\n{body}").into_bytes())
 }
 
 /// A run under way.
@@ -208,18 +208,40 @@ impl Exchange {
 }
 
 /// What the start of a response means, if enough of it is there.
-fn judge(received: &[u8]) -> Option<Outcome> {
-    let text = String::from_utf8_lossy(received);
-    let mut response = &*text;
+fn judge(mut received: &[u8]) -> Option<Outcome> {
+    let mut parser = ParserConfig::default();
+    parser
+        .allow_multiple_spaces_in_response_status_delimiters(true)
+        .ignore_invalid_headers_in_responses(true);
     loop {
-        let (line, _) = response.split_once('\n')?;
-        let code = line.strip_prefix("HTTP/").and_then(|line| line.split_whitespace().nth(1)?.parse().ok());
-        match code {
-            Some(100..200_u16) => response = response.split_once("\r\n\r\n")?.1,
-            Some(200..400) => return Some((CheckStatus::Passing, String::new())),
-            Some(429) => return Some((CheckStatus::Warning, "HTTP status 429".into())),
-            Some(code) => return Some(failing(format!("HTTP status {code}"))),
-            None => return Some(failing("the response is not HTTP")),
+        let mut headers = [EMPTY_HEADER; MAX_HEADERS];
+        let mut response = Response::new(&mut headers);
+        let parsed = parser.parse_response(&mut response, received);
+        // There is a reason once the status line is whole. A final one decides, whatever follows it.
+        match (response.reason.and(response.code), parsed) {
+            (Some(100..200), Ok(Status::Complete(length))) => received = &received[length..],
+            (None | Some(100..200), Ok(_)) => return None,
+            (None | Some(100..200), Err(_)) => return Some(failing("the response is not HTTP")),
+            (Some(200..400), _) => return Some((CheckStatus::Passing, String::new())),
+            (Some(429), _) => return Some((CheckStatus::Warning, "HTTP status 429".into())),
+            (Some(code), _) => return Some(failing(format!("HTTP status {code}"))),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_whole_status_line_decides_whatever_follows_it() {
+        let status = |response: &str| judge(response.as_bytes()).map(|(status, _)| status);
+        let crowded = format!("HTTP/1.1 200 OK\r\n{}\r\n", "a: b\r\n".repeat(2 * MAX_HEADERS));
+        for response in ["HTTP/1.1 200 OK\n", "HTTP/1.0  302\r\n", "HTTP/1.1 200 OK\nhello\0\n", &crowded] {
+            assert_eq!(status(response), Some(CheckStatus::Passing), "{response}");
+        }
+        for start in ["", "HTT", "HTTP/1.1 200", "HTTP/1.1 200 O", "HTTP/1.1 100 Continue\r\n\r\n"] {
+            assert_eq!(status(start), None, "{start}");
         }
     }
 }

@@ -138,13 +138,7 @@ fn receive(stream: &TcpStream) -> Option<Form> {
     reader.take(form.get("content-length")?.parse().ok()?).read_to_string(&mut body).ok()?;
     for (name, value) in body.split('&').filter_map(|pair| pair.split_once('=')) {
         let value = value.replace('+', " ");
-        let mut pieces = value.split('%');
-        let mut bytes = Vec::from(pieces.next()?);
-        for piece in pieces {
-            bytes.push(u8::from_str_radix(&piece[..2], 16).ok()?);
-            bytes.extend(piece[2..].bytes());
-        }
-        form.insert(name.into(), String::from_utf8(bytes).ok()?);
+        form.insert(name.into(), percent_encoding::percent_decode_str(&value).decode_utf8().ok()?.into());
     }
     Some(form)
 }

@@ -14,12 +14,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
     ("uuidv4", 0, 0, uuid),
 ];
 
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
 fn hash<D: Digest>(call: &Call) -> Answer {
-    Ok(hex(&D::digest(call[0].text()?.as_bytes())).into())
+    Ok(hex::encode(D::digest(call[0].text()?.as_bytes())).into())
 }
 
 fn uuid(call: &Call) -> Answer {
@@ -28,5 +24,5 @@ fn uuid(call: &Call) -> Answer {
     let mut id = Sha256::new().chain_update(seed.to_le_bytes()).chain_update(serial.to_le_bytes()).finalize();
     // The version and the variant.
     (id[6], id[8]) = (id[6] & 0x0f | 0x40, id[8] & 0x3f | 0x80);
-    Ok([0..4, 4..6, 6..8, 8..10, 10..16].map(|part| hex(&id[part])).join("-").into())
+    Ok([0..4, 4..6, 6..8, 8..10, 10..16].map(|part| hex::encode(&id[part])).join("-").into())
 }

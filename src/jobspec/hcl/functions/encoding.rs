@@ -2,6 +2,7 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{Answer, Call, Function};
 use crate::jobspec::hcl::value::Value;
@@ -54,13 +55,10 @@ pub(super) fn escape(text: &str, is_chosen: fn(char) -> bool) -> String {
     output
 }
 
+/// As Go escapes a query's value.
 fn url_encode(text: &str) -> String {
-    let encode = |byte: u8| match byte {
-        b' ' => "+".into(),
-        _ if byte.is_ascii_alphanumeric() || b"-_.~".contains(&byte) => char::from(byte).to_string(),
-        _ => format!("%{byte:02X}"),
-    };
-    text.bytes().map(encode).collect()
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    utf8_percent_encode(text, ESCAPED).to_string().replace("%20", "+")
 }
 
 fn split_path(path: &str) -> (&str, &str) {

@@ -76,15 +76,10 @@ fn read(path: &Path) -> Result<Vec<u8>, String> {
 
 /// UTF-8 or, as PowerShell redirects a command's output, UTF-16 after a byte order mark.
 pub(super) fn read_text(path: &Path) -> Result<String, String> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
-    };
-    let text = match &read(path)?[..] {
-        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        bytes => str::from_utf8(bytes).ok().map(String::from),
-    };
-    text.ok_or_else(|| format!("{} is not UTF-8 text", path.display()))
+    match encoding_rs::UTF_8.decode(&read(path)?) {
+        (text, _, false) => Ok(text.into()),
+        (_, _, true) => Err(format!("{} is not UTF-8 text", path.display())),
+    }
 }
 
 fn in_cluster(server: Option<String>, directory: &Path) -> Result<Config, String> {

@@ -60,6 +60,7 @@ fn a_kubeconfig_file_may_be_in_utf_16_and_is_named_in_problems() {
     };
     let client = open(format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()).unwrap();
     assert_eq!((&*client.address(), client.namespace()), ("http://127.0.0.1:1", "default"));
+    assert!(open(b"# caf\xe9".into()).err().unwrap().to_string().ends_with("config is not UTF-8 text"));
     assert!(open(b"a: [".into()).err().unwrap().to_string().starts_with(&format!("{}:1:", path.display())));
 }
 
