@@ -132,7 +132,9 @@ pub(crate) fn leave_objects(tx: &mut Tx, name: &str) {
 pub(crate) fn remove(tx: &mut Tx, name: &str) -> Result<()> {
     let key: ApplicationKey = tx.application(name)?.id;
     let units: Vec<_> = tx.units_of(name).map(|unit| unit.id).collect();
-    units.into_iter().for_each(|unit| storage::remove_unit(tx, unit));
+    for unit in units {
+        storage::remove_unit(tx, unit);
+    }
     tx.remove::<ApplicationRecord>(key);
     Ok(())
 }

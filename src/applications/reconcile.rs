@@ -74,8 +74,10 @@ fn sorted(pods: &[PodState]) -> Result<Vec<&PodState>> {
     let mut by_id = BTreeMap::new();
     for pod in pods {
         let volumes = pod.filesystems.iter().filter_map(|it| Some(&it.volume.as_ref()?.status));
-        let mut statuses = pod.filesystems.iter().map(|it| &it.status).chain(volumes).chain([&pod.status]);
-        statuses.try_for_each(check_status)?;
+        let statuses = pod.filesystems.iter().map(|it| &it.status).chain(volumes).chain([&pod.status]);
+        for status in statuses {
+            check_status(status)?;
+        }
         if pod.provider_id.is_empty() || by_id.insert(&pod.provider_id, pod).is_some() {
             return Err(Error::Invalid(format!("the pod id {:?} is empty or repeated", pod.provider_id)));
         }
@@ -118,7 +120,9 @@ pub(super) fn update_units(
     };
     let (returning, gone): (Vec<_>, Vec<_>) =
         missing.into_iter().partition(|(id, _)| stateful == Some(true) && will_return(&name, id, scale));
-    returning.into_iter().for_each(|(_, unit)| stop(tx, unit, Life::Alive));
+    for (_, unit) in returning {
+        stop(tx, unit, Life::Alive);
+    }
     for (position, (_, unit)) in gone.into_iter().enumerate() {
         stop(tx, unit, if position < doomed { Life::Dying } else { Life::Alive });
     }

@@ -85,7 +85,9 @@ pub(super) fn record(tx: &mut Tx, pairs: &[(StorageKey, &FilesystemState)]) {
     let ids: BTreeSet<&str> = pairs.iter().map(|(_, reported)| &*reported.provider_id).collect();
     let same = ids.into_iter().flat_map(|id| tx.storage_on(id));
     let orphans: Vec<_> = same.filter(|instance| instance.owner.is_none()).map(|it| it.id).collect();
-    orphans.into_iter().for_each(|key| tx.remove::<StorageRecord>(key));
+    for key in orphans {
+        tx.remove::<StorageRecord>(key);
+    }
     let now = tx.now;
     for (key, reported) in pairs {
         tx.update(*key, |instance: &mut StorageRecord| {

@@ -34,11 +34,15 @@ pub(super) fn check(request: &Request) -> Result<(), Problems> {
 
 impl Checker {
     fn require(&mut self, path: &str, holds: bool, message: &str) {
-        self.0.extend((!holds).then(|| Problem::new(path, message)));
+        if !holds {
+            self.0.push(Problem::new(path, message));
+        }
     }
 
     fn rule(&mut self, path: &str, rule: Rule, text: &str) {
-        self.0.extend(rule.check(text).err().map(|cause| Problem::new(path, cause)));
+        if let Err(cause) = rule.check(text) {
+            self.0.push(Problem::new(path, cause));
+        }
     }
 
     fn payload(&mut self, payload: &Payload) {
@@ -63,7 +67,9 @@ impl Checker {
     fn container(&mut self, path: &str, container: &Container) {
         self.rule(&format!("{path}.name"), Rule::Label, &container.name);
         self.rule(&format!("{path}.image"), Rule::Image, &container.image);
-        container.env.keys().for_each(|name| self.rule(&format!("{path}.env"), Rule::Variable, name));
+        for name in container.env.keys() {
+            self.rule(&format!("{path}.env"), Rule::Variable, name);
+        }
         for (index, port) in container.ports.iter().enumerate() {
             self.require(&format!("{path}.ports[{index}].port"), port.port > 0, "must be from 1 to 65535");
             if !port.name.is_empty() {
@@ -76,7 +82,9 @@ impl Checker {
             ("startup", &container.startup_probe),
         ];
         for (kind, probe) in probes {
-            probe.iter().for_each(|probe| self.probe(&format!("{path}.{kind}_probe"), probe));
+            if let Some(probe) = probe {
+                self.probe(&format!("{path}.{kind}_probe"), probe);
+            }
         }
     }
 
@@ -121,7 +129,9 @@ impl Checker {
             let form = Rule::DataKey.check(&file.key);
             let form =
                 form.and(Rule::Label.check(&volume).map_err(|cause| format!("for its volume, {cause}")));
-            self.0.extend(form.err().map(|cause| Problem::new(format!("{path}.key"), cause)));
+            if let Err(cause) = form {
+                self.0.push(Problem::new(format!("{path}.key"), cause));
+            }
             self.require(
                 &format!("{path}.key"),
                 volumes.insert(volume),

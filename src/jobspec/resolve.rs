@@ -84,7 +84,9 @@ fn screen(block: &mut Block, path: &str, refused: &mut Vec<(usize, Problem)>) {
     }
     block.children.retain(|_, blocks| !blocks.is_empty());
     let complaint = delivery::settle(block).filter(|_| refused.len() == known && known < MAX_PROBLEMS);
-    refused.extend(complaint.map(|(at, message)| (at, Problem::new(path, message))));
+    if let Some((at, message)) = complaint {
+        refused.push((at, Problem::new(path, message)));
+    }
 }
 
 /// Whether this is a zero that a Nomad server writes into every job it returns.
@@ -108,13 +110,17 @@ fn inherit(job: &mut Block) {
             merge(group, field, policy.as_ref());
         }
         let group_name = clipped(group.text("Name"));
-        group.each("Services").for_each(|service| complete_service(service, &[&job_name, &group_name]));
+        for service in group.each("Services") {
+            complete_service(service, &[&job_name, &group_name]);
+        }
         let restart = group.each("RestartPolicy").next().cloned();
         for task in group.each("Tasks") {
             merge(task, "RestartPolicy", restart.as_ref());
             let task_name = clipped(task.text("Name"));
             let owners = [job_name.as_str(), &group_name, &task_name];
-            task.each("Services").for_each(|service| complete_service(service, &owners));
+            for service in task.each("Services") {
+                complete_service(service, &owners);
+            }
             for resources in task.each("Resources") {
                 if resources.attributes.get("Cores").is_some_and(|cores| cores.value != 0) {
                     resources.preset("CPU", 0);
@@ -171,7 +177,9 @@ fn flatten(mut block: Block, path: String, offsets: &mut Vec<(String, usize)>) -
             object.insert(field.json.into(), attribute.value);
         }
         let Some(children) = block.children.remove(field.json) else { continue };
-        offsets.extend(children.first().map(|first| (join(&path, field.json), first.at)));
+        if let Some(first) = children.first() {
+            offsets.push((join(&path, field.json), first.at));
+        }
         let mut children = children.into_iter().enumerate().map(|(index, child)| {
             let label = child.text(child.shape.label).to_owned();
             (label, flatten(child, child_path(&path, field.json, field.kind, index), offsets))

@@ -193,7 +193,11 @@ impl<'a> Field<'a> {
 
     /// Text that must follow `rule`. It is returned even if it does not.
     pub(crate) fn checked(self, rule: Rule) -> Option<&'a str> {
-        self.text().inspect(|text| rule.check(text).unwrap_or_else(|message| self.complain(message)))
+        let text = self.text()?;
+        if let Err(message) = rule.check(text) {
+            self.complain(message);
+        }
+        Some(text)
     }
 
     /// The text of a key, which must follow `rule`.

@@ -25,9 +25,13 @@ pub(crate) fn escape_container(container: &mut Value) {
     let probes =
         ["/livenessProbe/exec/command", "/readinessProbe/exec/command", "/startupProbe/exec/command"];
     for path in ["/command", "/args"].into_iter().chain(probes) {
-        items(container, path).for_each(escape);
+        for word in items(container, path) {
+            escape(word);
+        }
     }
-    items(container, "/env").filter_map(|variable| variable.get_mut("value")).for_each(escape);
+    for value in items(container, "/env").filter_map(|variable| variable.get_mut("value")) {
+        escape(value);
+    }
 }
 
 fn items<'a>(object: &'a mut Value, path: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {

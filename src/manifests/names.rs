@@ -183,8 +183,12 @@ mod tests {
             ),
         ];
         for (rule, good, bad) in cases {
-            good.iter().for_each(|text| assert_eq!(rule.check(text), Ok(()), "{rule:?}"));
-            bad.iter().for_each(|text| assert!(rule.check(text).is_err(), "{rule:?} took {text:?}"));
+            for text in good.iter() {
+                assert_eq!(rule.check(text), Ok(()), "{rule:?}");
+            }
+            for text in bad.iter() {
+                assert!(rule.check(text).is_err(), "{rule:?} took {text:?}");
+            }
         }
     }
 

@@ -91,7 +91,11 @@ pub(crate) fn compact(mut value: Value) -> Value {
                 strip(child);
                 !child.is_null()
             }),
-            Value::Array(items) => items.iter_mut().for_each(strip),
+            Value::Array(items) => {
+                for item in items {
+                    strip(item);
+                }
+            }
             _ => {}
         }
     }

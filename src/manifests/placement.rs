@@ -81,7 +81,9 @@ struct Term<'a> {
 impl Term<'_> {
     fn require(&mut self, key: &str, is_negated: bool, values: Vec<&str>) -> Result<(), String> {
         Rule::Key.check(key)?;
-        values.iter().try_for_each(|value| Rule::LabelValue.check(value))?;
+        for value in values.iter() {
+            Rule::LabelValue.check(value)?;
+        }
         let operator = if is_negated { "NotIn" } else { "In" };
         push(&mut self.expressions, json!({"key": key, "operator": operator, "values": values}));
         Ok(())

@@ -78,7 +78,9 @@ pub(super) fn mount(workload: &mut Value, kind: &Kind, inputs: &Inputs<'_>) -> R
             }
         };
         let pod = &mut workload["spec"]["template"]["spec"];
-        source.into_iter().for_each(|source| push(&mut pod["volumes"], source));
+        if let Some(source) = source {
+            push(&mut pod["volumes"], source);
+        }
         let (mounts, path) = (&mut pod["containers"][0]["volumeMounts"], &filesystem.mount_point);
         if path.is_empty() || mounts.list().iter().any(|mount| mount["mountPath"] == *path) {
             return Err(refuse(format!("its mount point {} is empty or already in use", quoted(path))));
@@ -101,7 +103,9 @@ pub(super) fn remember_suffix(workload: &Value, objects: &mut [Value], owner: &O
     let key = &owner.naming.suffix_annotation;
     let Some(suffix) = workload.annotation(key) else { return };
     let marks = Marks::default().annotated(key, suffix);
-    objects.iter_mut().filter(|object| object.is_a(&SERVICE)).for_each(|service| marks.put_on(service));
+    for service in objects.iter_mut().filter(|object| object.is_a(&SERVICE)) {
+        marks.put_on(service);
+    }
 }
 
 /// The suffix that an application's `services` hold for this incarnation of it.

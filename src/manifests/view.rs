@@ -41,8 +41,12 @@ impl View {
     /// Takes `objects` as all there are of their kind.
     pub(crate) fn replace(&mut self, kind: &'static Kind, objects: Vec<Value>) {
         let names: Vec<_> = self.all(kind).map(|object| object.name().to_owned()).collect();
-        names.iter().for_each(|name| self.remove(kind, name));
-        objects.into_iter().for_each(|object| self.put(kind, object));
+        for name in names.iter() {
+            self.remove(kind, name);
+        }
+        for object in objects {
+            self.put(kind, object);
+        }
     }
 
     pub(crate) fn put(&mut self, kind: &'static Kind, mut object: Value) {

@@ -55,7 +55,9 @@ impl Manifest {
         pod_marks.put_on(&mut main);
         objects.push(main);
         let marks = marks.tagged(owner, &inputs.info.tags)?;
-        objects.iter_mut().for_each(|object| marks.put_on(object));
+        for object in objects.iter_mut() {
+            marks.put_on(object);
+        }
         objects.sort_by_key(rank);
         Ok(objects)
     }

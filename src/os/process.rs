@@ -224,7 +224,9 @@ mod tests {
         for has_pidfd in [true, false] {
             let mut child = Command::new("cat").stdin(Stdio::piped()).process_group(0).spawn().unwrap();
             let mut process = Process::child(child.id() as pid_t).unwrap();
-            process.pidfd.take_if(|_| !has_pidfd);
+            if !has_pidfd {
+                process.pidfd = None;
+            }
             assert!(!process.is_gone());
             child.wait().unwrap();
             assert!(process.is_gone());

@@ -46,7 +46,11 @@ impl Reporter for Recorder {
 
     fn report_after(&self, delay: Duration, reports: Vec<Report>) {
         match self {
-            Self::Reports(sender) => reports.into_iter().for_each(|report| _ = sender.send((delay, report))),
+            Self::Reports(sender) => {
+                for report in reports {
+                    let _ = sender.send((delay, report));
+                }
+            }
             #[cfg(feature = "local")]
             Self::Troubles(_) => panic!("{reports:?}"),
         }

@@ -113,7 +113,9 @@ impl Election for MemoryJournal {
 
     fn resign(&self, epoch: u64) -> Result<(), PortError> {
         let log = &mut *self.log.lock();
-        log.lease.take_if(|_| log.head.epoch == epoch);
+        if log.head.epoch == epoch {
+            log.lease = None;
+        }
         Ok(())
     }
 }

@@ -208,7 +208,9 @@ impl Broker for SimulatedBroker {
     }
 
     fn stop(&self, _: &dyn Call, ids: &[String]) -> Result<(), BrokerError> {
-        ids.iter().for_each(|id| self.destroy(id));
+        for id in ids.iter() {
+            self.destroy(id);
+        }
         Ok(())
     }
 

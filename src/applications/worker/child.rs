@@ -101,7 +101,9 @@ impl Child {
 
     /// The cluster is back, so nothing needs to sit out its delay.
     pub(super) fn hasten(&mut self) {
-        self.failures.values_mut().for_each(|failure| failure.retry_at = failure.retry_at.map(|_| AT_ONCE));
+        for failure in self.failures.values_mut() {
+            failure.retry_at = failure.retry_at.map(|_| AT_ONCE);
+        }
         self.marks.doubt();
     }
 

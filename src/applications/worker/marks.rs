@@ -36,7 +36,9 @@ impl Marks {
     pub(super) fn retain(&mut self, lacks_mark: impl Fn(&str) -> bool) {
         self.unseen.retain(|pod, _| lacks_mark(pod));
         self.owed.retain(|pod, _| lacks_mark(pod));
-        self.repeat_at.take_if(|_| self.unseen.is_empty());
+        if self.unseen.is_empty() {
+            self.repeat_at = None;
+        }
     }
 
     /// The watch was broken, so any pod may have been replaced since its last mark.

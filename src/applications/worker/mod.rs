@@ -206,7 +206,9 @@ impl Worker {
     }
 
     fn wake_held(&mut self) {
-        std::mem::take(&mut self.held).into_iter().for_each(|name| self.due.set(name, AT_ONCE));
+        for name in std::mem::take(&mut self.held) {
+            self.due.set(name, AT_ONCE);
+        }
     }
 
     /// Whether the name must wait, because its objects are or may be another store's.
@@ -234,7 +236,9 @@ impl Worker {
             Hold::Stray => child.show_fault(turn, Some(NAME_TAKEN)),
             Hold::Unsure => {
                 let cause = self.trouble.as_deref().or(self.census.failure.as_deref());
-                cause.into_iter().for_each(|cause| child.show_fault(turn, Some(cause)));
+                if let Some(cause) = cause {
+                    child.show_fault(turn, Some(cause));
+                }
             }
         }
         self.held.insert(name.into());
@@ -315,13 +319,17 @@ impl Controller for Worker {
         self.census.announced.clear();
         self.in_flight.clear();
         self.effects.clear();
-        store.applications.iter().for_each(|application| self.follow(store, &application.name));
+        for application in store.applications.iter() {
+            self.follow(store, &application.name);
+        }
         for (name, before) in old {
             if let Some(child) = self.children.get_mut(&name) {
                 child.inherit(before);
             }
         }
-        store.leftovers.iter().for_each(|leftover| self.owe_deletion(store, &leftover.name));
+        for leftover in store.leftovers.iter() {
+            self.owe_deletion(store, &leftover.name);
+        }
     }
 
     fn observe(&mut self, store: &Store, change: &Change, _: Timestamp) {
@@ -362,7 +370,10 @@ impl Controller for Worker {
     fn handle(&mut self, turn: &mut Turn, outcome: Outcome) {
         let (call, result) = match outcome {
             Outcome::Reports(reports) => {
-                return reports.into_iter().for_each(|it| self.take_report(turn, it));
+                for report in reports {
+                    self.take_report(turn, report);
+                }
+                return;
             }
             Outcome::Returned { call, result } => (call, result),
         };

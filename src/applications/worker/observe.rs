@@ -52,8 +52,9 @@ impl Child {
                 self.store_scale(tx, key, before.as_deref(), &news);
             }
             Ok(())
-        })
-        .inspect(|()| self.seen = Some(news))
+        })?;
+        self.seen = Some(news);
+        Ok(())
     }
 
     fn store_units(
@@ -79,11 +80,15 @@ impl Child {
         let present = by_id(&news.pods);
         self.marks.retain(|id| present.get(id).is_some_and(|pod| lacked(pod).is_some()));
         for pod in changed {
-            lacked(pod).into_iter().for_each(|unit| self.marks.want(&pod.provider_id, unit));
+            if let Some(unit) = lacked(pod) {
+                self.marks.want(&pod.provider_id, unit);
+            }
         }
         // No agent runs in these units, so a dying one has nothing left to do.
         let dying: Vec<_> = tx.units_of(name).filter(|it| it.life != Life::Alive).map(|it| it.id).collect();
-        dying.into_iter().for_each(|unit| storage::remove_unit(tx, unit));
+        for unit in dying {
+            storage::remove_unit(tx, unit);
+        }
         Ok(())
     }
 
@@ -109,7 +114,11 @@ impl Child {
         let is_rewritten = before.is_some_and(|before| before.generation < news.generation);
         match reconcile::accept_scale(tx, key, scale.into(), news.generation) {
             // Writing the scale back would fight whoever set it. At 0, though, the spec was not applied.
-            Ok(()) if !was_stopped => self.attempted.iter_mut().for_each(|attempted| attempted.scale = scale),
+            Ok(()) if !was_stopped => {
+                if let Some(attempted) = &mut self.attempted {
+                    attempted.scale = scale;
+                }
+            }
             // Someone overwrote the host's scale before it was ever seen.
             Err(_) if is_rewritten && tx.applications[key].scale_protected => self.attempted = None,
             _ => {}

@@ -45,7 +45,9 @@ impl Census {
 
     /// The objects of this name have been deleted.
     pub(super) fn forget(&mut self, name: &str) {
-        self.listed.iter_mut().for_each(|listed| _ = listed.remove(name));
+        if let Some(listed) = &mut self.listed {
+            listed.remove(name);
+        }
         self.incarnations.remove(name);
         self.announced.remove(name);
     }

@@ -88,7 +88,9 @@ impl<'a> Evaluator<'a> {
         let names = value_name.len() + key_name.as_ref().map_or(0, |name| name.len());
         for (key, value) in self.evaluate(collection)?.pairs().at(collection)? {
             self.budget.spend(STEP + names).at(collection)?;
-            self.bound.extend(key_name.as_ref().map(|name| (name.as_str().to_owned(), key)));
+            if let Some(name) = key_name {
+                self.bound.push((name.as_str().to_owned(), key));
+            }
             self.bound.push((value_name.as_str().to_owned(), value));
             let outcome = body(self);
             self.bound.truncate(outer);

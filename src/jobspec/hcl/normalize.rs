@@ -51,7 +51,9 @@ pub(super) fn job(job: &mut Block, budget: &Budget) -> Result<(), Fault> {
 }
 
 fn complete(block: &mut Block) -> Result<(), Fault> {
-    block.children.values_mut().flatten().try_for_each(complete)?;
+    for child in block.children.values_mut().flatten() {
+        complete(child)?;
+    }
     match block.shape.name {
         "CONSTRAINT" | "AFFINITY" => condition(block),
         "NETWORK" => {
@@ -126,6 +128,10 @@ fn condition(block: &mut Block) {
 
 fn scaling(block: &mut Block, kind: &str) {
     block.preset("Type", kind);
-    ["ID", "Namespace"].into_iter().for_each(|field| block.preset(field, ""));
-    ["CreateIndex", "ModifyIndex"].into_iter().for_each(|field| block.preset(field, 0));
+    for field in ["ID", "Namespace"] {
+        block.preset(field, "");
+    }
+    for field in ["CreateIndex", "ModifyIndex"] {
+        block.preset(field, 0);
+    }
 }

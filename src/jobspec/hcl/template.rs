@@ -60,7 +60,9 @@ impl Evaluator<'_> {
         for element in template {
             let mut part = |tag: Strip, body: Option<&Template>| {
                 pieces.push(Piece::Tag(tag));
-                body.into_iter().for_each(|body| self.flatten(body, pieces, split));
+                if let Some(body) = body {
+                    self.flatten(body, pieces, split);
+                }
             };
             match element {
                 Element::Literal(literal) => {
@@ -71,7 +73,9 @@ impl Evaluator<'_> {
                 Element::Directive(directive) => match directive.as_ref() {
                     Directive::If(choice) => {
                         part(choice.if_expr.strip, Some(&choice.if_expr.template));
-                        choice.else_expr.iter().for_each(|other| part(other.strip, Some(&other.template)));
+                        if let Some(other) = &choice.else_expr {
+                            part(other.strip, Some(&other.template));
+                        }
                         part(choice.endif_expr.strip, None);
                     }
                     Directive::For(repeat) => {
@@ -121,7 +125,9 @@ impl Evaluator<'_> {
     }
 
     fn append(&self, output: &mut String, text: &str, at: &impl Span) -> Outcome<()> {
-        self.budget.spend(1 + text.len()).map(|()| output.push_str(text)).at(at)
+        self.budget.spend(1 + text.len()).at(at)?;
+        output.push_str(text);
+        Ok(())
     }
 
     fn directive(&mut self, directive: &Directive, literals: &Literals, output: &mut String) -> Outcome<()> {

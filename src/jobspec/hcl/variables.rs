@@ -50,11 +50,11 @@ pub(super) fn define(
     faults.or(()).map_err(place)?;
     let mut faults = Faults::default();
     for (name, variable) in &variables {
-        variable
-            .validations
-            .iter()
-            .filter_map(|rule| check(evaluator, name, rule).err())
-            .for_each(|f| faults.add(f));
+        for rule in &variable.validations {
+            if let Err(fault) = check(evaluator, name, rule) {
+                faults.add(fault);
+            }
+        }
     }
     faults.or(()).and_then(|()| locals(evaluator, body)).map_err(place)
 }
@@ -64,9 +64,9 @@ fn attributes_of<'a>(body: &'a Body, kind: &'a str, faults: &mut Faults) -> Vec<
     for block in body.get_blocks(kind) {
         let strays =
             block.labels.iter().map(start).chain(block.body.blocks().map(|inner| start(&inner.ident)));
-        strays.for_each(|at| {
-            faults.add(Fault::new(at, format!("{kind} takes no label and holds only `name = value`")))
-        });
+        for at in strays {
+            faults.add(Fault::new(at, format!("{kind} takes no label and holds only `name = value`")));
+        }
     }
     body.get_blocks(kind).flat_map(|block| block.body.attributes()).collect()
 }
@@ -153,19 +153,23 @@ fn check(evaluator: &mut Evaluator, name: &str, rule: &Block) -> Outcome<()> {
 fn supply(variables: &mut Variables, reader: &Reader, budget: &Budget) -> Result<(), Problems> {
     let mut problems = Vec::new();
     for (name, text) in &reader.environment {
-        if variables.contains_key(name.as_str()) {
-            let outcome = assign_text(variables, name, text, budget);
-            problems.extend(outcome.err().map(|cause| Problem::new(format!("NOMAD_VAR_{name}"), cause)));
+        if variables.contains_key(name.as_str())
+            && let Err(cause) = assign_text(variables, name, text, budget)
+        {
+            problems.push(Problem::new(format!("NOMAD_VAR_{name}"), cause));
         }
     }
     for (name, contents) in &reader.var_files {
         let outcome = Source::decode(name, contents)
             .and_then(|file| assign_file(variables, &file, budget).map_err(|faults| file.problems(faults)));
-        problems.extend(outcome.err().into_iter().flat_map(|found| found.0));
+        if let Err(found) = outcome {
+            problems.extend(found.0);
+        }
     }
     for (name, text) in &reader.vars {
-        problems
-            .extend(assign_text(variables, name, text, budget).err().map(|cause| Problem::new("", cause)));
+        if let Err(cause) = assign_text(variables, name, text, budget) {
+            problems.push(Problem::new("", cause));
+        }
     }
     problems.truncate(MAX_PROBLEMS);
     if problems.is_empty() { Ok(()) } else { Err(Problems(problems)) }
@@ -275,7 +279,9 @@ fn locals(evaluator: &mut Evaluator, body: &Body) -> Result<(), Faults> {
         for dependent in &dependents[name] {
             if let Some((_, needs)) = waiting.get_mut(dependent) {
                 *needs -= 1;
-                ready.extend((*needs == 0).then_some(*dependent));
+                if *needs == 0 {
+                    ready.push(*dependent);
+                }
             }
         }
     }

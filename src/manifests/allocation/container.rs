@@ -95,7 +95,9 @@ impl<'a> Draft<'a> {
             return json!({});
         }
         let variables = self.variables(task);
-        variables.keys().for_each(|name| self.check(format!("{path}.Env"), Rule::Variable, name));
+        for name in variables.keys() {
+            self.check(format!("{path}.Env"), Rule::Variable, name);
+        }
         let (user, group) = self.user(&path, task).unzip();
         let delay = seconds(self.stop_delay(task));
 

@@ -21,7 +21,9 @@ pub(super) fn probers(group: &Group) -> Vec<(NamedCheck<'_>, Option<usize>)> {
                 named.task_name().map_or(main, |name| group.tasks.iter().position(|it| it.name == name));
             let any = || is_free.iter().position(|is_free| *is_free && !scripts);
             *prober = own.filter(|at| is_free[*at]).or_else(any);
-            prober.inspect(|at| is_free[*at] = false);
+            if let Some(at) = prober {
+                is_free[*at] = false;
+            }
         }
     }
     checks

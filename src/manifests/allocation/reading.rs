@@ -152,7 +152,9 @@ impl Reading {
             plight => (plight, None),
         };
         if let Some(cause) = shared_cause {
-            report.tasks.iter_mut().for_each(|task| task.message.clone_from(&cause));
+            for task in &mut report.tasks {
+                task.message.clone_from(&cause);
+            }
         }
         Self { report, plight, exits }
     }

@@ -19,7 +19,9 @@ fn any_text_gives_a_valid_name_that_no_other_text_gives() {
         })
     };
     assert_eq!(Rule::LabelValue.check(&site.fleet), Ok(()));
-    texts.iter().map(pod).for_each(|name| assert_eq!(Rule::Label.check(&name), Ok(())));
+    for name in texts.iter().map(pod) {
+        assert_eq!(Rule::Label.check(&name), Ok(()));
+    }
     let makers = [
         (Rule::Label, container_name as fn(&str) -> String),
         (Rule::LabelValue, label_value),
@@ -28,7 +30,9 @@ fn any_text_gives_a_valid_name_that_no_other_text_gives() {
     for (rule, make) in makers {
         let names = std::collections::BTreeSet::from(texts.map(make));
         assert_eq!(names.len(), texts.len(), "{names:?}");
-        names.iter().for_each(|name| assert_eq!(rule.check(name), Ok(())));
+        for name in names.iter() {
+            assert_eq!(rule.check(name), Ok(()));
+        }
     }
 }
 

@@ -54,12 +54,18 @@ pub(super) fn check_struct(name: &str, field: Field<'_>) {
         "HTTPGetAction" | "TCPSocketAction" => port(field.required("port"), PORTS),
         "GRPCAction" => _ = field.required("port").integer(PORTS),
         "IngressRule" => host(field.get("host"), |name| name.strip_prefix("*.")),
-        "IngressTLS" => field.get("hosts").items().for_each(|it| host(it, |name| name.strip_prefix("*."))),
+        "IngressTLS" => {
+            for item in field.get("hosts").items() {
+                host(item, |name| name.strip_prefix("*."));
+            }
+        }
         "MutatingWebhook" | "ValidatingWebhook" => domain(field.required("name"), "check.example.com"),
         "CustomResourceDefinitionSpec" => domain(field.required("group"), "example.com"),
         "CustomResourceDefinitionNames" => {
             let aliases = field.get("shortNames").items().chain(field.get("categories").items());
-            aliases.for_each(|alias| _ = alias.checked(Rule::Service));
+            for alias in aliases {
+                alias.checked(Rule::Service);
+            }
         }
         _ => {}
     }

@@ -85,9 +85,13 @@ impl Draft<'_> {
             account.only(&["name", "automountServiceAccountToken", "roles"]);
             self.account(account, account.required("name").checked(Rule::Subdomain).unwrap_or_default());
         }
-        resources.get("secrets").items().for_each(|secret| self.secret(secret));
+        for secret in resources.get("secrets").items() {
+            self.secret(secret);
+        }
         for section in &SECTIONS {
-            resources.get(section.key).items().for_each(|item| self.native_object(section, item));
+            for item in resources.get(section.key).items() {
+                self.native_object(section, item);
+            }
         }
         for field in resources.get("customResources").entries().flat_map(|(_, list)| list.items()) {
             if let Some(resource) = raw::object(field) {

@@ -182,7 +182,9 @@ fn a_services_addresses_depend_on_its_type() {
     let mut view = view();
     put(&mut view, &SERVICE, "shop-endpoints", json!({}));
     assert_eq!(view.observe("shop").service, None);
-    ["admin", "shop"].into_iter().for_each(|name| put(&mut view, &SERVICE, name, json!({})));
+    for name in ["admin", "shop"] {
+        put(&mut view, &SERVICE, name, json!({}));
+    }
     assert_eq!(view.observe("shop").service.unwrap().provider_id, "uid-shop");
 }
 
@@ -288,7 +290,9 @@ fn pods_that_are_leaving_or_absent_from_a_new_list_are_not_reported() {
     assert_eq!((seen.pods.len(), &*seen.pods[0].provider_id, seen.terminating), (1, "uid-current", 2));
 
     view.take_changed();
-    [&POD, &DEPLOYMENT].into_iter().for_each(|kind| view.replace(kind, Vec::new()));
+    for kind in [&POD, &DEPLOYMENT] {
+        view.replace(kind, Vec::new());
+    }
     assert_eq!(Vec::from_iter(view.take_changed()), ["shop"]);
     assert_eq!(view.observe("shop"), Observation::new("shop"));
 }

@@ -183,13 +183,17 @@ impl Job {
         let mut followers: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
         let mut awaited: Vec<usize> = self.groups.iter().map(|it| it.update.after.len()).collect();
         for (position, group) in self.groups.iter().enumerate() {
-            group.update.after.iter().for_each(|name| followers.entry(name).or_default().push(position));
+            for name in &group.update.after {
+                followers.entry(name).or_default().push(position);
+            }
         }
         let mut done = 0;
         while let Some(group) = order.get(done) {
             for position in followers.remove(group.name.as_str()).unwrap_or_default() {
                 awaited[position] -= 1;
-                order.extend((awaited[position] == 0).then_some(&self.groups[position]));
+                if awaited[position] == 0 {
+                    order.push(&self.groups[position]);
+                }
             }
             done += 1;
         }

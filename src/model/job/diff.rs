@@ -121,10 +121,9 @@ fn canonical(networks: &[Network]) -> Vec<Network> {
         }
         for ports in [&mut network.static_ports, &mut network.dynamic_ports] {
             ports.sort_by(|a, b| a.label.cmp(&b.label));
-            ports
-                .iter_mut()
-                .filter(|port| port.host_network == "default")
-                .for_each(|p| p.host_network.clear());
+            for port in ports.iter_mut().filter(|port| port.host_network == "default") {
+                port.host_network.clear();
+            }
         }
     }
     networks

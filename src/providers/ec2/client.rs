@@ -195,7 +195,9 @@ impl Session<'_> {
         loop {
             let page = self.send(&request.clone().with_any("NextToken", token))?;
             page.find(set).ok_or_else(|| unusable(&format!("the answer has no {set}")))?;
-            page.items(set).for_each(&mut each);
+            for item in page.items(set) {
+                each(item);
+            }
             token = match page.get("nextToken").to_string() {
                 next if next.is_empty() => return Ok(()),
                 next if seen.len() < MAX_PAGES && seen.insert(next.clone()) => Some(next),

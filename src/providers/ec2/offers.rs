@@ -35,7 +35,9 @@ pub(super) fn instance_types(
     session.for_each(&request("DescribeInstanceTypes", 100), "instanceTypeSet", |item| {
         let bootable =
             |kind: &InstanceType| settings.images.is_empty() || settings.images.contains_key(&kind.arch);
-        types.extend(read(item).filter(bootable).map(|kind| (kind.name.clone(), kind)));
+        if let Some(kind) = read(item).filter(bootable) {
+            types.insert(kind.name.clone(), kind);
+        }
     })?;
 
     let offerings = request("DescribeInstanceTypeOfferings", 1000).with("LocationType", "availability-zone");
@@ -103,7 +105,9 @@ fn spot_prices(session: &Session) -> Result<BTreeMap<String, f64>, Failure> {
 
 /// `None` for a type that cannot be launched on demand, or is of another architecture.
 fn read(item: &Element) -> Option<InstanceType> {
-    item.lists("supportedUsageClasses", "on-demand").then_some(())?;
+    if !item.lists("supportedUsageClasses", "on-demand") {
+        return None;
+    }
     let arch =
         item.items("processorInfo/supportedArchitectures").find_map(|it| architecture(it.text.trim()))?;
     let cores: u64 = item.number("vCpuInfo/defaultVCpus")?;

@@ -23,7 +23,9 @@ impl Element {
             let closed = match (reader.read_event().ok()?, open.last_mut()) {
                 (Event::Start(tag), _) => {
                     open.push(named(tag));
-                    (open.len() <= MAX_DEPTH).then_some(())?;
+                    if open.len() > MAX_DEPTH {
+                        return None;
+                    }
                     continue;
                 }
                 (Event::Empty(tag), _) => named(tag),

@@ -55,7 +55,9 @@ impl Marks {
     pub(super) fn advance(&mut self, revision: u64, now: Duration, keep: Duration) -> Option<u64> {
         // The keys may have been copied from another cluster, and the clock set back.
         self.0.retain(|(_, marked)| *marked <= revision);
-        self.0.iter_mut().for_each(|(then, _)| *then = now.min(*then));
+        for (then, _) in &mut self.0 {
+            *then = now.min(*then);
+        }
         if self.0.back().is_none_or(|(then, _)| now - *then >= keep / MARKS) {
             self.0.push_back((now, revision));
         }

@@ -101,7 +101,9 @@ impl EtcdJournal {
                 (start, assembly) = ((start.0 + 1, 0), Assembly::default());
                 continue;
             }
-            pieces.iter().try_for_each(|piece| assembly.add(self.keys.locate(piece)?, &piece.value))?;
+            for piece in &pieces {
+                assembly.add(self.keys.locate(piece)?, &piece.value)?;
+            }
             match assembly.due() {
                 Some(due) if assembly.whole.is_empty() => start = due,
                 _ => return Ok(assembly.whole),

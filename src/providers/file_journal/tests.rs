@@ -138,7 +138,9 @@ fn a_batch_of_any_size_is_read_and_trimmed_whole() {
     let sizes = [0, PIECE_BYTES - 1, PIECE_BYTES, PIECE_BYTES + 1, 0, 3 * PIECE_BYTES, 1];
     let mut batches: Vec<Batch> = (2..).zip(sizes).map(|(number, size)| batch(number, size)).collect();
     for batch in &mut batches {
-        batch.bytes.iter_mut().enumerate().for_each(|(at, byte)| *byte = (at % 251) as u8);
+        for (at, byte) in batch.bytes.iter_mut().enumerate() {
+            *byte = (at % 251) as u8;
+        }
         assert_eq!(journal.append(batch), Appended::Committed);
     }
     assert_eq!(journal.read(2).unwrap(), batches);

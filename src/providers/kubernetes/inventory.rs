@@ -54,7 +54,9 @@ impl Inventory {
         kinds.extend(objects.iter().filter(is_unusual).map(name));
         if !kinds.is_empty() {
             let marks = Marks::default().annotated(KINDS_ANNOTATION, Vec::from_iter(kinds).join(" "));
-            objects.iter_mut().for_each(|object| marks.put_on(object));
+            for object in objects.iter_mut() {
+                marks.put_on(object);
+            }
         }
     }
 }

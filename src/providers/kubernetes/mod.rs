@@ -90,7 +90,9 @@ impl Cluster for KubernetesCluster {
 
     fn ensure(&self, call: &dyn Call, workload: &Workload) -> Result<(), PortError> {
         self.tend(call, &workload.application, |steward, monitor| {
-            steward.ensure(workload).map(|written| monitor.expect(steward.application, written.as_ref()))
+            let written = steward.ensure(workload)?;
+            monitor.expect(steward.application, written.as_ref());
+            Ok(())
         })
     }
 
@@ -104,7 +106,9 @@ impl Cluster for KubernetesCluster {
 
     fn remove(&self, call: &dyn Call, application: &str) -> Result<(), PortError> {
         self.tend(call, application, |steward, monitor| {
-            steward.delete().map(|()| monitor.expect(application, None))
+            steward.delete()?;
+            monitor.expect(application, None);
+            Ok(())
         })
     }
 
@@ -125,7 +129,9 @@ impl Cluster for KubernetesCluster {
 
     fn detach(&self) {
         let monitor = self.monitor.lock().take();
-        monitor.inspect(|monitor| monitor.stop());
+        if let Some(monitor) = monitor {
+            monitor.stop();
+        }
     }
 }
 

@@ -284,7 +284,9 @@ mod tests {
             let ClusterReport::Application(seen) = &reports[0] else { panic!("{reports:?}") };
             self.1.lock().push((Instant::now(), seen.scale));
             if seen.scale == Some(1) {
-                [2, 3].into_iter().for_each(|replicas| self.scale(replicas));
+                for replicas in [2, 3] {
+                    self.scale(replicas);
+                }
             } else {
                 self.0.stop();
             }
@@ -298,7 +300,11 @@ mod tests {
         let settings = KubernetesSettings::new(KubernetesAccess::KubeconfigText(kubeconfig.into()));
         assert_eq!(settings.coalesce, Duration::from_secs(1));
         let monitor = Monitor::new(&Client::new(settings).unwrap(), &Owner::new("ours"));
-        monitor.update(|state| WATCHED.iter().for_each(|kind| state.take(kind, Change::Listed(Vec::new()))));
+        monitor.update(|state| {
+            for kind in WATCHED {
+                state.take(kind, Change::Listed(Vec::new()));
+            }
+        });
         monitor
     }
 

@@ -130,7 +130,9 @@ impl LocalBroker {
             }
         }
         // The record goes last, so that a stop that is cut short leaves an instance to stop again.
-        contents.iter().filter(|path| **path != record).try_for_each(|path| layout::remove_tree(path))?;
+        for path in contents.iter().filter(|path| **path != record) {
+            layout::remove_tree(path)?;
+        }
         layout::remove_tree(directory)
     }
 }
@@ -194,7 +196,9 @@ impl Broker for LocalBroker {
 
     fn instance_types(&self, _: &dyn Call) -> Result<Vec<InstanceType>, BrokerError> {
         let mut types = self.settings.instance_types.clone();
-        types.iter_mut().filter(|kind| kind.arch.is_empty()).for_each(|kind| kind.arch = arch().into());
+        for kind in types.iter_mut().filter(|kind| kind.arch.is_empty()) {
+            kind.arch = arch().into();
+        }
         Ok(types)
     }
 

@@ -81,7 +81,9 @@ impl Checks {
             });
             self.all.push(check);
         }
-        old.iter_mut().for_each(|check| check.end_run(&mut self.dying));
+        for check in old.iter_mut() {
+            check.end_run(&mut self.dying);
+        }
     }
 
     /// Does what is due, and gives the checks that have changed. `runs` says whether the named task,
@@ -109,7 +111,9 @@ impl Checks {
 
     /// Ends every run, and starts no more.
     pub(super) fn halt(&mut self) {
-        self.all.iter_mut().for_each(|check| check.pause(&mut self.dying));
+        for check in &mut self.all {
+            check.pause(&mut self.dying);
+        }
         self.dying.sweep();
     }
 
@@ -154,7 +158,9 @@ impl Scheduled {
             outcome.get_or_insert_with(|| failing(format!("timed out after {:?}", self.timeout)));
         }
         if let Some(outcome) = outcome {
-            timing.unproven_since.take_if(|_| outcome.0 == CheckStatus::Passing);
+            if outcome.0 == CheckStatus::Passing {
+                timing.unproven_since = None;
+            }
             // Until it first passes, the wait is an eighth of the time so far: a quick task is found
             // quickly, and a broken one is soon left to the interval.
             let wait =

@@ -156,7 +156,9 @@ impl Home {
         older.sort_by_cached_key(|path| {
             Self(path.clone()).records().metadata().and_then(|m| m.modified()).ok()
         });
-        older.iter().rev().skip(count - 1).try_for_each(|path| remove_tree(path))?;
+        for path in older.iter().rev().skip(count - 1) {
+            remove_tree(path)?;
+        }
         // Not the machine's directory too, which the broker may just have removed.
         DirBuilder::new()
             .mode(0o700)

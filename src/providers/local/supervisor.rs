@@ -113,7 +113,9 @@ impl Threads {
         threads.spawn("fleetcore-local", reporter, move |_| supervisor.run(&inbox, &wake))?;
         let keep_failed = options.keep_failed;
         threads.spawn("fleetcore-clean", reporter, move |reporter| {
-            remains.into_iter().for_each(|remains| remains.clear_up(reporter, keep_failed));
+            for finished in remains {
+                finished.clear_up(reporter, keep_failed);
+            }
         })?;
         Ok(threads)
     }
@@ -141,7 +143,9 @@ impl Drop for Threads {
         // A reporter may hold the last reference to the runner, and drop it on one of these threads.
         let current = std::thread::current().id();
         if self.handles.iter().all(|handle| handle.thread().id() != current) {
-            self.handles.drain(..).for_each(|handle| _ = handle.join());
+            for handle in self.handles.drain(..) {
+                let _ = handle.join();
+            }
         }
         let _ = self.root.unlock();
     }
@@ -434,7 +438,9 @@ impl Supervisor {
         let now = self.now();
         if let Some(entry) = self.allocations.get_mut(&name) {
             entry.allocation.stop(now);
-            entry.waiters.extend(must_wait.then(|| reply.clone()));
+            if must_wait {
+                entry.waiters.push(reply.clone());
+            }
         }
         self.advance(&name);
         Ok((!must_wait).then_some(Progress::Pending))
@@ -457,7 +463,9 @@ impl Supervisor {
             if !is_stray {
                 self.reporter.report(vec![report.message("its machine was stopped")]);
             }
-            waiters.iter().for_each(|waiter| _ = waiter.send(Ok(Progress::Done)));
+            for waiter in waiters {
+                let _ = waiter.send(Ok(Progress::Done));
+            }
         }
     }
 }

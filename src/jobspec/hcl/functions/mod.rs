@@ -110,7 +110,9 @@ pub(super) fn call(name: &str, call: &Call) -> Answer {
     }
     let is_lookup = LOOKUPS.contains(&name) && !matches!(call[0], Value::Text(_));
     if !is_lookup {
-        call.iter().try_for_each(|argument| call.budget.spend(argument.bytes()))?;
+        for argument in call.iter() {
+            call.budget.spend(argument.bytes())?;
+        }
     }
     let value = body(call).map_err(|cause| format!("{name}: {cause}"))?;
     call.budget.spend(if is_lookup { 0 } else { value.bytes() })?;

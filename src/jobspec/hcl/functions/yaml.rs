@@ -38,8 +38,9 @@ fn write(output: &mut String, value: &Value, indent: usize) {
         Value::Text(text) if suits_a_block(text) => {
             output.push_str(if text.ends_with('\n') { "|\n" } else { "|-\n" });
             let margin = " ".repeat(indent.max(2));
-            text.lines()
-                .for_each(|line| output.extend([if line.is_empty() { "" } else { &margin }, line, "\n"]));
+            for line in text.lines() {
+                output.extend([if line.is_empty() { "" } else { &margin }, line, "\n"]);
+            }
         }
         Value::Text(text) => output.extend([&quote(text), "\n"]),
         Value::Number(number) => output.extend([&digits(number), "\n"]),

@@ -50,7 +50,9 @@ impl Checker {
             self.fail(field, format!("{word} cannot be combined with canary: {advice}"));
         }
         self.steps(update);
-        update.waves.iter().for_each(|waves| self.within("Wave", |checker| checker.waves(waves)));
+        if let Some(waves) = &update.waves {
+            self.within("Wave", |checker| checker.waves(waves));
+        }
     }
 
     fn steps(&mut self, update: &Update) {

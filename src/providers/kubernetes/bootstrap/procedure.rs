@@ -228,7 +228,9 @@ impl Run<'_> {
                     self.tell(Step::Pod, "Starting controller pod");
                 }
                 let id = verdict::run_id(pod);
-                run.take_if(|(earlier, _)| *earlier != id);
+                if run.as_ref().is_some_and(|(earlier, _)| *earlier != id) {
+                    run = None;
+                }
                 let since = run.get_or_insert((id, now)).1;
                 due = (verdict == Verdict::Ready || !request.wait_for_ready)
                     .then(|| deadline.min(since + verdict::watch_time(pod, since - began)));

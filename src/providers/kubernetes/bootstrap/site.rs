@@ -157,7 +157,9 @@ impl Site for Live {
 
     fn stop_watching(&mut self) {
         self.watching.interrupt();
-        self.watches.drain(..).for_each(|thread| drop(thread.join()));
+        for thread in self.watches.drain(..) {
+            let _ = thread.join();
+        }
     }
 
     fn elapsed(&self) -> Duration {

@@ -66,7 +66,11 @@ impl Session {
         let session = Self::new(client);
         // The call may outlive the session, and should not keep its connections open.
         let link = Arc::downgrade(&session.link);
-        call.on_cancel(Box::new(move || link.upgrade().iter().for_each(|link| interrupt(link))));
+        call.on_cancel(Box::new(move || {
+            if let Some(link) = link.upgrade() {
+                interrupt(&link);
+            }
+        }));
         session.within(call.timeout())
     }
 
@@ -236,6 +240,8 @@ fn run(
 fn interrupt((link, changed): &(Mutex<Link>, Condvar)) {
     let mut link = link.lock();
     link.is_interrupted = true;
-    link.agents.iter().for_each(|(_, agent)| Agent::clone(agent).shutdown());
+    for (_, agent) in &link.agents {
+        Agent::clone(agent).shutdown();
+    }
     changed.notify_all();
 }

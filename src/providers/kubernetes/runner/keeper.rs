@@ -90,10 +90,9 @@ impl Keeper {
         self.session.interrupt();
         self.with(|_, _| {});
         let (threads, own) = (std::mem::take(&mut *self.threads.lock()), std::thread::current().id());
-        threads
-            .into_iter()
-            .filter(|thread| thread.thread().id() != own)
-            .for_each(|thread| drop(thread.join()));
+        for thread in threads.into_iter().filter(|thread| thread.thread().id() != own) {
+            let _ = thread.join();
+        }
         if self.has_panicked.load(Ordering::SeqCst) {
             return;
         }
@@ -107,8 +106,11 @@ impl Keeper {
 
     /// What a deposed leader has seen may be long out of date, and its successor may need what looks idle.
     fn check_lead(&self) -> Result<(), ApiError> {
-        let deposed = || ApiError::new(Fault::Unavailable, "this engine no longer leads");
-        self.reporter.is_leading().then_some(()).ok_or_else(deposed)
+        if self.reporter.is_leading() {
+            Ok(())
+        } else {
+            Err(ApiError::new(Fault::Unavailable, "this engine no longer leads"))
+        }
     }
 
     fn delete(&self, session: &Session, kind: &Kind, object: &Value) -> Result<(), ApiError> {
@@ -151,9 +153,15 @@ impl Keeper {
     }
 
     fn carry_out(&self, Round { troubles, strays, machines, reports, chores }: Round) {
-        troubles.into_iter().for_each(|cause| self.reporter.report_trouble(cause));
-        strays.into_iter().for_each(|found| self.reporter.report_strays(found));
-        machines.into_iter().for_each(|machines| self.reporter.report_machines(machines));
+        for cause in troubles {
+            self.reporter.report_trouble(cause);
+        }
+        if let Some(found) = strays {
+            self.reporter.report_strays(found);
+        }
+        if let Some(machines) = machines {
+            self.reporter.report_machines(machines);
+        }
         if !reports.is_empty() {
             self.reporter.report(reports);
         }
@@ -175,7 +183,9 @@ impl Keeper {
         let pod = self.own_pod(&self.session, name)?;
         if pod.is_none() {
             let retired = self.ledger.lock().retired_with(name);
-            retired.iter().try_for_each(|service| self.delete(&self.session, &SERVICE, service))?;
+            for service in &retired {
+                self.delete(&self.session, &SERVICE, service)?;
+            }
         }
         self.with(|ledger, now| ledger.confirmed(name, pod.as_ref(), now));
         Ok(())

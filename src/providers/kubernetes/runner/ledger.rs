@@ -197,7 +197,9 @@ impl Ledger {
                     |object: &&Value| *kind != POD || object.meta("namespace") == self.site.namespace;
                 let names: BTreeSet<&str> = objects.iter().filter(is_near).map(Object::name).collect();
                 self.retain(kind, |name| names.contains(name), now);
-                objects.into_iter().for_each(|object| self.take(kind, Change::Put(object), now));
+                for object in objects {
+                    self.take(kind, Change::Put(object), now);
+                }
                 self.in_step.insert(kind);
             }
             Change::Failed(error) => {
@@ -230,7 +232,9 @@ impl Ledger {
         } else {
             self.nodes.forget_pods();
             let gone: Vec<String> = self.pods.keys().filter(|name| !stays(name)).cloned().collect();
-            gone.into_iter().for_each(|name| self.set_pod(name, None, now));
+            for name in gone {
+                self.set_pod(name, None, now);
+            }
         }
     }
 

@@ -57,7 +57,9 @@ impl KubernetesRunner {
 
     fn create(&self, keeper: &Keeper, session: &Session, pod: &Value) -> Result<Value, ApiError> {
         // An allocation that could never get its traffic should not replace one that has it.
-        offers(pod).keys().try_for_each(|service| keeper.own_service(session, service).map(drop))?;
+        for service in offers(pod).keys() {
+            keeper.own_service(session, service)?;
+        }
         let namespace = self.client.namespace();
         let result = session.create(&POD, namespace, pod);
         if result.as_ref().is_err_and(|error| error.fault == Fault::NotFound) {
@@ -138,7 +140,9 @@ impl Runner for KubernetesRunner {
 
     fn detach(&self) {
         let keeper = self.keeper.lock().take();
-        keeper.inspect(|keeper| keeper.stop(&self.client));
+        if let Some(keeper) = keeper {
+            keeper.stop(&self.client);
+        }
     }
 }
 

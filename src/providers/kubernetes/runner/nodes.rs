@@ -89,7 +89,9 @@ impl Nodes {
     }
 
     pub(super) fn forget_pods(&mut self) {
-        std::mem::take(&mut self.tenants).keys().for_each(|node| self.touch(node));
+        for node in std::mem::take(&mut self.tenants).keys() {
+            self.touch(node);
+        }
     }
 
     fn touch(&mut self, node: &str) {

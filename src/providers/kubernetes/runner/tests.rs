@@ -55,7 +55,9 @@ impl Scene {
 
         let (mut ledger, now) =
             (Ledger::new(site.clone(), &settings, Duration::from_secs(1)), Timestamp::default());
-        WATCHED.iter().for_each(|kind| ledger.take(kind, Change::Listed(Vec::new()), now));
+        for kind in WATCHED.iter() {
+            ledger.take(kind, Change::Listed(Vec::new()), now);
+        }
         ledger.take(&NODE, Change::Put(node("True", false)), now);
         assert_eq!(ledger.start(&assignment, offers(&pod).into_keys().collect(), now), Leave::Create);
         ledger.found(pod.name(), Some(&pod), now);

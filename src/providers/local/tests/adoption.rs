@@ -57,7 +57,10 @@ fn what_ended_while_no_runner_watched_is_followed_up() {
     let prepared = assignment(1, json!({"Tasks": [before, shell("app", "sleep 600")]}));
     let crashed = alone(2, shell("app", &format!("sleep 600 & echo $! >$OUT/stray; {wait}")));
     if let Some(host) = as_host() {
-        return [prepared, crashed].iter().for_each(|app| assert_eq!(host.start(app), Progress::Done));
+        for app in [prepared, crashed].iter() {
+            assert_eq!(host.start(app), Progress::Done);
+        }
+        return;
     }
     assert!(
         host_process("what_ended_while_no_runner_watched_is_followed_up", &root).wait().unwrap().success()
@@ -80,7 +83,10 @@ fn what_ended_while_no_runner_watched_is_followed_up() {
 fn a_host_killed_while_it_starts_tasks_starts_none_twice() {
     const COUNT: u64 = 12;
     if let Some(host) = as_host() {
-        return (1..=COUNT).for_each(|id| _ = host.start(&sleeper(id)));
+        for id in 1..=COUNT {
+            let _ = host.start(&sleeper(id));
+        }
+        return;
     }
     let mut random = fastrand::Rng::with_seed(7);
     for _ in 0..5 {
@@ -100,7 +106,9 @@ fn a_host_killed_while_it_starts_tasks_starts_none_twice() {
             eventually(|| host.local.runner.start(&Patient, &sleeper(id)) == Ok(Progress::Done));
         }
         root.lines("pids", COUNT as usize);
-        (1..=COUNT).for_each(|id| assert_eq!(host.stop(&sleeper(id)).status, ClientStatus::Complete));
+        for id in 1..=COUNT {
+            assert_eq!(host.stop(&sleeper(id)).status, ClientStatus::Complete);
+        }
         let pids = root.lines("pids", 0);
         assert!(pids.len() == COUNT as usize && !pids.iter().any(|pid| is_alive(pid)), "{pids:?}");
     }
@@ -160,7 +168,9 @@ fn many_allocations_share_two_threads_that_sleep_when_idle() {
             .filter(|status| status.contains("fleetcore-local") || status.contains("fleetcore-clean"));
         ours.map(|status| status.split_once("voluntary_ctxt_switches").unwrap().1.into()).collect()
     };
-    (1..=20).for_each(|id| _ = host.start(&sleeper(id)));
+    for id in 1..=20 {
+        let _ = host.start(&sleeper(id));
+    }
     eventually(|| {
         let before = sleeps();
         std::thread::sleep(10 * program::LOOK_AGAIN);

@@ -249,7 +249,9 @@ fn no_name_leads_outside_the_root() {
         host.stop(&app);
     }
     let mut places = root.lines("places", names.len());
-    places.iter_mut().for_each(|place| *place = place.rsplit('/').next().unwrap().into());
+    for place in places.iter_mut() {
+        *place = place.rsplit('/').next().unwrap().into();
+    }
     assert_eq!(places.iter().collect::<std::collections::BTreeSet<_>>().len(), names.len());
     assert!(root.is_empty());
 }

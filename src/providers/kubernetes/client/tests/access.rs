@@ -73,7 +73,9 @@ fn a_plug_in_runs_again_only_when_its_token_expires_or_is_refused() {
         Scripted::new(["200", "200", "200", "401", "200"].map(|code| answer(code, &json!({}))).into());
     let runs = tempfile::Builder::new().prefix("a b;$(c)").tempfile().unwrap();
     let session = Session::new(&server.client(&plugin(script, runs.path().to_str().unwrap())));
-    (0..4).for_each(|_| assert_eq!(session.get(&POD, "ns", "a"), Ok(Some(json!({})))));
+    for _ in 0..4 {
+        assert_eq!(session.get(&POD, "ns", "a"), Ok(Some(json!({}))));
+    }
     assert_eq!([(); 5].map(|()| server.next().token), ["t1", "t2", "t2", "t2", "t3"]);
 }
 

@@ -87,9 +87,9 @@ fn a_list_is_read_page_by_page_and_restarted_when_it_expires() {
 #[test]
 fn an_answer_that_is_not_a_list_is_not_an_empty_one() {
     let server = Scripted::new(vec![answer("200", &json!({"hello": 1})), answer("200", &json!("<html>"))]);
-    (0..2).for_each(|_| {
-        assert_eq!(session(&server).list(&Query::new(&POD, "ns")).unwrap_err().fault, Fault::Unavailable)
-    });
+    for _ in 0..2 {
+        assert_eq!(session(&server).list(&Query::new(&POD, "ns")).unwrap_err().fault, Fault::Unavailable);
+    }
 }
 
 #[test]

@@ -60,7 +60,9 @@ fn service_written_beside(services: Value, incarnation: u64) -> Value {
     let workload = Workload { incarnation, ..Workload::new("shop", 1, info) };
     let error = steward(&server, &Owner::new("ours")).ensure(&workload).unwrap_err();
     assert_eq!(error.message, "the cluster answered with HTTP status 500");
-    (1..count).for_each(|_| drop(server.next()));
+    for _ in 1..count {
+        server.next();
+    }
     server.next().body
 }
 
