@@ -37,13 +37,14 @@ pub(crate) fn annotations(owner: &Owner) -> Result<BTreeMap<String, String>> {
     ]))
 }
 
-pub(crate) fn bears(namespace: &Value, annotations: &BTreeMap<String, String>) -> bool {
+pub(crate) fn has_annotations(namespace: &Value, annotations: &BTreeMap<String, String>) -> bool {
     annotations.iter().all(|(key, value)| namespace.annotation(key) == Some(value))
 }
 
 /// The first namespace that bears all the annotations, and is not on its way out.
 pub(crate) fn find(namespaces: &[Value], annotations: BTreeMap<String, String>) -> Option<Found> {
-    let namespace = namespaces.iter().find(|it| bears(it, &annotations) && !it.is_deleting())?.name();
+    let namespace =
+        namespaces.iter().find(|it| has_annotations(it, &annotations) && !it.is_deleting())?.name();
     let name = namespace.strip_prefix(PREFIX).unwrap_or(namespace).into();
     Some(Found { name, namespace: namespace.into(), annotations })
 }

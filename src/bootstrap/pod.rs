@@ -15,13 +15,13 @@ const FILE_GROUP: u32 = 61000;
 /// How long a container must live to count as running. The kubelet reports nothing of a pod while a
 /// `postStart` hook runs, and asks the runtime afresh afterwards. So with a hook that sleeps, even
 /// a report that comes late is of a container that the runtime saw alive after this long.
-const PROOF_SECONDS: u32 = 5;
+const MIN_RUNNING_SECONDS: u32 = 5;
 
 pub(super) fn volume_name(stack: &str, key: &str) -> String {
     format!("{stack}-{}", key.to_ascii_lowercase().replace(['.', '_'], "-"))
 }
 
-pub(super) fn holder_name(stack: &str, is_secret: bool) -> String {
+pub(super) fn files_object_name(stack: &str, is_secret: bool) -> String {
     format!("{stack}-{}", if is_secret { "secret" } else { "configmap" })
 }
 
@@ -37,7 +37,7 @@ fn file_name(file: &File) -> &str {
 }
 
 /// Null, which objects are cleared of, in place of empty text or an empty list.
-pub(super) fn given(value: impl Into<Value>) -> Value {
+pub(super) fn non_empty(value: impl Into<Value>) -> Value {
     Some(value.into()).filter(|value| *value != "" && *value != json!([])).into()
 }
 
@@ -49,14 +49,14 @@ pub(super) fn spec(request: &Request) -> Result<Value, String> {
         "securityContext": (!payload.owner_only).then(|| json!({"fsGroup": FILE_GROUP, "fsGroupChangePolicy": "OnRootMismatch"})),
         "serviceAccountName": payload.service_account.as_ref().map(|_| &request.stack),
         "containers": payload.containers.iter().map(|it| container(request, it)).collect::<Value>(),
-        "volumes": given(payload.files.iter().map(|file| volume(&request.stack, file)).collect::<Value>()),
+        "volumes": non_empty(payload.files.iter().map(|file| volume(&request.stack, file)).collect::<Value>()),
     });
     constrain(&mut spec, &request.constraints)?;
     Ok(spec)
 }
 
 fn volume(stack: &str, file: &File) -> Value {
-    let (name, holder) = (volume_name(stack, &file.key), holder_name(stack, file.secret));
+    let (name, holder) = (volume_name(stack, &file.key), files_object_name(stack, file.secret));
     let items = json!([{"key": file.key, "path": file_name(file)}]);
     if file.secret {
         json!({"name": name, "secret": {"secretName": holder, "defaultMode": OWNER_READS, "items": items}})
@@ -78,22 +78,22 @@ fn container(request: &Request, container: &Container) -> Value {
     let data = json!({"name": STORAGE, "mountPath": payload.data_directory});
     let ports = container.ports.iter();
     let ports =
-        ports.map(|it| json!({"name": given(&*it.name), "containerPort": it.port, "protocol": "TCP"}));
+        ports.map(|it| json!({"name": non_empty(&*it.name), "containerPort": it.port, "protocol": "TCP"}));
     let env = container.env.iter().map(|(name, value)| json!({"name": name, "value": value}));
     let mut spec = json!({
         "name": container.name,
         "image": container.image,
         "imagePullPolicy": "IfNotPresent",
-        "command": given(container.command.clone()),
-        "args": given(container.args.clone()),
-        "workingDir": given(&*container.working_directory),
-        "env": given(env.collect::<Value>()),
-        "ports": given(ports.collect::<Value>()),
+        "command": non_empty(container.command.clone()),
+        "args": non_empty(container.args.clone()),
+        "workingDir": non_empty(&*container.working_directory),
+        "env": non_empty(env.collect::<Value>()),
+        "ports": non_empty(ports.collect::<Value>()),
         "volumeMounts": std::iter::once(data).chain(container.mounts.iter().map(mount)).collect::<Value>(),
         "readinessProbe": container.readiness_probe.as_ref().map(|it| probe(it, 5, 1)),
         "livenessProbe": container.liveness_probe.as_ref().map(|it| probe(it, 30, 5)),
         "startupProbe": container.startup_probe.as_ref().map(|it| probe(it, 0, 1)),
-        "lifecycle": {"postStart": {"sleep": {"seconds": PROOF_SECONDS}}},
+        "lifecycle": {"postStart": {"sleep": {"seconds": MIN_RUNNING_SECONDS}}},
     });
     escape_container(&mut spec);
     spec

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::check::check;
 use super::identity;
-use super::pod::{self, STORAGE, given, holder_name};
+use super::pod::{self, STORAGE, files_object_name, non_empty};
 use crate::manifests::marks::Marks;
 use crate::manifests::object::{self, Kind, Object};
 use crate::manifests::storage::class_names;
@@ -93,7 +93,7 @@ impl<'a> Stack<'a> {
             "type": kind,
             "selector": self.marks.labels,
             "ports": [{"name": "api-server", "port": port, "targetPort": port}],
-            "externalIPs": given(request.external_ips.clone()),
+            "externalIPs": non_empty(request.external_ips.clone()),
             "loadBalancerIP": request.external_ips.first().filter(|_| kind == "LoadBalancer"),
             "externalName": (kind == "ExternalName").then_some(&request.external_name),
         });
@@ -153,7 +153,7 @@ impl<'a> Stack<'a> {
         let texts =
             files.filter_map(|file| Some((&*file.key, file.content.as_ref().or(generated.get(&file.key))?)));
         let data: Value = texts.map(|(key, text)| (key, STANDARD.encode(text))).collect();
-        let name = holder_name(&self.request.stack, true);
+        let name = files_object_name(&self.request.stack, true);
         self.marked(object::SECRET.object(&name, json!({"type": "Opaque", "data": data})))
     }
 
@@ -161,7 +161,7 @@ impl<'a> Stack<'a> {
         let files = self.request.payload.files.iter().filter(|file| !file.secret);
         let data: Value = files.map(|file| (&*file.key, file.content.as_deref())).collect();
         self.marked(
-            object::CONFIG_MAP.object(&holder_name(&self.request.stack, false), json!({"data": data})),
+            object::CONFIG_MAP.object(&files_object_name(&self.request.stack, false), json!({"data": data})),
         )
     }
 

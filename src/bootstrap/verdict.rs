@@ -65,7 +65,7 @@ fn keeps_exiting(container: &Value) -> bool {
 }
 
 /// What to tell the caller of one of the pod's events, if anything.
-pub(crate) fn news(event: &Value) -> Option<(Step, &str)> {
+pub(crate) fn progress_message(event: &Value) -> Option<(Step, &str)> {
     match (event["type"].text(), event["reason"].text(), event["message"].text()) {
         ("Normal", "Pulling", _) => Some((Step::Images, "Downloading images")),
         ("Normal", "Pulled", _) => Some((Step::Event, "Pulled images")),
@@ -92,7 +92,7 @@ pub(crate) fn warning(events: &[Value]) -> Option<String> {
 
 /// What the cluster says of the pod and of what it depends on. What is absent is null.
 #[derive(Default)]
-pub(crate) struct Evidence {
+pub(crate) struct Diagnostics {
     pub pod: Value,
     pub claim: Value,
     pub claim_events: Vec<Value>,
@@ -100,7 +100,7 @@ pub(crate) struct Evidence {
     pub events: Vec<Value>,
 }
 
-impl Evidence {
+impl Diagnostics {
     /// Why the pod is not running, or not ready. It is never empty.
     pub(crate) fn reason(&self) -> String {
         let (pod, phase) = (&self.pod, self.pod["status"]["phase"].text());

@@ -16,11 +16,11 @@ pub(super) fn percentage(text: &str) -> Option<u32> {
     text.strip_suffix('%')?.parse().ok().filter(|percent| (1..=100).contains(percent))
 }
 
-/// Gives a screened block the form that a job has. Returns what is wrong with it, and where.
-pub(super) fn settle(block: &mut Block) -> Option<(usize, String)> {
+/// Gives a sanitized block the form that a job has. Returns what is wrong with it, and where.
+pub(super) fn normalize(block: &mut Block) -> Option<(usize, String)> {
     match block.shape.name {
         "UPDATE" => AMOUNTS.into_iter().filter_map(|fields| move_percentage(block, fields)).last(),
-        "STEP" => settle_step(block),
+        "STEP" => normalize_step(block),
         _ => None,
     }
 }
@@ -33,7 +33,7 @@ fn move_percentage(update: &mut Block, [field, percent_field]: [&'static str; 2]
     Some((other.at, format!("{field} is a percentage already, so {percent_field} cannot be set")))
 }
 
-fn settle_step(step: &mut Block) -> Option<(usize, String)> {
+fn normalize_step(step: &mut Block) -> Option<(usize, String)> {
     if let Some(percent) = percentage(step.text("Percent")) {
         step.set("Percent", percent);
     }

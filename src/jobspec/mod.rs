@@ -20,8 +20,8 @@ mod delivery;
 mod hcl;
 mod json;
 mod resolve;
+mod sanitize;
 mod schema;
-mod screen;
 mod source;
 mod tree;
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use super::delivery;
+use super::sanitize::refusal;
 use super::schema::Kind;
-use super::screen::refusal;
 use super::source::{Fault, Source};
 use super::tree::{Block, unwritten};
 use crate::model::job::{MAX_NAME_BYTES, MAX_PROBLEMS, Positions};
@@ -19,7 +19,7 @@ pub(super) const INHERITED_POLICIES: [(&str, &str); 3] =
 
 pub(super) fn job(source: &Source, mut root: Block) -> Result<Job, Problems> {
     let mut refused = Vec::new();
-    screen(&mut root, "", &mut refused);
+    sanitize(&mut root, "", &mut refused);
     delivery::check_inheritance(&root).map_err(|fault| source.problem(fault))?;
     inherit(&mut root);
     let mut offsets = Vec::new();
@@ -59,11 +59,11 @@ fn child_path(path: &str, field: &str, kind: Kind, index: usize) -> String {
 }
 
 /// Drops the values that say nothing, and moves those that a job cannot hold to `refused`.
-fn screen(block: &mut Block, path: &str, refused: &mut Vec<(usize, Problem)>) {
+fn sanitize(block: &mut Block, path: &str, refused: &mut Vec<(usize, Problem)>) {
     let known = refused.len();
     for field in block.shape.fields {
         for (index, child) in block.each(field.json).enumerate() {
-            screen(child, &child_path(path, field.json, field.kind, index), refused);
+            sanitize(child, &child_path(path, field.json, field.kind, index), refused);
         }
         let Some(attribute) = block.attributes.get(field.json) else { continue };
         let cause = refusal(block.shape.name, field, &attribute.value);
@@ -83,7 +83,7 @@ fn screen(block: &mut Block, path: &str, refused: &mut Vec<(usize, Problem)>) {
         }
     }
     block.children.retain(|_, blocks| !blocks.is_empty());
-    let complaint = delivery::settle(block).filter(|_| refused.len() == known && known < MAX_PROBLEMS);
+    let complaint = delivery::normalize(block).filter(|_| refused.len() == known && known < MAX_PROBLEMS);
     if let Some((at, message)) = complaint {
         refused.push((at, Problem::new(path, message)));
     }

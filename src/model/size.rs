@@ -11,9 +11,9 @@ use super::{Error, Result};
 pub(crate) const MAX_VALUE_BYTES: usize = 1 << 20;
 
 /// Takes this many more bytes.
-struct Room(usize);
+struct LimitedWriter(usize);
 
-impl io::Write for Room {
+impl io::Write for LimitedWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.0 = self.0.checked_sub(bytes.len()).ok_or(io::ErrorKind::StorageFull)?;
         Ok(bytes.len())
@@ -26,12 +26,12 @@ impl io::Write for Room {
 
 /// Whether `value` takes more than `bytes` as JSON. It stops there, and allocates nothing.
 pub(crate) fn is_larger(value: &impl Serialize, bytes: usize) -> bool {
-    serde_json::to_writer(Room(bytes), value).is_err()
+    serde_json::to_writer(LimitedWriter(bytes), value).is_err()
 }
 
 /// How many bytes `value` takes as JSON. It allocates nothing.
 pub(crate) fn json_bytes(value: &impl Serialize) -> usize {
-    let mut room = Room(usize::MAX);
+    let mut room = LimitedWriter(usize::MAX);
     let _ = serde_json::to_writer(&mut room, value);
     usize::MAX - room.0
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::job::{Analysis, Group, Step, share, spelt};
+use super::job::{Analysis, Group, Step, go_duration, share};
 use super::{GroupProgress, Timestamp, is_default, word_enum};
 
 word_enum! {
@@ -120,9 +120,9 @@ impl StepProgress {
         let what = match self.step(group)? {
             Step::Percent(percent) => format!("rolling to {percent}% ({} of {})", self.target, group.count),
             Step::Bake(time) if self.is_mending() => {
-                format!("{}, to bake for {} again", self.reason, spelt(*time))
+                format!("{}, to bake for {} again", self.reason, go_duration(*time))
             }
-            Step::Bake(time) => format!("baking for {}", spelt(*time)),
+            Step::Bake(time) => format!("baking for {}", go_duration(*time)),
             Step::Approval => "awaiting approval".into(),
             Step::Analysis(it) => {
                 let borne =
@@ -183,7 +183,8 @@ impl WaveProgress {
     fn describe(&self, group: &Group) -> Option<String> {
         let waves = group.update.waves.as_ref().filter(|_| self.is_open())?;
         let value = self.value.as_ref().map_or("is not set".into(), |value| format!("= {value:?}"));
-        let baking = self.due_at.map(|_| format!(", baking for {}", spelt(waves.bake))).unwrap_or_default();
+        let baking =
+            self.due_at.map(|_| format!(", baking for {}", go_duration(waves.bake))).unwrap_or_default();
         Some(format!("wave {} of {}: {} {value}{baking}", self.number, self.total, waves.attribute))
     }
 }

@@ -19,7 +19,7 @@ use super::process::{Identity, Process};
 const GATE: c_int = 3;
 /// How long to wait for a failed `exec` to say so. The wait normally ends with the `exec`, but a
 /// process that the host forks at the same moment may hold the socket open.
-const EXEC_PATIENCE: Duration = Duration::from_secs(2);
+const EXEC_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// What to execute.
 pub(crate) struct Exec<'a> {
@@ -46,7 +46,7 @@ pub(crate) fn start(
     let arguments = exec.arguments.iter().map(c_string).collect::<io::Result<Vec<_>>>()?;
     let environment = exec.environment.iter().map(c_string).collect::<io::Result<Vec<_>>>()?;
     let (mut gate, theirs) = UnixStream::pair()?;
-    gate.set_read_timeout(Some(EXEC_PATIENCE))?;
+    gate.set_read_timeout(Some(EXEC_TIMEOUT))?;
     let [input, output, errors] = exec.files.each_ref().map(File::as_raw_fd);
     let child = Child {
         arguments: pointers(&arguments),
@@ -132,7 +132,7 @@ impl Child {
                 }
             }
             libc::fcntl(GATE, libc::F_SETFD, libc::FD_CLOEXEC);
-            self.close_the_rest();
+            self.close_other_descriptors();
             if libc::read(GATE, [0u8].as_mut_ptr().cast(), 1) != 1 {
                 libc::open(self.abandoned.as_ptr(), libc::O_CREAT | libc::O_WRONLY, 0o600);
                 libc::_exit(127);
@@ -149,7 +149,7 @@ impl Child {
 
     /// # Safety
     /// As for `run`: it closes descriptors that others own.
-    unsafe fn close_the_rest(&self) {
+    unsafe fn close_other_descriptors(&self) {
         // SAFETY: the calls take no pointers, and the owners never run again in this process.
         unsafe {
             #[cfg(target_os = "linux")]

@@ -7,12 +7,12 @@ use std::mem::MaybeUninit;
 use super::thread::block;
 
 /// Several times what a job file at the nesting limit needs in a debug build.
-const ROOMY_STACK_BYTES: usize = 8 << 20;
+const LARGE_STACK_BYTES: usize = 8 << 20;
 
 /// Runs `work` on a thread with a large stack and no signals, and waits for it.
 pub(crate) fn on_roomy_stack<T: Send>(work: impl FnOnce() -> T + Send) -> io::Result<T> {
     std::thread::scope(|scope| {
-        let builder = std::thread::Builder::new().name("fleetcore-read".into()).stack_size(ROOMY_STACK_BYTES);
+        let builder = std::thread::Builder::new().name("fleetcore-read".into()).stack_size(LARGE_STACK_BYTES);
         let thread = block().and_then(|_blocked| builder.spawn_scoped(scope, work))?;
         Ok(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     })

@@ -35,9 +35,9 @@ thread_local! {
 }
 
 /// Puts the thread's [`HostMask`] back when it is dropped.
-struct PutBack(HostMask);
+struct HostMaskGuard(HostMask);
 
-impl Drop for PutBack {
+impl Drop for HostMaskGuard {
     fn drop(&mut self) {
         HOST_MASK.set(self.0);
     }
@@ -66,7 +66,7 @@ pub(crate) fn spawn(name: String, run: impl FnOnce() + Send + 'static) -> io::Re
 /// the host's, nothing changes.
 pub(crate) fn with_host_signals<T>(run: impl FnOnce() -> T) -> T {
     let HostMask::Saved(mut mask) = HOST_MASK.get() else { return run() };
-    let _outer = PutBack(HOST_MASK.replace(HostMask::Current));
+    let _outer = HostMaskGuard(HOST_MASK.replace(HostMask::Current));
     // SAFETY: all zeroes is a valid action and a valid set, and with no new action none is changed.
     let _ours = unsafe {
         let (mut action, mut ours): (libc::sigaction, libc::sigset_t) = std::mem::zeroed();
@@ -76,7 +76,7 @@ pub(crate) fn with_host_signals<T>(run: impl FnOnce() -> T) -> T {
                 libc::sigaddset(&mut mask, signal);
             }
         }
-        (libc::pthread_sigmask(libc::SIG_SETMASK, &mask, &mut ours) == 0).then(|| Restore(ours))
+        (libc::pthread_sigmask(libc::SIG_SETMASK, &mask, &mut ours) == 0).then(|| SignalMaskGuard(ours))
     };
     run()
 }
@@ -84,15 +84,15 @@ pub(crate) fn with_host_signals<T>(run: impl FnOnce() -> T) -> T {
 /// The threads that `start` starts, and theirs in turn, never unblock a signal.
 #[cfg(feature = "ffi")]
 pub(crate) fn without_host_code<T>(start: impl FnOnce() -> T) -> T {
-    let _outer = PutBack(HOST_MASK.replace(HostMask::Unused));
+    let _outer = HostMaskGuard(HOST_MASK.replace(HostMask::Unused));
     start()
 }
 
 /// Gives the current thread this mask again when it is dropped.
-pub(super) struct Restore(libc::sigset_t);
+pub(super) struct SignalMaskGuard(libc::sigset_t);
 
 /// Keeps asynchronous signals from the current thread until the result is dropped.
-pub(super) fn block() -> io::Result<Restore> {
+pub(super) fn block() -> io::Result<SignalMaskGuard> {
     let mut blocked = MaybeUninit::uninit();
     let mut previous = MaybeUninit::zeroed();
     // SAFETY: `sigfillset` initialises `blocked` before it is read, and all zeroes is a valid set.
@@ -102,13 +102,13 @@ pub(super) fn block() -> io::Result<Restore> {
             libc::sigdelset(blocked.as_mut_ptr(), signal);
         }
         match libc::pthread_sigmask(libc::SIG_BLOCK, blocked.as_ptr(), previous.as_mut_ptr()) {
-            0 => Ok(Restore(previous.assume_init())),
+            0 => Ok(SignalMaskGuard(previous.assume_init())),
             error => Err(io::Error::from_raw_os_error(error)),
         }
     }
 }
 
-impl Drop for Restore {
+impl Drop for SignalMaskGuard {
     fn drop(&mut self) {
         // SAFETY: the set is initialised, and the old mask may be null.
         unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, std::ptr::null_mut()) };

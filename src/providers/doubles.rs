@@ -9,9 +9,9 @@ use crate::model::{Allocation, AllocationId, Assignment, Job, Report};
 use crate::ports::{Call, MachineReport, Reporter, Runner};
 
 /// A call that is never cancelled.
-pub(crate) struct Patient;
+pub(crate) struct NeverCancelled;
 
-impl Call for Patient {
+impl Call for NeverCancelled {
     fn is_cancelled(&self) -> bool {
         false
     }
@@ -90,7 +90,7 @@ pub(crate) fn listen(runner: &dyn Runner) -> Receiver<(Duration, Report)> {
 
 /// Attaches to `runner`, panics at each of its reports, and gives its troubles.
 #[cfg(feature = "local")]
-pub(crate) fn upset(runner: &dyn Runner) -> Receiver<String> {
+pub(crate) fn attach_panicking(runner: &dyn Runner) -> Receiver<String> {
     let (sender, receiver) = unbounded();
     runner.attach(Arc::new(Recorder::Troubles(sender)));
     receiver

@@ -3,7 +3,7 @@
 use crate::ports::{Appended, Batch, Head, PortError};
 
 /// Why a journal at `head` does not take `batch`, if it does not.
-pub(super) fn objection(head: Head, batch: &Batch) -> Option<Appended> {
+pub(super) fn append_refusal(head: Head, batch: &Batch) -> Option<Appended> {
     if batch.epoch < head.epoch {
         Some(Appended::Fenced)
     } else if batch.epoch > head.epoch {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::journal_rules::{may_trim, objection, page};
+use super::journal_rules::{append_refusal, may_trim, page};
 use crate::model::Timestamp;
 use crate::ports::{Appended, Batch, Bid, Election, Head, Journal, PortError, Term};
 
@@ -71,8 +71,8 @@ impl Journal for MemoryJournal {
 
     fn append(&self, batch: &Batch) -> Appended {
         let mut log = self.log.lock();
-        if let Some(objection) = objection(log.head, batch) {
-            return objection;
+        if let Some(append_refusal) = append_refusal(log.head, batch) {
+            return append_refusal;
         }
         log.head.number = batch.number;
         log.batches.push_back(batch.clone());

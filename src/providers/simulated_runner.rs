@@ -63,7 +63,7 @@ impl Runner for SimulatedRunner {
         report.checks = checks(assignment);
         let mut later = BTreeMap::new();
         if is_new {
-            (report.tasks, later) = act_out(assignment);
+            (report.tasks, later) = simulate(assignment);
         }
         if !report.tasks.is_empty() || !report.checks.is_empty() {
             reporter.report(vec![report]);
@@ -128,7 +128,7 @@ fn checks(assignment: &Assignment) -> Vec<CheckState> {
 }
 
 /// The tasks' first states, and the reports that follow, by their delay.
-fn act_out(assignment: &Assignment) -> (Vec<TaskState>, BTreeMap<Duration, Vec<Report>>) {
+fn simulate(assignment: &Assignment) -> (Vec<TaskState>, BTreeMap<Duration, Vec<Report>>) {
     let (allocation, tasks) = (&assignment.allocation, &assignment.group().tasks);
     let prepares = |task: &Task| task.lifecycle.as_ref().is_some_and(|when| when.hook == Hook::Prestart);
     let is_held_up =
@@ -198,7 +198,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::providers::doubles::{Patient, assignment, listen};
+    use crate::providers::doubles::{NeverCancelled, assignment, listen};
 
     /// The reports from starting a group of these tasks twice.
     fn reports(tasks: Value) -> Vec<(Duration, Report)> {
@@ -206,7 +206,7 @@ mod tests {
         let reports = listen(&runner);
         let assignment = assignment(1, json!({"Tasks": tasks}));
         for _ in 0..2 {
-            assert_eq!(runner.start(&Patient, &assignment), Ok(Progress::Done));
+            assert_eq!(runner.start(&NeverCancelled, &assignment), Ok(Progress::Done));
         }
         reports.try_iter().collect()
     }

@@ -1,19 +1,19 @@
 //! Keeps the cluster in step with the applications, and their units in step with the cluster.
 //!
-//! Each name has a child, which makes one call at a time. A child outlives its record until the
+//! Each name has its own state, and one call at a time. The state outlives its record until the
 //! objects are gone, so a name that is deployed again waits for the deletion and for nothing else.
 
-mod child;
-mod marks;
+mod annotations;
 mod observe;
+mod state;
 mod strays;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use self::child::{Child, Deletion};
-use self::strays::{Census, Hold};
+use self::state::{ApplicationState, Deletion};
+use self::strays::{ClusterInventory, Hold};
 use super::commands::leave_objects;
 use crate::control::{AT_ONCE, Controller, OnError, Timers, Turn, announce_failure, backoff, earliest};
 use crate::model::application::ApplicationSettings;
@@ -68,7 +68,7 @@ pub(crate) struct Worker {
     settings: Arc<ApplicationSettings>,
     on_error: OnError,
     stopped: bool,
-    children: BTreeMap<String, Child>,
+    states: BTreeMap<String, ApplicationState>,
     due: Timers<String>,
     calls: u64,
     /// The application of each call that has not returned.
@@ -76,7 +76,7 @@ pub(crate) struct Worker {
     /// When to look for objects that belong to no application, and how often that has failed.
     sweep_at: Option<Timestamp>,
     sweep_failures: u32,
-    census: Census,
+    inventory: ClusterInventory,
     /// Whether the host has declared the store complete to this engine.
     is_vouched_for: bool,
     /// Whether strays wait for that, or for the cluster to be in step.
@@ -114,42 +114,42 @@ impl Worker {
             self.stopped || announce_failure(turn, self.on_error, COMPONENT, subject, error).is_break();
     }
 
-    /// Makes the name's child that of its present record. A dead application is left as it is.
+    /// Makes the name's state that of its present record. A dead application is left as it is.
     fn follow(&mut self, store: &Store, name: &str) {
         let record = store.find_application(name);
-        if record.is_some_and(|record| record.life == Life::Dead) && !self.children.contains_key(name) {
+        if record.is_some_and(|record| record.life == Life::Dead) && !self.states.contains_key(name) {
             return;
         }
         let key = record.map(|record| record.id);
-        let is_new = record.is_some() && !self.children.contains_key(name);
-        let child = self.children.entry(name.into()).or_default();
+        let is_new = record.is_some() && !self.states.contains_key(name);
+        let state = self.states.entry(name.into()).or_default();
         if is_new {
-            child.key = key;
+            state.key = key;
         } else {
-            child.succeed(key);
+            state.reassign(key);
         }
         self.due.set(name.into(), AT_ONCE);
     }
 
-    fn owe_deletion(&mut self, store: &Store, name: &str) {
-        let child = self.children.entry(name.into()).or_default();
-        child.succeed(store.find_application(name).map(|record| record.id));
-        child.deletion = Deletion::Owed;
+    fn schedule_deletion(&mut self, store: &Store, name: &str) {
+        let state = self.states.entry(name.into()).or_default();
+        state.reassign(store.find_application(name).map(|record| record.id));
+        state.deletion = Deletion::Owed;
         self.due.set(name.into(), AT_ONCE);
     }
 
-    fn swept(&mut self, turn: &mut Turn, result: Result<Vec<String>, PortError>) {
+    fn handle_listing(&mut self, turn: &mut Turn, result: Result<Vec<String>, PortError>) {
         match result {
             Ok(names) => {
                 self.sweep_failures = 0;
                 let names: BTreeSet<_> = names.into_iter().filter(|name| !name.is_empty()).collect();
-                self.census.announced.retain(|name| names.contains(name));
-                (self.census.listed, self.census.failure) = (Some(names), None);
+                self.inventory.announced.retain(|name| names.contains(name));
+                (self.inventory.listed, self.inventory.failure) = (Some(names), None);
                 for name in self.strays(turn.store) {
                     self.announce_stray(turn, &name);
-                    if turn.store.fleet().complete && !self.children.contains_key(&name) {
+                    if turn.store.fleet().complete && !self.states.contains_key(&name) {
                         // An incarnation that is yet to be reported may show that the store is too old.
-                        if self.is_vouched_for || self.census.is_in_step {
+                        if self.is_vouched_for || self.inventory.is_in_step {
                             self.follow(turn.store, &name);
                         } else {
                             self.is_sweep_deferred = true;
@@ -158,7 +158,7 @@ impl Worker {
                 }
             }
             Err(error) => {
-                self.census.failure = Some(error.to_string());
+                self.inventory.failure = Some(error.to_string());
                 self.announce(turn, COMPONENT, &error.to_string());
                 self.sweep_failures += 1;
                 self.sweep_at = Some(retry_at(turn, self.sweep_failures));
@@ -173,29 +173,29 @@ impl Worker {
     }
 
     fn resume_sweep(&mut self) {
-        if (self.is_vouched_for || self.census.is_in_step) && std::mem::take(&mut self.is_sweep_deferred) {
+        if (self.is_vouched_for || self.inventory.is_in_step) && std::mem::take(&mut self.is_sweep_deferred) {
             self.sweep_at = Some(AT_ONCE);
         }
     }
 
     /// The listed names whose objects are not the store's.
     pub(crate) fn strays(&self, store: &Store) -> Vec<String> {
-        let is_stray = |name: &&String| match self.children.get(*name) {
-            Some(child) => self.census.hold(store, name, child) == Some(Hold::Stray),
+        let is_stray = |name: &&String| match self.states.get(*name) {
+            Some(state) => self.inventory.hold(store, name, state) == Some(Hold::Stray),
             None => store.find_application(name).is_none(),
         };
-        self.census.listed.iter().flatten().filter(is_stray).cloned().collect()
+        self.inventory.listed.iter().flatten().filter(is_stray).cloned().collect()
     }
 
     /// Whether the objects of this name may be another store's, so that nothing may delete them yet.
     pub(crate) fn spares(&self, store: &Store, name: &str) -> bool {
-        let is_held = |child| self.census.hold(store, name, child).is_some();
-        !store.fleet().complete && self.children.get(name).is_some_and(is_held)
+        let is_held = |state| self.inventory.hold(store, name, state).is_some();
+        !store.fleet().complete && self.states.get(name).is_some_and(is_held)
     }
 
     fn announce_stray(&mut self, turn: &mut Turn, name: &str) {
         let complete = turn.store.fleet().complete;
-        if self.census.announced.insert(name.into()) {
+        if self.inventory.announced.insert(name.into()) {
             let fate = if complete { "" } else { " once the store is declared complete" };
             let message = format!("the cluster has its objects, and no record does; they are deleted{fate}");
             turn.notices.push(Notice::new(NoticeKind::StrayFound, name, message));
@@ -213,31 +213,31 @@ impl Worker {
 
     /// Whether the name must wait, because its objects are or may be another store's.
     fn holds(&mut self, turn: &mut Turn, name: &str) -> bool {
-        let hold = self.children.get(name).and_then(|child| self.census.hold(turn.store, name, child));
+        let hold = self.states.get(name).and_then(|state| self.inventory.hold(turn.store, name, state));
         let Some(hold) = hold else { return false };
         if hold == Hold::Stray {
             self.announce_stray(turn, name);
         }
-        let child = &self.children[name];
+        let state = &self.states[name];
         match hold {
             Hold::Stray if turn.store.fleet().complete => {
-                if child.key.is_none() {
+                if state.key.is_none() {
                     return false;
                 }
                 // It is woken when this is observed, with a deletion that outlasts a restart.
                 turn.write(|tx| leave_objects(tx, name));
                 return true;
             }
-            Hold::Stray if child.key.is_none() && turn.store.find_leftover(name).is_none() => {
-                self.children.remove(name);
+            Hold::Stray if state.key.is_none() && turn.store.find_leftover(name).is_none() => {
+                self.states.remove(name);
                 turn.notices.push(Notice::new(NoticeKind::ResourcesCleared, name, "it had no pods"));
                 return true;
             }
-            Hold::Stray => child.show_fault(turn, Some(NAME_TAKEN)),
+            Hold::Stray => state.show_fault(turn, Some(NAME_TAKEN)),
             Hold::Unsure => {
-                let cause = self.trouble.as_deref().or(self.census.failure.as_deref());
+                let cause = self.trouble.as_deref().or(self.inventory.failure.as_deref());
                 if let Some(cause) = cause {
-                    child.show_fault(turn, Some(cause));
+                    state.show_fault(turn, Some(cause));
                 }
             }
         }
@@ -249,10 +249,10 @@ impl Worker {
         let trouble = match report {
             ClusterReport::Application(seen) => {
                 self.keeps_incarnations |= seen.incarnation.is_some();
-                self.census.see(&seen);
-                if let Some(child) = self.children.get_mut(&seen.application) {
+                self.inventory.see(&seen);
+                if let Some(state) = self.states.get_mut(&seen.application) {
                     self.due.set(seen.application.clone(), AT_ONCE);
-                    child.news = Some(seen);
+                    state.observation = Some(seen);
                 }
                 return;
             }
@@ -262,40 +262,40 @@ impl Worker {
             }
             ClusterReport::InStep => None,
         };
-        self.census.is_in_step = trouble.is_none();
+        self.inventory.is_in_step = trouble.is_none();
         self.resume_sweep();
         self.wake_held();
         if self.trouble == trouble {
             return;
         }
         self.trouble = trouble;
-        for (name, child) in &mut self.children {
+        for (name, state) in &mut self.states {
             self.due.set(name.clone(), AT_ONCE);
             if self.trouble.is_none() {
-                child.hasten();
+                state.retry_now();
             }
         }
         self.sweep_at = self.sweep_at.map(|time| if self.trouble.is_none() { AT_ONCE } else { time });
     }
 
-    fn tend(&mut self, turn: &mut Turn, name: String) {
-        let Some(child) = self.children.get(&name) else { return };
-        let record = child.key.and_then(|key| turn.store.applications.get(key));
-        if record.is_some_and(|record| record.life == Life::Dead) && !child.is_deleting()
+    fn reconcile(&mut self, turn: &mut Turn, name: String) {
+        let Some(state) = self.states.get(&name) else { return };
+        let record = state.key.and_then(|key| turn.store.applications.get(key));
+        if record.is_some_and(|record| record.life == Life::Dead) && !state.is_deleting()
             || self.holds(turn, &name)
         {
             return;
         }
-        let Some(child) = self.children.get_mut(&name) else { return };
-        if child.is_cleared() {
-            self.children.remove(&name);
-            self.census.forget(&name);
+        let Some(state) = self.states.get_mut(&name) else { return };
+        if state.is_cleared() {
+            self.states.remove(&name);
+            self.inventory.forget(&name);
             return turn.notices.push(Notice::new(NoticeKind::ResourcesCleared, name, "its pods have gone"));
         }
-        let failure = child.take_news(turn, &self.settings, self.keeps_incarnations).err();
-        let action = child.next_action(turn, &self.settings);
-        child.show_fault(turn, self.trouble.as_deref());
-        let next = child.deadline(turn.now);
+        let failure = state.store_observation(turn, &self.settings, self.keeps_incarnations).err();
+        let action = state.next_action(turn, &self.settings);
+        state.show_fault(turn, self.trouble.as_deref());
+        let next = state.deadline(turn.now);
         if let Some(action) = action {
             self.call(&name, action);
         }
@@ -312,23 +312,23 @@ impl Controller for Worker {
 
     /// Every application is ensured again, which brings a fresh observation of it.
     fn reset(&mut self, store: &Store, _: Timestamp) {
-        let old = std::mem::take(&mut self.children);
+        let old = std::mem::take(&mut self.states);
         (self.due, self.sweep_at) = (Timers::default(), Some(AT_ONCE));
         // A deletion may have had its effect without its outcome being heard.
-        self.census.listed = None;
-        self.census.announced.clear();
+        self.inventory.listed = None;
+        self.inventory.announced.clear();
         self.in_flight.clear();
         self.effects.clear();
         for application in store.applications.iter() {
             self.follow(store, &application.name);
         }
         for (name, before) in old {
-            if let Some(child) = self.children.get_mut(&name) {
-                child.inherit(before);
+            if let Some(state) = self.states.get_mut(&name) {
+                state.inherit(before);
             }
         }
         for leftover in store.leftovers.iter() {
-            self.owe_deletion(store, &leftover.name);
+            self.schedule_deletion(store, &leftover.name);
         }
     }
 
@@ -338,7 +338,7 @@ impl Controller for Worker {
             && store.fleet().complete
         {
             // A listing that is owed or under way will do as well.
-            if self.census.listed.is_some() {
+            if self.inventory.listed.is_some() {
                 self.sweep_at = Some(AT_ONCE);
             }
             self.wake_held();
@@ -346,7 +346,7 @@ impl Controller for Worker {
         if let Change::Leftover(key, _) = change
             && let Some(leftover) = store.leftovers.get(*key)
         {
-            self.owe_deletion(store, &leftover.name);
+            self.schedule_deletion(store, &leftover.name);
         }
         let Change::Application(key, before) = change else { return };
         let after = store.applications.get(*key);
@@ -354,9 +354,9 @@ impl Controller for Worker {
         // The host has set the scale that the record had already, and the cluster may not have.
         if let Some((_, after)) =
             pair.filter(|(before, after)| !before.scale_protected && after.scale_protected)
-            && let Some(child) = self.children.get_mut(&after.name)
+            && let Some(state) = self.states.get_mut(&after.name)
         {
-            child.rescale();
+            state.rescale();
             self.due.set(after.name.clone(), AT_ONCE);
         }
         let is_same = pair.is_some_and(|(before, after)| {
@@ -378,13 +378,13 @@ impl Controller for Worker {
             Outcome::Returned { call, result } => (call, result),
         };
         let Some(name) = self.in_flight.remove(&call) else { return };
-        let Some(child) = self.children.get_mut(&name) else { return self.swept(turn, result) };
-        let was_deleting = child.is_deleting();
-        let failure = child.returned(turn, &name, result.map(drop));
-        if was_deleting && !child.is_deleting() {
-            self.census.forget(&name);
+        let Some(state) = self.states.get_mut(&name) else { return self.handle_listing(turn, result) };
+        let was_deleting = state.is_deleting();
+        let failure = state.returned(turn, &name, result.map(drop));
+        if was_deleting && !state.is_deleting() {
+            self.inventory.forget(&name);
         }
-        child.show_fault(turn, self.trouble.as_deref());
+        state.show_fault(turn, self.trouble.as_deref());
         if let Some(error) = failure {
             self.announce(turn, &name, &error);
         }
@@ -398,7 +398,7 @@ impl Controller for Worker {
         while self.has_room()
             && let Some(name) = self.due.take(turn)
         {
-            self.tend(turn, name);
+            self.reconcile(turn, name);
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::child::{Child, Deletion};
+use super::state::{ApplicationState, Deletion};
 use crate::applications::{reconcile, storage};
 use crate::control::Turn;
 use crate::model::application::{ApplicationSettings, DeploymentMode};
@@ -10,9 +10,9 @@ use crate::model::workload::{Observation, PodState, Status, StatusValue, Workloa
 use crate::model::{Life, Result};
 use crate::store::{ApplicationKey, ApplicationRecord, Tx};
 
-impl Child {
+impl ApplicationState {
     /// Stores the waiting observation. During an ensure it keeps waiting: it may be from before.
-    pub(super) fn take_news(
+    pub(super) fn store_observation(
         &mut self,
         turn: &mut Turn,
         settings: &ApplicationSettings,
@@ -21,9 +21,9 @@ impl Child {
         let Some(key) = self.key.filter(|_| !self.is_deleting() && !self.is_ensuring()) else {
             return Ok(());
         };
-        let Some(mut news) = self.news.take() else { return Ok(()) };
+        let Some(mut observation) = self.observation.take() else { return Ok(()) };
         let record = &turn.store.applications[key];
-        if news.incarnation.is_some_and(|incarnation| incarnation != key.0) {
+        if observation.incarnation.is_some_and(|incarnation| incarnation != key.0) {
             // An earlier application of this name that the store does not know of, as after an import.
             if !record.has_resources && self.deletion == Deletion::None {
                 self.deletion = Deletion::Owed;
@@ -33,27 +33,30 @@ impl Child {
         // A deletion from before a reopening is not remembered, but at scale 0 nothing is made.
         let wants_none = record.mode == DeploymentMode::Workload && record.wanted.scale == 0;
         let has_made_none = (self.deletion == Deletion::Done || wants_none) && !record.has_resources;
-        if (keeps_incarnations || has_made_none) && news.incarnation.is_none() && news.workload_id.is_empty()
+        if (keeps_incarnations || has_made_none)
+            && observation.incarnation.is_none()
+            && observation.workload_id.is_empty()
         {
             // Pods without a workload are about to be collected, and may be an earlier application's.
-            news.pods.clear();
+            observation.pods.clear();
         }
         let before = self.seen.take();
-        if news.workload_id.is_empty() && before.as_ref().is_some_and(|it| !it.workload_id.is_empty()) {
+        if observation.workload_id.is_empty() && before.as_ref().is_some_and(|it| !it.workload_id.is_empty())
+        {
             self.forget_applied();
         }
         // While a change is on its way to the cluster, the scale there is no one's wish.
         let is_settled = record.mode != DeploymentMode::Workload || self.has_applied(&record.wanted);
-        turn.budget = turn.budget.saturating_sub(news.pods.len());
+        turn.budget = turn.budget.saturating_sub(observation.pods.len());
         turn.try_write(|tx| {
-            store_statuses(tx, key, before.as_deref(), &news)?;
-            self.store_units(tx, settings, key, before.as_deref(), &news)?;
+            store_statuses(tx, key, before.as_deref(), &observation)?;
+            self.store_units(tx, settings, key, before.as_deref(), &observation)?;
             if is_settled {
-                self.store_scale(tx, key, before.as_deref(), &news);
+                self.store_scale(tx, key, before.as_deref(), &observation);
             }
-            Ok(())
+            Result::<()>::Ok(())
         })?;
-        self.seen = Some(news);
+        self.seen = Some(observation);
         Ok(())
     }
 
@@ -63,25 +66,26 @@ impl Child {
         settings: &ApplicationSettings,
         key: ApplicationKey,
         before: Option<&Observation>,
-        news: &Observation,
+        observation: &Observation,
     ) -> Result<()> {
-        let name = &news.application;
+        let name = &observation.application;
         let earlier = by_id(before.map_or(&[], |before| &before.pods));
         let units: BTreeMap<_, _> = tx.units_of(name).map(|unit| (&*unit.provider_id, unit)).collect();
         let known =
             |pod: &PodState| earlier.get(&*pod.provider_id).filter(|_| units.contains_key(&*pod.provider_id));
-        let pods: Vec<_> = news.pods.iter().map(|pod| without_repeats(pod, known(pod).copied())).collect();
-        let changed: Vec<_> = news.pods.iter().filter(|pod| known(pod) != Some(pod)).collect();
+        let pods: Vec<_> =
+            observation.pods.iter().map(|pod| without_repeats(pod, known(pod).copied())).collect();
+        let changed: Vec<_> = observation.pods.iter().filter(|pod| known(pod) != Some(pod)).collect();
 
-        let units = reconcile::update_units(tx, settings, key, &pods, news.scale)?;
+        let units = reconcile::update_units(tx, settings, key, &pods, observation.scale)?;
         let units: BTreeMap<_, _> =
             units.iter().map(|unit| &tx.units[*unit]).map(|it| (&*it.provider_id, it)).collect();
         let lacked = |pod: &PodState| Some(units.get(&*pod.provider_id)?.name()).filter(|it| *it != pod.unit);
-        let present = by_id(&news.pods);
-        self.marks.retain(|id| present.get(id).is_some_and(|pod| lacked(pod).is_some()));
+        let present = by_id(&observation.pods);
+        self.annotations.retain(|id| present.get(id).is_some_and(|pod| lacked(pod).is_some()));
         for pod in changed {
             if let Some(unit) = lacked(pod) {
-                self.marks.want(&pod.provider_id, unit);
+                self.annotations.want(&pod.provider_id, unit);
             }
         }
         // No agent runs in these units, so a dying one has nothing left to do.
@@ -98,21 +102,21 @@ impl Child {
         tx: &mut Tx,
         key: ApplicationKey,
         before: Option<&Observation>,
-        news: &Observation,
+        observation: &Observation,
     ) {
         let wanted = &tx.applications[key].wanted;
         // Scale 0 applies no spec, and a daemon that has no nodes may need a new one to get some.
         let is_idle_daemon =
             wanted.shape.deployment.workload_type == Some(WorkloadType::Daemon) && wanted.scale > 0;
-        let Some(scale) = news.scale.filter(|scale| *scale > 0 || !is_idle_daemon) else { return };
+        let Some(scale) = observation.scale.filter(|scale| *scale > 0 || !is_idle_daemon) else { return };
         let was_stopped = wanted.scale == 0;
         tx.update(key, |record: &mut ApplicationRecord| {
-            if record.workload_id != news.workload_id {
-                (record.workload_id, record.generation) = (news.workload_id.clone(), 0);
+            if record.workload_id != observation.workload_id {
+                (record.workload_id, record.generation) = (observation.workload_id.clone(), 0);
             }
         });
-        let is_rewritten = before.is_some_and(|before| before.generation < news.generation);
-        match reconcile::accept_scale(tx, key, scale.into(), news.generation) {
+        let is_rewritten = before.is_some_and(|before| before.generation < observation.generation);
+        match reconcile::accept_scale(tx, key, scale.into(), observation.generation) {
             // Writing the scale back would fight whoever set it. At 0, though, the spec was not applied.
             Ok(()) if !was_stopped => {
                 if let Some(attempted) = &mut self.attempted {
@@ -147,19 +151,21 @@ fn store_statuses(
     tx: &mut Tx,
     key: ApplicationKey,
     before: Option<&Observation>,
-    news: &Observation,
+    observation: &Observation,
 ) -> Result<()> {
-    if let Some(service) = news.service.as_ref().filter(|service| !service.provider_id.is_empty()) {
+    if let Some(service) = observation.service.as_ref().filter(|service| !service.provider_id.is_empty()) {
         // An observation is whole, so a service that has no address now keeps no earlier one.
         tx.update(key, |record: &mut ApplicationRecord| record.service = Some(service.clone()));
     }
-    if news.status.value != StatusValue::Unknown && before.is_none_or(|before| before.status != news.status) {
-        reconcile::set_status(tx, key, &news.status)?;
+    if observation.status.value != StatusValue::Unknown
+        && before.is_none_or(|before| before.status != observation.status)
+    {
+        reconcile::set_status(tx, key, &observation.status)?;
     }
-    let has_changed = before.and_then(|before| before.operator.as_ref()) != news.operator.as_ref();
+    let has_changed = before.and_then(|before| before.operator.as_ref()) != observation.operator.as_ref();
     if has_changed && tx.applications[key].mode == DeploymentMode::Workload {
         let gone = Status::new(StatusValue::Terminated, "");
-        reconcile::set_status(tx, key, news.operator.as_ref().unwrap_or(&gone))?;
+        reconcile::set_status(tx, key, observation.operator.as_ref().unwrap_or(&gone))?;
     }
     Ok(())
 }

@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::child::{Child, Deletion};
+use super::state::{ApplicationState, Deletion};
 use crate::model::application::DeploymentMode;
 use crate::model::workload::Observation;
 use crate::store::Store;
@@ -22,7 +22,7 @@ pub(super) enum Hold {
 
 /// What the cluster has said of itself.
 #[derive(Default)]
-pub(super) struct Census {
+pub(super) struct ClusterInventory {
     /// The names in the last listing, less those that were deleted since.
     pub listed: Option<BTreeSet<String>>,
     /// Why there is no listing.
@@ -35,7 +35,7 @@ pub(super) struct Census {
     pub announced: BTreeSet<String>,
 }
 
-impl Census {
+impl ClusterInventory {
     pub(super) fn see(&mut self, seen: &Observation) {
         match seen.incarnation {
             Some(incarnation) => self.incarnations.insert(seen.application.clone(), incarnation),
@@ -52,9 +52,9 @@ impl Census {
         self.announced.remove(name);
     }
 
-    pub(super) fn hold(&self, store: &Store, name: &str, child: &Child) -> Option<Hold> {
+    pub(super) fn hold(&self, store: &Store, name: &str, state: &ApplicationState) -> Option<Hold> {
         let fleet = store.fleet();
-        let exported_at = fleet.inherited.filter(|_| child.deletion != Deletion::Done)?;
+        let exported_at = fleet.inherited.filter(|_| state.deletion != Deletion::Done)?;
         let if_listed = |hold| match &self.listed {
             None => Some(Hold::Unsure),
             Some(listed) => Option::filter(hold, |_| listed.contains(name)),
@@ -73,7 +73,7 @@ impl Census {
         } else if !record.has_resources {
             let is_own = record.was_ensured_empty && record.stamps.created > exported_at;
             if_listed(Some(Hold::Stray)).filter(|_| !is_own)
-        } else if is_doubted(record.stamps.created) && child.attempted.is_none() {
+        } else if is_doubted(record.stamps.created) && state.attempted.is_none() {
             match is_another {
                 Some(is_another) => is_another.then_some(Hold::Stray),
                 None if self.is_in_step => None,

@@ -56,7 +56,7 @@ impl Decoder<'_> {
     fn note(&mut self, outcome: Outcome<()>) {
         if let (Err(fault), false) = (outcome, self.stopped) {
             self.faults.add(fault);
-            self.stopped = self.faults.is_full() || self.evaluator.budget.is_overdrawn();
+            self.stopped = self.faults.is_full() || self.evaluator.budget.is_exhausted();
         }
     }
 

@@ -30,7 +30,7 @@ impl Budget {
         self.spend(if bytes > LIMIT { bytes } else { STEP })
     }
 
-    pub(super) fn is_overdrawn(&self) -> bool {
+    pub(super) fn is_exhausted(&self) -> bool {
         self.0.get().is_none()
     }
 }

@@ -238,9 +238,9 @@ fn assign_file(variables: &mut Variables, file: &Source, budget: &Budget) -> Res
 
 /// The locals that an expression names.
 #[derive(Default)]
-struct Mentions(BTreeSet<String>);
+struct LocalReferences(BTreeSet<String>);
 
-impl Visit for Mentions {
+impl Visit for LocalReferences {
     fn visit_traversal(&mut self, traversal: &Traversal) {
         if traversal.expr.as_variable().is_some_and(|root| root.as_str() == "local") {
             self.0.extend(traversal.operators.first().and_then(|step| match step.value() {
@@ -265,7 +265,7 @@ fn locals(evaluator: &mut Evaluator, body: &Body) -> Result<(), Faults> {
     faults.or(())?;
     let mut dependents: BTreeMap<_, Vec<_>> = waiting.keys().map(|name| (*name, Vec::new())).collect();
     for (name, (local, needs)) in &mut waiting {
-        let mut mentions = Mentions::default();
+        let mut mentions = LocalReferences::default();
         mentions.visit_expr(&local.value);
         for needed in mentions.0 {
             *needs += dependents.get_mut(needed.as_str()).map(|list| list.push(*name)).iter().count();

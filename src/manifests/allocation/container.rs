@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::capability::capability;
 use super::container_name;
-use super::pod::{Draft, refers_to_machine, seconds};
+use super::pod::{PodBuilder, refers_to_machine, seconds};
 use crate::manifests::literal::literal;
 use crate::manifests::names::Rule;
 use crate::model::job::{Hook, Task};
@@ -24,7 +24,7 @@ const KEYS: &str = "image, command, args, entrypoint, work_dir, ports, force_pul
 
 /// A task's `config`, from which keys are taken one by one.
 struct Config<'d, 'a> {
-    draft: &'d mut Draft<'a>,
+    builder: &'d mut PodBuilder<'a>,
     path: String,
     keys: BTreeMap<String, Value>,
 }
@@ -38,7 +38,7 @@ impl Config<'_, '_> {
     fn take<T: Default>(&mut self, key: &str, form: &str, read: impl FnOnce(&Value) -> Option<T>) -> T {
         let Some(value) = self.keys.remove(key).filter(|value| !value.is_null()) else { return T::default() };
         read(&value).unwrap_or_else(|| {
-            self.draft.fail(format!("{}.{key}", self.path), format!("{key} must be {form}"));
+            self.builder.fail(format!("{}.{key}", self.path), format!("{key} must be {form}"));
             T::default()
         })
     }
@@ -59,10 +59,10 @@ impl Config<'_, '_> {
     fn capabilities(&mut self, key: &str) -> Vec<&'static str> {
         let names = self.texts(key);
         for name in names.iter().filter(|name| capability(name).is_none()) {
-            if self.draft.is_sample && !refers_to_machine(name) {
+            if self.builder.is_sample && !refers_to_machine(name) {
                 let cause =
                     format!("{} is no Linux capability, such as \"net_raw\" or \"all\"", quoted(name));
-                self.draft.fail(format!("{}.{key}", self.path), cause);
+                self.builder.fail(format!("{}.{key}", self.path), cause);
             }
         }
         names.iter().filter_map(|name| capability(name)).collect()
@@ -85,7 +85,7 @@ fn command_line(words: impl IntoIterator<Item = String>) -> Option<Vec<String>> 
     Some(Vec::from_iter(words.into_iter().map(|word| literal(&word)))).filter(|words| !words.is_empty())
 }
 
-impl<'a> Draft<'a> {
+impl<'a> PodBuilder<'a> {
     pub(super) fn container(&mut self, index: usize, task: &'a Task) -> Value {
         let path = format!("Tasks[{index}]");
         self.refuse_in_task(&path, task);
@@ -102,7 +102,7 @@ impl<'a> Draft<'a> {
         let delay = seconds(self.stop_delay(task));
 
         let keys = self.assignment.config(task, &variables);
-        let mut config = Config { draft: self, path: format!("{path}.Config"), keys };
+        let mut config = Config { builder: self, path: format!("{path}.Config"), keys };
         // There are no credentials to fail: the pod's service account brings the pull secrets.
         config.flag("auth_soft_fail");
         let (image, ports) = (config.text("image"), config.texts("ports"));

@@ -32,7 +32,7 @@ pub(crate) fn allocation_of(pod: &Value) -> Option<Stray> {
 
 /// What all the objects of one runner have in common.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Site {
+pub(crate) struct Scope {
     /// The fleet's id, as a label can hold it.
     pub(crate) fleet: String,
     pub(crate) namespace: String,
@@ -40,7 +40,7 @@ pub(crate) struct Site {
     pub(crate) host_ports: bool,
 }
 
-impl Site {
+impl Scope {
     pub(crate) fn for_fleet(&self, id: &str) -> Self {
         Self { fleet: label_value(id), ..self.clone() }
     }
@@ -109,7 +109,7 @@ fn readable(text: &str, longest: usize) -> String {
 }
 
 /// `text` if `rule` takes it, and otherwise a likeness that no other text shares.
-fn conformed(text: &str, rule: Rule, longest: usize) -> String {
+fn valid_name(text: &str, rule: Rule, longest: usize) -> String {
     match rule.check(text) {
         Ok(()) => text.into(),
         Err(_) => format!("{}-{}", readable(text, longest - 9), fingerprint(text)),
@@ -117,9 +117,9 @@ fn conformed(text: &str, rule: Rule, longest: usize) -> String {
 }
 
 fn label_value(text: &str) -> String {
-    conformed(text, Rule::LabelValue, 63)
+    valid_name(text, Rule::LabelValue, 63)
 }
 
 fn container_name(task: &str) -> String {
-    conformed(task, Rule::Label, 63)
+    valid_name(task, Rule::Label, 63)
 }

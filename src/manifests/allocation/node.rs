@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::Site;
+use super::Scope;
 use crate::manifests::names::quantity;
 use crate::manifests::object::Object;
 use crate::manifests::status::condition;
@@ -38,7 +38,7 @@ pub(crate) struct Node {
 
 /// What one pod takes of its node.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct Footprint {
+pub(crate) struct PodUsage {
     pub(crate) takes: Capacity,
     pub(crate) ports: BTreeSet<u16>,
 }
@@ -58,7 +58,7 @@ fn larger(a: Capacity, b: Capacity) -> Capacity {
 }
 
 impl Node {
-    pub(crate) fn read(node: &Value, site: &Site) -> Self {
+    pub(crate) fn read(node: &Value, scope: &Scope) -> Self {
         let (status, taints) = (&node["status"], node["spec"]["taints"].list());
         let [mut capacity, mut allocatable] =
             ["capacity", "allocatable"].map(|key| amounts(&status[key], f64::floor));
@@ -100,7 +100,7 @@ impl Node {
             ..usual
         };
         let bars = |taint: &Value| {
-            taint["effect"] != "PreferNoSchedule" && !site.tolerations.iter().any(|it| it.covers(taint))
+            taint["effect"] != "PreferNoSchedule" && !scope.tolerations.iter().any(|it| it.covers(taint))
         };
         Self {
             profile,
@@ -111,7 +111,7 @@ impl Node {
     }
 }
 
-impl Footprint {
+impl PodUsage {
     /// The pod's node and what it takes there, as the cluster's scheduler counts. None if it has
     /// no node yet, or has ended.
     pub(crate) fn of(pod: &Value) -> Option<(&str, Self)> {

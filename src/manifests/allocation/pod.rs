@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::container::DIRECTORIES;
 use super::service::{SERVICES_ANNOTATION, port_name};
-use super::{ALLOCATION_LABEL, CREATED_ANNOTATION, Site, label_value};
+use super::{ALLOCATION_LABEL, CREATED_ANNOTATION, Scope, label_value};
 use crate::manifests::names::Rule;
 use crate::manifests::object::{POD, push};
 use crate::model::job::kept::runner_blocks;
@@ -23,10 +23,10 @@ type Variables = BTreeMap<String, String>;
 /// etcd takes half as much again, which leaves room for the pod's status.
 const MAX_POD_BYTES: usize = 1 << 20;
 
-impl Site {
+impl Scope {
     /// The pod for an allocation, outside any Service as yet.
     pub(crate) fn pod(&self, assignment: &Assignment) -> Result<Value, Vec<Problem>> {
-        Draft::new(self, assignment).finish()
+        PodBuilder::new(self, assignment).finish()
     }
 
     /// What no pod can honour in `job`.
@@ -34,7 +34,7 @@ impl Site {
         let job = Arc::new(job.clone());
         let of_group = |group: &Group| {
             let assignment = sample(&job, group);
-            Draft { is_sample: true, ..Draft::new(self, &assignment) }.finish().err()
+            PodBuilder { is_sample: true, ..PodBuilder::new(self, &assignment) }.finish().err()
         };
         job.groups.iter().filter_map(of_group).flatten().take(MAX_PROBLEMS).collect()
     }
@@ -74,8 +74,8 @@ pub(super) fn refers_to_machine(text: &str) -> bool {
 }
 
 /// A pod in the making.
-pub(super) struct Draft<'a> {
-    site: &'a Site,
+pub(super) struct PodBuilder<'a> {
+    scope: &'a Scope,
     pub(super) assignment: &'a Assignment,
     pub(super) group: &'a Group,
     /// The group's path in the job.
@@ -89,13 +89,13 @@ pub(super) struct Draft<'a> {
     problems: Vec<Problem>,
 }
 
-impl<'a> Draft<'a> {
-    fn new(site: &'a Site, assignment: &'a Assignment) -> Self {
+impl<'a> PodBuilder<'a> {
+    fn new(scope: &'a Scope, assignment: &'a Assignment) -> Self {
         let group = assignment.group();
         let index = assignment.job.groups.iter().take_while(|it| it.name != group.name).count();
         let path = format!("TaskGroups[{index}]");
         Self {
-            site,
+            scope,
             assignment,
             group,
             path,
@@ -186,7 +186,7 @@ impl<'a> Draft<'a> {
             "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {
                 "nodeSelectorTerms": [{"matchFields": [node]}],
             }}},
-            "tolerations": Vec::from_iter(self.site.tolerations.iter().map(|it| it.native())),
+            "tolerations": Vec::from_iter(self.scope.tolerations.iter().map(|it| it.native())),
             "hostname": hostname,
             "restartPolicy": "Always",
             "terminationGracePeriodSeconds": group.tasks.iter().map(stopping).max().max(Some(1)),
@@ -199,7 +199,7 @@ impl<'a> Draft<'a> {
         for (task, container) in group.tasks.iter().zip(containers) {
             push(&mut spec[if starts_first(task) { "initContainers" } else { "containers" }], container);
         }
-        let mut labels = self.site.labels();
+        let mut labels = self.scope.labels();
         labels[ALLOCATION_LABEL] = json!(allocation.id.to_string());
         labels["fleetcore/job"] = json!(label_value(&allocation.job.id));
         labels["fleetcore/group"] = json!(label_value(&group.name));
@@ -209,7 +209,7 @@ impl<'a> Draft<'a> {
             SERVICES_ANNOTATION: json!(services).to_string(),
         });
         let body = json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": spec});
-        POD.object(&self.site.pod_name(allocation), body)
+        POD.object(&self.scope.pod_name(allocation), body)
     }
 
     pub(super) fn stop_delay(&self, task: &Task) -> Duration {
@@ -265,7 +265,7 @@ impl<'a> Draft<'a> {
                     format!("the port {number} in both {tasks}, which share a network"),
                 );
             }
-            let host_port = self.site.host_ports.then_some(port.value);
+            let host_port = self.scope.host_ports.then_some(port.value);
             let entry =
                 |protocol| json!({"containerPort": port.to, "hostPort": host_port, "protocol": protocol});
             ports.extend(["TCP", "UDP"].map(entry));

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::pod::{Draft, seconds};
+use super::pod::{PodBuilder, seconds};
 use crate::manifests::literal::literal;
 use crate::manifests::object::Object;
 use crate::model::job::{Check, Group, NamedCheck};
@@ -10,7 +10,7 @@ use crate::model::text::quoted;
 
 /// Each check with the position of the task whose container probes for it, if one is free. A script
 /// needs its own task's. The others reach the whole pod's network from any.
-pub(super) fn probers(group: &Group) -> Vec<(NamedCheck<'_>, Option<usize>)> {
+pub(super) fn assign_probes(group: &Group) -> Vec<(NamedCheck<'_>, Option<usize>)> {
     let mut is_free: Vec<bool> = group.tasks.iter().map(|task| task.runs_once_at().is_none()).collect();
     let mut checks: Vec<_> = group.checks().into_iter().map(|named| (named, None)).collect();
     let is_script = |named: &NamedCheck| named.check.kind == "script";
@@ -29,13 +29,13 @@ pub(super) fn probers(group: &Group) -> Vec<(NamedCheck<'_>, Option<usize>)> {
     checks
 }
 
-impl Draft<'_> {
+impl PodBuilder<'_> {
     pub(super) fn add_probes(&mut self, containers: &mut [Value]) {
         let services = self.all_services();
         let paths = services.iter().flat_map(|(path, service, _)| {
             (0..service.checks.len()).map(move |index| format!("{path}.Checks[{index}]"))
         });
-        for (path, (named, prober)) in paths.zip(probers(self.group)) {
+        for (path, (named, prober)) in paths.zip(assign_probes(self.group)) {
             self.refuse_blocks(&format!("{path}."), &named.check.extra, &[]);
             let owner = named.task_name().map(|name| self.group.task(name).ok_or(name)).transpose();
             match (owner, prober) {

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::container_name;
 use super::pod::starts_first;
-use super::probe::probers;
+use super::probe::assign_probes;
 use crate::manifests::events::{latest, probe_failures, setup_failure, time};
 use crate::manifests::object::Object;
 use crate::manifests::pod_status::{because, cause, has_ended, last_exit, message};
@@ -14,17 +14,17 @@ use crate::model::{Assignment, CheckState, CheckStatus, ClientStatus, Report, Ta
 
 /// A pod at one moment.
 #[derive(Debug)]
-pub(crate) struct Reading {
+pub(crate) struct PodReport {
     /// Every task and check, and the status once the pod runs.
     pub(crate) report: Report,
-    pub(crate) plight: Option<Plight>,
+    pub(crate) problem: Option<PodProblem>,
     /// How often each task has exited when it should not have.
     pub(crate) exits: Vec<u32>,
 }
 
 /// What is wrong with a pod, and why.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) enum Plight {
+pub(crate) enum PodProblem {
     /// The cluster's scheduler will not have it on its node, for now.
     Unplaced(String),
     /// Its sandbox, a volume or a container cannot be made, for now.
@@ -44,7 +44,7 @@ fn status_of<'a>(pod: &'a Value, task: &Task) -> &'a Value {
 }
 
 /// Why the container cannot be made, if it waits for more than the usual.
-fn obstacle(container: &Value) -> Option<String> {
+fn waiting_cause(container: &Value) -> Option<String> {
     let waiting = &container["state"]["waiting"];
     let is_usual =
         matches!(waiting["reason"].text(), "" | "ContainerCreating" | "PodInitializing" | "CrashLoopBackOff");
@@ -62,7 +62,7 @@ fn cannot_be_run(container: &Value) -> bool {
 
 /// Why the pod has no sandbox or lacks a volume, which only its events say. An event outlives its cause,
 /// and while an image is pulled only a container's own event shows that the pod has got further.
-fn hold_up(pod: &Value, events: &[&Value]) -> Option<String> {
+fn setup_problem(pod: &Value, events: &[&Value]) -> Option<String> {
     let has_sandbox = condition(pod, "PodReadyToStartContainers").is_some_and(|it| it["status"] == "True");
     let failure = setup_failure(events).filter(|_| pod["status"]["phase"] == "Pending" && !has_sandbox)?;
     let is_progress = |event: &&Value| {
@@ -83,32 +83,33 @@ fn task_state(task: &Task, container: &Value) -> (TaskState, u32) {
     };
     let exited = last_exit(container, &[]).filter(|_| status != TaskStatus::Complete);
     let crashing = (now["waiting"]["reason"] == "CrashLoopBackOff").then(|| cause(&now["waiting"]));
-    let message = obstacle(container).or(exited).or(crashing).unwrap_or_default();
+    let message = waiting_cause(container).or(exited).or(crashing).unwrap_or_default();
     (
         TaskState { name: task.name.clone(), status, restarts, message },
         restarts.saturating_add(is_down.into()),
     )
 }
 
-fn plight(pod: &Value, tasks: &[Task]) -> Option<Plight> {
+fn problem(pod: &Value, tasks: &[Task]) -> Option<PodProblem> {
     let status = &pod["status"];
     let holds = |name, value: &str| condition(pod, name).filter(|it| it["status"] == value);
     if pod.is_deleting() {
-        return Some(Plight::Removed(match holds("DisruptionTarget", "True") {
+        return Some(PodProblem::Removed(match holds("DisruptionTarget", "True") {
             Some(disruption) => because("its pod was evicted", disruption),
             None => "its pod was deleted".into(),
         }));
     }
     if has_ended(pod) {
-        return Some(Plight::Failed(because("its node ended its pod", status)));
+        return Some(PodProblem::Failed(because("its node ended its pod", status)));
     }
     if pod["spec"]["nodeName"].text().is_empty() {
         let refusal = holds("PodScheduled", "False").unwrap_or(&Value::Null);
-        return Some(Plight::Unplaced(because("its pod is not scheduled", refusal)));
+        return Some(PodProblem::Unplaced(because("its pod is not scheduled", refusal)));
     }
-    let stuck =
-        |task: &Task| Some(format!("task {:?} cannot start: {}", task.name, obstacle(status_of(pod, task))?));
-    tasks.iter().find_map(stuck).map(Plight::Stuck)
+    let stuck = |task: &Task| {
+        Some(format!("task {:?} cannot start: {}", task.name, waiting_cause(status_of(pod, task))?))
+    };
+    tasks.iter().find_map(stuck).map(PodProblem::Stuck)
 }
 
 /// The state of a check, from the container that probes for it.
@@ -126,7 +127,7 @@ fn check_state(name: String, container: &Value, events: &[&Value], earlier: &[Ch
     CheckState { name, status, message }
 }
 
-impl Reading {
+impl PodReport {
     /// `events` are the pod's own, and `earlier` are the checks as they were last reported.
     pub(crate) fn of(
         pod: &Value,
@@ -140,22 +141,22 @@ impl Reading {
         // The phase is `Running` as soon as the kubelet has tried every container.
         let has_begun = !group.tasks.iter().any(|task| cannot_be_run(status_of(pod, task)));
         report.status = (pod["status"]["phase"] == "Running" && has_begun).then_some(ClientStatus::Running);
-        for (named, prober) in probers(group) {
+        for (named, prober) in assign_probes(group) {
             let container = prober.map_or(&Value::Null, |at| status_of(pod, &group.tasks[at]));
             report.checks.push(check_state(named.name, container, events, earlier));
         }
-        let (plight, shared_cause) = match plight(pod, &group.tasks) {
-            Some(Plight::Unplaced(cause)) if condition(pod, "PodScheduled").is_some() => {
-                (Some(Plight::Unplaced(cause.clone())), Some(cause))
+        let (problem, shared_cause) = match problem(pod, &group.tasks) {
+            Some(PodProblem::Unplaced(cause)) if condition(pod, "PodScheduled").is_some() => {
+                (Some(PodProblem::Unplaced(cause.clone())), Some(cause))
             }
-            None => hold_up(pod, events).map(|cause| (Plight::Stuck(cause.clone()), cause)).unzip(),
-            plight => (plight, None),
+            None => setup_problem(pod, events).map(|cause| (PodProblem::Stuck(cause.clone()), cause)).unzip(),
+            problem => (problem, None),
         };
         if let Some(cause) = shared_cause {
             for task in &mut report.tasks {
                 task.message.clone_from(&cause);
             }
         }
-        Self { report, plight, exits }
+        Self { report, problem, exits }
     }
 }

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value, json};
 
-use super::{FLEET_LABEL, Site, conformed};
+use super::{FLEET_LABEL, Scope, valid_name};
 use crate::manifests::names::Rule;
 use crate::manifests::object::{Object, SERVICE};
 use crate::model::Health;
@@ -21,7 +21,7 @@ fn member_label(service: &str) -> String {
 
 /// What pods call the port that `service` leads to. Its number may differ from pod to pod.
 pub(super) fn port_name(service: &str) -> String {
-    conformed(service, Rule::Port, 15)
+    valid_name(service, Rule::Port, 15)
 }
 
 /// The Services that the pod is meant for, each with the port that it should offer.
@@ -59,7 +59,7 @@ pub(crate) fn is_in_step(live: &Value, wanted: &Value) -> bool {
         && wanted["ports"].list().iter().all(|port| live["ports"].list().iter().any(|it| is_same(it, port)))
 }
 
-impl Site {
+impl Scope {
     pub(crate) fn service(&self, name: &str, ports: &BTreeSet<u16>) -> Value {
         let mut labels = self.labels();
         labels[SERVICE_LABEL] = json!(name);

@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::node::{Footprint, Node};
+use super::node::{Node, PodUsage};
 use super::*;
 use crate::model::{AllocationId, Capacity, JobId, Timestamp};
 
@@ -8,17 +8,17 @@ use crate::model::{AllocationId, Capacity, JobId, Timestamp};
 fn any_text_gives_a_valid_name_that_no_other_text_gives() {
     let long = "x".repeat(300);
     let texts = ["web", "Web", "web_", "-", "é", "9", "a,b=c", "$(X)", "../..", &long, &long[1..]];
-    let site = Site::default().for_fleet("a fleet/with spaces");
+    let scope = Scope::default().for_fleet("a fleet/with spaces");
     let pod = |text: &&str| {
         let job = JobId::new("default", *text);
-        site.pod_name(&Allocation {
+        scope.pod_name(&Allocation {
             id: AllocationId(u64::MAX),
             job,
             group: (*text).into(),
             ..Allocation::default()
         })
     };
-    assert_eq!(Rule::LabelValue.check(&site.fleet), Ok(()));
+    assert_eq!(Rule::LabelValue.check(&scope.fleet), Ok(()));
     for name in texts.iter().map(pod) {
         assert_eq!(Rule::Label.check(&name), Ok(()));
     }
@@ -42,7 +42,7 @@ fn a_pods_name_is_stable_and_tells_apart_fleets_and_the_lives_of_a_store() {
         let (job, created_at) = (JobId::new("default", "shop"), Timestamp::from_unix_nanos(placed));
         let allocation =
             Allocation { id: AllocationId(7), job, group: "web".into(), created_at, ..Allocation::default() };
-        Site::default().for_fleet(fleet).pod_name(&allocation)
+        Scope::default().for_fleet(fleet).pod_name(&allocation)
     };
     // Pods are adopted by name, so a change here would lose them all at an upgrade.
     assert_eq!(name("ours", 1), "shop-web-7-b99d4acc");
@@ -61,7 +61,7 @@ fn a_pod_takes_what_the_clusters_scheduler_counts() {
             "initContainers": [sidecar, asks(init)],
             "containers": [asks("300m"), asks("1.1")],
         });
-        Footprint::of(&json!({"spec": spec, "status": {"phase": phase}})).map(|(_, it)| it.takes)
+        PodUsage::of(&json!({"spec": spec, "status": {"phase": phase}})).map(|(_, it)| it.takes)
     };
     assert_eq!(takes("1", "Running"), Some(Capacity::new(1507, 3, 0)));
     assert_eq!(takes("2", "Pending"), Some(Capacity::new(2107, 3, 0)));
@@ -70,9 +70,9 @@ fn a_pod_takes_what_the_clusters_scheduler_counts() {
 
 #[test]
 fn only_a_taint_that_binds_and_is_not_tolerated_bars_a_node() {
-    let site = Site {
+    let scope = Scope {
         tolerations: ["any", "team=a"].map(|it| Toleration::read(it).unwrap()).into(),
-        ..Site::default()
+        ..Scope::default()
     };
     for (key, value, effect, is_barred) in [
         ("any", "x", "NoExecute", false),
@@ -82,6 +82,6 @@ fn only_a_taint_that_binds_and_is_not_tolerated_bars_a_node() {
         ("other", "", "NoExecute", true),
     ] {
         let node = json!({"spec": {"taints": [{"key": key, "value": value, "effect": effect}]}});
-        assert_eq!(Node::read(&node, &site).is_barred, is_barred, "{node}");
+        assert_eq!(Node::read(&node, &scope).is_barred, is_barred, "{node}");
     }
 }

@@ -42,7 +42,7 @@ impl de::Error for Refusal {
 }
 
 /// Puts a refusal down to `field`, unless something within it has been blamed.
-fn blame(field: Field<'_>, refusal: Refusal, expected: &str) -> Refusal {
+fn report_at(field: Field<'_>, refusal: Refusal, expected: &str) -> Refusal {
     if !refusal.is_reported {
         let expected = if expected == "IntOrString" { "a whole number or text" } else { expected };
         field.complain(format!("expected {expected}"));
@@ -81,7 +81,7 @@ impl<'de> Deserializer<'de> for Field<'de> {
                 _ => visitor.visit_unit(),
             },
         };
-        result.map_err(|refusal| blame(self, refusal, &expected))
+        result.map_err(|refusal| report_at(self, refusal, &expected))
     }
 
     fn deserialize_struct<V: Visitor<'de>>(
@@ -124,7 +124,7 @@ impl<'de> Deserializer<'de> for Field<'de> {
             true => self.checked(Rule::Base64).and(None),
             false => self.text(),
         };
-        visitor.visit_str(text.unwrap_or_default()).map_err(|refusal| blame(self, refusal, &expected))
+        visitor.visit_str(text.unwrap_or_default()).map_err(|refusal| report_at(self, refusal, &expected))
     }
 
     fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Refusal> {

@@ -5,13 +5,13 @@ use base64::engine::general_purpose::STANDARD;
 use k8s_openapi::api::core::v1::{ContainerPort, Probe, SecurityContext};
 use serde_json::{Value, json};
 
-use super::Draft;
+use super::SpecBuilder;
 use crate::manifests::field::Field;
 use crate::manifests::literal::escape_container;
 use crate::manifests::names::Rule;
 use crate::manifests::object::{Object, SECRET, compact, push};
 
-impl<'a> Draft<'a> {
+impl<'a> SpecBuilder<'a> {
     pub(super) fn containers(&mut self, list: Field<'a>) {
         for field in list.or_complain("require at least one container spec").items() {
             if !field.is_mapping() {

@@ -53,19 +53,19 @@ impl PodSpec {
             "serviceAccount",
             "kubernetesResources",
         ]);
-        let mut draft = Draft { application, namespace, ..Draft::default() };
-        draft.spec.omit_service = top.get("omitServiceFrontend").boolean().unwrap_or_default();
-        draft.spec.template = template(top.get("kubernetesResources").get("pod"));
-        draft.service(top.get("service"));
-        draft.containers(top.get("containers"));
-        draft.resources(top);
-        reader.finish(draft.spec)
+        let mut builder = SpecBuilder { application, namespace, ..SpecBuilder::default() };
+        builder.spec.omit_service = top.get("omitServiceFrontend").boolean().unwrap_or_default();
+        builder.spec.template = template(top.get("kubernetesResources").get("pod"));
+        builder.service(top.get("service"));
+        builder.containers(top.get("containers"));
+        builder.resources(top);
+        reader.finish(builder.spec)
     }
 }
 
 /// A spec as far as it has been read.
 #[derive(Default)]
-struct Draft<'a> {
+struct SpecBuilder<'a> {
     application: &'a str,
     namespace: &'a str,
     spec: PodSpec,
@@ -75,7 +75,7 @@ struct Draft<'a> {
     volumes: BTreeMap<&'a str, Value>,
 }
 
-impl Draft<'_> {
+impl SpecBuilder<'_> {
     /// Takes `name` for one `what`, which `field` asks for.
     fn reserve(&mut self, field: Field<'_>, what: &str, name: &str) {
         if !name.is_empty() && !self.names.insert((what.into(), name.into())) {

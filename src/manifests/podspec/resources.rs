@@ -9,7 +9,7 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinitionSpec;
 use serde_json::{Value, json};
 
-use super::{Draft, metadata};
+use super::{SpecBuilder, metadata};
 use crate::manifests::field::Field;
 use crate::manifests::names::Rule;
 use crate::manifests::object::{self, Kind, RBAC_GROUP};
@@ -58,7 +58,7 @@ static SECTIONS: [Section; 5] = [
     },
 ];
 
-impl Draft<'_> {
+impl SpecBuilder<'_> {
     pub(super) fn resources(&mut self, top: Field<'_>) {
         for (name, data) in top.get("configmaps").entries() {
             let data = data.text_map(Rule::DataKey, Rule::Any);

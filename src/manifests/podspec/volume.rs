@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Draft;
+use super::SpecBuilder;
 use crate::manifests::field::Field;
 use crate::manifests::names::Rule;
 use crate::manifests::object::{CONFIG_MAP, compact, push};
@@ -12,7 +12,7 @@ const SOURCES: [&str; 5] = ["files", "hostPath", "emptyDir", "configMap", "secre
 const HOST_PATH_TYPES: [&str; 8] =
     ["", "DirectoryOrCreate", "Directory", "FileOrCreate", "File", "Socket", "CharDevice", "BlockDevice"];
 
-impl<'a> Draft<'a> {
+impl<'a> SpecBuilder<'a> {
     /// A container's mounts. Their volumes are added to the pod.
     pub(super) fn mounts(&mut self, list: Field<'a>, container: &str) -> Value {
         let mut mounts = Value::Null;

@@ -90,16 +90,16 @@ pub(crate) fn forcing_fields(old: (&Job, &Group), new: (&Job, &Group)) -> Vec<St
 /// The further fields that force a replacement where allocations are
 /// [immutable](crate::model::Profile::is_immutable). Both groups have the same tasks.
 pub(crate) fn immutable_fields(was: &Group, is: &Group) -> Vec<String> {
-    fn served(services: &[Service]) -> Vec<impl PartialEq> {
+    fn fixed_parts(services: &[Service]) -> Vec<impl PartialEq> {
         let fixed = |service| kept_values(service, Change::ReplaceIfImmutable);
         services.iter().map(|it| (&it.name, &it.port, &it.checks, fixed(it))).collect()
     }
     let mut changes = Changes(Vec::new());
-    changes.compare("", "service", served(&was.services), served(&is.services));
+    changes.compare("", "service", fixed_parts(&was.services), fixed_parts(&is.services));
     changes.compare("", "shutdown_delay", was.shutdown_delay, is.shutdown_delay);
     for (old, new) in is.tasks.iter().filter_map(|new| Some((was.task(&new.name)?, new))) {
         let scope = format!("task {:?}: ", new.name);
-        changes.compare(&scope, "service", served(&old.services), served(&new.services));
+        changes.compare(&scope, "service", fixed_parts(&old.services), fixed_parts(&new.services));
         changes.compare(&scope, "shutdown_delay", old.shutdown_delay, new.shutdown_delay);
         changes.compare(&scope, "kill_signal", &old.kill_signal, &new.kill_signal);
         changes.compare(&scope, "kill_timeout", old.kill_timeout, new.kill_timeout);

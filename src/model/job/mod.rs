@@ -29,7 +29,7 @@ pub use network::{Check, NamedCheck, Network, OnUpdate, PortRequest, Service};
 pub use placement::{Affinity, Constraint, Spread, SpreadTarget};
 pub use policy::{DelayFunction, HealthCheck, Migrate, Reschedule, Restart, RestartMode, Update};
 pub(crate) use validate::{
-    Bounded, MAX_COUNT, MAX_DEPTH, MAX_NAME_BYTES, MAX_PROBLEMS, percent_complaint, spelt,
+    Bounded, MAX_COUNT, MAX_DEPTH, MAX_NAME_BYTES, MAX_PROBLEMS, go_duration, percent_complaint,
 };
 
 use super::time::nanos;

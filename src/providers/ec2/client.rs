@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use ureq::http::Uri;
 use ureq::{Agent, Timeout};
 
-use super::credentials::Keyring;
+use super::credentials::CredentialCache;
 use super::endpoint::endpoint;
 use super::failure::Failure;
 use super::signature::Post;
@@ -94,13 +94,13 @@ pub(super) struct Client {
     region: String,
     endpoint: Uri,
     tls: Tls,
-    keyring: Keyring,
+    credential_cache: CredentialCache,
     /// How far the endpoint's clock was ahead of this host's when it last refused a request.
     skew_seconds: AtomicI64,
 }
 
 impl Client {
-    pub(super) fn new(settings: &Ec2Settings, keyring: Keyring) -> Result<Self, String> {
+    pub(super) fn new(settings: &Ec2Settings, credential_cache: CredentialCache) -> Result<Self, String> {
         let endpoint = endpoint(&settings.region, settings.endpoint.as_deref())?;
         let tls = match &settings.ca_file {
             Some(path) => {
@@ -110,7 +110,13 @@ impl Client {
             None if endpoint.scheme_str() == Some("http") => Tls::none(),
             None => Tls::system()?,
         };
-        Ok(Self { region: settings.region.clone(), endpoint, tls, keyring, skew_seconds: AtomicI64::new(0) })
+        Ok(Self {
+            region: settings.region.clone(),
+            endpoint,
+            tls,
+            credential_cache,
+            skew_seconds: AtomicI64::new(0),
+        })
     }
 
     pub(super) fn session<'a>(&'a self, call: &'a dyn Call) -> Session<'a> {
@@ -138,12 +144,12 @@ impl Session<'_> {
     /// Sends the request again only if it was refused for its date, or for its credentials and there
     /// are new ones.
     pub(super) fn send(&self, request: &Request) -> Result<Element, Failure> {
-        let keyring = &self.client.keyring;
-        let keys = keyring.current(self.call).map_err(Failure::NoCredentials)?;
+        let credential_cache = &self.client.credential_cache;
+        let keys = credential_cache.current(self.call).map_err(Failure::NoCredentials)?;
         let answer = self.send_with(request, &keys);
         if matches!(answer, Err(Failure::BadCredentials(_))) {
-            keyring.discard(&keys);
-            let fresh = keyring.current(self.call).map_err(Failure::NoCredentials)?;
+            credential_cache.discard(&keys);
+            let fresh = credential_cache.current(self.call).map_err(Failure::NoCredentials)?;
             if fresh != keys {
                 return self.send_with(request, &fresh);
             }
@@ -165,7 +171,7 @@ impl Session<'_> {
             }
             // Only temporary credentials expire.
             "RequestExpired" => !keys.session_token.is_empty(),
-            _ => failure.may_blame_credentials(),
+            _ => failure.may_be_bad_credentials(),
         };
         Err(if is_refused { Failure::BadCredentials(failure.to_string()) } else { failure })
     }
@@ -242,7 +248,7 @@ impl Session<'_> {
         let date = response.headers().get("date").and_then(|date| date.to_str().ok());
         match date.and_then(|date| httpdate::parse_http_date(date).ok()) {
             Some(theirs)
-                if failure.may_blame_date() && ahead_by(theirs, signed_at).abs() > MAX_SKEW_SECONDS =>
+                if failure.may_be_clock_skew() && ahead_by(theirs, signed_at).abs() > MAX_SKEW_SECONDS =>
             {
                 self.client.skew_seconds.store(ahead_by(theirs, SystemTime::now()), Ordering::Relaxed);
                 Err(Failure::Misdated(format!("{failure} (this host's clock and the endpoint's disagree)")))

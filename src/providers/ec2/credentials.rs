@@ -157,12 +157,12 @@ impl CredentialProvider for CredentialSource {
 }
 
 /// Keeps credentials for as long as they work.
-pub(super) struct Keyring {
+pub(super) struct CredentialCache {
     provider: Arc<dyn CredentialProvider>,
     kept: Mutex<Option<AwsCredentials>>,
 }
 
-impl Keyring {
+impl CredentialCache {
     pub(super) fn new(
         source: &CredentialSource,
         provider: Option<Arc<dyn CredentialProvider>>,

@@ -55,12 +55,12 @@ impl Failure {
         }
     }
 
-    pub(super) fn may_blame_credentials(&self) -> bool {
+    pub(super) fn may_be_bad_credentials(&self) -> bool {
         BAD_CREDENTIALS.contains(&self.code())
     }
 
-    pub(super) fn may_blame_date(&self) -> bool {
-        self.may_blame_credentials() || self.code() == "InvalidSecurity.RequestHasExpired"
+    pub(super) fn may_be_clock_skew(&self) -> bool {
+        self.may_be_bad_credentials() || self.code() == "InvalidSecurity.RequestHasExpired"
     }
 
     fn is_throttling(&self) -> bool {

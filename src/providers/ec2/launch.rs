@@ -45,7 +45,9 @@ impl Ec2Broker {
         let answer = match answer {
             Ok(answer) => answer,
             Err(failure) if failure.code() == "IdempotentParameterMismatch" => {
-                return made_earlier(session, launch).ok_or_else(|| failure.of_launch()).and_then(if_alive);
+                return instance_of_token(session, launch)
+                    .ok_or_else(|| failure.of_launch())
+                    .and_then(if_alive);
             }
             Err(failure) => return Err(failure.of_launch()),
         };
@@ -190,7 +192,7 @@ fn if_alive(instance: Instance) -> Result<Instance, BrokerError> {
 }
 
 /// The instance that the launch's token made before the request changed, in whatever state.
-fn made_earlier(session: &Session, launch: &Launch) -> Option<Instance> {
+fn instance_of_token(session: &Session, launch: &Launch) -> Option<Instance> {
     let found =
         instances::describe_in(&[], session, &format!("tag:{}", Launch::TOKEN_TAG), &[&launch.token]).ok()?;
     let ours = found.into_values().filter(|instance| instance.tag(Launch::FLEET_TAG) == Some(&launch.fleet));

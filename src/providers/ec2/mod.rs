@@ -24,7 +24,7 @@ use parking_lot::Mutex;
 use crate::model::{ConstraintKey, ConstraintRules, Error, Instance, InstanceType, Launch, Result, Zone};
 use crate::ports::{Broker, BrokerError, Call, Started};
 use client::Client;
-use credentials::Keyring;
+use credentials::CredentialCache;
 pub use credentials::{AwsCredentials, CredentialFile, CredentialProvider, CredentialSource};
 pub use settings::Ec2Settings;
 
@@ -63,8 +63,8 @@ impl Ec2Broker {
     fn build(settings: Ec2Settings, provider: Option<Arc<dyn CredentialProvider>>) -> Result<Self> {
         let client = settings
             .check()
-            .and_then(|()| Keyring::new(&settings.credentials, provider))
-            .and_then(|keyring| Client::new(&settings, keyring))
+            .and_then(|()| CredentialCache::new(&settings.credentials, provider))
+            .and_then(|credential_cache| Client::new(&settings, credential_cache))
             .map_err(|why| Error::Invalid(format!("EC2 settings: {why}")))?;
         Ok(Self { settings, client, subnets: Mutex::default(), root_devices: Mutex::default() })
     }

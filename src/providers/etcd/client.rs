@@ -32,7 +32,7 @@ pub(super) struct Client {
 
 /// How long one member may take, and for how long members are asked again after each was asked once.
 #[derive(Clone, Copy)]
-pub(super) struct Patience {
+pub(super) struct Timeouts {
     pub each: Duration,
     pub in_all: Duration,
 }
@@ -56,7 +56,7 @@ impl From<Failure> for PortError {
 }
 
 /// Why one attempt failed.
-enum Miss {
+enum AttemptError {
     /// Nothing was sent, or nothing there takes such requests.
     Unreachable(String),
     /// The member did nothing with the request. Another may take it, or this one later.
@@ -80,7 +80,7 @@ impl Client {
         &self,
         path: &str,
         request: &Value,
-        patience: Patience,
+        timeouts: Timeouts,
     ) -> Result<Reply<T>, Failure> {
         let (began, request) = (Instant::now(), request.to_string());
         let (first, count) = (self.preferred.load(Ordering::Relaxed), self.endpoints.len());
@@ -89,29 +89,31 @@ impl Client {
             let (mut causes, mut is_reachable) = (Vec::new(), false);
             for at in (first..first + count).map(|at| at % count) {
                 let endpoint = &self.endpoints[at];
-                let cause = match self.attempt(&format!("{endpoint}/v3/{path}"), &request, patience.each) {
+                let cause = match self.attempt(&format!("{endpoint}/v3/{path}"), &request, timeouts.each) {
                     Ok(body) => {
                         self.preferred.store(at, Ordering::Relaxed);
                         return Ok(Reply { body, is_repeat });
                     }
-                    Err(Miss::Refused(error)) => return Err(Failure { error, is_in_flight: is_repeat }),
-                    Err(Miss::Unreachable(cause)) => cause,
-                    Err(Miss::Declined(cause)) => {
+                    Err(AttemptError::Refused(error)) => {
+                        return Err(Failure { error, is_in_flight: is_repeat });
+                    }
+                    Err(AttemptError::Unreachable(cause)) => cause,
+                    Err(AttemptError::Declined(cause)) => {
                         is_reachable = true;
                         cause
                     }
-                    Err(Miss::Garbled(cause)) => {
+                    Err(AttemptError::Garbled(cause)) => {
                         is_repeat = true;
                         cause
                     }
-                    Err(Miss::Unclear(cause)) => {
+                    Err(AttemptError::Unclear(cause)) => {
                         (is_repeat, is_reachable) = (true, true);
                         cause
                     }
                 };
                 causes.push(format!("{endpoint}: {cause}"));
             }
-            if !is_reachable || began.elapsed() + PAUSE >= patience.in_all {
+            if !is_reachable || began.elapsed() + PAUSE >= timeouts.in_all {
                 let error = PortError::Failed(format!("etcd does not answer: {}", causes.join("; ")));
                 return Err(Failure { error, is_in_flight: is_repeat });
             }
@@ -127,7 +129,12 @@ impl Client {
         text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok())
     }
 
-    fn attempt<T: DeserializeOwned>(&self, url: &str, request: &str, timeout: Duration) -> Result<T, Miss> {
+    fn attempt<T: DeserializeOwned>(
+        &self,
+        url: &str,
+        request: &str,
+        timeout: Duration,
+    ) -> Result<T, AttemptError> {
         let post = self.agent.post(url).config().timeout_global(Some(timeout)).build();
         // Without this, a member that has lost its quorum holds the request.
         let post = post.header("Grpc-Metadata-hasleader", "true").content_type("application/json");
@@ -137,42 +144,48 @@ impl Client {
         if let Some(Ok(answer)) = status.is_success().then(|| serde_json::from_slice(&body)) {
             return Ok(answer);
         }
-        let Some(complaint) = wire::complaint(&body) else {
+        let Some(error_message) = wire::error_message(&body) else {
             let text: String = String::from_utf8_lossy(&body).trim().chars().take(LONGEST_MESSAGE).collect();
             if status.as_u16() == 404 && text == "404 page not found" {
-                return Err(Miss::Unreachable(NO_GATEWAY.into()));
+                return Err(AttemptError::Unreachable(NO_GATEWAY.into()));
             }
             // A reply of 200 may hold the journal's content.
             let text = if status.is_success() { "" } else { &text };
             let cause = format!("HTTP {} {text:?} is no answer of etcd's", status.as_u16());
-            return Err(if status.is_server_error() { Miss::Unclear(cause) } else { Miss::Garbled(cause) });
+            return Err(if status.is_server_error() {
+                AttemptError::Unclear(cause)
+            } else {
+                AttemptError::Garbled(cause)
+            });
         };
-        Err(turned_away(status.as_u16(), complaint))
+        Err(classify_refusal(status.as_u16(), error_message))
     }
 }
 
 /// The status does not tell one member's trouble from the cluster's, and differs between versions.
-fn turned_away(status: u16, complaint: String) -> Miss {
-    let says = |phrases: &[&str]| phrases.iter().any(|phrase| complaint.contains(phrase));
+fn classify_refusal(status: u16, error_message: String) -> AttemptError {
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| error_message.contains(phrase));
     match status {
-        _ if says(&NOT_PROPOSED) => Miss::Declined(complaint),
-        400 if says(&["etcdserver: not leader"]) => Miss::Unclear(complaint),
-        400 | 401 | 403 => Miss::Refused(PortError::Rejected(complaint)),
-        404 => Miss::Refused(PortError::Failed(complaint)),
+        _ if says(&NOT_PROPOSED) => AttemptError::Declined(error_message),
+        400 if says(&["etcdserver: not leader"]) => AttemptError::Unclear(error_message),
+        400 | 401 | 403 => AttemptError::Refused(PortError::Rejected(error_message)),
+        404 => AttemptError::Refused(PortError::Failed(error_message)),
         429 if says(&["database space exceeded", "message larger than max"]) => {
-            Miss::Refused(PortError::Failed(complaint))
+            AttemptError::Refused(PortError::Failed(error_message))
         }
-        _ => Miss::Unclear(complaint),
+        _ => AttemptError::Unclear(error_message),
     }
 }
 
-fn broken(error: ureq::Error) -> Miss {
+fn broken(error: ureq::Error) -> AttemptError {
     let cause = error.to_string().trim_start_matches("io: ").to_owned();
     match error {
-        ureq::Error::Io(io) if io.kind() == std::io::ErrorKind::ConnectionRefused => Miss::Unreachable(cause),
-        ureq::Error::HostNotFound | ureq::Error::ConnectionFailed => Miss::Unreachable(cause),
-        ureq::Error::Io(io) if io.kind() != std::io::ErrorKind::InvalidData => Miss::Unclear(cause),
-        ureq::Error::Timeout(_) => Miss::Unclear(cause),
-        _ => Miss::Garbled(cause),
+        ureq::Error::Io(io) if io.kind() == std::io::ErrorKind::ConnectionRefused => {
+            AttemptError::Unreachable(cause)
+        }
+        ureq::Error::HostNotFound | ureq::Error::ConnectionFailed => AttemptError::Unreachable(cause),
+        ureq::Error::Io(io) if io.kind() != std::io::ErrorKind::InvalidData => AttemptError::Unclear(cause),
+        ureq::Error::Timeout(_) => AttemptError::Unclear(cause),
+        _ => AttemptError::Garbled(cause),
     }
 }

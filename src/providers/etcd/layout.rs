@@ -114,13 +114,13 @@ impl Keys {
 
 /// Puts batches together from their pieces, which come in order.
 #[derive(Default)]
-pub(super) struct Assembly {
+pub(super) struct BatchAssembler {
     pub whole: Vec<Batch>,
     /// A batch that lacks pieces, and the one that is due.
     partial: Option<(Batch, usize)>,
 }
 
-impl Assembly {
+impl BatchAssembler {
     /// The batch's and the piece's number with which a partial batch goes on.
     pub(super) fn due(&self) -> Option<(u64, usize)> {
         self.partial.as_ref().map(|(batch, piece)| (batch.number, *piece))

@@ -15,12 +15,12 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use self::client::{Client, Failure, Patience, Reply};
+use self::client::{Client, Failure, Reply, Timeouts};
 use self::history::History;
-use self::layout::{Assembly, FORMAT, Keys, PIECES_PER_READ, PIECES_PER_WRITE, Position};
+use self::layout::{BatchAssembler, FORMAT, Keys, PIECES_PER_READ, PIECES_PER_WRITE, Position};
 pub use self::settings::EtcdSettings;
-use self::wire::{Entry, Range, Transacted};
-use super::journal_rules::objection;
+use self::wire::{Entry, Range, TxnResponse};
+use super::journal_rules::append_refusal;
 use crate::model::{Error, Result};
 use crate::ports::{Appended, Batch, Election, Head, Journal, PortError};
 
@@ -29,7 +29,7 @@ use crate::ports::{Appended, Batch, Election, Head, Journal, PortError};
 pub struct EtcdJournal {
     client: Client,
     keys: Keys,
-    patience: Patience,
+    timeouts: Timeouts,
     compacts: bool,
     keep_history: Duration,
     history: Mutex<History>,
@@ -55,7 +55,7 @@ impl EtcdJournal {
         Ok(Self {
             client: Client::new(&settings.endpoints, &tls, each),
             keys: Keys::new(&settings.prefix),
-            patience: Patience { each, in_all: 2 * each },
+            timeouts: Timeouts { each, in_all: 2 * each },
             compacts: settings.compact,
             keep_history: settings.keep_history,
             history: Mutex::new(History::new(settings.keep_history)),
@@ -64,8 +64,8 @@ impl EtcdJournal {
         })
     }
 
-    fn transact(&self, compare: Vec<Value>, success: Vec<Value>) -> Result<Reply<Transacted>, Failure> {
-        let answer = self.client.call::<Transacted>(wire::TXN, &wire::txn(compare, success), self.patience);
+    fn transact(&self, compare: Vec<Value>, success: Vec<Value>) -> Result<Reply<TxnResponse>, Failure> {
+        let answer = self.client.call::<TxnResponse>(wire::TXN, &wire::txn(compare, success), self.timeouts);
         self.history.lock().count_write(answer.as_ref().ok().map(|reply| reply.body.header.revision));
         answer
     }
@@ -75,38 +75,38 @@ impl EtcdJournal {
         start: &str,
         end: &str,
         limit: usize,
-        patience: Patience,
+        timeouts: Timeouts,
     ) -> Result<Vec<Entry>, PortError> {
-        Ok(self.client.call::<Range>(wire::RANGE, &wire::range(start, end, limit), patience)?.body.kvs)
+        Ok(self.client.call::<Range>(wire::RANGE, &wire::range(start, end, limit), timeouts)?.body.kvs)
     }
 
     /// Where the journal stands, and the leader's key at that moment.
-    fn state(&self, patience: Patience) -> Result<(Position, Option<Entry>), PortError> {
-        self.keys.read_state(self.range(&self.keys.epoch, &format!("{}\0", self.keys.leader), 3, patience)?)
+    fn state(&self, timeouts: Timeouts) -> Result<(Position, Option<Entry>), PortError> {
+        self.keys.read_state(self.range(&self.keys.epoch, &format!("{}\0", self.keys.leader), 3, timeouts)?)
     }
 
     fn position(&self) -> Result<Position, PortError> {
-        Ok(self.state(self.patience)?.0)
+        Ok(self.state(self.timeouts)?.0)
     }
 
     /// The first batches from the number `from` on and before `end`, all of which are committed.
     fn read_between(&self, from: u64, end: u64) -> Result<Vec<Batch>, PortError> {
-        let (mut start, mut assembly) = ((from, 0), Assembly::default());
+        let (mut start, mut assembler) = ((from, 0), BatchAssembler::default());
         loop {
             let (start_key, end_key) = (self.keys.piece(start.0, start.1), self.keys.piece(end, 0));
-            let pieces = self.range(&start_key, &end_key, PIECES_PER_READ, self.patience)?;
+            let pieces = self.range(&start_key, &end_key, PIECES_PER_READ, self.timeouts)?;
             let first = pieces.first().map(|piece| self.keys.locate(piece)).transpose()?;
-            if assembly.due().is_some_and(|due| Some(due) != first) {
+            if assembler.due().is_some_and(|due| Some(due) != first) {
                 // It was trimmed meanwhile. If it is damaged instead, the engine finds it missing.
-                (start, assembly) = ((start.0 + 1, 0), Assembly::default());
+                (start, assembler) = ((start.0 + 1, 0), BatchAssembler::default());
                 continue;
             }
             for piece in &pieces {
-                assembly.add(self.keys.locate(piece)?, &piece.value)?;
+                assembler.add(self.keys.locate(piece)?, &piece.value)?;
             }
-            match assembly.due() {
-                Some(due) if assembly.whole.is_empty() => start = due,
-                _ => return Ok(assembly.whole),
+            match assembler.due() {
+                Some(due) if assembler.whole.is_empty() => start = due,
+                _ => return Ok(assembler.whole),
             }
         }
     }
@@ -203,14 +203,15 @@ impl Journal for EtcdJournal {
 
     fn append(&self, batch: &Batch) -> Appended {
         let writer = &mut *self.writer.lock();
-        let mut known = writer.known.take().filter(|known| objection(known.head, batch).is_none());
+        let mut known = writer.known.take().filter(|known| append_refusal(known.head, batch).is_none());
         // Once on what is known, once on a fresh look, and once more to say why that failed too.
         for _ in 0..3 {
             let from = match known.take().map_or_else(|| self.settle(writer), Ok) {
                 Ok(from) => from,
                 Err(error) => return Appended::Refused(error.to_string()),
             };
-            if let Some(answer) = objection(from.head, batch).or_else(|| self.write(writer, from, batch)) {
+            if let Some(answer) = append_refusal(from.head, batch).or_else(|| self.write(writer, from, batch))
+            {
                 return answer;
             }
         }

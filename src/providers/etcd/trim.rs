@@ -26,7 +26,7 @@ impl EtcdJournal {
         let first_key = self.keys.piece(0, 0);
         let head = self.position()?.head;
         may_trim(head, epoch)?;
-        let oldest = self.range(&first_key, &self.keys.piece(u64::MAX, 0), 1, self.patience)?;
+        let oldest = self.range(&first_key, &self.keys.piece(u64::MAX, 0), 1, self.timeouts)?;
         let before = before.min(head.number.saturating_add(1));
         let mut end = oldest.first().map_or(Ok(before), |oldest| self.keys.locate(oldest).map(|it| it.0))?;
         let has_any = end < before;
@@ -43,7 +43,7 @@ impl EtcdJournal {
                 // needs these batches either.
                 Err(failure) if says(&failure, "database space exceeded") => {
                     let request = wire::between(&first_key, &end_key);
-                    self.client.call::<IgnoredAny>(wire::DELETE, &request, self.patience)?;
+                    self.client.call::<IgnoredAny>(wire::DELETE, &request, self.timeouts)?;
                 }
                 Err(failure) => return Err(failure.error),
             }
@@ -67,7 +67,7 @@ impl EtcdJournal {
 
     /// Compacts up to the last mark that is old enough, and marks `revision`.
     fn compact_old(&self, epoch: u64, revision: u64) -> Result<(), PortError> {
-        let stored = self.range(&self.keys.marks, "", 1, self.patience)?.pop().unwrap_or_default();
+        let stored = self.range(&self.keys.marks, "", 1, self.timeouts)?.pop().unwrap_or_default();
         let before: Marks = serde_json::from_slice(&stored.value).unwrap_or_default();
         let (mut marks, now) = (before.clone(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
         marks.advance(revision, now, self.keep_history).map(|old| self.compact(old)).transpose()?;
@@ -82,14 +82,14 @@ impl EtcdJournal {
     }
 
     fn is_half_full(&self) -> Result<bool, PortError> {
-        let status: Status = self.client.call(wire::STATUS, &serde_json::json!({}), self.patience)?.body;
-        let gauge = || self.client.gauge("etcd_server_quota_backend_bytes", self.patience.each);
+        let status: Status = self.client.call(wire::STATUS, &serde_json::json!({}), self.timeouts)?.body;
+        let gauge = || self.client.gauge("etcd_server_quota_backend_bytes", self.timeouts.each);
         let quota = status.quota.parse().ok().filter(|it| *it != 0.0).or_else(gauge).unwrap_or(USUAL_QUOTA);
         Ok(quota > 0.0 && status.in_use as f64 >= quota / 2.0)
     }
 
     fn compact(&self, revision: u64) -> Result<(), PortError> {
-        match self.client.call::<IgnoredAny>(wire::COMPACTION, &wire::compaction(revision), self.patience) {
+        match self.client.call::<IgnoredAny>(wire::COMPACTION, &wire::compaction(revision), self.timeouts) {
             Err(failure) if !says(&failure, "has been compacted") => Err(failure.error),
             _ => Ok(()),
         }
@@ -105,6 +105,6 @@ impl EtcdJournal {
     }
 
     fn first_key(&self, start: &str, end: &str) -> Result<Range, PortError> {
-        Ok(self.client.call(wire::RANGE, &wire::first_key(start, end), self.patience)?.body)
+        Ok(self.client.call(wire::RANGE, &wire::first_key(start, end), self.timeouts)?.body)
     }
 }

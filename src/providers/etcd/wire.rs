@@ -96,7 +96,7 @@ pub(super) struct Header {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Transacted {
+pub(super) struct TxnResponse {
     pub header: Header,
     #[serde(default)]
     pub succeeded: bool,
@@ -134,7 +134,7 @@ pub(super) struct Lease {
 }
 
 #[derive(Deserialize)]
-pub(super) struct KeptAlive {
+pub(super) struct KeepAliveResponse {
     pub result: Lease,
 }
 
@@ -149,7 +149,7 @@ pub(super) struct Status {
 }
 
 /// What an error's body says. A stream's has the same under `error`.
-pub(super) fn complaint(body: &[u8]) -> Option<String> {
+pub(super) fn error_message(body: &[u8]) -> Option<String> {
     let body: Value = serde_json::from_slice(body).ok()?;
     Some(body["message"].as_str().or(body["error"]["message"].as_str())?.into())
 }

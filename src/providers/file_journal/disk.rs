@@ -21,7 +21,7 @@ use crate::ports::Head;
 pub(super) const PREAMBLE_BYTES: u64 = 4096;
 
 /// What the journal needs of a file.
-pub(super) trait Medium: Debug + Send + Sync {
+pub(super) trait Storage: Debug + Send + Sync {
     fn size(&self) -> io::Result<u64>;
     fn resize(&self, size: u64) -> io::Result<()>;
     fn load(&self, offset: u64, out: &mut [u8]) -> io::Result<()>;
@@ -40,7 +40,7 @@ impl Drop for Locked {
     }
 }
 
-impl Medium for Locked {
+impl Storage for Locked {
     fn size(&self) -> io::Result<u64> {
         Ok(self.0.metadata()?.len())
     }
@@ -65,7 +65,7 @@ impl Medium for Locked {
 /// The file, and what must be remembered about it from one opening of the database to the next.
 #[derive(Debug)]
 pub(super) struct Disk {
-    pub(super) medium: Box<dyn Medium>,
+    pub(super) storage: Box<dyn Storage>,
     progress: Mutex<Progress>,
     header_written: AtomicBool,
 }
@@ -83,9 +83,9 @@ struct Progress {
 }
 
 impl Disk {
-    pub(super) fn new(medium: Box<dyn Medium>, synced: Head) -> Arc<Self> {
+    pub(super) fn new(storage: Box<dyn Storage>, synced: Head) -> Arc<Self> {
         let progress = Progress { receipt: Receipt { synced, next: None }, ..Progress::default() };
-        Arc::new(Self { medium, progress: Mutex::new(progress), header_written: AtomicBool::new(false) })
+        Arc::new(Self { storage, progress: Mutex::new(progress), header_written: AtomicBool::new(false) })
     }
 
     /// Says where the next commit takes the journal, if anywhere.
@@ -99,8 +99,8 @@ impl Disk {
         let receipt = &mut self.progress.lock().receipt;
         let is_listed = receipt.next.take().is_some_and(|next| next.head == head);
         receipt.synced = head;
-        receipt.store(&*self.medium)?;
-        if is_listed { Ok(()) } else { self.medium.sync() }
+        receipt.store(&*self.storage)?;
+        if is_listed { Ok(()) } else { self.storage.sync() }
     }
 
     /// Writes the receipt that goes with the database's header.
@@ -109,7 +109,7 @@ impl Disk {
         let writes = || unsynced.iter().copied().chain([Write::new(PREAMBLE_BYTES, header)]).collect();
         // A loss of power may undo the growth, which would then look like a cut.
         receipt.next = announced.take().filter(|_| !*has_grown).and_then(|head| Commit::new(head, writes()));
-        receipt.store(&*self.medium)
+        receipt.store(&*self.storage)
     }
 
     /// Whether the database's header, which alone makes a commit count, may have been written since
@@ -123,24 +123,24 @@ impl Disk {
     /// After a failed sync the kernel may keep pages that it will never write, and report the next
     /// sync as good. Writing them again makes that report true.
     pub(super) fn settle(&self) -> io::Result<()> {
-        let size = self.medium.size()?;
+        let size = self.storage.size()?;
         self.progress.lock().receipt.next = None;
         for &Write { offset, length, .. } in &self.progress.lock().unsynced {
             let mut bytes = vec![0; size.saturating_sub(offset).min(length.into()) as usize];
-            self.medium.load(offset, &mut bytes)?;
-            self.medium.store(offset, &bytes)?;
+            self.storage.load(offset, &mut bytes)?;
+            self.storage.store(offset, &bytes)?;
         }
         self.sync()
     }
 
     fn store(&self, offset: u64, data: &[u8]) -> io::Result<()> {
-        self.medium.store(PREAMBLE_BYTES + offset, data)?;
+        self.storage.store(PREAMBLE_BYTES + offset, data)?;
         self.progress.lock().unsynced.push(Write::new(PREAMBLE_BYTES + offset, data));
         Ok(())
     }
 
     fn sync(&self) -> io::Result<()> {
-        self.medium.sync()?;
+        self.storage.sync()?;
         let mut progress = self.progress.lock();
         progress.unsynced.clear();
         progress.has_grown = false;
@@ -149,15 +149,15 @@ impl Disk {
 
     fn resize(&self, size: u64) -> io::Result<()> {
         self.progress.lock().has_grown |= size > self.size()?;
-        self.medium.resize(PREAMBLE_BYTES + size)
+        self.storage.resize(PREAMBLE_BYTES + size)
     }
 
     fn size(&self) -> io::Result<u64> {
-        Ok(self.medium.size()?.saturating_sub(PREAMBLE_BYTES))
+        Ok(self.storage.size()?.saturating_sub(PREAMBLE_BYTES))
     }
 
     fn load(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
-        self.medium.load(offset.saturating_add(PREAMBLE_BYTES), out)
+        self.storage.load(offset.saturating_add(PREAMBLE_BYTES), out)
     }
 }
 
@@ -223,7 +223,7 @@ impl StorageBackend for HeaderLast {
 
 /// Reads the file and keeps every write in memory, so that even crash recovery leaves it untouched.
 #[derive(Debug)]
-pub(super) struct Untouched {
+pub(super) struct CopyOnWrite {
     disk: Arc<Disk>,
     changes: Mutex<Changes>,
 }
@@ -236,14 +236,14 @@ struct Changes {
     writes: Vec<(u64, Vec<u8>)>,
 }
 
-impl Untouched {
+impl CopyOnWrite {
     pub(super) fn new(disk: &Arc<Disk>) -> io::Result<Self> {
         let size = disk.size()?;
         Ok(Self { disk: disk.clone(), changes: Mutex::new(Changes { size, kept: size, writes: Vec::new() }) })
     }
 }
 
-impl StorageBackend for Untouched {
+impl StorageBackend for CopyOnWrite {
     fn len(&self) -> Result<u64, BackendError> {
         Ok(self.changes.lock().size)
     }

@@ -17,11 +17,11 @@ use std::sync::Arc;
 use parking_lot::{Mutex, MutexGuard};
 use redb::StorageBackend;
 
-use self::disk::{Disk, HeaderLast, Locked, Medium, PREAMBLE_BYTES, Untouched};
-use self::receipt::{Flaw, Receipt};
+use self::disk::{CopyOnWrite, Disk, HeaderLast, Locked, PREAMBLE_BYTES, Storage};
+use self::receipt::{Damage, Receipt};
 pub use self::recovery::Recovery;
-use self::tables::{Tables, contain};
-use super::journal_rules::{may_trim, objection};
+use self::tables::{Tables, catch_panic};
+use super::journal_rules::{append_refusal, may_trim};
 use crate::model::{Error, Result};
 use crate::ports::{Appended, Batch, Head, Journal, PortError};
 
@@ -95,10 +95,10 @@ impl FileJournal {
         Ok(journal)
     }
 
-    fn on(path: &Path, medium: Box<dyn Medium>) -> io::Result<Self> {
-        let is_blank = is_blank(&*medium)?;
-        let receipt = if is_blank { Receipt::default() } else { Receipt::load(&*medium)? };
-        let disk = Disk::new(medium, receipt.synced);
+    fn on(path: &Path, storage: Box<dyn Storage>) -> io::Result<Self> {
+        let is_blank = is_blank(&*storage)?;
+        let receipt = if is_blank { Receipt::default() } else { Receipt::load(&*storage)? };
+        let disk = Disk::new(storage, receipt.synced);
         if is_blank {
             create(&disk)?;
         }
@@ -133,11 +133,14 @@ fn check(disk: &Arc<Disk>, receipt: &Receipt) -> io::Result<()> {
     let damaged = |cause: String| {
         io::Error::other(format!("it is damaged: {cause}. Restore a backup, or recover what is left in it"))
     };
-    let head = contain(|| Tables::verify(Untouched::new(disk)?)?.head()).map_err(|error| match error {
-        redb::Error::Io(error) if error.raw_os_error().is_some() => error,
-        error if receipt.synced.number == 0 => damaged(error.to_string()),
-        error => damaged(format!("its batches up to {} cannot all be read: {error}", receipt.synced.number)),
-    })?;
+    let head =
+        catch_panic(|| Tables::verify(CopyOnWrite::new(disk)?)?.head()).map_err(|error| match error {
+            redb::Error::Io(error) if error.raw_os_error().is_some() => error,
+            error if receipt.synced.number == 0 => damaged(error.to_string()),
+            error => {
+                damaged(format!("its batches up to {} cannot all be read: {error}", receipt.synced.number))
+            }
+        })?;
     let lacks = |due: Head| (head.epoch, head.number) < (due.epoch, due.number);
     let missing = |due: Head| match due.number > head.number {
         true => damaged(format!("it ends at batch {}, and batch {} is missing", head.number, due.number)),
@@ -147,18 +150,18 @@ fn check(disk: &Arc<Disk>, receipt: &Receipt) -> io::Result<()> {
         return Err(missing(receipt.synced));
     }
     let Some(next) = receipt.next.as_ref().filter(|next| lacks(next.head)) else { return Ok(()) };
-    match next.flaw(&*disk.medium)? {
-        Flaw::Torn => Ok(()),
-        Flaw::Cut => Err(missing(next.head)),
+    match next.damage(&*disk.storage)? {
+        Damage::Torn => Ok(()),
+        Damage::Cut => Err(missing(next.head)),
         // A torn commit can be one bit short too, and completing it is right either way.
-        Flaw::Bit { offset, byte } => {
-            let mended = contain(|| {
-                let copy = Untouched::new(disk)?;
+        Damage::Bit { offset, byte } => {
+            let mended = catch_panic(|| {
+                let copy = CopyOnWrite::new(disk)?;
                 copy.write(offset.saturating_sub(PREAMBLE_BYTES), &[byte]).map_err(io::Error::other)?;
                 Tables::verify(copy)?.head()
             });
             if mended.is_ok_and(|head| head == next.head) {
-                disk.medium.store(offset, &[byte])
+                disk.storage.store(offset, &[byte])
             } else {
                 Ok(())
             }
@@ -167,9 +170,9 @@ fn check(disk: &Arc<Disk>, receipt: &Receipt) -> io::Result<()> {
 }
 
 /// Whether the file holds no journal yet. It is an error if it holds anything else than one of ours.
-fn is_blank(medium: &dyn Medium) -> io::Result<bool> {
-    let mut preamble = vec![0; medium.size()?.min(PREAMBLE_BYTES) as usize];
-    medium.load(0, &mut preamble)?;
+fn is_blank(storage: &dyn Storage) -> io::Result<bool> {
+    let mut preamble = vec![0; storage.size()?.min(PREAMBLE_BYTES) as usize];
+    storage.load(0, &mut preamble)?;
     let text = String::from_utf8_lossy(&preamble);
     let line = text.lines().next().unwrap_or(UNFINISHED);
     match line.strip_prefix(FORMAT_PREFIX).map(str::parse::<u32>) {
@@ -187,12 +190,12 @@ fn create(disk: &Arc<Disk>) -> io::Result<()> {
     let mark = |line: &str| {
         let mut preamble = format!("{line}\n").into_bytes();
         preamble.resize(PREAMBLE_BYTES as usize, 0);
-        disk.medium.store(0, &preamble)?;
-        disk.medium.sync()
+        disk.storage.store(0, &preamble)?;
+        disk.storage.sync()
     };
-    disk.medium.resize(0)?;
+    disk.storage.resize(0)?;
     mark(UNFINISHED)?;
-    contain(|| Tables::open(HeaderLast::new(disk))?.advance(Head::default(), None))
+    catch_panic(|| Tables::open(HeaderLast::new(disk))?.advance(Head::default(), None))
         .map_err(io::Error::other)?;
     mark(&format!("{FORMAT_PREFIX}{FORMAT}"))
 }
@@ -203,7 +206,7 @@ impl State {
         &mut self,
         work: impl FnOnce(&Tables) -> Result<T, redb::Error>,
     ) -> Result<T, redb::Error> {
-        contain(|| {
+        catch_panic(|| {
             let tables = match self.tables.take() {
                 Some(tables) => tables,
                 None => {
@@ -248,7 +251,7 @@ impl State {
 impl Drop for State {
     fn drop(&mut self) {
         // Closing commits once more. If that fails, the next opening recovers as after a crash.
-        let _ = contain(|| Ok(self.tables.take().map(drop)));
+        let _ = catch_panic(|| Ok(self.tables.take().map(drop)));
     }
 }
 
@@ -277,15 +280,15 @@ impl Journal for FileJournal {
         state
             .with_tables(|tables| tables.read(from))
             // Reopening writes, which a full disk may not allow.
-            .or_else(|_| contain(|| Tables::open(Untouched::new(&state.disk)?)?.read(from)))
+            .or_else(|_| catch_panic(|| Tables::open(CopyOnWrite::new(&state.disk)?)?.read(from)))
             .map_err(|error| self.failed(error))
     }
 
     fn append(&self, batch: &Batch) -> Appended {
         let mut state = self.state.lock();
-        match state.head().map(|head| objection(head, batch)) {
+        match state.head().map(|head| append_refusal(head, batch)) {
             Ok(None) => {}
-            Ok(Some(objection)) => return objection,
+            Ok(Some(append_refusal)) => return append_refusal,
             // The batch in doubt may be this very one.
             Err(error) => return Appended::Unknown(self.describe(&error)),
         }

@@ -11,7 +11,7 @@
 
 use std::io;
 
-use super::disk::Medium;
+use super::disk::Storage;
 use crate::ports::Head;
 use crate::store::flipped_bit;
 
@@ -44,7 +44,7 @@ pub(super) struct Write {
 }
 
 /// Why the database lacks a commit.
-pub(super) enum Flaw {
+pub(super) enum Damage {
     /// Its sync never ended.
     Torn,
     /// The file has lost its end.
@@ -71,20 +71,20 @@ impl Commit {
         (are_apart && writes.len() <= MOST_WRITES).then_some(Self { head, writes })
     }
 
-    pub(super) fn flaw(&self, medium: &dyn Medium) -> io::Result<Flaw> {
-        let (size, mut wrong) = (medium.size()?, Vec::new());
+    pub(super) fn damage(&self, storage: &dyn Storage) -> io::Result<Damage> {
+        let (size, mut wrong) = (storage.size()?, Vec::new());
         for write in &self.writes {
             if write.end() > size {
-                return Ok(Flaw::Cut);
+                return Ok(Damage::Cut);
             }
             let mut bytes = vec![0; write.length as usize];
-            medium.load(write.offset, &mut bytes)?;
+            storage.load(write.offset, &mut bytes)?;
             if crc32fast::hash(&bytes) != write.checksum {
                 wrong.push((write, bytes));
             }
         }
-        let [(write, bytes)] = &wrong[..] else { return Ok(Flaw::Torn) };
-        Ok(flipped_bit(bytes, write.checksum).map_or(Flaw::Torn, |(at, mask)| Flaw::Bit {
+        let [(write, bytes)] = &wrong[..] else { return Ok(Damage::Torn) };
+        Ok(flipped_bit(bytes, write.checksum).map_or(Damage::Torn, |(at, mask)| Damage::Bit {
             offset: write.offset + at as u64,
             byte: bytes[at] ^ mask,
         }))
@@ -93,10 +93,10 @@ impl Commit {
 
 impl Receipt {
     /// One that is missing or damaged claims nothing.
-    pub(super) fn load(medium: &dyn Medium) -> io::Result<Self> {
+    pub(super) fn load(storage: &dyn Storage) -> io::Result<Self> {
         let mut sector = [0; BYTES];
-        if medium.size()? >= OFFSET + BYTES as u64 {
-            medium.load(OFFSET, &mut sector)?;
+        if storage.size()? >= OFFSET + BYTES as u64 {
+            storage.load(OFFSET, &mut sector)?;
         }
         let words: Vec<u64> = sector.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect();
         if words[0] != u64::from(crc32fast::hash(&sector[8..])) {
@@ -111,7 +111,7 @@ impl Receipt {
         Ok(Self { synced: Head::new(words[1], words[2]), next: (words[5] > 0).then_some(next) })
     }
 
-    pub(super) fn store(&self, medium: &dyn Medium) -> io::Result<()> {
+    pub(super) fn store(&self, storage: &dyn Storage) -> io::Result<()> {
         let mut words = vec![0, self.synced.epoch, self.synced.number];
         if let Some(Commit { head, writes }) = &self.next {
             words.extend([head.epoch, head.number, writes.len() as u64]);
@@ -123,6 +123,6 @@ impl Receipt {
         sector.resize(BYTES, 0);
         let checksum = crc32fast::hash(&sector[8..]);
         sector[..4].copy_from_slice(&checksum.to_le_bytes());
-        medium.store(OFFSET, &sector)
+        storage.store(OFFSET, &sector)
     }
 }

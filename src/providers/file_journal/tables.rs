@@ -24,7 +24,7 @@ const TRIM_BATCHES: usize = 1024;
 pub(super) struct Tables(Database);
 
 /// Runs `work`, in which redb may panic if the file is damaged.
-pub(super) fn contain<T>(work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+pub(super) fn catch_panic<T>(work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
     catch_unwind(AssertUnwindSafe(work))
         .unwrap_or_else(|_| Err(Error::Corrupted("its pages contradict each other".into())))
 }

@@ -19,7 +19,7 @@ struct Platter {
 #[derive(Debug, Clone, Default)]
 struct Faulty(Arc<Mutex<Platter>>);
 
-impl Medium for Faulty {
+impl Storage for Faulty {
     fn size(&self) -> io::Result<u64> {
         Ok(self.0.lock().cached.len() as u64)
     }

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::client::{ApiError, Fault, Query, Session};
-use super::steward::Steward;
+use super::writer::ApplicationWriter;
 use crate::manifests::marks::{Marks, application_of};
 use crate::manifests::object::{self, Kind, Object, WORKLOADS};
 use crate::model::workload::Owner;
@@ -93,7 +93,7 @@ pub(super) fn applications(
     Ok(names.into_iter().collect())
 }
 
-impl Steward<'_> {
+impl ApplicationWriter<'_> {
     pub(super) fn inventory(&self) -> Result<Inventory, ApiError> {
         let of_kind = |kind: &Kind| -> Result<Vec<_>, ApiError> {
             let objects = managed(&self.session, self.owner, self.query(kind), kind)?;
@@ -122,7 +122,7 @@ impl Steward<'_> {
 
     /// Deletes one of the application's objects, unless that would take others' with it.
     pub(super) fn remove(&self, kind: &Kind, object: &Value) -> Result<(), ApiError> {
-        if *kind == object::DEFINITION && self.has_strangers(object.name())? {
+        if *kind == object::DEFINITION && self.has_foreign_objects(object.name())? {
             log::warn!(
                 "keeping the custom resource definition {:?}: others have objects of it",
                 object.name()
@@ -133,7 +133,7 @@ impl Steward<'_> {
     }
 
     /// Whether a custom resource definition has objects that are not this application's.
-    fn has_strangers(&self, definition: &str) -> Result<bool, ApiError> {
+    fn has_foreign_objects(&self, definition: &str) -> Result<bool, ApiError> {
         let definition = self.session.get(&object::DEFINITION, "", definition)?.unwrap_or_default();
         let spec = &definition["spec"];
         let Some(version) = spec["versions"].list().iter().find(|version| version["served"] == true) else {

@@ -6,7 +6,7 @@ mod inventory;
 mod monitor;
 mod runner;
 mod settings;
-mod steward;
+mod writer;
 
 use std::fmt;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use self::client::{ApiError, Client, Session};
 use self::monitor::Monitor;
 pub use self::runner::{KubernetesRunner, KubernetesRunnerSettings};
 pub use self::settings::{InCluster, KubernetesAccess, KubernetesSettings};
-use self::steward::Steward;
+use self::writer::ApplicationWriter;
 use crate::manifests::marks::check_owner;
 use crate::manifests::names::Rule;
 use crate::manifests::workload::Manifest;
@@ -54,17 +54,17 @@ impl KubernetesCluster {
     }
 
     /// Does `work` on one application's objects.
-    fn tend(
+    fn with_writer(
         &self,
         call: &dyn Call,
         application: &str,
-        work: impl FnOnce(&Steward<'_>, &Monitor) -> Result<(), ApiError>,
+        work: impl FnOnce(&ApplicationWriter<'_>, &Monitor) -> Result<(), ApiError>,
     ) -> Result<(), PortError> {
         // Any label will do: an orphan is removed whatever it is called.
         Rule::LabelValue.check(application).map_err(PortError::Rejected)?;
         let (monitor, session) = (self.monitor()?, Session::for_call(&self.client, call));
         Ok(work(
-            &Steward { session, owner: monitor.owner(), namespace: self.namespace(), application },
+            &ApplicationWriter { session, owner: monitor.owner(), namespace: self.namespace(), application },
             &monitor,
         )?)
     }
@@ -89,32 +89,32 @@ impl Cluster for KubernetesCluster {
     }
 
     fn ensure(&self, call: &dyn Call, workload: &Workload) -> Result<(), PortError> {
-        self.tend(call, &workload.application, |steward, monitor| {
-            let written = steward.ensure(workload)?;
-            monitor.expect(steward.application, written.as_ref());
+        self.with_writer(call, &workload.application, |writer, monitor| {
+            let written = writer.ensure(workload)?;
+            monitor.expect(writer.application, written.as_ref());
             Ok(())
         })
     }
 
     fn expose(&self, call: &dyn Call, application: &str, config: &Config) -> Result<(), PortError> {
-        self.tend(call, application, |steward, _| steward.expose(config))
+        self.with_writer(call, application, |writer, _| writer.expose(config))
     }
 
     fn unexpose(&self, call: &dyn Call, application: &str) -> Result<(), PortError> {
-        self.tend(call, application, |steward, _| steward.unexpose())
+        self.with_writer(call, application, |writer, _| writer.unexpose())
     }
 
     fn remove(&self, call: &dyn Call, application: &str) -> Result<(), PortError> {
-        self.tend(call, application, |steward, monitor| {
-            steward.delete()?;
+        self.with_writer(call, application, |writer, monitor| {
+            writer.delete()?;
             monitor.expect(application, None);
             Ok(())
         })
     }
 
     fn annotate(&self, call: &dyn Call, application: &str, pod: &str, unit: &str) -> Result<(), PortError> {
-        self.tend(call, application, |steward, monitor| {
-            steward.annotate(pod, monitor.pod(application, pod), unit)
+        self.with_writer(call, application, |writer, monitor| {
+            writer.annotate(pod, monitor.pod(application, pod), unit)
         })
     }
 

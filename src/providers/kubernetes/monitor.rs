@@ -29,7 +29,7 @@ static WATCHED: [&Kind; 8] = [
 ];
 
 /// How long reports wait for a watch to show our own write, which someone may have undone.
-const PATIENCE: Duration = Duration::from_secs(10);
+const WATCH_LAG_LIMIT: Duration = Duration::from_secs(10);
 
 pub(super) struct Monitor {
     owner: Owner,
@@ -48,12 +48,12 @@ struct State {
     /// The last observation of each application that has objects.
     reported: BTreeMap<String, Observation>,
     /// Applications that are not reported until the view has caught up with a write.
-    awaited: BTreeMap<String, Awaited>,
+    awaited: BTreeMap<String, ExpectedWrite>,
     is_delivering: bool,
     is_stopped: bool,
 }
 
-struct Awaited {
+struct ExpectedWrite {
     /// Empty if there should be no workload.
     workload_id: String,
     generation: Option<u64>,
@@ -138,13 +138,17 @@ impl Monitor {
     /// The application has been written to, and its workload is now `written`. It is reported as
     /// soon as that shows, and nothing older is reported after this returns.
     pub(super) fn expect(&self, application: &str, written: Option<&Value>) {
-        let awaited = Awaited {
+        let awaited = ExpectedWrite {
             workload_id: written.map(Object::uid).unwrap_or_default().into(),
             generation: written.and_then(|workload| workload["metadata"]["generation"].as_u64()),
-            deadline: Instant::now() + PATIENCE,
+            deadline: Instant::now() + WATCH_LAG_LIMIT,
         };
         let mut state = self.state.lock();
-        self.changed.wait_while_for(&mut state, |state| state.is_delivering && !state.is_stopped, PATIENCE);
+        self.changed.wait_while_for(
+            &mut state,
+            |state| state.is_delivering && !state.is_stopped,
+            WATCH_LAG_LIMIT,
+        );
         state.awaited.insert(application.into(), awaited);
         self.changed.notify_all();
     }
@@ -173,7 +177,7 @@ impl Monitor {
         let mut state = self.state.lock();
         while !state.is_stopped {
             let now = Instant::now();
-            let reports = state.news(now);
+            let reports = state.take_reports(now);
             if reports.is_empty() {
                 match state
                     .awaited
@@ -215,7 +219,7 @@ impl State {
 
     /// What has not been reported yet. Observations wait until every watch is in step: without its
     /// pods, say, an application would seem to have lost them.
-    fn news(&mut self, now: Instant) -> Vec<ClusterReport> {
+    fn take_reports(&mut self, now: Instant) -> Vec<ClusterReport> {
         let troubles: Vec<_> = self.health.values().filter(|health| health.is_err()).collect();
         if let Some(first @ Err(cause)) = troubles.first() {
             if self.reported_health.as_ref().is_some_and(|reported| troubles.contains(&reported)) {
@@ -240,7 +244,7 @@ impl State {
 
     /// The application's state, if that is news.
     fn observation(&mut self, application: String, now: Instant) -> Option<Observation> {
-        let is_behind = |awaited: &Awaited| {
+        let is_behind = |awaited: &ExpectedWrite| {
             let seen = self.view.workload(&application).unwrap_or(&Value::Null);
             seen.uid() != awaited.workload_id || seen["metadata"]["generation"].as_u64() < awaited.generation
         };

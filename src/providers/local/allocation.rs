@@ -5,9 +5,9 @@ use std::io;
 use serde::{Deserialize, Serialize};
 
 use super::checks::Checks;
-use super::layout::{self, Home};
-use super::program::{Dying, Site};
-use super::task::{Phase, Supervised};
+use super::layout::{self, AllocationDir};
+use super::program::{AllocationContext, Reaper};
+use super::task::{Phase, SupervisedTask};
 use crate::model::job::{Hook, Task};
 use crate::model::{Assignment, ClientStatus, Report, TaskState, Timestamp};
 use crate::os::poll::Interest;
@@ -24,14 +24,14 @@ pub(super) enum Ending {
 }
 
 impl Ending {
-    pub(super) fn load(home: &Home) -> io::Result<Option<Self>> {
-        layout::load(&home.record("allocation", "ending"))
+    pub(super) fn load(dir: &AllocationDir) -> io::Result<Option<Self>> {
+        layout::load(&dir.record("allocation", "ending"))
     }
 }
 
 pub(super) struct Allocation {
-    pub(super) site: Site,
-    tasks: Vec<Supervised>,
+    pub(super) context: AllocationContext,
+    tasks: Vec<SupervisedTask>,
     checks: Checks,
     ending: Option<Ending>,
     /// Whether shutdown delays are skipped.
@@ -59,18 +59,18 @@ fn stop_rank(task: &Task) -> Option<u8> {
 
 impl Allocation {
     /// Takes it up where the records in its directory, if any, left it.
-    pub(super) fn open(site: Site, now: Timestamp) -> io::Result<Self> {
-        let Site { assignment, home, .. } = &site;
-        let tasks = assignment.group().tasks.iter().map(|task| Supervised::open(home, task));
+    pub(super) fn open(context: AllocationContext, now: Timestamp) -> io::Result<Self> {
+        let AllocationContext { assignment, dir, .. } = &context;
+        let tasks = assignment.group().tasks.iter().map(|task| SupervisedTask::open(dir, task));
         Ok(Self {
             tasks: tasks.collect::<io::Result<_>>()?,
-            checks: Checks::open(&site)?,
-            ending: Ending::load(home)?,
+            checks: Checks::open(&context)?,
+            ending: Ending::load(dir)?,
             is_hurried: false,
             reported: Vec::new(),
             random: fastrand::Rng::with_seed(assignment.allocation.id.0 ^ now.unix_nanos()),
             deadline: None,
-            site,
+            context,
         })
     }
 
@@ -81,8 +81,8 @@ impl Allocation {
                 supervised.task = task.clone();
             }
         }
-        self.site.assignment = assignment;
-        self.checks.update(&self.site);
+        self.context.assignment = assignment;
+        self.checks.update(&self.context);
     }
 
     pub(super) fn ending(&self) -> Option<&Ending> {
@@ -91,7 +91,7 @@ impl Allocation {
 
     pub(super) fn stop(&mut self, now: Timestamp) {
         if self.ending.is_none() {
-            self.end(Ending::Stopped(now + self.site.assignment.group().shutdown_delay));
+            self.end(Ending::Stopped(now + self.context.assignment.group().shutdown_delay));
         }
     }
 
@@ -102,7 +102,7 @@ impl Allocation {
     }
 
     /// Skips shutdown delays from now on.
-    pub(super) fn hurry(&mut self) {
+    pub(super) fn skip_shutdown_delays(&mut self) {
         self.is_hurried = true;
     }
 
@@ -113,21 +113,21 @@ impl Allocation {
 
     /// Whether none of its processes runs or will run.
     pub(super) fn is_over(&self) -> bool {
-        self.ending.is_some() && self.tasks.iter().all(Supervised::has_ended) && self.checks.are_quiet()
+        self.ending.is_some() && self.tasks.iter().all(SupervisedTask::has_ended) && self.checks.are_stopped()
     }
 
     pub(super) fn interests(&self) -> impl Iterator<Item = Interest<'_>> {
-        self.tasks.iter().filter_map(Supervised::interest).chain(self.checks.interests())
+        self.tasks.iter().filter_map(SupervisedTask::interest).chain(self.checks.interests())
     }
 
     /// Kills its checks' scripts.
-    pub(super) fn kill_checks(&mut self, dying: &mut Dying) {
-        self.checks.kill(dying);
+    pub(super) fn kill_checks(&mut self, reaper: &mut Reaper) {
+        self.checks.kill(reaper);
     }
 
     /// Kills its tasks, with no signal before and no poststop task after.
-    pub(super) fn kill_tasks(&mut self, dying: &mut Dying) {
-        dying.kill(self.tasks.iter_mut().filter_map(Supervised::take_process));
+    pub(super) fn kill_tasks(&mut self, reaper: &mut Reaper) {
+        reaper.kill(self.tasks.iter_mut().filter_map(SupervisedTask::take_process));
     }
 
     /// Does all that is due, and says what has changed.
@@ -140,11 +140,11 @@ impl Allocation {
             self.start_tasks(now);
             self.notice_end();
         }
-        let delay = if self.ending.is_some() { self.wind_down(now) } else { None };
+        let delay = if self.ending.is_some() { self.stop_in_order(now) } else { None };
 
-        let mut report = Report::new(self.site.assignment.allocation.id);
+        let mut report = Report::new(self.context.assignment.allocation.id);
         if self.ending.is_none() {
-            let runs = |task: &Supervised| task.phase() == Phase::Running;
+            let runs = |task: &SupervisedTask| task.phase() == Phase::Running;
             report.checks = self.checks.advance(now, |name| match name {
                 Some(name) => self.tasks.iter().any(|task| task.task.name == name && runs(task)),
                 None => self.tasks.iter().filter(|task| hook(&task.task).is_none()).all(runs),
@@ -153,7 +153,7 @@ impl Allocation {
         } else {
             self.checks.halt();
         }
-        let states: Vec<_> = self.tasks.iter().map(Supervised::state).collect();
+        let states: Vec<_> = self.tasks.iter().map(SupervisedTask::state).collect();
         let changed = states.iter().enumerate().filter(|&(at, state)| self.reported.get(at) != Some(state));
         report.tasks = changed.map(|(_, state)| state.clone()).collect();
         self.reported = states;
@@ -169,7 +169,7 @@ impl Allocation {
             let may_begin = is_clear;
             for task in self.tasks.iter_mut().filter(|task| hook(&task.task) == stage) {
                 if may_begin || task.phase() != Phase::Waiting {
-                    task.start_if_due(&self.site, now, &mut self.random);
+                    task.start_if_due(&self.context, now, &mut self.random);
                 }
                 is_clear &= match task.phase() {
                     Phase::Failed => return,
@@ -197,7 +197,7 @@ impl Allocation {
 
     fn end(&mut self, ending: Ending) {
         // Without the record, a later runner is told to stop again, or finds the failed task.
-        let _ = layout::save(&self.site.home.record("allocation", "ending"), &ending);
+        let _ = layout::save(&self.context.dir.record("allocation", "ending"), &ending);
         self.ending = Some(ending);
     }
 
@@ -207,7 +207,7 @@ impl Allocation {
 
     /// Stops the tasks rank by rank, then runs the poststop tasks. It gives the end of the group's
     /// shutdown delay, while that lasts.
-    fn wind_down(&mut self, now: Timestamp) -> Option<Timestamp> {
+    fn stop_in_order(&mut self, now: Timestamp) -> Option<Timestamp> {
         // Nothing more starts, so what does not run has ended.
         for task in &mut self.tasks {
             if stop_rank(&task.task).is_some() && task.phase() != Phase::Running {
@@ -230,9 +230,9 @@ impl Allocation {
                 return None;
             }
         }
-        let has_run = self.tasks.iter().any(Supervised::has_run);
+        let has_run = self.tasks.iter().any(SupervisedTask::has_run);
         for task in &mut self.tasks {
-            if has_run { task.start_if_due(&self.site, now, &mut self.random) } else { task.stop(now) }
+            if has_run { task.start_if_due(&self.context, now, &mut self.random) } else { task.stop(now) }
         }
         self.notice_end();
         None

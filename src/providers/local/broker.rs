@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::layout::{self, Home, INSTANCE};
+use super::layout::{self, AllocationDir, INSTANCE};
 use super::port_blocks::{self, Block, Claims};
-use super::program::{self, Dying, LOOK_AGAIN};
+use super::program::{self, POLL_INTERVAL, Reaper};
 use super::{LocalRunner, LocalSettings};
 use crate::model::{Capacity, Hardware, Instance, InstanceType, Launch, Profile, Zone};
 use crate::ports::{Broker, BrokerError, Call, Completer, Started};
@@ -47,7 +47,7 @@ impl LocalBroker {
     }
 
     /// Every instance under the root. Their ports are claimed, as after a restart of the host.
-    fn survey(&self, claims: &mut Claims) -> io::Result<Vec<Instance>> {
+    fn load_instances(&self, claims: &mut Claims) -> io::Result<Vec<Instance>> {
         let mut instances: Vec<Instance> = Vec::new();
         for directory in layout::entries(&self.root)? {
             instances.extend(layout::load(&directory.join(INSTANCE))?);
@@ -120,12 +120,12 @@ impl LocalBroker {
         }
         self.runner.evict(call, directory).map_err(io::Error::other)?;
         let contents = layout::entries(directory)?;
-        let mut dying = Dying::default();
-        for home in &contents {
-            dying.kill(program::recorded(&Home(home.clone()), "")?);
+        let mut reaper = Reaper::default();
+        for dir in &contents {
+            reaper.kill(program::recorded(&AllocationDir(dir.clone()), "")?);
         }
-        while !dying.sweep() {
-            if call.wait_cancelled(LOOK_AGAIN) {
+        while !reaper.sweep() {
+            if call.wait_cancelled(POLL_INTERVAL) {
                 return Err(io::Error::other("cancelled while its processes were ending"));
             }
         }
@@ -149,7 +149,9 @@ impl Broker for LocalBroker {
         let id = format!("local-{digest:016x}");
         let directory = self.root.join(&id);
         let mut claims = self.claims.lock();
-        if let Some(instance) = self.survey(&mut claims)?.into_iter().find(|instance| instance.id == id) {
+        if let Some(instance) =
+            self.load_instances(&mut claims)?.into_iter().find(|instance| instance.id == id)
+        {
             return Ok(instance.into());
         }
 
@@ -185,7 +187,7 @@ impl Broker for LocalBroker {
     }
 
     fn list(&self, _: &dyn Call, fleet: &str, taken_over: &[String]) -> Result<Vec<Instance>, BrokerError> {
-        let mut instances = self.survey(&mut self.claims.lock())?;
+        let mut instances = self.load_instances(&mut self.claims.lock())?;
         instances.retain(|it| it.tag(Launch::FLEET_TAG) == Some(fleet) || taken_over.contains(&it.id));
         Ok(instances)
     }
@@ -213,7 +215,7 @@ impl Broker for LocalBroker {
 
     fn attach(&self, _: Arc<dyn Completer>) {
         // A failure shows at the first listing, which tries again.
-        let _ = self.survey(&mut self.claims.lock());
+        let _ = self.load_instances(&mut self.claims.lock());
     }
 
     fn detach(&self) {

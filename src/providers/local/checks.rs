@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use super::probe::{Outcome, Plan, Probe, failing};
-use super::program::{self, Dying, LOOK_AGAIN, Site};
+use super::program::{self, AllocationContext, POLL_INTERVAL, Reaper};
 use crate::model::{CheckState, CheckStatus, Timestamp};
 use crate::os::poll::Interest;
 
@@ -14,7 +14,7 @@ const MIN_WAIT: Duration = Duration::from_millis(25);
 /// The checks of one allocation.
 pub(super) struct Checks {
     all: Vec<Scheduled>,
-    dying: Dying,
+    reaper: Reaper,
 }
 
 /// All that makes a check the same from one version of its job to the next.
@@ -47,11 +47,11 @@ struct Timing {
 
 impl Checks {
     /// Goes on from what the engine last heard, and kills any script that an earlier runner left.
-    pub(super) fn open(site: &Site) -> io::Result<Self> {
-        let mut checks = Self { all: Vec::new(), dying: Dying::default() };
-        checks.dying.kill(program::recorded(&site.home, "check")?);
-        checks.update(site);
-        for known in &site.assignment.allocation.checks {
+    pub(super) fn open(context: &AllocationContext) -> io::Result<Self> {
+        let mut checks = Self { all: Vec::new(), reaper: Reaper::default() };
+        checks.reaper.kill(program::recorded(&context.dir, "check")?);
+        checks.update(context);
+        for known in &context.assignment.allocation.checks {
             if let Some(check) = checks.all.iter_mut().find(|check| check.definition.name == known.name) {
                 check.outcome = (known.status, known.message.clone());
                 check.reported = check.outcome.clone();
@@ -61,13 +61,13 @@ impl Checks {
     }
 
     /// Takes the checks of the present version. One that has changed is pending again.
-    pub(super) fn update(&mut self, site: &Site) {
-        let group = site.assignment.group();
+    pub(super) fn update(&mut self, context: &AllocationContext) {
+        let group = context.assignment.group();
         let mut old = std::mem::take(&mut self.all);
         for named in group.checks() {
             let owner = named.task_name().and_then(|name| group.task(name));
             let Some(task) = owner.or(group.tasks.first()) else { continue };
-            let plan = Plan::new(site, &named, task);
+            let plan = Plan::new(context, &named, task);
             let definition = Definition { name: named.name, plan, task: owner.map(|task| task.name.clone()) };
             let (interval, timeout) = (named.check.interval, named.check.timeout);
             let same = old.iter().position(|check| {
@@ -82,7 +82,7 @@ impl Checks {
             self.all.push(check);
         }
         for check in old.iter_mut() {
-            check.end_run(&mut self.dying);
+            check.end_run(&mut self.reaper);
         }
     }
 
@@ -92,9 +92,9 @@ impl Checks {
         let mut changed = Vec::new();
         for check in &mut self.all {
             if runs(check.definition.task.as_deref()) {
-                check.advance(now, &mut self.dying);
+                check.advance(now, &mut self.reaper);
             } else {
-                check.pause(&mut self.dying);
+                check.pause(&mut self.reaper);
                 if check.outcome.0 != CheckStatus::Pending {
                     check.outcome = failing("its task is not running");
                 }
@@ -105,27 +105,27 @@ impl Checks {
                 changed.push(CheckState { name: check.definition.name.clone(), status, message });
             }
         }
-        self.dying.sweep();
+        self.reaper.sweep();
         changed
     }
 
     /// Ends every run, and starts no more.
     pub(super) fn halt(&mut self) {
         for check in &mut self.all {
-            check.pause(&mut self.dying);
+            check.pause(&mut self.reaper);
         }
-        self.dying.sweep();
+        self.reaper.sweep();
     }
 
     /// Like `halt`, leaving it to the caller to wait for the scripts.
-    pub(super) fn kill(&mut self, dying: &mut Dying) {
+    pub(super) fn kill(&mut self, reaper: &mut Reaper) {
         self.halt();
-        dying.absorb(&mut self.dying);
+        reaper.absorb(&mut self.reaper);
     }
 
     /// Whether, after `halt`, every script is gone.
-    pub(super) fn are_quiet(&self) -> bool {
-        self.dying.is_empty()
+    pub(super) fn are_stopped(&self) -> bool {
+        self.reaper.is_empty()
     }
 
     pub(super) fn interests(&self) -> impl Iterator<Item = Interest<'_>> {
@@ -134,19 +134,19 @@ impl Checks {
 
     pub(super) fn deadline(&self, now: Timestamp) -> Option<Timestamp> {
         let mut probes = self.all.iter().filter_map(|check| check.probe.as_ref());
-        let must_look = !self.dying.is_empty() || probes.any(|probe| probe.interest().is_none());
+        let must_look = !self.reaper.is_empty() || probes.any(|probe| probe.interest().is_none());
         let due = self.all.iter().filter_map(|check| Some(check.timing.as_ref()?.due));
-        due.chain(must_look.then(|| now + LOOK_AGAIN)).min()
+        due.chain(must_look.then(|| now + POLL_INTERVAL)).min()
     }
 }
 
 impl Scheduled {
-    fn advance(&mut self, now: Timestamp, dying: &mut Dying) {
+    fn advance(&mut self, now: Timestamp, reaper: &mut Reaper) {
         let first = Timing { unproven_since: Some(now), due: now, awaits_outcome: false };
         let mut timing = self.timing.take().unwrap_or(first);
         let (mut outcome, is_over) = self.probe.as_mut().map_or((None, false), Probe::advance);
         if is_over || timing.due <= now {
-            self.end_run(dying);
+            self.end_run(reaper);
         }
         if !timing.awaits_outcome {
             outcome = None;
@@ -171,12 +171,12 @@ impl Scheduled {
         self.timing = Some(timing);
     }
 
-    fn end_run(&mut self, dying: &mut Dying) {
-        dying.kill(self.probe.take().and_then(Probe::into_process));
+    fn end_run(&mut self, reaper: &mut Reaper) {
+        reaper.kill(self.probe.take().and_then(Probe::into_process));
     }
 
-    fn pause(&mut self, dying: &mut Dying) {
-        self.end_run(dying);
+    fn pause(&mut self, reaper: &mut Reaper) {
+        self.end_run(reaper);
         self.timing = None;
     }
 }

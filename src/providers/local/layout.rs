@@ -56,9 +56,9 @@ pub(super) fn digest(text: &str) -> u64 {
 
 /// An allocation's directory.
 #[derive(Debug, Clone)]
-pub(super) struct Home(pub(super) PathBuf);
+pub(super) struct AllocationDir(pub(super) PathBuf);
 
-impl Home {
+impl AllocationDir {
     /// The directory's name. The time keeps it apart from what another store left under the same id.
     pub(super) fn name(assignment: &Assignment) -> String {
         Self::name_of(assignment.allocation.id, assignment.allocation.created_at)
@@ -88,7 +88,7 @@ impl Home {
     }
 
     /// Where it goes if it fails.
-    pub(super) fn kept(&self) -> Self {
+    pub(super) fn failed_dir(&self) -> Self {
         Self(self.machine().join(FAILED).join(self.0.file_name().unwrap_or_default()))
     }
 
@@ -119,7 +119,7 @@ impl Home {
     }
 
     /// An entry in the environment of each of its processes.
-    pub(super) fn mark(&self) -> String {
+    pub(super) fn environment_marker(&self) -> String {
         format!("NOMAD_ALLOC_DIR={}", self.shared().display())
     }
 
@@ -164,7 +164,7 @@ impl Home {
             .mode(0o700)
             .create(&failed)
             .or_else(|e| if failed.is_dir() { Ok(()) } else { Err(e) })?;
-        fs::rename(&self.0, self.kept().0)
+        fs::rename(&self.0, self.failed_dir().0)
     }
 }
 

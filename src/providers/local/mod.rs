@@ -4,6 +4,7 @@ mod allocation;
 mod broker;
 mod checks;
 mod layout;
+mod locality;
 mod owner;
 mod port_blocks;
 mod probe;
@@ -15,7 +16,6 @@ mod supervisor;
 mod task;
 #[cfg(test)]
 mod tests;
-mod whereabouts;
 
 use std::io;
 use std::path::Path;

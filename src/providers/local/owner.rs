@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::layout::{self, Home, INSTANCE};
-use super::program::{self, Dying};
+use super::layout::{self, AllocationDir, INSTANCE};
+use super::program::{self, Reaper};
 use crate::model::job::{Group, Task};
 use crate::model::{
     Allocation, AllocationId, Assignment, Instance, Job, Launch, MachineId, Port, Profile, Stray, Timestamp,
@@ -30,13 +30,13 @@ struct Record {
 
 /// The part of a record that says whose it is.
 #[derive(Deserialize)]
-struct Heading {
+struct OwnerFields {
     fleet: String,
     id: AllocationId,
     created_at: Timestamp,
 }
 
-pub(super) fn save(home: &Home, fleet: &str, assignment: &Assignment) -> io::Result<()> {
+pub(super) fn save(dir: &AllocationDir, fleet: &str, assignment: &Assignment) -> io::Result<()> {
     let Assignment { allocation, job, profile, .. } = assignment;
     let record = Record {
         fleet: fleet.into(),
@@ -49,12 +49,12 @@ pub(super) fn save(home: &Home, fleet: &str, assignment: &Assignment) -> io::Res
         job: Job { groups: vec![assignment.group().clone()], ..Job::clone(job) },
         profile: profile.clone(),
     };
-    layout::save(&home.owner(), &record)
+    layout::save(&dir.owner(), &record)
 }
 
 /// The assignment that the directory was last started for, if that was this fleet's.
-pub(super) fn load(home: &Home, fleet: &str) -> io::Result<Option<Assignment>> {
-    let record = layout::load::<Record>(&home.owner())?.filter(|record| record.fleet == fleet);
+pub(super) fn load(dir: &AllocationDir, fleet: &str) -> io::Result<Option<Assignment>> {
+    let record = layout::load::<Record>(&dir.owner())?.filter(|record| record.fleet == fleet);
     Ok(record.and_then(|Record { id, created_at, name, index, machine, ports, job, profile, .. }| {
         let allocation = Allocation {
             id,
@@ -74,22 +74,22 @@ pub(super) fn load(home: &Home, fleet: &str) -> io::Result<Option<Assignment>> {
 
 /// The id and time of a directory that has no record of its owner, as release 0.1.0 left none, if it lies
 /// under one of the fleet's own instances.
-fn unmarked(home: &Home, fleet: &str) -> io::Result<Option<(AllocationId, Timestamp)>> {
-    let Some(identity) = home.identity().filter(|_| home.records().is_dir()) else { return Ok(None) };
-    let instance = layout::load::<Instance>(&home.machine().join(INSTANCE))?;
+fn without_owner(dir: &AllocationDir, fleet: &str) -> io::Result<Option<(AllocationId, Timestamp)>> {
+    let Some(identity) = dir.identity().filter(|_| dir.records().is_dir()) else { return Ok(None) };
+    let instance = layout::load::<Instance>(&dir.machine().join(INSTANCE))?;
     Ok(instance.filter(|it| it.tag(Launch::FLEET_TAG) == Some(fleet)).map(|_| identity))
 }
 
 /// Enough of an assignment to stop such a directory's tasks, with the default signal and time-out. A task
 /// whose name is too long to be read from its record's is killed here.
-pub(super) fn infer(home: &Home, fleet: &str, dying: &mut Dying) -> io::Result<Option<Assignment>> {
-    let Some((id, created_at)) = unmarked(home, fleet)? else { return Ok(None) };
+pub(super) fn infer(dir: &AllocationDir, fleet: &str, reaper: &mut Reaper) -> io::Result<Option<Assignment>> {
+    let Some((id, created_at)) = without_owner(dir, fleet)? else { return Ok(None) };
     let mut tasks = Vec::new();
-    for path in layout::entries(&home.records())? {
+    for path in layout::entries(&dir.records())? {
         let file = path.file_name().unwrap_or_default().to_string_lossy();
         match file.strip_prefix("task-").and_then(|it| it.strip_suffix(".json")).map(layout::decode) {
             Some(Some(name)) => tasks.push(Task::new(name, "raw_exec")),
-            Some(None) => dying.kill(program::recorded(home, &file)?),
+            Some(None) => reaper.kill(program::recorded(dir, &file)?),
             None => {}
         }
     }
@@ -100,10 +100,10 @@ pub(super) fn infer(home: &Home, fleet: &str, dying: &mut Dying) -> io::Result<O
 
 /// The fleet's directory of this name, if it has one. An assignment no longer names an instance that is
 /// gone, so every machine is tried. On the manual clock, other fleets' directories have the same names.
-pub(super) fn find(root: &Path, fleet: &str, name: &str) -> io::Result<Option<Home>> {
-    for home in layout::entries(root)?.into_iter().map(|machine| Home(machine.join(name))) {
-        if home.0.is_dir() && layout::load::<Heading>(&home.owner())?.is_none_or(|it| it.fleet == fleet) {
-            return Ok(Some(home));
+pub(super) fn find(root: &Path, fleet: &str, name: &str) -> io::Result<Option<AllocationDir>> {
+    for dir in layout::entries(root)?.into_iter().map(|machine| AllocationDir(machine.join(name))) {
+        if dir.0.is_dir() && layout::load::<OwnerFields>(&dir.owner())?.is_none_or(|it| it.fleet == fleet) {
+            return Ok(Some(dir));
         }
     }
     Ok(None)
@@ -118,15 +118,15 @@ pub(super) fn report_all(root: &Path, reporter: &dyn Reporter) {
     };
     let entries =
         |path: &Path| layout::entries(path).map_err(|error| trouble(path, error)).unwrap_or_default();
-    for home in entries(root).iter().flat_map(|machine| entries(machine)).map(Home) {
-        let own = layout::load::<Heading>(&home.owner()).and_then(|heading| match heading {
+    for dir in entries(root).iter().flat_map(|machine| entries(machine)).map(AllocationDir) {
+        let own = layout::load::<OwnerFields>(&dir.owner()).and_then(|heading| match heading {
             Some(it) => Ok((it.fleet == reporter.fleet_id()).then_some((it.id, it.created_at))),
-            None => unmarked(&home, reporter.fleet_id()),
+            None => without_owner(&dir, reporter.fleet_id()),
         });
         match own {
-            Ok(Some((id, created_at))) => found.push(Stray::new(id, created_at, home.0.to_string_lossy())),
+            Ok(Some((id, created_at))) => found.push(Stray::new(id, created_at, dir.0.to_string_lossy())),
             Ok(None) => {}
-            Err(error) => trouble(&home.0, error),
+            Err(error) => trouble(&dir.0, error),
         }
     }
     if !found.is_empty() {

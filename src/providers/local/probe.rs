@@ -9,7 +9,7 @@ use httparse::{EMPTY_HEADER, ParserConfig, Response, Status};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use super::layout;
-use super::program::{Exit, Program, Recorded, Site};
+use super::program::{AllocationContext, Exit, ProcessRecord, Program};
 use crate::model::job::{Check, NamedCheck, Task};
 use crate::model::{Assignment, CheckStatus};
 use crate::os::poll::{Interest, connect, is_ready};
@@ -42,19 +42,19 @@ pub(super) enum Plan {
 
 impl Plan {
     /// The plan for `named`, whose variables are those of `task`.
-    pub(super) fn new(site: &Site, named: &NamedCheck<'_>, task: &Task) -> Self {
-        let (assignment, check) = (&site.assignment, named.check);
-        let environment = site.environment(task);
+    pub(super) fn new(context: &AllocationContext, named: &NamedCheck<'_>, task: &Task) -> Self {
+        let (assignment, check) = (&context.assignment, named.check);
+        let environment = context.environment(task);
         let expand = |text: &str| assignment.interpolate(text, &environment);
         if check.kind == "script" {
             let program = Program {
                 command: expand(&check.command),
                 args: check.args.iter().map(|arg| expand(arg)).collect(),
                 logs: None,
-                is_witnessed: true,
-                ..Program::of_task(site, task)
+                records_exit_code: true,
+                ..Program::of_task(context, task)
             };
-            return Self::Script(program, site.home.record("check", &named.name));
+            return Self::Script(program, context.dir.record("check", &named.name));
         }
         let port = expand(named.port());
         let plan = address(assignment, &port).and_then(|address| {
@@ -74,7 +74,7 @@ impl Plan {
                 received: Vec::new(),
             })),
             Self::Script(program, record) => program
-                .start(record, |identity| layout::save(record, &Recorded { process: identity.clone() }))
+                .start(record, |identity| layout::save(record, &ProcessRecord { process: identity.clone() }))
                 .map(|process| Probe::Script(process, record.clone()))
                 .map_err(|error| failing(format!("cannot start the script: {error}"))),
             Self::Impossible(reason) => Err(failing(reason)),
@@ -152,9 +152,13 @@ impl Probe {
         match self {
             Self::Network(exchange) => match exchange.advance() {
                 Ok(()) if !exchange.is_http => (Some((CheckStatus::Passing, String::new())), true),
-                Ok(()) => (judge(&exchange.received).or_else(|| Some(failing("no HTTP response"))), true),
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => (judge(&exchange.received), false),
-                Err(error) => (judge(&exchange.received).or_else(|| Some(failing(error))), true),
+                Ok(()) => {
+                    (response_outcome(&exchange.received).or_else(|| Some(failing("no HTTP response"))), true)
+                }
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    (response_outcome(&exchange.received), false)
+                }
+                Err(error) => (response_outcome(&exchange.received).or_else(|| Some(failing(error))), true),
             },
             Self::Script(process, record) => {
                 let outcome = process.has_exited().then(|| match Exit::of(process, record) {
@@ -208,7 +212,7 @@ impl Exchange {
 }
 
 /// What the start of a response means, if enough of it is there.
-fn judge(mut received: &[u8]) -> Option<Outcome> {
+fn response_outcome(mut received: &[u8]) -> Option<Outcome> {
     let mut parser = ParserConfig::default();
     parser
         .allow_multiple_spaces_in_response_status_delimiters(true)
@@ -235,7 +239,7 @@ mod tests {
 
     #[test]
     fn a_whole_status_line_decides_whatever_follows_it() {
-        let status = |response: &str| judge(response.as_bytes()).map(|(status, _)| status);
+        let status = |response: &str| response_outcome(response.as_bytes()).map(|(status, _)| status);
         let crowded = format!("HTTP/1.1 200 OK\r\n{}\r\n", "a: b\r\n".repeat(2 * MAX_HEADERS));
         for response in ["HTTP/1.1 200 OK\n", "HTTP/1.0  302\r\n", "HTTP/1.1 200 OK\nhello\0\n", &crowded] {
             assert_eq!(status(response), Some(CheckStatus::Passing), "{response}");

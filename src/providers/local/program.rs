@@ -11,32 +11,32 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::layout::{self, Home};
+use super::layout::{self, AllocationDir};
 use crate::model::Assignment;
 use crate::model::job::Task;
 use crate::os::fork::{self, Exec};
 use crate::os::process::{Identity, Process};
 
 /// How often to look at a process when no descriptor will announce its end.
-pub(super) const LOOK_AGAIN: Duration = Duration::from_millis(25);
+pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(25);
 
 /// Runs its arguments, and writes their exit code to the file `$0`. The kernel tells an exit code
 /// only to the parent, and only if the host neither ignores `SIGCHLD` nor reaps children itself.
-const WITNESS: &str = r#""$@"; set -- $?; echo $1 >"$0"; exit $1"#;
+const EXIT_CODE_WRAPPER: &str = r#""$@"; set -- $?; echo $1 >"$0"; exit $1"#;
 
 /// An allocation and its place.
-pub(super) struct Site {
+pub(super) struct AllocationContext {
     pub(super) assignment: Assignment,
-    pub(super) home: Home,
+    pub(super) dir: AllocationDir,
     /// The variables that every task starts from.
     pub(super) base: BTreeMap<String, String>,
 }
 
-impl Site {
+impl AllocationContext {
     pub(super) fn environment(&self, task: &Task) -> BTreeMap<String, String> {
-        let own = self.home.task(&task.name);
+        let own = self.dir.task(&task.name);
         let directories = [
-            ("NOMAD_ALLOC_DIR", self.home.shared()),
+            ("NOMAD_ALLOC_DIR", self.dir.shared()),
             ("NOMAD_TASK_DIR", own.join("local")),
             ("NOMAD_SECRETS_DIR", own.join("secrets")),
             ("TMPDIR", own.join("tmp")),
@@ -57,7 +57,7 @@ pub(super) struct Program {
     /// The files for standard output and error, which are otherwise discarded.
     pub(super) logs: Option<[PathBuf; 2]>,
     /// Whether something depends on its exit code, which must then be written down.
-    pub(super) is_witnessed: bool,
+    pub(super) records_exit_code: bool,
 }
 
 /// A string, number or boolean as an argument.
@@ -70,19 +70,19 @@ pub(super) fn argument(value: &Value) -> Option<String> {
 }
 
 impl Program {
-    pub(super) fn of_task(site: &Site, task: &Task) -> Self {
-        let environment = site.environment(task);
-        let config = site.assignment.config(task, &environment);
+    pub(super) fn of_task(context: &AllocationContext, task: &Task) -> Self {
+        let environment = context.environment(task);
+        let config = context.assignment.config(task, &environment);
         let text = |key| config.get(key).and_then(Value::as_str).unwrap_or_default();
         let args = config.get("args").and_then(Value::as_array).into_iter().flatten();
         Self {
             command: text("command").into(),
             args: args.filter_map(argument).collect(),
             environment,
-            directory: site.home.task(&task.name).join(text("work_dir")),
+            directory: context.dir.task(&task.name).join(text("work_dir")),
             logs: (!task.logs_disabled())
-                .then(|| ["stdout", "stderr"].map(|stream| site.home.log(&task.name, stream))),
-            is_witnessed: task.runs_once_at().is_some(),
+                .then(|| ["stdout", "stderr"].map(|stream| context.dir.log(&task.name, stream))),
+            records_exit_code: task.runs_once_at().is_some(),
         }
     }
 
@@ -100,8 +100,8 @@ impl Program {
         layout::remove_tree(&code).and_then(|()| layout::remove_tree(&abandoned))?;
 
         let mut arguments: Vec<&OsStr> = Vec::new();
-        if self.is_witnessed {
-            arguments.extend(["/bin/sh", "-c", WITNESS].map(OsStr::new));
+        if self.records_exit_code {
+            arguments.extend(["/bin/sh", "-c", EXIT_CODE_WRAPPER].map(OsStr::new));
             arguments.push(code.as_ref());
         }
         arguments.push(path.as_ref());
@@ -181,20 +181,20 @@ impl std::fmt::Display for Exit {
 
 /// The part that the records of tasks and script checks have in common.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Recorded {
+pub(super) struct ProcessRecord {
     pub(super) process: Identity,
 }
 
-/// The processes on record in `home` under a kind that starts with `kind`.
-pub(super) fn recorded(home: &Home, kind: &str) -> io::Result<Vec<Process>> {
+/// The processes on record in `dir` under a kind that starts with `kind`.
+pub(super) fn recorded(dir: &AllocationDir, kind: &str) -> io::Result<Vec<Process>> {
     let mut processes = Vec::new();
-    for path in layout::entries(&home.records())? {
+    for path in layout::entries(&dir.records())? {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         if name.starts_with(kind)
             && name.ends_with(".json")
-            && let Some(Recorded { process }) = layout::load(&path)?
+            && let Some(ProcessRecord { process }) = layout::load(&path)?
         {
-            processes.push(Process::adopt(process, &home.mark())?);
+            processes.push(Process::adopt(process, &dir.environment_marker())?);
         }
     }
     Ok(processes)
@@ -202,9 +202,9 @@ pub(super) fn recorded(home: &Home, kind: &str) -> io::Result<Vec<Process>> {
 
 /// Process groups that have been killed, until they are gone and reaped.
 #[derive(Default)]
-pub(super) struct Dying(Vec<Process>);
+pub(super) struct Reaper(Vec<Process>);
 
-impl Dying {
+impl Reaper {
     pub(super) fn kill(&mut self, processes: impl IntoIterator<Item = Process>) {
         for mut process in processes {
             process.signal(libc::SIGKILL);

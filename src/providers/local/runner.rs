@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::layout::{Home, create_private};
+use super::layout::{AllocationDir, create_private};
 use super::supervisor::{Command, Mailbox, Options, Threads};
-use super::{LocalSettings, owner, refusals, whereabouts};
+use super::{LocalSettings, locality, owner, refusals};
 use crate::model::{Assignment, Job, Problem, Problems, Stray};
 use crate::ports::{Call, PortError, Progress, Reporter, Runner};
 
@@ -91,7 +91,7 @@ impl Runner for LocalRunner {
         if !problems.is_empty() {
             return Err(PortError::Rejected(Problems(problems).to_string().replace('\n', "; ")));
         }
-        let command = match whereabouts::refusal(&self.0.options.root, assignment, &self.0.addresses)? {
+        let command = match locality::refusal(&self.0.options.root, assignment, &self.0.addresses)? {
             Some(refusal) => Command::Refuse(Box::new(assignment.clone()), refusal),
             None => Command::Start(Box::new(assignment.clone())),
         };
@@ -105,7 +105,7 @@ impl Runner for LocalRunner {
     fn stop_stray(&self, call: &dyn Call, stray: &Stray) -> Result<Progress, PortError> {
         // It reports none without the time.
         let Some(created_at) = stray.created_at else { return Ok(Progress::Done) };
-        self.mailbox()?.ask(call, Command::StopStray(Home::name_of(stray.allocation, created_at)))
+        self.mailbox()?.ask(call, Command::StopStray(AllocationDir::name_of(stray.allocation, created_at)))
     }
 
     fn is_local(&self) -> bool {
@@ -113,7 +113,7 @@ impl Runner for LocalRunner {
     }
 
     fn refuse_address(&self, address: &str) -> Option<String> {
-        whereabouts::refusal_of_address(address, &self.0.addresses)
+        locality::refusal_of_address(address, &self.0.addresses)
     }
 
     fn detach(&self) {

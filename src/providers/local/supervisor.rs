@@ -14,18 +14,18 @@ use std::time::{Duration, Instant, SystemTime};
 use crossbeam::channel::{Receiver, Sender, bounded, unbounded};
 
 use super::allocation::{Allocation, Ending};
-use super::layout::Home;
+use super::layout::AllocationDir;
 use super::owner;
-use super::program::{Dying, LOOK_AGAIN, Site};
+use super::program::{AllocationContext, POLL_INTERVAL, Reaper};
 use crate::model::{AllocationId, Assignment, ClientStatus, Report, Timestamp};
 use crate::os::poll::{Interest, poll};
 use crate::os::{self, Flag};
 use crate::ports::{Call, PortError, Progress, Reporter};
 
 /// How long detaching waits for killed scripts, which only the kernel can hold up.
-const REAP_PATIENCE: Duration = Duration::from_secs(2);
+const REAP_TIMEOUT: Duration = Duration::from_secs(2);
 /// How many ended allocations are remembered. Each matters only until the engine has heard of its end.
-const ENDED_MEMORY: usize = 4096;
+const MAX_ENDED: usize = 4096;
 
 /// What the runner is set up with.
 #[derive(Clone)]
@@ -99,22 +99,22 @@ impl Threads {
             Self { mailbox: Mailbox { commands, wake: wake.clone() }, handles: Vec::new(), root };
 
         // It holds at most the allocations that existed.
-        let (janitor, remains) = unbounded::<Remains>();
+        let (cleaner, cleanups) = unbounded::<Cleanup>();
         let supervisor = Supervisor {
             options: options.clone(),
             reporter: reporter.clone(),
-            janitor,
+            cleaner,
             epoch: (Instant::now(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()),
             allocations: BTreeMap::new(),
             ended: VecDeque::new(),
-            dying: Dying::default(),
+            reaper: Reaper::default(),
             is_detaching: false,
         };
         threads.spawn("fleetcore-local", reporter, move |_| supervisor.run(&inbox, &wake))?;
         let keep_failed = options.keep_failed;
         threads.spawn("fleetcore-clean", reporter, move |reporter| {
-            for finished in remains {
-                finished.clear_up(reporter, keep_failed);
+            for cleanup in cleanups {
+                cleanup.run(reporter, keep_failed);
             }
         })?;
         Ok(threads)
@@ -152,20 +152,20 @@ impl Drop for Threads {
 }
 
 /// An allocation whose processes have all ended.
-struct Remains {
+struct Cleanup {
     /// None for a stray.
     id: Option<AllocationId>,
-    home: Home,
+    dir: AllocationDir,
     failure: Option<String>,
     waiters: Vec<Sender<Answer>>,
 }
 
-impl Remains {
+impl Cleanup {
     /// The last report comes after the directory has gone, so that whoever waits for it finds none.
-    fn clear_up(self, reporter: &dyn Reporter, keep_failed: usize) {
-        let cleared = self.home.keep(if self.failure.is_some() { keep_failed } else { 0 });
+    fn run(self, reporter: &dyn Reporter, keep_failed: usize) {
+        let cleared = self.dir.keep(if self.failure.is_some() { keep_failed } else { 0 });
         if let Err(error) = cleared {
-            os::with_host_signals(|| log::warn!("cannot clear up {:?}: {error}", self.home.0));
+            os::with_host_signals(|| log::warn!("cannot clear up {:?}: {error}", self.dir.0));
         }
         let status = if self.failure.is_some() { ClientStatus::Failed } else { ClientStatus::Complete };
         if let Some(id) = self.id {
@@ -188,14 +188,14 @@ struct Entry {
 struct Supervisor {
     options: Options,
     reporter: Arc<dyn Reporter>,
-    janitor: Sender<Remains>,
+    cleaner: Sender<Cleanup>,
     /// One moment by both clocks. Time runs by the monotonic one, and is stored by the wall's.
     epoch: (Instant, Duration),
     /// By the name of their directory.
     allocations: BTreeMap<String, Entry>,
     /// The names and failures of the latest to end. A call may be repeated while their directories go.
     ended: VecDeque<(String, Option<String>)>,
-    dying: Dying,
+    reaper: Reaper,
     is_detaching: bool,
 }
 
@@ -208,18 +208,18 @@ impl Supervisor {
             for name in self.wait(wake) {
                 self.advance(&name);
             }
-            self.dying.sweep();
+            self.reaper.sweep();
             wake.clear();
             for (command, reply) in inbox.try_iter().take(inbox.len()) {
-                self.obey(command, &reply);
+                self.handle(command, &reply);
             }
         }
         for entry in self.allocations.values_mut() {
-            entry.allocation.kill_checks(&mut self.dying);
+            entry.allocation.kill_checks(&mut self.reaper);
         }
         let since = Instant::now();
-        while !self.dying.sweep() && since.elapsed() < REAP_PATIENCE {
-            std::thread::sleep(LOOK_AGAIN);
+        while !self.reaper.sweep() && since.elapsed() < REAP_TIMEOUT {
+            std::thread::sleep(POLL_INTERVAL);
         }
     }
 
@@ -234,11 +234,11 @@ impl Supervisor {
             allocations().flat_map(|(name, it)| it.interests().map(move |interest| (name, interest))).unzip();
         interests.push(Interest::Read(wake.as_fd()));
         let deadline = allocations().filter_map(|(_, allocation)| allocation.deadline).min();
-        let look = (!self.dying.is_empty()).then_some(LOOK_AGAIN);
+        let look = (!self.reaper.is_empty()).then_some(POLL_INTERVAL);
         let timeout = deadline.map(|deadline| deadline.since(self.now())).into_iter().chain(look).min();
         let ready = poll(&interests, timeout).unwrap_or_else(|_| {
             // Looking at everything is slower, but as good.
-            std::thread::sleep(LOOK_AGAIN);
+            std::thread::sleep(POLL_INTERVAL);
             vec![true; interests.len()]
         });
 
@@ -267,29 +267,29 @@ impl Supervisor {
     }
 
     fn retire(&mut self, Entry { allocation, is_stray, waiters }: Entry) {
-        let failure = self.remember(&allocation);
-        let Site { assignment, home, .. } = allocation.site;
+        let failure = self.record_end(&allocation);
+        let AllocationContext { assignment, dir, .. } = allocation.context;
         let id = (!is_stray).then_some(assignment.allocation.id);
-        let _ = self.janitor.send(Remains { id, home, failure, waiters });
+        let _ = self.cleaner.send(Cleanup { id, dir, failure, waiters });
     }
 
     /// Notes that it has ended, and gives its failure.
-    fn remember(&mut self, allocation: &Allocation) -> Option<String> {
+    fn record_end(&mut self, allocation: &Allocation) -> Option<String> {
         let failure = match allocation.ending() {
             Some(Ending::Failed(message)) => Some(message.clone()),
             _ => None,
         };
-        self.ended.truncate(ENDED_MEMORY - 1);
-        self.ended.push_front((Home::name(&allocation.site.assignment), failure.clone()));
+        self.ended.truncate(MAX_ENDED - 1);
+        self.ended.push_front((AllocationDir::name(&allocation.context.assignment), failure.clone()));
         failure
     }
 
     /// The failure, or none, of an allocation that has lately ended.
-    fn recall(&self, name: &str) -> Option<Option<String>> {
+    fn recent_end(&self, name: &str) -> Option<Option<String>> {
         self.ended.iter().find(|(ended, _)| ended == name).map(|(_, failure)| failure.clone())
     }
 
-    fn obey(&mut self, command: Command, reply: &Sender<Answer>) {
+    fn handle(&mut self, command: Command, reply: &Sender<Answer>) {
         let answer = match command {
             _ if self.is_detaching => return,
             Command::Start(assignment) => Some(self.start(*assignment)),
@@ -303,7 +303,7 @@ impl Supervisor {
             Command::Detach => {
                 self.is_detaching = true;
                 for Entry { allocation, .. } in self.allocations.values_mut() {
-                    allocation.hurry();
+                    allocation.skip_shutdown_delays();
                     allocation.deadline = allocation.is_stopping().then(Timestamp::default);
                 }
                 None
@@ -314,22 +314,22 @@ impl Supervisor {
         }
     }
 
-    fn find(&self, name: &str) -> io::Result<Option<Home>> {
+    fn find(&self, name: &str) -> io::Result<Option<AllocationDir>> {
         owner::find(&self.options.root, self.reporter.fleet_id(), name)
     }
 
-    fn open(&mut self, assignment: Assignment, home: Home) -> io::Result<&mut Entry> {
-        let name = Home::name(&assignment);
-        let site = Site { assignment, home, base: self.options.environment.clone() };
-        let allocation = Allocation::open(site, self.now())?;
+    fn open(&mut self, assignment: Assignment, dir: AllocationDir) -> io::Result<&mut Entry> {
+        let name = AllocationDir::name(&assignment);
+        let context = AllocationContext { assignment, dir, base: self.options.environment.clone() };
+        let allocation = Allocation::open(context, self.now())?;
         let entry = Entry { allocation, is_stray: false, waiters: Vec::new() };
         Ok(self.allocations.entry(name).insert_entry(entry).into_mut())
     }
 
     /// Processes that exist are followed even if this fails, as on a full disk.
-    fn renew_owner(&self, home: &Home, assignment: &Assignment) {
-        if let Err(error) = owner::save(home, self.reporter.fleet_id(), assignment) {
-            os::with_host_signals(|| log::warn!("cannot write {:?}: {error}", home.owner()));
+    fn renew_owner(&self, dir: &AllocationDir, assignment: &Assignment) {
+        if let Err(error) = owner::save(dir, self.reporter.fleet_id(), assignment) {
+            os::with_host_signals(|| log::warn!("cannot write {:?}: {error}", dir.owner()));
         }
     }
 
@@ -343,34 +343,34 @@ impl Supervisor {
     }
 
     fn start(&mut self, assignment: Assignment) -> Answer {
-        let name = Home::name(&assignment);
-        if let Some(failure) = self.recall(&name) {
+        let name = AllocationDir::name(&assignment);
+        if let Some(failure) = self.recent_end(&name) {
             return failure.map_or(Ok(Progress::Pending), |message| Err(PortError::Rejected(message)));
         }
-        let followed = self.allocations.get(&name).map(|entry| &entry.allocation.site);
-        if let Some(site) = followed.filter(|site| site.assignment.job != assignment.job) {
-            self.renew_owner(&site.home, &assignment);
+        let followed = self.allocations.get(&name).map(|entry| &entry.allocation.context);
+        if let Some(context) = followed.filter(|context| context.assignment.job != assignment.job) {
+            self.renew_owner(&context.dir, &assignment);
         }
         if let Some(entry) = self.allocations.get_mut(&name) {
             entry.allocation.update(assignment);
-        } else if let Some(home) = self.find(&name)? {
-            if Ending::load(&home)?.is_none() {
-                home.create(&assignment)?;
-                self.renew_owner(&home, &assignment);
+        } else if let Some(dir) = self.find(&name)? {
+            if Ending::load(&dir)?.is_none() {
+                dir.create(&assignment)?;
+                self.renew_owner(&dir, &assignment);
             }
-            self.open(assignment, home)?;
+            self.open(assignment, dir)?;
         } else {
-            let home = Home::new(&self.options.root, &assignment);
-            if let Some(Ending::Failed(message)) = Ending::load(&home.kept())? {
+            let dir = AllocationDir::new(&self.options.root, &assignment);
+            if let Some(Ending::Failed(message)) = Ending::load(&dir.failed_dir())? {
                 return self.reject(&assignment, message);
             }
-            if home.0.is_dir() {
-                return self.reject(&assignment, format!("{:?} is another fleet's", home.0));
+            if dir.0.is_dir() {
+                return self.reject(&assignment, format!("{:?} is another fleet's", dir.0));
             }
-            let cannot = |error| PortError::Failed(format!("cannot create {:?}: {error}", home.0));
-            home.create(&assignment).map_err(cannot)?;
-            owner::save(&home, self.reporter.fleet_id(), &assignment).map_err(cannot)?;
-            self.open(assignment, home)?;
+            let cannot = |error| PortError::Failed(format!("cannot create {:?}: {error}", dir.0));
+            dir.create(&assignment).map_err(cannot)?;
+            owner::save(&dir, self.reporter.fleet_id(), &assignment).map_err(cannot)?;
+            self.open(assignment, dir)?;
         }
         self.advance(&name);
         let runs = self.allocations.get(&name).is_some_and(|entry| entry.allocation.ending().is_none());
@@ -378,11 +378,11 @@ impl Supervisor {
     }
 
     fn refuse(&mut self, assignment: Assignment, reason: String) -> Answer {
-        let name = Home::name(&assignment);
+        let name = AllocationDir::name(&assignment);
         let entry = match self.allocations.get_mut(&name) {
             Some(entry) => entry,
-            None => match self.find(&name)?.filter(|_| self.recall(&name).is_none()) {
-                Some(home) => self.open(assignment, home)?,
+            None => match self.find(&name)?.filter(|_| self.recent_end(&name).is_none()) {
+                Some(dir) => self.open(assignment, dir)?,
                 None => return self.reject(&assignment, reason),
             },
         };
@@ -396,18 +396,18 @@ impl Supervisor {
         if self.allocations.contains_key(name) {
             return Ok(Progress::Pending);
         }
-        let Some(home) = self.find(name)?.filter(|_| self.recall(name).is_none()) else {
+        let Some(dir) = self.find(name)?.filter(|_| self.recent_end(name).is_none()) else {
             return Ok(Progress::Done);
         };
-        let assignment = match owner::load(&home, self.reporter.fleet_id())? {
-            None => owner::infer(&home, self.reporter.fleet_id(), &mut self.dying)?,
+        let assignment = match owner::load(&dir, self.reporter.fleet_id())? {
+            None => owner::infer(&dir, self.reporter.fleet_id(), &mut self.reaper)?,
             known => known,
         };
         let Some(assignment) = assignment else {
-            return Err(PortError::Rejected(format!("{:?} is no record of this fleet", home.owner())));
+            return Err(PortError::Rejected(format!("{:?} is no record of this fleet", dir.owner())));
         };
         let now = self.now();
-        let entry = self.open(assignment, home)?;
+        let entry = self.open(assignment, dir)?;
         entry.is_stray = true;
         entry.allocation.stop(now);
         self.advance(name);
@@ -420,19 +420,19 @@ impl Supervisor {
         assignment: Assignment,
         reply: &Sender<Answer>,
     ) -> Result<Option<Progress>, PortError> {
-        let name = Home::name(&assignment);
+        let name = AllocationDir::name(&assignment);
         // The engine ignores reports about an allocation that has ended, so it needs the answer.
         let must_wait = assignment.allocation.status.is_terminal();
         if !self.allocations.contains_key(&name) {
-            let Some(home) = self.find(&name)? else {
+            let Some(dir) = self.find(&name)? else {
                 return Ok(Some(Progress::Done));
             };
-            if let Some(failure) = self.recall(&name) {
+            if let Some(failure) = self.recent_end(&name) {
                 let waiters = Vec::from_iter(must_wait.then(|| reply.clone()));
                 let _ =
-                    self.janitor.send(Remains { id: Some(assignment.allocation.id), home, failure, waiters });
+                    self.cleaner.send(Cleanup { id: Some(assignment.allocation.id), dir, failure, waiters });
             } else {
-                self.open(assignment, home)?;
+                self.open(assignment, dir)?;
             }
         }
         let now = self.now();
@@ -447,19 +447,19 @@ impl Supervisor {
     }
 
     fn evict(&mut self, machine: &std::path::Path) {
-        let is_there = |_: &String, entry: &mut Entry| entry.allocation.site.home.machine() == machine;
+        let is_there = |_: &String, entry: &mut Entry| entry.allocation.context.dir.machine() == machine;
         for (_, Entry { mut allocation, is_stray, waiters }) in
             Vec::from_iter(self.allocations.extract_if(.., is_there))
         {
-            self.remember(&allocation);
-            allocation.kill_checks(&mut self.dying);
-            allocation.kill_tasks(&mut self.dying);
+            self.record_end(&allocation);
+            allocation.kill_checks(&mut self.reaper);
+            allocation.kill_tasks(&mut self.reaper);
             let status = match allocation.ending() {
                 None => ClientStatus::Lost,
                 Some(Ending::Failed(_)) => ClientStatus::Failed,
                 Some(_) => ClientStatus::Complete,
             };
-            let report = Report::new(allocation.site.assignment.allocation.id).status(status);
+            let report = Report::new(allocation.context.assignment.allocation.id).status(status);
             if !is_stray {
                 self.reporter.report(vec![report.message("its machine was stopped")]);
             }

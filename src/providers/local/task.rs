@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::layout::{self, Home};
-use super::program::{Exit, LOOK_AGAIN, Program, Site};
+use super::layout::{self, AllocationDir};
+use super::program::{AllocationContext, Exit, POLL_INTERVAL, Program};
 use crate::model::job::Task;
 use crate::model::restart::{AfterExit, Restarts};
 use crate::model::{TaskState, TaskStatus, Timestamp};
@@ -45,7 +45,7 @@ enum Stop {
 }
 
 /// A task under supervision. It is `Running` for as long as any process of its group is.
-pub(super) struct Supervised {
+pub(super) struct SupervisedTask {
     pub(super) task: Task,
     path: PathBuf,
     record: Record,
@@ -53,13 +53,16 @@ pub(super) struct Supervised {
     stop: Option<Stop>,
 }
 
-impl Supervised {
+impl SupervisedTask {
     /// Takes the task up where its record, if any, left it.
-    pub(super) fn open(home: &Home, task: &Task) -> io::Result<Self> {
-        let path = home.record("task", &task.name);
+    pub(super) fn open(dir: &AllocationDir, task: &Task) -> io::Result<Self> {
+        let path = dir.record("task", &task.name);
         let record: Record = layout::load(&path)?.unwrap_or_default();
-        let process =
-            record.process.clone().map(|process| Process::adopt(process, &home.mark())).transpose()?;
+        let process = record
+            .process
+            .clone()
+            .map(|process| Process::adopt(process, &dir.environment_marker()))
+            .transpose()?;
         Ok(Self { task: task.clone(), path, record, process, stop: None })
     }
 
@@ -92,7 +95,7 @@ impl Supervised {
 
     /// When it next needs a look, if no descriptor will say.
     pub(super) fn deadline(&self, now: Timestamp) -> Option<Timestamp> {
-        let look = (self.process.is_some() && self.interest().is_none()).then(|| now + LOOK_AGAIN);
+        let look = (self.process.is_some() && self.interest().is_none()).then(|| now + POLL_INTERVAL);
         let step = match (self.phase(), self.stop) {
             (Phase::Resting(at), _) | (Phase::Running, Some(Stop::SignalAt(at) | Stop::KillAt(at))) => {
                 Some(at)
@@ -103,7 +106,12 @@ impl Supervised {
     }
 
     /// Starts it if it is waiting, or has rested long enough.
-    pub(super) fn start_if_due(&mut self, site: &Site, now: Timestamp, random: &mut fastrand::Rng) {
+    pub(super) fn start_if_due(
+        &mut self,
+        context: &AllocationContext,
+        now: Timestamp,
+        random: &mut fastrand::Rng,
+    ) {
         match self.phase() {
             Phase::Waiting if !self.has_run() => self.record.restarts = Restarts::new(now),
             Phase::Waiting => {}
@@ -111,7 +119,7 @@ impl Supervised {
             _ => return,
         }
         let mut running = Record { phase: Phase::Running, has_run: true, ..self.record.clone() };
-        let started = Program::of_task(site, &self.task).start(&self.path, |identity| {
+        let started = Program::of_task(context, &self.task).start(&self.path, |identity| {
             running.process = Some(identity.clone());
             layout::save(&self.path, &running)
         });

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Checker, MAX_COUNT, quoted, spelt};
+use super::{Checker, MAX_COUNT, go_duration, quoted};
 use crate::model::job::{Analysis, Group, Job, Operand, Step, Update, Waves};
 
 /// The most steps in an `update` block.
@@ -99,7 +99,7 @@ impl Checker {
             (analysis.interval.saturating_add(analysis.timeout), update.progress_deadline);
         if !deadline.is_zero() && round >= deadline {
             let rule = "An analysis's interval and timeout together must be less than the progress deadline";
-            self.fail("Interval", format!("{rule}: {} >= {}", spelt(round), spelt(deadline)));
+            self.fail("Interval", format!("{rule}: {} >= {}", go_duration(round), go_duration(deadline)));
         }
     }
 

@@ -276,7 +276,8 @@ impl Checker {
         self.extra::<Task>(&task.extra);
         let deadline = group.update.progress_deadline;
         if group.max_parallel() > 0 && !deadline.is_zero() && task.kill_timeout > deadline {
-            let (name, timeout, deadline) = (quoted(&task.name), spelt(task.kill_timeout), spelt(deadline));
+            let (name, timeout, deadline) =
+                (quoted(&task.name), go_duration(task.kill_timeout), go_duration(deadline));
             let message = format!(
                 "Task {name} has a kill timeout ({timeout}) longer than the group's progress deadline ({deadline})"
             );
@@ -307,7 +308,7 @@ impl Checker {
 }
 
 /// A duration as Go prints it: `5m0s`, `1.5s`, `250ms`.
-pub(crate) fn spelt(duration: Duration) -> String {
+pub(crate) fn go_duration(duration: Duration) -> String {
     let seconds = duration.as_secs();
     let rest = Duration::new(seconds % 60, duration.subsec_nanos()).as_secs_f64();
     match (seconds / 3600, seconds / 60 % 60) {

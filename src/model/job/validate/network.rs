@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::{Bounded, Checker, quoted, spelt};
+use super::{Bounded, Checker, go_duration, quoted};
 use crate::model::job::{Check, Group, Network, PortRequest, Service};
 
 const MIN_CHECK_TIME: Duration = Duration::from_secs(1);
@@ -139,7 +139,7 @@ impl Checker {
             if time.is_zero() {
                 self.fail(field, format!("missing required value {name}; it cannot be less than 1s"));
             } else if time < MIN_CHECK_TIME {
-                self.fail(field, format!("{name} ({}) cannot be lower than 1s", spelt(time)));
+                self.fail(field, format!("{name} ({}) cannot be lower than 1s", go_duration(time)));
             }
         }
     }

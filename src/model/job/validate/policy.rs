@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Checker, MAX_COUNT, spelt};
+use super::{Checker, MAX_COUNT, go_duration};
 use crate::model::job::{DelayFunction, HealthCheck, Migrate, Reschedule, Restart, RestartMode, Update};
 
 const MIN_RESTART_INTERVAL: Duration = Duration::from_secs(5);
@@ -13,13 +13,16 @@ impl Checker {
     /// Fails `field` with `rule: A > B` unless `lesser` is below `greater`.
     fn ordered(&mut self, field: &str, rule: &str, lesser: Duration, greater: Duration) {
         if lesser >= greater {
-            self.fail(field, format!("{rule}: {} > {}", spelt(lesser), spelt(greater)));
+            self.fail(field, format!("{rule}: {} > {}", go_duration(lesser), go_duration(greater)));
         }
     }
 
     fn at_least(&mut self, field: &str, least: Duration, got: Duration) {
         if got < least {
-            self.fail(field, format!("{field} cannot be less than {} (got {})", spelt(least), spelt(got)));
+            self.fail(
+                field,
+                format!("{field} cannot be less than {} (got {})", go_duration(least), go_duration(got)),
+            );
         }
     }
 
@@ -62,7 +65,7 @@ impl Checker {
         self.at_least("Interval", MIN_RESTART_INTERVAL, restart.interval);
         if restart.delay.saturating_mul(restart.attempts) > restart.interval {
             let (attempts, interval, delay) =
-                (restart.attempts, spelt(restart.interval), spelt(restart.delay));
+                (restart.attempts, go_duration(restart.interval), go_duration(restart.delay));
             let message = format!(
                 "can't restart the TaskGroup {attempts} times in an interval of {interval} with a delay of {delay}"
             );
@@ -80,7 +83,7 @@ impl Checker {
                 "Reschedule Policy with Attempts = {}, Interval = {}, and Unlimited = true is ambiguous; \
                  set unlimited = false to limit the attempts",
                 policy.attempts,
-                spelt(policy.interval),
+                go_duration(policy.interval),
             );
             self.fail("Attempts", message);
         }
@@ -96,10 +99,10 @@ impl Checker {
         if self.problems.len() == before && needed > policy.interval {
             let message = format!(
                 "Set the interval to at least {} to accommodate {} attempts with {} delays from {}",
-                spelt(needed),
+                go_duration(needed),
                 policy.attempts,
                 policy.delay_function,
-                spelt(policy.delay),
+                go_duration(policy.delay),
             );
             self.fail("Interval", message);
         }

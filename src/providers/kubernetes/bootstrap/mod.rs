@@ -1,7 +1,7 @@
 //! Puts a controller on a cluster, finds it again, and destroys it.
 
+mod environment;
 mod procedure;
-mod site;
 #[cfg(test)]
 mod tests;
 
@@ -9,7 +9,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use self::site::Live;
+use self::environment::LiveEnvironment;
 use super::KubernetesSettings;
 use super::client::Client;
 use crate::engine::public::Cancel;
@@ -42,18 +42,18 @@ impl KubernetesBootstrap {
         cancel: &Cancel,
         mut progress: impl FnMut(&Progress),
     ) -> Result<Bootstrapped> {
-        procedure::deploy(&mut Live::new(&self.client, cancel), request, &mut progress)
+        procedure::deploy(&mut LiveEnvironment::new(&self.client, cancel), request, &mut progress)
     }
 
     /// The controller that was bootstrapped for `owner`, if there is one.
     pub fn find(&self, owner: &Owner, cancel: &Cancel) -> Result<Option<Found>> {
-        procedure::find(&Live::new(&self.client, cancel), owner)
+        procedure::find(&LiveEnvironment::new(&self.client, cancel), owner)
     }
 
     /// Deletes the controller's namespace with all that is in it, its storage included, and waits
     /// up to `timeout` for it to go. A namespace that is not `owner`'s controller is left alone.
     pub fn destroy(&self, name: &str, owner: &Owner, timeout: Duration, cancel: &Cancel) -> Result<()> {
-        procedure::destroy(&Live::new(&self.client, cancel), name, owner, timeout)
+        procedure::destroy(&LiveEnvironment::new(&self.client, cancel), name, owner, timeout)
     }
 }
 

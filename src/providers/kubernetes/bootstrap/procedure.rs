@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::site::{Site, Subject};
+use super::environment::{Environment, WatchTarget};
 use crate::bootstrap::identity;
 use crate::bootstrap::stack::Stack;
-use crate::bootstrap::verdict::{self, Evidence, Verdict};
+use crate::bootstrap::verdict::{self, Diagnostics, Verdict};
 use crate::manifests::events::time;
 use crate::manifests::object::{self, CLAIM, Kind, NAMESPACE, Object, POD, SERVICE, STATEFUL_SET};
 use crate::manifests::status::addresses;
@@ -32,7 +32,7 @@ impl From<ApiError> for Error {
 }
 
 struct Run<'a> {
-    site: &'a mut dyn Site,
+    environment: &'a mut dyn Environment,
     stack: Stack<'a>,
     progress: &'a mut dyn FnMut(&Progress),
     /// Each is noted before it is written, since a write that fails may still have happened.
@@ -40,62 +40,71 @@ struct Run<'a> {
 }
 
 pub(super) fn deploy(
-    site: &mut dyn Site,
+    environment: &mut dyn Environment,
     request: &Request,
     progress: &mut dyn FnMut(&Progress),
 ) -> Result<Bootstrapped> {
-    let mut run = Run { site, stack: Stack::new(request)?, progress, created: Vec::new() };
+    let mut run = Run { environment, stack: Stack::new(request)?, progress, created: Vec::new() };
     let result = run.create_all();
-    run.site.stop_watching();
+    run.environment.stop_watching();
     if result.is_err() && !run.created.is_empty() {
         run.clean_up();
     }
     result
 }
 
-pub(super) fn find(site: &dyn Site, owner: &Owner) -> Result<Option<Found>> {
+pub(super) fn find(environment: &dyn Environment, owner: &Owner) -> Result<Option<Found>> {
     let annotations = identity::annotations(owner)?;
-    Ok(identity::find(&site.namespaces()?, annotations))
+    Ok(identity::find(&environment.namespaces()?, annotations))
 }
 
-pub(super) fn destroy(site: &dyn Site, name: &str, owner: &Owner, timeout: Duration) -> Result<()> {
+pub(super) fn destroy(
+    environment: &dyn Environment,
+    name: &str,
+    owner: &Owner,
+    timeout: Duration,
+) -> Result<()> {
     let (namespace, annotations) = (identity::namespace(name)?, identity::annotations(owner)?);
-    let live = (site.get(&NAMESPACE, "", &namespace)?)
+    let live = (environment.get(&NAMESPACE, "", &namespace)?)
         .ok_or_else(|| Error::NotFound(format!("there is no controller called {name:?}")))?;
-    if !identity::bears(&live, &annotations) {
+    if !identity::has_annotations(&live, &annotations) {
         return Err(Error::Conflict(format!("the namespace {namespace:?} is not this controller's")));
     }
-    site.delete(&NAMESPACE, &live)?;
-    let is_gone =
-        || Ok(site.get(&NAMESPACE, "", &namespace)?.is_none_or(|now| now.uid() != live.uid()).then_some(()));
-    poll(site, DELETION_POLL, timeout, is_gone)?
+    environment.delete(&NAMESPACE, &live)?;
+    let is_gone = || {
+        Ok(environment
+            .get(&NAMESPACE, "", &namespace)?
+            .is_none_or(|now| now.uid() != live.uid())
+            .then_some(()))
+    };
+    poll(environment, DELETION_POLL, timeout, is_gone)?
         .ok_or_else(|| Error::TimedOut(format!("the namespace {namespace:?} is still being deleted")))
 }
 
 /// Looks at once and then after each `period`, until `look` finds something or the time is up.
 fn poll<T>(
-    site: &dyn Site,
+    environment: &dyn Environment,
     period: Duration,
     timeout: Duration,
     look: impl Fn() -> Result<Option<T>>,
 ) -> Result<Option<T>> {
-    let deadline = site.elapsed().saturating_add(timeout);
+    let deadline = environment.elapsed().saturating_add(timeout);
     loop {
-        let (found, left) = (look()?, deadline.saturating_sub(site.elapsed()));
+        let (found, left) = (look()?, deadline.saturating_sub(environment.elapsed()));
         if found.is_some() || left.is_zero() {
             return Ok(found);
         }
-        site.pause(period.min(left));
-        check_cancelled(site)?;
+        environment.pause(period.min(left));
+        check_cancelled(environment)?;
     }
 }
 
-fn check_cancelled(site: &dyn Site) -> Result<()> {
-    if site.is_cancelled() { Err(Error::Cancelled) } else { Ok(()) }
+fn check_cancelled(environment: &dyn Environment) -> Result<()> {
+    if environment.is_cancelled() { Err(Error::Cancelled) } else { Ok(()) }
 }
 
 impl Run<'_> {
-    fn tell(&mut self, step: Step, message: impl Into<String>) {
+    fn report_progress(&mut self, step: Step, message: impl Into<String>) {
         let progress = Progress { step, message: message.into() };
         log::info!("{}: {:?}", self.stack.namespace, progress.message);
         (self.progress)(&progress);
@@ -103,8 +112,8 @@ impl Run<'_> {
 
     /// Announces a step, runs it, and names it in its error.
     fn step<T>(&mut self, step: Step, what: &str, body: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        check_cancelled(self.site)?;
-        self.tell(step, format!("Creating {what} for controller"));
+        check_cancelled(self.environment)?;
+        self.report_progress(step, format!("Creating {what} for controller"));
         let prefix = |cause| format!("creating {what} for controller: {cause}");
         body(self).map_err(|error| match error {
             Error::Provider(cause) => Error::Provider(prefix(cause)),
@@ -144,7 +153,7 @@ impl Run<'_> {
 
     fn storage_class(&self) -> Result<String> {
         for name in &self.stack.classes {
-            if self.site.get(&object::STORAGE_CLASS, "", name)?.is_some() {
+            if self.environment.get(&object::STORAGE_CLASS, "", name)?.is_some() {
                 return Ok(name.clone());
             }
         }
@@ -154,22 +163,22 @@ impl Run<'_> {
 
     fn create_namespace(&mut self) -> Result<Value> {
         let taken = || identity::taken(&self.stack.request.name);
-        if self.site.get(&NAMESPACE, "", &self.stack.namespace)?.is_some() {
+        if self.environment.get(&NAMESPACE, "", &self.stack.namespace)?.is_some() {
             return Err(taken());
         }
-        let created = self.site.apply(&NAMESPACE, "", &self.stack.namespace_object(), None);
+        let created = self.environment.apply(&NAMESPACE, "", &self.stack.namespace_object(), None);
         created.map_err(|error| if error.fault == Fault::Conflict { taken() } else { error.into() })
     }
 
     /// Creates an object, or updates one in the namespace, where what others have set in it stays.
     fn write(&mut self, kind: &'static Kind, object: &Value) -> Result<()> {
-        let live = self.site.get(kind, &self.stack.namespace, object.name())?;
+        let live = self.environment.get(kind, &self.stack.namespace, object.name())?;
         if live.is_none() {
             self.created.push((kind, object.name().into()));
         } else if !kind.is_namespaced {
             return Err(Error::Provider(format!("the {} {:?} already exists", kind.name, object.name())));
         }
-        match self.site.apply(kind, &self.stack.namespace, object, live.as_ref()) {
+        match self.environment.apply(kind, &self.stack.namespace, object, live.as_ref()) {
             Err(error) if error.fault == Fault::Conflict && live.is_none() => {
                 // Someone else has just made it, so it is not ours to delete.
                 self.created.pop();
@@ -180,14 +189,14 @@ impl Run<'_> {
     }
 
     fn await_address(&mut self) -> Result<Vec<String>> {
-        self.tell(Step::Address, "Waiting for the controller's address");
-        let (site, stack) = (&*self.site, &self.stack);
+        self.report_progress(Step::Address, "Waiting for the controller's address");
+        let (environment, stack) = (&*self.environment, &self.stack);
         let look = || {
-            let service = site.get(&SERVICE, &stack.namespace, &stack.service_name())?;
+            let service = environment.get(&SERVICE, &stack.namespace, &stack.service_name())?;
             let service = service.ok_or_else(|| Error::Provider("the service was deleted".into()))?;
             Ok(Some(addresses(&service)).filter(|addresses| !addresses.is_empty()))
         };
-        poll(site, POLL, stack.request.timeout, look)?.ok_or_else(|| {
+        poll(environment, POLL, stack.request.timeout, look)?.ok_or_else(|| {
             let cause = verdict::warning(&self.events(&SERVICE, &stack.service_name()));
             let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
             Error::TimedOut(format!(
@@ -198,34 +207,35 @@ impl Run<'_> {
 
     fn create_stateful_set(&mut self) -> Result<()> {
         let (class, request) = (self.storage_class()?, self.stack.request);
-        let pods = Subject::Pods(&request.owner.naming.application_label, &request.stack);
-        self.site.watch(&self.stack.namespace, pods)?;
+        let pods = WatchTarget::Pods(&request.owner.naming.application_label, &request.stack);
+        self.environment.watch(&self.stack.namespace, pods)?;
         let written = self.write(&STATEFUL_SET, &self.stack.stateful_set(&class));
         if self.created.last().is_some_and(|(kind, _)| **kind == STATEFUL_SET) {
             // A StatefulSet's claim would outlive it.
             self.created.extend([(&POD, self.stack.pod_name()), (&CLAIM, self.stack.claim_name())]);
         }
         written?;
-        Ok(self.site.watch(&self.stack.namespace, Subject::Events(&self.stack.pod_name()))?)
+        Ok(self.environment.watch(&self.stack.namespace, WatchTarget::Events(&self.stack.pod_name()))?)
     }
 
     fn await_pod(&mut self) -> Result<()> {
         let (request, name) = (self.stack.request, self.stack.pod_name());
-        let began = self.site.elapsed();
+        let began = self.environment.elapsed();
         let deadline = began.saturating_add(request.timeout);
         let (mut told, mut ended) = (BTreeSet::new(), None);
         // The latest run in which all containers were seen running, and when that was first seen.
         let mut run = None;
         loop {
-            check_cancelled(self.site)?;
-            self.tell_events(&name, &mut told);
-            let read = || self.site.get(&POD, &self.stack.namespace, &name).map(Option::unwrap_or_default);
+            check_cancelled(self.environment)?;
+            self.report_events(&name, &mut told);
+            let read =
+                || self.environment.get(&POD, &self.stack.namespace, &name).map(Option::unwrap_or_default);
             let pod = ended.filter(|pod: &Value| pod.name() == name).map_or_else(read, Ok);
             let verdict = pod.as_ref().map_or(Verdict::Wait, verdict::judge);
-            let (now, mut due) = (self.site.elapsed(), None);
+            let (now, mut due) = (self.environment.elapsed(), None);
             if let (Ok(pod), Verdict::Running | Verdict::Ready) = (&pod, &verdict) {
                 if run.is_none() {
-                    self.tell(Step::Pod, "Starting controller pod");
+                    self.report_progress(Step::Pod, "Starting controller pod");
                 }
                 let id = verdict::run_id(pod);
                 if run.as_ref().is_some_and(|(earlier, _)| *earlier != id) {
@@ -251,21 +261,21 @@ impl Run<'_> {
                         self.reason(pod)
                     )));
                 }
-                _ => ended = self.site.wait(limit),
+                _ => ended = self.environment.wait(limit),
             }
         }
     }
 
     fn events(&self, kind: &Kind, name: &str) -> Vec<Value> {
-        self.site.events(kind, &self.stack.namespace, name).unwrap_or_default()
+        self.environment.events(kind, &self.stack.namespace, name).unwrap_or_default()
     }
 
-    fn tell_events(&mut self, pod: &str, told: &mut BTreeSet<String>) {
+    fn report_events(&mut self, pod: &str, told: &mut BTreeSet<String>) {
         let mut events = self.events(&POD, pod);
         events.sort_by(|a, b| time(a).cmp(time(b)));
-        for (step, message) in events.iter().filter_map(verdict::news) {
+        for (step, message) in events.iter().filter_map(verdict::progress_message) {
             if told.insert(message.into()) {
-                self.tell(step, message);
+                self.report_progress(step, message);
             }
         }
     }
@@ -280,9 +290,14 @@ impl Run<'_> {
         let mut events = self.events(kind, name);
         // An earlier pod of this name has events too.
         events.retain(|event| pod.is_null() || event["involvedObject"]["uid"].text() == pod.uid());
-        let evidence = Evidence {
+        let evidence = Diagnostics {
             events,
-            claim: self.site.get(&CLAIM, &self.stack.namespace, &claim).ok().flatten().unwrap_or_default(),
+            claim: self
+                .environment
+                .get(&CLAIM, &self.stack.namespace, &claim)
+                .ok()
+                .flatten()
+                .unwrap_or_default(),
             claim_events: self.events(&CLAIM, &claim),
             pod,
         };
@@ -291,12 +306,12 @@ impl Run<'_> {
 
     /// The first failure is the one to report, so those on the way are only logged.
     fn clean_up(&mut self) {
-        self.tell(Step::CleanUp, "Deleting what was created");
-        self.site.begin_clean_up();
+        self.report_progress(Step::CleanUp, "Deleting what was created");
+        self.environment.begin_clean_up();
         for (kind, name) in &self.created {
-            let live = self.site.get(kind, &self.stack.namespace, name);
+            let live = self.environment.get(kind, &self.stack.namespace, name);
             if let Err(error) =
-                live.and_then(|live| live.map_or(Ok(()), |live| self.site.delete(kind, &live)))
+                live.and_then(|live| live.map_or(Ok(()), |live| self.environment.delete(kind, &live)))
             {
                 log::warn!(
                     "{}: cannot delete the {} {name:?}: {:?}",

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::environment::{Environment, WatchTarget};
 use super::procedure;
-use super::site::{Site, Subject};
 use crate::bootstrap::stack::Stack;
 use crate::manifests::object::{Kind, NAMESPACE, Object, POD, SERVICE};
 use crate::model::bootstrap::{Bootstrapped, Request};
@@ -66,7 +66,7 @@ impl Script {
     }
 }
 
-impl Site for Script {
+impl Environment for Script {
     fn get(&self, kind: &Kind, _: &str, name: &str) -> Result<Option<Value>, ApiError> {
         self.note(format!("get {}/{name}", kind.name));
         if *kind == POD && self.is_notified.get() && !self.pod.is_null() {
@@ -108,7 +108,7 @@ impl Site for Script {
         Ok(events.list().into())
     }
 
-    fn watch(&mut self, _: &str, subject: Subject<'_>) -> Result<(), ApiError> {
+    fn watch(&mut self, _: &str, subject: WatchTarget<'_>) -> Result<(), ApiError> {
         self.note(format!("watch {subject:?}"));
         Ok(())
     }

@@ -29,7 +29,7 @@ pub(super) struct Server {
 
 /// What goes into the `Authorization` header.
 #[derive(Clone)]
-pub(super) enum Login {
+pub(super) enum Authentication {
     /// The client certificate, if any, is all.
     Nothing,
     Token(String),
@@ -41,7 +41,7 @@ pub(super) enum Login {
 pub(super) struct Config {
     pub(super) server: Server,
     pub(super) tls: Tls,
-    pub(super) login: Login,
+    pub(super) login: Authentication,
     pub(super) namespace: Option<String>,
 }
 
@@ -98,7 +98,7 @@ fn in_cluster(server: Option<String>, directory: &Path) -> Result<Config, String
         server: Server::new(&url, None)?,
         tls: Tls::trusting(&read(&authority)?)
             .map_err(|cause| format!("{}: {cause}", authority.display()))?,
-        login: Login::TokenFile(token),
+        login: Authentication::TokenFile(token),
         namespace: read_text(&directory.join("namespace")).ok().map(|name| name.trim().into()),
     })
 }
@@ -177,7 +177,7 @@ fn entry<'a>(list: Field<'a>, what: &'static str, name: &str) -> Option<Field<'a
 }
 
 /// The result's value, or a problem with `field`.
-fn or_blame<T>(field: Field<'_>, result: Result<T, String>) -> Option<T> {
+fn or_problem<T>(field: Field<'_>, result: Result<T, String>) -> Option<T> {
     result.map_err(|cause| field.complain(cause)).ok()
 }
 
@@ -185,9 +185,9 @@ fn or_blame<T>(field: Field<'_>, result: Result<T, String>) -> Option<T> {
 fn pem<'a>(inline: Field<'a>, file: Field<'a>, directory: &Path) -> Option<(Field<'a>, Vec<u8>)> {
     if let Some(text) = given(inline).and_then(Field::text) {
         let bytes = STANDARD.decode(text.split_whitespace().collect::<String>());
-        return Some((inline, or_blame(inline, bytes.map_err(|_| "expected base64".into()))?));
+        return Some((inline, or_problem(inline, bytes.map_err(|_| "expected base64".into()))?));
     }
-    Some((file, or_blame(file, read(&directory.join(given(file)?.text()?)))?))
+    Some((file, or_problem(file, read(&directory.join(given(file)?.text()?)))?))
 }
 
 fn authority<'a>(cluster: Field<'a>, directory: &Path) -> Option<(Field<'a>, Vec<u8>)> {
@@ -205,25 +205,25 @@ fn server(cluster: Field<'_>, directory: &Path) -> Option<Config> {
     }
     let url = cluster.required("server");
     let certified_name = given(cluster.get("tls-server-name")).and_then(|name| name.checked(Rule::Subdomain));
-    let server = or_blame(url, Server::new(url.text()?, certified_name))?;
+    let server = or_problem(url, Server::new(url.text()?, certified_name))?;
     let tls = match authority(cluster, directory) {
-        Some((field, pem)) => or_blame(field, Tls::trusting(&pem))?,
+        Some((field, pem)) => or_problem(field, Tls::trusting(&pem))?,
         None if server.base.starts_with("http:") => Tls::none(),
-        None => or_blame(cluster, Tls::system())?,
+        None => or_problem(cluster, Tls::system())?,
     };
-    Some(Config { server, tls, login: Login::Nothing, namespace: None })
+    Some(Config { server, tls, login: Authentication::Nothing, namespace: None })
 }
 
 fn identity(tls: Tls, user: Field<'_>, directory: &Path) -> Option<Tls> {
     let chain = pem(user.get("client-certificate-data"), user.get("client-certificate"), directory);
     match (chain, pem(user.get("client-key-data"), user.get("client-key"), directory)) {
-        (Some((field, chain)), Some((_, key))) => or_blame(field, tls.with_identity(&chain, &key)),
+        (Some((field, chain)), Some((_, key))) => or_problem(field, tls.with_identity(&chain, &key)),
         (None, None) => Some(tls),
-        _ => or_blame(user, Err("a client certificate and its key must be given together".into())),
+        _ => or_problem(user, Err("a client certificate and its key must be given together".into())),
     }
 }
 
-fn login(user: Field<'_>, cluster: Field<'_>, directory: &Path) -> Login {
+fn login(user: Field<'_>, cluster: Field<'_>, directory: &Path) -> Authentication {
     // To ignore one of these would be to act as someone else.
     for key in ["auth-provider", "username", "as", "as-uid", "as-groups"] {
         if let Some(field) = given(user.get(key)) {
@@ -231,12 +231,14 @@ fn login(user: Field<'_>, cluster: Field<'_>, directory: &Path) -> Login {
         }
     }
     if let Some(path) = given(user.get("tokenFile")).and_then(Field::text) {
-        return Login::TokenFile(directory.join(path));
+        return Authentication::TokenFile(directory.join(path));
     }
     if let Some(token) = given(user.get("token")).and_then(Field::text) {
-        return Login::Token(token.into());
+        return Authentication::Token(token.into());
     }
-    user.get("exec").present().map_or(Login::Nothing, |exec| Login::Plugin(plugin(exec, cluster, directory)))
+    user.get("exec")
+        .present()
+        .map_or(Authentication::Nothing, |exec| Authentication::Plugin(plugin(exec, cluster, directory)))
 }
 
 fn plugin(exec: Field<'_>, cluster: Field<'_>, directory: &Path) -> Plugin {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 use parking_lot::Mutex;
 use ureq::http::HeaderValue;
 
-use super::config::{Config, Login, read_text};
+use super::config::{Authentication, Config, read_text};
 use crate::providers::http::Tls;
 use crate::providers::kubernetes::KubernetesSettings;
 
@@ -18,16 +18,16 @@ const FAILURE_LIFETIME: Duration = Duration::from_millis(500);
 /// What requests are made with, until it expires or is refused.
 pub(super) struct Credential {
     pub(super) tls: Tls,
-    login: Login,
+    login: Authentication,
     expiry: Option<SystemTime>,
 }
 
 impl Credential {
     pub(super) fn authorization(&self) -> Result<Option<HeaderValue>, String> {
         let token = match &self.login {
-            Login::Token(token) => token.clone(),
-            Login::TokenFile(path) => read_text(path)?,
-            Login::Nothing | Login::Plugin(_) => return Ok(None),
+            Authentication::Token(token) => token.clone(),
+            Authentication::TokenFile(path) => read_text(path)?,
+            Authentication::Nothing | Authentication::Plugin(_) => return Ok(None),
         };
         let header = HeaderValue::try_from(format!("Bearer {}", token.trim()));
         let mut header = header.map_err(|_| "the token has a line break or control character in it")?;
@@ -107,7 +107,9 @@ impl State {
             self.config = config;
         }
         let (tls, login) = (self.config.tls.clone(), self.config.login.clone());
-        let Login::Plugin(plugin) = login else { return Ok(Credential { tls, login, expiry: None }) };
+        let Authentication::Plugin(plugin) = login else {
+            return Ok(Credential { tls, login, expiry: None });
+        };
         let issued = plugin.run(settings.request_timeout, pause)?;
         let tls = match issued.identity {
             Some((chain, key)) => tls.with_identity(chain.as_bytes(), key.as_bytes())?,
@@ -115,7 +117,7 @@ impl State {
         };
         Ok(Credential {
             tls,
-            login: issued.token.map_or(Login::Nothing, Login::Token),
+            login: issued.token.map_or(Authentication::Nothing, Authentication::Token),
             expiry: issued.expiry,
         })
     }

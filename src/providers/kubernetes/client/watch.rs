@@ -16,7 +16,7 @@ const MAX_EVENT_BYTES: u64 = 16 << 20;
 const FIRST_DELAY: Duration = Duration::from_millis(100);
 const LONGEST_DELAY: Duration = Duration::from_secs(10);
 /// A watch that lasted this long was sound, whatever ended it.
-const SETTLED: Duration = Duration::from_secs(1);
+const STABLE_AFTER: Duration = Duration::from_secs(1);
 
 /// News from a watch.
 #[derive(Debug, Clone, PartialEq)]
@@ -51,7 +51,7 @@ impl Session {
             let started = Instant::now();
             let end = self.follow(query, &mut version, sink);
             self.pause(Duration::ZERO)?;
-            let is_sound = end.is_ok() && started.elapsed() >= SETTLED;
+            let is_sound = end.is_ok() && started.elapsed() >= STABLE_AFTER;
             match end {
                 Ok(End::Enough) => return Ok(()),
                 Ok(End::Closed) => {}

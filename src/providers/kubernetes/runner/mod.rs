@@ -1,16 +1,16 @@
 //! Allocations as pods, on nodes as machines.
 
-mod claim;
+mod allocation;
+mod confirmation;
 mod events;
-mod keeper;
-mod ledger;
 mod nodes;
+mod reconciler;
 mod services;
 mod settings;
 mod strays;
 #[cfg(test)]
 mod tests;
-mod trial;
+mod tracker;
 
 use std::fmt;
 use std::sync::Arc;
@@ -18,13 +18,13 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use self::keeper::Keeper;
-use self::ledger::Leave;
+use self::reconciler::Reconciler;
 pub use self::settings::KubernetesRunnerSettings;
+use self::tracker::StartMode;
 use super::KubernetesSettings;
 use super::client::{ApiError, Client, Fault, Session};
 use crate::manifests::allocation::service::{membership, offers};
-use crate::manifests::allocation::{Site, allocation_of};
+use crate::manifests::allocation::{Scope, allocation_of};
 use crate::manifests::object::{NAMESPACE, Object, POD};
 use crate::model::{Assignment, Job, Problem, Problems, Result, Stray};
 use crate::ports::{Call, PortError, Progress, Reporter, Runner};
@@ -36,8 +36,8 @@ use crate::ports::{Call, PortError, Progress, Reporter, Runner};
 /// Detaching leaves the pods running, for a later runner of the same fleet to adopt.
 pub struct KubernetesRunner {
     client: Arc<Client>,
-    site: Site,
-    keeper: Mutex<Option<Arc<Keeper>>>,
+    scope: Scope,
+    reconciler: Mutex<Option<Arc<Reconciler>>>,
 }
 
 impl KubernetesRunner {
@@ -45,20 +45,23 @@ impl KubernetesRunner {
     pub fn new(settings: KubernetesSettings) -> Result<Self> {
         let client = Client::new(settings)?;
         Ok(Self {
-            site: client.settings().runner.site(client.namespace())?,
+            scope: client.settings().runner.scope(client.namespace())?,
             client,
-            keeper: Mutex::new(None),
+            reconciler: Mutex::new(None),
         })
     }
 
-    fn keeper(&self) -> Result<Arc<Keeper>, PortError> {
-        self.keeper.lock().clone().ok_or(PortError::Failed("the Kubernetes runner is not attached".into()))
+    fn reconciler(&self) -> Result<Arc<Reconciler>, PortError> {
+        self.reconciler
+            .lock()
+            .clone()
+            .ok_or(PortError::Failed("the Kubernetes runner is not attached".into()))
     }
 
-    fn create(&self, keeper: &Keeper, session: &Session, pod: &Value) -> Result<Value, ApiError> {
+    fn create(&self, reconciler: &Reconciler, session: &Session, pod: &Value) -> Result<Value, ApiError> {
         // An allocation that could never get its traffic should not replace one that has it.
         for service in offers(pod).keys() {
-            keeper.own_service(session, service)?;
+            reconciler.own_service(session, service)?;
         }
         let namespace = self.client.namespace();
         let result = session.create(&POD, namespace, pod);
@@ -74,39 +77,39 @@ impl KubernetesRunner {
 
 impl Runner for KubernetesRunner {
     fn check(&self, job: &Job) -> Vec<Problem> {
-        self.site.problems(job)
+        self.scope.problems(job)
     }
 
     fn attach(&self, reporter: Arc<dyn Reporter>) {
         self.detach();
-        let site = self.site.for_fleet(reporter.fleet_id());
-        match Keeper::start(&self.client, site, reporter.clone()) {
-            Ok(keeper) => *self.keeper.lock() = Some(keeper),
+        let scope = self.scope.for_fleet(reporter.fleet_id());
+        match Reconciler::start(&self.client, scope, reporter.clone()) {
+            Ok(reconciler) => *self.reconciler.lock() = Some(reconciler),
             Err(error) => reporter.report_failure(format!("the Kubernetes runner cannot start: {error}")),
         }
     }
 
     fn start(&self, call: &dyn Call, assignment: &Assignment) -> Result<Progress, PortError> {
-        let (keeper, session) = (self.keeper()?, Session::for_call(&self.client, call));
+        let (reconciler, session) = (self.reconciler()?, Session::for_call(&self.client, call));
         // The job may have been submitted while the engine had another runner.
         let refusal = |problems| PortError::Rejected(Problems(problems).to_string().replace('\n', "; "));
-        let wanted = keeper.site.pod(assignment).map_err(refusal)?;
+        let wanted = reconciler.scope.pod(assignment).map_err(refusal)?;
         let (name, services) = (wanted.name(), offers(&wanted).into_keys().collect());
-        let leave = keeper.with(|ledger, now| ledger.start(assignment, services, now));
-        if leave == Leave::Nothing {
+        let mode = reconciler.with(|tracker, now| tracker.start(assignment, services, now));
+        if mode == StartMode::Nothing {
             return Ok(Progress::Pending);
         }
-        let pod = match keeper.own_pod(&session, name)? {
-            None if leave == Leave::Create => {
-                Some(self.create(&keeper, &session, &wanted).inspect_err(|error| {
+        let pod = match reconciler.own_pod(&session, name)? {
+            None if mode == StartMode::Create => {
+                Some(self.create(&reconciler, &session, &wanted).inspect_err(|error| {
                     if error.fault == Fault::Invalid {
-                        keeper.with(|ledger, now| ledger.reject(name, &error.message, now));
+                        reconciler.with(|tracker, now| tracker.reject(name, &error.message, now));
                     }
                 })?)
             }
             pod => pod,
         };
-        keeper.with(|ledger, now| ledger.found(name, pod.as_ref(), now));
+        reconciler.with(|tracker, now| tracker.found(name, pod.as_ref(), now));
         if let Some(pod) = pod
             && let Some(patch) = membership(&pod, assignment.allocation.health)
         {
@@ -116,10 +119,11 @@ impl Runner for KubernetesRunner {
     }
 
     fn stop(&self, call: &dyn Call, assignment: &Assignment) -> Result<Progress, PortError> {
-        let (keeper, session) = (self.keeper()?, Session::for_call(&self.client, call));
-        let services = keeper.site.pod(assignment).iter().flat_map(|pod| offers(pod).into_keys()).collect();
-        keeper.with(|ledger, now| ledger.stop(assignment, services, now));
-        match keeper.own_pod(&session, &keeper.site.pod_name(&assignment.allocation))? {
+        let (reconciler, session) = (self.reconciler()?, Session::for_call(&self.client, call));
+        let services =
+            reconciler.scope.pod(assignment).iter().flat_map(|pod| offers(pod).into_keys()).collect();
+        reconciler.with(|tracker, now| tracker.stop(assignment, services, now));
+        match reconciler.own_pod(&session, &reconciler.scope.pod_name(&assignment.allocation))? {
             // The engine takes no report about a lost allocation.
             None if assignment.allocation.status.is_terminal() => return Ok(Progress::Done),
             Some(pod) if !pod.is_deleting() => session.delete(&POD, &pod)?,
@@ -129,8 +133,8 @@ impl Runner for KubernetesRunner {
     }
 
     fn stop_stray(&self, call: &dyn Call, stray: &Stray) -> Result<Progress, PortError> {
-        let (keeper, session) = (self.keeper()?, Session::for_call(&self.client, call));
-        let pod = keeper.own_pod(&session, &stray.name)?;
+        let (reconciler, session) = (self.reconciler()?, Session::for_call(&self.client, call));
+        let pod = reconciler.own_pod(&session, &stray.name)?;
         if let Some(pod) = pod.filter(|pod| !pod.is_deleting() && allocation_of(pod).as_ref() == Some(stray))
         {
             session.delete(&POD, &pod)?;
@@ -139,9 +143,9 @@ impl Runner for KubernetesRunner {
     }
 
     fn detach(&self) {
-        let keeper = self.keeper.lock().take();
-        if let Some(keeper) = keeper {
-            keeper.stop(&self.client);
+        let reconciler = self.reconciler.lock().take();
+        if let Some(reconciler) = reconciler {
+            reconciler.stop(&self.client);
         }
     }
 }

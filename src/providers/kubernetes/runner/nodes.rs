@@ -7,8 +7,8 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::control::{AT_ONCE, earliest};
-use crate::manifests::allocation::Site;
-use crate::manifests::allocation::node::{Footprint, Node};
+use crate::manifests::allocation::Scope;
+use crate::manifests::allocation::node::{Node, PodUsage};
 use crate::manifests::object::Object;
 use crate::model::{Profile, Timestamp};
 use crate::ports::MachineReport;
@@ -18,15 +18,15 @@ pub(super) struct Nodes {
     grace: Duration,
     /// How long changes of pods are gathered after a report. Those of nodes do not wait.
     coalesce: Duration,
-    known: BTreeMap<String, Known>,
+    known: BTreeMap<String, KnownNode>,
     /// By node, and then by UID.
-    tenants: BTreeMap<String, BTreeMap<String, Tenant>>,
+    node_pods: BTreeMap<String, BTreeMap<String, NodePod>>,
     /// What the engine was last told, by name, and when.
-    told: Option<(Vec<MachineReport>, Timestamp)>,
+    reported: Option<(Vec<MachineReport>, Timestamp)>,
     due: Option<Timestamp>,
 }
 
-struct Known {
+struct KnownNode {
     node: Node,
     unready_since: Option<Timestamp>,
     /// Less what others' pods take. It is worked out again when those change.
@@ -34,12 +34,12 @@ struct Known {
 }
 
 #[derive(PartialEq)]
-enum Tenant {
+enum NodePod {
     /// The engine does its own accounts for it.
     Ours {
         is_leaving: bool,
     },
-    Theirs(Footprint),
+    Theirs(PodUsage),
 }
 
 impl Nodes {
@@ -47,12 +47,12 @@ impl Nodes {
         Self { grace, coalesce, due: Some(AT_ONCE), ..Self::default() }
     }
 
-    pub(super) fn put(&mut self, object: &Value, site: &Site, now: Timestamp) {
-        let (node, old) = (Node::read(object, site), self.known.get(object.name()));
+    pub(super) fn put(&mut self, object: &Value, scope: &Scope, now: Timestamp) {
+        let (node, old) = (Node::read(object, scope), self.known.get(object.name()));
         if old.is_none_or(|old| old.node != node) {
             let unready_since =
                 (!node.is_ready).then(|| old.and_then(|old| old.unready_since).unwrap_or(now));
-            self.known.insert(object.name().into(), Known { node, unready_since, profile: None });
+            self.known.insert(object.name().into(), KnownNode { node, unready_since, profile: None });
             self.due = Some(AT_ONCE);
         }
     }
@@ -62,26 +62,26 @@ impl Nodes {
         self.due = Some(AT_ONCE);
     }
 
-    pub(super) fn put_pod(&mut self, pod: &Value, site: &Site) {
-        let Some((node, footprint)) = Footprint::of(pod) else { return self.remove_pod(pod) };
-        let tenant = if site.owns_pod(pod) {
-            Tenant::Ours { is_leaving: pod.is_deleting() }
+    pub(super) fn put_pod(&mut self, pod: &Value, scope: &Scope) {
+        let Some((node, usage)) = PodUsage::of(pod) else { return self.remove_pod(pod) };
+        let node_pod = if scope.owns_pod(pod) {
+            NodePod::Ours { is_leaving: pod.is_deleting() }
         } else {
-            Tenant::Theirs(footprint)
+            NodePod::Theirs(usage)
         };
-        let tenants = self.tenants.entry(node.into()).or_default();
-        if tenants.get(pod.uid()) != Some(&tenant) {
-            tenants.insert(pod.uid().into(), tenant);
+        let node_pods = self.node_pods.entry(node.into()).or_default();
+        if node_pods.get(pod.uid()) != Some(&node_pod) {
+            node_pods.insert(pod.uid().into(), node_pod);
             self.touch(node);
         }
     }
 
     pub(super) fn remove_pod(&mut self, pod: &Value) {
         let node = pod["spec"]["nodeName"].text();
-        let Some(tenants) = self.tenants.get_mut(node) else { return };
-        let was_there = tenants.remove(pod.uid()).is_some();
-        if tenants.is_empty() {
-            self.tenants.remove(node);
+        let Some(node_pods) = self.node_pods.get_mut(node) else { return };
+        let was_there = node_pods.remove(pod.uid()).is_some();
+        if node_pods.is_empty() {
+            self.node_pods.remove(node);
         }
         if was_there {
             self.touch(node);
@@ -89,7 +89,7 @@ impl Nodes {
     }
 
     pub(super) fn forget_pods(&mut self) {
-        for node in std::mem::take(&mut self.tenants).keys() {
+        for node in std::mem::take(&mut self.node_pods).keys() {
             self.touch(node);
         }
     }
@@ -97,14 +97,14 @@ impl Nodes {
     fn touch(&mut self, node: &str) {
         let Some(known) = self.known.get_mut(node) else { return };
         known.profile = None;
-        let soonest = self.told.as_ref().map_or(AT_ONCE, |(_, time)| *time + self.coalesce);
+        let soonest = self.reported.as_ref().map_or(AT_ONCE, |(_, time)| *time + self.coalesce);
         self.due = earliest([self.due, Some(soonest)]);
     }
 
     /// Whether the engine has been told to place nothing more on the node.
     pub(super) fn is_closed(&self, node: &str) -> bool {
-        let told = self.told.as_ref().map_or(&[][..], |(told, _)| told);
-        told.binary_search_by(|it| it.machine.as_str().cmp(node)).is_ok_and(|at| told[at].closed)
+        let reported = self.reported.as_ref().map_or(&[][..], |(reported, _)| reported);
+        reported.binary_search_by(|it| it.machine.as_str().cmp(node)).is_ok_and(|at| reported[at].closed)
     }
 
     /// Whether what its pods last said may be out of date.
@@ -113,10 +113,10 @@ impl Nodes {
     }
 
     /// Whether a pod of ours is on its way out of the node, and will leave room.
-    pub(super) fn is_clearing(&self, node: &str) -> bool {
-        self.tenants
+    pub(super) fn has_terminating_pod(&self, node: &str) -> bool {
+        self.node_pods
             .get(node)
-            .is_some_and(|all| all.values().any(|it| *it == Tenant::Ours { is_leaving: true }))
+            .is_some_and(|all| all.values().any(|it| *it == NodePod::Ours { is_leaving: true }))
     }
 
     pub(super) fn deadline(&self) -> Option<Timestamp> {
@@ -124,17 +124,17 @@ impl Nodes {
     }
 
     /// All the machines, if it is time and they have changed.
-    pub(super) fn news(&mut self, now: Timestamp) -> Option<Vec<MachineReport>> {
+    pub(super) fn take_report(&mut self, now: Timestamp) -> Option<Vec<MachineReport>> {
         self.due.take_if(|due| *due <= now)?;
         let mut reports = Vec::new();
-        for (name, Known { node, unready_since, profile }) in &mut self.known {
-            let tenants = self.tenants.get(name);
+        for (name, KnownNode { node, unready_since, profile }) in &mut self.known {
+            let node_pods = self.node_pods.get(name);
             let profile = profile.get_or_insert_with(|| {
                 let mut profile = node.profile.clone();
-                for tenant in tenants.into_iter().flat_map(BTreeMap::values) {
-                    let Tenant::Theirs(footprint) = tenant else { continue };
-                    profile.reserved = profile.reserved.plus(footprint.takes);
-                    profile.reserved_ports.extend(&footprint.ports);
+                for node_pod in node_pods.into_iter().flat_map(BTreeMap::values) {
+                    let NodePod::Theirs(usage) = node_pod else { continue };
+                    profile.reserved = profile.reserved.plus(usage.takes);
+                    profile.reserved_ports.extend(&usage.ports);
                 }
                 profile.into()
             });
@@ -143,13 +143,13 @@ impl Nodes {
             reports.push(MachineReport {
                 closed: node.is_barred
                     || !node.is_ready
-                    || tenants.map_or(0, BTreeMap::len) >= node.most_pods,
+                    || node_pods.map_or(0, BTreeMap::len) >= node.most_pods,
                 late: !node.is_ready,
                 down: down_at.is_some_and(|time| time <= now),
                 ..MachineReport::new(name.as_str(), profile.clone())
             });
         }
-        let before = self.told.replace((reports.clone(), now));
+        let before = self.reported.replace((reports.clone(), now));
         before.is_none_or(|(before, _)| before != reports).then_some(reports)
     }
 }

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::ledger::Chore;
+use super::tracker::Action;
 use crate::control::{AT_ONCE, Timers};
-use crate::manifests::allocation::Site;
+use crate::manifests::allocation::Scope;
 use crate::manifests::allocation::service::{is_in_step, is_member, offers};
 use crate::manifests::object::Object;
 use crate::model::Timestamp;
@@ -26,10 +26,10 @@ pub(super) struct Services {
 }
 
 impl Services {
-    pub(super) fn put(&mut self, service: Value, site: &Site) {
+    pub(super) fn put(&mut self, service: Value, scope: &Scope) {
         let name = service.name().to_owned();
         self.due.set(name.clone(), AT_ONCE);
-        if site.owns_service(&service) {
+        if scope.owns_service(&service) {
             self.live.insert(name, service);
         } else {
             self.live.remove(&name);
@@ -64,19 +64,19 @@ impl Services {
         self.live.iter().filter(|(name, _)| !self.wanted.contains_key(*name)).map(|(_, service)| service)
     }
 
-    pub(super) fn look(&mut self, name: &str, site: &Site, now: Timestamp) -> Option<Chore> {
+    pub(super) fn reconcile(&mut self, name: &str, scope: &Scope, now: Timestamp) -> Option<Action> {
         let (live, idle_since) = (self.live.get(name), self.idle_since.remove(name));
         let Some(pods) = self.wanted.get(name) else {
             let (live, since) = (live?, idle_since.unwrap_or(now));
             self.idle_since.insert(name.into(), since);
             self.due.set(name.into(), Some(since + LINGER).filter(|end| *end > now));
-            return (since + LINGER <= now).then(|| Chore::Withdraw(live.clone()));
+            return (since + LINGER <= now).then(|| Action::Withdraw(live.clone()));
         };
-        let wanted = site.service(name, &pods.keys().map(|(port, _)| *port).collect());
+        let wanted = scope.service(name, &pods.keys().map(|(port, _)| *port).collect());
         let is_needed = match live {
             Some(live) => !is_in_step(live, &wanted),
             None => pods.keys().any(|(_, has_joined)| *has_joined),
         };
-        is_needed.then_some(Chore::Publish(wanted))
+        is_needed.then_some(Action::Publish(wanted))
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use crate::manifests::allocation::{Site, Toleration};
+use crate::manifests::allocation::{Scope, Toleration};
 use crate::manifests::names::Rule;
 use crate::model::time::millis;
 use crate::model::{Error, Result};
@@ -43,8 +43,8 @@ impl Default for KubernetesRunnerSettings {
 }
 
 impl KubernetesRunnerSettings {
-    /// Checks the settings, and gives their site, which has no fleet yet.
-    pub(super) fn site(&self, namespace: &str) -> Result<Site> {
+    /// Checks the settings, and gives their scope, which has no fleet yet.
+    pub(super) fn scope(&self, namespace: &str) -> Result<Scope> {
         let invalid = |key: &str, cause| Error::Invalid(format!("in {key}, {cause}"));
         for (key, value) in &self.node_selector {
             let checked = Rule::Key.check(key).and(Rule::LabelValue.check(value));
@@ -54,7 +54,7 @@ impl KubernetesRunnerSettings {
             return Err(Error::Invalid("stuck_timeout_ms must be at least 1000".into()));
         }
         let read = |text: &String| Toleration::read(text).map_err(|cause| invalid("tolerations", cause));
-        Ok(Site {
+        Ok(Scope {
             fleet: String::new(),
             namespace: namespace.into(),
             tolerations: self.tolerations.iter().map(read).collect::<Result<_>>()?,

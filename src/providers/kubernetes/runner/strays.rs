@@ -6,30 +6,30 @@ use crate::control::{AT_ONCE, earliest};
 use crate::model::{Stray, Timestamp};
 
 /// Most such pods are about to be adopted, so changes are gathered for this long.
-const GATHERING: Duration = Duration::from_secs(2);
+const DEBOUNCE: Duration = Duration::from_secs(2);
 
-pub(super) struct Unclaimed {
+pub(super) struct StrayPods {
     /// By name.
-    told: Vec<Stray>,
-    told_at: Timestamp,
+    reported: Vec<Stray>,
+    reported_at: Timestamp,
     due: Option<Timestamp>,
 }
 
-impl Unclaimed {
+impl StrayPods {
     /// Those that are there at the start are told at once.
     pub(super) fn new() -> Self {
-        Self { told: Vec::new(), told_at: AT_ONCE, due: Some(AT_ONCE) }
+        Self { reported: Vec::new(), reported_at: AT_ONCE, due: Some(AT_ONCE) }
     }
 
     /// A pod that no call has named has come, changed or gone.
     pub(super) fn touch(&mut self, now: Timestamp) {
-        self.due = earliest([self.due, Some(now + GATHERING)]);
+        self.due = earliest([self.due, Some(now + DEBOUNCE)]);
     }
 
     /// A call has named this pod.
-    pub(super) fn claim(&mut self, name: &str) {
-        if self.told.binary_search_by(|it| it.name.as_str().cmp(name)).is_ok() {
-            self.touch(self.told_at);
+    pub(super) fn track(&mut self, name: &str) {
+        if self.reported.binary_search_by(|it| it.name.as_str().cmp(name)).is_ok() {
+            self.touch(self.reported_at);
         }
     }
 
@@ -38,14 +38,14 @@ impl Unclaimed {
     }
 
     /// All of them, if it is time and they have changed. `present` has them by name.
-    pub(super) fn news(
+    pub(super) fn take_report(
         &mut self,
         present: impl Iterator<Item = Stray>,
         now: Timestamp,
     ) -> Option<Vec<Stray>> {
         self.due.take_if(|due| *due <= now)?;
-        let before = std::mem::replace(&mut self.told, present.collect());
-        self.told_at = now;
-        (before != self.told).then(|| self.told.clone())
+        let before = std::mem::replace(&mut self.reported, present.collect());
+        self.reported_at = now;
+        (before != self.reported).then(|| self.reported.clone())
     }
 }

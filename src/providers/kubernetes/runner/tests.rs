@@ -5,9 +5,9 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::KubernetesRunnerSettings;
-use super::ledger::{Chore, Leave, Ledger, MEMORY, Round, WATCHED};
 use super::services::LINGER;
-use crate::manifests::allocation::Site;
+use super::tracker::{Action, ENDED_RETENTION, Round, StartMode, Tracker, WATCHED};
+use crate::manifests::allocation::Scope;
 use crate::manifests::allocation::service::{membership, offers};
 use crate::manifests::object::{EVENT, NODE, Object, POD, SERVICE};
 use crate::model::{Assignment, ClientStatus, Health, Timestamp};
@@ -15,8 +15,8 @@ use crate::providers::doubles;
 use crate::providers::kubernetes::client::{ApiError, Change, Fault};
 
 struct Scene {
-    ledger: Ledger,
-    site: Site,
+    tracker: Tracker,
+    scope: Scope,
     now: Timestamp,
     assignment: Assignment,
     /// The allocation's pod, running.
@@ -41,39 +41,39 @@ impl Scene {
     /// The same, with this change to the group.
     fn with(edit: impl FnOnce(&mut Value)) -> Self {
         let settings = KubernetesRunnerSettings::default();
-        let site = settings.site("shop").unwrap().for_fleet("ours");
+        let scope = settings.scope("shop").unwrap().for_fleet("ours");
         let task = json!({"Name": "app", "Driver": "docker", "Config": {"image": "app:1"}});
         let mut group =
             json!({"Name": "web", "Services": [{"Name": "web", "PortLabel": "80"}], "Tasks": [task]});
         edit(&mut group);
         let assignment = doubles::assignment(1, group);
-        let mut pod = site.pod(&assignment).unwrap();
+        let mut pod = scope.pod(&assignment).unwrap();
         (pod["metadata"]["uid"], pod["metadata"]["namespace"]) = (json!("u1"), json!("shop"));
         pod["spec"]["nodeName"] = json!("m1");
         pod["status"] =
             json!({"phase": "Running", "containerStatuses": [{"name": "app", "state": {"running": {}}}]});
 
-        let (mut ledger, now) =
-            (Ledger::new(site.clone(), &settings, Duration::from_secs(1)), Timestamp::default());
+        let (mut tracker, now) =
+            (Tracker::new(scope.clone(), &settings, Duration::from_secs(1)), Timestamp::default());
         for kind in WATCHED.iter() {
-            ledger.take(kind, Change::Listed(Vec::new()), now);
+            tracker.take(kind, Change::Listed(Vec::new()), now);
         }
-        ledger.take(&NODE, Change::Put(node("True", false)), now);
-        assert_eq!(ledger.start(&assignment, offers(&pod).into_keys().collect(), now), Leave::Create);
-        ledger.found(pod.name(), Some(&pod), now);
-        assert!(ledger.round(now).machines.is_some());
-        Self { ledger, site, now, assignment, pod }
+        tracker.take(&NODE, Change::Put(node("True", false)), now);
+        assert_eq!(tracker.start(&assignment, offers(&pod).into_keys().collect(), now), StartMode::Create);
+        tracker.found(pod.name(), Some(&pod), now);
+        assert!(tracker.round(now).machines.is_some());
+        Self { tracker, scope, now, assignment, pod }
     }
 
     fn after(&mut self, seconds: u64) -> Round {
         self.now = self.now + Duration::from_secs(seconds);
-        self.ledger.round(self.now)
+        self.tracker.round(self.now)
     }
 
     /// The watch shows the pod with this change.
     fn show(&mut self, edit: impl FnOnce(&mut Value)) -> Round {
         edit(&mut self.pod);
-        self.ledger.take(&POD, Change::Put(self.pod.clone()), self.now);
+        self.tracker.take(&POD, Change::Put(self.pod.clone()), self.now);
         self.after(0)
     }
 
@@ -99,9 +99,9 @@ impl Scene {
         })
     }
 
-    /// The server takes the round's one chore, which is a question.
+    /// The server takes the round's one action, which is a question.
     fn take_question(&mut self, round: Round) {
-        let ([Chore::Ask(_, patch)], []) = (&round.chores[..], &round.reports[..]) else {
+        let ([Action::Ask(_, patch)], []) = (&round.actions[..], &round.reports[..]) else {
             panic!("{round:?}")
         };
         let round = self.show(|pod| {
@@ -118,7 +118,7 @@ impl Scene {
             "reason": reason,
             "lastTimestamp": format!("2026-01-01T00:00:{second:02}Z"),
         });
-        self.ledger.take(&EVENT, Change::Put(event), self.now);
+        self.tracker.take(&EVENT, Change::Put(event), self.now);
         self.after(0)
     }
 
@@ -128,12 +128,12 @@ impl Scene {
     }
 
     fn answer(&mut self, exists: bool) -> Round {
-        self.ledger.confirmed(self.pod.name(), exists.then_some(&self.pod), self.now);
+        self.tracker.confirmed(self.pod.name(), exists.then_some(&self.pod), self.now);
         self.after(0)
     }
 
-    fn confirm(&self) -> [Chore; 1] {
-        [Chore::Confirm(self.pod.name().into())]
+    fn confirm(&self) -> [Action; 1] {
+        [Action::Confirm(self.pod.name().into())]
     }
 }
 
@@ -142,7 +142,7 @@ fn a_pod_that_the_watch_does_not_show_is_lost_only_when_the_server_says_so() {
     let mut scene = Scene::new();
     for exists in [true, true, false] {
         let round = scene.after(2);
-        assert!(round.chores == scene.confirm() && round.reports.is_empty());
+        assert!(round.actions == scene.confirm() && round.reports.is_empty());
         assert_eq!(statuses(&scene.answer(exists)), Vec::from_iter((!exists).then_some(ClientStatus::Lost)));
     }
 }
@@ -150,18 +150,18 @@ fn a_pod_that_the_watch_does_not_show_is_lost_only_when_the_server_says_so() {
 #[test]
 fn nothing_is_concluded_while_a_watch_is_down_and_three_that_fail_alike_are_one_trouble() {
     let mut scene = Scene::new();
-    scene.ledger.take(&NODE, Change::Put(node("Unknown", false)), scene.now);
+    scene.tracker.take(&NODE, Change::Put(node("Unknown", false)), scene.now);
     for kind in WATCHED {
-        scene.ledger.take(kind, Change::Failed(ApiError::new(Fault::Unavailable, "no route")), scene.now);
+        scene.tracker.take(kind, Change::Failed(ApiError::new(Fault::Unavailable, "no route")), scene.now);
     }
     let troubles = vec!["cannot watch the cluster: no route".into()];
     assert_eq!(scene.after(3600), Round { troubles, ..Round::default() });
-    assert_eq!(scene.ledger.deadline(), None);
+    assert_eq!(scene.tracker.deadline(), None);
 
     for (kind, objects) in
         [(&NODE, vec![node("True", false)]), (&POD, vec![scene.pod.clone()]), (&SERVICE, vec![])]
     {
-        scene.ledger.take(kind, Change::Listed(objects), scene.now);
+        scene.tracker.take(kind, Change::Listed(objects), scene.now);
     }
     let round = scene.after(0);
     assert_eq!((statuses(&round), round.machines), (vec![ClientStatus::Running], None));
@@ -172,12 +172,12 @@ fn a_failure_is_told_once_the_pod_is_going_and_a_late_start_makes_no_other() {
     let mut scene = Scene::new();
     assert_eq!(statuses(&scene.show_restarts(2)), [ClientStatus::Running]);
     let round = scene.show_restarts(3);
-    assert!(matches!(round.chores[..], [Chore::Delete(_)]) && round.reports.is_empty());
-    scene.ledger.failed(&round.chores[0], "busy", scene.now);
-    assert_eq!(scene.after(5).chores, round.chores);
+    assert!(matches!(round.actions[..], [Action::Delete(_)]) && round.reports.is_empty());
+    scene.tracker.failed(&round.actions[0], "busy", scene.now);
+    assert_eq!(scene.after(5).actions, round.actions);
 
     assert_eq!(statuses(&scene.show_deleting()), [ClientStatus::Failed]);
-    assert_eq!(scene.ledger.start(&scene.assignment, Vec::new(), scene.now), Leave::Nothing);
+    assert_eq!(scene.tracker.start(&scene.assignment, Vec::new(), scene.now), StartMode::Nothing);
     assert_eq!(statuses(&scene.after(0)), [ClientStatus::Failed]);
 }
 
@@ -185,9 +185,9 @@ fn a_failure_is_told_once_the_pod_is_going_and_a_late_start_makes_no_other() {
 fn restarts_count_only_within_their_interval_and_not_from_before_an_adoption() {
     let mut scene = Scene::new();
     scene.assignment.allocation.status = ClientStatus::Running;
-    scene.ledger.start(&scene.assignment, Vec::new(), scene.now);
+    scene.tracker.start(&scene.assignment, Vec::new(), scene.now);
     for count in [50, 52, 54] {
-        assert_eq!(scene.show_restarts(count).chores, []);
+        assert_eq!(scene.show_restarts(count).actions, []);
         scene.after(1800);
     }
 }
@@ -195,13 +195,13 @@ fn restarts_count_only_within_their_interval_and_not_from_before_an_adoption() {
 #[test]
 fn a_stopped_pod_is_complete_and_one_that_lands_afterwards_is_deleted() {
     let mut scene = Scene::new();
-    scene.ledger.stop(&scene.assignment, Vec::new(), scene.now);
-    assert_eq!(scene.after(0).chores, scene.confirm());
+    scene.tracker.stop(&scene.assignment, Vec::new(), scene.now);
+    assert_eq!(scene.after(0).actions, scene.confirm());
     assert_eq!(statuses(&scene.answer(false)), [ClientStatus::Complete]);
-    assert!(matches!(scene.show(|_| {}).chores[..], [Chore::Delete(_)]));
+    assert!(matches!(scene.show(|_| {}).actions[..], [Action::Delete(_)]));
     assert_eq!(scene.show_deleting(), Round::default());
-    scene.after(MEMORY.as_secs());
-    assert_eq!(scene.ledger.deadline(), None);
+    scene.after(ENDED_RETENTION.as_secs());
+    assert_eq!(scene.tracker.deadline(), None);
 }
 
 #[test]
@@ -210,25 +210,25 @@ fn an_unscheduled_pod_waits_for_room_but_not_for_a_node_that_has_closed() {
     let mut leaving = scene.pod.clone();
     leaving["metadata"]["name"] = json!("earlier");
     (leaving["metadata"]["uid"], leaving["metadata"]["deletionTimestamp"]) = (json!("u0"), json!("soon"));
-    scene.ledger.take(&POD, Change::Put(leaving.clone()), scene.now);
+    scene.tracker.take(&POD, Change::Put(leaving.clone()), scene.now);
     scene.show_unscheduled();
-    assert_eq!(scene.after(1000).chores, []);
-    scene.ledger.take(&POD, Change::Deleted(leaving), scene.now);
-    assert_eq!((scene.after(119).chores.len(), scene.after(1).chores.len()), (0, 1));
+    assert_eq!(scene.after(1000).actions, []);
+    scene.tracker.take(&POD, Change::Deleted(leaving), scene.now);
+    assert_eq!((scene.after(119).actions.len(), scene.after(1).actions.len()), (0, 1));
     assert_eq!(statuses(&scene.show_deleting()), [ClientStatus::Failed]);
 
     let mut scene = Scene::new();
     scene.show_unscheduled();
-    scene.ledger.take(&NODE, Change::Put(node("True", true)), scene.now);
+    scene.tracker.take(&NODE, Change::Put(node("True", true)), scene.now);
     let round = scene.after(1);
-    assert!(round.machines.unwrap()[0].closed && round.chores.len() == 1);
+    assert!(round.machines.unwrap()[0].closed && round.actions.len() == 1);
     assert_eq!(statuses(&scene.show_deleting()), [ClientStatus::Lost]);
 }
 
 #[test]
 fn a_node_that_is_not_ready_closes_at_once_and_is_down_after_its_grace() {
     let mut scene = Scene::new();
-    scene.ledger.take(&NODE, Change::Put(node("False", false)), scene.now);
+    scene.tracker.take(&NODE, Change::Put(node("False", false)), scene.now);
     let states =
         [0, 29, 1].map(|seconds| scene.after(seconds).machines.map(|all| (all[0].closed, all[0].down)));
     assert_eq!(states, [Some((true, false)), None, Some((true, true))]);
@@ -237,18 +237,18 @@ fn a_node_that_is_not_ready_closes_at_once_and_is_down_after_its_grace() {
 #[test]
 fn a_service_comes_with_its_first_healthy_pod_and_outlives_its_last() {
     let mut scene = Scene::new();
-    assert_eq!(scene.show(|_| {}).chores, []);
+    assert_eq!(scene.show(|_| {}).actions, []);
     let joined = membership(&scene.pod, Health::Healthy).unwrap()["metadata"]["labels"].take();
     let round = scene.show(|pod| {
         pod["metadata"]["labels"].as_object_mut().unwrap().extend(joined.as_object().unwrap().clone())
     });
-    let service = scene.site.service("web", &[80].into());
-    assert_eq!(round.chores, [Chore::Publish(service.clone())]);
+    let service = scene.scope.service("web", &[80].into());
+    assert_eq!(round.actions, [Action::Publish(service.clone())]);
 
-    scene.ledger.take(&SERVICE, Change::Put(service.clone()), scene.now);
-    assert_eq!(scene.show_deleting().chores, []);
-    assert_eq!(scene.after(LINGER.as_secs() - 1).chores, []);
-    assert_eq!(scene.after(1).chores, [Chore::Withdraw(service)]);
+    scene.tracker.take(&SERVICE, Change::Put(service.clone()), scene.now);
+    assert_eq!(scene.show_deleting().actions, []);
+    assert_eq!(scene.after(LINGER.as_secs() - 1).actions, []);
+    assert_eq!(scene.after(1).actions, [Action::Withdraw(service)]);
 }
 
 #[test]
@@ -272,12 +272,12 @@ fn a_pods_labels_are_mended_only_once_the_call_that_sets_them_has_had_its_time()
     let mut scene = Scene::new();
     scene.show(|_| {});
     scene.assignment.allocation.health = Health::Healthy;
-    scene.ledger.start(&scene.assignment, Vec::new(), scene.now);
-    assert_eq!(scene.after(60).chores, []);
-    scene.ledger.found(scene.pod.name(), Some(&scene.pod), scene.now);
-    assert_eq!(scene.show(|_| {}).chores, []);
+    scene.tracker.start(&scene.assignment, Vec::new(), scene.now);
+    assert_eq!(scene.after(60).actions, []);
+    scene.tracker.found(scene.pod.name(), Some(&scene.pod), scene.now);
+    assert_eq!(scene.show(|_| {}).actions, []);
     let patch = json!({"metadata": {"labels": {"service.fleetcore/web": "healthy"}}});
-    assert!(matches!(&scene.after(2).chores[..], [Chore::Relabel(_, it)] if *it == patch));
+    assert!(matches!(&scene.after(2).actions[..], [Action::Relabel(_, it)] if *it == patch));
 }
 
 #[test]
@@ -308,15 +308,15 @@ fn the_questions_wait_for_as_long_again_as_the_pod_took_to_start() {
         if is_adopted {
             // The runner has forgotten the allocation, as a new one would have.
             scene.answer(false);
-            scene.after(MEMORY.as_secs());
+            scene.after(ENDED_RETENTION.as_secs());
             scene.assignment.allocation.status = ClientStatus::Running;
-            assert_eq!(scene.ledger.start(&scene.assignment, Vec::new(), scene.now), Leave::Adopt);
-            scene.ledger.found(scene.pod.name(), Some(&scene.pod), scene.now);
+            assert_eq!(scene.tracker.start(&scene.assignment, Vec::new(), scene.now), StartMode::Adopt);
+            scene.tracker.found(scene.pod.name(), Some(&scene.pod), scene.now);
         }
         scene.after(start);
         scene.show_observed();
-        let is_question = |chore: &Chore| matches!(chore, Chore::Ask(..));
-        assert_eq!((1..=60).find(|_| scene.after(1).chores.iter().any(is_question)), Some(time), "{start}");
+        let is_question = |action: &Action| matches!(action, Action::Ask(..));
+        assert_eq!((1..=60).find(|_| scene.after(1).actions.iter().any(is_question)), Some(time), "{start}");
     }
 }
 
@@ -336,7 +336,7 @@ fn that_watch_ends_before_a_short_deadline_unless_a_task_has_restarted() {
             Scene::with(|group| group["Migrate"] = json!({"HealthyDeadline": deadline * 1_000_000_000_u64}));
         scene.after(5);
         // A repeated start does not move the engine's deadline.
-        scene.ledger.start(&scene.assignment, Vec::new(), scene.now);
+        scene.tracker.start(&scene.assignment, Vec::new(), scene.now);
         scene.show(|_| {});
         scene.show_restarts(restarts);
         assert_eq!(scene.time_to_health(), Some(time), "{deadline} {restarts}");
@@ -362,9 +362,9 @@ fn that_watch_is_spared_only_if_a_check_has_reached_every_task() {
 fn nothing_becomes_healthy_on_a_silent_node() {
     let mut scene = Scene::new();
     scene.show(|_| {});
-    scene.ledger.take(&NODE, Change::Put(node("Unknown", false)), scene.now);
+    scene.tracker.take(&NODE, Change::Put(node("Unknown", false)), scene.now);
     assert_eq!(scene.time_to_health(), None);
-    scene.ledger.take(&NODE, Change::Put(node("True", false)), scene.now);
+    scene.tracker.take(&NODE, Change::Put(node("True", false)), scene.now);
     assert_eq!(scene.time_to_health(), Some(45));
 }
 
@@ -381,7 +381,7 @@ fn a_failed_mount_holds_a_pod_up_only_until_it_gets_further() {
                 ""
             );
         }
-        assert_eq!(scene.after(120).chores.is_empty(), is_mended);
+        assert_eq!(scene.after(120).actions.is_empty(), is_mended);
     }
 }
 
@@ -389,7 +389,7 @@ fn a_failed_mount_holds_a_pod_up_only_until_it_gets_further() {
 fn an_account_that_may_not_watch_events_is_told_once_and_holds_nothing_up() {
     let mut scene = Scene::new();
     for troubles in [1, 0] {
-        scene.ledger.take(&EVENT, Change::Failed(ApiError::new(Fault::Forbidden, "no")), scene.now);
+        scene.tracker.take(&EVENT, Change::Failed(ApiError::new(Fault::Forbidden, "no")), scene.now);
         assert_eq!(scene.after(60).troubles.len(), troubles);
     }
     assert_eq!(statuses(&scene.show(|_| {})), [ClientStatus::Running]);

@@ -33,7 +33,7 @@ fn a_new_runner_adopts_what_runs_and_stops_what_it_knows_only_from_disk() {
     let pids = root.lines("pids", 2);
 
     let mut second = root.host();
-    let refused = second.local.runner.start(&Patient, &sleeper(1));
+    let refused = second.local.runner.start(&NeverCancelled, &sleeper(1));
     assert!(matches!(refused, Err(PortError::Failed(why)) if why.contains("another runner")));
     first.local.runner.detach();
     assert_eq!(second.start(&sleeper(1)), Progress::Done);
@@ -42,7 +42,7 @@ fn a_new_runner_adopts_what_runs_and_stops_what_it_knows_only_from_disk() {
     // A lost allocation's assignment may no longer say where it was.
     let mut lost = sleeper(2);
     (lost.allocation.status, lost.instance) = (ClientStatus::Lost, Some("gone".into()));
-    assert_eq!(second.local.runner.stop(&Patient, &lost), Ok(Progress::Done));
+    assert_eq!(second.local.runner.stop(&NeverCancelled, &lost), Ok(Progress::Done));
     assert!(is_alive(&pids[0]) && !is_alive(&pids[1]));
     second.stop(&sleeper(1));
     assert!(!is_alive(&pids[0]) && root.is_empty());
@@ -92,7 +92,8 @@ fn a_host_killed_while_it_starts_tasks_starts_none_twice() {
     for _ in 0..5 {
         let root = Root::new();
         let mut doomed = host_process("a_host_killed_while_it_starts_tasks_starts_none_twice", &root);
-        let (record, since) = (Home::new(&root.path(), &sleeper(random.u64(1..COUNT))), Instant::now());
+        let (record, since) =
+            (AllocationDir::new(&root.path(), &sleeper(random.u64(1..COUNT))), Instant::now());
         // The moment between the record and the program's start is too short to sleep through.
         while !record.record("task", "app").exists() && since.elapsed() < PATIENCE {
             std::thread::yield_now();
@@ -103,7 +104,7 @@ fn a_host_killed_while_it_starts_tasks_starts_none_twice() {
         let mut host = root.host();
         for id in 1..=COUNT {
             // A child that was just forked holds the root's lock for a moment.
-            eventually(|| host.local.runner.start(&Patient, &sleeper(id)) == Ok(Progress::Done));
+            eventually(|| host.local.runner.start(&NeverCancelled, &sleeper(id)) == Ok(Progress::Done));
         }
         root.lines("pids", COUNT as usize);
         for id in 1..=COUNT {
@@ -119,7 +120,7 @@ fn a_task_that_cannot_be_recorded_never_runs() {
     let root = Root::new();
     let mut host = root.host();
     let app = sleeper(1);
-    let record = Home::new(&root.path(), &app).record("task", "app");
+    let record = AllocationDir::new(&root.path(), &app).record("task", "app");
     fs::create_dir_all(record.with_extension("draft")).unwrap();
     host.start(&app);
     assert!(host.end(&app).message.contains("Is a directory"));
@@ -173,7 +174,7 @@ fn many_allocations_share_two_threads_that_sleep_when_idle() {
     }
     eventually(|| {
         let before = sleeps();
-        std::thread::sleep(10 * program::LOOK_AGAIN);
+        std::thread::sleep(10 * program::POLL_INTERVAL);
         before.len() == 2 && before == sleeps()
     });
     host.local.runner.detach();

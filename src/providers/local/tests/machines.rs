@@ -7,7 +7,7 @@ use crate::model::{Capacity, Instance, InstanceType, Launch};
 use crate::ports::{Broker, BrokerError, Started};
 
 fn launch(local: &Local, launch: &Launch) -> Result<Instance, BrokerError> {
-    match local.broker.start(&Patient, launch, &|_| {})? {
+    match local.broker.start(&NeverCancelled, launch, &|_| {})? {
         Started::Done(instance) => Ok(*instance),
         Started::Pending => panic!("a local instance is ready at once"),
     }
@@ -17,7 +17,7 @@ fn launch(local: &Local, launch: &Launch) -> Result<Instance, BrokerError> {
 fn a_token_makes_one_instance_that_outlasts_the_broker() {
     let root = Root::new();
     let host = root.host();
-    assert_eq!(host.local.broker.zones(&Patient).unwrap().len(), 3);
+    assert_eq!(host.local.broker.zones(&NeverCancelled).unwrap().len(), 3);
     let mut request = Launch { zone: "zone-b".into(), ..Launch::new("fleet", "m1", "../token") };
     request.credentials.password = "hunter2".into();
     let instance = launch(&host.local, &request).unwrap();
@@ -34,8 +34,8 @@ fn a_token_makes_one_instance_that_outlasts_the_broker() {
 
     let host = root.host();
     assert_eq!(launch(&host.local, &request), Ok(instance.clone()));
-    assert_eq!(host.local.broker.list(&Patient, "fleet", &[]), Ok(vec![instance]));
-    assert_eq!(host.local.broker.list(&Patient, "fleet", &[foreign.id]).unwrap().len(), 2);
+    assert_eq!(host.local.broker.list(&NeverCancelled, "fleet", &[]), Ok(vec![instance]));
+    assert_eq!(host.local.broker.list(&NeverCancelled, "fleet", &[foreign.id]).unwrap().len(), 2);
     let elsewhere = Launch { zone: "mars".into(), ..Launch::new("fleet", "m2", "2") };
     assert!(matches!(launch(&host.local, &elsewhere), Err(BrokerError::Rejected(_))));
 }
@@ -69,7 +69,7 @@ fn machines_of_different_roots_share_no_port() {
 
     let third = Launch::new("f", "3", "3");
     assert!(launch(&two, &third).unwrap_err().to_string().contains("every block of ports"));
-    one.broker.stop(&Patient, &[instances[0].id.clone()]).unwrap();
+    one.broker.stop(&NeverCancelled, &[instances[0].id.clone()]).unwrap();
     // A child that another test has just forked holds the claim for a moment.
     eventually(|| launch(&two, &third).is_ok());
 }
@@ -90,10 +90,13 @@ fn stopping_an_instance_kills_its_processes_and_removes_it() {
     host.start(&on_it(2));
     let pids = root.lines("pids", 2);
 
-    host.local.broker.stop(&Patient, &["..".into(), String::new(), "unknown".into(), id.clone()]).unwrap();
+    host.local
+        .broker
+        .stop(&NeverCancelled, &["..".into(), String::new(), "unknown".into(), id.clone()])
+        .unwrap();
     assert!(!pids.iter().any(|pid| is_alive(pid)) && root.is_empty());
     assert_eq!(host.end(&on_it(2)).status, ClientStatus::Lost);
-    assert_eq!(host.local.runner.stop(&Patient, &on_it(2)), Ok(Progress::Done));
+    assert_eq!(host.local.runner.stop(&NeverCancelled, &on_it(2)), Ok(Progress::Done));
     assert_eq!(root.lines("pids", 2), pids);
 }
 

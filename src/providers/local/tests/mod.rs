@@ -14,12 +14,12 @@ use std::time::{Duration, Instant};
 use crossbeam::channel::Receiver;
 use serde_json::{Value, json};
 
-use super::layout::{self, Home};
-use super::program::{self, Dying};
+use super::layout::{self, AllocationDir};
+use super::program::{self, Reaper};
 use super::*;
 use crate::model::{Assignment, CheckState, CheckStatus, ClientStatus, Report, TaskState, TaskStatus};
 use crate::ports::{Progress, Runner};
-use crate::providers::doubles::{Patient, assignment, listen};
+use crate::providers::doubles::{NeverCancelled, assignment, listen};
 
 /// Only a test that is about to fail waits this long.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -61,8 +61,8 @@ impl Root {
 impl Drop for Root {
     fn drop(&mut self) {
         for machine in layout::entries(&self.path()).unwrap() {
-            for home in layout::entries(&machine).unwrap() {
-                Dying::default().kill(program::recorded(&Home(home), "").unwrap());
+            for dir in layout::entries(&machine).unwrap() {
+                Reaper::default().kill(program::recorded(&AllocationDir(dir), "").unwrap());
             }
         }
     }
@@ -133,11 +133,11 @@ impl Host {
     }
 
     fn start(&self, assignment: &Assignment) -> Progress {
-        self.local.runner.start(&Patient, assignment).unwrap()
+        self.local.runner.start(&NeverCancelled, assignment).unwrap()
     }
 
     fn stop(&mut self, assignment: &Assignment) -> &Seen {
-        assert_eq!(self.local.runner.stop(&Patient, assignment), Ok(Progress::Pending));
+        assert_eq!(self.local.runner.stop(&NeverCancelled, assignment), Ok(Progress::Pending));
         self.end(assignment)
     }
 

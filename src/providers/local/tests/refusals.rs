@@ -36,7 +36,10 @@ fn what_cannot_be_honoured_is_named_with_its_path() {
         let [problem] = &host.local.runner.check(&app.job)[..] else { panic!("{path}") };
         assert_eq!(problem.path, format!("TaskGroups[0].{path}"));
         assert!(problem.message.contains(word), "{problem}");
-        assert_eq!(host.local.runner.start(&Patient, &app), Err(PortError::Rejected(problem.to_string())));
+        assert_eq!(
+            host.local.runner.start(&NeverCancelled, &app),
+            Err(PortError::Rejected(problem.to_string()))
+        );
     }
     assert!(root.is_empty());
 

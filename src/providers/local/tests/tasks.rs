@@ -18,9 +18,9 @@ fn a_task_runs_in_its_directories_and_leaves_nothing() {
     assert_eq!(seen.tasks["app"].status, TaskStatus::Running);
 
     let pids = root.lines("pids", 2);
-    let home = root.path().join("m1/1-0");
-    let log = |stream| fs::read_to_string(home.join(format!("alloc/logs/app.{stream}.0"))).unwrap();
-    assert_eq!(log("stdout"), format!("out {0}/app {0}/app/local shop\n", home.display()));
+    let dir = root.path().join("m1/1-0");
+    let log = |stream| fs::read_to_string(dir.join(format!("alloc/logs/app.{stream}.0"))).unwrap();
+    assert_eq!(log("stdout"), format!("out {0}/app {0}/app/local shop\n", dir.display()));
     assert_eq!(log("stderr"), "err\n");
 
     assert_eq!(host.start(&app), Progress::Done);
@@ -28,7 +28,7 @@ fn a_task_runs_in_its_directories_and_leaves_nothing() {
     assert_eq!((seen.status, seen.tasks["app"].status), (ClientStatus::Complete, TaskStatus::Complete));
     assert_eq!(root.lines("pids", 2), pids, "it started once");
     assert!(!pids.iter().any(|pid| is_alive(pid)) && root.is_empty());
-    assert_eq!(host.local.runner.stop(&Patient, &app), Ok(Progress::Done));
+    assert_eq!(host.local.runner.stop(&NeverCancelled, &app), Ok(Progress::Done));
 }
 
 #[test]
@@ -44,7 +44,7 @@ fn a_child_has_clean_signals_and_none_of_our_descriptors() {
     let app = alone(1, with(shell("app", ""), json!({"Config": {"command": "sleep", "args": [600]}})));
     host.start(&app);
 
-    let processes = program::recorded(&Home::new(&root.path(), &app), "task").unwrap();
+    let processes = program::recorded(&AllocationDir::new(&root.path(), &app), "task").unwrap();
     let process = PathBuf::from(format!("/proc/{}", processes[0].identity().pid));
     let status = fs::read_to_string(process.join("status")).unwrap();
     // The test harness ignores SIGPIPE, and the runner's thread blocks nearly everything.
@@ -100,7 +100,7 @@ fn a_task_restarts_by_its_policy_and_recent_failures_are_kept() {
     assert_eq!(fs::read_to_string(failed.join("3-0/alloc/logs/app.stdout.0")).unwrap(), "run\nrun\nrun\n");
     drop(host);
     let host = root.host();
-    assert!(matches!(host.local.runner.start(&Patient, &alone(3, task)), Err(PortError::Rejected(_))));
+    assert!(matches!(host.local.runner.start(&NeverCancelled, &alone(3, task)), Err(PortError::Rejected(_))));
 }
 
 #[test]
@@ -114,7 +114,7 @@ fn a_start_that_is_repeated_after_the_end_runs_nothing() {
     host.stop(&stopped);
     let reason = host.end(&failed).message.clone();
     assert_eq!(host.start(&stopped), Progress::Pending);
-    assert_eq!(host.local.runner.start(&Patient, &failed), Err(PortError::Rejected(reason)));
+    assert_eq!(host.local.runner.start(&NeverCancelled, &failed), Err(PortError::Rejected(reason)));
     assert_eq!(layout::entries(&root.path().join("m1")).unwrap(), [] as [PathBuf; 0]);
 }
 
@@ -125,7 +125,7 @@ fn a_stop_that_comes_while_the_directory_goes_keeps_the_failure() {
     let failed = alone(1, with(shell("app", "exit 3"), json!({"RestartPolicy": {"Attempts": 0}})));
     host.start(&failed);
     let reason = host.end(&failed).message.clone();
-    layout::Home::new(&root.path(), &failed).create(&failed).unwrap();
+    layout::AllocationDir::new(&root.path(), &failed).create(&failed).unwrap();
     host.seen.clear();
     let seen = host.stop(&failed);
     assert_eq!((seen.status, &seen.message), (ClientStatus::Failed, &reason));
@@ -138,7 +138,7 @@ fn a_start_that_comes_after_its_machine_was_stopped_runs_nothing() {
     let mut host = root.host();
     let (lost, machine) = (alone(1, shell("app", "sleep 600")), root.path().join("m1"));
     host.start(&lost);
-    host.local.runner.evict(&Patient, &machine).unwrap();
+    host.local.runner.evict(&NeverCancelled, &machine).unwrap();
     assert_eq!(host.end(&lost).status, ClientStatus::Lost);
     layout::remove_tree(&machine).unwrap();
     assert_eq!(host.start(&lost), Progress::Pending);
@@ -149,8 +149,8 @@ fn a_start_that_comes_after_its_machine_was_stopped_runs_nothing() {
 fn a_panic_on_the_runners_thread_is_reported() {
     let root = Root::new();
     let runner = Local::new(root.path(), LocalSettings::default()).unwrap().runner;
-    let troubles = crate::providers::doubles::upset(&runner);
-    assert!(runner.start(&Patient, &alone(1, shell("app", "exit 0"))).is_err());
+    let troubles = crate::providers::doubles::attach_panicking(&runner);
+    assert!(runner.start(&NeverCancelled, &alone(1, shell("app", "exit 0"))).is_err());
     assert_eq!(
         troubles.recv_timeout(PATIENCE).unwrap(),
         "a thread of the local runner has panicked, and reports no more"
@@ -223,7 +223,7 @@ fn a_shutdown_delay_holds_the_signal_back_until_the_runner_detaches() {
         let mut host = root.host();
         host.start(&app);
         root.lines("up", 1);
-        assert_eq!(host.local.runner.stop(&Patient, &app), Ok(Progress::Pending));
+        assert_eq!(host.local.runner.stop(&NeverCancelled, &app), Ok(Progress::Pending));
         let other = alone(2, shell("other", "sleep 0.1"));
         host.start(&other);
         host.end(&other);

@@ -9,10 +9,15 @@ use crate::manifests::marks::Marks;
 use crate::model::workload::{Config, FilesystemRequest, Owner, ProvisioningInfo, Spec, Workload};
 use crate::ports::PortError;
 use crate::providers::kubernetes::client::{ApiError, Session};
-use crate::providers::kubernetes::steward::Steward;
+use crate::providers::kubernetes::writer::ApplicationWriter;
 
-fn steward<'a>(server: &Scripted, owner: &'a Owner) -> Steward<'a> {
-    Steward { session: Session::new(&server.client(&json!({}))), owner, namespace: "ns", application: "shop" }
+fn writer<'a>(server: &Scripted, owner: &'a Owner) -> ApplicationWriter<'a> {
+    ApplicationWriter {
+        session: Session::new(&server.client(&json!({}))),
+        owner,
+        namespace: "ns",
+        application: "shop",
+    }
 }
 
 /// Exposes `shop`, while an ingress of `fleet` appears between the read and the write.
@@ -31,7 +36,7 @@ fn expose_in_a_race(fleet: &str) -> (Scripted, Result<(), ApiError>) {
         (owner.naming.hostname_key.clone(), json!("shop.test")),
         (format!("{}class", owner.naming.ingress_prefix), json!("nginx")),
     ]);
-    let result = steward(&server, &owner).expose(&config);
+    let result = writer(&server, &owner).expose(&config);
     (server, result)
 }
 
@@ -58,7 +63,7 @@ fn service_written_beside(services: Value, incarnation: u64) -> Value {
     let mut info = ProvisioningInfo::new(Spec::Pod(spec.into()));
     info.filesystems = vec![FilesystemRequest::new("data", 10, "/data")];
     let workload = Workload { incarnation, ..Workload::new("shop", 1, info) };
-    let error = steward(&server, &Owner::new("ours")).ensure(&workload).unwrap_err();
+    let error = writer(&server, &Owner::new("ours")).ensure(&workload).unwrap_err();
     assert_eq!(error.message, "the cluster answered with HTTP status 500");
     for _ in 1..count {
         server.next();
@@ -83,7 +88,7 @@ fn only_a_raw_spec_has_a_time_limit_and_missing_it_is_retried() {
         answers.push(answer("500", &json!({})));
         let (server, owner) = (Scripted::new(answers), Owner::new("ours"));
         let workload = Workload::new("shop", 1, ProvisioningInfo::new(spec));
-        PortError::from(steward(&server, &owner).ensure_within(&workload, Duration::ZERO).unwrap_err())
+        PortError::from(writer(&server, &owner).ensure_within(&workload, Duration::ZERO).unwrap_err())
     };
     let raw = failure(Spec::Raw(include_str!("../../../../../tests/suite/kubernetes/specs/raw.yaml").into()));
     assert!(matches!(&raw, PortError::Failed(cause) if cause.starts_with("timed out talking to")), "{raw:?}");

@@ -27,19 +27,19 @@ const TIME_TO_ANSWER: Duration = Duration::from_secs(7);
 const POLL: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
-pub(super) struct Trial {
+pub(super) struct HealthConfirmation {
     /// From when the engine counts the healthy deadline, as near as the runner can tell.
     began: Timestamp,
     /// Whether an earlier runner started the pod, so that nobody knows how long that took.
     is_adopted: bool,
     /// The sum of the restarts at the first look.
     first_restarts: Option<u64>,
-    proof: Proof,
+    progress: Progress,
 }
 
 /// What has been shown since anything was last wrong.
 #[derive(Default)]
-struct Proof {
+struct Progress {
     /// Since when the pod has shown all well, and the sum of the restarts then.
     well_since: Option<(Timestamp, u64)>,
     /// The number of the question that awaits its answer.
@@ -48,10 +48,10 @@ struct Proof {
     is_passed: bool,
 }
 
-/// What a trial needs next.
-pub(super) enum Need {
+/// What a confirmation needs next.
+pub(super) enum NextStep {
     /// Nothing until the pod changes.
-    News,
+    AwaitChange,
     Time(Timestamp),
     /// This patch to the pod.
     Question(Value),
@@ -60,52 +60,52 @@ pub(super) enum Need {
 }
 
 /// Whether a passing check has reached each task that keeps running. A task has at most one.
-fn is_vouched_for(report: &Report, group: &Group) -> bool {
+fn is_covered_by_checks(report: &Report, group: &Group) -> bool {
     let passing = report.checks.iter().filter(|check| check.status == CheckStatus::Passing);
     passing.count() >= group.tasks.iter().filter(|task| task.runs_once_at().is_none()).count()
 }
 
-impl Trial {
+impl HealthConfirmation {
     pub(super) fn new(now: Timestamp, is_adopted: bool) -> Self {
         Self { began: now, is_adopted, ..Self::default() }
     }
 
     /// Asks for the whole proof again, by the same deadline.
     pub(super) fn repeat(&mut self) {
-        self.proof = Proof::default();
+        self.progress = Progress::default();
     }
 
-    /// `report` is what `pod` says now, and `is_heard` whether its node is ready.
-    pub(super) fn look(
+    /// `report` is what `pod` says now, and `is_node_ready` whether its node is ready.
+    pub(super) fn reconcile(
         &mut self,
         pod: &Value,
         report: &Report,
         assignment: &Assignment,
-        is_heard: bool,
+        is_node_ready: bool,
         now: Timestamp,
-    ) -> Need {
+    ) -> NextStep {
         let (allocation, group) = (&assignment.allocation, assignment.group());
         let rules = HealthRules::of(allocation.deployment, group);
-        let is_open = allocation.health == Health::Unset && !self.proof.is_passed;
-        let Some(time) = rules.time_to_confirm().filter(|_| is_open) else { return Need::News };
-        if !is_heard {
+        let is_open = allocation.health == Health::Unset && !self.progress.is_passed;
+        let Some(time) = rules.time_to_confirm().filter(|_| is_open) else { return NextStep::AwaitChange };
+        if !is_node_ready {
             // The engine too begins again when the node is back.
             *self = Self::new(now, true);
-            return Need::Time(now + POLL);
+            return NextStep::Time(now + POLL);
         }
         let restarts = report.tasks.iter().map(|task| u64::from(task.restarts)).sum();
         let has_restarted = *self.first_restarts.get_or_insert(restarts) != restarts;
         let is_well = rules.is_well(report, group);
-        if !is_well || self.proof.well_since.is_some_and(|(_, before)| before != restarts) {
+        if !is_well || self.progress.well_since.is_some_and(|(_, before)| before != restarts) {
             self.repeat();
         }
         if !is_well {
-            return Need::News;
+            return NextStep::AwaitChange;
         }
-        let proof = &mut self.proof;
-        let since = proof.well_since.get_or_insert((now, restarts)).0;
+        let progress = &mut self.progress;
+        let since = progress.well_since.get_or_insert((now, restarts)).0;
         let mut due = since + time;
-        if !is_vouched_for(report, group) {
+        if !is_covered_by_checks(report, group) {
             // A runtime that is slow to start a container is slow to notice its exit.
             let start = (can_answer(pod) && !self.is_adopted).then(|| since.since(self.began));
             let end = due + start.map_or(LONGEST_WATCH, |start| start.min(LONGEST_WATCH));
@@ -115,18 +115,19 @@ impl Trial {
             due = if has_restarted { end } else { last.clamp(due, end) };
         }
         if now < due {
-            return Need::Time(due);
+            return NextStep::Time(due);
         }
-        if proof.open.take_if(|number| has_answered(pod, *number)).is_some() {
-            proof.answers += 1;
+        if progress.open.take_if(|number| has_answered(pod, *number)).is_some() {
+            progress.answers += 1;
         }
-        proof.is_passed = proof.answers == QUESTIONS || !can_answer(pod);
-        if proof.is_passed {
-            return Need::Verdict;
+        progress.is_passed = progress.answers == QUESTIONS || !can_answer(pod);
+        if progress.is_passed {
+            return NextStep::Verdict;
         }
         // The number only has to differ from those of earlier questions.
-        let number =
-            *proof.open.get_or_insert(now.since(Timestamp::default()).as_micros() as u64 + proof.answers);
-        ask(pod, number).map_or(Need::News, Need::Question)
+        let number = *progress
+            .open
+            .get_or_insert(now.since(Timestamp::default()).as_micros() as u64 + progress.answers);
+        ask(pod, number).map_or(NextStep::AwaitChange, NextStep::Question)
     }
 }

@@ -12,11 +12,11 @@ use crate::model::Timestamp;
 /// How many pods one call marks.
 const PODS_PER_CALL: usize = 32;
 /// How long a mark may take to be reported, and how often it is made again.
-const PATIENCE: Duration = Duration::from_secs(60);
+const REPEAT_AFTER: Duration = Duration::from_secs(60);
 const REPEATS: u32 = 3;
 
 #[derive(Default)]
-pub(super) struct Marks {
+pub(super) struct PodAnnotations {
     /// The pods whose marks no report has shown, each with its unit and the repeats that it has left.
     unseen: BTreeMap<String, (String, u32)>,
     /// Those of them that wait for a call, and those of the call in flight.
@@ -25,7 +25,7 @@ pub(super) struct Marks {
     repeat_at: Option<Timestamp>,
 }
 
-impl Marks {
+impl PodAnnotations {
     /// The pod is new or has changed, and does not say that it is `unit`.
     pub(super) fn want(&mut self, pod: &str, unit: String) {
         self.owed.insert(pod.into(), unit.clone());
@@ -42,7 +42,7 @@ impl Marks {
     }
 
     /// The watch was broken, so any pod may have been replaced since its last mark.
-    pub(super) fn doubt(&mut self) {
+    pub(super) fn repeat_unseen(&mut self) {
         self.owed.extend(self.unseen.iter().map(|(pod, (unit, _))| (pod.clone(), unit.clone())));
     }
 
@@ -50,7 +50,7 @@ impl Marks {
         self.repeat_at
     }
 
-    pub(super) fn are_owed(&mut self, now: Timestamp) -> bool {
+    pub(super) fn are_due(&mut self, now: Timestamp) -> bool {
         if self.repeat_at.take_if(|time| *time <= now).is_some() {
             for (pod, (unit, repeats)) in self.unseen.iter_mut().filter(|(_, (_, repeats))| *repeats > 0) {
                 *repeats -= 1;
@@ -68,7 +68,7 @@ impl Marks {
 
     pub(super) fn succeeded(&mut self, now: Timestamp) {
         self.in_flight.clear();
-        self.repeat_at = self.unseen.values().any(|(_, repeats)| *repeats > 0).then(|| now + PATIENCE);
+        self.repeat_at = self.unseen.values().any(|(_, repeats)| *repeats > 0).then(|| now + REPEAT_AFTER);
     }
 
     pub(super) fn failed(&mut self) {

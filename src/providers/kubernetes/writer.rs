@@ -21,7 +21,7 @@ const ATTEMPTS: u32 = 4;
 const DEFINITION_WAIT: [Duration; 100] = [Duration::from_millis(100); 100];
 
 /// One call's access to one application.
-pub(super) struct Steward<'a> {
+pub(super) struct ApplicationWriter<'a> {
     pub(super) session: Session,
     pub(super) owner: &'a Owner,
     pub(super) namespace: &'a str,
@@ -35,7 +35,7 @@ struct Written {
     is_new: bool,
 }
 
-impl Steward<'_> {
+impl ApplicationWriter<'_> {
     pub(super) fn owns(&self, object: &Value) -> bool {
         application_of(object, self.owner) == Some(self.application)
     }
@@ -45,7 +45,7 @@ impl Steward<'_> {
     }
 
     /// The application's object of this kind that bears its name.
-    fn namesake(&self, kind: &Kind) -> Result<Option<Value>, ApiError> {
+    fn own_object(&self, kind: &Kind) -> Result<Option<Value>, ApiError> {
         Ok(self.session.get(kind, self.namespace, self.application)?.filter(|object| self.owns(object)))
     }
 
@@ -132,7 +132,7 @@ impl Steward<'_> {
     fn replace_objects(&self, mut objects: Vec<Value>, limit: Duration) -> Result<Option<Value>, ApiError> {
         let inventory = self.inventory()?;
         inventory.record(&mut objects);
-        let writer = Steward { session: self.session.within(limit), ..*self };
+        let writer = ApplicationWriter { session: self.session.within(limit), ..*self };
         let mut written: Vec<Written> = Vec::new();
         for object in &objects {
             let has_definitions = written.iter().any(|done| done.kind == object::DEFINITION);
@@ -277,7 +277,7 @@ impl Steward<'_> {
 
     pub(super) fn expose(&self, config: &Config) -> Result<(), ApiError> {
         let exposure = Exposure::read(self.owner, self.application, config).map_err(ApiError::invalid)?;
-        let service = self.namesake(&object::SERVICE)?.ok_or_else(|| {
+        let service = self.own_object(&object::SERVICE)?.ok_or_else(|| {
             ApiError::new(Fault::NotFound, format!("there is no service {:?} to expose", self.application))
         })?;
         let list = || self.session.list(&Query::everywhere(&object::INGRESS_CLASS).metadata_only());
@@ -290,7 +290,7 @@ impl Steward<'_> {
     }
 
     pub(super) fn unexpose(&self) -> Result<(), ApiError> {
-        let ingress = self.namesake(&object::INGRESS)?.filter(is_exposure);
+        let ingress = self.own_object(&object::INGRESS)?.filter(is_exposure);
         ingress.map_or(Ok(()), |ingress| self.session.delete(&object::INGRESS, &ingress))
     }
 

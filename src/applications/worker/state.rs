@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::marks::Marks;
+use super::annotations::PodAnnotations;
 use super::{Action, retry_at};
 use crate::applications::provisioning;
 use crate::control::{AT_ONCE, Turn};
@@ -15,7 +15,7 @@ use crate::store::{ApplicationKey, ApplicationRecord, LeftoverRecord, Wanted};
 
 /// The kinds of call, most urgent first. Each fails and is retried by itself.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Verb {
+pub(super) enum CallKind {
     Delete,
     Unexpose,
     Ensure,
@@ -39,39 +39,39 @@ pub(super) enum Deletion {
 }
 
 #[derive(Default)]
-pub(super) struct Child {
+pub(super) struct ApplicationState {
     /// None once the record is gone.
     pub key: Option<ApplicationKey>,
     /// The deletion of what an earlier application of this name had.
     pub deletion: Deletion,
     /// The call in flight, and the record that it is for.
-    flight: Option<(Verb, Option<ApplicationKey>)>,
-    failures: BTreeMap<Verb, Failure>,
+    in_flight: Option<(CallKind, Option<ApplicationKey>)>,
+    failures: BTreeMap<CallKind, Failure>,
     /// What the last ensure was for, whatever came of it.
     pub attempted: Option<Wanted>,
     is_rescaled: bool,
     /// The settings that the last expose was for.
     exposed_with: Option<Arc<Config>>,
-    pub marks: Marks,
+    pub annotations: PodAnnotations,
     /// The observation that is waiting to be stored, and the last one that was.
-    pub news: Option<Box<Observation>>,
+    pub observation: Option<Box<Observation>>,
     pub seen: Option<Box<Observation>>,
 }
 
-impl Child {
+impl ApplicationState {
     /// The name now belongs to `key`, or to nothing. A new record inherits only the deletion.
-    pub(super) fn succeed(&mut self, key: Option<ApplicationKey>) {
+    pub(super) fn reassign(&mut self, key: Option<ApplicationKey>) {
         if key != self.key || (key.is_none() && self.deletion == Deletion::None) {
             let is_done = self.key.is_none() && self.deletion == Deletion::Done;
             let deletion = if is_done { Deletion::None } else { Deletion::Owed };
-            *self = Self { key, deletion, flight: self.flight, ..Self::default() };
+            *self = Self { key, deletion, in_flight: self.in_flight, ..Self::default() };
         }
     }
 
     /// Keeps, across a reset, what the store cannot tell.
     pub(super) fn inherit(&mut self, before: Self) {
         if before.key == self.key {
-            (self.deletion, self.news) = (before.deletion, before.news.or(before.seen));
+            (self.deletion, self.observation) = (before.deletion, before.observation.or(before.seen));
         }
     }
 
@@ -83,11 +83,13 @@ impl Child {
     pub(super) fn is_cleared(&self) -> bool {
         let is_gone =
             |seen: &Observation| seen.pods.is_empty() && seen.terminating == 0 && seen.operator.is_none();
-        self.key.is_none() && self.deletion == Deletion::Done && self.news.as_deref().is_some_and(is_gone)
+        self.key.is_none()
+            && self.deletion == Deletion::Done
+            && self.observation.as_deref().is_some_and(is_gone)
     }
 
     pub(super) fn is_ensuring(&self) -> bool {
-        matches!(self.flight, Some((Verb::Ensure, _)))
+        matches!(self.in_flight, Some((CallKind::Ensure, _)))
     }
 
     fn has_attempted(&self, wanted: &Wanted) -> bool {
@@ -96,15 +98,15 @@ impl Child {
 
     /// Whether the cluster has taken all that the record asks for.
     pub(super) fn has_applied(&self, wanted: &Wanted) -> bool {
-        self.has_attempted(wanted) && !self.is_ensuring() && !self.failures.contains_key(&Verb::Ensure)
+        self.has_attempted(wanted) && !self.is_ensuring() && !self.failures.contains_key(&CallKind::Ensure)
     }
 
     /// The cluster is back, so nothing needs to sit out its delay.
-    pub(super) fn hasten(&mut self) {
+    pub(super) fn retry_now(&mut self) {
         for failure in self.failures.values_mut() {
             failure.retry_at = failure.retry_at.map(|_| AT_ONCE);
         }
-        self.marks.doubt();
+        self.annotations.repeat_unseen();
     }
 
     /// The cluster may no longer have what it was given.
@@ -117,60 +119,60 @@ impl Child {
         self.is_rescaled = true;
     }
 
-    /// The next retry. A call in flight wakes the child when it returns.
+    /// The next retry. A call in flight wakes the application when it returns.
     pub(super) fn deadline(&self, now: Timestamp) -> Option<Timestamp> {
         let times =
-            self.failures.values().filter_map(|failure| failure.retry_at).chain(self.marks.deadline());
-        times.filter(|time| *time > now && self.flight.is_none()).min()
+            self.failures.values().filter_map(|failure| failure.retry_at).chain(self.annotations.deadline());
+        times.filter(|time| *time > now && self.in_flight.is_none()).min()
     }
 
-    /// Whether `verb` has failed and its retry is due; none if it has not failed.
-    fn retry_is_due(&self, verb: Verb, now: Timestamp) -> Option<bool> {
-        self.failures.get(&verb).map(|failure| failure.retry_at.is_some_and(|time| time <= now))
+    /// Whether `kind` has failed and its retry is due; none if it has not failed.
+    fn retry_is_due(&self, kind: CallKind, now: Timestamp) -> Option<bool> {
+        self.failures.get(&kind).map(|failure| failure.retry_at.is_some_and(|time| time <= now))
     }
 
     pub(super) fn next_action(&mut self, turn: &mut Turn, settings: &ApplicationSettings) -> Option<Action> {
-        if self.flight.is_some() {
+        if self.in_flight.is_some() {
             return None;
         }
-        let (verb, action) = self.choose(turn, settings)?;
-        self.flight = Some((verb, self.key));
+        let (kind, action) = self.choose(turn, settings)?;
+        self.in_flight = Some((kind, self.key));
         Some(action)
     }
 
-    fn choose(&mut self, turn: &mut Turn, settings: &ApplicationSettings) -> Option<(Verb, Action)> {
+    fn choose(&mut self, turn: &mut Turn, settings: &ApplicationSettings) -> Option<(CallKind, Action)> {
         let now = turn.now;
         if self.is_deleting() {
-            self.news = None;
-            return (self.retry_is_due(Verb::Delete, now) != Some(false))
-                .then_some((Verb::Delete, Action::Delete));
+            self.observation = None;
+            return (self.retry_is_due(CallKind::Delete, now) != Some(false))
+                .then_some((CallKind::Delete, Action::Delete));
         }
         let record = turn.store.applications.get(self.key?)?.clone();
         if record.exposed {
-            self.failures.remove(&Verb::Unexpose);
+            self.failures.remove(&CallKind::Unexpose);
         } else {
-            self.failures.remove(&Verb::Expose);
+            self.failures.remove(&CallKind::Expose);
             self.exposed_with = None;
-            if record.routed && self.retry_is_due(Verb::Unexpose, now) != Some(false) {
-                return Some((Verb::Unexpose, Action::Unexpose));
+            if record.routed && self.retry_is_due(CallKind::Unexpose, now) != Some(false) {
+                return Some((CallKind::Unexpose, Action::Unexpose));
             }
         }
         if let Some(workload) = self.workload(turn, settings, &record) {
-            return Some((Verb::Ensure, Action::Ensure(workload.into())));
+            return Some((CallKind::Ensure, Action::Ensure(workload.into())));
         }
         let config = &record.wanted.config;
         let has_service =
             record.service.is_some() || self.has_applied(&record.wanted) && record.has_resources;
-        let is_owed =
-            self.exposed_with.as_ref() != Some(config) || self.retry_is_due(Verb::Expose, now) == Some(true);
+        let is_owed = self.exposed_with.as_ref() != Some(config)
+            || self.retry_is_due(CallKind::Expose, now) == Some(true);
         if record.exposed && has_service && is_owed {
             self.exposed_with = Some(config.clone());
-            return Some((Verb::Expose, Action::Expose(config.clone())));
+            return Some((CallKind::Expose, Action::Expose(config.clone())));
         }
-        if !self.marks.are_owed(now) {
-            self.failures.remove(&Verb::Annotate);
-        } else if self.retry_is_due(Verb::Annotate, now) != Some(false) {
-            return Some((Verb::Annotate, Action::Annotate(self.marks.begin())));
+        if !self.annotations.are_due(now) {
+            self.failures.remove(&CallKind::Annotate);
+        } else if self.retry_is_due(CallKind::Annotate, now) != Some(false) {
+            return Some((CallKind::Annotate, Action::Annotate(self.annotations.begin())));
         }
         None
     }
@@ -183,7 +185,8 @@ impl Child {
         record: &ApplicationRecord,
     ) -> Option<Workload> {
         let wanted = &record.wanted;
-        let is_owed = !self.has_attempted(wanted) || self.retry_is_due(Verb::Ensure, turn.now) == Some(true);
+        let is_owed =
+            !self.has_attempted(wanted) || self.retry_is_due(CallKind::Ensure, turn.now) == Some(true);
         if record.mode != DeploymentMode::Workload || !is_owed || (wanted.scale > 0 && wanted.spec.is_none())
         {
             return None;
@@ -206,7 +209,7 @@ impl Child {
         match info {
             Ok(info) => workload.info = Some(info),
             Err(message) => {
-                self.failures.insert(Verb::Ensure, Failure { message, count: 0, retry_at: None });
+                self.failures.insert(CallKind::Ensure, Failure { message, count: 0, retry_at: None });
                 return None;
             }
         }
@@ -221,43 +224,44 @@ impl Child {
         name: &str,
         result: Result<(), PortError>,
     ) -> Option<String> {
-        let (verb, key) = self.flight.take()?;
+        let (kind, key) = self.in_flight.take()?;
         // A deletion serves whichever record came after it; other calls, only their own.
-        if key != self.key && verb != Verb::Delete {
+        if key != self.key && kind != CallKind::Delete {
             return None;
         }
         let Err(error) = result else {
-            self.failures.remove(&verb);
-            if let Some(leftover) = turn.store.find_leftover(name).filter(|_| verb == Verb::Delete) {
+            self.failures.remove(&kind);
+            if let Some(leftover) = turn.store.find_leftover(name).filter(|_| kind == CallKind::Delete) {
                 turn.write(|tx| tx.remove::<LeftoverRecord>(leftover));
             }
-            self.done(turn, verb);
+            self.done(turn, kind);
             return None;
         };
-        self.marks.failed();
-        let is_final = matches!((&error, verb), (PortError::Rejected(_), Verb::Ensure | Verb::Expose));
-        let count = self.failures.get(&verb).map_or(0, |failure| failure.count) + 1;
+        self.annotations.failed();
+        let is_final =
+            matches!((&error, kind), (PortError::Rejected(_), CallKind::Ensure | CallKind::Expose));
+        let count = self.failures.get(&kind).map_or(0, |failure| failure.count) + 1;
         let retry_at = (!is_final).then(|| retry_at(turn, count));
-        self.failures.insert(verb, Failure { message: error.to_string(), count, retry_at });
+        self.failures.insert(kind, Failure { message: error.to_string(), count, retry_at });
         retry_at.map(|_| error.to_string())
     }
 
-    fn done(&mut self, turn: &mut Turn, verb: Verb) {
+    fn done(&mut self, turn: &mut Turn, kind: CallKind) {
         let Some(key) = self.key.filter(|key| turn.store.applications.get(*key).is_some()) else {
             self.deletion = Deletion::Done;
             return;
         };
         let now = turn.now;
         let mut edit = |edit: &dyn Fn(&mut ApplicationRecord)| turn.write(|tx| tx.update(key, edit));
-        match (verb, &self.attempted) {
-            (Verb::Delete, _) => (self.deletion, self.news) = (Deletion::Done, None),
-            (Verb::Unexpose, _) => edit(&|record| record.routed = record.exposed),
-            (Verb::Ensure, Some(wanted)) if wanted.scale > 0 => {
+        match (kind, &self.attempted) {
+            (CallKind::Delete, _) => (self.deletion, self.observation) = (Deletion::Done, None),
+            (CallKind::Unexpose, _) => edit(&|record| record.routed = record.exposed),
+            (CallKind::Ensure, Some(wanted)) if wanted.scale > 0 => {
                 edit(&|record| record.applied_shape = Some(wanted.shape.clone()));
                 // The route names the service's port, which may have changed.
                 self.exposed_with = None;
             }
-            (Verb::Annotate, _) => self.marks.succeeded(now),
+            (CallKind::Annotate, _) => self.annotations.succeeded(now),
             _ => {}
         }
     }

@@ -1,4 +1,4 @@
-//! The threads that watch the cluster, report to the engine and do the ledger's chores.
+//! The threads that watch the cluster, report to the engine and do the tracker's actions.
 
 use std::io;
 use std::ops::ControlFlow;
@@ -11,38 +11,38 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use serde_json::Value;
 
-use super::ledger::{Chore, Ledger, Round, WATCHED};
-use crate::manifests::allocation::{FLEET_LABEL, Site};
+use super::tracker::{Action, Round, Tracker, WATCHED};
+use crate::manifests::allocation::{FLEET_LABEL, Scope};
 use crate::manifests::object::{EVENT, Kind, NODE, Object, POD, SERVICE};
 use crate::model::Timestamp;
 use crate::ports::Reporter;
 use crate::providers::kubernetes::client::{ApiError, Client, Fault, Query, Session};
 
 /// How long the last tidying may hold up a shutdown.
-const PARTING: Duration = Duration::from_secs(2);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(super) struct Keeper {
-    pub(super) site: Site,
+pub(super) struct Reconciler {
+    pub(super) scope: Scope,
     reporter: Arc<dyn Reporter>,
     /// Interrupting it ends every thread.
     session: Session,
     began: Instant,
     has_panicked: AtomicBool,
-    ledger: Mutex<Ledger>,
+    tracker: Mutex<Tracker>,
     changed: Condvar,
     threads: Mutex<Vec<JoinHandle<()>>>,
 }
 
-impl Keeper {
+impl Reconciler {
     pub(super) fn start(
         client: &Arc<Client>,
-        site: Site,
+        scope: Scope,
         reporter: Arc<dyn Reporter>,
     ) -> io::Result<Arc<Self>> {
         let settings = &client.settings().runner;
-        let keeper = Arc::new(Self {
-            ledger: Mutex::new(Ledger::new(site.clone(), settings, client.settings().coalesce)),
-            site,
+        let reconciler = Arc::new(Self {
+            tracker: Mutex::new(Tracker::new(scope.clone(), settings, client.settings().coalesce)),
+            scope,
             reporter,
             session: Session::new(client),
             began: Instant::now(),
@@ -51,31 +51,31 @@ impl Keeper {
             threads: Mutex::default(),
         });
         let watch = |kind: &'static Kind| {
-            let (site, all) = (&keeper.site, Query::everywhere(kind));
+            let (scope, all) = (&reconciler.scope, Query::everywhere(kind));
             let query = match kind {
                 _ if *kind == NODE => {
                     settings.node_selector.iter().fold(all, |all, (key, value)| all.label(key, value))
                 }
-                _ if *kind == SERVICE => Query::new(kind, &site.namespace).label(FLEET_LABEL, &site.fleet),
-                _ if *kind == EVENT => Query::new(kind, &site.namespace).field("involvedObject.kind", "Pod"),
+                _ if *kind == SERVICE => Query::new(kind, &scope.namespace).label(FLEET_LABEL, &scope.fleet),
+                _ if *kind == EVENT => Query::new(kind, &scope.namespace).field("involvedObject.kind", "Pod"),
                 _ => all,
             };
-            keeper.spawn(&kind.plural, move |keeper| keeper.watch(kind, &query))
+            reconciler.spawn(&kind.plural, move |reconciler| reconciler.watch(kind, &query))
         };
-        let started = keeper
-            .spawn("tend", Self::tend)
+        let started = reconciler
+            .spawn("tend", Self::run_loop)
             .and_then(|()| WATCHED.into_iter().chain([&EVENT]).try_for_each(watch));
-        started.inspect_err(|_| keeper.stop(client)).map(|()| keeper)
+        started.inspect_err(|_| reconciler.stop(client)).map(|()| reconciler)
     }
 
     fn spawn(self: &Arc<Self>, name: &str, run: impl FnOnce(&Self) + Send + 'static) -> io::Result<()> {
-        let keeper = self.clone();
+        let reconciler = self.clone();
         let thread = crate::os::spawn(format!("fleetcore-run-{name}"), move || {
-            if catch_unwind(AssertUnwindSafe(|| run(&keeper))).is_err() {
-                // What the ledger holds can no longer be trusted to be current.
-                keeper.session.interrupt();
-                keeper.has_panicked.store(true, Ordering::SeqCst);
-                keeper
+            if catch_unwind(AssertUnwindSafe(|| run(&reconciler))).is_err() {
+                // What the tracker holds can no longer be trusted to be current.
+                reconciler.session.interrupt();
+                reconciler.has_panicked.store(true, Ordering::SeqCst);
+                reconciler
                     .reporter
                     .report_failure("the Kubernetes runner has panicked, and reports no more".into());
             }
@@ -96,16 +96,16 @@ impl Keeper {
         if self.has_panicked.load(Ordering::SeqCst) {
             return;
         }
-        let session = Session::new(client).within(PARTING);
+        let session = Session::new(client).within(SHUTDOWN_TIMEOUT);
         let is_leading = self.reporter.is_leading();
-        let idle = self.ledger.lock().idle_services(|_| is_leading);
+        let idle = self.tracker.lock().idle_services(|_| is_leading);
         if let Err(error) = idle.iter().try_for_each(|service| self.delete(&session, &SERVICE, service)) {
             crate::os::with_host_signals(|| log::warn!("cannot delete a Service that has no pod: {error}"));
         }
     }
 
     /// What a deposed leader has seen may be long out of date, and its successor may need what looks idle.
-    fn check_lead(&self) -> Result<(), ApiError> {
+    fn check_leading(&self) -> Result<(), ApiError> {
         if self.reporter.is_leading() {
             Ok(())
         } else {
@@ -114,7 +114,7 @@ impl Keeper {
     }
 
     fn delete(&self, session: &Session, kind: &Kind, object: &Value) -> Result<(), ApiError> {
-        self.check_lead()?;
+        self.check_leading()?;
         session.delete(kind, object)
     }
 
@@ -122,9 +122,9 @@ impl Keeper {
         Timestamp::default() + self.began.elapsed()
     }
 
-    /// Works on the ledger, and has what follows done.
-    pub(super) fn with<T>(&self, work: impl FnOnce(&mut Ledger, Timestamp) -> T) -> T {
-        let value = work(&mut self.ledger.lock(), self.now());
+    /// Works on the tracker, and has what follows done.
+    pub(super) fn with<T>(&self, work: impl FnOnce(&mut Tracker, Timestamp) -> T) -> T {
+        let value = work(&mut self.tracker.lock(), self.now());
         self.changed.notify_all();
         value
     }
@@ -132,27 +132,27 @@ impl Keeper {
     fn watch(&self, kind: &'static Kind, query: &Query) {
         // It fails only when the session ends.
         let _ = self.session.watch(query, &mut |change| {
-            self.with(|ledger, now| ledger.take(kind, change, now));
+            self.with(|tracker, now| tracker.take(kind, change, now));
             ControlFlow::Continue(())
         });
     }
 
     /// One thread tells the engine everything, so that news cannot overtake news.
-    fn tend(&self) {
-        let mut ledger = self.ledger.lock();
+    fn run_loop(&self) {
+        let mut tracker = self.tracker.lock();
         while self.session.pause(Duration::ZERO).is_ok() {
-            let round = ledger.round(self.now());
+            let round = tracker.round(self.now());
             if round != Round::default() {
-                MutexGuard::unlocked_fair(&mut ledger, || self.carry_out(round));
-            } else if let Some(deadline) = ledger.deadline() {
-                self.changed.wait_for(&mut ledger, deadline.since(self.now()));
+                MutexGuard::unlocked_fair(&mut tracker, || self.execute(round));
+            } else if let Some(deadline) = tracker.deadline() {
+                self.changed.wait_for(&mut tracker, deadline.since(self.now()));
             } else {
-                self.changed.wait(&mut ledger);
+                self.changed.wait(&mut tracker);
             }
         }
     }
 
-    fn carry_out(&self, Round { troubles, strays, machines, reports, chores }: Round) {
+    fn execute(&self, Round { troubles, strays, machines, reports, actions }: Round) {
         for cause in troubles {
             self.reporter.report_trouble(cause);
         }
@@ -165,16 +165,16 @@ impl Keeper {
         if !reports.is_empty() {
             self.reporter.report(reports);
         }
-        for chore in chores {
-            let result = match &chore {
-                Chore::Confirm(name) => self.confirm(name),
-                Chore::Delete(pod) => self.delete(&self.session, &POD, pod),
-                Chore::Relabel(pod, patch) | Chore::Ask(pod, patch) => self.patch(pod, patch),
-                Chore::Publish(service) => self.publish(service),
-                Chore::Withdraw(service) => self.delete(&self.session, &SERVICE, service),
+        for action in actions {
+            let result = match &action {
+                Action::Confirm(name) => self.confirm(name),
+                Action::Delete(pod) => self.delete(&self.session, &POD, pod),
+                Action::Relabel(pod, patch) | Action::Ask(pod, patch) => self.patch(pod, patch),
+                Action::Publish(service) => self.publish(service),
+                Action::Withdraw(service) => self.delete(&self.session, &SERVICE, service),
             };
             if let Err(error) = result {
-                self.with(|ledger, now| ledger.failed(&chore, &error.message, now));
+                self.with(|tracker, now| tracker.failed(&action, &error.message, now));
             }
         }
     }
@@ -182,35 +182,35 @@ impl Keeper {
     fn confirm(&self, name: &str) -> Result<(), ApiError> {
         let pod = self.own_pod(&self.session, name)?;
         if pod.is_none() {
-            let retired = self.ledger.lock().retired_with(name);
+            let retired = self.tracker.lock().services_to_delete_with(name);
             for service in &retired {
                 self.delete(&self.session, &SERVICE, service)?;
             }
         }
-        self.with(|ledger, now| ledger.confirmed(name, pod.as_ref(), now));
+        self.with(|tracker, now| tracker.confirmed(name, pod.as_ref(), now));
         Ok(())
     }
 
     fn patch(&self, pod: &Value, patch: &Value) -> Result<(), ApiError> {
-        self.check_lead()?;
+        self.check_leading()?;
         self.session.patch(&POD, pod, patch.clone()).map(drop)
     }
 
     fn publish(&self, service: &Value) -> Result<(), ApiError> {
         let live = self.own_service(&self.session, service.name())?;
-        self.check_lead()?;
-        self.session.apply(&SERVICE, &self.site.namespace, service, live.as_ref()).map(drop)
+        self.check_leading()?;
+        self.session.apply(&SERVICE, &self.scope.namespace, service, live.as_ref()).map(drop)
     }
 
     /// The fleet's pod of this name, from the server.
     pub(super) fn own_pod(&self, session: &Session, name: &str) -> Result<Option<Value>, ApiError> {
-        Ok(session.get(&POD, &self.site.namespace, name)?.filter(|pod| self.site.owns_pod(pod)))
+        Ok(session.get(&POD, &self.scope.namespace, name)?.filter(|pod| self.scope.owns_pod(pod)))
     }
 
     /// The Service of this name, from the server. It fails if that is someone else's.
     pub(super) fn own_service(&self, session: &Session, name: &str) -> Result<Option<Value>, ApiError> {
-        match session.get(&SERVICE, &self.site.namespace, name)? {
-            Some(live) if !self.site.owns_service(&live) => Err(ApiError::new(
+        match session.get(&SERVICE, &self.scope.namespace, name)? {
+            Some(live) if !self.scope.owns_service(&live) => Err(ApiError::new(
                 Fault::Conflict,
                 format!("the Service {name:?} exists and is someone else's"),
             )),

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use super::confirmation::HealthConfirmation;
 use super::nodes::Nodes;
-use super::trial::Trial;
-use crate::manifests::allocation::reading::{Plight, Reading};
+use crate::manifests::allocation::reading::{PodProblem, PodReport};
 use crate::manifests::object::Object;
 use crate::model::restart::{AfterExit, Restarts};
 use crate::model::{Assignment, ClientStatus, Report, TaskStatus, Timestamp};
@@ -28,39 +28,40 @@ pub(super) enum Stage {
     Ended(Report, Timestamp),
 }
 
-pub(super) struct Claim {
+pub(super) struct TrackedAllocation {
     pub(super) assignment: Assignment,
     /// The Services that its pod is meant for.
     pub(super) services: Vec<String>,
     pub(super) stage: Stage,
     /// What the engine has been told since its last call.
-    pub(super) told: Option<Report>,
+    pub(super) reported: Option<Report>,
     /// From when the watch should show the labels that the last call to start gave its pod.
     pub(super) labelled_by: Option<Timestamp>,
     /// Each call to start asks for its proof again.
-    pub(super) trial: Trial,
+    pub(super) confirmation: HealthConfirmation,
     stuck_since: Option<Timestamp>,
     /// For each task, the exits that have been counted against its restart policy.
     exits: Option<Vec<(u32, Restarts)>>,
 }
 
 /// What follows from a look at a pod.
-pub(super) enum Finding {
+pub(super) enum Outcome {
     /// It carries on, and needs another look at this time even if it does not change.
-    Going(Report, Option<Timestamp>),
-    Over(Report),
+    Running(Report, Option<Timestamp>),
+    Ended(Report),
 }
 
-impl Claim {
+impl TrackedAllocation {
     pub(super) fn new(assignment: Assignment, services: Vec<String>, now: Timestamp) -> Self {
-        let trial = Trial::new(now, assignment.allocation.status != ClientStatus::Pending);
+        let confirmation =
+            HealthConfirmation::new(now, assignment.allocation.status != ClientStatus::Pending);
         Self {
             assignment,
             services,
             stage: Stage::Starting,
-            told: None,
+            reported: None,
             labelled_by: None,
-            trial,
+            confirmation,
             stuck_since: None,
             exits: None,
         }
@@ -70,7 +71,7 @@ impl Claim {
     pub(super) fn last_report(&self, status: ClientStatus, cause: &str) -> Report {
         let allocation = &self.assignment.allocation;
         let mut report = Report::new(allocation.id).status(status).message(cause);
-        report.tasks.clone_from(self.told.as_ref().map_or(&allocation.tasks, |told| &told.tasks));
+        report.tasks.clone_from(self.reported.as_ref().map_or(&allocation.tasks, |reported| &reported.tasks));
         for task in report.tasks.iter_mut().filter(|task| task.status != TaskStatus::Failed) {
             task.status = if status == ClientStatus::Failed && task.status == TaskStatus::Pending {
                 TaskStatus::Failed
@@ -81,51 +82,51 @@ impl Claim {
         report
     }
 
-    pub(super) fn look(
+    pub(super) fn reconcile(
         &mut self,
         pod: &Value,
         events: &[&Value],
         nodes: &Nodes,
-        patience: Duration,
+        stuck_timeout: Duration,
         now: Timestamp,
-    ) -> Finding {
+    ) -> Outcome {
         let allocation = &self.assignment.allocation;
-        let earlier = self.told.as_ref().map_or(&allocation.checks, |told| &told.checks);
-        let Reading { report, plight, exits } = Reading::of(pod, events, &self.assignment, earlier);
+        let earlier = self.reported.as_ref().map_or(&allocation.checks, |reported| &reported.checks);
+        let PodReport { report, problem, exits } = PodReport::of(pod, events, &self.assignment, earlier);
         let node = allocation.machine.to_string();
         let since = self.stuck_since.take().unwrap_or(now);
-        let is_late = since + patience <= now;
-        let (status, cause) = match plight {
-            Some(Plight::Removed(cause)) => {
-                return Finding::Over(self.last_report(ClientStatus::Lost, &cause));
+        let is_late = since + stuck_timeout <= now;
+        let (status, cause) = match problem {
+            Some(PodProblem::Removed(cause)) => {
+                return Outcome::Ended(self.last_report(ClientStatus::Lost, &cause));
             }
-            Some(Plight::Failed(cause)) => (ClientStatus::Failed, cause),
-            Some(Plight::Unplaced(_)) if nodes.is_closed(&node) => {
+            Some(PodProblem::Failed(cause)) => (ClientStatus::Failed, cause),
+            Some(PodProblem::Unplaced(_)) if nodes.is_closed(&node) => {
                 (ClientStatus::Lost, "its node stopped taking pods before its pod was scheduled".into())
             }
-            Some(Plight::Unplaced(_)) if !is_late || nodes.is_clearing(&node) => {
-                self.stuck_since = Some(if nodes.is_clearing(&node) { now } else { since });
-                return Finding::Going(report, Some(now + Duration::from_secs(1)));
+            Some(PodProblem::Unplaced(_)) if !is_late || nodes.has_terminating_pod(&node) => {
+                self.stuck_since = Some(if nodes.has_terminating_pod(&node) { now } else { since });
+                return Outcome::Running(report, Some(now + Duration::from_secs(1)));
             }
             // The engine decides what becomes of the pods of a silent node.
-            Some(Plight::Stuck(_)) if nodes.is_unready(&node) => {
-                return Finding::Going(report, Some(now + patience));
+            Some(PodProblem::Stuck(_)) if nodes.is_unready(&node) => {
+                return Outcome::Running(report, Some(now + stuck_timeout));
             }
-            Some(Plight::Stuck(_)) if !is_late => {
+            Some(PodProblem::Stuck(_)) if !is_late => {
                 self.stuck_since = Some(since);
-                return Finding::Going(report, Some(since + patience));
+                return Outcome::Running(report, Some(since + stuck_timeout));
             }
-            Some(Plight::Unplaced(cause) | Plight::Stuck(cause)) => (ClientStatus::Failed, cause),
+            Some(PodProblem::Unplaced(cause) | PodProblem::Stuck(cause)) => (ClientStatus::Failed, cause),
             None => match self.exhausted(&exits, now).map(|at| &report.tasks[at]) {
                 Some(task) => (
                     ClientStatus::Failed,
                     format!("task {:?} has no restarts left: {}", task.name, task.message),
                 ),
-                None => return Finding::Going(report, None),
+                None => return Outcome::Running(report, None),
             },
         };
-        self.told = Some(report);
-        Finding::Over(self.last_report(status, &cause))
+        self.reported = Some(report);
+        Outcome::Ended(self.last_report(status, &cause))
     }
 
     /// Counts the new exits, and gives the position of a task that has had too many.

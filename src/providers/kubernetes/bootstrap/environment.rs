@@ -20,14 +20,14 @@ const CLEAN_UP_TIME: Duration = Duration::from_secs(30);
 
 /// What to watch in a namespace.
 #[derive(Debug)]
-pub(super) enum Subject<'a> {
+pub(super) enum WatchTarget<'a> {
     /// The pods with this label.
     Pods(&'a str, &'a str),
     /// The events of the pod with this name.
     Events(&'a str),
 }
 
-pub(super) trait Site {
+pub(super) trait Environment {
     fn get(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Option<Value>, ApiError>;
     fn apply(
         &self,
@@ -41,7 +41,7 @@ pub(super) trait Site {
     /// The events of one object.
     fn events(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Vec<Value>, ApiError>;
 
-    fn watch(&mut self, namespace: &str, subject: Subject<'_>) -> Result<(), ApiError>;
+    fn watch(&mut self, namespace: &str, subject: WatchTarget<'_>) -> Result<(), ApiError>;
     /// Waits up to `limit` for news from any watch. It returns a pod that was seen to end, since a
     /// StatefulSet may have replaced that before it can be read.
     fn wait(&self, limit: Duration) -> Option<Value>;
@@ -55,7 +55,7 @@ pub(super) trait Site {
     fn begin_clean_up(&mut self);
 }
 
-pub(super) struct Live {
+pub(super) struct LiveEnvironment {
     client: Arc<Client>,
     cancel: Cancel,
     /// The token holds only a weak reference, since it may outlive the call by far.
@@ -71,7 +71,7 @@ fn events_of(kind: &Kind, namespace: &str, name: &str) -> Query {
     Query::new(&EVENT, namespace).field("involvedObject.name", name).field("involvedObject.kind", &kind.name)
 }
 
-impl Live {
+impl LiveEnvironment {
     pub(super) fn new(client: &Arc<Client>, cancel: &Cancel) -> Self {
         let (ringer, bell) = channel::bounded(1);
         let requests = Arc::new((Session::new(client), ringer));
@@ -99,7 +99,7 @@ impl Live {
     }
 }
 
-impl Site for Live {
+impl Environment for LiveEnvironment {
     fn get(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Option<Value>, ApiError> {
         self.session().get(kind, namespace, name)
     }
@@ -126,10 +126,10 @@ impl Site for Live {
         self.session().list(&events_of(kind, namespace, name))
     }
 
-    fn watch(&mut self, namespace: &str, subject: Subject<'_>) -> Result<(), ApiError> {
+    fn watch(&mut self, namespace: &str, subject: WatchTarget<'_>) -> Result<(), ApiError> {
         let query = match subject {
-            Subject::Pods(label, value) => Query::new(&POD, namespace).label(label, value),
-            Subject::Events(pod) => events_of(&POD, namespace, pod),
+            WatchTarget::Pods(label, value) => Query::new(&POD, namespace).label(label, value),
+            WatchTarget::Events(pod) => events_of(&POD, namespace, pod),
         };
         let (session, ringer, ended) = (self.watching.clone(), self.requests.1.clone(), self.ended.clone());
         let has_ended =
@@ -180,7 +180,7 @@ impl Site for Live {
 }
 
 /// The caller's `progress` may panic.
-impl Drop for Live {
+impl Drop for LiveEnvironment {
     fn drop(&mut self) {
         self.stop_watching();
     }

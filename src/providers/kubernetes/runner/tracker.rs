@@ -9,15 +9,15 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::KubernetesRunnerSettings;
-use super::claim::{Claim, Finding, Stage};
+use super::allocation::{Outcome, Stage, TrackedAllocation};
+use super::confirmation::{HealthConfirmation, NextStep};
 use super::events::Events;
 use super::nodes::Nodes;
 use super::services::Services;
-use super::strays::Unclaimed;
-use super::trial::{Need, Trial};
+use super::strays::StrayPods;
 use crate::control::{AT_ONCE, Timers, earliest};
 use crate::manifests::allocation::service::membership;
-use crate::manifests::allocation::{Site, allocation_of};
+use crate::manifests::allocation::{Scope, allocation_of};
 use crate::manifests::object::{EVENT, Kind, NODE, Object, POD, SERVICE};
 use crate::model::{Assignment, ClientStatus, Health, Report, Stray, Timestamp};
 use crate::ports::MachineReport;
@@ -29,15 +29,15 @@ pub(super) static WATCHED: [&Kind; 3] = [&NODE, &POD, &SERVICE];
 /// How long a watch gets to show what a call did, before the server is asked.
 const WATCH_LAG: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_secs(5);
-pub(super) const MEMORY: Duration = Duration::from_secs(600);
+pub(super) const ENDED_RETENTION: Duration = Duration::from_secs(600);
 /// A round ends at either number, so that reports do not wait long behind requests.
-const MOST_CHORES: usize = 16;
+const MAX_ACTIONS: usize = 16;
 const MOST_REPORTS: usize = 1000;
 const DELETED: &str = "its pod was deleted";
 
 /// A request to the cluster.
 #[derive(Debug, PartialEq)]
-pub(super) enum Chore {
+pub(super) enum Action {
     /// Ask whether the pod of this name exists.
     Confirm(String),
     Delete(Value),
@@ -58,12 +58,12 @@ pub(super) struct Round {
     pub(super) strays: Option<Vec<Stray>>,
     pub(super) machines: Option<Vec<MachineReport>>,
     pub(super) reports: Vec<Report>,
-    pub(super) chores: Vec<Chore>,
+    pub(super) actions: Vec<Action>,
 }
 
 /// What a call to start may do.
 #[derive(Debug, PartialEq)]
-pub(super) enum Leave {
+pub(super) enum StartMode {
     /// Make the pod, unless it exists.
     Create,
     /// The allocation has had a pod, and gets no other.
@@ -72,77 +72,87 @@ pub(super) enum Leave {
     Nothing,
 }
 
-pub(super) struct Ledger {
-    site: Site,
+pub(super) struct Tracker {
+    scope: Scope,
     stuck_timeout: Duration,
     /// The kinds whose watches are in step.
     in_step: BTreeSet<&'static Kind>,
     /// The causes of trouble that were told lately, and when.
     troubles: BTreeMap<String, Timestamp>,
-    untold_troubles: Vec<String>,
+    unreported_troubles: Vec<String>,
     nodes: Nodes,
     services: Services,
-    unclaimed: Unclaimed,
+    stray_pods: StrayPods,
     events: Events,
     /// Whether it has told that it may not watch events.
-    has_told_refusal: bool,
+    has_reported_refusal: bool,
     /// The fleet's pods. This and the next two are by the pod's name.
     pods: BTreeMap<String, Value>,
-    claims: BTreeMap<String, Claim>,
+    allocations: BTreeMap<String, TrackedAllocation>,
     due: Timers<String>,
 }
 
-impl Ledger {
-    pub(super) fn new(site: Site, settings: &KubernetesRunnerSettings, coalesce: Duration) -> Self {
+impl Tracker {
+    pub(super) fn new(scope: Scope, settings: &KubernetesRunnerSettings, coalesce: Duration) -> Self {
         Self {
-            site,
+            scope,
             stuck_timeout: settings.stuck_timeout,
             in_step: BTreeSet::new(),
             troubles: BTreeMap::new(),
-            untold_troubles: Vec::new(),
+            unreported_troubles: Vec::new(),
             nodes: Nodes::new(settings.node_grace, coalesce),
             services: Services::default(),
-            unclaimed: Unclaimed::new(),
+            stray_pods: StrayPods::new(),
             events: Events::default(),
-            has_told_refusal: false,
+            has_reported_refusal: false,
             pods: BTreeMap::new(),
-            claims: BTreeMap::new(),
+            allocations: BTreeMap::new(),
             due: Timers::default(),
         }
     }
 
-    fn claim(&mut self, assignment: &Assignment, services: Vec<String>, now: Timestamp) -> &mut Claim {
-        let name = self.site.pod_name(&assignment.allocation);
-        self.unclaimed.claim(&name);
-        let claim = self.claims.entry(name).and_modify(|claim| {
-            if claim.assignment.allocation.deployment == assignment.allocation.deployment {
-                claim.trial.repeat();
+    fn track(
+        &mut self,
+        assignment: &Assignment,
+        services: Vec<String>,
+        now: Timestamp,
+    ) -> &mut TrackedAllocation {
+        let name = self.scope.pod_name(&assignment.allocation);
+        self.stray_pods.track(&name);
+        let tracked = self.allocations.entry(name).and_modify(|tracked| {
+            if tracked.assignment.allocation.deployment == assignment.allocation.deployment {
+                tracked.confirmation.repeat();
             } else {
-                claim.trial = Trial::new(now, false);
+                tracked.confirmation = HealthConfirmation::new(now, false);
             }
-            (claim.assignment, claim.told, claim.labelled_by) = (assignment.clone(), None, None);
+            (tracked.assignment, tracked.reported, tracked.labelled_by) = (assignment.clone(), None, None);
         });
-        claim.or_insert_with(|| Claim::new(assignment.clone(), services, now))
+        tracked.or_insert_with(|| TrackedAllocation::new(assignment.clone(), services, now))
     }
 
     /// A call to start has begun.
-    pub(super) fn start(&mut self, assignment: &Assignment, services: Vec<String>, now: Timestamp) -> Leave {
+    pub(super) fn start(
+        &mut self,
+        assignment: &Assignment,
+        services: Vec<String>,
+        now: Timestamp,
+    ) -> StartMode {
         let allocation = &assignment.allocation;
-        self.due.set(self.site.pod_name(allocation), AT_ONCE);
-        match self.claim(assignment, services, now).stage {
-            Stage::Starting if allocation.status == ClientStatus::Pending => Leave::Create,
-            Stage::Starting | Stage::Running(_) => Leave::Adopt,
-            _ => Leave::Nothing,
+        self.due.set(self.scope.pod_name(allocation), AT_ONCE);
+        match self.track(assignment, services, now).stage {
+            Stage::Starting if allocation.status == ClientStatus::Pending => StartMode::Create,
+            Stage::Starting | Stage::Running(_) => StartMode::Adopt,
+            _ => StartMode::Nothing,
         }
     }
 
     /// A call to start has learnt from the server which pod has this name, if any.
     pub(super) fn found(&mut self, name: &str, pod: Option<&Value>, now: Timestamp) {
-        let Some(claim) = self.claims.get_mut(name) else { return };
-        claim.labelled_by = Some(now + WATCH_LAG);
-        match (&claim.stage, pod) {
+        let Some(tracked) = self.allocations.get_mut(name) else { return };
+        tracked.labelled_by = Some(now + WATCH_LAG);
+        match (&tracked.stage, pod) {
             (Stage::Starting, Some(pod)) => {
-                claim.stage = Stage::Running(pod.uid().into());
+                tracked.stage = Stage::Running(pod.uid().into());
                 self.due
                     .set(name.into(), if self.pods.contains_key(name) { AT_ONCE } else { now + WATCH_LAG });
             }
@@ -153,22 +163,22 @@ impl Ledger {
 
     /// No pod can be made for the allocation.
     pub(super) fn reject(&mut self, name: &str, cause: &str, now: Timestamp) {
-        if self.claims.get(name).is_some_and(|claim| matches!(claim.stage, Stage::Starting)) {
+        if self.allocations.get(name).is_some_and(|tracked| matches!(tracked.stage, Stage::Starting)) {
             self.end(name, ClientStatus::Failed, cause, now);
         }
     }
 
     /// A call to stop has begun.
     pub(super) fn stop(&mut self, assignment: &Assignment, services: Vec<String>, now: Timestamp) {
-        self.claim(assignment, services, now).stage = Stage::Stopping;
-        let name = self.site.pod_name(&assignment.allocation);
+        self.track(assignment, services, now).stage = Stage::Stopping;
+        let name = self.scope.pod_name(&assignment.allocation);
         let time = if self.pods.contains_key(&name) { now + WATCH_LAG } else { AT_ONCE };
         self.due.set(name, time);
     }
 
     fn end(&mut self, name: &str, status: ClientStatus, cause: &str, now: Timestamp) {
-        let Some(claim) = self.claims.get_mut(name) else { return };
-        claim.stage = Stage::Ended(claim.last_report(status, cause), now + MEMORY);
+        let Some(tracked) = self.allocations.get_mut(name) else { return };
+        tracked.stage = Stage::Ended(tracked.last_report(status, cause), now + ENDED_RETENTION);
         self.due.set(name.into(), AT_ONCE);
     }
 
@@ -176,25 +186,25 @@ impl Ledger {
     pub(super) fn take(&mut self, kind: &'static Kind, change: Change, now: Timestamp) {
         match change {
             _ if *kind == EVENT => self.take_events(change, now),
-            Change::Put(object) if *kind == NODE => self.nodes.put(&object, &self.site, now),
-            Change::Put(object) if *kind == SERVICE => self.services.put(object, &self.site),
+            Change::Put(object) if *kind == NODE => self.nodes.put(&object, &self.scope, now),
+            Change::Put(object) if *kind == SERVICE => self.services.put(object, &self.scope),
             Change::Put(pod) => {
-                self.nodes.put_pod(&pod, &self.site);
-                if pod.meta("namespace") == self.site.namespace {
+                self.nodes.put_pod(&pod, &self.scope);
+                if pod.meta("namespace") == self.scope.namespace {
                     let name = pod.name().to_owned();
-                    self.set_pod(name, Some(pod).filter(|pod| self.site.owns_pod(pod)), now);
+                    self.set_pod(name, Some(pod).filter(|pod| self.scope.owns_pod(pod)), now);
                 }
             }
             Change::Deleted(pod) if *kind == POD => {
                 self.nodes.remove_pod(&pod);
-                if pod.meta("namespace") == self.site.namespace {
+                if pod.meta("namespace") == self.scope.namespace {
                     self.set_pod(pod.name().into(), None, now);
                 }
             }
             Change::Deleted(object) => self.retain(kind, |name| name != object.name(), now),
             Change::Listed(objects) => {
                 let is_near =
-                    |object: &&Value| *kind != POD || object.meta("namespace") == self.site.namespace;
+                    |object: &&Value| *kind != POD || object.meta("namespace") == self.scope.namespace;
                 let names: BTreeSet<&str> = objects.iter().filter(is_near).map(Object::name).collect();
                 self.retain(kind, |name| names.contains(name), now);
                 for object in objects {
@@ -204,7 +214,7 @@ impl Ledger {
             }
             Change::Failed(error) => {
                 self.in_step.remove(kind);
-                self.note(format!("cannot watch the cluster: {error}"), now);
+                self.note_trouble(format!("cannot watch the cluster: {error}"), now);
             }
         }
     }
@@ -212,12 +222,16 @@ impl Ledger {
     fn take_events(&mut self, change: Change, now: Timestamp) {
         if let Change::Failed(error) = &change
             && error.fault == Fault::Forbidden
-            && !std::mem::replace(&mut self.has_told_refusal, true)
+            && !std::mem::replace(&mut self.has_reported_refusal, true)
         {
-            self.note(format!("cannot tell why a pod does not start or a check fails: {error}"), now);
+            self.note_trouble(format!("cannot tell why a pod does not start or a check fails: {error}"), now);
         }
         for name in self.events.take(change) {
-            if self.pods.get(&name).zip(self.claims.get(&name)).is_some_and(|(pod, claim)| claim.runs_in(pod))
+            if self
+                .pods
+                .get(&name)
+                .zip(self.allocations.get(&name))
+                .is_some_and(|(pod, tracked)| tracked.runs_in(pod))
             {
                 self.due.set(name, AT_ONCE);
             }
@@ -241,10 +255,10 @@ impl Ledger {
     fn set_pod(&mut self, name: String, pod: Option<Value>, now: Timestamp) {
         let before = self.pods.remove(&name);
         self.services.move_pod(before.as_ref(), pod.as_ref());
-        if self.claims.contains_key(&name) {
+        if self.allocations.contains_key(&name) {
             self.due.set(name.clone(), AT_ONCE);
         } else if pod.is_some() || before.is_some() {
-            self.unclaimed.touch(now);
+            self.stray_pods.touch(now);
         }
         if let Some(mut pod) = pod {
             pod["metadata"]["managedFields"].take();
@@ -253,11 +267,11 @@ impl Ledger {
     }
 
     /// A cause that lasts is told again now and then, for those who have subscribed since.
-    fn note(&mut self, cause: String, now: Timestamp) {
-        self.troubles.retain(|_, told| *told + RETRY > now);
+    fn note_trouble(&mut self, cause: String, now: Timestamp) {
+        self.troubles.retain(|_, reported| *reported + RETRY > now);
         if !self.troubles.contains_key(&cause) {
             self.troubles.insert(cause.clone(), now);
-            self.untold_troubles.push(cause);
+            self.unreported_troubles.push(cause);
         }
     }
 
@@ -270,80 +284,88 @@ impl Ledger {
             self.nodes.deadline(),
             self.due.next(),
             self.services.due.next(),
-            self.unclaimed.deadline(),
+            self.stray_pods.deadline(),
         ])
         .filter(|_| self.is_in_step())
     }
 
     pub(super) fn round(&mut self, now: Timestamp) -> Round {
-        let mut round = Round { troubles: std::mem::take(&mut self.untold_troubles), ..Round::default() };
+        let mut round = Round { troubles: std::mem::take(&mut self.unreported_troubles), ..Round::default() };
         if !self.is_in_step() {
             return round;
         }
-        round.machines = self.nodes.news(now);
-        let unclaimed =
-            self.pods.iter().filter(|(name, pod)| !self.claims.contains_key(*name) && !pod.is_deleting());
-        round.strays = self.unclaimed.news(unclaimed.filter_map(|(_, pod)| allocation_of(pod)), now);
-        while round.chores.len() < MOST_CHORES / 2
+        round.machines = self.nodes.take_report(now);
+        let stray_pods = self
+            .pods
+            .iter()
+            .filter(|(name, pod)| !self.allocations.contains_key(*name) && !pod.is_deleting());
+        round.strays = self.stray_pods.take_report(stray_pods.filter_map(|(_, pod)| allocation_of(pod)), now);
+        while round.actions.len() < MAX_ACTIONS / 2
             && let Some(name) = self.services.due.pop(now)
         {
-            round.chores.extend(self.services.look(&name, &self.site, now));
+            round.actions.extend(self.services.reconcile(&name, &self.scope, now));
         }
-        while round.chores.len() < MOST_CHORES
+        while round.actions.len() < MAX_ACTIONS
             && round.reports.len() < MOST_REPORTS
             && let Some(name) = self.due.pop(now)
         {
-            self.look(name, now, &mut round);
+            self.reconcile(name, now, &mut round);
         }
         round
     }
 
-    fn look(&mut self, name: String, now: Timestamp, round: &mut Round) {
-        let Some(claim) = self.claims.get_mut(&name) else { return };
+    fn reconcile(&mut self, name: String, now: Timestamp, round: &mut Round) {
+        let Some(tracked) = self.allocations.get_mut(&name) else { return };
         let (pod, mut news, mut next) = (self.pods.get(&name), None, None);
         let undeleted = pod.filter(|pod| !pod.is_deleting());
-        if let Some(pod) = pod.filter(|pod| claim.runs_in(pod)) {
-            match claim.look(pod, &self.events.of(pod), &self.nodes, self.stuck_timeout, now) {
-                Finding::Going(mut report, time) => {
+        if let Some(pod) = pod.filter(|pod| tracked.runs_in(pod)) {
+            match tracked.reconcile(pod, &self.events.of(pod), &self.nodes, self.stuck_timeout, now) {
+                Outcome::Running(mut report, time) => {
                     next = time;
-                    let is_heard = !self.nodes.is_unready(pod["spec"]["nodeName"].text());
-                    match claim.trial.look(pod, &report, &claim.assignment, is_heard, now) {
-                        Need::News => {}
-                        Need::Time(time) => next = earliest([next, Some(time)]),
-                        Need::Question(patch) => round.chores.push(Chore::Ask(pod.clone(), patch)),
-                        Need::Verdict => report.health = Health::Healthy,
+                    let is_node_ready = !self.nodes.is_unready(pod["spec"]["nodeName"].text());
+                    match tracked.confirmation.reconcile(
+                        pod,
+                        &report,
+                        &tracked.assignment,
+                        is_node_ready,
+                        now,
+                    ) {
+                        NextStep::AwaitChange => {}
+                        NextStep::Time(time) => next = earliest([next, Some(time)]),
+                        NextStep::Question(patch) => round.actions.push(Action::Ask(pod.clone(), patch)),
+                        NextStep::Verdict => report.health = Health::Healthy,
                     }
                     news = Some(report);
                 }
-                Finding::Over(report) => claim.stage = Stage::Ending(report),
+                Outcome::Ended(report) => tracked.stage = Stage::Ending(report),
             }
-            match claim.labelled_by.zip(membership(pod, claim.assignment.allocation.health)) {
+            match tracked.labelled_by.zip(membership(pod, tracked.assignment.allocation.health)) {
                 Some((time, _)) if now < time => next = earliest([next, Some(time)]),
-                Some((_, patch)) => round.chores.push(Chore::Relabel(pod.clone(), patch)),
+                Some((_, patch)) => round.actions.push(Action::Relabel(pod.clone(), patch)),
                 None => {}
             }
         }
-        if let (Stage::Ending(report), None) = (&claim.stage, undeleted) {
-            claim.stage = Stage::Ended(report.clone(), now + MEMORY);
+        if let (Stage::Ending(report), None) = (&tracked.stage, undeleted) {
+            tracked.stage = Stage::Ended(report.clone(), now + ENDED_RETENTION);
         }
-        match (&claim.stage, undeleted) {
+        match (&tracked.stage, undeleted) {
             (Stage::Starting, _) => {}
             (Stage::Running(_), _) if news.is_some() => {}
-            (Stage::Running(_), _) => round.chores.push(Chore::Confirm(name.clone())),
-            (_, Some(pod)) => round.chores.push(Chore::Delete(pod.clone())),
-            (Stage::Stopping, None) if pod.is_none() => round.chores.push(Chore::Confirm(name.clone())),
+            (Stage::Running(_), _) => round.actions.push(Action::Confirm(name.clone())),
+            (_, Some(pod)) => round.actions.push(Action::Delete(pod.clone())),
+            (Stage::Stopping, None) if pod.is_none() => round.actions.push(Action::Confirm(name.clone())),
             _ => {}
         }
         let mut is_forgotten = false;
-        if let Stage::Ended(report, until) = &claim.stage {
+        if let Stage::Ended(report, until) = &tracked.stage {
             (news, next, is_forgotten) = (Some(report.clone()), Some(*until), *until <= now);
         }
-        if news.is_some() && news != claim.told {
+        if news.is_some() && news != tracked.reported {
             round.reports.extend(news.clone());
-            claim.told = news.map(|report| report.health(Health::Unset));
+            tracked.reported = news.map(|report| report.health(Health::Unset));
         }
         if is_forgotten {
-            self.claims.remove(&name);
+            self.allocations.remove(&name);
         } else {
             self.due.set(name, next);
         }
@@ -351,19 +373,22 @@ impl Ledger {
 
     /// The Services that go with the allocation of this pod, which is gone. One that is only being
     /// replaced or moved takes none with it.
-    pub(super) fn retired_with(&self, name: &str) -> Vec<Value> {
-        let is_unneeded =
-            |claim: &&Claim| claim.assignment.allocation.desired_description == stop_reason::NOT_NEEDED;
-        let Some(claim) = self.claims.get(name).filter(is_unneeded) else { return Vec::new() };
-        self.idle_services(|service| claim.services.iter().any(|name| name == service))
+    pub(super) fn services_to_delete_with(&self, name: &str) -> Vec<Value> {
+        let is_unneeded = |tracked: &&TrackedAllocation| {
+            tracked.assignment.allocation.desired_description == stop_reason::NOT_NEEDED
+        };
+        let Some(tracked) = self.allocations.get(name).filter(is_unneeded) else { return Vec::new() };
+        self.idle_services(|service| tracked.services.iter().any(|name| name == service))
     }
 
     /// The chosen Services that have no pod, and are not about to get one.
     pub(super) fn idle_services(&self, is_chosen: impl Fn(&str) -> bool) -> Vec<Value> {
         let is_awaited = |service: &str| {
-            let mut coming =
-                self.claims.values().filter(|it| matches!(it.stage, Stage::Starting | Stage::Running(_)));
-            coming.any(|claim| claim.services.iter().any(|name| name == service))
+            let mut coming = self
+                .allocations
+                .values()
+                .filter(|it| matches!(it.stage, Stage::Starting | Stage::Running(_)));
+            coming.any(|tracked| tracked.services.iter().any(|name| name == service))
         };
         let idle = self.services.idle().filter(|it| self.is_in_step() && is_chosen(it.name()));
         idle.filter(|it| !is_awaited(it.name())).cloned().collect()
@@ -371,9 +396,9 @@ impl Ledger {
 
     /// The server says which of the fleet's pods has this name, if any.
     pub(super) fn confirmed(&mut self, name: &str, pod: Option<&Value>, now: Timestamp) {
-        let Some(claim) = self.claims.get(name) else { return };
-        match (&claim.stage, pod) {
-            (Stage::Running(_), _) if !pod.is_some_and(|pod| claim.runs_in(pod)) => {
+        let Some(tracked) = self.allocations.get(name) else { return };
+        match (&tracked.stage, pod) {
+            (Stage::Running(_), _) if !pod.is_some_and(|pod| tracked.runs_in(pod)) => {
                 self.end(name, ClientStatus::Lost, DELETED, now);
             }
             (Stage::Stopping, None) => self.end(name, ClientStatus::Complete, "", now),
@@ -386,17 +411,17 @@ impl Ledger {
         self.due.set(name.into(), earliest([self.due.get(&name.into()), Some(now + WATCH_LAG)]));
     }
 
-    /// Has a chore looked at again later. What one that works has done, the watches show.
-    pub(super) fn failed(&mut self, chore: &Chore, cause: &str, now: Timestamp) {
-        let (due, name, what) = match chore {
-            Chore::Confirm(name) => (&mut self.due, name.as_str(), "look for the pod"),
-            Chore::Delete(pod) => (&mut self.due, pod.name(), "delete the pod"),
-            Chore::Relabel(pod, _) => (&mut self.due, pod.name(), "label the pod"),
-            Chore::Ask(pod, _) => (&mut self.due, pod.name(), "ask for the status of the pod"),
-            Chore::Publish(service) => (&mut self.services.due, service.name(), "write the Service"),
-            Chore::Withdraw(service) => (&mut self.services.due, service.name(), "delete the Service"),
+    /// Has an action looked at again later. What one that works has done, the watches show.
+    pub(super) fn failed(&mut self, action: &Action, cause: &str, now: Timestamp) {
+        let (due, name, what) = match action {
+            Action::Confirm(name) => (&mut self.due, name.as_str(), "look for the pod"),
+            Action::Delete(pod) => (&mut self.due, pod.name(), "delete the pod"),
+            Action::Relabel(pod, _) => (&mut self.due, pod.name(), "label the pod"),
+            Action::Ask(pod, _) => (&mut self.due, pod.name(), "ask for the status of the pod"),
+            Action::Publish(service) => (&mut self.services.due, service.name(), "write the Service"),
+            Action::Withdraw(service) => (&mut self.services.due, service.name(), "delete the Service"),
         };
         due.set(name.into(), now + RETRY);
-        self.note(format!("cannot {what} {name:?}: {cause}"), now);
+        self.note_trouble(format!("cannot {what} {name:?}: {cause}"), now);
     }
 }
