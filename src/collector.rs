@@ -139,7 +139,9 @@ impl Controller for Collector {
         // The clock may have been set back since.
         self.ended = ended.into_iter().map(|(time, ended)| (time.min(now), ended)).collect();
         self.long_histories.clear();
-        store.jobs.iter().for_each(|job| self.note_history(job));
+        for job in store.jobs.iter() {
+            self.note_history(job);
+        }
         self.versions =
             store.versions.iter().map(|it| it.id).filter(|id| !store.is_referenced(*id)).collect();
         self.purged = store.jobs.iter().filter(|job| job.purged).map(|job| job.id).collect();
@@ -165,12 +167,18 @@ impl Controller for Collector {
             Change::Deployment(id, Some(before)) if store.deployments.get(*id).is_none() => {
                 self.versions.insert(before.version);
             }
-            Change::Job(id, None) => store.jobs.get(*id).into_iter().for_each(|job| self.note_history(job)),
+            Change::Job(id, None) => {
+                for job in store.jobs.get(*id) {
+                    self.note_history(job);
+                }
+            }
             Change::Job(id, Some(before)) => {
                 let retained = store.jobs.get(*id).map_or(&[][..], |job| &job.versions);
                 self.versions.extend(before.versions.iter().filter(|version| !retained.contains(version)));
                 self.note_job(store, *id);
-                store.jobs.get(*id).into_iter().for_each(|job| self.note_history(job));
+                for job in store.jobs.get(*id) {
+                    self.note_history(job);
+                }
             }
             _ => {}
         }
@@ -194,7 +202,9 @@ impl Controller for Collector {
                 if tx.jobs.get(job).is_some() {
                     budget -= self.sweep(tx, job, budget);
                 }
-                self.purged.extend((budget == 0).then_some(job));
+                if budget == 0 {
+                    self.purged.insert(job);
+                }
             }
             while budget > 0
                 && let Some(job) = self.long_histories.pop_first()

@@ -184,14 +184,14 @@ impl<K: Ord + Clone> Timers<K> {
 
 /// Adds up the time that does not count against one deadline: the engine's stalls, and the time that
 /// a start spends in its queues.
-pub(crate) struct Excused {
+pub(crate) struct ExcusedTime {
     total: Duration,
     /// The last update, with the sum of all stalls until then.
     updated: (Timestamp, Duration),
     is_queued: bool,
 }
 
-impl Excused {
+impl ExcusedTime {
     pub(crate) fn new(now: Timestamp, stalled: Duration) -> Self {
         Self { total: Duration::ZERO, updated: (now, stalled), is_queued: false }
     }

@@ -96,7 +96,9 @@ impl StrayStopper {
     }
 
     fn wake_all(&mut self) {
-        self.found.keys().for_each(|stray| self.due.set(stray.clone(), AT_ONCE));
+        for stray in self.found.keys() {
+            self.due.set(stray.clone(), AT_ONCE);
+        }
     }
 
     fn can_call(&self) -> bool {
@@ -106,7 +108,7 @@ impl StrayStopper {
     /// Whether it is to be stopped.
     fn look(&mut self, turn: &mut Turn, stray: &Stray) -> bool {
         let Some(case) = self.found.get_mut(stray) else { return false };
-        let is_doomed = match judge(turn.store, stray) {
+        let is_marked_to_stop = match judge(turn.store, stray) {
             Verdict::Known => {
                 self.found.remove(stray);
                 return false;
@@ -123,7 +125,7 @@ impl StrayStopper {
                 complete
             }
         };
-        is_doomed && !case.is_rejected && !self.in_flight.contains(stray)
+        is_marked_to_stop && !case.is_rejected && !self.in_flight.contains(stray)
     }
 
     fn settle(&mut self, turn: &mut Turn, stray: Stray, result: Result<Progress, PortError>) {
@@ -151,7 +153,9 @@ impl Controller for StrayStopper {
     fn reset(&mut self, _: &Store, _: Timestamp) {
         self.in_flight.clear();
         self.effects.clear();
-        self.found.values_mut().for_each(|case| case.is_announced = false);
+        for case in self.found.values_mut() {
+            case.is_announced = false;
+        }
         self.wake_all();
     }
 

@@ -122,7 +122,7 @@ pub(crate) fn set_life(tx: &mut Tx, name: &str, life: Life) -> Result<()> {
 }
 
 /// Has the worker delete the objects of this name, before it does anything else for it.
-pub(crate) fn leave_objects(tx: &mut Tx, name: &str) {
+pub(crate) fn queue_object_deletion(tx: &mut Tx, name: &str) {
     if tx.find_leftover(name).is_none() {
         tx.insert(|id| LeftoverRecord { id, name: name.into(), stamps: Default::default() });
     }

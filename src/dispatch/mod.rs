@@ -1,13 +1,13 @@
 //! Keeps the runner in step with the allocations: what is live is started, the rest is stopped.
 
-mod line;
+mod limits;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use self::line::{Line, Owners};
+use self::limits::{CallLimits, Owners};
 use crate::control::{AT_ONCE, Controller, OnError, Timers, Turn, announce_failure, backoff};
 use crate::model::{AllocationId, Assignment, ClientStatus, Health, Report, Timestamp};
 use crate::ports::{PortError, Progress};
@@ -58,7 +58,7 @@ pub(crate) enum Order {
         owners: Owners,
     },
     /// Something new waits behind the allocation's call, which may still be queued.
-    Hasten(AllocationId),
+    Prioritise(AllocationId),
 }
 
 pub(crate) struct Effect {
@@ -97,7 +97,7 @@ pub(crate) struct Dispatcher {
     on_error: OnError,
     stopped: bool,
     calls: FxHashMap<AllocationId, Call>,
-    lines: [Line; Rank::COUNT],
+    lines: [CallLimits; Rank::COUNT],
     /// When each failed call is made again, and how often and with which rank it has failed.
     retries: Timers<AllocationId>,
     failures: BTreeMap<AllocationId, (u32, Rank)>,
@@ -136,12 +136,12 @@ impl Dispatcher {
         for id in ids {
             if let Some(call) = self.calls.get_mut(id).filter(|call| call.stage == Stage::Sent) {
                 call.stage = Stage::Begun;
-                self.mind_excuse(store, *id);
+                self.update_queue_news(store, *id);
             }
         }
     }
 
-    fn mind_excuse(&mut self, store: &Store, id: AllocationId) {
+    fn update_queue_news(&mut self, store: &Store, id: AllocationId) {
         let Some(call) = self.calls.get_mut(&id) else { return };
         let is_excused = (call.stage != Stage::Begun || call.is_outdated)
             && !self.stopped
@@ -156,9 +156,13 @@ impl Dispatcher {
         let before = self.machine_failures.remove(&machine).unwrap_or(0);
         let after =
             if has_failed && store.machines.get(machine).is_some() { before.saturating_add(1) } else { 0 };
-        self.machine_failures.extend((after > 0).then_some((machine, after)));
+        if after > 0 {
+            self.machine_failures.insert(machine, after);
+        }
         if (before < FAILURES_OF_BAD_MACHINE) != (after < FAILURES_OF_BAD_MACHINE) {
-            store.load(machine).live.iter().for_each(|id| self.mind_excuse(store, *id));
+            for id in store.load(machine).live.iter() {
+                self.update_queue_news(store, *id);
+            }
         }
     }
 
@@ -169,8 +173,9 @@ impl Dispatcher {
         match self.calls.get_mut(&id) {
             Some(call) if call.stage != Stage::InLine => {
                 call.is_outdated = true;
-                self.orders
-                    .extend((call.stage == Stage::Sent && rank < call.rank).then_some(Order::Hasten(id)));
+                if call.stage == Stage::Sent && rank < call.rank {
+                    self.orders.push_back(Order::Prioritise(id));
+                }
             }
             Some(call) => {
                 self.lines[call.rank as usize].leave(call.owners, id);
@@ -185,7 +190,7 @@ impl Dispatcher {
                 self.retries.set(id, None);
             }
         }
-        self.mind_excuse(store, id);
+        self.update_queue_news(store, id);
     }
 
     fn end_call(&mut self, id: AllocationId) -> Option<Call> {
@@ -194,12 +199,14 @@ impl Dispatcher {
             Stage::InLine => self.lines[call.rank as usize].leave(call.owners, id),
             Stage::Sent | Stage::Begun => self.lines[call.rank as usize].finish(call.owners),
         }
-        self.queue_news.extend(call.is_excused.then_some((id, false)));
+        if call.is_excused {
+            self.queue_news.push((id, false));
+        }
         Some(call)
     }
 
     fn next(&self) -> Option<AllocationId> {
-        self.lines.iter().find_map(Line::next)
+        self.lines.iter().find_map(CallLimits::next)
     }
 
     fn send(&mut self, store: &Store, id: AllocationId) {
@@ -223,9 +230,9 @@ impl Dispatcher {
     fn retry(&mut self, turn: &mut Turn, id: AllocationId, rank: Rank, subject: &str, error: &str) {
         let stops = announce_failure(turn, self.on_error, "runner", subject, error).is_break();
         if stops && !std::mem::replace(&mut self.stopped, true) {
-            Vec::from_iter(self.calls.keys().copied())
-                .into_iter()
-                .for_each(|id| self.mind_excuse(turn.store, id));
+            for id in Vec::from_iter(self.calls.keys().copied()) {
+                self.update_queue_news(turn.store, id);
+            }
         }
         self.back_off(turn, id, rank);
     }
@@ -271,7 +278,7 @@ impl Controller for Dispatcher {
         for allocation in store.allocations.iter().filter(|it| verb(it).is_some()) {
             let (id, rank) = (allocation.id, Rank::after_reset(allocation));
             match self.calls.contains_key(&id) {
-                true => self.mind_excuse(store, id),
+                true => self.update_queue_news(store, id),
                 false => self.wake(store, id, calls.get(&id).map_or(rank, |call| call.rank.min(rank))),
             }
         }
@@ -307,7 +314,9 @@ impl Controller for Dispatcher {
             it.presence() == Presence::Stopping && after.is_none_or(|it| it.presence() != Presence::Stopping)
         }) {
             let freed = self.held_back.remove(&before.machine).into_iter().flatten();
-            freed.for_each(|id| self.wake(store, id, Rank::New));
+            for id in freed {
+                self.wake(store, id, Rank::New);
+            }
         }
     }
 

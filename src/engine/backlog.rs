@@ -75,7 +75,9 @@ impl Backlog {
         drop_reports_after_the_end(&mut waiting);
         merge_machines(&mut waiting);
         let mut later = Later::default();
-        waiting.into_iter().rev().for_each(|outcome| later.take_in(outcome));
+        for outcome in waiting.into_iter().rev() {
+            later.take_in(outcome);
+        }
         self.outcomes.extend(later.into_outcomes());
         self.size = self.outcomes.iter().map(size).sum();
         self.merged_size = self.size;
@@ -116,22 +118,22 @@ fn merge_machines(outcomes: &mut Vec<Outcome>) {
 
 /// Something that a report says, and that counts even if a later one says otherwise.
 #[derive(PartialEq, Eq, Hash)]
-enum Fact {
+enum ReportField {
     Status(ClientStatus),
     Health(Health),
     Task(String, TaskStatus),
     Check(String, CheckStatus),
 }
 
-fn facts(report: &Report) -> impl Iterator<Item = Fact> {
-    (report.status.map(Fact::Status).into_iter())
-        .chain((report.health != Health::Unset).then_some(Fact::Health(report.health)))
-        .chain(report.tasks.iter().map(|it| Fact::Task(it.name.clone(), it.status)))
-        .chain(report.checks.iter().map(|it| Fact::Check(it.name.clone(), it.status)))
+fn fields_of(report: &Report) -> impl Iterator<Item = ReportField> {
+    (report.status.map(ReportField::Status).into_iter())
+        .chain((report.health != Health::Unset).then_some(ReportField::Health(report.health)))
+        .chain(report.tasks.iter().map(|it| ReportField::Task(it.name.clone(), it.status)))
+        .chain(report.checks.iter().map(|it| ReportField::Check(it.name.clone(), it.status)))
 }
 
 /// Has `later` say also what only `earlier` did.
-fn absorb(later: &mut Report, earlier: Report) {
+fn merge_into(later: &mut Report, earlier: Report) {
     let is_outdated = later.status.zip(earlier.status).is_some_and(|(later, earlier)| later != earlier);
     if later.message.is_empty() && !is_outdated {
         later.message = earlier.message;
@@ -155,7 +157,7 @@ fn add_missing<T>(later: &mut Vec<T>, mut earlier: Vec<T>, name: fn(&T) -> &Stri
 struct Later {
     /// Newest first, and so are the allocations' reports inside each.
     kept: Vec<Outcome>,
-    facts: HashSet<(AllocationId, Fact)>,
+    facts: HashSet<(AllocationId, ReportField)>,
     /// Where in `kept` each allocation's next report is.
     next_report: HashMap<AllocationId, (usize, usize)>,
     /// Each application, and whether its observation had an incarnation.
@@ -193,7 +195,9 @@ impl Later {
             }
             _ => true,
         };
-        self.kept.extend(is_kept.then_some(outcome));
+        if is_kept {
+            self.kept.push(outcome);
+        }
     }
 
     fn is_news(&mut self, report: &ClusterReport) -> bool {
@@ -213,9 +217,9 @@ impl Later {
         self.kept.push(Outcome::Reports(Vec::new()));
         for report in reports.into_iter().rev() {
             let (id, known) = (report.allocation, self.facts.len());
-            self.facts.extend(facts(&report).map(|fact| (id, fact)));
+            self.facts.extend(fields_of(&report).map(|fact| (id, fact)));
             match self.next_report.get(&id).filter(|_| self.facts.len() == known) {
-                Some(&(batch, place)) => absorb(&mut self.reports(batch)[place], report),
+                Some(&(batch, place)) => merge_into(&mut self.reports(batch)[place], report),
                 None => {
                     let place = self.reports(batch).len();
                     self.reports(batch).push(report);

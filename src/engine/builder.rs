@@ -130,7 +130,7 @@ impl Builder {
             let rule = "needs a journal with an election, and cannot import";
             return Err(Error::Invalid(format!("leadership.follow_only {rule}")));
         }
-        shared.lease.equip(self.ports.parts(settings));
+        shared.lease.set_parts(self.ports.parts(settings));
         let open = |journal| ClaimedJournal::open(&shared, journal, elector.as_mut(), accept);
         let (mut journal, stored) = self.journal.map(open).transpose()?.unzip();
         let epoch = journal.as_ref().map_or(0, ClaimedJournal::epoch);

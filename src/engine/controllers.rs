@@ -42,7 +42,9 @@ impl<C: Controller> Driven for C {
     }
 
     fn observe(&mut self, store: &Store, changes: &[Change], now: Timestamp) {
-        changes.iter().for_each(|change| Controller::observe(self, store, change, now));
+        for change in changes.iter() {
+            Controller::observe(self, store, change, now);
+        }
     }
 
     fn postpone(&mut self, stall: Duration) {
@@ -194,9 +196,11 @@ impl Controllers {
         .flatten()
     }
 
-    pub(super) fn set_vouched_for(&mut self, is_declared_complete: bool) {
+    pub(super) fn set_declared_complete(&mut self, is_declared_complete: bool) {
         self.is_declared_complete = is_declared_complete;
-        self.applications.iter_mut().for_each(|worker| worker.set_vouched_for(is_declared_complete));
+        for worker in &mut self.applications {
+            worker.set_declared_complete(is_declared_complete);
+        }
     }
 
     /// Withdraws an earlier engine's declaration if the store is older than the fleet.
@@ -239,12 +243,16 @@ impl Controllers {
             Outcome::RunnerTrouble(cause) => {
                 turn.notices.push(Notice::new(NoticeKind::CallFailed, "runner", cause))
             }
-            Outcome::Broker(outcome) => hand(&mut self.provisioner, turn, outcome),
-            Outcome::Cluster(outcome) => hand(&mut self.applications, turn, outcome),
-            Outcome::Strays(outcome) => hand(&mut self.strays, turn, outcome),
-            Outcome::Analyzer(outcome) => hand(&mut self.stages, turn, outcome),
-            Outcome::Begun(ids) => self.dispatcher.iter_mut().for_each(|it| it.note_begun(turn.store, &ids)),
-            Outcome::Runner(outcome) => hand(&mut self.dispatcher, turn, outcome),
+            Outcome::Broker(outcome) => hand_to(&mut self.provisioner, turn, outcome),
+            Outcome::Cluster(outcome) => hand_to(&mut self.applications, turn, outcome),
+            Outcome::Strays(outcome) => hand_to(&mut self.strays, turn, outcome),
+            Outcome::Analyzer(outcome) => hand_to(&mut self.stages, turn, outcome),
+            Outcome::Begun(ids) => {
+                for it in &mut self.dispatcher {
+                    it.note_begun(turn.store, &ids);
+                }
+            }
+            Outcome::Runner(outcome) => hand_to(&mut self.dispatcher, turn, outcome),
         }
         self.observe(turn);
     }
@@ -252,7 +260,9 @@ impl Controllers {
     pub(super) fn reset(&mut self, store: &Store, now: Timestamp) {
         (self.observed, self.is_clock_set_back) = (store.changes().len(), store.written_at() > now);
         self.backup_check.get_or_insert_with(|| BackupCheck::new(store));
-        self.all().for_each(|controller| controller.reset(store, now));
+        for controller in self.all() {
+            controller.reset(store, now);
+        }
         self.relay_queue_news(store, now);
         self.relay_offerings(now);
     }
@@ -262,15 +272,21 @@ impl Controllers {
         if self.watcher.is_none() {
             Controller::reset(self.watcher.insert(settings.watcher()), turn.store, turn.now);
             Controller::reset(self.stages.insert(Stages::default()), turn.store, turn.now);
-            self.dispatcher.iter_mut().for_each(Dispatcher::repeat_queue_news);
+            for it in &mut self.dispatcher {
+                Dispatcher::repeat_queue_news(it);
+            }
         }
     }
 
     /// Tells those who judge allocations which starts wait in our own queues. No record shows that.
     fn relay_queue_news(&mut self, store: &Store, now: Timestamp) {
         for (id, is_queued) in self.dispatcher.iter_mut().flat_map(Dispatcher::take_queue_news) {
-            self.health.iter_mut().for_each(|health| health.note_queued(store, id, is_queued, now));
-            self.watcher.iter_mut().for_each(|watcher| watcher.note_queued(store, id, is_queued));
+            for health in &mut self.health {
+                health.note_queued(store, id, is_queued, now);
+            }
+            for watcher in &mut self.watcher {
+                watcher.note_queued(store, id, is_queued);
+            }
         }
     }
 
@@ -304,7 +320,7 @@ impl Controllers {
     /// The store has undone the turn, and what its commands did here is undone too.
     pub(super) fn undo_turn(&mut self, store: &Store, now: Timestamp, settings: &Settings) {
         let Before { had_watcher, was_declared_complete, provisioner } = std::mem::take(&mut self.before);
-        self.set_vouched_for(was_declared_complete);
+        self.set_declared_complete(was_declared_complete);
         self.watcher = had_watcher.then(|| settings.watcher());
         self.stages = had_watcher.then(Stages::default);
         if let Some((provisioner, switches)) = self.provisioner.as_mut().zip(provisioner) {
@@ -315,7 +331,9 @@ impl Controllers {
 
     /// Time in which the engine was not listening counts against nobody.
     pub(super) fn postpone(&mut self, stall: Duration) {
-        self.all().for_each(|controller| controller.postpone(stall));
+        for controller in self.all() {
+            controller.postpone(stall);
+        }
     }
 
     /// Whether something is timed that a stall must not count against.
@@ -333,8 +351,12 @@ impl Controllers {
 
     /// An outage of ours is no failure of machines or rollouts: they get time to be heard again.
     pub(super) fn excuse(&mut self, store: &Store, now: Timestamp, grace: Duration) {
-        driven(&mut self.heartbeats).into_iter().for_each(|heartbeats| heartbeats.reset(store, now));
-        self.watcher.iter_mut().for_each(|watcher| watcher.excuse(now + grace));
+        for heartbeats in driven(&mut self.heartbeats) {
+            heartbeats.reset(store, now);
+        }
+        for watcher in &mut self.watcher {
+            watcher.excuse(now + grace);
+        }
     }
 
     /// Shows every controller the writes that it has not seen.
@@ -342,7 +364,9 @@ impl Controllers {
         let changes = turn.store.changes();
         let unseen = &changes[std::mem::replace(&mut self.observed, changes.len())..];
         if !unseen.is_empty() {
-            self.all().for_each(|controller| controller.observe(turn.store, unseen, turn.now));
+            for controller in self.all() {
+                controller.observe(turn.store, unseen, turn.now);
+            }
         }
         self.relay_queue_news(turn.store, turn.now);
         self.relay_offerings(turn.now);
@@ -376,7 +400,9 @@ impl Controllers {
     /// The store has forgotten the turn's changes.
     pub(super) fn end_turn(&mut self) {
         self.observed = 0;
-        self.leases.iter_mut().for_each(Leases::end_turn);
+        for it in &mut self.leases {
+            Leases::end_turn(it);
+        }
     }
 
     pub(super) fn deadline(&mut self) -> Option<Timestamp> {
@@ -385,7 +411,7 @@ impl Controllers {
     }
 }
 
-fn hand<C: Controller>(controller: &mut Option<C>, turn: &mut Turn, outcome: C::Outcome) {
+fn hand_to<C: Controller>(controller: &mut Option<C>, turn: &mut Turn, outcome: C::Outcome) {
     if let Some(controller) = controller {
         controller.handle(turn, outcome);
     }

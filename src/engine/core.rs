@@ -99,7 +99,9 @@ impl Core {
         self.outcomes.undo();
         self.notices = vec![notice];
         self.publish(shared);
-        self.commands.drain(..).for_each(|command| command.finish(Some(error)));
+        for command in self.commands.drain(..) {
+            command.finish(Some(error));
+        }
     }
 
     pub(super) fn forget_outcomes(&mut self) {

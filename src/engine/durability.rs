@@ -71,7 +71,7 @@ fn read_into(loader: &mut Loader, journal: &dyn Journal, enough: u64) -> Result<
 }
 
 /// Bids until this engine has won, or there is a fleet that it can follow. Gives the epoch won.
-fn stand(
+fn bid_until_settled(
     shared: &Shared,
     elector: &Elector,
     mut has_fleet: impl FnMut() -> Result<bool>,
@@ -109,7 +109,7 @@ impl ClaimedJournal {
     }
 
     /// Has each batch name `writer`, and the first be written even if nothing changes.
-    pub(super) fn signed(mut self, writer: Option<Writer>) -> Self {
+    pub(super) fn with_writer(mut self, writer: Option<Writer>) -> Self {
         (self.compaction.writer, self.is_unannounced) = (writer, writer.is_some());
         self
     }
@@ -146,8 +146,9 @@ impl ClaimedJournal {
                     return Err(Error::NotFound("the journal has no fleet to follow".into()));
                 }
                 let can_follow = |(last, is_renaming): (u64, bool)| last > 0 && !is_renaming;
-                let won =
-                    stand(shared, elector, || Ok(can_follow((last, is_renaming)) || can_follow(load(1)?)))?;
+                let won = bid_until_settled(shared, elector, || {
+                    Ok(can_follow((last, is_renaming)) || can_follow(load(1)?))
+                })?;
                 elector.start(shared)?;
                 won.map(|epoch| head().map(|head| (head.epoch == epoch).then_some(head)))
                     .transpose()?
@@ -171,7 +172,7 @@ impl ClaimedJournal {
             return Ok((Self::new(journal, Head::new(0, last), compaction), store));
         };
         let writer = is_shared.then(|| shared.lease.as_writer(head.epoch));
-        Ok((Self::new(journal, head, compaction).signed(writer), store))
+        Ok((Self::new(journal, head, compaction).with_writer(writer), store))
     }
 
     /// Whether the fence that it met hides the fate of its last batch.

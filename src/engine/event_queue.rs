@@ -201,7 +201,9 @@ impl Queue {
                 state.index = event.index;
                 state.events.push_back(event);
             }
-            missed.inspect(|index| state.lag(index.saturating_sub(1)));
+            if let Some(index) = &missed {
+                state.lag(index.saturating_sub(1));
+            }
         });
     }
 

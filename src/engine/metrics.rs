@@ -95,10 +95,9 @@ impl Default for Histogram {
 impl Histogram {
     pub(super) fn record(&mut self, duration: Duration) {
         (self.count, self.sum) = (self.count + 1, self.sum.saturating_add(duration));
-        self.buckets
-            .iter_mut()
-            .filter(|bucket| duration <= bucket.at_most)
-            .for_each(|bucket| bucket.count += 1);
+        for bucket in self.buckets.iter_mut().filter(|bucket| duration <= bucket.at_most) {
+            bucket.count += 1;
+        }
     }
 }
 

@@ -82,3 +82,22 @@ impl OpenWaits {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use crate::Engine;
+    use crate::store::Awaited;
+
+    #[test]
+    fn waits_that_were_given_up_do_not_pile_up() {
+        let (engine, held) = (Engine::builder().manual_clock().open().unwrap(), Arc::new(()));
+        for _ in 0..1000 {
+            let held = held.clone();
+            let never = move |_: &mut super::Context| Ok(Some(held.clone()).filter(|_| false));
+            drop(engine.nonblocking().until(Some(Awaited::AnyApplication), never).unwrap());
+        }
+        assert!(Arc::strong_count(&held) <= 2 * super::SWEEP_SLACK, "{}", Arc::strong_count(&held));
+    }
+}

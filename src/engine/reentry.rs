@@ -20,9 +20,9 @@ thread_local! {
     static CALLBACKS: RefCell<Vec<(usize, Inside)>> = const { RefCell::new(Vec::new()) };
 }
 
-struct Leave;
+struct CallbackGuard;
 
-impl Drop for Leave {
+impl Drop for CallbackGuard {
     fn drop(&mut self) {
         let _ = CALLBACKS.try_with(|callbacks| callbacks.borrow_mut().pop());
     }
@@ -37,7 +37,7 @@ impl Callbacks {
     pub(super) fn run<T>(&self, inside: Inside, run: impl FnOnce() -> T) -> T {
         let _ = CALLBACKS
             .try_with(|callbacks| callbacks.borrow_mut().push((Arc::as_ptr(&self.0).addr(), inside)));
-        let _leave = Leave;
+        let _leave = CallbackGuard;
         crate::os::with_host_signals(run)
     }
 

@@ -35,6 +35,8 @@ impl ScoringThreads {
 
 impl Drop for ScoringThreads {
     fn drop(&mut self) {
-        self.0.drain(..).for_each(|thread| drop(thread.join()));
+        for thread in self.0.drain(..) {
+            thread.join();
+        }
     }
 }

@@ -231,7 +231,9 @@ impl Shared {
     pub(super) fn unfinished(&self) -> Vec<String> {
         let mut names = self.pool.running();
         names.extend(self.activity.lock().map(String::from));
-        names.extend(self.host_calls.is_locked().then(|| "a port's check of a submission".into()));
+        if self.host_calls.is_locked() {
+            names.push("a port's check of a submission".into());
+        }
         names
     }
 
@@ -261,6 +263,8 @@ impl Shared {
     /// Wakes every reader of events with the reason for the end.
     pub(super) fn end_subscriptions(&self) {
         let error = self.end_error();
-        self.subscribers().iter().for_each(|queue| queue.end(&error));
+        for queue in self.subscribers().iter() {
+            queue.end(&error);
+        }
     }
 }

@@ -123,7 +123,9 @@ mod tests {
     fn a_freeze_between_two_ticks_is_a_stall_and_the_ticks_are_none() {
         let mut stalls = with_ttl(800);
         assert_eq!(stalls.tick(), Duration::from_millis(50));
-        (1..=20).for_each(|tick| stalls.listen(at(tick * 50), 1));
+        for tick in 1..=20 {
+            stalls.listen(at(tick * 50), 1);
+        }
         assert!(!stalls.has_stalled());
         assert_eq!(stalls.take_stall(at(2000)), Duration::from_millis(900));
         assert_eq!(stalls.take_stall(at(2000)), Duration::ZERO);
@@ -132,14 +134,18 @@ mod tests {
     #[test]
     fn every_slow_turn_adds_some_listening_time() {
         let mut stalls = with_ttl(800);
-        (1..=8).for_each(|turn| stalls.listen(at(turn * 1000), 1));
+        for turn in 1..=8 {
+            stalls.listen(at(turn * 1000), 1);
+        }
         assert_eq!(stalls.take_stall(at(8000)), Duration::from_millis(8000 - 800));
     }
 
     #[test]
     fn the_whole_way_through_a_long_queue_counts_as_one_turn() {
         let mut stalls = with_ttl(800);
-        (0..50).for_each(|turn| stalls.listen(at(turn * 90), 50));
+        for turn in 0..50 {
+            stalls.listen(at(turn * 90), 50);
+        }
         assert_eq!(stalls.take_stall(at(50 * 90)), Duration::from_millis(50 * 90 - 100));
     }
 }

@@ -12,36 +12,36 @@ use crate::store::{About, Store};
 type Queues = BTreeMap<usize, Arc<Queue>>;
 
 /// Those who want one topic: all of it, or what is about one job, one machine, or both.
-type Readers = Filed<JobId, Filed<MachineId, Queues>>;
+type Readers = ByKey<JobId, ByKey<MachineId, Queues>>;
 
-struct Filed<K, V> {
+struct ByKey<K, V> {
     any: V,
     by_key: HashMap<K, V>,
 }
 
-impl<K, V: Default> Default for Filed<K, V> {
+impl<K, V: Default> Default for ByKey<K, V> {
     fn default() -> Self {
         Self { any: V::default(), by_key: HashMap::new() }
     }
 }
 
-trait Folder: Default {
+trait Node: Default {
     fn is_unused(&self) -> bool;
 }
 
-impl Folder for Queues {
+impl Node for Queues {
     fn is_unused(&self) -> bool {
         self.is_empty()
     }
 }
 
-impl<K, V: Folder> Folder for Filed<K, V> {
+impl<K, V: Node> Node for ByKey<K, V> {
     fn is_unused(&self) -> bool {
         self.any.is_unused() && self.by_key.is_empty()
     }
 }
 
-impl<K: Hash + Eq + Clone, V: Folder> Filed<K, V> {
+impl<K: Hash + Eq + Clone, V: Node> ByKey<K, V> {
     fn edit(&mut self, key: Option<&K>, edit: impl FnOnce(&mut V)) {
         let Some(key) = key else { return edit(&mut self.any) };
         let folder = self.by_key.entry(key.clone()).or_default();
@@ -66,7 +66,7 @@ pub(super) struct Subscribers {
 }
 
 /// What one queue gets of a turn.
-struct Share<'a> {
+struct Delivery<'a> {
     queue: &'a Queue,
     room: usize,
     events: Vec<Event>,
@@ -124,13 +124,15 @@ impl Subscribers {
             let about = About { topic: Topic::Notices, job: None, machine: None };
             self.share(&mut shares, notice.index, about, || Some(notice));
         }
-        shares.into_values().for_each(|share| share.queue.offer(share.events, share.missed));
+        for share in shares.into_values() {
+            share.queue.offer(share.events, share.missed);
+        }
     }
 
     /// Showing a record costs more than writing it, so that waits until a reader has room for it.
     fn share<'a>(
         &'a self,
-        shares: &mut HashMap<usize, Share<'a>>,
+        shares: &mut HashMap<usize, Delivery<'a>>,
         index: Index,
         about: About,
         show: impl FnOnce() -> Option<Event>,
@@ -139,7 +141,7 @@ impl Subscribers {
         let folders = of_job.flat_map(|readers| readers.matching(about.machine));
         let mut takers = Vec::new();
         for (address, queue) in folders.flatten() {
-            let fresh = || Share { queue, room: queue.room(), events: Vec::new(), missed: None };
+            let fresh = || Delivery { queue, room: queue.room(), events: Vec::new(), missed: None };
             let share = shares.entry(*address).or_insert_with(fresh);
             if share.events.len() < share.room {
                 takers.push(*address);

@@ -87,11 +87,17 @@ impl Core {
         };
         let unsure =
             Error::Journal("the engine ended before the journal said whether the command is stored".into());
-        in_doubt.into_iter().for_each(|command| command.finish(Some(&unsure)));
-        self.commands.drain(..).for_each(|command| command.finish(Some(&error)));
+        for command in in_doubt {
+            command.finish(Some(&unsure));
+        }
+        for command in self.commands.drain(..) {
+            command.finish(Some(&error));
+        }
         self.waits.fail_all(&error);
         let requests = self.queries.drain(..).chain(self.set_aside.drain(..));
-        requests.for_each(|request| request.finish(Some(&error)));
+        for request in requests {
+            request.finish(Some(&error));
+        }
         shared.end_subscriptions();
     }
 
@@ -290,7 +296,9 @@ impl Core {
         work.extend(self.journal.as_mut().and_then(ClaimedJournal::trim).map(Into::into));
         shared.pool.submit(self.journal.as_ref().map_or(0, ClaimedJournal::epoch), work, shared.clock.now());
         self.publish(shared);
-        self.commands.drain(..).for_each(|command| command.finish(None));
+        for command in self.commands.drain(..) {
+            command.finish(None);
+        }
     }
 
     fn answer_queries(&mut self, shared: &Shared) {

@@ -59,7 +59,11 @@ impl Cancel {
     pub fn cancel(&self) {
         let armed = self.armed.lock().take();
         if let Some(wakers) = armed.map(|mut armed| std::mem::take(&mut armed.wakers)) {
-            with_host_signals(|| wakers.into_iter().for_each(|wake| wake()));
+            with_host_signals(|| {
+                for wake in wakers {
+                    wake();
+                }
+            });
         }
     }
 }

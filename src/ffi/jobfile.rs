@@ -12,7 +12,7 @@ use super::views::{fleetcore_job, fleetcore_pair};
 use crate::config::json::from_text;
 use crate::jobspec::{JobFile, Reader};
 use crate::model::{Error, Job, MachineConstraints, Problems, Result};
-use crate::os::on_roomy_stack;
+use crate::os::with_large_stack;
 use crate::providers::files;
 
 /// A job as it was written, in Nomad HCL or API JSON, with its expressions evaluated.
@@ -116,7 +116,7 @@ impl fleetcore_job_source {
 
 /// Reading nests more deeply than a C or cgo thread's stack may allow.
 fn roomy<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T> {
-    on_roomy_stack(work)
+    with_large_stack(work)
         .map_err(|error| Error::Provider(format!("cannot start a thread to read on: {error}")))
 }
 

@@ -6,10 +6,10 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::census::Numbering;
 use super::fleet::{Fleet, Slot};
 use super::rules::Filter;
 use super::score::{Points, points};
+use super::value_counts::Numbering;
 use crate::model::job::{Operand, SpreadTarget};
 use crate::store::{MachineRecord, Store};
 
@@ -84,7 +84,9 @@ impl Column {
             let next = numbering.len() as u32;
             numbering.get(text).copied().unwrap_or_else(|| *numbering.entry(text.into()).or_insert(next))
         };
-        targets.iter().for_each(|target| _ = number(&target.value));
+        for target in targets.iter() {
+            number(&target.value);
+        }
         let mut value = |it: &MachineRecord| attribute.on(&it.name, &it.profile).map(&mut number);
         let values: Vec<Option<u32>> = admitted.iter().map(|it| it.and_then(&mut value)).collect();
 
@@ -92,7 +94,9 @@ impl Column {
         let scattered = (numbering.len() > values.iter().flatten().count().isqrt()).then(|| {
             let mut slots = vec![Vec::new(); numbering.len()];
             for (value, slot) in values.iter().zip(0..) {
-                value.iter().for_each(|value| slots[*value as usize].push(slot));
+                for value in value.iter() {
+                    slots[*value as usize].push(slot);
+                }
             }
             slots
         });

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::census::Census;
 use super::needs::{Needs, UNKNOWN_CPU, demand};
 use super::ports::{self, PortShortage};
 use super::rules::{Obstacle, Rules, Scope};
+use super::value_counts::ValueCounts;
 use crate::model::{Life, Readiness};
 use crate::store::{MachineRecord, Store};
 
@@ -35,7 +35,7 @@ pub(super) fn reasons(store: &Store, needs: &Needs) -> Vec<String> {
     if store.machines.len() == 0 {
         return vec!["there are no machines".into()];
     }
-    let censuses = Census::of_properties(store, needs);
+    let counts_by_property = ValueCounts::of_properties(store, needs);
     let mut tally: BTreeMap<Cause, (usize, Gap)> = BTreeMap::new();
     let mut note = |cause, gap: Gap| {
         let (machines, smallest) = tally.entry(cause).or_insert((0, gap));
@@ -43,7 +43,7 @@ pub(super) fn reasons(store: &Store, needs: &Needs) -> Vec<String> {
         *smallest = gap.min(*smallest);
     };
     for machine in store.machines.iter() {
-        match exclusion(store, needs, &censuses, machine) {
+        match exclusion(store, needs, &counts_by_property, machine) {
             Some(cause) => note(cause, Gap::default()),
             None => shortages(store, needs, machine, &mut note),
         }
@@ -53,7 +53,12 @@ pub(super) fn reasons(store: &Store, needs: &Needs) -> Vec<String> {
 }
 
 /// The first thing that rules the machine out, however much room it has.
-fn exclusion(store: &Store, needs: &Needs, censuses: &[Census], machine: &MachineRecord) -> Option<Cause> {
+fn exclusion(
+    store: &Store,
+    needs: &Needs,
+    counts_by_property: &[ValueCounts],
+    machine: &MachineRecord,
+) -> Option<Cause> {
     let states = [
         (machine.life != Life::Alive, "being removed"),
         (machine.is_suspected(), "suspected"),
@@ -71,8 +76,10 @@ fn exclusion(store: &Store, needs: &Needs, censuses: &[Census], machine: &Machin
     if let Some(scope) = needs.distinct_hosts.filter(|scope| needs.count_on(store, *scope, machine.id) > 0) {
         return Some(Cause::DistinctHosts(if scope == Scope::Job { "job" } else { "group" }));
     }
-    let mut limits = needs.filter.rules.properties.iter().zip(censuses);
-    limits.position(|(it, census)| census.count_beside(machine) >= it.limit).map(Cause::DistinctProperty)
+    let mut limits = needs.filter.rules.properties.iter().zip(counts_by_property);
+    limits
+        .position(|(it, value_counts)| value_counts.count_beside(machine) >= it.limit)
+        .map(Cause::DistinctProperty)
 }
 
 /// Notes each resource that the machine has too little of.

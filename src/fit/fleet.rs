@@ -64,7 +64,7 @@ pub(super) struct Usages {
 
 impl Usages {
     pub(super) fn current(&mut self, store: &Store, fleet: &Fleet) -> &[Usage] {
-        match store.trail_since(self.mark).filter(|changed| changed.len() < self.by_slot.len()) {
+        match store.machines_changed_since(self.mark).filter(|changed| changed.len() < self.by_slot.len()) {
             Some(changed) => {
                 for slot in changed.filter_map(|machine| fleet.slot(machine)) {
                     self.by_slot[slot as usize] = fleet.usage(store, slot);
@@ -74,7 +74,7 @@ impl Usages {
                 self.by_slot = (0..fleet.keys.len() as Slot).map(|slot| fleet.usage(store, slot)).collect()
             }
         }
-        self.mark = store.trail_mark();
+        self.mark = store.machine_log_position();
         &self.by_slot
     }
 }

@@ -4,9 +4,9 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use super::census::Census;
 use super::needs::{Needs, UNKNOWN_CPU, demand};
 use super::ports;
+use super::value_counts::ValueCounts;
 use crate::model::{AllocationId, Capacity, Profile};
 use crate::store::{MachineKey, Store};
 
@@ -36,9 +36,10 @@ impl Lack {
                 && ports::assign(&needs.ports, profile, load, 0).is_ok()
         };
         let is_within_limits = || {
-            let mut limits = needs.filter.rules.properties.iter().zip(Census::of_properties(store, needs));
+            let mut limits =
+                needs.filter.rules.properties.iter().zip(ValueCounts::of_properties(store, needs));
             let own = u32::from(leaving.is_some());
-            limits.all(|(it, census)| census.count_beside(machine).saturating_sub(own) < it.limit)
+            limits.all(|(it, value_counts)| value_counts.count_beside(machine).saturating_sub(own) < it.limit)
         };
         profile.usable().holds(wanted)
             && needs.filter.obstacle(&machine.name, profile).is_none()

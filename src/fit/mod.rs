@@ -3,10 +3,9 @@
 //! Work is kept at three levels, each for as long as it stays true. The [`Fleet`] lists the
 //! schedulable machines. [`Candidates`] are those that one set of [`Rules`] admits, shared by all
 //! groups with these rules. A [`Ranking`] orders the candidates for one group, and follows the
-//! store's trail of changed machines from one evaluation to the next.
+//! store's log of changed machines from one evaluation to the next.
 
 mod candidates;
-mod census;
 mod explain;
 mod fleet;
 mod lack;
@@ -18,6 +17,7 @@ mod rules;
 mod score;
 #[cfg(test)]
 mod tests;
+mod value_counts;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -28,7 +28,6 @@ use crate::model::job::Constraint;
 use crate::model::{AllocationId, Capacity};
 use crate::store::{AllocationRecord, MachineKey, Ports, Store, VersionKey};
 use candidates::Candidates;
-use census::Census;
 use fleet::{Fleet, Usages};
 pub(crate) use lack::Lack;
 use needs::Needs;
@@ -36,12 +35,13 @@ pub(crate) use needs::demand;
 use ranking::Ranking;
 pub(crate) use requirements::Requirements;
 use rules::{Filter, Rules};
+use value_counts::ValueCounts;
 
 /// How many sets of rules, and how many groups, are remembered. Each costs some tens of bytes a machine.
 const REMEMBERED: usize = 32;
 
 /// Where a group's ranking waits between placers.
-type Shelf = Arc<AtomicCell<Option<Box<Ranking>>>>;
+type RankingCache = Arc<AtomicCell<Option<Box<Ranking>>>>;
 
 struct KnownRules {
     filter: Arc<Filter>,
@@ -52,9 +52,9 @@ struct KnownGroup {
     needs: Arc<Needs>,
     /// What its rules have on top of the group's own.
     within: Option<Constraint>,
-    shelf: Shelf,
-    /// For [`Fitter::still_fits`]: a census for each `distinct_property`, and their mark in the trail.
-    properties: Option<(Vec<Census>, u64)>,
+    cache: RankingCache,
+    /// For [`Fitter::still_fits`]: a census for each `distinct_property`, and their mark in the log of machines.
+    properties: Option<(Vec<ValueCounts>, u64)>,
 }
 
 /// Caches that outlive one evaluation. It serves one store: [`clear`](Self::clear) it for another.
@@ -100,10 +100,10 @@ impl Fitter {
     ) -> Placer {
         let known =
             self.known_group(store, version, group, within).expect("a version has the group to place");
-        let (needs, shelf) = (known.needs.clone(), known.shelf.clone());
-        let kept = shelf.take().and_then(|mut ranking| ranking.catch_up(store).then_some(ranking));
+        let (needs, cache) = (known.needs.clone(), known.cache.clone());
+        let kept = cache.take().and_then(|mut ranking| ranking.catch_up(store).then_some(ranking));
         let ranking = kept.unwrap_or_else(|| Box::new(self.rank(store, needs.clone())));
-        Placer { ranking: Some(ranking), needs, shelf }
+        Placer { ranking: Some(ranking), needs, cache }
     }
 
     /// Whether the allocation's machine meets the version's rules, whatever runs there.
@@ -139,16 +139,21 @@ impl Fitter {
         {
             return false;
         }
-        let kept = known.properties.take().and_then(|(mut censuses, mark)| {
-            for changed in store.trail_since(mark)? {
-                censuses.iter_mut().for_each(|census| _ = census.recount(store, needs, changed, None));
+        let kept = known.properties.take().and_then(|(mut counts_by_property, mark)| {
+            for changed in store.machines_changed_since(mark)? {
+                for value_counts in counts_by_property.iter_mut() {
+                    value_counts.recount(store, needs, changed, None);
+                }
             }
-            Some(censuses)
+            Some(counts_by_property)
         });
-        let censuses = kept.unwrap_or_else(|| Census::of_properties(store, needs));
-        let (censuses, _) = known.properties.insert((censuses, store.trail_mark()));
-        let mut limits = needs.filter.rules.properties.iter().zip(&*censuses);
-        limits.all(|(property, census)| census.count_beside(machine).saturating_sub(own) < property.limit)
+        let counts_by_property = kept.unwrap_or_else(|| ValueCounts::of_properties(store, needs));
+        let (counts_by_property, _) =
+            known.properties.insert((counts_by_property, store.machine_log_position()));
+        let mut limits = needs.filter.rules.properties.iter().zip(&*counts_by_property);
+        limits.all(|(property, value_counts)| {
+            value_counts.count_beside(machine).saturating_sub(own) < property.limit
+        })
     }
 
     fn known_group(
@@ -169,7 +174,12 @@ impl Fitter {
             let needs = Arc::new(Needs::new(version, position, filter));
             remember(
                 &mut self.groups,
-                KnownGroup { needs, within: within.cloned(), shelf: Shelf::default(), properties: None },
+                KnownGroup {
+                    needs,
+                    within: within.cloned(),
+                    cache: RankingCache::default(),
+                    properties: None,
+                },
             );
         }
         self.groups.front_mut()
@@ -186,8 +196,12 @@ impl Fitter {
     fn rank(&mut self, store: &Store, needs: Arc<Needs>) -> Ranking {
         let current = self.fleet.take().filter(|(fleet, _)| fleet.is_current(store));
         let (fleet, mut usages) = current.unwrap_or_else(|| {
-            self.rules.iter_mut().for_each(|known| known.candidates = None);
-            self.groups.iter().for_each(|known| known.shelf.store(None));
+            for known in &mut self.rules {
+                known.candidates = None;
+            }
+            for known in self.groups.iter() {
+                known.cache.store(None);
+            }
             (Arc::new(Fleet::new(store)), Usages::default())
         });
         let pool = self.pool.clone();
@@ -215,7 +229,7 @@ pub(crate) struct Placer {
     /// Present until it is dropped.
     ranking: Option<Box<Ranking>>,
     needs: Arc<Needs>,
-    shelf: Shelf,
+    cache: RankingCache,
 }
 
 impl Placer {
@@ -245,6 +259,6 @@ impl Placer {
 
 impl Drop for Placer {
     fn drop(&mut self) {
-        self.shelf.store(self.ranking.take());
+        self.cache.store(self.ranking.take());
     }
 }

@@ -38,7 +38,9 @@ pub(super) fn assign(
         let free = (start..=high).chain(low..start).filter(|port| !taken(port) && !requested.contains(port));
         let closing = |port: &u16| load.closing_ports.contains_key(port);
         let mut offered = free.clone().filter(|port| !closing(port)).chain(free.filter(closing)).fuse();
-        unfilled.for_each(|port| *port = offered.next().unwrap_or(0));
+        for port in unfilled {
+            *port = offered.next().unwrap_or(0);
+        }
     }
     match ports.iter().filter(|port| **port == 0).count() {
         0 => Ok(ports),

@@ -13,11 +13,11 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::candidates::Candidates;
-use super::census::Census;
 use super::fleet::Slot;
 use super::needs::{Needs, demand};
 use super::rules::Scope;
-use super::score::{Bite, ONE, Points, SpreadScore, Usage, anti_affinity, points};
+use super::score::{ONE, Points, ScoreFactors, SpreadScore, Usage, anti_affinity, points};
+use super::value_counts::ValueCounts;
 use super::{Fit, ports};
 use crate::store::{MachineKey, Store};
 
@@ -45,7 +45,7 @@ impl Entry {
 
 /// What is known of one machine.
 #[derive(Clone, Copy, Default)]
-struct Standing {
+struct MachineScore {
     /// Its entries with another stamp are out of date, and are dropped when they surface.
     stamp: u32,
     /// How many of the group's allocations it has.
@@ -58,11 +58,11 @@ pub(super) struct Ranking {
     /// Every change before this point of the store's trail is taken in.
     mark: u64,
     /// By size of machine.
-    bites: Vec<Bite>,
+    all_factors: Vec<ScoreFactors>,
     spreads: Vec<SpreadScore>,
     /// By column.
-    censuses: Vec<Census>,
-    standings: Vec<Standing>,
+    counts_by_property: Vec<ValueCounts>,
+    standings: Vec<MachineScore>,
     /// Two for each bucket, without and with allocations of the group; then those of `split_lanes`.
     lanes: Vec<BinaryHeap<Entry>>,
     /// The lane for machines that would be in a bucket's lane, but for their scattered values' counts.
@@ -81,22 +81,28 @@ impl Ranking {
         let (fleet, rules, group) = (&candidates.fleet, &needs.filter.rules, needs.group());
         let counted = rules.spreads.iter().map(|it| (&it.attribute, Scope::Group));
         let counted = counted.chain(rules.properties.iter().map(|it| (&it.attribute, it.scope)));
-        let censuses = counted.zip(&candidates.columns).map(|((attribute, scope), column)| {
-            Census::new(store, &needs, attribute, scope, column.numbering.clone())
+        let counts_by_property = counted.zip(&candidates.columns).map(|((attribute, scope), column)| {
+            ValueCounts::new(store, &needs, attribute, scope, column.numbering.clone())
         });
-        let mut standings = vec![Standing::default(); usages.len()];
+        let mut standings = vec![MachineScore::default(); usages.len()];
         for (machine, present) in needs.groups(store, Scope::Group).flat_map(|index| &index.machines) {
-            fleet.slot(*machine).into_iter().for_each(|slot| standings[slot as usize].present = *present);
+            for slot in fleet.slot(*machine) {
+                standings[slot as usize].present = *present;
+            }
         }
         let mut ranking = Self {
-            mark: store.trail_mark(),
-            bites: fleet.sizes.iter().map(|size| Bite::new(size.usable(), demand(group, size))).collect(),
+            mark: store.machine_log_position(),
+            all_factors: fleet
+                .sizes
+                .iter()
+                .map(|size| ScoreFactors::new(size.usable(), demand(group, size)))
+                .collect(),
             spreads: rules
                 .spreads
                 .iter()
                 .map(|it| SpreadScore::new(it, &rules.spreads, group.count))
                 .collect(),
-            censuses: censuses.collect(),
+            counts_by_property: counts_by_property.collect(),
             standings,
             lanes: Vec::new(),
             split_lanes: FxHashMap::default(),
@@ -118,21 +124,23 @@ impl Ranking {
 
     /// Takes in what happened since it was last used. False if starting again is needed or quicker.
     pub(super) fn catch_up(&mut self, store: &Store) -> bool {
-        let Some(changed) = store.trail_since(self.mark) else { return false };
+        let Some(changed) = store.machines_changed_since(self.mark) else { return false };
         if !self.candidates.fleet.is_current(store) || changed.len() > 16 + self.standings.len() / 8 {
             return false;
         }
-        changed.for_each(|machine| self.refresh(store, machine));
-        self.mark = store.trail_mark();
+        for machine in changed {
+            self.refresh(store, machine);
+        }
+        self.mark = store.machine_log_position();
         true
     }
 
     pub(super) fn refresh(&mut self, store: &Store, machine: MachineKey) {
         let slot = self.candidates.fleet.slot(machine);
         let mut moved: SmallVec<[Slot; 8]> = SmallVec::new();
-        for (census, column) in self.censuses.iter_mut().zip(&self.candidates.columns) {
+        for (value_counts, column) in self.counts_by_property.iter_mut().zip(&self.candidates.columns) {
             let known = slot.and_then(|slot| column.values[slot as usize]);
-            for value in census.recount(store, &self.needs, machine, known).into_iter().flatten() {
+            for value in value_counts.recount(store, &self.needs, machine, known).into_iter().flatten() {
                 let beside = column.scattered.as_ref().and_then(|slots| slots.get(value as usize));
                 moved.extend(beside.into_iter().flatten().copied().filter(|other| Some(*other) != slot));
             }
@@ -141,7 +149,9 @@ impl Ranking {
             self.standings[slot as usize].present = self.needs.count_on(store, Scope::Group, machine);
             self.requeue(store, slot);
         }
-        moved.into_iter().for_each(|slot| self.requeue(store, slot));
+        for slot in moved {
+            self.requeue(store, slot);
+        }
         if self.requeued > self.standings.len() {
             self.sweep();
         }
@@ -170,7 +180,9 @@ impl Ranking {
                 self.lanes[lane].pop();
             }
         }
-        set_aside.into_iter().for_each(|(lane, entry)| self.lanes[lane].push(entry));
+        for (lane, entry) in set_aside {
+            self.lanes[lane].push(entry);
+        }
         match (found, penalised) {
             (Some(found), Some(penalised)) if penalised.0 > found.0 => Some(penalised.1),
             (found, penalised) => found.or(penalised).map(|(_, fit)| fit),
@@ -195,11 +207,13 @@ impl Ranking {
     /// The machine's rank with any `further` scores; `None` if a `distinct_property` bars it.
     fn mean(&self, entry: Entry, further: &[Points]) -> Option<(f64, Reverse<Slot>)> {
         let (slot, rules) = (entry.slot() as usize, &self.needs.filter.rules);
-        let mut counted = self.censuses.iter().zip(self.candidates.columns.iter().map(|it| it.values[slot]));
+        let mut counted =
+            self.counts_by_property.iter().zip(self.candidates.columns.iter().map(|it| it.values[slot]));
         let spreads = self.spreads.iter().zip(&mut counted);
-        let spread = points(spreads.map(|(spread, (census, value))| spread.at(census, value)).sum());
-        for (property, (census, value)) in rules.properties.iter().zip(counted) {
-            value.filter(|value| census.count(*value) < property.limit)?;
+        let spread =
+            points(spreads.map(|(spread, (value_counts, value))| spread.at(value_counts, value)).sum());
+        for (property, (value_counts, value)) in rules.properties.iter().zip(counted) {
+            value.filter(|value| value_counts.count(*value) < property.limit)?;
         }
         let applicable = [true, self.standings[slot].present > 0, !rules.affinities.is_empty(), spread != 0];
         let scores = applicable.into_iter().filter(|applies| *applies).count() + further.len();
@@ -218,19 +232,19 @@ impl Ranking {
             false => ports::assign(&needs.ports, &store.machines[machine].profile, store.load(machine), salt)
                 .ok()?,
         };
-        Some(Fit { machine, takes: self.bite(slot).takes, ports })
+        Some(Fit { machine, takes: self.factors(slot).takes, ports })
     }
 
-    fn bite(&self, slot: Slot) -> &Bite {
-        &self.bites[self.candidates.fleet.size_of[slot as usize] as usize]
+    fn factors(&self, slot: Slot) -> &ScoreFactors {
+        &self.all_factors[self.candidates.fleet.size_of[slot as usize] as usize]
     }
 
     /// `None` unless the machine is a candidate with room.
     #[inline]
     fn entry(&self, slot: Slot, usage: &Usage) -> Option<Entry> {
         let candidate = self.candidates.by_slot[slot as usize]?;
-        let packing = self.bite(slot).packing(usage)?;
-        let Standing { stamp, present } = self.standings[slot as usize];
+        let packing = self.factors(slot).packing(usage)?;
+        let MachineScore { stamp, present } = self.standings[slot as usize];
         let sum = packing + anti_affinity(present, self.needs.group().count) + candidate.affinity;
         Some(Entry::new(sum, slot, stamp))
     }
@@ -241,8 +255,9 @@ impl Ranking {
         let bucket = candidates.by_slot[slot].map_or(0, |candidate| candidate.bucket as usize);
         let lane = 2 * bucket + usize::from(self.standings[slot].present > 0);
         let scattered =
-            candidates.columns.iter().zip(&self.censuses).filter(|(it, _)| it.scattered.is_some());
-        let counts = scattered.map(|(it, census)| it.values[slot].map_or(0, |value| census.count(value)));
+            candidates.columns.iter().zip(&self.counts_by_property).filter(|(it, _)| it.scattered.is_some());
+        let counts =
+            scattered.map(|(it, value_counts)| it.values[slot].map_or(0, |value| value_counts.count(value)));
         if counts.clone().all(|count| count == 0) {
             return lane;
         }
@@ -263,7 +278,9 @@ impl Ranking {
     /// Drops the entries that are out of date, and the split lanes that this leaves empty.
     fn sweep(&mut self) {
         self.requeued = 0;
-        self.lanes.iter_mut().for_each(|lane| lane.retain(|entry| is_current(&self.standings, *entry)));
+        for lane in &mut self.lanes {
+            lane.retain(|entry| is_current(&self.standings, *entry));
+        }
         let fixed = 2 * self.candidates.buckets;
         let mut split = self.lanes.split_off(fixed);
         self.split_lanes.retain(|_, lane| {
@@ -277,7 +294,7 @@ impl Ranking {
     }
 }
 
-fn is_current(standings: &[Standing], entry: Entry) -> bool {
+fn is_current(standings: &[MachineScore], entry: Entry) -> bool {
     standings[entry.slot() as usize].stamp == entry.stamp()
 }
 

@@ -2,7 +2,7 @@
 
 use std::f64::consts::LN_10;
 
-use super::census::Census;
+use super::value_counts::ValueCounts;
 use crate::model::Capacity;
 use crate::model::job::Spread;
 
@@ -33,14 +33,14 @@ impl Usage {
 }
 
 /// What one allocation means for machines of one size.
-pub(super) struct Bite {
+pub(super) struct ScoreFactors {
     pub takes: Capacity,
     /// The most that may be in use already; `None` if it never fits.
     room: Option<Capacity>,
     shrinkage: [f64; 2],
 }
 
-impl Bite {
+impl ScoreFactors {
     pub(super) fn new(usable: Capacity, takes: Capacity) -> Self {
         Self {
             takes,
@@ -90,10 +90,13 @@ impl SpreadScore {
     }
 
     /// For a machine with this value. Targets are the census's first values, in their order.
-    pub(super) fn at(&self, census: &Census, value: Option<u32>) -> f64 {
+    pub(super) fn at(&self, value_counts: &ValueCounts, value: Option<u32>) -> f64 {
         let Some(value) = value else { return -1.0 };
-        let Some((&remainder, targets)) = self.wants.split_last() else { return evenness(census, value) };
-        let towards = |want: f64, value| (want - f64::from(census.count(value)) - 1.0) / want * self.share;
+        let Some((&remainder, targets)) = self.wants.split_last() else {
+            return evenness(value_counts, value);
+        };
+        let towards =
+            |want: f64, value| (want - f64::from(value_counts.count(value)) - 1.0) / want * self.share;
         match targets.get(value as usize) {
             Some(&want) if want > 0.0 => towards(want, value),
             // A value that should have nothing never beats a target that has too much.
@@ -107,9 +110,9 @@ impl SpreadScore {
     }
 }
 
-fn evenness(census: &Census, value: u32) -> f64 {
-    let Some((low, high)) = census.extremes() else { return 0.0 };
-    let [here, low, high] = [census.count(value), low, high].map(f64::from);
+fn evenness(value_counts: &ValueCounts, value: u32) -> f64 {
+    let Some((low, high)) = value_counts.extremes() else { return 0.0 };
+    let [here, low, high] = [value_counts.count(value), low, high].map(f64::from);
     if here != low {
         (low - here) / low
     } else if low == high {

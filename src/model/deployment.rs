@@ -117,12 +117,12 @@ impl GroupProgress {
     }
 
     /// Whether it awaits promotion, and its canaries' turn has come.
-    pub(crate) fn is_on_trial(&self) -> bool {
+    pub(crate) fn is_in_canary_phase(&self) -> bool {
         self.awaits_promotion() && !self.is_waiting()
     }
 
     /// Whether as many healthy verdicts were counted as success needs.
-    pub(crate) fn has_full_counter(&self) -> bool {
+    pub(crate) fn has_enough_verdicts(&self) -> bool {
         self.healthy >= self.desired_total.max(self.desired_canaries)
     }
 

@@ -103,11 +103,11 @@ impl StepProgress {
     }
 
     /// This bake, whose time ran out with allocations ailing.
-    pub(crate) fn mending(&self) -> Self {
+    pub(crate) fn until_recovery(&self) -> Self {
         Self { due_at: None, reason: "waiting for new allocations to mend".into(), ..self.clone() }
     }
 
-    pub(crate) fn is_mending(&self) -> bool {
+    pub(crate) fn awaits_recovery(&self) -> bool {
         self.kind == StepKind::Bake && !self.reason.is_empty()
     }
 
@@ -119,7 +119,7 @@ impl StepProgress {
     pub(crate) fn describe(&self, group: &Group) -> Option<String> {
         let what = match self.step(group)? {
             Step::Percent(percent) => format!("rolling to {percent}% ({} of {})", self.target, group.count),
-            Step::Bake(time) if self.is_mending() => {
+            Step::Bake(time) if self.awaits_recovery() => {
                 format!("{}, to bake for {} again", self.reason, go_duration(*time))
             }
             Step::Bake(time) => format!("baking for {}", go_duration(*time)),
@@ -232,7 +232,7 @@ impl GroupProgress {
     pub(crate) fn is_resting(&self) -> bool {
         self.is_waiting()
             || self.awaits_approval()
-            || self.step.as_ref().is_some_and(|it| it.kind == StepKind::Bake && !it.is_mending())
+            || self.step.as_ref().is_some_and(|it| it.kind == StepKind::Bake && !it.awaits_recovery())
             || self.wave.as_ref().is_some_and(|it| it.status == WaveStatus::Baking)
     }
 
@@ -257,7 +257,7 @@ impl GroupProgress {
 
     /// Has a group whose deployment failed go on in another, with `arrived` allocations on its version.
     /// The step, the wave and the progress deadline begin afresh.
-    pub(crate) fn take_up_again(&mut self, group: &Group, arrived: u32, now: Timestamp) {
+    pub(crate) fn restart_stages(&mut self, group: &Group, arrived: u32, now: Timestamp) {
         self.promoted &= self.has_gates();
         if let Some(step) = &mut self.step {
             *step = (0..step.number).fold(StepProgress::pending(group, arrived), |it, _| it.next(group, now));

@@ -10,7 +10,7 @@ use super::thread::block;
 const LARGE_STACK_BYTES: usize = 8 << 20;
 
 /// Runs `work` on a thread with a large stack and no signals, and waits for it.
-pub(crate) fn on_roomy_stack<T: Send>(work: impl FnOnce() -> T + Send) -> io::Result<T> {
+pub(crate) fn with_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> io::Result<T> {
     std::thread::scope(|scope| {
         let builder = std::thread::Builder::new().name("fleetcore-read".into()).stack_size(LARGE_STACK_BYTES);
         let thread = block().and_then(|_blocked| builder.spawn_scoped(scope, work))?;

@@ -17,7 +17,7 @@ mod unblocked;
 
 pub(crate) use flag::Flag;
 #[cfg(feature = "ffi")]
-pub(crate) use guest::{NoSigpipe, on_roomy_stack};
+pub(crate) use guest::{NoSigpipe, with_large_stack};
 #[cfg(feature = "local")]
 pub(crate) use interfaces::interface_addresses;
 #[cfg(feature = "ffi")]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Pools;
 use super::forecast::in_zones;
 use crate::model::{Commit, Error, Life, PoolSpec, Result};
-use crate::store::{PoolRecord, Setbacks, Tx};
+use crate::store::{PoolRecord, StartFailures, Tx};
 
 const MAX_POOLS: usize = 1000;
 
@@ -22,7 +22,8 @@ impl Pools {
             Some((key, Life::Alive)) if *tx.pools[key].spec == spec => {}
             Some((key, Life::Alive)) => tx.update(key, |pool: &mut PoolRecord| {
                 pool.generation += u32::from(!pool.spec.makes_the_same_as(&spec));
-                (pool.spec, pool.samples, pool.setbacks) = (Arc::new(spec), Vec::new(), Setbacks::default());
+                (pool.spec, pool.samples, pool.setbacks) =
+                    (Arc::new(spec), Vec::new(), StartFailures::default());
             }),
             Some(_) => return Err(Error::Conflict(format!("pool {name:?} is being removed"))),
             None if tx.pools.len() >= MAX_POOLS => {

@@ -90,9 +90,9 @@ impl Demand {
             (Reverse((version.spec.priority, size.memory_mib, size.cpu_mhz)), version.job)
         });
         let mut demand = Self::default();
-        found
-            .into_iter()
-            .for_each(|(version, requirements, left)| demand.push(store, version, requirements, left));
+        for (version, requirements, left) in found {
+            demand.push(store, version, requirements, left);
+        }
         demand
     }
 

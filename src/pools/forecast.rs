@@ -151,7 +151,9 @@ impl Forecast<'_> {
         }
         profile.name.clear();
         let labels = profile.attributes.iter_mut().chain(&mut profile.meta);
-        labels.filter(|(key, _)| key.starts_with("unique.")).for_each(|(_, value)| *value = UNNAMED.into());
+        for (_, value) in labels.filter(|(key, _)| key.starts_with("unique.")) {
+            *value = UNNAMED.into();
+        }
         let mut avoided = self.pool.setbacks.avoided.iter();
         Shape {
             instance_type: name.into(),

@@ -81,7 +81,9 @@ impl Pools {
         let staying =
             || members.phases().filter(|(_, it)| it.stays()).map(|(key, it)| (&store.machines[key], it));
         let mut population = BTreeMap::new();
-        staying().for_each(|(machine, _)| *population.entry(place(machine).1.to_string()).or_default() += 1);
+        for (machine, _) in staying() {
+            *population.entry(place(machine).1.to_string()).or_default() += 1;
+        }
         let headroom = pool.spec.maximum.saturating_sub(members.len() as u32);
         let mut packing = Packing::new(demand, shapes, headroom, population);
         let mut expected: BTreeMap<(&str, &str), Shape> = BTreeMap::new();
@@ -109,9 +111,9 @@ impl Pools {
 
         let unexplained = packing.problems.len().saturating_sub(MOST_PROBLEMS);
         growth.problems.extend(packing.problems.drain(..).take(MOST_PROBLEMS));
-        growth
-            .problems
-            .extend((unexplained > 0).then(|| format!("{unexplained} more groups get no machines")));
+        if unexplained > 0 {
+            growth.problems.push(format!("{unexplained} more groups get no machines"));
+        }
         growth.crowded_out = packing.crowded_out;
         Ok(packing)
     }
@@ -149,7 +151,7 @@ impl Pools {
 }
 
 /// What holds up the oldest start that is in trouble, and what became of the last that was given up.
-pub(super) fn troubles(store: &Store, pool: &PoolRecord, members: &Members) -> Vec<String> {
+pub(super) fn start_problems(store: &Store, pool: &PoolRecord, members: &Members) -> Vec<String> {
     let starting = members.phases().filter(|(_, phase)| *phase == Phase::Starting);
     let mut starts = starting.map(|(key, _)| provision(&store.machines[key]));
     let troubled = starts.find(|it| it.retries_spent > 0 || !it.failed.is_empty());

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::members::{Members, Phase, place, provision};
 use crate::control::backoff;
 use crate::model::Timestamp;
-use crate::store::{MachineRecord, PoolRecord, Sample, Setbacks, Store};
+use crate::store::{MachineRecord, PoolRecord, Sample, StartFailures, Store};
 
 /// The first and the longest pause after machines were in error.
 const PAUSES: (Duration, Duration) = (Duration::from_secs(10), Duration::from_secs(600));
@@ -26,7 +26,7 @@ pub(super) fn take_samples(members: &Members, store: &Store, pool: &mut PoolReco
         let known = at.map(|at| pool.samples[at].machine);
         if known < Some(key) {
             let avoided = std::mem::take(&mut pool.setbacks.avoided);
-            pool.setbacks = Setbacks { avoided, ..Setbacks::default() };
+            pool.setbacks = StartFailures { avoided, ..StartFailures::default() };
         }
         if known <= Some(key) {
             let profile = machine.profile.clone();
@@ -41,20 +41,20 @@ pub(super) fn take_samples(members: &Members, store: &Store, pool: &mut PoolReco
 
 /// Has the pool avoid the types and zones of a machine that is given up, and pause if it was in error.
 pub(super) fn note_failure(
-    setbacks: &mut Setbacks,
+    setbacks: &mut StartFailures,
     machine: &MachineRecord,
     phase: Phase,
     now: Timestamp,
     random: &mut fastrand::Rng,
 ) {
-    note_setback(setbacks, machine, phase, now);
+    avoid_failed_place(setbacks, machine, phase, now);
     if phase == Phase::Failed && setbacks.not_before <= now {
         setbacks.errors = setbacks.errors.saturating_add(1);
         setbacks.not_before = now + backoff(PAUSES.0, PAUSES.1, setbacks.errors, random);
     }
 }
 
-fn note_setback(setbacks: &mut Setbacks, machine: &MachineRecord, phase: Phase, now: Timestamp) {
+fn avoid_failed_place(setbacks: &mut StartFailures, machine: &MachineRecord, phase: Phase, now: Timestamp) {
     let (it, name) = (provision(machine), &machine.name);
     let is_in_doubt = it.flight.as_ref().is_some_and(|flight| flight.doubted);
     setbacks.cause = match (phase, it.message.as_str()) {

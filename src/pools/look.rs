@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Pools;
 use super::demand::Demand;
-use super::growth::{Growth, troubles};
+use super::growth::{Growth, start_problems};
 use super::learning::{note_failure, take_samples};
 use super::members::{Members, Phase, provision};
 use super::removal::Reason;
@@ -76,7 +76,7 @@ impl Pools {
             if let Err(error) = self.grow(tx, pool, members, demand, &mut growth) {
                 growth.problems.push(error.to_string());
             }
-            growth.problems.extend(troubles(tx, pool, members));
+            growth.problems.extend(start_problems(tx, pool, members));
         }
         let is_explained = self.offerings.is_suspended && !growth.problems.is_empty();
         if let Some(stalled) = members.stalled(tx).next().filter(|_| !is_explained) {

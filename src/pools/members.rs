@@ -159,7 +159,9 @@ impl Members {
     pub(super) fn postpone(&mut self, stall: Duration) {
         let awaited =
             self.machines.values_mut().filter(|(phase, _)| matches!(phase, Phase::Starting | Phase::Down));
-        awaited.for_each(|(_, since)| *since = since.map(|since| since + stall));
+        for (_, since) in awaited {
+            *since = since.map(|since| since + stall);
+        }
     }
 
     /// While the brake holds, no wait leads to the end of an instance. Afterwards each begins again.
@@ -173,7 +175,9 @@ impl Members {
             }
         }
         if std::mem::replace(&mut self.is_braked, is_braked) && !is_braked {
-            self.machines.values_mut().for_each(|(_, since)| *since = Some(now));
+            for (_, since) in self.machines.values_mut() {
+                *since = Some(now);
+            }
         }
     }
 

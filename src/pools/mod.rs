@@ -88,7 +88,9 @@ impl Pools {
 
     /// The broker has answered about its zones or types, or the brake has moved.
     fn wake_all(&mut self) {
-        self.watched.iter().for_each(|(key, watched)| self.looks.set(*key, watched.rests_until));
+        for (key, watched) in self.watched.iter() {
+            self.looks.set(*key, watched.rests_until);
+        }
     }
 
     fn note_pool(&mut self, store: &Store, key: PoolKey) {
@@ -128,7 +130,9 @@ impl Pools {
             pool.status.unplaced > 0
                 || demand::versions(store, job).any(|version| version.spec.node_pool == pool.spec.name)
         };
-        store.pools.iter().filter(concerns).for_each(|pool| self.wake(pool.id));
+        for pool in store.pools.iter().filter(concerns) {
+            self.wake(pool.id);
+        }
     }
 }
 
@@ -138,8 +142,12 @@ impl Controller for Pools {
 
     fn reset(&mut self, store: &Store, _: Timestamp) {
         (self.watched, self.looks) = Default::default();
-        store.pools.iter().for_each(|pool| self.note_pool(store, pool.id));
-        store.machines.iter().for_each(|machine| self.note_machine(store, machine.id, None));
+        for pool in store.pools.iter() {
+            self.note_pool(store, pool.id);
+        }
+        for machine in store.machines.iter() {
+            self.note_machine(store, machine.id, None);
+        }
         let blocked = store.evaluations.iter().filter(|it| it.status == EvaluationStatus::Blocked);
         self.blocked = blocked.map(|it| it.id).collect();
     }
@@ -169,7 +177,9 @@ impl Controller for Pools {
     }
 
     fn postpone(&mut self, stall: Duration) {
-        self.watched.values_mut().for_each(|watched| watched.members.postpone(stall));
+        for watched in self.watched.values_mut() {
+            watched.members.postpone(stall);
+        }
     }
 
     fn step(&mut self, turn: &mut Turn) {

@@ -108,7 +108,9 @@ impl Packing {
                 |it: &Need| it.job == *job && it.requirements.group().name == *group && it.left > 0;
             if let Some(need) = self.demand.needs.iter().position(is_meant) {
                 let count = self.demand.needs[need].left.min(*count);
-                (0..count).take_while(|_| self.put(need, bin)).for_each(drop);
+                for it in (0..count).take_while(|_| self.put(need, bin)) {
+                    it;
+                }
             }
         }
     }
@@ -167,7 +169,9 @@ impl Packing {
         for (at, bin) in self.bins.iter().enumerate().rev() {
             let lane = lanes.entry(&self.shape(bin).zone).or_insert_with(|| new(bin.shape));
             lane.open.push(at);
-            lane.growing.extend(bin.machine.is_none().then_some(at));
+            if bin.machine.is_none() {
+                lane.growing.push(at);
+            }
         }
         lanes.into_values().collect()
     }

@@ -9,7 +9,7 @@ use super::zones::Choice;
 use super::{Effect, NAME, Provisioner, provision};
 use crate::control::Turn;
 use crate::model::{Launch, Life, Notice, NoticeKind};
-use crate::store::{Flight, MachineKey, Provision, Stage};
+use crate::store::{MachineKey, OpenLaunch, Provision, Stage};
 
 /// The machine's provision, if it is alive and waits for nothing but its turn. The queues are only
 /// as fresh as the last classification.
@@ -50,7 +50,7 @@ impl Provisioner {
     pub(super) fn launch_due(&mut self, turn: &mut Turn) {
         while self.gate.is_open(turn.now)
             && self.zones.is_ready()
-            && self.work.calling.promising() < self.setup.workers
+            && self.work.calling.outside_hanging_zones() < self.setup.workers
             && self.work.calling.len() < self.setup.most_starts
             && self.work.in_flight.len() < self.setup.settings.max_in_flight as usize
         {
@@ -60,7 +60,7 @@ impl Provisioner {
             let Some(&key) = queue.first().filter(|_| turn.spend()) else { return };
             queue.remove(&key);
             if if_due(turn, key).is_some_and(|it| it.prepared.is_some())
-                && let Some(flight) = self.next_flight(turn, key)
+                && let Some(flight) = self.next_launch(turn, key)
             {
                 if has_spare || !self.work.calling.hangs(&flight.zone) {
                     self.launch(turn, key, flight);
@@ -80,12 +80,12 @@ impl Provisioner {
             && let Some(flight) =
                 provision(turn.store, key).filter(is_stopped).and_then(|it| it.flight.clone())
         {
-            self.launch(turn, key, Flight { doubted: true, ..flight });
+            self.launch(turn, key, OpenLaunch { doubted: true, ..flight });
         }
     }
 
     /// A launch that may have made an instance is repeated as it was. Any other gets a new place.
-    fn next_flight(&mut self, turn: &mut Turn, key: MachineKey) -> Option<Flight> {
+    fn next_launch(&mut self, turn: &mut Turn, key: MachineKey) -> Option<OpenLaunch> {
         let it = provision(turn.store, key)?;
         if it.flight.is_some() {
             return it.flight.clone();
@@ -96,7 +96,7 @@ impl Provisioner {
                     "" => format!("{}-{}", it.prepared.as_ref()?.token_prefix, it.calls + 1),
                     given => given.into(),
                 };
-                return Some(Flight { token, zone, offer, doubted: false });
+                return Some(OpenLaunch { token, zone, offer, doubted: false });
             }
             Choice::Exhausted(why) => {
                 self.spend_retry(turn, key, why.as_deref().unwrap_or("every suitable zone has failed"));
@@ -109,7 +109,7 @@ impl Provisioner {
         None
     }
 
-    fn launch(&mut self, turn: &mut Turn, key: MachineKey, flight: Flight) {
+    fn launch(&mut self, turn: &mut Turn, key: MachineKey, flight: OpenLaunch) {
         let Some(it @ Provision { prepared: Some(prepared), .. }) = provision(turn.store, key) else {
             return;
         };

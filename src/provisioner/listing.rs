@@ -82,7 +82,9 @@ impl Provisioner {
         let routine = self.has_reason_to_list(turn.store).then(|| turn.now + interval);
         let lookup = &mut self.listings.lookup;
         let doubt = self.listings.doubts.next().filter(|time| *time <= turn.now);
-        earliest([routine, doubt]).into_iter().for_each(|time| lookup.want(time));
+        for time in earliest([routine, doubt]) {
+            lookup.want(time);
+        }
         if lookup.begin(turn.now) {
             lookup.rest_until(turn.now + MIN_GAP.min(interval));
             self.listings.has_listed = true;
@@ -184,6 +186,10 @@ impl Provisioner {
                 expired.push(record.id);
             }
         }
-        turn.write(|tx| expired.into_iter().for_each(|key| tx.remove::<MarkRecord>(key)));
+        turn.write(|tx| {
+            for key in expired {
+                tx.remove::<MarkRecord>(key);
+            }
+        });
     }
 }

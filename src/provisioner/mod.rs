@@ -128,7 +128,7 @@ impl Provisioner {
         self.work.to_prepare.remove(&key);
         self.work.timers.set(key, None);
         let stage = provision(turn.store, key).map(|provision| provision.stage);
-        self.track_flight(key, stage, turn.now);
+        self.track_launch(key, stage, turn.now);
         let Some(stage) = stage else { return self.stops.forget(Target::Machine(key)) };
         let machine = &turn.store.machines[key];
         let is_prepared = provision(turn.store, key).is_some_and(|it| it.prepared.is_some());
@@ -161,7 +161,7 @@ impl Provisioner {
     }
 
     /// Counts a launch that is under way, and has one that nobody will answer looked for.
-    fn track_flight(&mut self, key: MachineKey, stage: Option<Stage>, now: Timestamp) {
+    fn track_launch(&mut self, key: MachineKey, stage: Option<Stage>, now: Timestamp) {
         let is_new = match stage {
             Some(Stage::Calling | Stage::Pending(_) | Stage::Unknown(_)) => self.work.in_flight.insert(key),
             _ => {
@@ -202,7 +202,9 @@ impl Controller for Provisioner {
         let changed: BTreeSet<_> = machines.map(|machine| machine.id).collect();
         self.work = Work { batch: !changed.is_empty(), changed, ..Work::default() };
         self.stops = Stops::default();
-        store.marks.iter().for_each(|mark| self.stops.note_mark(store, mark.id));
+        for mark in store.marks.iter() {
+            self.stops.note_mark(store, mark.id);
+        }
         self.listings.reset();
         self.zones = Zones::default();
         self.types = Types::default();

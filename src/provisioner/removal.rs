@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::effect::Answer;
 use super::listing::is_in_doubt;
 use super::pacing::pause;
-use super::retry::{end_flight, printable};
+use super::retry::{end_launch, printable};
 use super::{Effect, NAME, Provisioner, provision};
 use crate::control::{Timers, Turn};
 use crate::model::{Harvest, Life, Timestamp};
@@ -94,7 +94,9 @@ impl Provisioner {
                 let token = provision(turn.store, key).and_then(|it| token_if_fresh(it, turn.now));
                 turn.write(|tx| {
                     tx.update(key, |machine: &mut MachineRecord| machine.life = Life::Dead);
-                    token.inspect(|token| tx.mark(Mark::StrayToken, token));
+                    if let Some(token) = &token {
+                        tx.mark(Mark::StrayToken, token);
+                    }
                 });
                 self.stops.add(target);
             }
@@ -131,8 +133,10 @@ impl Provisioner {
         let left_token = is_left.then(|| it.recorded_token.clone());
         turn.write(|tx| {
             // An instance that the mode leaves running must not later pass for its own duplicate.
-            left_token.inspect(|token| tx.unmark(Mark::StrayToken, token));
-            end_flight(tx, key, if is_kept { Mark::KeptToken } else { Mark::StrayToken });
+            if let Some(token) = &left_token {
+                tx.unmark(Mark::StrayToken, token);
+            }
+            end_launch(tx, key, if is_kept { Mark::KeptToken } else { Mark::StrayToken });
             if let Some(instance) = instance {
                 self.zones.forget_instance(&instance.id);
                 if is_kept {
@@ -183,8 +187,13 @@ impl Provisioner {
         let is_absorbed = self.gate.absorbs(turn, result.as_ref().err());
         let targets: Vec<_> = ids.iter().filter_map(|id| self.stops.stopping.remove(id)).collect();
         let Err(error) = result else {
-            ids.iter().for_each(|id| self.listings.note_stopped(id, turn.now));
-            return targets.into_iter().for_each(|target| self.release(turn, target));
+            for id in ids.iter() {
+                self.listings.note_stopped(id, turn.now);
+            }
+            for target in targets {
+                self.release(turn, target);
+            }
+            return;
         };
         let message = format!("stopping instances: {error}");
         // One time for the whole batch keeps it together.

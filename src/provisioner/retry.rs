@@ -23,7 +23,7 @@ pub(super) fn printable(provision: &Provision, message: &str) -> String {
 }
 
 /// Lets go of the machine's launch. If that may yet make an instance, its token gets `mark`.
-pub(super) fn end_flight(tx: &mut Tx, key: MachineKey, mark: Mark) {
+pub(super) fn end_launch(tx: &mut Tx, key: MachineKey, mark: Mark) {
     let mut ended = None;
     tx.update_provision(key, |it| ended = it.flight.take());
     if let Some(flight) = ended.filter(|flight| flight.doubted) {
@@ -33,13 +33,15 @@ pub(super) fn end_flight(tx: &mut Tx, key: MachineKey, mark: Mark) {
 
 fn repeat_in_doubt(provision: &mut Provision) {
     provision.stage = Stage::Due(Timestamp::default());
-    provision.flight.iter_mut().for_each(|flight| flight.doubted = true);
+    for flight in &mut provision.flight {
+        flight.doubted = true;
+    }
 }
 
 /// Puts the machine in error.
 pub(super) fn give_up(turn: &mut Turn, key: MachineKey, why: &str) {
     turn.write(|tx| {
-        end_flight(tx, key, Mark::StrayToken);
+        end_launch(tx, key, Mark::StrayToken);
         tx.update_provision(key, |it| {
             (it.stage, it.message) = (Stage::Failed(None), printable(it, why));
             it.failed.clear();
@@ -98,7 +100,7 @@ impl Provisioner {
         };
         // A launch in doubt is let go of only to try another place, which a host's token never does.
         if !flight.doubted || (failed.is_some() && it.spec.token.is_empty()) {
-            turn.write(|tx| end_flight(tx, key, Mark::StrayToken));
+            turn.write(|tx| end_launch(tx, key, Mark::StrayToken));
         }
         match (failed, error) {
             (Some(failed), _) => self.move_on(turn, key, failed, &why),
@@ -141,7 +143,7 @@ impl Provisioner {
         if left == 0 {
             return give_up(turn, key, why);
         }
-        let delay = self.retry_delay(it.retries_spent).max(self.zones.relief(it).since(turn.now));
+        let delay = self.retry_delay(it.retries_spent).max(self.zones.shortage_ends(it).since(turn.now));
         let (id, words) = (&it.spec.id, in_words(delay));
         let message =
             format!("failed to start machine {id} ({why}), retrying in {words} ({left} more attempts)");

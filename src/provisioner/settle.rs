@@ -1,7 +1,7 @@
 //! The end of a launch: recording its instance, or getting rid of one that came in vain.
 
 use super::effect::Answer;
-use super::retry::{end_flight, give_up, printable};
+use super::retry::{end_launch, give_up, printable};
 use super::{Provisioner, provision};
 use crate::control::Turn;
 use crate::model::{Error, Instance, Launch, MachineId, Result};
@@ -142,7 +142,7 @@ impl Provisioner {
         }
         let expected_from = turn.now + self.setup.settings.listing_lag;
         turn.write(|tx| {
-            end_flight(tx, key, Mark::StrayToken);
+            end_launch(tx, key, Mark::StrayToken);
             tx.update_provision(key, |it| it.recorded_token = flight.token);
             tx.unmark(Mark::Kept, &instance.id);
             tx.update(key, |machine| rules::attach(machine, instance, Some(expected_from)));

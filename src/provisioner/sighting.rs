@@ -6,9 +6,9 @@ use super::Provisioner;
 use super::zones::locate;
 use crate::control::Turn;
 use crate::model::{Instance, InstanceStatus, Life, Timestamp};
-use crate::store::{MachineRecord, Observer, Sighting, Silence, Stage, Store, Tx};
+use crate::store::{ListingState, MachineRecord, Observer, Silence, Stage, Store, Tx};
 
-fn recorded(machine: &MachineRecord) -> Option<(&str, Sighting)> {
+fn recorded(machine: &MachineRecord) -> Option<(&str, ListingState)> {
     Some((&machine.provision.as_ref()?.instance.as_ref()?.id, machine.sighting()?))
 }
 
@@ -47,7 +47,7 @@ impl Provisioner {
         let (store, missed) = (&*turn.store, &mut self.listings.missed);
         let alive = store.machines.iter().filter(|machine| machine.life == Life::Alive);
         let machines = Vec::from_iter(alive.filter_map(|machine| Some((machine, recorded(machine)?))));
-        let is_expected = |seen: Sighting| seen.expected_from.is_some_and(|time| time <= asked_at);
+        let is_expected = |seen: ListingState| seen.expected_from.is_some_and(|time| time <= asked_at);
         let lacks_any = machines
             .iter()
             .copied()
@@ -96,7 +96,9 @@ impl Provisioner {
                 });
             }
         });
-        listed.iter().for_each(|instance| locate(turn, &instance.id, &instance.zone));
+        for instance in listed.iter() {
+            locate(turn, &instance.id, &instance.zone);
+        }
         if is_unsettled {
             self.listings.lookup.want(turn.now + self.setup.settings.listing_lag);
         }

@@ -52,7 +52,7 @@ impl Starts {
     }
 
     /// How many are in zones that do not hang.
-    pub(super) fn promising(&self) -> usize {
+    pub(super) fn outside_hanging_zones(&self) -> usize {
         self.zones.values().filter(|zone| !zone.hangs).map(|zone| zone.calls).sum()
     }
 

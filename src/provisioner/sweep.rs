@@ -76,7 +76,11 @@ impl Provisioner {
         };
         if !sweep.needs_confirmation {
             let due = if is_in_doubt(turn.store) { &[][..] } else { &sweep.instances };
-            return turn.write(|tx| due.iter().for_each(|instance| tx.mark(Mark::Swept, &instance.id)));
+            return turn.write(|tx| {
+                for instance in due {
+                    tx.mark(Mark::Swept, &instance.id);
+                }
+            });
         }
         let count = sweep.instances.len();
         self.listings.announced = count;

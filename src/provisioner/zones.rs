@@ -123,7 +123,7 @@ impl Zones {
     }
 
     /// When a shortage first leaves the machine some place; in the past if one has none.
-    pub(super) fn relief(&self, provision: &Provision) -> Timestamp {
+    pub(super) fn shortage_ends(&self, provision: &Provision) -> Timestamp {
         let until = |(_, offer, zone): &(usize, &Offer, &str)| {
             self.shortage(provision, offer, zone).map_or(Timestamp::default(), |(until, _)| *until)
         };
@@ -206,8 +206,16 @@ impl Provisioner {
     pub(super) fn handle_located(&mut self, turn: &mut Turn, result: Answer<BTreeMap<String, String>>) {
         let doing = "getting the zones of instances";
         match self.finish_lookup(turn, |it| &mut it.zones.locating, doing, result) {
-            Some(zones) => zones.iter().for_each(|(id, zone)| locate(turn, id, zone)),
-            None => self.zones.unlocated.values_mut().for_each(|asked| *asked = false),
+            Some(zones) => {
+                for (id, zone) in zones.iter() {
+                    locate(turn, id, zone);
+                }
+            }
+            None => {
+                for asked in self.zones.unlocated.values_mut() {
+                    *asked = false;
+                }
+            }
         }
     }
 }

@@ -84,9 +84,9 @@ pub(crate) fn promote(tx: &mut Tx, id: DeploymentId, names: Option<&[String]>) -
         }
         None if deployment.awaits_approval() => {
             let has_canaries = tx.is_promotable(deployment);
-            ready(&|it| it.awaits_approval() || (has_canaries && it.is_on_trial()))
+            ready(&|it| it.awaits_approval() || (has_canaries && it.is_in_canary_phase()))
         }
-        None if deployment.groups.any(Which::OnTrial) => ready(&|it| !it.is_staged() && !it.promoted),
+        None if deployment.groups.any(Which::InCanaryPhase) => ready(&|it| !it.is_staged() && !it.promoted),
         None if deployment.groups.any(Which::Staged) => ready(&|it| !it.promoted),
         None => ready(&|_| true),
     };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::commands::Revert;
-use crate::control::{DueGroups, Excused};
+use crate::control::{DueGroups, ExcusedTime};
 use crate::model::{DeploymentStatus, GroupProgress, Timestamp};
 use crate::rules;
 use crate::store::{DeploymentRecord, Store};
@@ -24,7 +24,7 @@ pub(super) struct ProgressDeadline {
     /// How many starts of each group wait in the engine's own queues.
     pub queued: BTreeMap<Arc<str>, u32>,
     /// Each group's deadline and end of grace, with the time that has not counted against them.
-    excused: BTreeMap<String, [(Timestamp, Excused); 2]>,
+    excused: BTreeMap<String, [(Timestamp, ExcusedTime); 2]>,
 }
 
 pub(super) enum Judgement {
@@ -79,7 +79,7 @@ impl ProgressDeadline {
         now: Timestamp,
         stalled: Duration,
     ) -> Option<Timestamp> {
-        let fresh = |time| (time, Excused::new(now, stalled));
+        let fresh = |time| (time, ExcusedTime::new(now, stalled));
         let is_queued = self.queued.get(group).is_some_and(|count| *count > 0);
         let known = self.excused.entry(group.into()).or_insert_with(|| times.map(fresh));
         let postponed = known.iter_mut().zip(times).map(|(known, time)| {
@@ -114,9 +114,11 @@ impl ProgressDeadline {
         let is_held_up =
             tally.unhealthy > 0 && index.cohorts.keys().any(|it| it.version != deployment.version);
         let has_finished =
-            group.has_full_counter() && rules::is_done(store, deployment, group) && !is_held_up;
+            group.has_enough_verdicts() && rules::is_done(store, deployment, group) && !is_held_up;
         if waits || group.is_resting() || has_finished {
-            self.waiting.extend(waits.then(|| group.name.clone()));
+            if waits {
+                self.waiting.insert(group.name.clone());
+            }
             self.relapsed.remove(&group.name);
             return None;
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::control::{AT_ONCE, Controller, Excused, Timers, Turn};
+use crate::control::{AT_ONCE, Controller, ExcusedTime, Timers, Turn};
 use crate::model::job::{Group, HealthCheck, Hook, OnUpdate, Task};
 use crate::model::{
     AllocationId, CheckState, CheckStatus, ClientStatus, DeploymentId, DesiredStatus, Health, TaskState,
@@ -19,7 +19,7 @@ use crate::store::{AllocationRecord, Change, Store};
 pub(crate) struct HealthTracker {
     /// With a runner, the healthy deadline runs from the call of its start; without, from the first report.
     has_runner: bool,
-    trials: FxHashMap<AllocationId, Trial>,
+    watches: FxHashMap<AllocationId, HealthWatch>,
     due: Timers<AllocationId>,
     /// Those whose start waits in the engine's own queues.
     queued: FxHashSet<AllocationId>,
@@ -28,10 +28,10 @@ pub(crate) struct HealthTracker {
 }
 
 /// An allocation on its way to a verdict.
-struct Trial {
+struct HealthWatch {
     deployment: Option<DeploymentId>,
     began: Timestamp,
-    excused: Excused,
+    excused: ExcusedTime,
     /// Since when all has been well, and the sum of the stalls until then.
     well_since: Option<(Timestamp, Duration)>,
     restarts: u64,
@@ -158,13 +158,13 @@ impl HealthTracker {
     /// Stops the allocation's healthy deadline while its start is queued, or lets it run on.
     pub(crate) fn note_queued(&mut self, store: &Store, id: AllocationId, is_queued: bool, now: Timestamp) {
         let is_news = if is_queued { self.queued.insert(id) } else { self.queued.remove(&id) };
-        if is_news && self.trials.contains_key(&id) {
+        if is_news && self.watches.contains_key(&id) {
             self.follow(store, id, now);
         }
     }
 
     /// The group and rules to judge the allocation by, if it is ours to judge now.
-    fn on_trial<'a>(
+    fn to_judge<'a>(
         &self,
         store: &'a Store,
         id: AllocationId,
@@ -176,7 +176,7 @@ impl HealthTracker {
         if !started || allocation.health != Health::Unset || allocation.desired != DesiredStatus::Run {
             return None;
         }
-        // What was last heard of it may be out of date. Its trial begins again when its machine is heard.
+        // What was last heard of it may be out of date. Its watch begins again when its machine is heard.
         if allocation.is_live() && store.is_suspected(allocation.machine) {
             return None;
         }
@@ -185,36 +185,36 @@ impl HealthTracker {
         (rules.check != HealthCheck::Manual).then_some((allocation, group, rules))
     }
 
-    /// Brings the allocation's trial up to date, and gives the verdict with its reason if it is due.
+    /// Brings the allocation's watch up to date, and gives the verdict with its reason if it is due.
     fn follow(&mut self, store: &Store, id: AllocationId, now: Timestamp) -> Option<(Health, String)> {
-        let Some((allocation, group, rules)) = self.on_trial(store, id) else {
-            if self.trials.remove(&id).is_some() {
+        let Some((allocation, group, rules)) = self.to_judge(store, id) else {
+            if self.watches.remove(&id).is_some() {
                 self.due.set(id, None);
             }
             return None;
         };
         let restarts = allocation.detail().tasks.iter().map(|task| u64::from(task.restarts)).sum();
         let (stalled, is_queued) = (self.stalled, self.queued.contains(&id));
-        let fresh = || Trial {
+        let fresh = || HealthWatch {
             deployment: allocation.deployment,
             began: now,
-            excused: Excused::new(now, stalled),
+            excused: ExcusedTime::new(now, stalled),
             well_since: None,
             restarts,
         };
-        let trial = self.trials.entry(id).or_insert_with(fresh);
-        if trial.deployment != allocation.deployment {
-            *trial = fresh();
+        let watch = self.watches.entry(id).or_insert_with(fresh);
+        if watch.deployment != allocation.deployment {
+            *watch = fresh();
         }
-        if std::mem::replace(&mut trial.restarts, restarts) != restarts {
-            trial.well_since = None;
+        if std::mem::replace(&mut watch.restarts, restarts) != restarts {
+            watch.well_since = None;
         }
-        let deadline = trial.began + rules.healthy_deadline + trial.excused.update(now, stalled, is_queued);
+        let deadline = watch.began + rules.healthy_deadline + watch.excused.update(now, stalled, is_queued);
         let late = |reason: &str| format!("not healthy within {:?}: {reason}", rules.healthy_deadline);
         let (time, health, reason) = match condition(&State::of(allocation), group, rules.check) {
             Condition::Broken(reason) => (Some(AT_ONCE), Health::Unhealthy, reason),
             Condition::Unwell(reason) => {
-                trial.well_since = None;
+                watch.well_since = None;
                 ((!is_queued).then_some(deadline), Health::Unhealthy, late(&reason))
             }
             Condition::Well
@@ -227,7 +227,7 @@ impl HealthTracker {
             }
             // Nobody knows that it was well during a stall.
             Condition::Well => {
-                let (since, stalled_before) = *trial.well_since.get_or_insert((now, stalled));
+                let (since, stalled_before) = *watch.well_since.get_or_insert((now, stalled));
                 match since + rules.min_healthy_time + (stalled - stalled_before) {
                     time if time <= deadline || is_queued => (Some(time), Health::Healthy, String::new()),
                     _ => {
@@ -256,7 +256,9 @@ impl Controller for HealthTracker {
         match change {
             Change::Allocation(id, _) => _ = self.follow(store, *id, now),
             Change::Machine(key, Some(before)) if before.is_suspected() != store.is_suspected(*key) => {
-                store.load(*key).live.iter().for_each(|id| _ = self.follow(store, *id, now));
+                for id in store.load(*key).live.iter() {
+                    self.follow(store, *id, now);
+                }
             }
             _ => {}
         }

@@ -74,9 +74,9 @@ fn due(
             let has_arrived = tally.healthy >= step.target.min(progress.desired_total);
             (has_arrived && index.relieving.is_empty()).then_some(Move::Step)
         }
-        StepKind::Bake if step.is_mending() => is_well().then(|| Move::Bake(step.again(group, now))),
+        StepKind::Bake if step.awaits_recovery() => is_well().then(|| Move::Bake(step.again(group, now))),
         StepKind::Bake if has_passed(step.due_at) => {
-            Some(if ails() { Move::Bake(step.mending()) } else { Move::Step })
+            Some(if ails() { Move::Bake(step.until_recovery()) } else { Move::Step })
         }
         _ => None,
     });
@@ -135,7 +135,8 @@ impl Stages {
     }
 
     fn look(&mut self, turn: &mut Turn, job: JobKey) {
-        let Some(watch) = self.watches.get_mut(&job).filter(|_| !turn.store.is_out_of_sight(job)) else {
+        let Some(watch) = self.watches.get_mut(&job).filter(|_| !turn.store.has_suspected_allocations(job))
+        else {
             return;
         };
         let (store, id, now) = (&*turn.store, watch.id, turn.now);
@@ -204,7 +205,9 @@ impl Controller for Stages {
     fn reset(&mut self, store: &Store, _: Timestamp) {
         *self = Self::default();
         let active = store.deployments.iter().filter(|it| it.status.is_active());
-        active.for_each(|it| self.note(store, it.job, false));
+        for it in active {
+            self.note(store, it.job, false);
+        }
     }
 
     fn observe(&mut self, store: &Store, change: &Change, _: Timestamp) {

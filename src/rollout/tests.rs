@@ -10,6 +10,7 @@ use crate::model::{
     AllocationId, Commit, DeploymentId, DeploymentStatus, Filter, GroupProgress, Health, Job, Report,
     Timestamp,
 };
+use crate::rules;
 use crate::store::{AllocationRecord, DeploymentRecord, Tx};
 
 const ID: DeploymentId = DeploymentId(1);
@@ -32,7 +33,9 @@ impl Stored {
             (it.scheduler, it.evaluation_window, it.batch_window) = (false, millis(1000), millis(1));
         });
         let mut job = Job::new("app", groups.iter().map(|it| Group::new(&it.name, 10, [Task::default()])));
-        job.groups.iter_mut().for_each(|group| group.update.health_check = HealthCheck::Manual);
+        for group in &mut job.groups {
+            group.update.health_check = HealthCheck::Manual;
+        }
         let stored = Self(builder.open().unwrap());
         stored.write(|tx| {
             let job = rules::submit(tx, job.into());

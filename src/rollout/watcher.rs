@@ -57,7 +57,7 @@ struct Watch {
     /// The groups in which a move outside the deployment has ended since the last look.
     moved: BTreeSet<Arc<str>>,
     /// The longest `min_healthy_time` of its version, once that was needed.
-    longest_trial: Option<Duration>,
+    longest_healthy_time: Option<Duration>,
 }
 
 /// An allocation that fails after its healthy verdict keeps the verdict, but needs the same answer.
@@ -89,7 +89,9 @@ impl Watcher {
     /// Lets no progress deadline be missed before reports could arrive, by `until`, and be judged.
     pub(crate) fn excuse(&mut self, until: Timestamp) {
         self.excused_until = Some(until);
-        self.watches.keys().for_each(|id| self.looks.set(*id, AT_ONCE));
+        for id in self.watches.keys() {
+            self.looks.set(*id, AT_ONCE);
+        }
     }
 
     /// Stops the progress deadline of the allocation's group while its start is queued, or lets it run on.
@@ -203,7 +205,7 @@ impl Watcher {
         if deployment.status == DeploymentStatus::Running
             && deployment.promotes_itself()
             && store.is_promotable(deployment)
-            && !store.is_out_of_sight(deployment.job)
+            && !store.has_suspected_allocations(deployment.job)
         {
             // A group that an operator promoted earlier may have lost its canaries since.
             let groups = deployment.groups.iter().filter(|group| !group.promoted && !group.is_waiting());
@@ -228,7 +230,7 @@ impl Watcher {
         let excused_until = self.excused_until.map_or(AT_ONCE, |until| {
             let groups = store.versions[deployment.version].spec.groups.iter();
             let longest = || groups.map(|group| group.update.min_healthy_time).max().unwrap_or_default();
-            until + *watch.longest_trial.get_or_insert_with(longest)
+            until + *watch.longest_healthy_time.get_or_insert_with(longest)
         });
         match watch.deadline.judge(store, deployment, now, excused_until, self.stalled) {
             Judgement::Wait(until) => self.looks.set(id, until),

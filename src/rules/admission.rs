@@ -7,7 +7,7 @@ use crate::model::{
     ConstraintRules, Error, Instance, InstanceStatus, Life, MachineConstraints, MachineSpec, Readiness,
     Result, Timestamp,
 };
-use crate::store::{Flight, MachineRecord, Mark, Provision, Sighting, Stage, Store, Tx};
+use crate::store::{ListingState, MachineRecord, Mark, OpenLaunch, Provision, Stage, Store, Tx};
 
 /// What a new machine is checked against and completed from. The provisioner and the pools share it.
 #[derive(Clone)]
@@ -76,8 +76,11 @@ impl Admission {
         };
         if spec.in_flight {
             provision.stage = Stage::Pending(now + self.launch_deadline);
-            provision.flight =
-                Some(Flight { token: spec.token.clone(), zone: spec.zone.clone(), ..Flight::default() });
+            provision.flight = Some(OpenLaunch {
+                token: spec.token.clone(),
+                zone: spec.zone.clone(),
+                ..OpenLaunch::default()
+            });
         }
         spec.groups.sort_unstable();
         spec.groups.dedup();
@@ -94,7 +97,7 @@ pub(crate) fn check_free(store: &Store, instance: &Instance) -> Result<()> {
     if let Some(other) = store.claimant(id) {
         return Err(Error::Conflict(format!("instance {id:?} belongs to machine {}", other.name)));
     }
-    if store.is_doomed(id) {
+    if store.is_marked_to_stop(id) {
         return Err(Error::Conflict(format!("instance {id:?} is being stopped")));
     }
     Ok(())
@@ -111,7 +114,7 @@ pub(crate) fn attach(machine: &mut MachineRecord, mut instance: Instance, expect
     }
     instance.tags.clear();
     provision.instance = Some(Arc::new(instance));
-    provision.stage = Stage::Recorded(Sighting {
+    provision.stage = Stage::Recorded(ListingState {
         status: InstanceStatus::Running,
         expected_from,
         taken_over: expected_from.is_none(),

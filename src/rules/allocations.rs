@@ -69,7 +69,7 @@ fn count_in_deployment(tx: &mut Tx, it: &mut AllocationRecord, before: Option<&A
 fn touch_unpromoted_deployment(tx: &mut Tx, it: &AllocationRecord, before: Option<&AllocationRecord>) {
     let counts = |it: &AllocationRecord| it.listed && it.is_staying() && it.health == Health::Healthy;
     let changed = it.deployment.filter(|_| before.is_some_and(counts) != counts(it));
-    let awaits = |it: &DeploymentRecord| it.status.is_active() && it.groups.any(Which::OnTrial);
+    let awaits = |it: &DeploymentRecord| it.status.is_active() && it.groups.any(Which::InCanaryPhase);
     if let Some(id) = changed.filter(|id| tx.deployments.get(*id).is_some_and(awaits)) {
         let index = tx.index();
         update_deployment(tx, id, |it| it.stamps.modified = index);

@@ -126,8 +126,9 @@ impl Run {
                     rules::relieve(tx, id);
                 }
                 Some(Action::Postpone(ids, time)) => {
-                    ids.into_iter()
-                        .for_each(|id| edit_holder(tx, id, |it| it.detail_mut().reschedule_at = Some(time)));
+                    for id in ids {
+                        edit_holder(tx, id, |it| it.detail_mut().reschedule_at = Some(time));
+                    }
                     rules::evaluate_with(tx, self.job, Trigger::AllocationFailure, |it| {
                         it.not_before = Some(time)
                     });
@@ -222,7 +223,9 @@ impl Run {
             ..Default::default()
         };
         insert(tx, new, old.as_ref().map(|(old, cause)| (old.id, *cause)));
-        placing.iter_mut().for_each(|(.., placer)| placer.refresh(tx, machine));
+        for (.., placer) in placing.iter_mut() {
+            placer.refresh(tx, machine);
+        }
     }
 
     /// Ends the evaluation, and leaves one blocked evaluation exactly if something did not fit.
@@ -288,7 +291,9 @@ fn note_shortfalls(tx: &mut Tx, job: JobKey, shortfalls: &[Shortfall]) {
     for group in concerned.filter(|it| it.max_surge > 0 || it.wave.is_some()) {
         let own = shortfalls.iter().find(|it| it.group == group.name && it.job_version == version);
         let reasons = own.map(|it| it.reasons.join("; ")).unwrap_or_default();
-        news.extend((reasons != group.shortfall).then(|| (group.name.clone(), reasons)));
+        if reasons != group.shortfall {
+            news.push((group.name.clone(), reasons));
+        }
     }
     for (name, reasons) in news {
         rules::edit_progress(tx, id, &name, |progress, _, _| progress.shortfall = reasons);
@@ -324,7 +329,9 @@ fn find_room(
     let salt = tx.allocations.last_id().0;
     let leaving = old.filter(|(old, cause)| old.is_live() && *cause != Cause::Surge).map(|(old, _)| old.id);
     let mut best = |store: &Store, avoid: &[MachineKey]| {
-        old.inspect(|(old, _)| placer.refresh(store, old.machine));
+        if let Some((old, _)) = old {
+            placer.refresh(store, old.machine);
+        }
         placer.best(store, avoid, salt).ok_or_else(|| (placer.explain(store), placer.lack(leaving)))
     };
     let Some((old, cause)) = old else { return best(tx, &[]) };

@@ -102,7 +102,9 @@ impl Brake {
             falling.extend(silent.held.iter().copied().filter(is_due));
         }
         waits.forget_at.take_if(|_| !falling.is_empty());
-        falling.into_iter().for_each(|key| rules::take_down(tx, key, observer));
+        for key in falling {
+            rules::take_down(tx, key, observer);
+        }
         let held = tx.silent(observer).held.len();
         waits.stragglers = (held > 0).then_some((held, until));
     }
@@ -137,13 +139,17 @@ impl Brake {
         if holds {
             let tenants = cleared.iter().flat_map(|key| &tx.load(*key).live);
             let mut jobs: BTreeSet<JobKey> = tenants.map(|id| tx.allocations[*id].job).collect();
-            jobs.retain(|job| !tx.is_out_of_sight(*job));
-            jobs.into_iter().for_each(|job| resume(tx, job));
+            jobs.retain(|job| !tx.has_suspected_allocations(*job));
+            for job in jobs {
+                resume(tx, job);
+            }
             return (!has_announced).then(|| engaged(tx));
         }
         held.then(|| {
             let jobs: Vec<JobKey> = tx.jobs.iter().filter(|job| !job.purged).map(|job| job.id).collect();
-            jobs.into_iter().for_each(|job| resume(tx, job));
+            for job in jobs {
+                resume(tx, job);
+            }
             Notice::new(NoticeKind::BrakeReleased, NAME, "no machine is suspected any more")
         })
     }
@@ -227,7 +233,9 @@ impl Controller for Brake {
     fn postpone(&mut self, stall: Duration) {
         for Waits { stragglers, forget_at, .. } in &mut self.waits {
             let times = stragglers.iter_mut().map(|(_, until)| until).chain(forget_at);
-            times.filter(|time| **time > self.stepped).for_each(|time| *time = *time + stall);
+            for time in times.filter(|time| **time > self.stepped) {
+                *time = *time + stall;
+            }
         }
     }
 
@@ -243,8 +251,12 @@ impl Controller for Brake {
                     });
                 }
             }
-            Observer::ALL.into_iter().for_each(|observer| self.judge(tx, observer));
-            Observer::ALL.into_iter().for_each(|observer| self.forget(tx, observer));
+            for observer in Observer::ALL {
+                self.judge(tx, observer);
+            }
+            for observer in Observer::ALL {
+                self.forget(tx, observer);
+            }
             self.conclude(tx)
         });
         turn.notices.extend(notice);

@@ -38,14 +38,18 @@ pub(crate) fn dry_run(store: &mut Store, now: Timestamp, spec: Arc<Job>) -> DryR
             });
             let mut groups = std::mem::take(&mut plan.changes);
             if own_deployment(tx, job).is_some_and(|it| it.status == DeploymentStatus::Failed) {
-                groups.iter_mut().for_each(|group| keep_only_planned(group, &plan.actions));
+                for group in groups.iter_mut() {
+                    keep_only_planned(group, &plan.actions);
+                }
             }
             let mut run = Run::begin(tx, evaluation, plan);
             run.apply(tx, &mut fitter, usize::MAX);
             (groups, run.shortfalls)
         };
         let (mut groups, mut shortfalls) = schedule(tx);
-        groups.iter_mut().for_each(|group| _ = add_stages(tx, job, group, now));
+        for group in groups.iter_mut() {
+            add_stages(tx, job, group, now);
+        }
         if begin_waves(tx, job) {
             (_, shortfalls) = schedule(tx);
         }
@@ -91,6 +95,8 @@ fn begin_waves(tx: &mut Tx, job: JobKey) -> bool {
         Some((it.name.clone(), rules::next_wave(tx, deployment, &it.name, pending)?))
     });
     let (id, first): (_, Vec<_>) = (deployment.id, first.collect());
-    first.iter().for_each(|(name, wave)| rules::set_wave(tx, id, name, wave.clone()));
+    for (name, wave) in first.iter() {
+        rules::set_wave(tx, id, name, wave.clone());
+    }
     !first.is_empty()
 }

@@ -122,7 +122,7 @@ impl Evacuator {
         let group = tx.group(tx.current_version(key.0), &key.1);
         let spare = rules::spare(tx, key.0, &key.1, group.map_or(0, |group| group.migrate.max_parallel));
         // What is on suspected machines may serve nobody.
-        let spare = if tx.is_out_of_sight(key.0) { 0 } else { spare };
+        let spare = if tx.has_suspected_allocations(key.0) { 0 } else { spare };
         let next = std::iter::from_fn(|| waiting.all.pop_first());
         let next = next.filter(|id| tx.allocations.get(*id).is_some_and(|it| awaits_its_turn(tx, it)));
         moving.extend(next.take(spare as usize));
@@ -143,7 +143,9 @@ impl Controller for Evacuator {
         let loaded =
             store.loaded_machines().into_iter().filter(|key| *key != MachineKey::default()).filter(troubled);
         let draining = store.machines.iter().filter(|it| it.drain.is_some()).map(|it| it.id);
-        loaded.chain(draining).for_each(|key| self.looks.set(key, AT_ONCE));
+        for key in loaded.chain(draining) {
+            self.looks.set(key, AT_ONCE);
+        }
     }
 
     fn observe(&mut self, store: &Store, change: &Change, _: Timestamp) {
@@ -158,7 +160,9 @@ impl Controller for Evacuator {
         {
             let jobs: BTreeSet<JobKey> =
                 store.load(*key).live.iter().map(|id| store.allocations[*id].job).collect();
-            jobs.into_iter().for_each(|job| self.note_job(job));
+            for job in jobs {
+                self.note_job(job);
+            }
         }
         match change {
             Change::Machine(key, _)

@@ -46,7 +46,9 @@ impl Heartbeats {
             if machine.is_watched_by(Observer::Heartbeats) {
                 self.note_return(store, machine.id, now);
                 self.renew(machine.id, now);
-                self.heard.extend((!machine.doubts.is_empty()).then_some(machine.id));
+                if !machine.doubts.is_empty() {
+                    self.heard.push(machine.id);
+                }
             }
             false
         });
@@ -118,7 +120,9 @@ impl Controller for Heartbeats {
 
     fn reset(&mut self, store: &Store, now: Timestamp) {
         *self = Self::new(self.time_to_live);
-        store.machines.iter().for_each(|machine| self.note(machine.id, Some(machine), now));
+        for machine in store.machines.iter() {
+            self.note(machine.id, Some(machine), now);
+        }
     }
 
     fn observe(&mut self, store: &Store, change: &Change, now: Timestamp) {

@@ -52,7 +52,9 @@ pub(crate) fn purge(tx: &mut Tx, id: &JobId) -> Result<Commit> {
     for id in holders {
         rules::update_allocation(tx, id, |it| it.stop(stop_reason::NOT_NEEDED));
     }
-    open.into_iter().for_each(|id| rules::cancel_evaluation(tx, id));
+    for id in open {
+        rules::cancel_evaluation(tx, id);
+    }
     tx.update(job, |job: &mut JobRecord| job.purged = true);
     Ok(Commit::default())
 }

@@ -124,7 +124,9 @@ impl Controller for Leases {
         self.queue = Queue::of(store, now);
         // What the built-in scheduler could not place is now the host's to place.
         let blocked = store.evaluations.iter().filter(|it| it.status == EvaluationStatus::Blocked);
-        blocked.for_each(|it| self.queue.push(it));
+        for it in blocked {
+            self.queue.push(it);
+        }
     }
 
     fn observe(&mut self, store: &Store, change: &Change, now: Timestamp) {
@@ -135,7 +137,9 @@ impl Controller for Leases {
 
     fn postpone(&mut self, stall: Duration) {
         self.expiries.postpone(stall);
-        self.ended.iter_mut().for_each(|(.., expiry)| *expiry = *expiry + stall);
+        for (.., expiry) in &mut self.ended {
+            *expiry = *expiry + stall;
+        }
     }
 
     fn step(&mut self, turn: &mut Turn) {

@@ -90,7 +90,9 @@ pub(crate) fn set_down(tx: &mut Tx, id: &MachineId) -> Result<Commit> {
 
 pub(crate) fn set_suspected_down(tx: &mut Tx) -> Result<Commit> {
     for observer in Observer::ALL {
-        tx.silent(observer).held.clone().into_iter().for_each(|key| rules::take_down(tx, key, observer));
+        for key in tx.silent(observer).held.clone() {
+            rules::take_down(tx, key, observer);
+        }
     }
     // What the host has confirmed casts no doubt on the observer.
     for observer in Observer::ALL {

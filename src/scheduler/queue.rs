@@ -44,7 +44,9 @@ pub(super) struct Queue {
 impl Queue {
     pub(super) fn of(store: &Store, now: Timestamp) -> Self {
         let mut queue = Self::default();
-        store.evaluations.iter().for_each(|it| queue.note(store, it.id, None, now));
+        for it in store.evaluations.iter() {
+            queue.note(store, it.id, None, now);
+        }
         queue
     }
 

@@ -46,7 +46,9 @@ impl ApplicationIndex {
     }
 
     pub(super) fn move_leftover(&mut self, before: Option<&LeftoverRecord>, after: Option<&LeftoverRecord>) {
-        before.inspect(|old| _ = self.leftovers.remove(&old.name));
+        if let Some(old) = &before {
+            self.leftovers.remove(&old.name);
+        }
         self.leftovers.extend(after.map(|new| (new.name.clone(), new.id)));
     }
 

@@ -157,7 +157,9 @@ impl Compaction {
         for change in store.changes.iter().filter(is_first) {
             let (key, old) = (change.key(), change.before().map_or(0, |row| json_bytes(&row)));
             let new = store.row(key).map(|row| draft.put(&row));
-            draft.delete.extend(new.is_none().then_some(key));
+            if new.is_none() {
+                draft.delete.push(key);
+            }
             self.sizes.replace(old, new.unwrap_or(0));
             if let Some(pass) = self.pass.as_mut().filter(|pass| Some(key) <= pass.cursor) {
                 pass.sizes.replace(old, new.unwrap_or(0));
@@ -215,7 +217,9 @@ impl Compaction {
         let checksum = checksum(&bytes[CHECKSUM_BYTES..]);
         bytes[..CHECKSUM_BYTES].copy_from_slice(checksum.as_bytes());
         self.sizes.journal += bytes.len();
-        self.pass.iter_mut().for_each(|pass| pass.sizes.journal += bytes.len());
+        for pass in &mut self.pass {
+            pass.sizes.journal += bytes.len();
+        }
         (bytes, self)
     }
 }
@@ -282,9 +286,15 @@ impl Store {
     /// Applies a batch to the tables, and not to the indexes.
     pub(super) fn load_batch(&mut self, document: Document) {
         (self.index, self.written_at) = (document.index, document.time);
-        document.serials.into_iter().for_each(|key| self.load_serial(key));
-        document.put.into_iter().for_each(|row| self.load_row(row));
-        document.delete.into_iter().for_each(|key| self.unload_row(key));
+        for key in document.serials {
+            self.load_serial(key);
+        }
+        for row in document.put {
+            self.load_row(row);
+        }
+        for key in document.delete {
+            self.unload_row(key);
+        }
     }
 }
 

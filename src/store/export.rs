@@ -161,7 +161,9 @@ impl Store {
         let in_range =
             document.index < NUMBER_LIMIT && document.serials.iter().all(|key| key.number() < NUMBER_LIMIT);
         require(in_range, "its index or a serial is out of range")?;
-        document.serials.into_iter().for_each(|key| self.load_serial(key));
+        for key in document.serials {
+            self.load_serial(key);
+        }
         let mut keys = BTreeSet::new();
         for row in document.records {
             require(keys.insert(row.key()), &format!("it has {:?} twice", row.key()))?;

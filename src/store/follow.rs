@@ -27,8 +27,12 @@ impl Store {
         for (key, row) in rows.iter().rev() {
             self.vacate(*key, row.is_some());
         }
-        rows.into_values().flatten().for_each(|row| self.put_in(row));
-        document.serials.into_iter().for_each(|key| self.load_serial(key));
+        for row in rows.into_values().flatten() {
+            self.put_in(row);
+        }
+        for key in document.serials {
+            self.load_serial(key);
+        }
         (self.index, self.written_at) = (document.index, document.time);
         self.commit_turn();
         Ok(())

@@ -232,7 +232,9 @@ impl GroupIndex {
             (&mut tally.settled_canaries, settled && is_canary),
             (&mut tally.settled_unhealthy, settled && !is_canary && entry.health == Health::Unhealthy),
         ];
-        counters.into_iter().filter(|(_, counted)| *counted).for_each(|(counter, _)| step(counter, up));
+        for (counter, _) in counters.into_iter().filter(|(_, counted)| *counted) {
+            step(counter, up);
+        }
         if *tally == self.no_tally {
             self.tallies.remove(&entry.deployment);
         }

@@ -8,9 +8,9 @@ use rustc_hash::FxHashMap;
 
 use super::Presence;
 use super::applications::ApplicationIndex;
+use super::machine_log::MachineLog;
 use super::provision_index::ProvisionIndex;
 use super::silence::SilenceIndex;
-use super::trail::Trail;
 use super::{AllocationRecord, GroupIndex, JobKey, JobRecord, MachineKey, MachineRecord, Store, VersionKey};
 use crate::model::{
     AllocationId, Capacity, DeploymentId, Error, EvaluationId, Index, JobId, MachineId, Result, Timestamp,
@@ -32,7 +32,7 @@ pub(crate) struct Indexes {
     references: FxHashMap<VersionKey, u32>,
     /// Rises whenever the set of schedulable machines, or the profile of one, changes.
     pub(super) offer_generation: u64,
-    pub(super) trail: Trail,
+    pub(super) machine_log: MachineLog,
     /// What lookups answer for a key without entries.
     empty: (JobIndex, GroupIndex, Load),
 }
@@ -88,8 +88,12 @@ pub(super) fn moved<'a, R, E: PartialEq>(
 ) {
     let (old, new) = (before.and_then(&entry), after.and_then(&entry));
     if old != new {
-        old.into_iter().for_each(|entry| apply(entry, false));
-        new.into_iter().for_each(|entry| apply(entry, true));
+        for entry in old {
+            apply(entry, false);
+        }
+        for entry in new {
+            apply(entry, true);
+        }
     }
 }
 
@@ -163,9 +167,11 @@ impl Indexes {
                     false => (&mut load.stopping, &mut load.closing_ports),
                 };
                 toggle(members, it.id, present);
-                it.ports.iter().for_each(|port| count(ports, *port, present));
+                for port in it.ports.iter() {
+                    count(ports, *port, present);
+                }
                 if live {
-                    self.trail.push(it.machine);
+                    self.machine_log.push(it.machine);
                     load.used = if present { load.used.plus(it.takes) } else { load.used.minus(it.takes) };
                 }
                 if load.is_empty() {

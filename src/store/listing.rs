@@ -60,7 +60,9 @@ impl Store {
                 page.next = Some(row.id().number() - 1);
                 break;
             }
-            page.items.extend(matched.then(|| show(self, row)));
+            if matched {
+                page.items.push(show(self, row));
+            }
         }
         page
     }

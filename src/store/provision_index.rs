@@ -120,7 +120,7 @@ impl Store {
     }
 
     /// Whether the instance is marked to be stopped.
-    pub(crate) fn is_doomed(&self, instance: &str) -> bool {
+    pub(crate) fn is_marked_to_stop(&self, instance: &str) -> bool {
         self.has_mark(Mark::Stray, instance) || self.has_mark(Mark::Swept, instance)
     }
 

@@ -10,7 +10,7 @@ use super::{FleetKey, FleetRecord, JobRecord, Stamps, Store, flipped_bit};
 const STAND_IN: &str = "recovered";
 
 /// Among what may be copies of one batch, the only one whose checksum holds, or does after one bit is mended.
-pub(crate) fn sound_copy(copies: Vec<Vec<u8>>) -> Option<Vec<u8>> {
+pub(crate) fn intact_copy(copies: Vec<Vec<u8>>) -> Option<Vec<u8>> {
     let (mut sound, unsound): (Vec<_>, Vec<_>) = copies.into_iter().partition(|bytes| is_sealed(bytes));
     if sound.is_empty() {
         sound.extend(unsound.into_iter().filter_map(reseal));
@@ -40,7 +40,9 @@ pub(crate) fn salvage(batches: BTreeMap<u64, Vec<u8>>, last: u64) -> Result<(Str
     // The checksum covers a batch's index, and not its number.
     documents.sort_by_key(|(_, document)| document.index);
     let mut store = Store::default();
-    documents.into_iter().for_each(|(_, document)| store.load_batch(document));
+    for (_, document) in documents {
+        store.load_batch(document);
+    }
     store.leave_out_misfits(&mut lost);
     Ok((store.export(), lost))
 }

@@ -202,7 +202,7 @@ impl Store {
     }
 
     /// Whether any of the job's live allocations is on a suspected machine.
-    pub(crate) fn is_out_of_sight(&self, job: JobKey) -> bool {
+    pub(crate) fn has_suspected_allocations(&self, job: JobKey) -> bool {
         let mut machines = self.job_index(job).groups.values().flat_map(|group| group.machines.keys());
         self.count_suspected() > 0 && machines.any(|key| self.is_suspected(*key))
     }

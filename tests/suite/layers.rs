@@ -2,19 +2,31 @@
 
 mod scan;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use scan::Scan;
 
 /// A module may import from earlier layers only. Those before `os` decide.
-const LAYERS: [&[&str]; 12] = [
+const LAYERS: [&[&str]; 13] = [
     &["model"],
     &["jobspec"],
     &["store"],
+    &["rules"],
     &["ports"],
     &["control"],
     &["fit", "manifests"],
-    &["provisioner", "scheduler", "rollout", "applications", "bootstrap", "dispatch", "strays", "collector"],
+    &[
+        "provisioner",
+        "pools",
+        "scheduler",
+        "rollout",
+        "applications",
+        "bootstrap",
+        "dispatch",
+        "strays",
+        "collector",
+    ],
     &["os"],
     &["engine"],
     &["providers"],
@@ -27,7 +39,7 @@ const PURE: &str = "
     std::array std::borrow std::cell std::cmp std::convert std::error std::f64 std::fmt std::hash::Hash
     std::hash::Hasher std::hint std::iter std::mem std::ops std::ptr::eq std::rc std::result std::slice std::str std::vec
     std::collections::BTreeMap std::collections::BTreeSet std::collections::BinaryHeap
-    std::collections::VecDeque std::collections::btree_map
+    std::collections::VecDeque std::collections::btree_map std::collections::btree_set
     std::io::Error std::net::IpAddr std::sync::Arc std::time::Duration
     base64 crc32fast encoding_rs fastrand::Rng granit_parser hcl_edit hex k8s_openapi md5 percent_encoding regex
     ring::digest rustc_hash serde serde_ignored serde_json serde_path_to_error sha1 sha2 smallvec strsim thiserror";
@@ -146,6 +158,41 @@ fn modules_import_only_from_above_and_decisions_are_pure() {
     for name in LAYERS.concat().into_iter().chain(EXCEPTIONS.map(|(within, _)| within)) {
         assert!(root.join(name).exists() || root.join(name).with_extension("rs").exists(), "{name} is gone");
     }
+}
+
+/// What is left of `imports` when modules that import nothing, or that nothing imports, are taken out
+/// until there are none.
+fn in_circles(mut imports: BTreeMap<String, BTreeSet<String>>) -> Vec<String> {
+    loop {
+        let before = imports.clone();
+        imports.retain(|module, own| {
+            own.iter().any(|it| before.contains_key(it)) && before.values().any(|it| it.contains(module))
+        });
+        if imports.len() == before.len() {
+            return imports.into_keys().collect();
+        }
+    }
+}
+
+#[test]
+fn no_file_of_the_engine_imports_itself_by_way_of_others() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let files = sources(root.join("engine"));
+    let files = Vec::from_iter(files.iter().map(|path| path.strip_prefix(&root).unwrap().to_str().unwrap()));
+    let modules = BTreeSet::from_iter(files.iter().map(|file| module_of(file).join("::")));
+    let module_with = |path: Vec<String>| {
+        (2..=path.len()).rev().map(|length| path[..length].join("::")).find(|it| modules.contains(it))
+    };
+    let mut graph = BTreeMap::new();
+    for file in files {
+        let (own, code) = (module_of(file).join("::"), std::fs::read_to_string(root.join(file)).unwrap());
+        let others = imports(file, &code).into_iter().filter_map(module_with).filter(|it| *it != own);
+        graph.insert(own.clone(), BTreeSet::from_iter(others));
+    }
+    assert_eq!(in_circles(graph.clone()), [""; 0]);
+
+    graph.get_mut("engine::pool").unwrap().insert("engine::shared".into());
+    assert_eq!(in_circles(graph), ["engine::pool", "engine::shared"]);
 }
 
 #[test]

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use self::state::{ApplicationState, Deletion};
 use self::strays::{ClusterInventory, Hold};
-use super::commands::leave_objects;
+use super::commands::queue_object_deletion;
 use crate::control::{AT_ONCE, Controller, OnError, Timers, Turn, announce_failure, backoff, earliest};
 use crate::model::application::ApplicationSettings;
 use crate::model::workload::{ClusterReport, Config, Workload};
@@ -167,7 +167,7 @@ impl Worker {
         self.wake_held();
     }
 
-    pub(crate) fn set_vouched_for(&mut self, is_vouched_for: bool) {
+    pub(crate) fn set_declared_complete(&mut self, is_vouched_for: bool) {
         self.is_vouched_for = is_vouched_for;
         self.resume_sweep();
     }
@@ -225,7 +225,7 @@ impl Worker {
                     return false;
                 }
                 // It is woken when this is observed, with a deletion that outlasts a restart.
-                turn.write(|tx| leave_objects(tx, name));
+                turn.write(|tx| queue_object_deletion(tx, name));
                 return true;
             }
             Hold::Stray if state.key.is_none() && turn.store.find_leftover(name).is_none() => {

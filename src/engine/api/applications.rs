@@ -95,7 +95,7 @@ impl<M: Mode> Applications<'_, M> {
             let has_objects = worker.is_some_and(|worker| !worker.spares(context.store(), &name));
             context.commit(|tx| {
                 if has_objects {
-                    commands::leave_objects(tx, &name);
+                    commands::queue_object_deletion(tx, &name);
                 }
                 commands::remove(tx, &name).map(|()| Commit::default())
             })

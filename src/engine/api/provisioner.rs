@@ -78,7 +78,7 @@ impl<M: Mode> Provisioner<'_, M> {
     /// A later engine withdraws it if it finds work that is newer than the store, as after a restore.
     pub fn declare_complete(&self) -> Result<M::Reply<Commit>> {
         self.0.command(|context| {
-            context.controllers.set_vouched_for(true);
+            context.controllers.set_declared_complete(true);
             context.commit(|tx| {
                 tx.update(tx.fleet().id, |fleet: &mut FleetRecord| fleet.complete = true);
                 Ok(Commit::default())

@@ -22,7 +22,7 @@ const PATIENCE: Duration = Duration::from_secs(1);
 pub(super) fn order(runner: &Arc<dyn Runner>, settings: &Settings, order: dispatch::Order) -> Order {
     let (effect, rank, owners) = match order {
         dispatch::Order::Call { effect, rank, owners } => (*effect, rank, owners),
-        dispatch::Order::Hasten(id) => return Order::Hasten(("allocation", id.0)),
+        dispatch::Order::Prioritise(id) => return Order::Prioritise(("allocation", id.0)),
     };
     let allocation = &effect.assignment.allocation;
     let route = Route {
@@ -107,7 +107,7 @@ impl Reporter for RunnerSink {
     }
 
     fn is_leading(&self) -> bool {
-        self.sink.0.upgrade().is_some_and(|shared| shared.lease.backs_ports(shared.clock.now()))
+        self.sink.0.upgrade().is_some_and(|shared| shared.lease.covers_attached_ports(shared.clock.now()))
     }
 
     fn has_ended(&self, id: AllocationId) -> Result<bool> {

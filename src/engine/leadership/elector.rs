@@ -68,7 +68,7 @@ fn bid(shared: &Shared, journal: &dyn Journal) -> Result<(), PortError> {
             Request::Bid(bid) => campaign(shared, journal, election, bid),
             Request::Holder => election.holder(shared.clock.now()),
         };
-        if shared.lease.hear(&request, &answer, shared.clock.now()) {
+        if shared.lease.note_answer(&request, &answer, shared.clock.now()) {
             shared.deliver(Outcome::Nothing);
         }
         answer.map(drop)

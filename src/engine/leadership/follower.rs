@@ -74,7 +74,7 @@ impl Follower {
 
     pub(in crate::engine) fn claim(&self, writer: Writer) -> ClaimedJournal {
         ClaimedJournal::new(self.journal.clone(), Head::new(writer.epoch, self.last), self.compaction)
-            .signed(Some(writer))
+            .with_writer(Some(writer))
     }
 
     pub(in crate::engine) fn deadline(&self) -> Option<Timestamp> {
@@ -113,7 +113,9 @@ impl Follower {
             Ok(reading) => reading,
             Err(error) => {
                 let notice = Notice::new(NoticeKind::CallFailed, "journal", format!("following: {error}"));
-                notices.extend((!was_failing).then_some(notice));
+                if !was_failing {
+                    notices.push(notice);
+                }
                 return Ok(false);
             }
         };
@@ -163,7 +165,9 @@ impl Follower {
     pub(in crate::engine) fn settle_doubt(&mut self) {
         let is_settled = |doubt: &mut Doubt| doubt.verdict.is_some() && self.reload.is_none();
         if let Some(Doubt { commands, verdict: Some(verdict), .. }) = self.doubt.take_if(is_settled) {
-            commands.into_iter().for_each(|command| command.finish(verdict.as_ref().err()));
+            for command in commands {
+                command.finish(verdict.as_ref().err());
+            }
         }
     }
 

@@ -129,7 +129,7 @@ impl LeaderLease {
         }
     }
 
-    pub(in crate::engine) fn equip(&self, parts: Parts) {
+    pub(in crate::engine) fn set_parts(&self, parts: Parts) {
         self.state.lock().own.parts = parts.0;
     }
 
@@ -212,7 +212,7 @@ impl LeaderLease {
 
     /// Whether the ports may act by themselves. They are attached just before the engine leads, and
     /// one that is slow to detach may outlast the winning of another lease.
-    pub(in crate::engine) fn backs_ports(&self, now: Timestamp) -> bool {
+    pub(in crate::engine) fn covers_attached_ports(&self, now: Timestamp) -> bool {
         let mut state = self.state.lock();
         state.leading(now).is_some() || state.held(now).is_some_and(|held| state.attached == Some(held.epoch))
     }
@@ -294,7 +294,7 @@ impl LeaderLease {
     }
 
     /// Takes in the answer to `request`, and says whether the control loop should look.
-    pub(in crate::engine) fn hear(
+    pub(in crate::engine) fn note_answer(
         &self,
         request: &Request,
         answer: &Result<Term, PortError>,

@@ -55,7 +55,9 @@ impl Core {
     pub(in crate::engine) fn follow(&mut self, shared: &Arc<Shared>) -> Result<()> {
         let Role::Following(following) = &mut self.role else { return Ok(()) };
         if following.follower.apply(shared, &mut self.store, &mut self.notices)? {
-            shared.subscribers().iter().for_each(|queue| queue.lag(self.published));
+            for queue in shared.subscribers().iter() {
+                queue.lag(self.published);
+            }
             self.published = self.store.index();
         }
         let now = shared.clock.now();
@@ -80,7 +82,9 @@ impl Core {
         following.follower.read(shared, now, won);
         self.publish(shared);
         let refusal = shared.lease.refusal(now);
-        self.commands.drain(..).for_each(|command| command.finish(Some(&refusal)));
+        for command in self.commands.drain(..) {
+            command.finish(Some(&refusal));
+        }
         if let Role::Following(following) = &mut self.role {
             following.follower.settle_doubt();
             // What ports say as they are attached is for the controllers that are about to start.

@@ -69,7 +69,7 @@ impl Pool {
         for order in orders.into_iter().filter(|_| !*closed) {
             match order {
                 Order::Call(call) => calls.submit(call, now),
-                Order::Hasten(subject) => calls.hasten(subject, now),
+                Order::Prioritise(subject) => calls.prioritise(subject, now),
             }
         }
     }
@@ -128,7 +128,9 @@ impl Pool {
         }
         workers.threads += 1;
         let ended: Vec<_> = workers.handles.extract_if(.., |handle| handle.is_finished()).collect();
-        ended.into_iter().for_each(|handle| drop(handle.join()));
+        for handle in ended {
+            handle.join();
+        }
         Ok(())
     }
 
@@ -209,7 +211,9 @@ impl Pool {
         let cancels: Vec<Cancel> = workers.calls.running.values().map(|call| call.cancel.clone()).collect();
         drop(workers);
         self.work_ready.notify_all();
-        cancels.iter().for_each(Cancel::cancel);
+        for it in cancels.iter() {
+            Cancel::cancel(it);
+        }
         drop(dropped);
     }
 
@@ -219,7 +223,9 @@ impl Pool {
         let dropped = (workers.calls.clear(), workers.calls.abandon());
         let cancels: Vec<Cancel> = workers.calls.running.values().map(|call| call.cancel.clone()).collect();
         drop(workers);
-        cancels.iter().for_each(Cancel::cancel);
+        for it in cancels.iter() {
+            Cancel::cancel(it);
+        }
         drop(dropped);
     }
 
@@ -244,6 +250,8 @@ impl Pool {
     /// Waits for the threads of a closed pool.
     pub(super) fn join(&self) {
         let handles = std::mem::take(&mut self.workers.lock().handles);
-        handles.into_iter().for_each(|handle| drop(handle.join()));
+        for handle in handles {
+            handle.join();
+        }
     }
 }

@@ -92,7 +92,9 @@ impl Queue {
 
     pub(super) fn resize(&mut self, size: usize) {
         self.size = size;
-        Vec::from_iter(self.peers.keys().copied()).into_iter().for_each(|key| self.edit(key, |_| {}));
+        for key in Vec::from_iter(self.peers.keys().copied()) {
+            self.edit(key, |_| {});
+        }
     }
 
     /// Changes a peer, and files its first call again.
@@ -108,8 +110,13 @@ impl Queue {
         let first = peer.waiting.keys().next().filter(|_| has_room);
         let head = first.map(|place| (room, (place.rank, peer.running, *place, key)));
         if head != peer.head {
-            peer.head.inspect(|(room, head)| _ = self.heads[*room as usize].remove(head));
-            peer.head = head.inspect(|(room, head)| _ = self.heads[*room as usize].insert(*head));
+            if let Some((room, head)) = &peer.head {
+                self.heads[*room as usize].remove(head);
+            }
+            if let Some((room, head)) = head {
+                self.heads[room as usize].insert(head);
+            }
+            peer.head = head;
         }
         if peer.is_idle() && peer.silent_since.is_none() {
             self.peers.remove(&key);

@@ -101,7 +101,9 @@ impl State {
 
     pub(super) fn resize(&mut self, size: usize) {
         self.size = size;
-        self.lanes.iter_mut().for_each(|lane| lane.queue.resize(size));
+        for lane in &mut self.lanes {
+            lane.queue.resize(size);
+        }
     }
 
     /// How many calls count against the pool's size.
@@ -133,7 +135,7 @@ impl State {
     }
 
     /// Gives the subject's queued call the first rank.
-    pub(super) fn hasten(&mut self, subject: Subject, now: Timestamp) {
+    pub(super) fn prioritise(&mut self, subject: Subject, now: Timestamp) {
         let queued = self.subjects.get(&subject).and_then(|calls| calls.queued);
         let Some((lane, peer, place)) = queued.filter(|(.., place)| place.rank != Rank::New) else { return };
         if let Some(mut call) = self.lanes[lane as usize].queue.remove(peer, place) {
@@ -185,7 +187,9 @@ impl State {
     fn release(&mut self, lane: Lane, awaited: &Awaited, now: Timestamp) {
         let state = &mut self.lanes[lane as usize];
         state.awaited -= 1;
-        awaited.room.inspect(|room| state.places[*room as usize] -= 1);
+        if let Some(room) = &awaited.room {
+            state.places[*room as usize] -= 1;
+        }
         match self.subjects.get_mut(&awaited.subject).and_then(|calls| calls.behind.pop_front()) {
             Some(next) => self.enqueue(next, now),
             None => drop(self.subjects.remove(&awaited.subject)),
@@ -221,7 +225,9 @@ impl State {
             if awaited.slow_at.take_if(|time| awaited.deadline.min(*time) <= now).is_some() {
                 lane.queue.edit(call.peer, |peer| peer.silent_since = Some(now));
                 let given_up = awaited.room.take_if(|room| *room != Room::Extra);
-                given_up.inspect(|room| lane.places[*room as usize] -= 1);
+                if let Some(room) = &given_up {
+                    lane.places[*room as usize] -= 1;
+                }
             }
             if let Some(awaited) = call.awaited.take_if(|awaited| awaited.deadline <= now) {
                 lane.queue
@@ -241,7 +247,9 @@ impl State {
     pub(super) fn postpone(&mut self, stall: Duration, now: Timestamp) {
         for call in self.running.values_mut() {
             let latest = now + call.cancel.timeout();
-            call.awaited.iter_mut().for_each(|it| it.deadline = latest.min(it.deadline + stall));
+            for it in &mut call.awaited {
+                it.deadline = latest.min(it.deadline + stall);
+            }
         }
     }
 
@@ -262,7 +270,9 @@ impl State {
     /// Stops waiting for the running calls.
     pub(super) fn abandon(&mut self) -> Vec<Awaited> {
         self.begun.clear();
-        self.lanes.iter_mut().for_each(|lane| (lane.awaited, lane.places) = Default::default());
+        for lane in &mut self.lanes {
+            (lane.awaited, lane.places) = Default::default();
+        }
         let abandon = |call: &mut Running| {
             let awaited = call.awaited.take()?;
             let queue = &mut self.lanes[call.lane as usize].queue;

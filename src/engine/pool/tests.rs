@@ -73,7 +73,9 @@ fn one_machine_gets_the_whole_pool_and_no_more_and_holds_it_only_until_it_is_slo
 #[test]
 fn machines_that_are_known_to_be_down_delay_nothing() {
     let mut bench = Bench::new(0);
-    (0..2000).for_each(|machine| bench.submit("hangs", 2, Route { is_down: true, ..to(machine) }));
+    for machine in 0..2000 {
+        bench.submit("hangs", 2, Route { is_down: true, ..to(machine) });
+    }
     for _ in 0..400 {
         bench.pass(500);
         bench.submit("well", 1, to(5000));
@@ -87,7 +89,9 @@ fn a_zone_that_dies_unnoticed_costs_each_of_its_machines_one_short_wait() {
     let mut bench = Bench::new(0);
     bench.submit("well", 1, to(100));
     bench.work();
-    (0..20).for_each(|machine| bench.submit("hangs", 30, to(machine)));
+    for machine in 0..20 {
+        bench.submit("hangs", 30, to(machine));
+    }
     bench.submit("well", 30, to(100));
     bench.work();
     let started: usize = (0..20 / SIZE).map(|_| bench.pass(250).len()).sum();
@@ -108,8 +112,12 @@ fn a_machine_with_one_slow_call_is_still_served() {
 #[test]
 fn a_quota_holds_for_slow_calls_too() {
     let mut bench = Bench::new(3);
-    (0..10).for_each(|machine| bench.submit("hangs", 1, to(machine)));
-    (0..10).for_each(|_| drop(bench.pass(1000)));
+    for machine in 0..10 {
+        bench.submit("hangs", 1, to(machine));
+    }
+    for _ in 0..10 {
+        bench.pass(1000);
+    }
     assert_eq!(bench.state.running.len(), 3);
 }
 
@@ -120,7 +128,7 @@ fn new_calls_go_first_and_jobs_take_turns() {
     bench.submit("hastened", 1, Route { rank: Rank::Repeated, job: 3, ..to(1) });
     bench.submit("large", 4, Route { job: 1, ..to(1) });
     bench.submit("small", 2, Route { job: 2, ..to(1) });
-    bench.state.hasten(("allocation", 3), bench.now);
+    bench.state.prioritise(("allocation", 3), bench.now);
     assert_eq!(bench.work().join(" "), "large small hastened large small large large repeated repeated");
     assert_eq!(bench.state.queued(), 0);
 }

@@ -86,7 +86,7 @@ impl From<Work> for Routed {
 pub(in crate::engine) enum Order {
     Call(Routed),
     /// The subject's queued call has become urgent.
-    Hasten(Subject),
+    Prioritise(Subject),
 }
 
 impl From<Work> for Order {

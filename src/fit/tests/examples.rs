@@ -2,6 +2,7 @@ use super::*;
 use crate::fit::rules::glob_matches;
 use crate::fit::{Requirements, demand};
 use crate::model::job::{Affinity, Constraint, Hook, Lifecycle, Spread, SpreadTarget};
+use crate::rules;
 
 fn web(count: u32) -> Group {
     Group::new("web", count, [task(100, 300)])

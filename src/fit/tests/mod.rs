@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::{Fit, Fitter, Placer};
 use crate::model::job::{Group, Network, PortRequest, Task};
 use crate::model::{AllocationId, Capacity, Job, Profile, Readiness, Timestamp};
+use crate::rules;
 use crate::store::{AllocationRecord, MachineKey, MachineRecord, Store, Tx, VersionKey};
 
 const NOW: Timestamp = Timestamp::from_unix_nanos(1);
@@ -31,8 +32,9 @@ fn with_ports(mut group: Group, ports: &[u16]) -> Group {
 
 fn add_machine(store: &mut Store, name: &str, profile: Profile) -> MachineKey {
     let (name, profile, readiness) = (name.into(), Arc::new(profile), Readiness::Ready);
-    store
-        .write(NOW, |tx| tx.insert(|id| MachineRecord { id, name, profile, readiness, ..Default::default() }))
+    rules::write(store, NOW, |tx| {
+        tx.insert(|id| MachineRecord { id, name, profile, readiness, ..Default::default() })
+    })
 }
 
 fn submit(tx: &mut Tx, job: Job) -> VersionKey {
@@ -44,7 +46,7 @@ fn place(tx: &mut Tx, placer: &mut Placer, version: VersionKey, group: &str, fit
     let (job, Fit { machine, takes, ports }) = (tx.versions[version].job, fit);
     let record =
         AllocationRecord { job, version, group: group.into(), machine, takes, ports, ..Default::default() };
-    let id = tx.insert(|id| AllocationRecord { id, ..record });
+    let id = rules::insert_allocation(tx, record);
     placer.refresh(tx, machine);
     id
 }
@@ -57,7 +59,7 @@ fn stop(tx: &mut Tx, id: AllocationId) {
 /// and the reasons if some did not fit.
 fn run(store: &mut Store, job: Job) -> (Vec<String>, Vec<String>) {
     let (group, count) = (job.groups[0].name.clone(), job.groups[0].count);
-    rules::write(&mut store, NOW, |tx| {
+    rules::write(store, NOW, |tx| {
         let version = submit(tx, job);
         let mut placer = Fitter::new(None).placer(tx, version, &group);
         let mut machines = Vec::new();

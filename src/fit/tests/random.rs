@@ -9,6 +9,7 @@ use super::*;
 use crate::fit::demand;
 use crate::model::ClientStatus;
 use crate::model::job::{Affinity, Constraint, Spread, SpreadTarget};
+use crate::rules;
 
 const GROUPS: [&str; 2] = ["a", "b"];
 const ATTRIBUTES: [&str; 4] = ["${node.datacenter}", "${meta.rack}", "${meta.tier}", "${node.unique.id}"];

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::disk::PREAMBLE_BYTES;
 use super::receipt::Receipt;
 use super::tables::PIECE_BYTES;
-use crate::store::{salvage, sound_copy};
+use crate::store::{intact_copy, salvage};
 
 const PAGE_BYTES: usize = 4096;
 /// How many ways to put one batch together are tried.
@@ -95,5 +95,5 @@ fn assemble(pieces: &Pieces) -> Option<Vec<u8>> {
         partial = longer;
     }
     whole.append(&mut partial);
-    sound_copy(whole)
+    intact_copy(whole)
 }

@@ -76,7 +76,7 @@ fn carry_on(tx: &mut Tx, failed: &DeploymentRecord) {
         let (placed, healthy) = take_over_allocations(tx, failed, &progress.name, id);
         (progress.placed, progress.healthy) = (progress.placed.max(placed), progress.healthy.max(healthy));
         if let Some(group) = spec.group(&progress.name) {
-            progress.take_up_again(group, placed, tx.now);
+            progress.restart_stages(group, placed, tx.now);
         }
     }
     rules::enter_groups(tx, id, groups);

@@ -66,7 +66,9 @@ impl Scheduler {
             if run.is_current(turn.store) {
                 return Some(turn.write(|tx| self.apply_slice(tx, run)));
             }
-            turn.store.evaluations.get(run.evaluation).inspect(|it| self.queue.push(it));
+            if let Some(it) = turn.store.evaluations.get(run.evaluation) {
+                self.queue.push(it);
+            }
         }
         let id = self.next_evaluation(turn.store, turn.now, tests)?;
         let awaited = late_room::try_again(turn.store, &mut self.fitter, id, turn.now);

@@ -10,18 +10,18 @@ use crate::store::{AllocationRecord, DeploymentRecord};
 
 impl<'a> Pass<'a> {
     /// The deployment in which the group's canaries await promotion.
-    pub(super) fn trial(&self) -> Option<DeploymentId> {
+    pub(super) fn canary_deployment(&self) -> Option<DeploymentId> {
         let awaits = self.group.is_some() && self.progress.is_some_and(GroupProgress::awaits_promotion);
         self.deployment.filter(|it| awaits && it.status.is_active()).map(|it| it.id)
     }
 
-    pub(super) fn is_on_trial(&self, allocation: &AllocationRecord) -> bool {
-        allocation.canary && self.trial().is_some_and(|id| allocation.deployment == Some(id))
+    pub(super) fn is_unpromoted_canary(&self, allocation: &AllocationRecord) -> bool {
+        allocation.canary && self.canary_deployment().is_some_and(|id| allocation.deployment == Some(id))
     }
 
-    /// How many are on trial.
+    /// How many await promotion.
     pub(super) fn count_canaries(&self) -> u32 {
-        self.trial().map_or(0, |id| self.index.tally(id).canaries.len() as u32)
+        self.canary_deployment().map_or(0, |id| self.index.tally(id).canaries.len() as u32)
     }
 
     pub(super) fn canaries_to_enter_with(&self, group: &Group) -> u32 {
@@ -56,7 +56,7 @@ impl<'a> Pass<'a> {
         if wanted == 0 {
             return Vec::new();
         }
-        let present = self.trial().into_iter().flat_map(|id| &self.index.tally(id).canaries);
+        let present = self.canary_deployment().into_iter().flat_map(|id| &self.index.tally(id).canaries);
         let mut taken: BTreeSet<u32> = present.map(|(name, _)| *name).collect();
         let enough = wanted as usize + taken.len() + self.index.shared.len();
         let awaiting = self

@@ -31,7 +31,7 @@ pub(crate) struct Memo {
 struct Premises {
     version: VersionKey,
     deployment: Option<(DeploymentId, DeploymentStatus)>,
-    is_out_of_sight: bool,
+    has_suspected_allocations: bool,
 }
 
 /// One group's failed allocations. Those that may not be rescheduled are left out until they change.
@@ -90,7 +90,7 @@ impl Memo {
         let premises = Some(Premises {
             version: job.version.id,
             deployment: job.store.latest_deployment(job.version.job).map(|it| (it.id, it.status)),
-            is_out_of_sight: job.is_out_of_sight,
+            has_suspected_allocations: job.has_suspected_allocations,
         });
         let none = GroupTable::default();
         let (progress, soon) = (job.deployment.map_or(&none, |it| &it.groups), job.now + reschedule::SOON);

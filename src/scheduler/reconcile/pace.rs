@@ -79,7 +79,7 @@ impl<'a> Pass<'a> {
     /// pace of a rollout.
     fn allowance(&self, group: &Group, placing: u32) -> u32 {
         // What is on suspected machines cannot be stopped, and the rest may be all that still serves.
-        if self.is_out_of_sight {
+        if self.has_suspected_allocations {
             return 0;
         }
         let limit = match (group.max_surge(), group.max_parallel()) {

@@ -18,7 +18,7 @@ pub(super) struct JobView<'a> {
     /// The current version's deployment, unless it has succeeded.
     pub deployment: Option<&'a DeploymentRecord>,
     /// Whether any of the job's allocations is on a suspected machine.
-    pub is_out_of_sight: bool,
+    pub has_suspected_allocations: bool,
     pub now: Timestamp,
 }
 
@@ -26,7 +26,7 @@ pub(super) struct Pass<'a> {
     pub store: &'a Store,
     pub version: &'a VersionRecord,
     pub deployment: Option<&'a DeploymentRecord>,
-    pub is_out_of_sight: bool,
+    pub has_suspected_allocations: bool,
     pub now: Timestamp,
     pub name: &'a Arc<str>,
     /// None if the job is stopped, or no longer has the group.
@@ -46,14 +46,14 @@ pub(super) struct Pass<'a> {
 
 impl<'a> Pass<'a> {
     pub(super) fn new(job: JobView<'a>, name: &'a Arc<str>) -> Self {
-        let JobView { store, version, deployment, is_out_of_sight, now } = job;
+        let JobView { store, version, deployment, has_suspected_allocations, now } = job;
         let index = store.group_index(version.job, name);
         let group = store.group(version, name).filter(|_| !version.stopped);
         Self {
             store,
             version,
             deployment,
-            is_out_of_sight,
+            has_suspected_allocations,
             now,
             name,
             group,

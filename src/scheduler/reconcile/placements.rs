@@ -84,13 +84,13 @@ impl<'a> Pass<'a> {
             Vec::from_iter(self.replaced(lacking).take(lacking.failed.len().saturating_add(listed)));
         if !replaced.is_empty() {
             // Placements that are held back keep their names from a replacement that is renamed.
-            let canaries = replaced.iter().filter(|(old, _)| self.is_on_trial(old)).count() as u32;
+            let canaries = replaced.iter().filter(|(old, _)| self.is_unpromoted_canary(old)).count() as u32;
             self.names.take_runs(lacking.missing.saturating_sub(canaries + added));
         }
         for (old, cause) in replaced {
             let moves_up = old.version != self.version.id && quota > 0 && !in_waves;
             quota -= u32::from(moves_up);
-            let canary = self.is_on_trial(old);
+            let canary = self.is_unpromoted_canary(old);
             let held = unpromoted || (is_staged && !moves_up);
             let target = if canary { Target::Current } else { self.target(old, cause, held) };
             requests.push(self.names.unshared(old.index, old.index), target, Some((old.id, cause))).canary =

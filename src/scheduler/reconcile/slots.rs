@@ -22,7 +22,7 @@ impl<'a> Pass<'a> {
         while surplus > 0
             && let Some(allocation) = candidates.next()
         {
-            if !self.is_on_trial(allocation) && !self.gone.contains(&allocation.id) {
+            if !self.is_unpromoted_canary(allocation) && !self.gone.contains(&allocation.id) {
                 self.stop(allocation);
                 surplus -= 1;
             }

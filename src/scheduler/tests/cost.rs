@@ -48,7 +48,9 @@ fn staged_costs_in_a_group_of(count: u32) -> Vec<u64> {
         engine.machines().register(format!("m{number}"), profile).unwrap();
     };
     register(0, 0, u64::from(count) / 2);
-    (1..=count / 100).for_each(|number| register(number, number, 50));
+    for number in 1..=count / 100 {
+        register(number, number, 50);
+    }
     let version = |revision: &str| {
         let mut task = Task::new("main", "test");
         task.env.insert("REV".into(), revision.into());
@@ -56,7 +58,9 @@ fn staged_costs_in_a_group_of(count: u32) -> Vec<u64> {
         (web.update.health_check, web.update.max_surge_percent) = (HealthCheck::Manual, 10);
         (web.update.steps, web.update.waves) = (vec![Step::Percent(90)], Some(Waves::default()));
         let mut waiting = Group::new("waiting", count, [Task::new("main", "other")]);
-        waiting.update.after.extend((revision == "b").then(|| "web".into()));
+        if revision == "b" {
+            waiting.update.after.push("web".into());
+        }
         Job::new("app", [web, waiting])
     };
     let room = 300 * u64::from(count);

@@ -8,11 +8,12 @@ use crate::fit::Fitter;
 use crate::model::job::{Constraint, DelayFunction, Group, Task};
 use crate::model::{Capacity, ClientStatus, Health, Job, Profile, Report, Result, Timestamp, Trigger};
 use crate::rollout::commands;
+use crate::rules;
 use crate::scheduler::apply::Run;
 use crate::scheduler::plan::JobPlan;
 use crate::scheduler::reconcile::{Memo, reconcile};
 use crate::scheduler::{jobs, machines};
-use crate::store::{AllocationRecord, JobKey, Store, Tx, apply_reports};
+use crate::store::{AllocationRecord, Change, JobKey, Store, Tx};
 
 const GROUPS: [&str; 2] = ["api", "web"];
 const MACHINES: [&str; 3] = ["m0", "m1", "m2"];
@@ -68,7 +69,9 @@ fn register(tx: &mut Tx, name: &str, room: u64) -> Result<()> {
 /// Edits each allocation that `wanted` picks.
 fn edit(tx: &mut Tx, wanted: impl FnMut(&&AllocationRecord) -> bool, change: fn(&mut AllocationRecord)) {
     let ids: Vec<_> = tx.allocations.iter().filter(wanted).map(|it| it.id).collect();
-    ids.into_iter().for_each(|id| rules::update_allocation(tx, id, change));
+    for id in ids {
+        rules::update_allocation(tx, id, change);
+    }
 }
 
 /// Reports on each allocation with a chance of one in `odds`.
@@ -125,7 +128,9 @@ impl History {
         let (mut store, mut random) = (Store::default(), fastrand::Rng::with_seed(seed));
         let now = Timestamp::from_unix_nanos(1);
         let job = rules::write(&mut store, now, |tx| {
-            MACHINES.iter().for_each(|name| register(tx, name, 6).unwrap());
+            for name in MACHINES.iter() {
+                register(tx, name, 6).unwrap();
+            }
             submit(tx, &mut random);
             tx.jobs.last_id()
         });

@@ -45,9 +45,13 @@ impl Bench {
         let (random, notices) = (&mut fastrand::Rng::with_seed(0), &mut Vec::new());
         let mut turn = Turn { store: &mut self.store, now: NOW, random, notices, budget: usize::MAX };
         let mut observe = |turn: &mut Turn, scheduler: &mut Scheduler| {
-            turn.store.changes().iter().for_each(|it| self.evacuator.observe(turn.store, it, NOW));
+            for it in turn.store.changes().iter() {
+                self.evacuator.observe(turn.store, it, NOW);
+            }
             self.evacuator.step(turn);
-            turn.store.changes().iter().for_each(|it| scheduler.observe(turn.store, it, NOW));
+            for it in turn.store.changes().iter() {
+                scheduler.observe(turn.store, it, NOW);
+            }
             turn.store.commit_turn();
         };
         turn.write(command);

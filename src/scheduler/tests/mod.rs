@@ -1,4 +1,5 @@
 mod cost;
+mod growth;
 mod history;
 mod interrupted;
 mod plain;
@@ -40,7 +41,9 @@ fn the_reconciler_decides_what_a_plain_scan_decides() {
         for event in 0..EVENTS {
             history.advance();
             let plan = history.plan();
-            plan.actions.iter().for_each(|action| *seen.entry(kind(action)).or_default() += 1);
+            for action in plan.actions.iter() {
+                *seen.entry(kind(action)).or_default() += 1;
+            }
             let plain = plain::decide(&history.store, history.job, history.now);
             assert_eq!(
                 plain::Decision::of(&history.store, history.job, plan),

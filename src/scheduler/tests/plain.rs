@@ -227,7 +227,9 @@ impl<'a> Scan<'a> {
         }
         needs.destructive.sort_by_key(|it| (it.index, it.version));
         for &it in members.iter().filter(|it| must_move(it)) {
-            decision.evacuations.extend(it.is_live().then_some(it.id));
+            if it.is_live() {
+                decision.evacuations.insert(it.id);
+            }
             needs.replaced.push((it, Cause::Owed));
         }
         needs

@@ -199,7 +199,7 @@ impl Store {
             |group: &GroupProgress| self.healthy_canaries(deployment, group) >= group.desired_canaries;
         // Canaries start in the order of their groups, so the last is the likeliest not to be ready.
         deployment.status.is_active()
-            && deployment.groups.any(Which::OnTrial)
-            && deployment.groups.those(Which::OnTrial).rev().all(ready)
+            && deployment.groups.any(Which::InCanaryPhase)
+            && deployment.groups.those(Which::InCanaryPhase).rev().all(ready)
     }
 }

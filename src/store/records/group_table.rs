@@ -14,7 +14,7 @@ const PAGE_GROUPS: usize = 16;
 #[derive(Clone, Copy)]
 pub(crate) enum Which {
     /// Its canaries' turn has come, and it is not promoted.
-    OnTrial,
+    InCanaryPhase,
     /// It has canaries, which do not promote it.
     PromotedByHand,
     AwaitingApproval,
@@ -28,7 +28,7 @@ pub(crate) enum Which {
 
 impl Which {
     const ALL: [Self; 6] = [
-        Self::OnTrial,
+        Self::InCanaryPhase,
         Self::PromotedByHand,
         Self::AwaitingApproval,
         Self::Staged,
@@ -38,11 +38,11 @@ impl Which {
 
     fn includes(self, group: &GroupProgress) -> bool {
         match self {
-            Self::OnTrial => group.is_on_trial(),
+            Self::InCanaryPhase => group.is_in_canary_phase(),
             Self::PromotedByHand => group.desired_canaries > 0 && !group.auto_promote,
             Self::AwaitingApproval => group.awaits_approval(),
             Self::Staged => group.is_staged(),
-            Self::ShortOfVerdicts => !group.has_full_counter(),
+            Self::ShortOfVerdicts => !group.has_enough_verdicts(),
             Self::ShortOfRoom => !group.shortfall.is_empty(),
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::provision::{Sighting, Stage};
+use super::provision::{ListingState, Stage};
 use crate::model::id::serial;
 use crate::model::{
     EventKind, InstanceStatus, Life, Machine, MachineId, Profile, Readiness, Removed, Timestamp, is_default,
@@ -86,7 +86,7 @@ impl MachineRecord {
     }
 
     /// What listings have shown of its instance, once it has one.
-    pub(crate) fn sighting(&self) -> Option<Sighting> {
+    pub(crate) fn sighting(&self) -> Option<ListingState> {
         match self.provision.as_ref()?.stage {
             Stage::Recorded(sighting) => Some(sighting),
             _ => None,
@@ -140,7 +140,9 @@ impl Behaviour for MachineRecord {
             indexes.offer_generation += 1;
         }
         if before.map(|it| &it.profile) != after.map(|it| &it.profile) {
-            after.or(before).into_iter().for_each(|machine| indexes.trail.push(machine.id));
+            for machine in after.or(before) {
+                indexes.machine_log.push(machine.id);
+            }
         }
     }
 

@@ -24,6 +24,8 @@ pub(crate) use fleet::{Extent, FleetKey, FleetRecord};
 pub(crate) use group_table::{GroupTable, Which};
 pub(crate) use job::{JobKey, JobRecord, VersionKey, VersionRecord};
 pub(crate) use machine::{Drain, MachineKey, MachineRecord};
-pub(crate) use pool::{Member, PoolKey, PoolRecord, Sample, Setbacks};
-pub(crate) use provision::{Flight, Mark, MarkKey, MarkRecord, Offer, Prepared, Provision, Sighting, Stage};
+pub(crate) use pool::{Member, PoolKey, PoolRecord, Sample, StartFailures};
+pub(crate) use provision::{
+    ListingState, Mark, MarkKey, MarkRecord, Offer, OpenLaunch, Prepared, Provision, Stage,
+};
 pub(crate) use slot::{Presence, Slot};

@@ -9,7 +9,7 @@ use crate::model::Credentials;
 /// Salted with the nonce. It is a fast hash, which suits the random passwords that the engine makes.
 fn hash(Credentials { password, nonce }: &Credentials) -> String {
     let salted = Sha256::new().chain_update((nonce.len() as u64).to_be_bytes()).chain_update(nonce);
-    salted.chain_update(password).finalize().iter().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(salted.chain_update(password).finalize())
 }
 
 /// Compares in a time that does not depend on where the two differ.
@@ -61,6 +61,8 @@ impl Provision {
 /// Journals and exports may hold passwords that are spent, and no store takes them in.
 pub(super) fn read_hashed<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Box<Provision>>, D::Error> {
     let mut provision = Option::<Box<Provision>>::deserialize(from)?;
-    provision.iter_mut().for_each(|it| it.hash_password());
+    for it in provision.iter_mut() {
+        it.hash_password();
+    }
     Ok(provision)
 }

@@ -33,7 +33,7 @@ pub(crate) struct PoolRecord {
     #[serde(skip_serializing_if = "is_default")]
     pub samples: Vec<Sample>,
     #[serde(skip_serializing_if = "is_default")]
-    pub setbacks: Setbacks,
+    pub setbacks: StartFailures,
     pub status: PoolStatus,
     pub stamps: Stamps,
 }
@@ -52,7 +52,7 @@ pub(crate) struct Sample {
 /// The starts that came to nothing.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Setbacks {
+pub(crate) struct StartFailures {
     /// How often machines were in error since one last became ready.
     pub errors: u32,
     /// No machine is added before this.

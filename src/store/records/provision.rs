@@ -39,7 +39,7 @@ pub(crate) struct Provision {
     pub prepared: Option<Arc<Prepared>>,
     /// The launch that may have made an instance.
     #[serde(skip_serializing_if = "is_default")]
-    pub flight: Option<Flight>,
+    pub flight: Option<OpenLaunch>,
     /// How often the broker was asked to start it. An outcome names the call that it answers.
     #[serde(skip_serializing_if = "is_default")]
     pub calls: u32,
@@ -79,12 +79,12 @@ pub(crate) enum Stage {
     Unknown(Timestamp),
     /// It gave up, for good or until this time.
     Failed(Option<Timestamp>),
-    Recorded(Sighting),
+    Recorded(ListingState),
 }
 
 /// What listings have shown of a recorded instance.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Sighting {
+pub(crate) struct ListingState {
     /// `Running`, `PoweredOff` or `Missing`.
     pub status: InstanceStatus,
     /// Listings that begin from this time on must show it. None until an instance that was taken
@@ -125,7 +125,7 @@ pub(crate) struct Offer {
 /// A launch, stored before the broker hears of it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Flight {
+pub(crate) struct OpenLaunch {
     pub token: String,
     pub zone: String,
     /// Its place among the prepared offers.

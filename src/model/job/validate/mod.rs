@@ -218,7 +218,7 @@ impl Checker {
     fn kind(&mut self, job: &Job) {
         let only_services = |kind: &str| format!("only service jobs run here, and this is a {kind} job");
         match job.kind.as_str() {
-            "service" => {}
+            _ if job.job_type().is_some() => {}
             "batch" | "system" | "sysbatch" => self.fail("Type", only_services(&job.kind)),
             other => self.fail("Type", format!("Invalid job type: {}", quoted(other))),
         }

@@ -8,12 +8,12 @@ const KEPT: usize = 8192;
 
 /// The machines whose live allocations or profile changed, oldest first. Undoing is a change too.
 #[derive(Default)]
-pub(super) struct Trail {
+pub(super) struct MachineLog {
     recent: VecDeque<MachineKey>,
     total: u64,
 }
 
-impl Trail {
+impl MachineLog {
     pub(super) fn push(&mut self, machine: MachineKey) {
         if self.recent.len() == KEPT {
             self.recent.pop_front();
@@ -24,16 +24,19 @@ impl Trail {
 }
 
 impl Store {
-    /// The present moment, for [`Self::trail_since`].
-    pub(crate) fn trail_mark(&self) -> u64 {
-        self.indexes.trail.total
+    /// The present moment, for [`Self::machines_changed_since`].
+    pub(crate) fn machine_log_position(&self) -> u64 {
+        self.indexes.machine_log.total
     }
 
     /// The machines whose live allocations or profile changed since `mark`, with repeats. `None`
     /// if that is too long ago.
-    pub(crate) fn trail_since(&self, mark: u64) -> Option<impl ExactSizeIterator<Item = MachineKey>> {
-        let trail = &self.indexes.trail;
-        let length = usize::try_from(trail.total.checked_sub(mark)?).ok()?;
-        Some(trail.recent.range(trail.recent.len().checked_sub(length)?..).copied())
+    pub(crate) fn machines_changed_since(
+        &self,
+        mark: u64,
+    ) -> Option<impl ExactSizeIterator<Item = MachineKey>> {
+        let machine_log = &self.indexes.machine_log;
+        let length = usize::try_from(machine_log.total.checked_sub(mark)?).ok()?;
+        Some(machine_log.recent.range(machine_log.recent.len().checked_sub(length)?..).copied())
     }
 }

@@ -41,7 +41,9 @@ impl<K: Hash + Eq + Copy> Shares<K> {
         edit(share);
         let after = head(share);
         if before != after {
-            before.inspect(|head| _ = self.heads.remove(head));
+            if let Some(head) = &before {
+                self.heads.remove(head);
+            }
             self.heads.extend(after);
         }
         if share.sent == 0 && after.is_none() {
@@ -62,12 +64,12 @@ pub(crate) struct Owners {
 }
 
 #[derive(Default)]
-pub(super) struct Line {
+pub(super) struct CallLimits {
     machines: Shares<MachineKey>,
     jobs: Shares<JobKey>,
 }
 
-impl Line {
+impl CallLimits {
     fn edit(&mut self, owners: Owners, edit: impl Fn(&mut Share)) {
         self.machines.edit(owners.machine, &edit);
         self.jobs.edit(owners.job, &edit);

@@ -14,7 +14,7 @@ use crate::store::{MachineKey, MachineRecord, Store};
 pub(super) type Numbering = FxHashMap<String, u32>;
 
 /// It counts on every machine that has a record, schedulable or not.
-pub(super) struct Census {
+pub(super) struct ValueCounts {
     attribute: Operand,
     scope: Scope,
     shared: Arc<Numbering>,
@@ -27,7 +27,7 @@ pub(super) struct Census {
     histogram: BTreeMap<u32, u32>,
 }
 
-impl Census {
+impl ValueCounts {
     pub(super) fn new(
         store: &Store,
         needs: &Needs,
@@ -35,7 +35,7 @@ impl Census {
         scope: Scope,
         shared: Arc<Numbering>,
     ) -> Self {
-        let mut census = Self {
+        let mut value_counts = Self {
             attribute: Operand::new(attribute),
             scope,
             counts: vec![0; shared.len()],
@@ -45,9 +45,9 @@ impl Census {
             histogram: BTreeMap::new(),
         };
         for machine in needs.groups(store, scope).flat_map(|group| group.machines.keys()) {
-            census.recount(store, needs, *machine, None);
+            value_counts.recount(store, needs, *machine, None);
         }
-        census
+        value_counts
     }
 
     /// One for each `distinct_property`.

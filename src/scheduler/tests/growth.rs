@@ -1,0 +1,194 @@
+//! Ten times the work touches about ten times the records, when it comes one change at a time.
+
+use std::time::Duration;
+
+use crate::model::job::{Group, HealthCheck, Step, Task};
+use crate::store::records_touched;
+use crate::{
+    Allocation, Capacity, ClientStatus, DeploymentStatus, Engine, Filter, Health, Job, Profile, Report,
+};
+
+fn profile(room: u32) -> Profile {
+    let room = u64::from(room);
+    Profile::new(Capacity::new(100 * room, 300 * room, 300 * room), ["test"])
+}
+
+/// An engine with one machine, `m`.
+fn with_room(room: u32) -> Engine {
+    let engine = Engine::builder().manual_clock().open().unwrap();
+    engine.machines().register("m", profile(room)).unwrap();
+    engine
+}
+
+fn group(number: u32, count: u32, revision: &str) -> Group {
+    let mut task = Task::new("main", "test");
+    task.env.insert("REV".into(), revision.into());
+    let mut group = Group::new(format!("g{number:04}"), count, [task]);
+    group.update.health_check = HealthCheck::Manual;
+    group
+}
+
+fn submit(engine: &Engine, groups: impl IntoIterator<Item = Group>) {
+    engine.jobs().submit(Job::new("app", groups)).unwrap();
+}
+
+fn live(engine: &Engine) -> Vec<Allocation> {
+    engine.allocations().list(Filter::all().active().limit(10_000)).unwrap().items
+}
+
+/// Reports each new allocation healthy, by itself, until there is none.
+fn report_one_by_one(engine: &Engine) {
+    let mut last = 0;
+    while let [next] = &engine.allocations().list(Filter::all().after(last).limit(1)).unwrap().items[..] {
+        if next.health == Health::Unset {
+            engine.allocations().report(vec![Report::new(next.id).health(Health::Healthy)]).unwrap();
+        }
+        last = next.id.0;
+    }
+}
+
+#[track_caller]
+fn assert_rolled_out(engine: &Engine, version: u64) {
+    assert_eq!(engine.jobs().wait("app", version).unwrap().unwrap().status, DeploymentStatus::Successful);
+}
+
+fn cost_of(work: impl FnOnce()) -> u64 {
+    let before = records_touched();
+    work();
+    records_touched() - before
+}
+
+#[track_caller]
+fn assert_linear(cost_at: impl Fn(u32) -> u64) {
+    let (small, large) = (cost_at(40), cost_at(400));
+    assert!(small > 0 && large < 13 * small, "{small}, and {large} at ten times the size");
+}
+
+#[test]
+fn the_groups_of_a_job_are_rolled_out() {
+    let kinds: [fn(&mut Group, u32); 5] = [
+        |_, _| {},
+        |it, _| (it.update.canary, it.update.auto_promote) = (1, true),
+        |it, _| it.update.max_surge = 1,
+        |it, _| it.update.steps = vec![Step::Percent(50)],
+        |it, number| it.update.after.extend(number.checked_sub(1).map(|before| format!("g{before:04}"))),
+    ];
+    for edit in kinds {
+        assert_linear(|size| {
+            let engine = with_room(4 * size);
+            cost_of(|| {
+                for (version, revision) in [(0, "a"), (1, "b")] {
+                    let mut groups = Vec::from_iter((0..size).map(|number| group(number, 2, revision)));
+                    for (group, number) in groups.iter_mut().zip(0..) {
+                        edit(group, number);
+                    }
+                    submit(&engine, groups);
+                    report_one_by_one(&engine);
+                    assert_rolled_out(&engine, version);
+                }
+            })
+        });
+    }
+}
+
+#[test]
+fn allocations_fail() {
+    for (has_many_groups, is_rescheduled) in [(false, true), (false, false), (true, true)] {
+        assert_linear(|size| {
+            let engine = with_room(size);
+            let (groups, count) = if has_many_groups { (size, 1) } else { (1, size) };
+            let mut groups = Vec::from_iter((0..groups).map(|number| group(number, count, "a")));
+            for group in groups.iter_mut().filter(|_| !is_rescheduled) {
+                (group.reschedule.unlimited, group.reschedule.attempts) = (false, 0);
+            }
+            submit(&engine, groups);
+            report_one_by_one(&engine);
+            let cost = cost_of(|| {
+                for it in live(&engine) {
+                    engine
+                        .allocations()
+                        .report(vec![Report::new(it.id).status(ClientStatus::Failed)])
+                        .unwrap();
+                    engine.advance(Duration::from_secs(25) / size).unwrap();
+                }
+                engine.advance(Duration::from_secs(60)).unwrap();
+            });
+            assert_eq!(live(&engine).len() as u32, if is_rescheduled { size } else { 0 });
+            cost
+        });
+    }
+}
+
+#[test]
+fn allocations_lose_their_room_and_get_it_back() {
+    assert_linear(|size| {
+        let engine = with_room(size);
+        submit(&engine, [group(0, size, "a")]);
+        report_one_by_one(&engine);
+        engine.machines().cordon("m").unwrap();
+        cost_of(|| {
+            for it in live(&engine) {
+                engine.allocations().replace(it.id).unwrap();
+            }
+            assert_eq!(engine.jobs().get("app").unwrap().shortfalls[0].unplaced, size);
+            for room in 1..=size {
+                engine.machines().register("new", profile(room)).unwrap();
+            }
+            assert_eq!(live(&engine).len() as u32, size);
+        })
+    });
+}
+
+#[test]
+fn room_comes_for_many_jobs() {
+    assert_linear(|size| {
+        let engine = with_room(0);
+        let jobs = (0..10 * size).map(|number| Job::new(format!("j{number}"), [group(0, 1, "a")]));
+        engine.jobs().submit_all(jobs.collect()).unwrap();
+        cost_of(|| {
+            for room in 1..=size {
+                engine.machines().register("m", profile(room)).unwrap();
+            }
+            assert_eq!(live(&engine).len() as u32, size);
+        })
+    });
+}
+
+#[test]
+fn a_drain_moves_allocations() {
+    assert_linear(|size| {
+        let engine = with_room(size);
+        submit(&engine, [group(0, size, "a")]);
+        report_one_by_one(&engine);
+        engine.machines().register("new", profile(size)).unwrap();
+        cost_of(|| {
+            engine.machines().drain("m", None).unwrap();
+            report_one_by_one(&engine);
+            assert_eq!(engine.machines().get("new").unwrap().allocations, size);
+        })
+    });
+}
+
+#[test]
+fn open_waits_cost_other_commands_nothing() {
+    let cost_beside = |waits: u32| {
+        let engine = with_room(waits);
+        let tickets = Vec::from_iter((0..waits).map(|number| {
+            let id = format!("j{number}");
+            engine.jobs().submit(Job::new(&id, [group(0, 1, "a")])).unwrap();
+            let deployment = engine.jobs().get(id.as_str()).unwrap().deployment.unwrap();
+            let calls = engine.nonblocking();
+            (calls.jobs().wait(id.as_str(), 0).unwrap(), calls.deployments().wait(deployment).unwrap())
+        }));
+        let first = live(&engine)[0].id;
+        let cost = cost_of(|| {
+            engine.machines().cordon("m").unwrap();
+            engine.allocations().report(vec![Report::new(first).health(Health::Healthy)]).unwrap();
+        });
+        let answered =
+            tickets.iter().map(|(job, deployment)| (job.take().is_some(), deployment.take().is_some()));
+        assert!(answered.enumerate().all(|(number, both)| both == (number == 0, number == 0)));
+        cost
+    };
+    assert_eq!(cost_beside(200), cost_beside(2));
+}
