@@ -9,24 +9,24 @@ fn main() -> std::io::Result<()> {
 
 #[cfg(feature = "ffi")]
 mod header {
-    use std::path::{Path, PathBuf};
+    use std::collections::HashMap;
+    use std::path::PathBuf;
     use std::{env, fs, io};
 
-    /// The wrappers of `src/ffi/pointer.rs`, and types of the same layout that cbindgen knows. It
-    /// would otherwise give each wrapper a name of its own in C.
-    const PLAIN: [(&str, &str); 4] =
-        [("Ptr<", "Option<&"), ("Out<", "Option<&mut "), ("Text", "*const c_char"), ("Bool", "bool")];
+    use cbindgen::Bindings;
+    use cbindgen::ir::{ItemContainer, Path, Type};
 
     pub(super) fn generate() -> io::Result<()> {
         println!("cargo::rerun-if-changed=cbindgen.toml");
         println!("cargo::rerun-if-changed=src/ffi");
         let out = PathBuf::from(env::var_os("OUT_DIR").expect("Cargo sets OUT_DIR"));
-        copy_plain(Path::new("src/ffi"), &out.join("ffi"))?;
         let mut config = cbindgen::Config::from_file("cbindgen.toml").map_err(io::Error::other)?;
         config.header = Some(fs::read_to_string("src/ffi/preamble.h")?.trim_end().into());
         config.after_includes = Some(version_macros());
-        let builder = cbindgen::Builder::new().with_config(config).with_src(out.join("ffi/mod.rs"));
-        builder.generate().map_err(io::Error::other)?.write_to_file(out.join("fleetcore.h"));
+        let builder = cbindgen::Builder::new().with_config(config).with_src("src/ffi/mod.rs");
+        let mut bindings = builder.generate().map_err(io::Error::other)?;
+        inline_typedefs(&mut bindings);
+        bindings.write_to_file(out.join("fleetcore.h"));
         Ok(())
     }
 
@@ -45,33 +45,52 @@ mod header {
         )
     }
 
-    fn copy_plain(from: &Path, to: &Path) -> io::Result<()> {
-        fs::create_dir_all(to)?;
-        for entry in fs::read_dir(from)? {
-            let entry = entry?;
-            let (source, target) = (entry.path(), to.join(entry.file_name()));
-            if source.is_dir() {
-                copy_plain(&source, &target)?;
-            } else if source.ends_with("pointer.rs") {
-                fs::write(target, "")?;
-            } else if source.extension().is_some_and(|extension| extension == "rs") {
-                fs::write(target, plain(&fs::read_to_string(source)?))?;
+    /// cbindgen makes a typedef of each alias and transparent struct, such as `Ptr_fleetcore_wait` for
+    /// `Ptr<fleetcore_wait>`, and has no setting against it. This writes each out where it is used.
+    fn inline_typedefs(bindings: &mut Bindings) {
+        let mut typedefs = HashMap::new();
+        for item in std::mem::take(&mut bindings.items) {
+            let typedef = match &item {
+                ItemContainer::Typedef(alias) => Some(alias.clone()),
+                ItemContainer::Struct(wrapper) => wrapper.as_typedef(),
+                _ => None,
+            };
+            match typedef {
+                Some(typedef) => _ = typedefs.insert(typedef.path, typedef.aliased),
+                None => bindings.items.push(item),
             }
         }
-        Ok(())
-    }
-
-    /// Replaces the wrappers where they stand as a type: after `: ` or `<`, and before no path.
-    fn plain(source: &str) -> String {
-        let mut source = source.to_owned();
-        for (wrapper, plain) in PLAIN {
-            let ends: &[&str] = if wrapper.ends_with('<') { &[""] } else { &[",", ")", ">"] };
-            for start in [": ", "<", "&", "&mut "] {
-                for end in ends {
-                    source = source.replace(&[start, wrapper, end].concat(), &[start, plain, end].concat());
+        for item in &mut bindings.items {
+            if let ItemContainer::Struct(record) = item {
+                for field in &mut record.fields {
+                    inline(&mut field.ty, &typedefs);
                 }
             }
         }
-        source
+        for function in &mut bindings.functions {
+            inline(&mut function.ret, &typedefs);
+            for argument in &mut function.args {
+                inline(&mut argument.ty, &typedefs);
+            }
+        }
+    }
+
+    fn inline(ty: &mut Type, typedefs: &HashMap<Path, Type>) {
+        match ty {
+            Type::Path(name) => {
+                if let Some(aliased) = typedefs.get(name.path()) {
+                    *ty = aliased.clone();
+                    inline(ty, typedefs);
+                }
+            }
+            Type::Ptr { ty, .. } | Type::Array(ty, _) => inline(ty, typedefs),
+            Type::FuncPtr { ret, args, .. } => {
+                inline(ret, typedefs);
+                for (_, argument) in args {
+                    inline(argument, typedefs);
+                }
+            }
+            Type::Primitive(_) => {}
+        }
     }
 }
