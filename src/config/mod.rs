@@ -95,9 +95,11 @@ word_enum! {
 
 /// An engine's settings and its choice of built-in providers. It parses from JSON.
 #[derive(Debug, Clone, Default, PartialEq)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(default, deny_unknown_fields))]
 #[non_exhaustive]
 pub struct Config {
     /// The engine's own settings, which are keys of the document itself.
+    #[cfg_attr(test, schemars(flatten))]
     pub settings: Settings,
     /// Where the store is kept.
     pub journal: JournalKind,
@@ -127,6 +129,7 @@ pub struct Config {
 
 /// Where the file journal is.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct FileSection {
@@ -137,11 +140,13 @@ pub struct FileSection {
 /// Where the local provider lives, and its settings.
 #[cfg(feature = "local")]
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(deny_unknown_fields))]
 #[non_exhaustive]
 pub struct LocalSection {
     /// The directory of its machines, which is created if it is missing.
     pub root: PathBuf,
     /// The rest of the section.
+    #[cfg_attr(test, schemars(flatten))]
     pub settings: LocalSettings,
 }
 

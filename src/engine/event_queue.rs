@@ -21,6 +21,7 @@ const CATCH_UP_SLICE: usize = 10_000;
 
 /// Which events a subscription gets.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Interest {

@@ -16,6 +16,7 @@ const BOUNDS_US: [u64; 11] =
 
 /// How an engine is doing. Counters start from zero when it opens.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Metrics {
     /// Commands and queries that wait for the control loop.
@@ -62,12 +63,14 @@ pub struct Metrics {
 
 /// A distribution of durations.
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Histogram {
     /// How many there were.
     pub count: u64,
     /// Their sum.
     #[serde(with = "nanos", rename = "sum_ns")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub sum: Duration,
     /// From the shortest bound up.
     pub buckets: Vec<Bucket>,
@@ -75,10 +78,12 @@ pub struct Histogram {
 
 /// The durations of a [`Histogram`] up to one bound.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Bucket {
     /// The bound.
     #[serde(with = "nanos", rename = "at_most_ns")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub at_most: Duration,
     /// How many were no longer.
     pub count: u64,

@@ -18,6 +18,7 @@ const MOST_RETAINED_VERSIONS: usize = 1000;
 
 /// An engine's settings. In JSON, a duration's key ends in `_ms` and holds milliseconds.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Settings {
@@ -43,6 +44,7 @@ pub struct Settings {
     /// How long a call to a port may take before its outcome counts as unknown; 1 minute. A broker's
     /// start has the provisioner's `launch_deadline` instead.
     #[serde(with = "millis", rename = "call_timeout_ms")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub call_timeout: Duration,
     /// How many commands and queries may wait for the control loop; 4,096.
     pub queue_depth: usize,
@@ -50,21 +52,27 @@ pub struct Settings {
     pub scoring_threads: usize,
     /// How long one deployment's health reports gather before they ask for an evaluation; zero.
     #[serde(with = "millis", rename = "evaluation_window_ms")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub evaluation_window: Duration,
     /// How long those requests then gather across deployments for one write; zero.
     #[serde(with = "millis", rename = "batch_window_ms")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub batch_window: Duration,
     /// How long a host's scheduler has to answer an evaluation before it comes back; 1 minute.
     #[serde(with = "millis", rename = "evaluation_timeout_ms")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub evaluation_timeout: Duration,
     /// How long a ready machine may go without a heartbeat. Zero, the default, asks for none.
     #[serde(with = "millis", rename = "heartbeat_ttl_ms")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub heartbeat_ttl: Duration,
     /// How long overdue deadlines wait for reports after a reopening, takeover or long stall; 30 seconds.
     #[serde(with = "millis", rename = "grace_ms")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub grace: Duration,
     /// How long ended allocations, evaluations and deployments are kept; 1 hour.
     #[serde(with = "millis", rename = "retention_ms")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub retention: Duration,
     /// How many releases of each job are kept to revert to, from 1 to 1,000; 6. Scaling makes no release.
     pub retained_versions: usize,
@@ -81,6 +89,7 @@ pub struct Settings {
 
 /// The most workers that each kind of call may take. Zero, the default, is the whole pool.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Quotas {

@@ -61,6 +61,7 @@ word_enum! {
 
 /// A port given to an allocation.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Port {
     /// Its label in the job.
@@ -73,6 +74,7 @@ pub struct Port {
 
 /// An allocation, as of one index.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Allocation {
     /// Its id.
@@ -147,6 +149,7 @@ impl Allocation {
 
 /// An allocation with all that is needed to run it.
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Assignment {
     /// The allocation.

@@ -8,6 +8,7 @@ use super::{Allocation, DeploymentId, JobId, StepProgress};
 
 /// One question of an analysis step: is the new version good?
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Inquiry {
     /// The analysis's name in the job.

@@ -11,6 +11,7 @@ use super::{Assignment, time};
 /// A check as one allocation runs it, interpolated with the variables of its task, or else of the
 /// group's first. Its other settings, such as those of TLS and gRPC, are in the job.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct ResolvedCheck {
     /// The name to report it under.
@@ -37,9 +38,11 @@ pub struct ResolvedCheck {
     pub args: Vec<String>,
     /// The time between runs.
     #[serde(with = "time::millis", rename = "interval_ms")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub interval: Duration,
     /// The time that one run may take.
     #[serde(with = "time::millis", rename = "timeout_ms")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub timeout: Duration,
 }
 

@@ -6,6 +6,7 @@ use super::{EvaluationId, Index};
 
 /// What a command wrote. By the time that a caller has it, the write is durable.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Commit {
     /// An index at which the command has taken effect.

@@ -49,6 +49,7 @@ pub(crate) mod description {
 
 /// How far one group is in a deployment.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct GroupProgress {
@@ -60,6 +61,7 @@ pub struct GroupProgress {
     pub auto_promote: bool,
     /// How long it may go without a new healthy allocation; zero for no limit.
     #[serde(with = "nanos", rename = "progress_deadline_ns")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub progress_deadline: Duration,
     /// When that time runs out. It keeps its last value while the deadline does not run.
     pub progress_by: Option<Timestamp>,
@@ -150,6 +152,7 @@ impl GroupProgress {
 
 /// A deployment, as of one index.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Deployment {
     /// Its id.

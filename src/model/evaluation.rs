@@ -53,6 +53,7 @@ word_enum! {
 
 /// Why some allocations of a group fit nowhere.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Shortfall {
@@ -74,6 +75,7 @@ impl std::fmt::Display for Shortfall {
 
 /// An evaluation, as of one index.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Evaluation {
     /// Its id.

@@ -10,6 +10,7 @@ use super::{
 
 /// Something that happened, and is durable.
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Event {
     /// The write that it belongs to. It never falls from one event to the next.
@@ -22,6 +23,7 @@ pub struct Event {
 /// What an [`Event`] says. A record that changes several times in one turn of the engine gives one
 /// event, with its last state.
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum EventKind {
@@ -108,6 +110,7 @@ impl EventKind {
 
 /// A record that is gone.
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Removed {
@@ -174,6 +177,7 @@ word_enum! {
 /// Something that happened and is no record. Notices are not stored, so a reader that lags or
 /// resumes misses them.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Notice {
     /// What it is about.
@@ -192,6 +196,7 @@ impl Notice {
 
 /// A page of the records that changed since an index.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Changes {
     /// The present state of each such record, and the deletions, in order.

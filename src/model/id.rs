@@ -22,6 +22,7 @@ macro_rules! serial {
         $(#[$meta])*
         #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[derive(serde::Serialize, serde::Deserialize)]
+        #[cfg_attr(test, derive(schemars::JsonSchema))]
         #[serde(transparent)]
         $visibility struct $name(pub u64);
 
@@ -59,6 +60,7 @@ serial!(
 
 /// Names a job. A plain string converts to a job in the `default` namespace.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct JobId {
     /// The job's namespace.
@@ -99,6 +101,7 @@ impl fmt::Display for JobId {
 
 /// Names a machine. The host chooses it; cloning is cheap.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(transparent)]
 pub struct MachineId(Arc<str>);
 

@@ -11,6 +11,7 @@ const DEFAULT_MEMORY_MIB: u64 = 1024;
 
 /// A kind of instance that a provider sells.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct InstanceType {
@@ -100,6 +101,7 @@ pub(crate) fn arch_or_default(arch: &str) -> &str {
 
 /// Something to boot an instance from.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Image {

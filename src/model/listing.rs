@@ -7,6 +7,7 @@ use super::{Assignment, DeploymentId, Index, JobId, MachineId};
 /// Which records to list. A record must match every field that is set; a field that its kind does
 /// not have is an error.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Filter {
@@ -65,6 +66,7 @@ impl Filter {
 
 /// Some records, oldest first.
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Page<T> {
     /// The records. A page that is not the last may be short, or even empty.
@@ -77,6 +79,7 @@ pub struct Page<T> {
 
 /// What should run on one machine.
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Assignments {
     /// Its live allocations, by id. Anything else on the machine should stop.

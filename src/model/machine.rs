@@ -9,6 +9,7 @@ use super::{Error, Index, MachineId, Provisioning, Result, Timestamp, word_enum}
 
 /// An amount of each resource that placement accounts for.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Capacity {
@@ -49,6 +50,7 @@ impl Capacity {
 
 /// What a ready machine offers: everything that constraints, scores and ports can depend on.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Profile {
@@ -206,6 +208,7 @@ word_enum! {
 
 /// A machine, as of one index.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Machine {
     /// Its id.

@@ -75,6 +75,7 @@ macro_rules! word_enum {
         $(#[$first_meta:meta])* $first:ident = $first_word:literal,
         $($(#[$variant_meta:meta])* $variant:ident = $word:literal,)*
     }) => {
+        #[cfg_attr(test, derive(schemars::JsonSchema))]
         $(#[$meta])*
         #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[derive(serde::Serialize, serde::Deserialize)]

@@ -10,6 +10,7 @@ use super::{
 /// An evaluation that a host has taken. Until it answers, releases it or runs out of time, no other
 /// evaluation of the job is handed out.
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Lease {
     /// The evaluation.
@@ -30,6 +31,7 @@ pub struct Lease {
 /// deployment was paused, resumed, promoted, moved on or ended since, or if an allocation or machine that it
 /// builds on is gone.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Plan {
@@ -61,6 +63,7 @@ impl Plan {
 
 /// A group's goal in a deployment. Its other settings come from the job's `update` block.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct PlannedGroup {
@@ -81,6 +84,7 @@ impl PlannedGroup {
 
 /// An allocation that a host's scheduler places.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Placement {
@@ -109,6 +113,7 @@ impl Placement {
 
 /// What a [`Plan`] wrote.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Planned {
     /// The write.
@@ -121,6 +126,7 @@ pub struct Planned {
 
 /// What a submission would do.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct DryRun {
     /// The version that the job would have.
@@ -135,6 +141,7 @@ pub struct DryRun {
 
 /// What a submission would do to one group, over the whole rollout.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct GroupChanges {
     /// The group's name.
@@ -169,6 +176,7 @@ pub struct GroupChanges {
 
 /// One wave of a rollout that is to come.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct PlannedWave {
     /// The attribute's value on its machines; none if they lack it.
@@ -179,6 +187,7 @@ pub struct PlannedWave {
 
 /// Allocations that would be replaced for one cause.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Replacement {
     /// The version that they run.

@@ -13,6 +13,7 @@ use super::{
 
 /// What a host asks of a pool. Every key is optional in JSON, where durations end in `_ms`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct PoolSpec {
@@ -37,9 +38,11 @@ pub struct PoolSpec {
     /// How long a machine may be starting or down before it is replaced, and how long a drain waits
     /// for replacements; 10 minutes by default.
     #[serde(rename = "ready_timeout_ms", with = "time::millis")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub ready_timeout: Duration,
     /// How long a machine stays empty before it is removed; 5 minutes by default.
     #[serde(rename = "idle_time_ms", with = "time::millis")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub idle_time: Duration,
 }
 
@@ -134,6 +137,7 @@ impl PoolSpec {
 /// What a pool's machines offer. `drivers` and `capacity` say what to expect of a machine, whose own
 /// report then counts. The rest is added to each machine's profile.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct PoolProfile {
@@ -181,6 +185,7 @@ impl PoolProfile {
 
 /// How a pool is doing.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct PoolStatus {
@@ -202,6 +207,7 @@ pub struct PoolStatus {
 
 /// A pool, as of one index.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Pool {
     /// What the host asked for, its name included.

@@ -10,6 +10,7 @@ use super::{AllocationId, ClientStatus, Health, Result, is_default, size, word_e
 /// derives the health verdict from the status, tasks and checks, unless `health` gives one.
 /// Reports about an allocation that has ended, or is unknown, are ignored.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Report {
@@ -85,6 +86,7 @@ word_enum! {
 
 /// The state of one task of an allocation.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct TaskState {
@@ -123,10 +125,12 @@ word_enum! {
 
 /// The state of one check of an allocation.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct CheckState {
     /// The check's name, as [`Group::checks`](super::job::Group::checks) gives it.
+    #[cfg_attr(test, schemars(description = "The name of one of the assignment's checks."))]
     pub name: String,
     /// Its last result.
     pub status: CheckStatus,

@@ -25,6 +25,7 @@ word_enum! {
 
 /// Where a group is among its steps.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct StepProgress {
@@ -157,6 +158,7 @@ word_enum! {
 
 /// Where a group is among its waves.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct WaveProgress {

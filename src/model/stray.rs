@@ -9,6 +9,7 @@ use super::{AllocationId, Timestamp};
 /// A store that starts empty or from an export gives the ids of an earlier store again. So only the
 /// id and the time together say which allocation it is.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Stray {
     /// The allocation's id.
@@ -33,6 +34,7 @@ impl Stray {
 
 /// What the runner and the cluster have of this fleet, and the store does not know.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Strays {
     /// Whether the host has declared the store complete, so that these are being stopped.

@@ -20,6 +20,7 @@ word_enum! {
 
 /// Where a job stands, as of one index.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct JobSummary {
     /// Its namespace and id.
@@ -46,6 +47,7 @@ pub struct JobSummary {
 
 /// One version of a job.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct JobVersion {
     /// Its number.

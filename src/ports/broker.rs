@@ -192,6 +192,7 @@ pub trait Catalog: Send + Sync {
 
 /// What a [`Catalog`] is asked for.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Wanted {
     /// The operating system and channel, such as `ubuntu@24.04`.

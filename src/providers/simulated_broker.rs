@@ -13,6 +13,7 @@ use crate::ports::{Broker, BrokerError, Call, Completer, Started};
 
 /// What a [`SimulatedBroker`] sells.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct SimulatedBrokerSettings {
@@ -26,6 +27,7 @@ pub struct SimulatedBrokerSettings {
     pub profile: Option<Profile>,
     /// How long a launch is pending, on the engine's clock. By default it is done at once.
     #[serde(rename = "launch_time_ms", with = "time::millis")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub launch_time: Duration,
     /// How many listings leave a new instance out.
     pub late_listings: u32,

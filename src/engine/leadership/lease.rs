@@ -14,6 +14,7 @@ use crate::store::{Candidate, Writer};
 
 /// Who leads the fleet, as far as one engine knows.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Leadership {
     /// Whether this engine leads. If not, it refuses commands and its reads may be stale.

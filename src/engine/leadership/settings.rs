@@ -13,6 +13,7 @@ const LONGEST_LEASE: Duration = Duration::from_secs(60 * 60);
 
 /// How an engine shares a journal with others.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct LeadershipSettings {
@@ -22,9 +23,11 @@ pub struct LeadershipSettings {
     /// How long the others wait for a leader that has fallen silent; 10 seconds. The leader renews
     /// it after a third of that.
     #[serde(with = "millis", rename = "lease_ms")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub lease: Duration,
     /// How often a follower asks for new batches and for the lease; 200 milliseconds.
     #[serde(with = "millis", rename = "poll_ms")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub poll: Duration,
     /// Whether this engine only reads, and never leads. The journal must have an election and a fleet.
     pub follow_only: bool,

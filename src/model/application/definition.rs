@@ -10,6 +10,7 @@ use crate::model::{MachineConstraints, word_enum};
 
 /// An application to deploy. Only `name` is required.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Definition {
@@ -98,6 +99,7 @@ word_enum! {
 
 /// What each unit needs of one store.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct StorageRequest {
@@ -133,7 +135,9 @@ impl StorageRequest {
 /// Kubernetes cannot change `deployment`, `storage` or `devices` once they are applied. While one
 /// differs, the worker applies nothing and says so in the application's status.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
+#[cfg_attr(test, schemars(rename = "ApplicationUpdate"))]
 #[non_exhaustive]
 pub struct Update {
     /// What its pods run.

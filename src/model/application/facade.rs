@@ -9,6 +9,7 @@ use crate::model::{Error, word_enum};
 
 /// Who asks for the facade, as the host has established it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Caller {
@@ -26,6 +27,7 @@ pub type Answer<T> = Result<T, ItemError>;
 
 /// Why one item of a bulk call failed. The other items are not affected.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, thiserror::Error)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[error("{message}")]
 #[non_exhaustive]
 pub struct ItemError {
@@ -68,6 +70,7 @@ impl From<Error> for ItemError {
 
 /// An event of one of the facade's watchers. Hand it back to get the next.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Watch {
@@ -82,6 +85,7 @@ pub struct Watch {
 
 /// An application's operator status.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct StatusReport {
@@ -100,6 +104,7 @@ impl StatusReport {
 
 /// An application's service, as the cluster has it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ServiceReport {
@@ -117,6 +122,7 @@ pub struct ServiceReport {
 
 /// All of an application's pods, as the cluster has them.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct UnitsReport {
@@ -134,6 +140,7 @@ pub struct UnitsReport {
 
 /// What came of a [`UnitsReport`].
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct UnitsUpdate {
     /// The reported pods that have a unit, in the order of their ids.
@@ -144,6 +151,7 @@ pub struct UnitsUpdate {
 
 /// Which unit a pod is.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct PodUnit {
     /// The cluster's id for the pod.
@@ -154,6 +162,7 @@ pub struct PodUnit {
 
 /// A unit to add.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct NewUnit {

@@ -18,6 +18,7 @@ use super::{Index, Life, Timestamp};
 
 /// Where an application stands. Its spec and its settings may hold secrets, and are left out.
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Application {
     /// Its name.
@@ -51,6 +52,7 @@ pub struct Application {
 
 /// One member of an application. A stateful pod's replacement takes over its unit.
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Unit {
     /// `APPLICATION/N`. An application never gives a number twice.
@@ -75,6 +77,7 @@ pub struct Unit {
 
 /// One instance of a store.
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Storage {
     /// `STORE/N`. A fleet never gives a number twice.
@@ -93,6 +96,7 @@ pub struct Storage {
 
 /// A storage instance's filesystem, and how it is attached.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Filesystem {
@@ -110,6 +114,7 @@ pub struct Filesystem {
 
 /// The volume behind a filesystem, and how it is attached.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Volume {
@@ -127,6 +132,7 @@ pub struct Volume {
 
 /// A [`Status`] and when it was set.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct TimedStatus {

@@ -9,6 +9,7 @@ use crate::model::workload::{Naming, Owner, naming_or_preset};
 
 /// The settings of applications.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ApplicationSettings {
@@ -40,6 +41,7 @@ impl ApplicationSettings {
 
 /// A named way to get storage.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct StoragePool {

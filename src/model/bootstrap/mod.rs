@@ -15,7 +15,9 @@ use super::{MachineConstraints, word_enum};
 
 /// A controller to bootstrap. `name`, `owner`, `storage_class` and `payload` are required.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
+#[cfg_attr(test, schemars(rename = "BootstrapRequest"))]
 #[non_exhaustive]
 pub struct Request {
     /// The controller's name. Its namespace is `controller-NAME`.
@@ -38,6 +40,7 @@ pub struct Request {
     pub constraints: MachineConstraints,
     /// How long to wait for the address, and again for the pod; 20 minutes by default.
     #[serde(with = "millis", rename = "timeout_ms")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub timeout: Duration,
     /// Whether the pod's probes must pass. Otherwise each container must have run for five seconds.
     pub wait_for_ready: bool,
@@ -66,6 +69,7 @@ impl Default for Request {
 
 /// A controller that is running. `Debug` shows only the keys of its secrets.
 #[derive(Clone, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Bootstrapped {
     /// Its namespace.
@@ -86,6 +90,8 @@ impl fmt::Debug for Bootstrapped {
 
 /// A controller that was bootstrapped earlier.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(test, schemars(rename = "BootstrapFound"))]
 #[non_exhaustive]
 pub struct Found {
     /// Its name.
@@ -98,6 +104,8 @@ pub struct Found {
 
 /// News of a bootstrap that is under way.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(test, schemars(rename = "BootstrapProgress"))]
 #[non_exhaustive]
 pub struct Progress {
     /// What it is doing.
@@ -108,6 +116,7 @@ pub struct Progress {
 
 word_enum! {
     /// The steps of a bootstrap, in order.
+    #[cfg_attr(test, schemars(rename = "BootstrapStep"))]
     Step {
         /// Creating the namespace.
         Namespace = "namespace",

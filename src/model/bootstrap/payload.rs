@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 
 /// The containers and files of a controller's pod.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
+#[cfg_attr(test, schemars(rename = "BootstrapPayload"))]
 #[non_exhaustive]
 pub struct Payload {
     /// The port that the service forwards.
@@ -27,7 +29,9 @@ pub struct Payload {
 
 /// One container. `Debug` leaves out its command line and environment, which may hold secrets.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
+#[cfg_attr(test, schemars(rename = "BootstrapContainer"))]
 #[non_exhaustive]
 pub struct Container {
     /// Its name.
@@ -65,7 +69,9 @@ impl fmt::Debug for Container {
 
 /// A TCP port of a container.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
+#[cfg_attr(test, schemars(rename = "BootstrapContainerPort"))]
 #[non_exhaustive]
 pub struct ContainerPort {
     /// Its name, if it has one.
@@ -76,7 +82,9 @@ pub struct ContainerPort {
 
 /// A file of the payload, or a directory of the pod's storage, in a container.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
+#[cfg_attr(test, schemars(rename = "BootstrapMount"))]
 #[non_exhaustive]
 pub struct Mount {
     /// Where the container sees it. A relative path is under the data directory.
@@ -91,7 +99,9 @@ pub struct Mount {
 
 /// A check of a container: a command, an HTTP request, or else a TCP connection.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
+#[cfg_attr(test, schemars(rename = "BootstrapProbe"))]
 #[non_exhaustive]
 pub struct Probe {
     /// The command to run in the container. Give this or `port`.
@@ -112,7 +122,9 @@ pub struct Probe {
 
 /// A key of the controller's secret or config map. `Debug` leaves out its content.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
+#[cfg_attr(test, schemars(rename = "BootstrapFile"))]
 #[non_exhaustive]
 pub struct File {
     /// Its key, by which mounts name it.
@@ -136,7 +148,9 @@ impl fmt::Debug for File {
 
 /// What the controller's pod may do in the cluster.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
+#[cfg_attr(test, schemars(rename = "BootstrapServiceAccount"))]
 #[non_exhaustive]
 pub struct ServiceAccount {
     /// Whether the rules hold in every namespace, and not only in its own.
@@ -147,7 +161,9 @@ pub struct ServiceAccount {
 
 /// Permission to do these things to these resources.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
+#[cfg_attr(test, schemars(rename = "BootstrapPolicyRule"))]
 #[non_exhaustive]
 pub struct PolicyRule {
     /// Such as `apps`; `""` is the core group.

@@ -87,6 +87,7 @@ impl fmt::Display for Value {
 /// # Ok::<(), fleetcore::Error>(())
 /// ```
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "String"))]
 pub struct MachineConstraints(BTreeMap<Key, Value>);
 
 impl MachineConstraints {

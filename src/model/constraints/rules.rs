@@ -9,6 +9,7 @@ use crate::model::{Error, Result};
 
 /// What a provider supports. The default accepts everything.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ConstraintRules {

@@ -11,17 +11,23 @@ use crate::model::time::nanos;
 
 /// One step of a rollout. After the last one, the rest of the group rolls.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "PascalCase", try_from = "WrittenStep")]
 #[non_exhaustive]
 pub enum Step {
     /// Brings this share of the count, rounded up, to the new version, and asks for as much of the traffic.
     Percent(u32),
     /// Waits this long.
-    Bake(#[serde(serialize_with = "nanos::serialize")] Duration),
+    Bake(
+        #[serde(serialize_with = "nanos::serialize")]
+        #[cfg_attr(test, schemars(with = "u64"))]
+        Duration,
+    ),
     /// Asks the host's [`Analyzer`](crate::Analyzer).
     Analysis(Analysis),
     /// Waits for a promotion.
     #[serde(serialize_with = "flag")]
+    #[cfg_attr(test, schemars(with = "bool"))]
     Approval,
 }
 
@@ -36,6 +42,7 @@ fn flag<S: Serializer>(to: S) -> Result<S::Ok, S::Error> {
 }
 
 #[derive(Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "PascalCase")]
 struct WrittenStep {
     percent: Option<u32>,
@@ -60,6 +67,7 @@ impl TryFrom<WrittenStep> for Step {
 
 /// What a step asks the host's [`Analyzer`](crate::Analyzer), and how it counts the answers.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "PascalCase")]
 #[non_exhaustive]
 pub struct Analysis {
@@ -70,9 +78,11 @@ pub struct Analysis {
     pub args: BTreeMap<String, String>,
     /// The wait before each question; 1 minute by default.
     #[serde(with = "nanos")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub interval: Duration,
     /// How long an answer may take before it counts as an error; 30 seconds by default.
     #[serde(with = "nanos")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub timeout: Duration,
     /// How many passes end the step; 1 by default.
     pub passes: u32,
@@ -105,6 +115,7 @@ impl Analysis {
 
 /// Rolls a group out on the machines with one value of an attribute at a time.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "PascalCase")]
 #[non_exhaustive]
 pub struct Waves {
@@ -115,6 +126,7 @@ pub struct Waves {
     pub order: Vec<String>,
     /// The wait between two waves.
     #[serde(with = "nanos")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub bake: Duration,
 }
 

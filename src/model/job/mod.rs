@@ -41,6 +41,7 @@ pub type Extra = BTreeMap<String, Value>;
 
 /// What should run.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "PascalCase")]
 #[non_exhaustive]
 pub struct Job {
@@ -155,6 +156,7 @@ impl PartialEq for Positions {
 
 /// Tasks that are placed together.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "PascalCase")]
 #[non_exhaustive]
 pub struct Group {
@@ -188,6 +190,7 @@ pub struct Group {
     pub services: Vec<Service>,
     /// How long its tasks keep running after the allocation is told to stop.
     #[serde(with = "nanos")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub shutdown_delay: Duration,
     /// Its tasks.
     pub tasks: Vec<Task>,
@@ -233,6 +236,7 @@ impl Group {
 
 /// An allocation's scratch space.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "PascalCase")]
 #[non_exhaustive]
 pub struct EphemeralDisk {
@@ -253,6 +257,7 @@ impl Default for EphemeralDisk {
 
 /// One program of a group.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "PascalCase")]
 #[non_exhaustive]
 pub struct Task {
@@ -276,9 +281,11 @@ pub struct Task {
     pub kill_signal: String,
     /// How long it has to stop before it is killed.
     #[serde(with = "nanos")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub kill_timeout: Duration,
     /// How long it keeps running after it is told to stop.
     #[serde(with = "nanos")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub shutdown_delay: Duration,
     /// What it takes from its machine.
     pub resources: Resources,
@@ -341,6 +348,7 @@ word_enum! {
 
 /// Makes a task a helper of the main tasks.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "PascalCase")]
 #[non_exhaustive]
 pub struct Lifecycle {
@@ -352,6 +360,7 @@ pub struct Lifecycle {
 
 /// What a task takes from its machine.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "PascalCase")]
 #[non_exhaustive]
 pub struct Resources {

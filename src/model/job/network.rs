@@ -11,6 +11,7 @@ use crate::model::word_enum;
 
 /// The ports that an allocation needs.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "PascalCase")]
 #[non_exhaustive]
 pub struct Network {
@@ -30,6 +31,7 @@ pub struct Network {
 
 /// One port of a [`Network`].
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "PascalCase")]
 #[non_exhaustive]
 pub struct PortRequest {
@@ -67,6 +69,7 @@ word_enum! {
 
 /// Something that an allocation serves. fleetcore runs its checks and registers it nowhere.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "PascalCase")]
 #[non_exhaustive]
 pub struct Service {
@@ -116,6 +119,7 @@ impl Default for Service {
 
 /// A test of whether a service works.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "PascalCase")]
 #[non_exhaustive]
 pub struct Check {
@@ -137,9 +141,11 @@ pub struct Check {
     pub port: String,
     /// The time between runs.
     #[serde(with = "nanos")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub interval: Duration,
     /// The time that one run may take.
     #[serde(with = "nanos")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub timeout: Duration,
     /// What its result means for a rollout.
     pub on_update: OnUpdate,

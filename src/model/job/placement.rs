@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// A condition that a machine must meet.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Constraint {
@@ -33,6 +34,7 @@ impl Constraint {
 
 /// A condition that makes a machine more, or less, attractive.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(from = "WrittenAffinity")]
 #[non_exhaustive]
 pub struct Affinity {
@@ -46,6 +48,7 @@ pub struct Affinity {
 
 /// Reading through `flatten` would hide unknown keys from an import, which refuses them.
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 struct WrittenAffinity {
     #[serde(rename = "LTarget")]
     attribute: Option<String>,
@@ -84,6 +87,7 @@ impl Affinity {
 
 /// Spreads a group's allocations over the values of an attribute.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "PascalCase")]
 #[non_exhaustive]
 pub struct Spread {
@@ -111,6 +115,7 @@ impl Spread {
 
 /// The share of a group that should run where the attribute has one value.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "PascalCase")]
 #[non_exhaustive]
 pub struct SpreadTarget {

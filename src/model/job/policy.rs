@@ -22,6 +22,7 @@ word_enum! {
 
 /// How a new version of a group is rolled out.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "PascalCase")]
 #[non_exhaustive]
 pub struct Update {
@@ -31,13 +32,16 @@ pub struct Update {
     pub health_check: HealthCheck,
     /// How long it must stay so.
     #[serde(with = "nanos")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub min_healthy_time: Duration,
     /// How long it has to get there.
     #[serde(with = "nanos")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub healthy_deadline: Duration,
     /// How long the group may go without a new healthy allocation. With zero, the first unhealthy
     /// one fails the deployment.
     #[serde(with = "nanos")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub progress_deadline: Duration,
     /// How many extra allocations try the new version before any old one stops.
     pub canary: u32,
@@ -47,6 +51,7 @@ pub struct Update {
     pub auto_promote: bool,
     /// Paces nothing in a service job.
     #[serde(with = "nanos")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub stagger: Duration,
     /// Above zero, `max_parallel` as a share of the count, rounded down to at least one.
     #[serde(skip_serializing_if = "is_default")]
@@ -108,6 +113,7 @@ impl Default for Update {
 
 /// How a group leaves a draining machine, and how health is judged outside deployments.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "PascalCase")]
 #[non_exhaustive]
 pub struct Migrate {
@@ -117,9 +123,11 @@ pub struct Migrate {
     pub health_check: HealthCheck,
     /// How long it must stay so.
     #[serde(with = "nanos")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub min_healthy_time: Duration,
     /// How long it has to get there.
     #[serde(with = "nanos")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub healthy_deadline: Duration,
 }
 
@@ -142,6 +150,7 @@ word_enum! {
 
 /// When a task that exits is started again on the same machine.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "PascalCase")]
 #[non_exhaustive]
 pub struct Restart {
@@ -149,9 +158,11 @@ pub struct Restart {
     pub attempts: u32,
     /// That interval.
     #[serde(with = "nanos")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub interval: Duration,
     /// The wait before a restart, to which up to a quarter is added at random.
     #[serde(with = "nanos")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub delay: Duration,
     /// What happens beyond `attempts`.
     pub mode: RestartMode,
@@ -185,6 +196,7 @@ word_enum! {
 
 /// When a failed allocation is replaced.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "PascalCase")]
 #[non_exhaustive]
 pub struct Reschedule {
@@ -192,14 +204,17 @@ pub struct Reschedule {
     pub attempts: u32,
     /// That interval.
     #[serde(with = "nanos")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub interval: Duration,
     /// The first wait.
     #[serde(with = "nanos")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub delay: Duration,
     /// How the wait grows.
     pub delay_function: DelayFunction,
     /// The longest wait.
     #[serde(with = "nanos")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub max_delay: Duration,
     /// Whether there is no limit on attempts.
     pub unlimited: bool,

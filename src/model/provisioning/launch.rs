@@ -11,6 +11,7 @@ use crate::model::{Image, InstanceType, MachineConstraints, MachineId};
 ///
 /// Its JSON holds the password; its `Debug` form does not.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Launch {
@@ -64,6 +65,7 @@ impl Launch {
 
 /// The usable subnets of one network space.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct SpaceSubnets {
@@ -75,6 +77,7 @@ pub struct SpaceSubnets {
 
 /// The host's program for a machine.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Agent {
@@ -88,6 +91,7 @@ pub struct Agent {
 
 /// What a machine's agent proves itself with. They are made anew whenever a machine starts afresh.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Credentials {

@@ -10,6 +10,7 @@ use crate::model::{Error, MachineConstraints, Result, time};
 
 /// Which instances the provisioner stops. A kept instance is spared in every mode.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase", try_from = "String")]
 #[non_exhaustive]
 pub enum Harvest {
@@ -71,6 +72,7 @@ impl TryFrom<String> for Harvest {
 
 /// The provisioner's settings. In JSON, each duration's key ends in `_ms`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ProvisionerSettings {
@@ -86,34 +88,43 @@ pub struct ProvisionerSettings {
     pub retries: u32,
     /// The wait before a start is repeated, which doubles with each retry spent; 10 s by default.
     #[serde(rename = "retry_delay_ms", with = "time::millis")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub retry_delay: Duration,
     /// Where the doubling ends; 5 minutes by default.
     #[serde(rename = "max_retry_delay_ms", with = "time::millis")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub max_retry_delay: Duration,
     /// How long an error that was marked transient waits for its fresh start; 1 minute by default.
     #[serde(rename = "transient_delay_ms", with = "time::millis")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub transient_delay: Duration,
     /// How many launches may be under way, pending ones included; 1000 by default.
     pub max_in_flight: u32,
     /// How long a start may block, and how long it may then be pending, before its outcome counts as
     /// unknown; 10 minutes by default.
     #[serde(rename = "launch_deadline_ms", with = "time::millis")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub launch_deadline: Duration,
     /// How long all machines avoid a type in a zone that ran out of it; 1 minute by default.
     #[serde(rename = "shortage_expiry_ms", with = "time::millis")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub shortage_expiry: Duration,
     /// How long the broker's zones are trusted; 1 minute by default. Zero asks for every batch.
     #[serde(rename = "zone_cache_ms", with = "time::millis")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub zone_cache: Duration,
     /// How often instances are listed; 1 minute by default.
     #[serde(rename = "resync_interval_ms", with = "time::millis")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub resync_interval: Duration,
     /// How long a new instance may be missing from listings; 30 s by default.
     #[serde(rename = "listing_lag_ms", with = "time::millis")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub listing_lag: Duration,
     /// How long an instance must have been listed as unknown before a sweep stops it; 10 minutes by
     /// default.
     #[serde(rename = "min_unknown_age_ms", with = "time::millis")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub min_unknown_age: Duration,
     /// With more unknown instances than this, a sweep awaits confirmation; 10 by default.
     pub max_sweep: u32,

@@ -9,6 +9,7 @@ use crate::model::{Error, MachineConstraints, MachineId, Result, is_default};
 
 /// A machine for the provisioner to look after. Only `id` is required.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct MachineSpec {
@@ -66,6 +67,7 @@ pub struct MachineSpec {
 
 /// A subnet of a network space. One without an id or zones is passed over.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Subnet {
@@ -84,6 +86,7 @@ impl Subnet {
 
 /// An application's endpoint and the space that it must be reachable in.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Binding {

@@ -41,6 +41,7 @@ word_enum! {
 
 /// The provisioner's part of a machine's record.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Provisioning {
     /// Where the machine is.
@@ -69,6 +70,7 @@ pub struct Provisioning {
 
 /// The state of the provisioner as a whole.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct ProvisionerStatus {
     /// Which instances it stops.
@@ -90,6 +92,7 @@ pub struct ProvisionerStatus {
 
 /// A zone and what it holds.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct ZoneLoad {
     /// Its name.
@@ -102,6 +105,7 @@ pub struct ZoneLoad {
 
 /// The instances that carry the fleet's tag and that no machine claims, as of one listing.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Sweep {
     /// When the listing was asked for.

@@ -18,6 +18,7 @@ use super::{MachineConstraints, word_enum};
 
 /// Whose objects a cluster manages, and how it marks them.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Owner {
@@ -42,6 +43,7 @@ pub type Config = BTreeMap<String, Value>;
 
 /// What should run for one application.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Workload {
@@ -75,6 +77,7 @@ impl Workload {
 
 /// Everything that shapes an application's pods.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct ProvisioningInfo {
@@ -105,6 +108,7 @@ impl ProvisioningInfo {
 
 /// The YAML that describes an application. It may hold secrets, so `Debug` shows only its size.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Spec {
@@ -131,6 +135,7 @@ impl fmt::Debug for Spec {
 
 /// How an application's pods are managed and reached.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct DeploymentInfo {
@@ -168,6 +173,7 @@ word_enum! {
 
 /// One filesystem that each pod gets.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct FilesystemRequest {
@@ -202,6 +208,7 @@ impl FilesystemRequest {
 
 /// Devices of one kind that each container gets.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct DeviceRequest {

@@ -11,6 +11,7 @@ use crate::model::Error;
 /// The default uses the prefix `fleetcore/`; [`Naming::juju`] uses Juju's names. A fleet that has
 /// objects in a cluster must keep its labels, or it no longer finds them.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Naming {

@@ -18,6 +18,7 @@ const RENEWAL_MARGIN: Duration = Duration::from_secs(300);
 
 /// An access key. Its `Debug` form shows none of it.
 #[derive(Clone, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct AwsCredentials {
@@ -77,6 +78,7 @@ impl fmt::Debug for AwsCredentials {
 ///
 /// In JSON it is `{"keys": {...}}`, `"environment"`, `{"file": {...}}` or `"callback"`.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 #[non_exhaustive]
 pub enum CredentialSource {
@@ -92,6 +94,7 @@ pub enum CredentialSource {
 
 /// AWS's shared credentials file.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct CredentialFile {

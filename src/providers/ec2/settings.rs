@@ -11,6 +11,7 @@ use super::{CredentialSource, user_data};
 /// Where and how an [`Ec2Broker`](super::Ec2Broker) launches. Only `region` and `credentials` are
 /// required.
 #[derive(Clone, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Ec2Settings {

@@ -16,6 +16,7 @@ const LONGEST_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 
 /// The settings of an [`EtcdJournal`](super::EtcdJournal).
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct EtcdSettings {
@@ -31,6 +32,7 @@ pub struct EtcdSettings {
     pub key_file: Option<PathBuf>,
     /// How long one member has to answer before the next is asked; 3 s by default.
     #[serde(rename = "request_timeout_ms", with = "millis")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub request_timeout: Duration,
     /// Whether trims compact etcd's history, so that deleted batches leave its quota; on by default.
     /// Turn it off only if something else compacts it.
@@ -38,6 +40,7 @@ pub struct EtcdSettings {
     /// How much history a compaction leaves if etcd has other users, who may be reading it; 1 hour.
     /// Once half of etcd's quota is in use, it leaves none.
     #[serde(rename = "keep_history_ms", with = "millis")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub keep_history: Duration,
 }
 

@@ -18,6 +18,7 @@ const MOST_TRIES: usize = 16;
 
 /// What [`FileJournal::recover`](super::FileJournal::recover) found in a file.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Recovery {
     /// The state, for [`Builder::import`](crate::Builder::import).

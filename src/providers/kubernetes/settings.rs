@@ -12,6 +12,7 @@ use crate::model::time::millis;
 /// How a [`KubernetesCluster`](super::KubernetesCluster) or a [`KubernetesRunner`](super::KubernetesRunner)
 /// reaches its cluster.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct KubernetesSettings {
@@ -25,13 +26,16 @@ pub struct KubernetesSettings {
     pub namespace: Option<String>,
     /// How long changes are gathered after each report; 1 s by default.
     #[serde(rename = "coalesce_ms", with = "millis", default = "seconds::<1>")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub coalesce: Duration,
     /// How long one request or credential plug-in may take; 30 s by default.
     #[serde(rename = "request_timeout_ms", with = "millis", default = "seconds::<30>")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub request_timeout: Duration,
     /// How long a watch lasts before it is renewed; 60 s by default. One that is silent for
     /// `request_timeout` longer than this counts as dropped.
     #[serde(rename = "watch_timeout_ms", with = "millis", default = "seconds::<60>")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub watch_timeout: Duration,
     /// What only the runner reads.
     #[serde(default)]
@@ -59,6 +63,7 @@ impl KubernetesSettings {
 
 /// Where a cluster's address and credential come from.
 #[derive(Clone, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 #[non_exhaustive]
 pub enum KubernetesAccess {
@@ -72,6 +77,7 @@ pub enum KubernetesAccess {
 
 /// Where a pod finds its cluster and its service account.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct InCluster {

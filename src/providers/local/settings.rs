@@ -10,6 +10,7 @@ use crate::model::{Capacity, Error, InstanceType, Result};
 
 /// The settings of the [`Local`](super::Local) provider.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct LocalSettings {

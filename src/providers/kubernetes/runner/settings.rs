@@ -12,6 +12,7 @@ use crate::model::{Error, Result};
 
 /// The settings of a [`KubernetesRunner`](super::KubernetesRunner).
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct KubernetesRunnerSettings {
@@ -23,10 +24,12 @@ pub struct KubernetesRunnerSettings {
     pub host_ports: bool,
     /// How long a node may be not ready before its allocations are lost; 30 s by default.
     #[serde(rename = "node_grace_ms", with = "millis")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub node_grace: Duration,
     /// How long a pod may go unscheduled, or fail to get its sandbox, volumes or image, before its allocation fails;
     /// 2 minutes by default.
     #[serde(rename = "stuck_timeout_ms", with = "millis")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub stuck_timeout: Duration,
 }
 
