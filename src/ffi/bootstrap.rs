@@ -15,7 +15,7 @@ fn run(
     call: impl FnOnce(&Cancel) -> Result<Box<fleetcore_result>>,
 ) -> fleetcore_status {
     guard(error, || {
-        let _quiet = NoSigpipe::new();
+        let _no_sigpipe = NoSigpipe::new();
         let answer = call(&cancel.map(|cancel| cancel.0.clone()).unwrap_or_default())?;
         match result {
             Some(result) => _ = result.write(answer),
@@ -44,7 +44,11 @@ pub extern "C" fn fleetcore_bootstrap_deploy(
     result: Out<Box<fleetcore_result>>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    let progress = |step, message| _ = progress.inspect(|progress| progress(context, step, message));
+    let progress = |step, message| {
+        if let Some(progress) = progress {
+            progress(context, step, message);
+        }
+    };
     run(cancel, result, error, |cancel| provider::deploy(kubernetes, request, progress, cancel))
 }
 

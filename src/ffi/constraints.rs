@@ -1,6 +1,6 @@
 //! What the provisioner does with machine constraints, for hosts that want to ask beforehand.
 
-use super::error::{fleetcore_error, fleetcore_status, produce};
+use super::error::{fleetcore_error, fleetcore_status, guard_output};
 use super::pointer::{Out, Text};
 use super::request::{answers, fleetcore_result};
 use crate::config::json::from_text;
@@ -29,7 +29,7 @@ pub extern "C" fn fleetcore_constraints_validate(
     result: Out<Box<fleetcore_result>>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    produce((result, "result"), error, || {
+    guard_output((result, "result"), error, || {
         Ok(fleetcore_result::of(read_rules(rules)?.validate(&text.get("text")?.parse()?)?))
     })
 }
@@ -45,7 +45,7 @@ pub extern "C" fn fleetcore_constraints_merge(
     result: Out<Box<fleetcore_result>>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    produce((result, "result"), error, || {
+    guard_output((result, "result"), error, || {
         let (constraints, fallback) = (text.get("text")?.parse()?, fallback.get("fallback")?.parse()?);
         Ok(fleetcore_result::of(read_rules(rules)?.merge(&constraints, &fallback)?))
     })
@@ -62,7 +62,7 @@ pub extern "C" fn fleetcore_constraints_match(
     result: Out<Box<fleetcore_result>>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    produce((result, "result"), error, || {
+    guard_output((result, "result"), error, || {
         let types: Vec<InstanceType> = from_text("types", types.get("types")?)?;
         let found = InstanceType::matching(&types, region.get("region")?, &text.get("text")?.parse()?)?;
         Ok(fleetcore_result::of(found.into_iter().cloned().collect::<Vec<_>>()))

@@ -7,13 +7,13 @@ use std::time::Duration;
 use parking_lot::RwLock;
 
 use super::enums::fleetcore_log_level;
-use super::error::{fleetcore_error, fleetcore_status, guard, produce, release};
-use super::pointer::{Out, Ptr, Terminated, Text, required};
-use super::ports::{Adopted, fleetcore_ports};
+use super::error::{fleetcore_error, fleetcore_status, guard, guard_free, guard_output};
+use super::pointer::{Out, OwnedText, Ptr, Text, required};
+use super::ports::{HostPorts, fleetcore_ports};
 use crate::config::Config;
 use crate::model::{Error, Result};
 use crate::os::{NoSigpipe, without_host_code};
-use crate::{Builder, Engine, Handle};
+use crate::{Engine, Handle};
 
 /// A running fleetcore.
 #[derive(Default)]
@@ -22,24 +22,24 @@ pub struct fleetcore_engine {
     /// the host, so that a callback that outlives the free finds it empty, and not gone.
     engine: RwLock<Option<Arc<Engine>>>,
     /// Set when opening has ended, for better or worse.
-    opened: OnceLock<Option<Facts>>,
+    opened: OnceLock<Option<EngineInfo>>,
 }
 
-struct Facts {
-    fleet_id: Terminated,
+struct EngineInfo {
+    fleet_id: OwnedText,
     manual_clock: bool,
 }
 
 impl fleetcore_engine {
-    fn owner(&self) -> Result<Arc<Engine>> {
+    fn engine(&self) -> Result<Arc<Engine>> {
         self.engine.read().clone().ok_or(Error::ShutDown)
     }
 
     pub(super) fn with_handle<T>(&self, call: impl FnOnce(&Handle) -> Result<T>) -> Result<T> {
         let handle = self.engine.read().as_ref().ok_or(Error::ShutDown)?.handle();
         // On the manual clock, this thread runs the turn and so the journal and the logger.
-        let _quiet =
-            matches!(self.opened.get(), Some(Some(Facts { manual_clock: true, .. }))).then(NoSigpipe::new);
+        let _no_sigpipe = matches!(self.opened.get(), Some(Some(EngineInfo { manual_clock: true, .. })))
+            .then(NoSigpipe::new);
         call(&handle)
     }
 
@@ -48,15 +48,21 @@ impl fleetcore_engine {
         self.opened.wait();
     }
 
-    fn start(&self, config: Text, ports: Adopted, export: Option<&str>) -> Result<()> {
+    fn start(&self, config: Text, ports: HostPorts, export: Option<&str>) -> Result<()> {
         let config: Config = config.optional("config")?.unwrap_or("{}").parse()?;
         let manual_clock = config.settings.manual_clock;
         let has_callbacks = ports.has_any();
-        let open = || export.into_iter().fold(ports.builder(config)?, Builder::import).open();
+        let open = || {
+            let mut builder = ports.builder(config)?;
+            if let Some(export) = export {
+                builder = builder.import(export);
+            }
+            builder.open()
+        };
         let engine = if has_callbacks { open() } else { without_host_code(open) }?;
-        let facts = Facts { fleet_id: Terminated::new(engine.fleet_id()), manual_clock };
+        let info = EngineInfo { fleet_id: OwnedText::new(engine.fleet_id()), manual_clock };
         *self.engine.write() = Some(Arc::new(engine));
-        self.opened.get_or_init(|| Some(facts));
+        self.opened.get_or_init(|| Some(info));
         Ok(())
     }
 }
@@ -132,8 +138,8 @@ fn open(
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
     guard(error, || {
-        let (_quiet, shared) = (NoSigpipe::new(), Arc::<fleetcore_engine>::default());
-        let (ports, engine) = (Adopted::new(ports, &shared)?, required(engine, "engine")?);
+        let (_no_sigpipe, shared) = (NoSigpipe::new(), Arc::<fleetcore_engine>::default());
+        let (ports, engine) = (HostPorts::new(ports, &shared)?, required(engine, "engine")?);
         let started = shared.start(config, ports, export.as_ref().map(|it| it.get("state")).transpose()?);
         shared.opened.get_or_init(|| None);
         started?;
@@ -154,9 +160,9 @@ pub extern "C" fn fleetcore_engine_shutdown(
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
     guard(error, || {
-        let _quiet = NoSigpipe::new();
+        let _no_sigpipe = NoSigpipe::new();
         let timeout = if timeout_ms == 0 { Duration::MAX } else { Duration::from_millis(timeout_ms) };
-        Ok(required(engine, "engine")?.owner()?.shutdown(timeout)?)
+        Ok(required(engine, "engine")?.engine()?.shutdown(timeout)?)
     })
 }
 
@@ -170,8 +176,8 @@ pub extern "C" fn fleetcore_engine_free(engine: *mut fleetcore_engine) {
     }
     // SAFETY: it came from `Arc::into_raw`, and C frees it once.
     let shared = unsafe { Arc::from_raw(engine.cast_const()) };
-    release(|| {
-        let _quiet = NoSigpipe::new();
+    guard_free(|| {
+        let _no_sigpipe = NoSigpipe::new();
         let engine = shared.engine.write().take();
         drop(engine);
     });
@@ -185,9 +191,9 @@ pub extern "C" fn fleetcore_engine_fleet_id(
     id: Out<Text>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    produce((id, "id"), error, || {
-        let facts = required(engine, "engine")?.opened.get().and_then(Option::as_ref);
-        Ok(facts.ok_or(Error::ShutDown)?.fleet_id.text())
+    guard_output((id, "id"), error, || {
+        let info = required(engine, "engine")?.opened.get().and_then(Option::as_ref);
+        Ok(info.ok_or(Error::ShutDown)?.fleet_id.text())
     })
 }
 
@@ -199,7 +205,7 @@ pub extern "C" fn fleetcore_engine_now(
     now: Out<u64>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    produce((now, "now"), error, || {
+    guard_output((now, "now"), error, || {
         Ok(required(engine, "engine")?.with_handle(|handle| Ok(handle.now().unix_nanos()))?)
     })
 }
@@ -214,7 +220,7 @@ pub extern "C" fn fleetcore_engine_advance(
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
     guard(error, || {
-        let _quiet = NoSigpipe::new();
-        Ok(required(engine, "engine")?.owner()?.advance(Duration::from_millis(duration_ms))?)
+        let _no_sigpipe = NoSigpipe::new();
+        Ok(required(engine, "engine")?.engine()?.advance(Duration::from_millis(duration_ms))?)
     })
 }

@@ -6,7 +6,7 @@ use crate::model::workload::StatusValue;
 use crate::model::{
     CheckStatus, ClientStatus, DeploymentStatus, DesiredStatus, Error, EvaluationStatus, Harvest, Health,
     InstanceStatus, JobStatus, Life, MachineStatus, NoticeKind, Readiness, Result, StepKind, TaskStatus,
-    Topic, Verdict, WaveStatus,
+    Verdict, WaveStatus,
 };
 
 /// Turns an enum of the model into its namesake in C.
@@ -20,29 +20,32 @@ macro_rules! to_c {
                 }
             }
         }
-    };
-}
 
-/// Gives an enum of C the function `read`, which checks an integer.
-macro_rules! from_c {
-    ($c:ident => $rust:ident: $($variant:ident)*) => {
-        impl $c {
-            pub(super) fn read(number: u32) -> Result<$rust> {
-                $(if number == Self::$variant as u32 {
-                    return Ok($rust::$variant);
-                })*
-                Err(Error::Invalid(format!("{number} is not a {}", stringify!($c))))
+        impl $crate::ffi::views::ToMember<$c> for $rust {
+            fn to_member(&self, _: &$crate::ffi::pointer::Arena) -> $c {
+                (*self).into()
             }
         }
     };
 }
+pub(super) use to_c;
 
+/// Like [`to_c`], and gives the enum of C the function `read`, which checks an integer.
 macro_rules! both_ways {
     ($rust:ident => $c:ident: $($variant:ident)*) => {
-        to_c!($rust => $c: $($variant)*);
-        from_c!($c => $rust: $($variant)*);
+        $crate::ffi::enums::to_c!($rust => $c: $($variant)*);
+
+        impl $c {
+            pub(super) fn read(number: u32) -> $crate::model::Result<$rust> {
+                $(if number == Self::$variant as u32 {
+                    return Ok($rust::$variant);
+                })*
+                Err($crate::model::Error::Invalid(format!("{number} is not a {}", stringify!($c))))
+            }
+        }
     };
 }
+pub(super) use both_ways;
 
 /// Where a deployment is. Only the first two ever change.
 #[repr(u32)]
@@ -251,21 +254,6 @@ pub enum fleetcore_log_level {
     Trace = 5,
 }
 both_ways!(LogLevel => fleetcore_log_level: Error Warn Info Debug Trace);
-
-/// A kind of event that a subscription can ask for.
-#[repr(u32)]
-#[derive(Clone, Copy)]
-pub enum fleetcore_topic {
-    Machines = 1,
-    Jobs = 2,
-    Deployments = 3,
-    Allocations = 4,
-    Evaluations = 5,
-    Notices = 6,
-    Pools = 7,
-    Applications = 8,
-}
-from_c!(fleetcore_topic => Topic: Machines Jobs Deployments Allocations Evaluations Notices Pools Applications);
 
 /// What a notice is about. OTHER is a kind that only the event's JSON names.
 #[repr(u32)]

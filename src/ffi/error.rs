@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use super::pointer::{Arena, Out, Owned, Ptr, Text, give, reclaim};
+use super::pointer::{Arena, Out, Owned, Ptr, Text, free_from_c, into_c};
 use super::views::Show;
 use crate::engine::panic_message;
 use crate::model::{Error, Problem};
@@ -156,7 +156,7 @@ impl Failure {
             _ => Default::default(),
         };
         let (size, status) = (size_of::<fleetcore_error>(), self.status());
-        give(arena, |internal| fleetcore_error { size, internal, status, message, problems, problem_count })
+        into_c(arena, |internal| fleetcore_error { size, internal, status, message, problems, problem_count })
     }
 }
 
@@ -177,7 +177,7 @@ pub(super) fn guard(
 }
 
 /// The body of an export whose one output, `name`, is what `make` gives.
-pub(super) fn produce<T>(
+pub(super) fn guard_output<T>(
     (output, name): (Out<T>, &str),
     error: Out<Box<fleetcore_error>>,
     make: impl FnOnce() -> Result<T, Failure>,
@@ -189,7 +189,7 @@ pub(super) fn produce<T>(
 }
 
 /// The body of every export that frees.
-pub(super) fn release(body: impl FnOnce()) {
+pub(super) fn guard_free(body: impl FnOnce()) {
     drop(catch_unwind(AssertUnwindSafe(body)));
 }
 
@@ -197,7 +197,7 @@ pub(super) fn release(body: impl FnOnce()) {
 /// [Never blocks. Any thread.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_error_free(error: *mut fleetcore_error) {
-    release(|| reclaim(error.into()));
+    guard_free(|| free_from_c(error.into()));
 }
 
 #[cfg(test)]

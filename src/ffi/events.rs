@@ -5,17 +5,33 @@ use std::ffi::{c_int, c_void};
 use std::os::fd::AsRawFd;
 
 use super::engine::fleetcore_engine;
-use super::enums::{fleetcore_notice_kind, fleetcore_topic};
-use super::error::{fleetcore_error, fleetcore_status, guard, produce, release};
+use super::enums::{both_ways, fleetcore_notice_kind};
+use super::error::{fleetcore_error, fleetcore_status, guard, guard_free, guard_output};
 use super::inputs::{job_id, read};
-use super::pointer::{Arena, Bool, Out, Owned, Ptr, Terminated, Text, backing, give, reclaim, required};
+use super::pointer::{Arena, Bool, Out, Owned, OwnedText, Ptr, Text, backing, free_from_c, into_c, required};
 use super::request::{Answer, answers, blocking, fleetcore_result, fleetcore_wait, send, send_as, to_json};
 use super::views::*;
-use crate::model::{Changes, Error, Event, EventKind, Notice, Removed};
+use crate::model::{Changes, Error, Event, EventKind, Notice, Removed, Topic};
 use crate::{Interest, Subscription};
 
 /// A bounded queue of events, ordered by index. Each event goes to one of its readers.
 pub struct fleetcore_subscription(pub(super) Subscription);
+
+/// A kind of event that a subscription can ask for.
+#[repr(u32)]
+#[derive(Clone, Copy)]
+pub enum fleetcore_topic {
+    Machines = 1,
+    Jobs = 2,
+    Deployments = 3,
+    Allocations = 4,
+    Evaluations = 5,
+    Notices = 6,
+    Pools = 7,
+    Applications = 8,
+}
+both_ways!(Topic => fleetcore_topic: Machines Jobs Deployments Allocations Evaluations Notices Pools
+    Applications);
 
 /// Which events a subscription gets. NULL, or all zeroes, is every event from now on.
 #[repr(C)]
@@ -104,8 +120,6 @@ impl Show for Removed {
             Self::Application(name) => (Kind::Application, 0, name.as_str(), ""),
             Self::Unit(name) => (Kind::Unit, 0, name.as_str(), ""),
             Self::Storage(name) => (Kind::Storage, 0, name.as_str(), ""),
-            #[allow(unreachable_patterns)]
-            _ => (Kind::Other, 0, "", ""),
         };
         let (name, job_namespace) = (arena.text(name), arena.text(namespace));
         fleetcore_removed { size: size_of::<fleetcore_removed>(), kind, id, name, job_namespace }
@@ -174,15 +188,13 @@ impl Show for Event {
             EventKind::Notice(it) => (view.kind, view.notice) = (Kind::Notice, arena.one(it)),
             EventKind::Lagged { since } => (view.kind, view.since) = (Kind::Lagged, *since),
             EventKind::Completed { ticket } => (view.kind, view.ticket) = (Kind::Completed, *ticket),
-            #[allow(unreachable_patterns)]
-            _ => {}
         }
         view
     }
 }
 
 impl Owned for fleetcore_event {
-    type Backing = (Event, OnceCell<Terminated>, Arena);
+    type Backing = (Event, OnceCell<OwnedText>, Arena);
 
     fn internal(&self) -> &Ptr<c_void> {
         &self.internal
@@ -192,7 +204,7 @@ impl Owned for fleetcore_event {
 fn for_c(event: Event) -> Box<fleetcore_event> {
     let arena = Arena::default();
     let view = event.show(&arena);
-    give((event, OnceCell::new(), arena), |internal| fleetcore_event { internal, ..view })
+    into_c((event, OnceCell::new(), arena), |internal| fleetcore_event { internal, ..view })
 }
 
 answers! {
@@ -224,7 +236,7 @@ pub extern "C" fn fleetcore_subscription_open(
     subscription: Out<Box<fleetcore_subscription>>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    produce((subscription, "subscription"), error, || {
+    guard_output((subscription, "subscription"), error, || {
         let (interest, wait) = (interest.optional_record()?.unwrap_or_default(), blocking(wait)?);
         let opened =
             required(engine, "engine")?.with_handle(|handle| handle.within(wait).subscribe(interest))?;
@@ -261,7 +273,7 @@ pub extern "C" fn fleetcore_subscription_next(
     event: Out<Box<fleetcore_event>>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    produce((event, "event"), error, || {
+    guard_output((event, "event"), error, || {
         Ok(for_c(required(subscription, "subscription")?.0.next(blocking(wait)?)?))
     })
 }
@@ -274,7 +286,9 @@ pub extern "C" fn fleetcore_subscription_try_next(
     event: Out<Option<Box<fleetcore_event>>>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    produce((event, "event"), error, || Ok(required(subscription, "subscription")?.0.try_next()?.map(for_c)))
+    guard_output((event, "event"), error, || {
+        Ok(required(subscription, "subscription")?.0.try_next()?.map(for_c))
+    })
 }
 
 /// A descriptor for `poll` that is readable exactly while fleetcore_subscription_try_next has an
@@ -286,7 +300,7 @@ pub extern "C" fn fleetcore_subscription_descriptor(
     descriptor: Out<c_int>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    produce((descriptor, "descriptor"), error, || {
+    guard_output((descriptor, "descriptor"), error, || {
         Ok(required(subscription, "subscription")?.0.descriptor()?.as_raw_fd())
     })
 }
@@ -298,14 +312,17 @@ pub extern "C" fn fleetcore_subscription_close(
     subscription: Option<&fleetcore_subscription>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    guard(error, || Ok(required(subscription, "subscription").map(|it| it.0.close())?))
+    guard(error, || {
+        required(subscription, "subscription")?.0.close();
+        Ok(())
+    })
 }
 
 /// Frees a subscription, before or after its engine.
 /// [Never blocks. Any thread.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_subscription_free(subscription: Option<Box<fleetcore_subscription>>) {
-    release(|| drop(subscription));
+    guard_free(|| drop(subscription));
 }
 
 /// An event from a subscription as JSON, such as `{"index": 7, "deployment": {...}}`.
@@ -316,10 +333,10 @@ pub extern "C" fn fleetcore_event_json(
     json: Out<Text>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    produce((json, "json"), error, || {
+    guard_output((json, "json"), error, || {
         let (event, json, _) = backing(required(event, "event")?)
             .ok_or_else(|| Error::Invalid("the event is part of a result, which has its JSON".into()))?;
-        Ok(json.get_or_init(|| Terminated::new(&to_json(event))).text())
+        Ok(json.get_or_init(|| OwnedText::new(&to_json(event))).text())
     })
 }
 
@@ -327,7 +344,7 @@ pub extern "C" fn fleetcore_event_json(
 /// [Never blocks. Any thread.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_event_free(event: *mut fleetcore_event) {
-    release(|| reclaim(event.into()));
+    guard_free(|| free_from_c(event.into()));
 }
 
 /// The present state of the records that changed after the index `since`, and the deletions, in

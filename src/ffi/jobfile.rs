@@ -5,8 +5,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::OnceLock;
 
-use super::error::{fleetcore_error, fleetcore_status, produce, release};
-use super::pointer::{Arena, Out, Ptr, Terminated, Text, required, versioned};
+use super::error::{fleetcore_error, fleetcore_status, guard_free, guard_output};
+use super::pointer::{Arena, Out, OwnedText, Ptr, Text, required, versioned};
 use super::request::{fleetcore_result, to_json};
 use super::views::{fleetcore_job, fleetcore_pair};
 use crate::config::json::from_text;
@@ -21,8 +21,8 @@ pub struct fleetcore_jobfile {
     file: Option<JobFile>,
     job: Result<Job, Problems>,
     outline: (Ptr<fleetcore_job>, Arena),
-    json: OnceLock<Terminated>,
-    resolved: OnceLock<Terminated>,
+    json: OnceLock<OwnedText>,
+    resolved: OnceLock<OwnedText>,
 }
 
 impl fleetcore_jobfile {
@@ -97,8 +97,10 @@ impl fleetcore_job_source {
         for file in self.variable_files.copies(self.variable_file_count, "variable_files")? {
             reader = file.add_to(reader)?;
         }
-        let variables = self.variables.map(self.variable_count, "variables")?;
-        Ok(variables.into_iter().fold(reader, |reader, (name, value)| reader.variable(name, value)))
+        for (name, value) in self.variables.map(self.variable_count, "variables")? {
+            reader = reader.variable(name, value);
+        }
+        Ok(reader)
     }
 
     fn read(&self) -> Result<JobFile> {
@@ -108,14 +110,16 @@ impl fleetcore_job_source {
             (_, Some(text), _) => text.to_vec(),
             (file, None, _) => files::read(required(file, "source.path, like source.text,")?)?,
         };
-        let reader = files::seeded(reader).name(name(file));
-        let reader = path(&self.folder).into_iter().map(files::confined_to).fold(reader, Reader::files);
+        let mut reader = files::seeded(reader).name(name(file));
+        if let Some(folder) = path(&self.folder) {
+            reader = reader.files(files::confined_to(folder));
+        }
         Ok(reader.read(contents)?)
     }
 }
 
 /// Reading nests more deeply than a C or cgo thread's stack may allow.
-fn roomy<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T> {
+fn on_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T> {
     with_large_stack(work)
         .map_err(|error| Error::Provider(format!("cannot start a thread to read on: {error}")))
 }
@@ -134,9 +138,9 @@ pub extern "C" fn fleetcore_jobfile_read(
     file: Out<Box<fleetcore_jobfile>>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    produce((file, "file"), error, || {
+    guard_output((file, "file"), error, || {
         let source = required(source.copy()?, "source")?;
-        let (job, file) = roomy(|| source.read().map(|file| (file.job(), file)))??;
+        let (job, file) = on_large_stack(|| source.read().map(|file| (file.job(), file)))??;
         Ok(fleetcore_jobfile::new(Some(file), job))
     })
 }
@@ -150,9 +154,9 @@ pub extern "C" fn fleetcore_jobfile_build(
     file: Out<Box<fleetcore_jobfile>>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    produce((file, "file"), error, || {
+    guard_output((file, "file"), error, || {
         let json = json.get("json")?;
-        let job = roomy(|| from_text::<Job>("job", json).map(|job| job.validate().map(|()| job)))??;
+        let job = on_large_stack(|| from_text::<Job>("job", json).map(|job| job.validate().map(|()| job)))??;
         Ok(fleetcore_jobfile::new(None, job))
     })
 }
@@ -166,10 +170,10 @@ pub extern "C" fn fleetcore_jobfile_resolved_json(
     json: Out<Text>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    produce((json, "json"), error, || {
+    guard_output((json, "json"), error, || {
         let fleetcore_jobfile { job, resolved, .. } = required(file, "file")?;
         let job = job.as_ref().map_err(Problems::clone)?;
-        Ok(roomy(|| resolved.get_or_init(|| Terminated::new(&to_json(job))).text())?)
+        Ok(on_large_stack(|| resolved.get_or_init(|| OwnedText::new(&to_json(job))).text())?)
     })
 }
 
@@ -181,7 +185,7 @@ pub extern "C" fn fleetcore_jobfile_validate(
     job: Out<Ptr<fleetcore_job>>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    produce((job, "job"), error, || {
+    guard_output((job, "job"), error, || {
         let file = required(file, "file")?;
         Ok(file.job.as_ref().map(|_| file.outline.0).map_err(Problems::clone)?)
     })
@@ -195,10 +199,10 @@ pub extern "C" fn fleetcore_jobfile_json(
     json: Out<Text>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    produce((json, "json"), error, || {
+    guard_output((json, "json"), error, || {
         let fleetcore_jobfile { file, json, .. } = required(file, "file")?;
         let file = file.as_ref().ok_or_else(|| Error::Invalid("this job was built, not written".into()))?;
-        Ok(roomy(|| json.get_or_init(|| Terminated::new(&file.to_json())).text())?)
+        Ok(on_large_stack(|| json.get_or_init(|| OwnedText::new(&file.to_json())).text())?)
     })
 }
 
@@ -206,7 +210,7 @@ pub extern "C" fn fleetcore_jobfile_json(
 /// [Never blocks. Any thread.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_jobfile_free(file: Option<Box<fleetcore_jobfile>>) {
-    release(|| drop(file));
+    guard_free(|| drop(file));
 }
 
 /// Reads machine constraints, such as `mem=4G cores=2`, and gives their canonical form and values.
@@ -217,7 +221,7 @@ pub extern "C" fn fleetcore_constraints_parse(
     result: Out<Box<fleetcore_result>>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    produce((result, "result"), error, || {
+    guard_output((result, "result"), error, || {
         Ok(fleetcore_result::of(text.get("text")?.parse::<MachineConstraints>()?))
     })
 }

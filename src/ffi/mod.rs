@@ -3,7 +3,7 @@
 //!
 //! To add a request, write an export under `calls/` that hands a closure to [`request::send`], and
 //! implement [`request::Answer`] for its answer. A record gets a struct and a [`views::Show`] under
-//! `views/`; an argument gets a struct and a [`inputs::Read`]. Then run `make header`.
+//! `views/`; an argument gets a struct and a [`inputs::Read`]. Then run `make generate`.
 //!
 //! Exports take references and the wrappers of [`pointer`], so that their bodies are safe code. They
 //! rest on the header's contract, and Rust never calls them.
@@ -23,4 +23,6 @@ mod pointer;
 mod ports;
 mod recovery;
 mod request;
+#[cfg(all(test, feature = "default"))]
+mod schema;
 mod views;

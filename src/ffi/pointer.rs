@@ -1,4 +1,4 @@
-//! What crosses the boundary, and every check on it. `build.rs` spells these wrappers as plain C.
+//! What crosses the boundary, and every check on it. The header spells these wrappers as plain C.
 
 use std::any::Any;
 use std::borrow::Cow;
@@ -154,7 +154,7 @@ impl Ptr<u8> {
 
 impl<T: Versioned> Ptr<T> {
     /// The bytes that the struct says it has. The pointer is not null.
-    fn claimed(&self) -> Result<&[MaybeUninit<u8>]> {
+    fn declared_bytes(&self) -> Result<&[MaybeUninit<u8>]> {
         // SAFETY: every version of the struct starts with its size.
         let size = unsafe { self.0.cast::<usize>().read_unaligned() };
         if size > LARGEST_STRUCT {
@@ -165,13 +165,13 @@ impl<T: Versioned> Ptr<T> {
     }
 
     /// As many whole words of the struct as its size covers, whatever that is, and zeroes after.
-    pub(super) fn salvage(self) -> Option<T> {
-        let claimed = if self.is_null() { return None } else { self.claimed().ok()? };
-        let length = claimed.len().min(size_of::<T>()) / size_of::<usize>() * size_of::<usize>();
+    pub(super) fn copy_leniently(self) -> Option<T> {
+        let declared = if self.is_null() { return None } else { self.declared_bytes().ok()? };
+        let length = declared.len().min(size_of::<T>()) / size_of::<usize>() * size_of::<usize>();
         let mut value = MaybeUninit::<T>::zeroed();
         // SAFETY: both have `length` bytes, and any bytes are a `T`.
         unsafe {
-            value.as_mut_ptr().cast::<MaybeUninit<u8>>().copy_from(claimed.as_ptr(), length);
+            value.as_mut_ptr().cast::<MaybeUninit<u8>>().copy_from(declared.as_ptr(), length);
             Some(value.assume_init())
         }
     }
@@ -181,25 +181,25 @@ impl<T: Versioned> Ptr<T> {
         if self.is_null() {
             return Ok(None);
         }
-        let (claimed, name) = (self.claimed()?, T::NAME);
-        let size = claimed.len();
+        let (declared, name) = (self.declared_bytes()?, T::NAME);
+        let size = declared.len();
         if size < T::OLDEST || size % align_of::<T>() != 0 {
             return Err(Error::Invalid(format!("{name}.size is {size}; set it to the struct's sizeof")));
         }
         // SAFETY: the header has callers zero their structs.
-        if claimed.iter().skip(size_of::<T>()).any(|byte| unsafe { byte.assume_init() } != 0) {
+        if declared.iter().skip(size_of::<T>()).any(|byte| unsafe { byte.assume_init() } != 0) {
             return Err(Error::Invalid(format!("{name} sets members that this library is too old to know")));
         }
-        Ok(self.salvage())
+        Ok(self.copy_leniently())
     }
 
     /// Copies of an array of structs, whose stride is the first one's size.
     pub(super) fn copies(self, count: usize, name: &str) -> Result<Vec<T>> {
         self.check_array(count, LONGEST_ARRAY, name)?;
-        let stride = if count == 0 { 0 } else { self.claimed()?.len() };
+        let stride = if count == 0 { 0 } else { self.declared_bytes()?.len() };
         let item = |index: usize| {
             let item = Self(self.0.wrapping_byte_add(index * stride));
-            if item.claimed()?.len() != stride {
+            if item.declared_bytes()?.len() != stride {
                 return Err(Error::Invalid(format!("{name}[{index}].size differs from {name}[0].size")));
             }
             required(item.copy()?, name)
@@ -261,7 +261,7 @@ impl Arena {
         pointer
     }
 
-    pub(super) fn keep<T: 'static>(&self, value: T) -> Ptr<T> {
+    pub(super) fn alloc<T: 'static>(&self, value: T) -> Ptr<T> {
         self.array([value])
     }
 
@@ -273,7 +273,10 @@ impl Arena {
         let (chunk, full) = &mut *self.texts.borrow_mut();
         if chunk.capacity() - chunk.len() <= text.len() {
             let room = (2 * chunk.capacity()).clamp(SMALLEST_CHUNK, LARGEST_CHUNK).max(text.len() + 1);
-            full.extend(Some(std::mem::replace(chunk, Vec::with_capacity(room))).filter(|it| !it.is_empty()));
+            let used = std::mem::replace(chunk, Vec::with_capacity(room));
+            if !used.is_empty() {
+                full.push(used);
+            }
         }
         let start = chunk.len();
         chunk.extend_from_slice(text.as_bytes());
@@ -292,9 +295,9 @@ fn without_nul(text: &str) -> Cow<'_, str> {
 }
 
 /// Text for C.
-pub(super) struct Terminated(Vec<u8>);
+pub(super) struct OwnedText(Vec<u8>);
 
-impl Terminated {
+impl OwnedText {
     pub(super) fn new(text: &str) -> Self {
         Self([without_nul(text).as_bytes(), &[0]].concat())
     }
@@ -314,22 +317,22 @@ pub(super) trait Owned: Sized + 'static {
 }
 
 /// Hands `backing` to C, with the struct that `view` makes from its `internal` member.
-pub(super) fn give<T: Owned>(backing: T::Backing, view: impl FnOnce(Ptr<c_void>) -> T) -> Box<T> {
+pub(super) fn into_c<T: Owned>(backing: T::Backing, view: impl FnOnce(Ptr<c_void>) -> T) -> Box<T> {
     Box::new(view(Ptr(Box::into_raw(Box::new(backing)).cast_const().cast())))
 }
 
-/// What [`give`] was given.
+/// What [`into_c`] was given.
 pub(super) fn backing<T: Owned>(view: &T) -> Option<&T::Backing> {
-    // SAFETY: only `give` sets the member, and C does not write to it.
+    // SAFETY: only `into_c` sets the member, and C does not write to it.
     unsafe { view.internal().0.cast::<T::Backing>().as_ref() }
 }
 
-/// Undoes [`give`]. It leaves alone a struct that is part of another.
-pub(super) fn reclaim<T: Owned>(view: Ptr<T>) {
+/// Undoes [`into_c`]. It leaves alone a struct that is part of another.
+pub(super) fn free_from_c<T: Owned>(view: Ptr<T>) {
     let Some(internal) = view.handle().map(|view| *view.internal()).filter(|it| !it.is_null()) else {
         return;
     };
-    // SAFETY: `give` boxed both, and C frees them once.
+    // SAFETY: `into_c` boxed both, and C frees them once.
     unsafe {
         drop(Box::from_raw(internal.0.cast::<T::Backing>().cast_mut()));
         drop(Box::from_raw(view.0.cast_mut()));

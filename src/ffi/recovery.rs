@@ -1,6 +1,6 @@
 //! Recovering a damaged file journal, which needs no engine.
 
-use super::error::{fleetcore_error, fleetcore_status, produce};
+use super::error::{fleetcore_error, fleetcore_status, guard_output};
 use super::pointer::{Out, Text};
 use super::request::{answers, fleetcore_result};
 use crate::providers::{FileJournal, Recovery};
@@ -22,5 +22,7 @@ pub extern "C" fn fleetcore_file_journal_recover(
     result: Out<Box<fleetcore_result>>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    produce((result, "result"), error, || Ok(fleetcore_result::of(FileJournal::recover(path.get("path")?)?)))
+    guard_output((result, "result"), error, || {
+        Ok(fleetcore_result::of(FileJournal::recover(path.get("path")?)?))
+    })
 }

@@ -7,10 +7,10 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::engine::fleetcore_engine;
-use super::error::{Failure, fleetcore_error, fleetcore_status, guard, produce, release};
+use super::error::{Failure, fleetcore_error, fleetcore_status, guard, guard_free, guard_output};
 use super::events::{fleetcore_event, fleetcore_subscription};
 use super::pointer::{
-    Arena, Bool, Out, Owned, Ptr, Terminated, Text, backing, give, reclaim, required, versioned,
+    Arena, Bool, Out, Owned, OwnedText, Ptr, Text, backing, free_from_c, into_c, required, versioned,
 };
 use super::views::*;
 use crate::model::{Error, Result};
@@ -44,7 +44,10 @@ impl fleetcore_wait {
         if self.timeout_ms > 0 {
             wait = wait.timeout(Duration::from_millis(self.timeout_ms)).starting_now();
         }
-        self.cancel.handle().into_iter().fold(wait, |wait, cancel| wait.cancel(&cancel.0))
+        if let Some(cancel) = self.cancel.handle() {
+            wait = wait.cancel(&cancel.0);
+        }
+        wait
     }
 }
 
@@ -149,7 +152,9 @@ pub(super) fn to_json(value: &impl Serialize) -> String {
 
 impl<T: Answer> Answer for Option<T> {
     fn fill(&self, result: &mut fleetcore_result, arena: &Arena) {
-        self.iter().for_each(|answer| answer.fill(result, arena));
+        if let Some(answer) = self {
+            answer.fill(result, arena);
+        }
     }
 
     fn json(&self) -> String {
@@ -173,10 +178,10 @@ impl<T: Answer> Answer for Stale<T> {
 
 /// A [`Ticket`] for any answer. Without a wait it does not block. The outer failure leaves the
 /// request pending.
-type Claim = Box<dyn Fn(Option<Wait>) -> Result<Result<Box<dyn Answer>>, Failure>>;
+type PendingAnswer = Box<dyn Fn(Option<Wait>) -> Result<Result<Box<dyn Answer>>, Failure>>;
 
 enum State {
-    Pending(Claim),
+    Pending(PendingAnswer),
     Failed(Error),
     Answered(Box<dyn Answer>),
 }
@@ -184,7 +189,7 @@ enum State {
 pub(super) struct Backing {
     state: RefCell<State>,
     arena: Arena,
-    json: OnceCell<Terminated>,
+    json: OnceCell<OwnedText>,
 }
 
 impl Owned for fleetcore_result {
@@ -203,20 +208,20 @@ impl fleetcore_result {
             _ => view.pending = true,
         }
         let backing = Backing { state: state.into(), arena, json: OnceCell::new() };
-        give(backing, |internal| Self { size: size_of::<Self>(), internal, ..view })
+        into_c(backing, |internal| Self { size: size_of::<Self>(), internal, ..view })
     }
 
     pub(super) fn of(answer: impl Answer) -> Box<Self> {
         Self::new(State::Answered(Box::new(answer)), 0)
     }
 
-    fn claim(&mut self, wait: Option<Wait>) -> Result<(), Failure> {
+    fn resolve(&mut self, wait: Option<Wait>) -> Result<(), Failure> {
         let (size, internal, ticket) = (self.size, self.internal, self.ticket);
         let mut view = Self { size, internal, ticket, ..Self::default() };
         let backing = required(backing(self), "result.internal")?;
         let mut state = backing.state.borrow_mut();
         let answer = match &*state {
-            State::Pending(claim) => claim(wait)?,
+            State::Pending(take) => take(wait)?,
             State::Failed(error) => return Err(error.clone().into()),
             State::Answered(_) => return Ok(()),
         };
@@ -237,7 +242,7 @@ impl fleetcore_result {
     }
 }
 
-fn redeem<T>(ticket: &Ticket<T>, wait: Option<Wait>) -> Result<Result<T>, Failure> {
+fn take_answer<T>(ticket: &Ticket<T>, wait: Option<Wait>) -> Result<Result<T>, Failure> {
     match wait {
         Some(wait) => Ok(ticket.try_wait(&wait)?),
         None => ticket.take().ok_or(Failure::Pending),
@@ -279,7 +284,9 @@ pub(super) fn send_as<T: 'static, A: Answer>(
                 if let Some(subscription) = wait.notify.handle() {
                     ticket.notify(&subscription.0, wait.ticket);
                 }
-                State::Pending(Box::new(move |wait| Ok(redeem(&ticket, wait)?.map(|it| boxed(it, &ticket)))))
+                State::Pending(Box::new(move |wait| {
+                    Ok(take_answer(&ticket, wait)?.map(|it| boxed(it, &ticket)))
+                }))
             }
         };
         if let Some(result) = result {
@@ -297,7 +304,7 @@ pub extern "C" fn fleetcore_result_take(
     result: Option<&mut fleetcore_result>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    guard(error, || required(result, "result")?.claim(None))
+    guard(error, || required(result, "result")?.resolve(None))
 }
 
 /// Like fleetcore_result_take, but waits for the answer. After a time-out it can be called again.
@@ -308,7 +315,7 @@ pub extern "C" fn fleetcore_result_wait(
     wait: Ptr<fleetcore_wait>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    guard(error, || required(result, "result")?.claim(Some(blocking(wait)?)))
+    guard(error, || required(result, "result")?.resolve(Some(blocking(wait)?)))
 }
 
 /// The whole answer as JSON. A pending result must have been taken.
@@ -319,14 +326,12 @@ pub extern "C" fn fleetcore_result_json(
     json: Out<Text>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    produce((json, "json"), error, || {
+    guard_output((json, "json"), error, || {
         let backing = required(backing(required(result, "result")?), "result.internal")?;
         match &*backing.state.borrow() {
             State::Pending(_) => Err(Failure::Pending),
             State::Failed(error) => Err(error.clone().into()),
-            State::Answered(answer) => {
-                Ok(backing.json.get_or_init(|| Terminated::new(&answer.json())).text())
-            }
+            State::Answered(answer) => Ok(backing.json.get_or_init(|| OwnedText::new(&answer.json())).text()),
         }
     })
 }
@@ -336,7 +341,7 @@ pub extern "C" fn fleetcore_result_json(
 /// [Never blocks. Any thread.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_result_free(result: *mut fleetcore_result) {
-    release(|| reclaim(result.into()));
+    guard_free(|| free_from_c(result.into()));
 }
 
 /// Makes a cancel handle, which any number of calls on any engine may share.
@@ -346,7 +351,7 @@ pub extern "C" fn fleetcore_cancel_new(
     cancel: Out<Box<fleetcore_cancel>>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    produce((cancel, "cancel"), error, || Ok(Box::new(fleetcore_cancel(Cancel::new()))))
+    guard_output((cancel, "cancel"), error, || Ok(Box::new(fleetcore_cancel(Cancel::new()))))
 }
 
 /// Wakes every call that waits with this handle, now and later.
@@ -356,14 +361,17 @@ pub extern "C" fn fleetcore_cancel_fire(
     cancel: Option<&fleetcore_cancel>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    guard(error, || Ok(required(cancel, "cancel").map(|cancel| cancel.0.cancel())?))
+    guard(error, || {
+        required(cancel, "cancel")?.0.cancel();
+        Ok(())
+    })
 }
 
 /// Frees a cancel handle.
 /// [Never blocks. Any thread.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_cancel_free(cancel: Option<Box<fleetcore_cancel>>) {
-    release(|| drop(cancel));
+    guard_free(|| drop(cancel));
 }
 
 #[cfg(test)]
@@ -378,10 +386,10 @@ mod tests {
         let engine = Engine::builder().manual_clock().broker(broker).open().unwrap();
         let briefly = || Some(Wait::FOREVER.timeout(Duration::from_millis(1)));
         let unlisted = engine.nonblocking().provisioner().preview_sweep().unwrap();
-        assert!(matches!(redeem(&unlisted, briefly()), Ok(Err(Error::TimedOut(_)))));
+        assert!(matches!(take_answer(&unlisted, briefly()), Ok(Err(Error::TimedOut(_)))));
 
         engine.jobs().submit(Job::new("j", [job::Group::new("g", 1, [job::Task::new("t", "d")])])).unwrap();
         let unfinished = engine.nonblocking().jobs().wait("j", 0).unwrap();
-        assert!(redeem(&unfinished, briefly()).is_err());
+        assert!(take_answer(&unfinished, briefly()).is_err());
     }
 }

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::Metrics;
-use crate::ffi::error::produce;
+use crate::ffi::error::guard_output;
 use crate::ffi::pointer::{Arena, required};
 use crate::ffi::request::{Answer, answers, send_as};
 
@@ -31,7 +31,7 @@ pub extern "C" fn fleetcore_engine_metrics(
     result: Out<Box<fleetcore_result>>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    produce((result, "result"), error, || {
+    guard_output((result, "result"), error, || {
         Ok(fleetcore_result::of(required(engine, "engine")?.with_handle(|handle| Ok(handle.metrics()))?))
     })
 }
@@ -44,7 +44,7 @@ pub extern "C" fn fleetcore_engine_leadership(
     result: Out<Box<fleetcore_result>>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    produce((result, "result"), error, || {
+    guard_output((result, "result"), error, || {
         Ok(fleetcore_result::of(required(engine, "engine")?.with_handle(|handle| Ok(handle.leadership()))?))
     })
 }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::*;
-use crate::ffi::error::{produce, release};
+use crate::ffi::error::{guard_free, guard_output};
 use crate::ffi::pointer::{Arena, required};
 use crate::ffi::request::{Answer, answers, send_as, to_json};
 use crate::model::Result;
@@ -17,14 +17,17 @@ use crate::{Facade, Handle, NonBlocking, Ticket};
 /// "code": ...}}`. An item that fails does not affect the rest.
 pub struct fleetcore_facade(Facade);
 
+/// The outcome of one item of a bulk call.
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
-enum Item<T> {
+#[cfg_attr(test, schemars(rename = "Answer"))]
+pub(in crate::ffi) enum BulkItem<T> {
     Result(T),
     Error(ItemError),
 }
 
-impl<T: Serialize + Send + 'static> Answer for Vec<Item<T>> {
+impl<T: Serialize + Send + 'static> Answer for Vec<BulkItem<T>> {
     fn fill(&self, result: &mut fleetcore_result, _: &Arena) {
         result.count = self.len();
     }
@@ -44,7 +47,10 @@ answers! {
 type Outputs<'a> = (Out<'a, Box<fleetcore_result>>, Out<'a, Box<fleetcore_error>>);
 type Answers<T> = Result<Ticket<Vec<application::Answer<T>>>>;
 
-fn through(facade: Option<&fleetcore_facade>, calls: &Handle<NonBlocking>) -> Result<Facade<NonBlocking>> {
+fn ticketed_facade(
+    facade: Option<&fleetcore_facade>,
+    calls: &Handle<NonBlocking>,
+) -> Result<Facade<NonBlocking>> {
     required(facade, "facade")?.0.through(calls.clone())
 }
 
@@ -57,9 +63,9 @@ fn bulk<T: Serialize + Send + 'static>(
     call: impl FnOnce(&Facade<NonBlocking>) -> Answers<T>,
 ) -> fleetcore_status {
     let items = |answers: Vec<application::Answer<T>>| -> Vec<_> {
-        answers.into_iter().map(|answer| answer.map_or_else(Item::Error, Item::Result)).collect()
+        answers.into_iter().map(|answer| answer.map_or_else(BulkItem::Error, BulkItem::Result)).collect()
     };
-    send_as(engine, wait, outputs, |calls| call(&through(facade, calls)?), items)
+    send_as(engine, wait, outputs, |calls| call(&ticketed_facade(facade, calls)?), items)
 }
 
 fn by_tag<T: Serialize + Send + 'static>(
@@ -83,7 +89,7 @@ pub extern "C" fn fleetcore_facade_open(
     facade: Out<Box<fleetcore_facade>>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    produce((facade, "facade"), error, || {
+    guard_output((facade, "facade"), error, || {
         let caller = Caller { controller: controller.get() };
         let opened = required(engine, "engine")?.with_handle(|handle| handle.facade(&caller))?;
         Ok(Box::new(fleetcore_facade(opened)))
@@ -94,7 +100,7 @@ pub extern "C" fn fleetcore_facade_open(
 /// [Never blocks. Any thread.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_facade_free(facade: Option<Box<fleetcore_facade>>) {
-    release(|| drop(facade));
+    guard_free(|| drop(facade));
 }
 
 /// Watches applications come, go and change their life. The answer is the first event: the watcher's
@@ -108,7 +114,7 @@ pub extern "C" fn fleetcore_facade_watch_applications(
     result: Out<Box<fleetcore_result>>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    send(engine, wait, result, error, |calls| through(facade, calls)?.watch_applications())
+    send(engine, wait, result, error, |calls| ticketed_facade(facade, calls)?.watch_applications())
 }
 
 /// Watches each application's spec, and the rest of its provisioning info. Each result is a first
@@ -172,7 +178,7 @@ pub extern "C" fn fleetcore_facade_next(
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
     send(engine, wait, result, error, |calls| {
-        through(facade, calls)?.next(&Watch {
+        ticketed_facade(facade, calls)?.next(&Watch {
             id: watcher.get("watcher")?.into(),
             number,
             changes: Vec::new(),
@@ -191,7 +197,9 @@ pub extern "C" fn fleetcore_facade_stop_watcher(
     result: Out<Box<fleetcore_result>>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    send(engine, wait, result, error, |calls| through(facade, calls)?.stop_watcher(watcher.get("watcher")?))
+    send(engine, wait, result, error, |calls| {
+        ticketed_facade(facade, calls)?.stop_watcher(watcher.get("watcher")?)
+    })
 }
 
 /// The life of each application or unit.

@@ -11,6 +11,9 @@ mod machines;
 mod pools;
 mod provisioner;
 
+#[cfg(all(test, feature = "default"))]
+pub(super) use facade::BulkItem;
+
 use super::engine::fleetcore_engine;
 use super::error::{fleetcore_error, fleetcore_status};
 use super::inputs::*;

@@ -1,6 +1,6 @@
 //! The host's analyzer.
 
-use super::call::{Question, add, fleetcore_call};
+use super::call::{CallInfo, add, fleetcore_call};
 use super::{Host, table};
 use crate::ffi::enums::fleetcore_verdict;
 use crate::ffi::error::{fleetcore_error, fleetcore_status};
@@ -30,7 +30,7 @@ table!(fleetcore_analyzer up to analyze, requires analyze);
 impl Analyzer for Host<fleetcore_analyzer> {
     fn analyze(&self, call: &dyn Call, inquiry: &Inquiry) -> Result<Verdict, PortError> {
         let reply =
-            self.ask(self.table.analyze, Question::new(call, &|| to_json(inquiry)), |analyze, call| {
+            self.invoke(self.table.analyze, CallInfo::new(call, &|| to_json(inquiry)), |analyze, call| {
                 analyze(self.table.context, call, Arena::default().one(inquiry))
             });
         match <[Verdict; 1]>::try_from(reply.for_port()?) {

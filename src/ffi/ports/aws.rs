@@ -22,7 +22,7 @@ pub struct fleetcore_credential_provider {
 table!(fleetcore_credential_provider up to credentials, requires credentials);
 
 /// The key's id and secret, the session token, and when they run out.
-type Keys = (String, String, String, u64);
+type CredentialParts = (String, String, String, u64);
 
 /// Answers with credentials. `session_token` may be NULL, and `expires_at` 0 for never.
 /// [Never blocks. Any thread.]
@@ -35,7 +35,7 @@ pub extern "C" fn fleetcore_call_add_aws_credentials(
     expires_at: u64,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    add::<Keys>(call, error, || {
+    add::<CredentialParts>(call, error, || {
         let (id, secret) = (access_key_id.get("access_key_id")?, secret_access_key.get("secret_access_key")?);
         Ok((id.into(), secret.into(), session_token.string("session_token")?, expires_at))
     })
@@ -55,8 +55,8 @@ impl Host<fleetcore_credential_provider> {
 
 #[cfg(feature = "ec2")]
 mod provider {
-    use super::{Host, Keys, fleetcore_credential_provider};
-    use crate::ffi::ports::call::Question;
+    use super::{CredentialParts, Host, fleetcore_credential_provider};
+    use crate::ffi::ports::call::CallInfo;
     use crate::model::Timestamp;
     use crate::ports::{Call, PortError};
     use crate::providers::{AwsCredentials, CredentialProvider};
@@ -64,10 +64,11 @@ mod provider {
     impl CredentialProvider for Host<fleetcore_credential_provider> {
         fn credentials(&self, call: &dyn Call) -> Result<AwsCredentials, PortError> {
             let json = || "null".to_owned();
-            let reply =
-                self.ask::<_, Keys>(self.table.credentials, Question::new(call, &json), |ask, call| {
-                    ask(self.table.context, call)
-                });
+            let reply = self.invoke::<_, CredentialParts>(
+                self.table.credentials,
+                CallInfo::new(call, &json),
+                |callback, call| callback(self.table.context, call),
+            );
             let none = || PortError::Failed("the credential provider gave no credentials".into());
             let (id, secret, session_token, expires_at) = reply.for_port()?.pop().ok_or_else(none)?;
             let expires_at = (expires_at > 0).then(|| Timestamp::from_unix_nanos(expires_at));

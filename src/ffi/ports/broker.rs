@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::call::{Question, Reply, fleetcore_call, fleetcore_outcome};
+use super::call::{CallInfo, Reply, fleetcore_call, fleetcore_outcome};
 use super::{Host, table};
 use crate::ffi::error::{fleetcore_error, fleetcore_status, guard};
 use crate::ffi::inputs::document;
@@ -89,10 +89,10 @@ pub(super) struct HostBroker {
     completer: OnceLock<Box<fleetcore_completer>>,
 }
 
-type AboutIds = extern "C" fn(Context, Ptr<fleetcore_call>, Ptr<Text>, usize) -> u32;
-type AboutLaunch = extern "C" fn(Context, Ptr<fleetcore_call>, Ptr<fleetcore_launch>) -> u32;
-type AboutNothing = extern "C" fn(Context, Ptr<fleetcore_call>) -> u32;
-type AboutWanted = extern "C" fn(Context, Ptr<fleetcore_call>, Ptr<fleetcore_wanted>) -> u32;
+type IdsCallback = extern "C" fn(Context, Ptr<fleetcore_call>, Ptr<Text>, usize) -> u32;
+type LaunchCallback = extern "C" fn(Context, Ptr<fleetcore_call>, Ptr<fleetcore_launch>) -> u32;
+type PlainCallback = extern "C" fn(Context, Ptr<fleetcore_call>) -> u32;
+type CatalogCallback = extern "C" fn(Context, Ptr<fleetcore_call>, Ptr<fleetcore_wanted>) -> u32;
 
 impl HostBroker {
     pub(super) fn new(host: Host<fleetcore_broker>) -> Result<Self> {
@@ -102,38 +102,44 @@ impl HostBroker {
         Ok(Self { host, region, rules, profile, completer: OnceLock::new() })
     }
 
-    fn about_ids<I: Send + 'static>(
+    fn invoke_with_ids<I: Send + 'static>(
         &self,
-        ask: Option<AboutIds>,
+        callback: Option<IdsCallback>,
         call: &dyn Call,
         ids: &[String],
     ) -> Reply<I> {
-        self.host.ask(ask, Question::new(call, &|| json!({"ids": ids}).to_string()), |ask, call| {
-            ask(self.host.table.context, call, Arena::default().texts(ids), ids.len())
-        })
+        self.host.invoke(
+            callback,
+            CallInfo::new(call, &|| json!({"ids": ids}).to_string()),
+            |callback, call| callback(self.host.table.context, call, Arena::default().texts(ids), ids.len()),
+        )
     }
 
-    fn about_launch<I: Send + 'static>(
+    fn invoke_with_launch<I: Send + 'static>(
         &self,
-        ask: Option<AboutLaunch>,
+        callback: Option<LaunchCallback>,
         call: &dyn Call,
         launch: &Launch,
         status: Option<&dyn Fn(&str)>,
     ) -> Reply<I> {
-        self.host.ask(ask, Question { status, ..Question::new(call, &|| to_json(launch)) }, |ask, call| {
-            ask(self.host.table.context, call, Arena::default().one(launch))
-        })
+        self.host.invoke(
+            callback,
+            CallInfo { status, ..CallInfo::new(call, &|| to_json(launch)) },
+            |callback, call| callback(self.host.table.context, call, Arena::default().one(launch)),
+        )
     }
 
-    fn about_nothing<I: Send + 'static>(&self, ask: Option<AboutNothing>, call: &dyn Call) -> Reply<I> {
-        self.host
-            .ask(ask, Question::new(call, &|| to_json(&())), |ask, call| ask(self.host.table.context, call))
+    fn invoke_plain<I: Send + 'static>(&self, callback: Option<PlainCallback>, call: &dyn Call) -> Reply<I> {
+        self.host.invoke(callback, CallInfo::new(call, &|| to_json(&())), |callback, call| {
+            callback(self.host.table.context, call)
+        })
     }
 }
 
 impl Broker for HostBroker {
     fn start(&self, call: &dyn Call, launch: &Launch, status: &dyn Fn(&str)) -> Result<Started, BrokerError> {
-        let reply: Reply<Instance> = self.about_launch(self.host.table.start, call, launch, Some(status));
+        let reply: Reply<Instance> =
+            self.invoke_with_launch(self.host.table.start, call, launch, Some(status));
         if fleetcore_outcome::Pending.is(reply.outcome) {
             return Ok(Started::Pending);
         }
@@ -144,19 +150,19 @@ impl Broker for HostBroker {
     }
 
     fn stop(&self, call: &dyn Call, ids: &[String]) -> Result<(), BrokerError> {
-        self.about_ids::<()>(self.host.table.stop, call, ids).for_broker().map(drop)
+        self.invoke_with_ids::<()>(self.host.table.stop, call, ids).for_broker().map(drop)
     }
 
     fn list(&self, call: &dyn Call, fleet: &str, ids: &[String]) -> Result<Vec<Instance>, BrokerError> {
         let (arena, json) = (Arena::default(), || json!({"fleet": fleet, "ids": ids}).to_string());
-        let reply = self.host.ask(self.host.table.list, Question::new(call, &json), |list, call| {
+        let reply = self.host.invoke(self.host.table.list, CallInfo::new(call, &json), |list, call| {
             list(self.host.table.context, call, arena.text(fleet), arena.texts(ids), ids.len())
         });
         reply.for_broker()
     }
 
     fn zones(&self, call: &dyn Call) -> Result<Vec<Zone>, BrokerError> {
-        self.about_nothing(self.host.table.zones, call).for_broker()
+        self.invoke_plain(self.host.table.zones, call).for_broker()
     }
 
     fn instance_zones(
@@ -164,18 +170,19 @@ impl Broker for HostBroker {
         call: &dyn Call,
         ids: &[String],
     ) -> Result<BTreeMap<String, String>, BrokerError> {
-        let instances = self.about_ids::<Instance>(self.host.table.instance_zones, call, ids).for_broker()?;
+        let instances =
+            self.invoke_with_ids::<Instance>(self.host.table.instance_zones, call, ids).for_broker()?;
         Ok(instances.into_iter().map(|instance| (instance.id, instance.zone)).collect())
     }
 
     fn derive_zones(&self, call: &dyn Call, launch: &Launch) -> Result<Vec<String>, BrokerError> {
         let zones =
-            self.about_launch::<Zone>(self.host.table.derive_zones, call, launch, None).for_broker()?;
+            self.invoke_with_launch::<Zone>(self.host.table.derive_zones, call, launch, None).for_broker()?;
         Ok(zones.into_iter().map(|zone| zone.name).collect())
     }
 
     fn instance_types(&self, call: &dyn Call) -> Result<Vec<InstanceType>, BrokerError> {
-        self.about_nothing(self.host.table.instance_types, call).for_broker()
+        self.invoke_plain(self.host.table.instance_types, call).for_broker()
     }
 
     fn constraint_rules(&self) -> ConstraintRules {
@@ -196,11 +203,15 @@ impl Broker for HostBroker {
 
     fn attach(&self, completer: Arc<dyn Completer>) {
         let completer = self.completer.get_or_init(|| Box::new(fleetcore_completer(completer)));
-        self.host.table.attach.inspect(|attach| attach(self.host.table.context, Ptr::to(completer)));
+        if let Some(attach) = self.host.table.attach {
+            attach(self.host.table.context, Ptr::to(completer));
+        }
     }
 
     fn detach(&self) {
-        self.host.table.detach.inspect(|detach| detach(self.host.table.context));
+        if let Some(detach) = self.host.table.detach {
+            detach(self.host.table.context);
+        }
     }
 }
 
@@ -264,24 +275,27 @@ pub struct fleetcore_catalog {
 table!(fleetcore_catalog up to agent, requires);
 
 impl Host<fleetcore_catalog> {
-    fn about<I: Send + 'static>(
+    fn invoke_with_wanted<I: Send + 'static>(
         &self,
-        ask: Option<AboutWanted>,
+        callback: Option<CatalogCallback>,
         call: &dyn Call,
         wanted: &Wanted,
     ) -> Reply<I> {
-        self.ask(ask, Question::new(call, &|| to_json(wanted)), |ask, call| {
-            ask(self.table.context, call, Arena::default().one(wanted))
+        self.invoke(callback, CallInfo::new(call, &|| to_json(wanted)), |callback, call| {
+            callback(self.table.context, call, Arena::default().one(wanted))
         })
     }
 }
 
 impl Catalog for Host<fleetcore_catalog> {
     fn images(&self, call: &dyn Call, wanted: &Wanted) -> Result<Option<Vec<Image>>, PortError> {
-        self.table.images.map(|images| self.about(Some(images), call, wanted).for_port()).transpose()
+        self.table
+            .images
+            .map(|images| self.invoke_with_wanted(Some(images), call, wanted).for_port())
+            .transpose()
     }
 
     fn agent(&self, call: &dyn Call, wanted: &Wanted) -> Result<Option<Agent>, PortError> {
-        Ok(self.about(self.table.agent, call, wanted).for_port()?.pop())
+        Ok(self.invoke_with_wanted(self.table.agent, call, wanted).for_port()?.pop())
     }
 }

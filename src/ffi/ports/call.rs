@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 
 use super::{Host, Table};
 use crate::ffi::engine::fleetcore_engine;
-use crate::ffi::error::{fleetcore_error, fleetcore_status, guard, produce};
-use crate::ffi::pointer::{Bool, Context, Out, Ptr, Terminated, Text, required};
+use crate::ffi::error::{fleetcore_error, fleetcore_status, guard, guard_output};
+use crate::ffi::pointer::{Bool, Context, Out, OwnedText, Ptr, Text, required};
 use crate::ffi::views::{
     fleetcore_agent, fleetcore_image, fleetcore_instance, fleetcore_instance_type, millis,
 };
@@ -46,7 +46,7 @@ pub enum fleetcore_outcome {
 }
 
 /// A variant of [`BrokerError`].
-type Classify = fn(String) -> BrokerError;
+type BrokerErrorVariant = fn(String) -> BrokerError;
 
 impl fleetcore_outcome {
     pub(super) fn is(self, number: u32) -> bool {
@@ -54,8 +54,8 @@ impl fleetcore_outcome {
     }
 
     /// The broker's failure with this number.
-    pub(super) fn broker_error(number: u32) -> Option<Classify> {
-        let failures: [(Self, Classify); 7] = [
+    pub(super) fn broker_error(number: u32) -> Option<BrokerErrorVariant> {
+        let failures: [(Self, BrokerErrorVariant); 7] = [
             (Self::Failed, BrokerError::Failed),
             (Self::Rejected, BrokerError::Rejected),
             (Self::Unknown, BrokerError::Unknown),
@@ -71,36 +71,36 @@ impl fleetcore_outcome {
 /// One running callback. Any thread may use it until the callback returns.
 pub struct fleetcore_call<'a> {
     engine: &'a fleetcore_engine,
-    question: Question<'a>,
-    json: OnceLock<Terminated>,
+    info: CallInfo<'a>,
+    json: OnceLock<OwnedText>,
     /// The thread of the callback.
     thread: ThreadId,
     /// Whether wakers may still run. They hold the lock, so that none outlasts the callback.
-    awake: Arc<Mutex<bool>>,
-    draft: Mutex<Draft>,
+    running: Arc<Mutex<bool>>,
+    reply: Mutex<PartialReply>,
 }
 
 /// What a callback can ask for, besides its arguments.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Question<'a> {
+pub(super) struct CallInfo<'a> {
     /// None for those that cannot be cancelled.
     pub call: Option<&'a dyn Call>,
     pub json: Option<&'a (dyn Fn() -> String + Sync)>,
     pub status: Option<&'a dyn Fn(&str)>,
 }
 
-impl<'a> Question<'a> {
+impl<'a> CallInfo<'a> {
     pub(super) fn new(call: &'a dyn Call, json: &'a (dyn Fn() -> String + Sync)) -> Self {
         Self { call: Some(call), json: Some(json), status: None }
     }
 }
 
-struct Draft {
+struct PartialReply {
     /// A `Vec` of what this callback answers with.
     items: Box<dyn Any + Send>,
     message: String,
     /// Why an item was refused. The answer is then incomplete, and must not pass for the whole.
-    spoiled: Option<Error>,
+    item_error: Option<Error>,
 }
 
 /// What a callback said.
@@ -139,28 +139,28 @@ impl Reply<Problem> {
 
 impl<T: Table> Host<T> {
     /// Runs a callback that answers with items of type `I`. One that is not set is done, with none.
-    pub(super) fn ask<F, I: Send + 'static>(
+    pub(super) fn invoke<F, I: Send + 'static>(
         &self,
         callback: Option<F>,
-        question: Question,
+        info: CallInfo,
         run: impl FnOnce(F, Ptr<fleetcore_call>) -> u32,
     ) -> Reply<I> {
         let call = fleetcore_call {
             engine: &self.engine,
-            question,
+            info,
             json: OnceLock::new(),
             thread: thread::current().id(),
-            awake: Arc::new(Mutex::new(true)),
-            draft: Mutex::new(Draft {
+            running: Arc::new(Mutex::new(true)),
+            reply: Mutex::new(PartialReply {
                 items: Box::new(Vec::<I>::new()),
                 message: String::new(),
-                spoiled: None,
+                item_error: None,
             }),
         };
         let mut outcome = callback.map_or(fleetcore_outcome::Done as u32, |it| run(it, Ptr::to(&call)));
-        *call.awake.lock() = false;
-        let Draft { items, mut message, spoiled } = call.draft.into_inner();
-        if let Some(error) = spoiled {
+        *call.running.lock() = false;
+        let PartialReply { items, mut message, item_error } = call.reply.into_inner();
+        if let Some(error) = item_error {
             (outcome, message) = (fleetcore_outcome::Unknown as u32, format!("a wrong answer: {error}"));
         } else if message.is_empty() {
             message = format!("a callback of the {} returned {outcome}, and no message", T::NAME);
@@ -176,12 +176,15 @@ pub(super) fn add<T: 'static>(
     read: impl FnOnce() -> Result<T>,
 ) -> fleetcore_status {
     guard(error, || {
-        let draft = &mut *required(call.handle(), "call")?.draft.lock();
-        let added = match draft.items.downcast_mut::<Vec<T>>() {
+        let reply = &mut *required(call.handle(), "call")?.reply.lock();
+        let added = match reply.items.downcast_mut::<Vec<T>>() {
             Some(items) => read().map(|item| items.push(item)),
             None => Err(Error::Invalid("this callback does not answer with such an item".into())),
         };
-        Ok(added.inspect_err(|error| draft.spoiled = Some(error.clone()))?)
+        if let Err(error) = &added {
+            reply.item_error = Some(error.clone());
+        }
+        Ok(added?)
     })
 }
 
@@ -194,9 +197,9 @@ pub extern "C" fn fleetcore_call_json(
     json: Out<Text>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    produce((json, "json"), error, || {
+    guard_output((json, "json"), error, || {
         let call = required(call.handle(), "call")?;
-        let json = || Terminated::new(&call.question.json.map_or("null".into(), |json| json()));
+        let json = || OwnedText::new(&call.info.json.map_or("null".into(), |json| json()));
         Ok(call.json.get_or_init(json).text())
     })
 }
@@ -210,9 +213,9 @@ pub extern "C" fn fleetcore_call_engine(
     engine: Out<Ptr<fleetcore_engine>>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    produce((engine, "engine"), error, || {
+    guard_output((engine, "engine"), error, || {
         let call = required(call.handle(), "call")?;
-        if call.question.json.is_none() {
+        if call.info.json.is_none() {
             let refusal = "a journal callback or a cluster's attach may not call the engine";
             return Err(Error::Reentrant(refusal.into()).into());
         }
@@ -230,8 +233,8 @@ pub extern "C" fn fleetcore_call_timeout(
     timeout_ms: Out<u64>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    produce((timeout_ms, "timeout_ms"), error, || {
-        Ok(required(call.handle(), "call")?.question.call.map_or(0, |call| millis(call.timeout()).max(1)))
+    guard_output((timeout_ms, "timeout_ms"), error, || {
+        Ok(required(call.handle(), "call")?.info.call.map_or(0, |call| millis(call.timeout()).max(1)))
     })
 }
 
@@ -244,8 +247,8 @@ pub extern "C" fn fleetcore_call_epoch(
     epoch: Out<u64>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    produce((epoch, "epoch"), error, || {
-        Ok(required(call.handle(), "call")?.question.call.map_or(0, Call::epoch))
+    guard_output((epoch, "epoch"), error, || {
+        Ok(required(call.handle(), "call")?.info.call.map_or(0, Call::epoch))
     })
 }
 
@@ -260,7 +263,7 @@ pub extern "C" fn fleetcore_call_sleep(
 ) -> fleetcore_status {
     guard(error, || {
         let duration = Duration::from_millis(duration_ms);
-        match required(call.handle(), "call")?.question.call {
+        match required(call.handle(), "call")?.info.call {
             Some(call) if call.is_cancelled() || call.wait_cancelled(duration) => {
                 return Err(Error::Cancelled.into());
             }
@@ -284,11 +287,11 @@ pub extern "C" fn fleetcore_call_on_cancel(
 ) -> fleetcore_status {
     guard(error, || {
         let (call, wake) = (required(call.handle(), "call")?, required(wake, "wake")?);
-        if let Some(cancellable) = call.question.call {
-            let awake = call.awake.clone();
+        if let Some(cancellable) = call.info.call {
+            let running = call.running.clone();
             cancellable.on_cancel(Box::new(move || {
-                let awake = awake.lock();
-                if *awake {
+                let running = running.lock();
+                if *running {
                     wake(context);
                 }
             }));
@@ -306,7 +309,7 @@ pub extern "C" fn fleetcore_call_set_message(
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
     guard(error, || {
-        required(call.handle(), "call")?.draft.lock().message = message.get("message")?.into();
+        required(call.handle(), "call")?.reply.lock().message = message.get("message")?.into();
         Ok(())
     })
 }
@@ -321,7 +324,7 @@ pub extern "C" fn fleetcore_call_set_status(
 ) -> fleetcore_status {
     guard(error, || {
         let call = required(call.handle(), "call")?;
-        let status = call.question.status.filter(|_| call.thread == thread::current().id());
+        let status = call.info.status.filter(|_| call.thread == thread::current().id());
         let refusal = || Error::Invalid("only the thread of a broker's start can set a status".into());
         status.ok_or_else(refusal)?(message.get("message")?);
         Ok(())

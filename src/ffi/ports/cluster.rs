@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde_json::json;
 
-use super::call::{Question, Reply, add, fleetcore_call};
+use super::call::{CallInfo, Reply, add, fleetcore_call};
 use super::{Host, table};
 use crate::ffi::error::{fleetcore_error, fleetcore_status, guard};
 use crate::ffi::inputs::required_document;
@@ -70,29 +70,42 @@ pub struct fleetcore_cluster {
 }
 table!(fleetcore_cluster up to detach, requires attach ensure expose unexpose remove annotate applications);
 
-/// The reporter is dropped after the destructor has run.
-pub(super) struct HostCluster(Host<fleetcore_cluster>, OnceLock<Box<fleetcore_cluster_reporter>>);
+pub(super) struct HostCluster {
+    host: Host<fleetcore_cluster>,
+    /// It is dropped after the destructor has run.
+    reporter: OnceLock<Box<fleetcore_cluster_reporter>>,
+}
 
-type Act = extern "C" fn(Context, Ptr<fleetcore_call>, Text) -> u32;
+type ApplicationCallback = extern "C" fn(Context, Ptr<fleetcore_call>, Text) -> u32;
 
 /// An item of the answer to `applications`.
-struct Named(String);
+struct ApplicationName(String);
 
 impl HostCluster {
     pub(super) fn new(host: Host<fleetcore_cluster>) -> Self {
-        Self(host, OnceLock::new())
+        Self { host, reporter: OnceLock::new() }
     }
 
-    fn ask<I: Send + 'static>(&self, act: Option<Act>, question: Question, application: &str) -> Reply<I> {
-        self.0.ask(act, question, |act, call| {
-            act(self.0.table.context, call, Arena::default().text(application))
+    fn invoke<I: Send + 'static>(
+        &self,
+        callback: Option<ApplicationCallback>,
+        info: CallInfo,
+        application: &str,
+    ) -> Reply<I> {
+        self.host.invoke(callback, info, |callback, call| {
+            callback(self.host.table.context, call, Arena::default().text(application))
         })
     }
 
     /// Runs a callback whose only argument is the application.
-    fn act(&self, act: Option<Act>, call: &dyn Call, application: &str) -> Result<(), PortError> {
+    fn invoke_for_application(
+        &self,
+        callback: Option<ApplicationCallback>,
+        call: &dyn Call,
+        application: &str,
+    ) -> Result<(), PortError> {
         let json = || to_json(&json!({"application": application}));
-        done(self.ask(act, Question::new(call, &json), application))
+        done(self.invoke(callback, CallInfo::new(call, &json), application))
     }
 }
 
@@ -103,54 +116,72 @@ fn done(reply: Reply<()>) -> Result<(), PortError> {
 impl Cluster for HostCluster {
     fn check(&self, application: &str, spec: &Spec) -> Vec<Problem> {
         let json = || to_json(&json!({"application": application, "spec": spec}));
-        let question = Question { json: Some(&json), ..Question::default() };
-        self.ask(self.0.table.check, question, application).for_check()
+        let info = CallInfo { json: Some(&json), ..CallInfo::default() };
+        self.invoke(self.host.table.check, info, application).for_check()
     }
 
     fn attach(&self, owner: &Owner, reporter: Arc<dyn ClusterReporter>) -> Result<(), PortError> {
-        let reporter = self.1.get_or_init(|| Box::new(fleetcore_cluster_reporter(reporter)));
-        done(self.0.ask(self.0.table.attach, Question::default(), |attach, call| {
-            attach(self.0.table.context, call, Arena::default().text(to_json(owner)), Ptr::to(reporter))
+        let reporter = self.reporter.get_or_init(|| Box::new(fleetcore_cluster_reporter(reporter)));
+        done(self.host.invoke(self.host.table.attach, CallInfo::default(), |attach, call| {
+            attach(self.host.table.context, call, Arena::default().text(to_json(owner)), Ptr::to(reporter))
         }))
     }
 
     fn ensure(&self, call: &dyn Call, workload: &Workload) -> Result<(), PortError> {
-        done(self.0.ask(self.0.table.ensure, Question::new(call, &|| to_json(workload)), |ensure, call| {
-            ensure(self.0.table.context, call, Arena::default().text(&workload.application), workload.scale)
-        }))
+        done(self.host.invoke(
+            self.host.table.ensure,
+            CallInfo::new(call, &|| to_json(workload)),
+            |ensure, call| {
+                ensure(
+                    self.host.table.context,
+                    call,
+                    Arena::default().text(&workload.application),
+                    workload.scale,
+                )
+            },
+        ))
     }
 
     fn expose(&self, call: &dyn Call, application: &str, config: &Config) -> Result<(), PortError> {
         let json = || to_json(&json!({"application": application, "config": config}));
-        done(self.ask(self.0.table.expose, Question::new(call, &json), application))
+        done(self.invoke(self.host.table.expose, CallInfo::new(call, &json), application))
     }
 
     fn unexpose(&self, call: &dyn Call, application: &str) -> Result<(), PortError> {
-        self.act(self.0.table.unexpose, call, application)
+        self.invoke_for_application(self.host.table.unexpose, call, application)
     }
 
     fn remove(&self, call: &dyn Call, application: &str) -> Result<(), PortError> {
-        self.act(self.0.table.remove, call, application)
+        self.invoke_for_application(self.host.table.remove, call, application)
     }
 
     fn annotate(&self, call: &dyn Call, application: &str, pod: &str, unit: &str) -> Result<(), PortError> {
         let json = || to_json(&json!({"application": application, "pod": pod, "unit": unit}));
-        done(self.0.ask(self.0.table.annotate, Question::new(call, &json), |annotate, call| {
+        done(self.host.invoke(self.host.table.annotate, CallInfo::new(call, &json), |annotate, call| {
             let arena = Arena::default();
-            annotate(self.0.table.context, call, arena.text(application), arena.text(pod), arena.text(unit))
+            annotate(
+                self.host.table.context,
+                call,
+                arena.text(application),
+                arena.text(pod),
+                arena.text(unit),
+            )
         }))
     }
 
     fn applications(&self, call: &dyn Call) -> Result<Vec<String>, PortError> {
-        let reply =
-            self.0.ask(self.0.table.applications, Question::new(call, &|| to_json(&())), |list, call| {
-                list(self.0.table.context, call)
-            });
-        Ok(reply.for_port()?.into_iter().map(|Named(name)| name).collect())
+        let reply = self.host.invoke(
+            self.host.table.applications,
+            CallInfo::new(call, &|| to_json(&())),
+            |list, call| list(self.host.table.context, call),
+        );
+        Ok(reply.for_port()?.into_iter().map(|ApplicationName(name)| name).collect())
     }
 
     fn detach(&self) {
-        self.0.table.detach.inspect(|detach| detach(self.0.table.context));
+        if let Some(detach) = self.host.table.detach {
+            detach(self.host.table.context);
+        }
     }
 }
 
@@ -162,7 +193,7 @@ pub extern "C" fn fleetcore_call_add_application(
     name: Text,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    add(call, error, || Ok(Named(name.get("name")?.into())))
+    add(call, error, || Ok(ApplicationName(name.get("name")?.into())))
 }
 
 /// Queues reports, in order, without waiting for them to be stored. `reports` is a JSON array of

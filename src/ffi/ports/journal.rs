@@ -1,6 +1,6 @@
 //! The host's journal.
 
-use super::call::{Question, Reply, add, fleetcore_call, fleetcore_outcome};
+use super::call::{CallInfo, Reply, add, fleetcore_call, fleetcore_outcome};
 use super::{Host, table};
 use crate::ffi::error::{fleetcore_error, fleetcore_status};
 use crate::ffi::pointer::{Arena, Bool, Context, Out, Ptr, Text};
@@ -78,7 +78,7 @@ type ReadHead = extern "C" fn(Context, Ptr<fleetcore_call>, &mut u64, &mut u64) 
 impl Host<fleetcore_journal> {
     fn read_head(&self, callback: Option<ReadHead>) -> Result<Head, PortError> {
         let mut head = Head::default();
-        let reply: Reply<()> = self.ask(callback, Question::default(), |read, call| {
+        let reply: Reply<()> = self.invoke(callback, CallInfo::default(), |read, call| {
             read(self.table.context, call, &mut head.epoch, &mut head.number)
         });
         reply.for_port().map(|_| head)
@@ -95,13 +95,13 @@ impl Journal for Host<fleetcore_journal> {
     }
 
     fn read(&self, from: u64) -> Result<Vec<Batch>, PortError> {
-        self.ask(self.table.read, Question::default(), |read, call| read(self.table.context, call, from))
+        self.invoke(self.table.read, CallInfo::default(), |read, call| read(self.table.context, call, from))
             .for_port()
     }
 
     fn append(&self, Batch { epoch, number, bytes }: &Batch) -> Appended {
         use fleetcore_outcome::{Done, Failed, Fenced, Rejected};
-        let reply: Reply<()> = self.ask(self.table.append, Question::default(), |append, call| {
+        let reply: Reply<()> = self.invoke(self.table.append, CallInfo::default(), |append, call| {
             append(self.table.context, call, *epoch, *number, Ptr::of(bytes), bytes.len())
         });
         match reply.outcome {
@@ -113,7 +113,7 @@ impl Journal for Host<fleetcore_journal> {
     }
 
     fn trim(&self, epoch: u64, before: u64) -> Result<(), PortError> {
-        let reply: Reply<()> = self.ask(self.table.trim, Question::default(), |trim, call| {
+        let reply: Reply<()> = self.invoke(self.table.trim, CallInfo::default(), |trim, call| {
             trim(self.table.context, call, epoch, before)
         });
         reply.for_port().map(drop)
@@ -134,7 +134,7 @@ impl Election for Host<fleetcore_journal> {
             lease_ms: millis(bid.lease),
             now: bid.now.unix_nanos(),
         };
-        let reply = self.ask(self.table.campaign, Question::default(), |campaign, call| {
+        let reply = self.invoke(self.table.campaign, CallInfo::default(), |campaign, call| {
             campaign(self.table.context, call, Ptr::to(&bid))
         });
         reply
@@ -144,14 +144,14 @@ impl Election for Host<fleetcore_journal> {
     }
 
     fn holder(&self, now: Timestamp) -> Result<Term, PortError> {
-        let reply = self.ask(self.table.holder, Question::default(), |holder, call| {
+        let reply = self.invoke(self.table.holder, CallInfo::default(), |holder, call| {
             holder(self.table.context, call, now.unix_nanos())
         });
         Ok(reply.for_port()?.pop().unwrap_or(Term::lost(0, "")))
     }
 
     fn resign(&self, epoch: u64) -> Result<(), PortError> {
-        let reply: Reply<()> = self.ask(self.table.resign, Question::default(), |resign, call| {
+        let reply: Reply<()> = self.invoke(self.table.resign, CallInfo::default(), |resign, call| {
             resign(self.table.context, call, epoch)
         });
         reply.for_port().map(drop)

@@ -20,7 +20,7 @@ use runner::{HostRunner, fleetcore_runner};
 
 use super::engine::fleetcore_engine;
 use super::enums::fleetcore_log_level;
-use super::pointer::{Context, Ptr, Terminated, Text, Versioned, versioned};
+use super::pointer::{Context, OwnedText, Ptr, Text, Versioned, versioned};
 use crate::config::{BrokerKind, ClusterKind, Config, JournalKind, RunnerKind};
 use crate::model::{Error, Result};
 use crate::{Builder, LogLevel, Logger};
@@ -61,7 +61,9 @@ macro_rules! table {
 
         impl $crate::ffi::ports::Table for $name {
             fn destroy(&self) {
-                self.destroy.inspect(|destroy| destroy(self.context));
+                if let Some(destroy) = self.destroy {
+                    destroy(self.context);
+                }
             }
 
             fn check(&self) -> $crate::model::Result<()> {
@@ -84,8 +86,10 @@ struct Host<T: Table> {
 
 impl<T: Table> Host<T> {
     fn adopt(table: Ptr<T>, engine: &Arc<fleetcore_engine>) -> Result<Option<Self>> {
-        let host = table.salvage().map(|table| Self { table, engine: engine.clone() });
-        table.copy()?.as_ref().map_or(Ok(()), T::check)?;
+        let host = table.copy_leniently().map(|table| Self { table, engine: engine.clone() });
+        if let Some(table) = table.copy()? {
+            table.check()?;
+        }
         Ok(host)
     }
 }
@@ -97,7 +101,7 @@ impl<T: Table> Drop for Host<T> {
 }
 
 /// Every table of a [`fleetcore_ports`].
-pub(super) struct Adopted {
+pub(super) struct HostPorts {
     broker: Option<Host<fleetcore_broker>>,
     runner: Option<Host<fleetcore_runner>>,
     journal: Option<Host<fleetcore_journal>>,
@@ -108,10 +112,10 @@ pub(super) struct Adopted {
     analyzer: Option<Host<fleetcore_analyzer>>,
 }
 
-impl Adopted {
+impl HostPorts {
     /// Takes over every table before it refuses any.
     pub(super) fn new(ports: Ptr<fleetcore_ports>, engine: &Arc<fleetcore_engine>) -> Result<Self> {
-        let tables = ports.salvage().unwrap_or_default();
+        let tables = ports.copy_leniently().unwrap_or_default();
         let broker = Host::adopt(tables.broker, engine);
         let runner = Host::adopt(tables.runner, engine);
         let journal = Host::adopt(tables.journal, engine);
@@ -156,13 +160,28 @@ impl Adopted {
             Some(credentials) => credentials.builder(config)?,
             None => config.builder()?,
         };
-        builder = broker.into_iter().fold(builder, Builder::broker);
-        builder = self.runner.map(HostRunner::new).into_iter().fold(builder, Builder::runner);
-        builder = self.cluster.map(HostCluster::new).into_iter().fold(builder, Builder::cluster);
-        builder = self.journal.into_iter().fold(builder, Builder::journal);
-        builder = self.analyzer.into_iter().fold(builder, Builder::analyzer);
-        builder = self.catalog.into_iter().fold(builder, Builder::catalog);
-        Ok(self.logger.into_iter().fold(builder, Builder::logger))
+        if let Some(broker) = broker {
+            builder = builder.broker(broker);
+        }
+        if let Some(runner) = self.runner {
+            builder = builder.runner(HostRunner::new(runner));
+        }
+        if let Some(cluster) = self.cluster {
+            builder = builder.cluster(HostCluster::new(cluster));
+        }
+        if let Some(journal) = self.journal {
+            builder = builder.journal(journal);
+        }
+        if let Some(analyzer) = self.analyzer {
+            builder = builder.analyzer(analyzer);
+        }
+        if let Some(catalog) = self.catalog {
+            builder = builder.catalog(catalog);
+        }
+        if let Some(logger) = self.logger {
+            builder = builder.logger(logger);
+        }
+        Ok(builder)
     }
 }
 
@@ -181,6 +200,8 @@ table!(fleetcore_logger up to log, requires log);
 
 impl Logger for Host<fleetcore_logger> {
     fn log(&self, level: LogLevel, message: &str) {
-        self.table.log.inspect(|log| log(self.table.context, level.into(), Terminated::new(message).text()));
+        if let Some(log) = self.table.log {
+            log(self.table.context, level.into(), OwnedText::new(message).text());
+        }
     }
 }

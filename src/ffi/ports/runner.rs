@@ -3,18 +3,18 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use super::call::{Question, Reply, fleetcore_call, fleetcore_outcome};
+use super::call::{CallInfo, Reply, fleetcore_call, fleetcore_outcome};
 use super::{Host, table};
-use crate::ffi::error::{fleetcore_error, fleetcore_status, guard, produce};
+use crate::ffi::error::{fleetcore_error, fleetcore_status, guard, guard_output};
 use crate::ffi::inputs::{fleetcore_machine_report, fleetcore_report};
-use crate::ffi::pointer::{Arena, Context, Out, Ptr, Terminated, Text, required};
+use crate::ffi::pointer::{Arena, Context, Out, OwnedText, Ptr, Text, required};
 use crate::ffi::request::{Answer, to_json};
 use crate::ffi::views::{fleetcore_assignment, fleetcore_job, fleetcore_stray};
 use crate::model::{AllocationId, Assignment, Job, Problem, Stray};
 use crate::ports::{Call, PortError, Progress, Reporter, Runner};
 
 /// Where a runner sends its news. It lives until the runner's `destroy` returns.
-pub struct fleetcore_reporter(Arc<dyn Reporter>, Terminated);
+pub struct fleetcore_reporter(Arc<dyn Reporter>, OwnedText);
 
 /// Starts and stops allocations. `start` and `stop` run on the worker pool, several at once but one
 /// at a time for each allocation. Both must be safe to repeat, and return a fleetcore_outcome.
@@ -59,20 +59,29 @@ pub struct fleetcore_runner {
 }
 table!(fleetcore_runner up to detach, requires start stop);
 
-/// The reporter is dropped after the destructor has run.
-pub(super) struct HostRunner(Host<fleetcore_runner>, OnceLock<Box<fleetcore_reporter>>);
+pub(super) struct HostRunner {
+    host: Host<fleetcore_runner>,
+    /// It is dropped after the destructor has run.
+    reporter: OnceLock<Box<fleetcore_reporter>>,
+}
 
-type Act = extern "C" fn(Context, Ptr<fleetcore_call>, Ptr<fleetcore_assignment>) -> u32;
+type AssignmentCallback = extern "C" fn(Context, Ptr<fleetcore_call>, Ptr<fleetcore_assignment>) -> u32;
 
 impl HostRunner {
     pub(super) fn new(host: Host<fleetcore_runner>) -> Self {
-        Self(host, OnceLock::new())
+        Self { host, reporter: OnceLock::new() }
     }
 
-    fn act(&self, act: Option<Act>, call: &dyn Call, assignment: &Assignment) -> Result<Progress, PortError> {
-        let reply: Reply<()> = self.0.ask(act, Question::new(call, &|| assignment.json()), |act, call| {
-            act(self.0.table.context, call, Arena::default().one(assignment))
-        });
+    fn start_or_stop(
+        &self,
+        callback: Option<AssignmentCallback>,
+        call: &dyn Call,
+        assignment: &Assignment,
+    ) -> Result<Progress, PortError> {
+        let reply: Reply<()> =
+            self.host.invoke(callback, CallInfo::new(call, &|| assignment.json()), |callback, call| {
+                callback(self.host.table.context, call, Arena::default().one(assignment))
+            });
         progress(reply)
     }
 }
@@ -86,38 +95,42 @@ fn progress(reply: Reply<()>) -> Result<Progress, PortError> {
 
 impl Runner for HostRunner {
     fn check(&self, job: &Job) -> Vec<Problem> {
-        let (table, json) = (&self.0.table, || to_json(job));
-        self.0
-            .ask(table.check, Question { json: Some(&json), ..Question::default() }, |check, call| {
+        let (table, json) = (&self.host.table, || to_json(job));
+        self.host
+            .invoke(table.check, CallInfo { json: Some(&json), ..CallInfo::default() }, |check, call| {
                 check(table.context, call, Arena::default().one(job))
             })
             .for_check()
     }
 
     fn attach(&self, reporter: Arc<dyn Reporter>) {
-        let fleet_id = Terminated::new(reporter.fleet_id());
-        let reporter = self.1.get_or_init(|| Box::new(fleetcore_reporter(reporter, fleet_id)));
-        self.0.table.attach.inspect(|attach| attach(self.0.table.context, Ptr::to(reporter)));
+        let fleet_id = OwnedText::new(reporter.fleet_id());
+        let reporter = self.reporter.get_or_init(|| Box::new(fleetcore_reporter(reporter, fleet_id)));
+        if let Some(attach) = self.host.table.attach {
+            attach(self.host.table.context, Ptr::to(reporter));
+        }
     }
 
     fn start(&self, call: &dyn Call, assignment: &Assignment) -> Result<Progress, PortError> {
-        self.act(self.0.table.start, call, assignment)
+        self.start_or_stop(self.host.table.start, call, assignment)
     }
 
     fn stop(&self, call: &dyn Call, assignment: &Assignment) -> Result<Progress, PortError> {
-        self.act(self.0.table.stop, call, assignment)
+        self.start_or_stop(self.host.table.stop, call, assignment)
     }
 
     fn stop_stray(&self, call: &dyn Call, stray: &Stray) -> Result<Progress, PortError> {
-        let (table, json) = (&self.0.table, || to_json(stray));
+        let (table, json) = (&self.host.table, || to_json(stray));
         let stop = table.stop_stray.ok_or(PortError::Rejected("this runner cannot stop strays".into()))?;
-        progress(self.0.ask(Some(stop), Question::new(call, &json), |stop, call| {
+        progress(self.host.invoke(Some(stop), CallInfo::new(call, &json), |stop, call| {
             stop(table.context, call, Arena::default().one(stray))
         }))
     }
 
     fn detach(&self) {
-        self.0.table.detach.inspect(|detach| detach(self.0.table.context));
+        if let Some(detach) = self.host.table.detach {
+            detach(self.host.table.context);
+        }
     }
 }
 
@@ -212,7 +225,7 @@ pub extern "C" fn fleetcore_reporter_fleet_id(
     id: Out<Text>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    produce((id, "id"), error, || Ok(required(reporter, "reporter")?.1.text()))
+    guard_output((id, "id"), error, || Ok(required(reporter, "reporter")?.1.text()))
 }
 
 /// Whether the engine still has the lead under which it last attached the runner. Ask before changing
@@ -224,7 +237,7 @@ pub extern "C" fn fleetcore_reporter_is_leading(
     leading: Out<bool>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    produce((leading, "leading"), error, || Ok(required(reporter, "reporter")?.0.is_leading()))
+    guard_output((leading, "leading"), error, || Ok(required(reporter, "reporter")?.0.is_leading()))
 }
 
 /// Whether the fleet has had this allocation and it has ended, even if its record is gone. Nothing
@@ -238,7 +251,7 @@ pub extern "C" fn fleetcore_reporter_has_ended(
     ended: Out<bool>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    produce((ended, "ended"), error, || {
+    guard_output((ended, "ended"), error, || {
         Ok(required(reporter, "reporter")?.0.has_ended(AllocationId(allocation))?)
     })
 }

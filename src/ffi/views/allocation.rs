@@ -3,13 +3,12 @@
 use serde::Serialize;
 
 use super::check::fleetcore_check;
-use super::{Show, fleetcore_profile, fleetcore_task, listed, nanos, show};
-use crate::ffi::enums::{fleetcore_check_status, fleetcore_task_status};
+use super::{Show, fleetcore_profile, fleetcore_task, mirror, paged_answers};
 use crate::ffi::enums::{fleetcore_client_status, fleetcore_desired_status, fleetcore_health};
 use crate::ffi::pointer::{Arena, Ptr, Text};
 use crate::ffi::request::{Answer, fleetcore_result, to_json};
-use crate::ffi::views::Resolved;
-use crate::model::{Allocation, Assignment, Assignments, CheckState, Port, ResolvedCheck, TaskState};
+use crate::ffi::views::ResolvedTask;
+use crate::model::{Allocation, Assignment, Assignments, CheckState, Index, Port, ResolvedCheck, TaskState};
 
 /// A port given to an allocation.
 #[repr(C)]
@@ -21,7 +20,7 @@ pub struct fleetcore_port {
     /// The port inside the task's network; `value` unless the job maps it.
     to: u16,
 }
-show!(Port => fleetcore_port, |it, arena| { label: arena.text(&it.label), value: it.value, to: it.to });
+mirror!(Port => fleetcore_port, [label, value, to]);
 
 /// The state of one task of an allocation.
 #[repr(C)]
@@ -36,12 +35,7 @@ pub struct fleetcore_task_state {
     /// What last happened to it.
     pub message: Text,
 }
-show!(TaskState => fleetcore_task_state, |it, arena| {
-    name: arena.text(&it.name),
-    status: fleetcore_task_status::from(it.status) as u32,
-    restarts: it.restarts,
-    message: arena.text(&it.message),
-});
+mirror!(TaskState => fleetcore_task_state, [name, status, restarts, message]);
 
 /// The state of one check of an allocation.
 #[repr(C)]
@@ -54,11 +48,7 @@ pub struct fleetcore_check_state {
     pub status: u32,
     pub message: Text,
 }
-show!(CheckState => fleetcore_check_state, |it, arena| {
-    name: arena.text(&it.name),
-    status: fleetcore_check_status::from(it.status) as u32,
-    message: arena.text(&it.message),
-});
+mirror!(CheckState => fleetcore_check_state, [name, status, message]);
 
 /// One copy of a job's group on one machine.
 #[repr(C)]
@@ -109,42 +99,18 @@ pub struct fleetcore_allocation {
     create_index: u64,
     modify_index: u64,
 }
-show!(Allocation => fleetcore_allocation, |it, arena| {
-    id: it.id.0,
-    name: arena.text(&it.name),
+mirror!(Allocation => fleetcore_allocation, [
+    id, name, job, job_version, group, index, machine, address, ports, deployment, desired,
+    desired_description, status, message, health, health_at, canary, placed_as_canary, reschedule, migrate,
+    reschedules, previous, next, tasks, checks, created_at, create_index, modify_index,
+], |it, arena| {
     job_namespace: arena.text(&it.job.namespace),
-    job: arena.text(&it.job.id),
-    job_version: it.job_version,
-    group: arena.text(&it.group),
-    index: it.index,
-    machine: arena.text(it.machine.as_str()),
-    address: arena.text(&it.address),
-    ports: arena.list(&it.ports),
     port_count: it.ports.len(),
-    deployment: it.deployment.unwrap_or_default().0,
-    desired: it.desired.into(),
-    desired_description: arena.text(&it.desired_description),
-    status: it.status.into(),
-    message: arena.text(&it.message),
     live: it.is_live(),
-    health: it.health.into(),
-    health_at: nanos(it.health_at),
-    canary: it.canary,
-    placed_as_canary: it.placed_as_canary,
-    reschedule: it.reschedule,
-    migrate: it.migrate,
-    reschedules: it.reschedules,
-    previous: it.previous.unwrap_or_default().0,
-    next: it.next.unwrap_or_default().0,
-    tasks: arena.list(&it.tasks),
     task_count: it.tasks.len(),
-    checks: arena.list(&it.checks),
     check_count: it.checks.len(),
-    created_at: nanos(it.created_at),
-    create_index: it.create_index,
-    modify_index: it.modify_index,
 });
-listed!(Allocation => allocation, allocations);
+paged_answers!(Allocation => allocation, allocations);
 
 /// An allocation with all that is needed to run it. Its JSON has the whole job too.
 #[repr(C)]
@@ -167,7 +133,7 @@ impl Show for Assignment {
     type View = fleetcore_assignment;
 
     fn show(&self, arena: &Arena) -> fleetcore_assignment {
-        let Runnable { tasks, checks, .. } = runnable(self);
+        let ResolvedAssignment { tasks, checks, .. } = ResolvedAssignment::new(self);
         fleetcore_assignment {
             size: size_of::<fleetcore_assignment>(),
             allocation: arena.one(&self.allocation),
@@ -181,17 +147,29 @@ impl Show for Assignment {
     }
 }
 
-/// An assignment's JSON, with what Rust gets from its methods.
+/// An allocation with all that is needed to run it, and with what Rust gets from an assignment's methods.
 #[derive(Serialize)]
-struct Runnable<'a> {
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(test, schemars(rename = "Assignment"))]
+struct ResolvedAssignment<'a> {
     #[serde(flatten)]
     assignment: &'a Assignment,
-    tasks: Vec<Resolved<'a>>,
+    tasks: Vec<ResolvedTask<'a>>,
     checks: Vec<ResolvedCheck>,
 }
 
-fn runnable(assignment: &Assignment) -> Runnable<'_> {
-    Runnable { assignment, tasks: Resolved::tasks_of(assignment), checks: assignment.checks() }
+impl<'a> ResolvedAssignment<'a> {
+    fn new(assignment: &'a Assignment) -> Self {
+        Self { assignment, tasks: ResolvedTask::tasks_of(assignment), checks: assignment.checks() }
+    }
+}
+
+/// What should run on one machine.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "Assignments"))]
+pub(in crate::ffi) struct ResolvedAssignments<'a> {
+    items: Vec<ResolvedAssignment<'a>>,
+    index: Index,
 }
 
 impl Answer for Assignment {
@@ -200,7 +178,7 @@ impl Answer for Assignment {
     }
 
     fn json(&self) -> String {
-        to_json(&runnable(self))
+        to_json(&ResolvedAssignment::new(self))
     }
 }
 
@@ -211,7 +189,7 @@ impl Answer for Assignments {
     }
 
     fn json(&self) -> String {
-        let items: Vec<_> = self.items.iter().map(runnable).collect();
-        format!(r#"{{"items":{},"index":{}}}"#, to_json(&items), self.index)
+        let items = self.items.iter().map(ResolvedAssignment::new).collect();
+        to_json(&ResolvedAssignments { items, index: self.index })
     }
 }

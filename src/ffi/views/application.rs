@@ -1,6 +1,6 @@
 //! Applications, their units and their storage.
 
-use super::{listed, nanos, show};
+use super::{nanos, paged_answers, show};
 use crate::ffi::enums::{fleetcore_deployment_mode, fleetcore_life, fleetcore_status_value};
 use crate::ffi::pointer::{Ptr, Text};
 use crate::ffi::request::{answers, to_json};
@@ -80,7 +80,7 @@ show!(Application => fleetcore_application, |it, arena| {
     status: arena.one(&it.status),
     modify_index: it.modify_index,
 });
-listed!(Application => application, applications);
+paged_answers!(Application => application, applications);
 
 /// One member of an application. A stateful pod's replacement takes over its unit.
 #[repr(C)]

@@ -1,6 +1,6 @@
 //! Deployments, and what commands wrote.
 
-use super::{fleetcore_step_progress, fleetcore_wave_progress, listed, millis, nanos, show, version};
+use super::{fleetcore_step_progress, fleetcore_wave_progress, millis, nanos, paged_answers, show, version};
 use crate::ffi::enums::fleetcore_deployment_status;
 use crate::ffi::pointer::{Ptr, Text};
 use crate::ffi::request::answers;
@@ -122,4 +122,4 @@ show!(Deployment => fleetcore_deployment, |it, arena| {
     create_index: it.create_index,
     modify_index: it.modify_index,
 });
-listed!(Deployment => deployment, deployments);
+paged_answers!(Deployment => deployment, deployments);

@@ -1,6 +1,6 @@
 //! Evaluations, and what a host's own scheduler gets.
 
-use super::{fleetcore_deployment, fleetcore_job_version, listed, nanos, show};
+use super::{fleetcore_deployment, fleetcore_job_version, nanos, paged_answers, show};
 use crate::ffi::enums::fleetcore_evaluation_status;
 use crate::ffi::pointer::{Ptr, Text};
 use crate::ffi::request::answers;
@@ -65,7 +65,7 @@ show!(Evaluation => fleetcore_evaluation, |it, arena| {
     create_index: it.create_index,
     modify_index: it.modify_index,
 });
-listed!(Evaluation => evaluation, evaluations);
+paged_answers!(Evaluation => evaluation, evaluations);
 
 /// An evaluation that the host has taken. Until it answers, releases it or runs out of time, no
 /// other evaluation of the job is handed out.

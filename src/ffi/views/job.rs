@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{fleetcore_pair, fleetcore_shortfall, listed, millis, nanos, show};
+use super::{fleetcore_pair, fleetcore_shortfall, millis, nanos, paged_answers, show};
 use crate::ffi::enums::fleetcore_job_status;
 use crate::ffi::pointer::{Ptr, Text};
 use crate::ffi::request::answers;
@@ -24,18 +24,19 @@ pub struct fleetcore_config_entry {
 }
 show!((&String, &Value) => fleetcore_config_entry, |it, arena| {
     key: arena.text(it.0),
-    value: arena.text(plain(it.1)),
-    items: arena.texts(it.1.as_array().into_iter().flatten().map(plain)),
+    value: arena.text(config_text(it.1)),
+    items: arena.texts(it.1.as_array().into_iter().flatten().map(config_text)),
     item_count: it.1.as_array().map_or(0, Vec::len),
 });
 
-fn plain(value: &Value) -> String {
+fn config_text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), String::from)
 }
 
 /// A task with its config and environment, either as written or as one allocation gets them.
 #[derive(Serialize)]
-pub(in crate::ffi) struct Resolved<'a> {
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub(in crate::ffi) struct ResolvedTask<'a> {
     #[serde(skip)]
     task: &'a Task,
     name: &'a str,
@@ -44,7 +45,7 @@ pub(in crate::ffi) struct Resolved<'a> {
     environment: BTreeMap<String, String>,
 }
 
-impl<'a> Resolved<'a> {
+impl<'a> ResolvedTask<'a> {
     fn new(task: &'a Task, config: BTreeMap<String, Value>, environment: BTreeMap<String, String>) -> Self {
         Self { task, name: &task.name, driver: &task.driver, config, environment }
     }
@@ -83,7 +84,7 @@ pub struct fleetcore_task {
     hook: Text,
     sidecar: bool,
 }
-show!(Resolved<'_> => fleetcore_task, |it, arena| {
+show!(ResolvedTask<'_> => fleetcore_task, |it, arena| {
     name: arena.text(it.name),
     driver: arena.text(it.driver),
     config: arena.list(&Vec::from_iter(&it.config)),
@@ -126,7 +127,7 @@ show!(Group => fleetcore_group, |it, arena| {
     max_surge: it.max_surge(),
     ports: arena.texts(it.ports().map(|port| &port.label)),
     port_count: it.ports().count(),
-    tasks: arena.list(&Vec::from_iter(it.tasks.iter().map(Resolved::as_written))),
+    tasks: arena.list(&Vec::from_iter(it.tasks.iter().map(ResolvedTask::as_written))),
     task_count: it.tasks.len(),
 });
 
@@ -202,7 +203,7 @@ show!(JobSummary => fleetcore_job_summary, |it, arena| {
     create_index: it.create_index,
     modify_index: it.modify_index,
 });
-listed!(JobSummary => job, jobs);
+paged_answers!(JobSummary => job, jobs);
 
 answers! {
     Vec<JobVersion> => |all, result, arena| (result.versions, result.count) = (arena.list(all), all.len());

@@ -1,6 +1,6 @@
 //! Machines, their instances, and the provisioner.
 
-use super::{fleetcore_constraints, fleetcore_pair, listed, nanos, show};
+use super::{fleetcore_constraints, fleetcore_pair, nanos, paged_answers, show};
 use crate::ffi::enums::*;
 use crate::ffi::pointer::{Bool, Ptr, Text};
 use crate::ffi::request::answers;
@@ -221,7 +221,7 @@ show!(Machine => fleetcore_machine, |it, arena| {
     create_index: it.create_index,
     modify_index: it.modify_index,
 });
-listed!(Machine => machine, machines);
+paged_answers!(Machine => machine, machines);
 
 /// A zone and what it holds.
 #[repr(C)]

@@ -10,6 +10,7 @@ mod job;
 mod launch;
 mod leadership;
 mod machine;
+mod mirror;
 mod pool;
 mod stages;
 mod stray;
@@ -23,6 +24,8 @@ pub(super) use job::*;
 pub(super) use launch::*;
 pub(super) use leadership::*;
 pub(super) use machine::*;
+pub(super) use mirror::ToMember;
+use mirror::mirror;
 pub(super) use pool::*;
 pub(super) use stages::*;
 pub(super) use stray::*;
@@ -54,7 +57,7 @@ macro_rules! show {
 pub(super) use show;
 
 /// Makes a record, and a page of them, an answer in the members with these names.
-macro_rules! listed {
+macro_rules! paged_answers {
     ($record:ty => $one:ident, $many:ident) => {
         $crate::ffi::request::answers! {
             $record => |it, result, arena| result.$one = arena.one(it);
@@ -66,7 +69,7 @@ macro_rules! listed {
         }
     };
 }
-use listed;
+use paged_answers;
 
 /// An entry of a map. This struct never grows.
 #[repr(C)]
@@ -78,7 +81,7 @@ pub struct fleetcore_pair {
 
 impl Arena {
     pub(super) fn one<T: Show>(&self, record: &T) -> Ptr<T::View> {
-        self.keep(record.show(self))
+        self.alloc(record.show(self))
     }
 
     /// Null for none.
