@@ -9,32 +9,6 @@ import (
 	"time"
 )
 
-// An AllocationID identifies an allocation. Zero is none.
-type AllocationID uint64
-
-// A DesiredStatus is what the scheduler wants of an allocation.
-type DesiredStatus string
-
-// The scheduler's wishes.
-const (
-	DesiredRun   DesiredStatus = "run"
-	DesiredStop  DesiredStatus = "stop"
-	DesiredEvict DesiredStatus = "evict"
-)
-
-// A ClientStatus is what an allocation is doing, as last reported.
-type ClientStatus string
-
-// The statuses of an allocation.
-const (
-	ClientPending  ClientStatus = "pending"
-	ClientRunning  ClientStatus = "running"
-	ClientComplete ClientStatus = "complete" // Stopped, or finished well.
-	ClientFailed   ClientStatus = "failed"
-	ClientLost     ClientStatus = "lost"    // Its machine went down.
-	ClientUnknown  ClientStatus = "unknown" // Out of contact, and possibly running.
-)
-
 // IsTerminal says whether it never changes again.
 func (s ClientStatus) IsTerminal() bool {
 	return s == ClientComplete || s == ClientFailed || s == ClientLost
@@ -50,39 +24,6 @@ const (
 	Unhealthy   Health = "unhealthy"
 )
 
-// An Allocation is one copy of a job's group on one machine, as of one index.
-type Allocation struct {
-	_                  growing
-	ID                 AllocationID
-	Name               string // job.group[index]. A replacement inherits it.
-	Job                JobID
-	JobVersion         uint64
-	Group              string
-	Index              int // The number in its name.
-	Machine            string
-	Address            string // Where its ports are reached.
-	Ports              []Port
-	Deployment         DeploymentID
-	Desired            DesiredStatus
-	DesiredDescription string // Why the scheduler stopped it.
-	Status             ClientStatus
-	Message            string // The reason last given for its status or verdict.
-	Health             Health // Its rollout's verdict. An update in place clears it; a check that fails later leaves it.
-	HealthAt           time.Time
-	Canary             bool         // Whether it is a canary that awaits promotion.
-	PlacedAsCanary     bool         // Whether it ever was one.
-	Reschedule         bool         // Whether the watcher permits its replacement once it has failed.
-	Migrate            bool         // Whether a drain wants it moved.
-	Reschedules        int          // How many failed allocations came before it in its line.
-	Previous           AllocationID // The allocation that it replaces.
-	Next               AllocationID // The allocation that replaces it.
-	Tasks              []TaskState
-	Checks             []CheckState
-	CreatedAt          time.Time
-	CreateIndex        Index
-	ModifyIndex        Index
-}
-
 // IsLive says whether it should run and has not ended.
 func (a Allocation) IsLive() bool { return a.Desired == DesiredRun && !a.Status.IsTerminal() }
 
@@ -92,14 +33,6 @@ func (a Allocation) Port(label string) (port uint16, ok bool) {
 		return found.Value, true
 	}
 	return 0, false
-}
-
-// A Port is a port given to an allocation.
-type Port struct {
-	_     growing
-	Label string
-	Value uint16 // The port on the machine.
-	To    uint16 // The port inside the task's network; Value unless the job maps it.
 }
 
 // An Assignment is an allocation with all that is needed to run it.
@@ -154,45 +87,6 @@ type Report struct {
 	Health     Health       // A verdict of the host's own, in place of the one that the engine derives.
 	Tasks      []TaskState  // The tasks that changed.
 	Checks     []CheckState // The checks that changed.
-}
-
-// A TaskStatus says where a task is.
-type TaskStatus string
-
-// The statuses of a task.
-const (
-	TaskPending  TaskStatus = "pending" // Not started yet, or waiting to restart.
-	TaskRunning  TaskStatus = "running"
-	TaskComplete TaskStatus = "complete"
-	TaskFailed   TaskStatus = "failed"
-)
-
-// A TaskState is the state of one task of an allocation.
-type TaskState struct {
-	_        growing
-	Name     string
-	Status   TaskStatus
-	Restarts int // A rise starts MinHealthyTime afresh.
-	Message  string
-}
-
-// A CheckStatus is the last result of a check.
-type CheckStatus string
-
-// The results of a check.
-const (
-	CheckPending CheckStatus = "pending"
-	CheckPassing CheckStatus = "passing"
-	CheckWarning CheckStatus = "warning"
-	CheckFailing CheckStatus = "failing"
-)
-
-// A CheckState is the state of one check of an allocation.
-type CheckState struct {
-	_       growing
-	Name    string // That of one of the assignment's Checks.
-	Status  CheckStatus
-	Message string
 }
 
 // Allocations are the calls about allocations.

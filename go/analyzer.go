@@ -77,7 +77,7 @@ func fleetcore_go_analyze(handle C.uintptr_t, native *C.fleetcore_call, _ *C.fle
 	return serve(handle, native, func(c *call) error {
 		verdict, err := c.host.(Analyzer).Analyze(c.ctx, argument[Inquiry](c))
 		if err == nil {
-			c.check(C.fleetcore_call_add_verdict(c.native, C.uint32_t(verdict.kind), c.copy(printable(verdict.reason)), c.err))
+			c.check(C.fleetcore_call_add_verdict(c.native, C.uint32_t(verdict.kind), c.copy(sanitize(verdict.reason)), c.err))
 		}
 		return err
 	})

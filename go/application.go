@@ -54,69 +54,6 @@ type StorageRequest struct {
 	ReadOnly bool
 }
 
-// An Application says where one stands. Its spec and its settings may hold secrets, and are left out.
-type Application struct {
-	_               growing
-	Name            string
-	Incarnation     uint64 // Tells it from an earlier application of the same name.
-	Life            Life
-	Mode            DeploymentMode
-	Scale           int
-	ScaleProtected  bool   // Whether the host set Scale and the cluster has yet to report it.
-	Generation      uint64 // The workload's, when a reported scale was last accepted.
-	ModifiedVersion uint64
-	Exposed         bool
-	HasResources    bool          // Whether it may have objects in the cluster.
-	Service         *ServiceState // Nil until one has been reported.
-	Status          TimedStatus   // Why it cannot be applied or watched, or else what was last reported.
-	ModifyIndex     Index         // The write that last changed it.
-}
-
-// A Unit is one member of an application. A stateful pod's replacement takes over its unit.
-type Unit struct {
-	_               growing
-	Name            string // APPLICATION/N. An application never gives a number twice.
-	Application     string
-	Life            Life        // Dying once its pod has gone for good.
-	ProviderID      string      // The cluster's id for its pod.
-	Address         string      // Its pod's IP address.
-	Ports           []string    // Such as 80/TCP.
-	AgentStatus     TimedStatus // Allocating, idle or error.
-	ContainerStatus TimedStatus // How its pod is doing.
-	ModifyIndex     Index       // The write that last changed it.
-}
-
-// Storage is one instance of a store.
-type Storage struct {
-	_           growing
-	Name        string // STORE/N. A fleet never gives a number twice.
-	Application string
-	Owner       string // Its unit; empty once it has outlived that.
-	Filesystem  Filesystem
-	Volume      *Volume // Nil if its provider has no volumes.
-	ModifyIndex Index   // The write that last changed it.
-}
-
-// A Filesystem is that of a storage instance. Its id and size come when it is provisioned.
-type Filesystem struct {
-	_          growing
-	ProviderID string
-	SizeMiB    uint64
-	MountPoint string
-	ReadOnly   bool
-	Status     TimedStatus
-}
-
-// A Volume is what is behind a filesystem.
-type Volume struct {
-	_          growing
-	ProviderID string
-	SizeMiB    uint64
-	Persistent bool // Whether it outlives its claim.
-	ReadOnly   bool
-	Status     TimedStatus
-}
-
 // A TimedStatus is a [Status] and when it was set.
 type TimedStatus struct {
 	_      growing

@@ -73,12 +73,12 @@ func (a Applications) Unexpose(ctx context.Context, name string) (Commit, error)
 	})
 }
 
-var lives = map[Life]C.uint32_t{
+var lifeNumbers = map[Life]C.uint32_t{
 	LifeAlive: C.FLEETCORE_LIFE_ALIVE, LifeDying: C.FLEETCORE_LIFE_DYING, LifeDead: C.FLEETCORE_LIFE_DEAD,
 }
 
 func (f *frame) life(life Life) C.uint32_t {
-	number, known := lives[life]
+	number, known := lifeNumbers[life]
 	if !known {
 		f.refuse("life", errors.New("it is not one of alive, dying, dead"))
 	}

@@ -181,7 +181,7 @@ func (b KubernetesBootstrap) Deploy(ctx context.Context, request BootstrapReques
 		}
 	})
 	defer handle.Delete()
-	err = within(ctx, func(f *frame) status {
+	err = nativeWithContext(ctx, func(f *frame) status {
 		f.check(C.fleetcore_bootstrap_deploy(f.json("kubernetes", b.Settings), f.json("request", request),
 			function(C.fleetcore_go_bootstrap_progress), C.uintptr_t(handle), f.cancel(), f.result, f.err))
 		return f.answer(&controller)
@@ -200,7 +200,7 @@ func fleetcore_go_bootstrap_progress(handle C.uintptr_t, step, message *C.char) 
 
 // Find gives the controller that was bootstrapped for owner, or nil.
 func (b KubernetesBootstrap) Find(ctx context.Context, owner Owner) (found *BootstrapFound, err error) {
-	err = within(ctx, func(f *frame) status {
+	err = nativeWithContext(ctx, func(f *frame) status {
 		f.check(C.fleetcore_bootstrap_find(f.json("kubernetes", b.Settings), f.json("owner", owner), f.cancel(), f.result, f.err))
 		return f.answer(&found)
 	})
@@ -210,7 +210,7 @@ func (b KubernetesBootstrap) Find(ctx context.Context, owner Owner) (found *Boot
 // Destroy deletes the controller's namespace with all that is in it, its storage included, and waits
 // until it has gone or ctx ends. A namespace that is not owner's controller is left alone.
 func (b KubernetesBootstrap) Destroy(ctx context.Context, name string, owner Owner) error {
-	return within(ctx, func(f *frame) status {
+	return nativeWithContext(ctx, func(f *frame) status {
 		return C.fleetcore_bootstrap_destroy(f.json("kubernetes", b.Settings), f.text("name", name), f.json("owner", owner),
 			0, f.cancel(), f.err)
 	})

@@ -89,7 +89,7 @@ type BrokerAttacher interface {
 // Any goroutine may call it, even before Start has returned. It does not wait for a result to be
 // stored, blocks while the engine's queue is full, and does nothing after shutdown.
 type Completer interface {
-	ours
+	sealed
 	Complete(token string, instance Instance, failure error) error
 	// CompleteAfter delivers the result when delay has passed on the engine's clock.
 	CompleteAfter(delay time.Duration, token string, instance Instance, failure error) error
@@ -103,18 +103,18 @@ func (f *frame) broker(broker Broker) *C.fleetcore_broker {
 	table.start = function(C.fleetcore_go_broker_start)
 	table.stop = function(C.fleetcore_go_broker_stop)
 	table.list = function(C.fleetcore_go_broker_list)
-	table.zones = provided[ZoneLister](broker, C.fleetcore_go_broker_zones)
-	table.instance_zones = provided[InstanceLocator](broker, C.fleetcore_go_broker_instance_zones)
-	table.derive_zones = provided[ZoneDeriver](broker, C.fleetcore_go_broker_derive_zones)
-	table.instance_types = provided[InstanceTypeLister](broker, C.fleetcore_go_broker_instance_types)
-	table.attach = provided[BrokerAttacher](broker, C.fleetcore_go_broker_attach)
+	table.zones = optionalCallback[ZoneLister](broker, C.fleetcore_go_broker_zones)
+	table.instance_zones = optionalCallback[InstanceLocator](broker, C.fleetcore_go_broker_instance_zones)
+	table.derive_zones = optionalCallback[ZoneDeriver](broker, C.fleetcore_go_broker_derive_zones)
+	table.instance_types = optionalCallback[InstanceTypeLister](broker, C.fleetcore_go_broker_instance_types)
+	table.attach = optionalCallback[BrokerAttacher](broker, C.fleetcore_go_broker_attach)
 	defer func() {
 		switch cause := recover().(type) {
 		case nil:
-		case refusal:
+		case abort:
 			panic(cause)
 		default:
-			panic(refusal{errorf(ErrPanic, "panic in the broker's Region, ConstraintRules, UsualProfile or IsIdempotent: %v", cause)})
+			panic(abort{errorf(ErrPanic, "panic in the broker's Region, ConstraintRules, UsualProfile or IsIdempotent: %v", cause)})
 		}
 	}()
 	if regional, ok := broker.(RegionalBroker); ok {
@@ -231,7 +231,7 @@ type completer struct {
 	native *C.fleetcore_completer
 }
 
-func (completer) ours() {}
+func (completer) sealed() {}
 
 func (c completer) Complete(token string, instance Instance, failure error) error {
 	return c.CompleteAfter(0, token, instance, failure)
@@ -239,16 +239,16 @@ func (c completer) Complete(token string, instance Instance, failure error) erro
 
 func (c completer) CompleteAfter(delay time.Duration, token string, instance Instance, failure error) error {
 	return c.port.send(func(f *frame) status {
-		outcome, started, message := f.launched(instance, failure)
+		outcome, started, message := f.launchResult(instance, failure)
 		return C.fleetcore_completer_complete(c.native, f.text("token", token), outcome, started, message,
 			f.milliseconds("delay", delay), f.err)
 	})
 }
 
-// launched gives the result of a launch as its outcome, instance and message.
-func (f *frame) launched(instance Instance, failure error) (C.uint32_t, *C.fleetcore_instance, *C.char) {
+// launchResult gives the result of a launch as its outcome, instance and message.
+func (f *frame) launchResult(instance Instance, failure error) (C.uint32_t, *C.fleetcore_instance, *C.char) {
 	if failure != nil {
-		return outcomeOf(failure), nil, f.copy(printable(failure.Error()))
+		return outcomeOf(failure), nil, f.copy(sanitize(failure.Error()))
 	}
 	return C.FLEETCORE_OUTCOME_DONE, documents[C.fleetcore_instance](f, "instance", instance), nil
 }

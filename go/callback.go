@@ -79,8 +79,8 @@ func outcomeOf(err error) C.uint32_t {
 	return C.FLEETCORE_OUTCOME_FAILED
 }
 
-// printable mends a message that must get through, whatever bytes it has.
-func printable(message string) string {
+// sanitize mends a message that must get through, whatever bytes it has.
+func sanitize(message string) string {
 	return strings.ToValidUTF8(strings.ReplaceAll(message, "\x00", "\uFFFD"), "\uFFFD")
 }
 
@@ -93,12 +93,12 @@ type Detacher interface {
 
 // A port is what a callback table's context stands for.
 type port struct {
-	engine *Engine
-	config *Config
-	host   any             // The host's broker, runner, cluster, analyzer or journal.
-	ctx    context.Context // Open's.
-	sealed bool            // Whether its callbacks may not call the engine.
-	gate   gate            // Guards the table's reporter or completer.
+	engine      *Engine
+	config      *Config
+	host        any             // The host's broker, runner, cluster, analyzer or journal.
+	ctx         context.Context // Open's.
+	barsReentry bool            // Whether its callbacks may not call the engine.
+	gate        gate            // Guards the table's reporter or completer.
 }
 
 // A function is a C function pointer, as cgo has it.
@@ -132,7 +132,7 @@ func (e *Engine) ports(ctx context.Context, f *frame, config Config) *C.fleetcor
 	}
 	if table := ports.journal; table != nil {
 		table.context, table.destroy = adopt(config.Journal)
-		portOf(table.context).sealed = true
+		portOf(table.context).barsReentry = true
 	}
 	if table := ports.analyzer; table != nil {
 		table.context, table.destroy = adopt(config.Analyzer)
@@ -149,8 +149,8 @@ func (e *Engine) ports(ctx context.Context, f *frame, config Config) *C.fleetcor
 	return ports
 }
 
-// provided gives an optional callback, if the host has the interface I.
-func provided[I any](host any, callback unsafe.Pointer) function {
+// optionalCallback gives an optional callback, if the host has the interface I.
+func optionalCallback[I any](host any, callback unsafe.Pointer) function {
 	if _, ok := host.(I); ok {
 		return function(callback)
 	}
@@ -175,10 +175,10 @@ func fleetcore_go_detach(handle C.uintptr_t) {
 
 // notify runs a callback that has no way to fail. Open or Shutdown reports its panic.
 func (p *port) notify(name string, run func()) {
-	defer p.engine.callers.enter()()
+	defer p.engine.callbackThreads.enter()()
 	defer func() {
 		if cause := recover(); cause != nil {
-			p.engine.unreported.CompareAndSwap(nil, errorf(ErrPanic, "panic in %s: %v\n%s", name, cause, debug.Stack()))
+			p.engine.callbackPanic.CompareAndSwap(nil, errorf(ErrPanic, "panic in %s: %v\n%s", name, cause, debug.Stack()))
 		}
 	}()
 	run()
@@ -208,13 +208,13 @@ type callKey struct{}
 var (
 	// The cancel function of each running callback. The library may wake one between the end of its
 	// Go part and its return, when a cgo.Handle would be invalid.
-	wakeable sync.Map
-	lastCall atomic.Uintptr
+	cancelFuncs sync.Map
+	lastCall    atomic.Uintptr
 )
 
 //export fleetcore_go_wake
 func fleetcore_go_wake(number C.uintptr_t) {
-	if cancel, ok := wakeable.Load(uintptr(number)); ok {
+	if cancel, ok := cancelFuncs.Load(uintptr(number)); ok {
 		cancel.(context.CancelFunc)()
 	}
 }
@@ -222,10 +222,10 @@ func fleetcore_go_wake(number C.uintptr_t) {
 // serve is the body of every callback that has a call. Nothing that run does escapes it.
 func serve(handle C.uintptr_t, nativeCall *C.fleetcore_call, run func(*call) error) (outcome C.uint32_t) {
 	c := &call{port: portOf(handle), native: nativeCall}
-	defer c.port.engine.callers.enter()()
+	defer c.port.engine.callbackThreads.enter()()
 	fail := func(message string) {
-		_ = native(func(f *frame) status { // It fails only for text that is not printable.
-			return C.fleetcore_call_set_message(nativeCall, f.copy(printable(message)), f.err)
+		_ = native(func(f *frame) status { // It fails only for text that is not sanitized.
+			return C.fleetcore_call_set_message(nativeCall, f.copy(sanitize(message)), f.err)
 		})
 	}
 	defer func() {
@@ -258,19 +258,19 @@ func (c *call) begin() {
 	c.check(C.fleetcore_call_epoch(c.native, epoch, c.err))
 	c.epoch = uint64(*epoch)
 	ctx := context.WithoutCancel(c.port.ctx)
-	if c.sealed && !c.port.engine.hasOpened() {
+	if c.barsReentry && !c.port.engine.hasOpened() {
 		ctx = c.port.ctx
 	}
 	ctx, cancel := context.WithCancel(context.WithValue(ctx, callKey{}, c))
-	c.later(cancel)
+	c.onExit(cancel)
 	if limit := time.Duration(*timeout); limit > 0 && limit < 1<<63/1_000_000 && !c.config.ManualClock {
 		var stop context.CancelFunc
 		ctx, stop = context.WithTimeout(ctx, limit*time.Millisecond)
-		c.later(stop)
+		c.onExit(stop)
 	}
 	c.ctx = ctx
-	wakeable.Store(number, cancel)
-	c.later(func() { wakeable.Delete(number) })
+	cancelFuncs.Store(number, cancel)
+	c.onExit(func() { cancelFuncs.Delete(number) })
 	c.check(C.fleetcore_call_on_cancel(c.native, function(C.fleetcore_go_wake), C.uintptr_t(number), c.err))
 }
 
@@ -302,7 +302,7 @@ func (e *Engine) hasOpened() bool {
 // and for one that is no callback's.
 func EngineFrom(ctx context.Context) *Engine {
 	c, ok := ctx.Value(callKey{}).(*call)
-	if !ok || c.sealed {
+	if !ok || c.barsReentry {
 		return nil
 	}
 	<-c.port.engine.opened

@@ -39,8 +39,8 @@ func (f *frame) catalog(config Config) *C.fleetcore_catalog {
 		return nil
 	}
 	table := sized[C.fleetcore_catalog](f)
-	table.images = provided[ImageCatalog](config.Images, C.fleetcore_go_catalog_images)
-	table.agent = provided[AgentCatalog](config.Agents, C.fleetcore_go_catalog_agent)
+	table.images = optionalCallback[ImageCatalog](config.Images, C.fleetcore_go_catalog_images)
+	table.agent = optionalCallback[AgentCatalog](config.Agents, C.fleetcore_go_catalog_agent)
 	return table
 }
 

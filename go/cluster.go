@@ -52,7 +52,7 @@ type SpecChecker interface {
 // A ClusterReporter takes a cluster's news, in order. Any goroutine may call it. It does not wait for
 // them to be stored, blocks while the engine's queue is full, and does nothing after shutdown.
 type ClusterReporter interface {
-	ours
+	sealed
 	Report(reports ...ClusterReport) error
 	// ReportFailure says that the cluster's reports have ended for good. This fails the engine, which
 	// would otherwise act on stale reports.
@@ -108,7 +108,7 @@ func (f *frame) cluster(cluster Cluster) *C.fleetcore_cluster {
 	table.remove = function(C.fleetcore_go_cluster_remove)
 	table.annotate = function(C.fleetcore_go_cluster_annotate)
 	table.applications = function(C.fleetcore_go_cluster_applications)
-	table.check = provided[SpecChecker](cluster, C.fleetcore_go_cluster_check)
+	table.check = optionalCallback[SpecChecker](cluster, C.fleetcore_go_cluster_check)
 	return table
 }
 
@@ -183,7 +183,7 @@ type clusterReporter struct {
 	native *C.fleetcore_cluster_reporter
 }
 
-func (clusterReporter) ours() {}
+func (clusterReporter) sealed() {}
 
 func (r clusterReporter) Report(reports ...ClusterReport) error {
 	return r.port.send(func(f *frame) status {
@@ -193,6 +193,6 @@ func (r clusterReporter) Report(reports ...ClusterReport) error {
 
 func (r clusterReporter) ReportFailure(cause string) error {
 	return r.port.send(func(f *frame) status {
-		return C.fleetcore_cluster_reporter_report_failure(r.native, f.text("cause", printable(cause)), f.err)
+		return C.fleetcore_cluster_reporter_report_failure(r.native, f.text("cause", sanitize(cause)), f.err)
 	})
 }

@@ -110,7 +110,7 @@ func (c MachineConstraints) Merge(other MachineConstraints) (MachineConstraints,
 // Matching gives those of types that suit the constraints, cheapest first. The region is for the
 // error that says that there is none.
 func (c MachineConstraints) Matching(types []InstanceType, region string) ([]InstanceType, error) {
-	return compute[[]InstanceType](func(f *frame) status {
+	return requestWithoutEngine[[]InstanceType](func(f *frame) status {
 		return C.fleetcore_constraints_match(f.json("types", types), f.text("region", region),
 			f.text("constraints", string(c)), f.result, f.err)
 	})
@@ -119,7 +119,7 @@ func (c MachineConstraints) Matching(types []InstanceType, region string) ([]Ins
 // ConstraintRules say what a provider supports. The zero value accepts everything.
 type ConstraintRules struct {
 	_            growing
-	Unsupported  []ConstraintKey            // Keys that it ignores. They are reported, not refused.
+	Unsupported  []ConstraintKey            // Keys that it ignores. They are reported, not aborted.
 	Vocabularies map[ConstraintKey][]string // The only values that a key may have.
 	Conflicts    [][2]ConstraintKey         // Pairs of keys that may not both have a value.
 	Defaults     MachineConstraints         // The last fallback for machines that are no controllers.
@@ -127,7 +127,7 @@ type ConstraintRules struct {
 
 // Validate checks constraints, and gives those of their keys that are unsupported.
 func (r ConstraintRules) Validate(constraints MachineConstraints) ([]ConstraintKey, error) {
-	return compute[[]ConstraintKey](func(f *frame) status {
+	return requestWithoutEngine[[]ConstraintKey](func(f *frame) status {
 		return C.fleetcore_constraints_validate(f.json("rules", r), f.text("constraints", string(constraints)), f.result, f.err)
 	})
 }
@@ -135,7 +135,7 @@ func (r ConstraintRules) Validate(constraints MachineConstraints) ([]ConstraintK
 // Merge validates both sides, and adds to constraints each key of fallback that is neither set nor
 // in conflict with one that has a value.
 func (r ConstraintRules) Merge(constraints, fallback MachineConstraints) (MachineConstraints, error) {
-	return compute[MachineConstraints](func(f *frame) status {
+	return requestWithoutEngine[MachineConstraints](func(f *frame) status {
 		return C.fleetcore_constraints_merge(f.json("rules", r), f.text("constraints", string(constraints)),
 			f.text("fallback", string(fallback)), f.result, f.err)
 	})

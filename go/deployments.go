@@ -9,40 +9,8 @@ import (
 	"time"
 )
 
-// A DeploymentID identifies a deployment. Zero is none.
-type DeploymentID uint64
-
-// A DeploymentStatus says where a deployment is.
-type DeploymentStatus string
-
-// The statuses of a deployment.
-const (
-	DeploymentRunning    DeploymentStatus = "running"
-	DeploymentPaused     DeploymentStatus = "paused"
-	DeploymentSuccessful DeploymentStatus = "successful"
-	DeploymentCancelled  DeploymentStatus = "cancelled" // The job was stopped or has a newer version.
-	DeploymentFailed     DeploymentStatus = "failed"
-)
-
 // IsActive says whether it can still change.
 func (s DeploymentStatus) IsActive() bool { return s == DeploymentRunning || s == DeploymentPaused }
-
-// A Deployment is the rollout of one version of a job, as of one index.
-type Deployment struct {
-	_              growing
-	ID             DeploymentID
-	Job            JobID
-	JobVersion     uint64
-	Status         DeploymentStatus
-	Description    string  // The status in a sentence, with the cause of a failure.
-	NeedsPromotion bool    // Whether only a manual promotion is missing.
-	RevertedTo     *uint64 // The stable version that its failure restored, as a new version.
-	Groups         []GroupProgress
-	CreatedAt      time.Time
-	EndedAt        time.Time // Zero while it is active.
-	CreateIndex    Index
-	ModifyIndex    Index
-}
 
 // Group gives the progress of the group of this name, or nil.
 func (d Deployment) Group(name string) *GroupProgress {

@@ -44,5 +44,5 @@ type growing [0]func()
 // keyed is like [growing] for a struct that stays comparable.
 type keyed struct{}
 
-// ours is embedded in the interfaces that only this package implements, so that they can gain methods.
-type ours interface{ ours() }
+// sealed is embedded in the interfaces that only this package implements, so that they can gain methods.
+type sealed interface{ sealed() }

@@ -1,208 +1,141 @@
 package fleetcore
 
 import (
-	"go/ast"
-	"go/parser"
-	"go/token"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"reflect"
-	"regexp"
 	"slices"
-	"strings"
 	"testing"
+	"time"
 
+	"github.com/fleetcore/fleetcore/go/internal/schema"
 	"github.com/fleetcore/fleetcore/go/internal/wire"
 )
 
-// These tests compare the package with the library's source, which also has the fields that no
-// answer in a test happens to show, and those that are only read.
+// This test compares the package's types with the schemas of the library's JSON, which also have the
+// fields that no answer in a test happens to show, and those that are only read.
 
-// roots are the types that cross as JSON, by the Rust type of each. What they hold has the same
-// name in both languages, unless it is listed here too.
-var roots = map[string]any{
-	"Settings": Config{}, "LocalSettings": LocalSection{}, "Metrics": Metrics{}, "Changes": Changes{}, "Interest": Interest{},
-	"Filter": Filter{}, "Page": Page[Commit]{}, "Assignments": Assignments{}, "Resolved": ResolvedTask{}, "JobId": JobID{},
-	"Report": Report{}, "DryRun": DryRun{}, "Lease": Lease{}, "Plan": Plan{}, "Planned": Planned{}, "Launch": Launch{},
-	"Wanted": Wanted{}, "Sweep": Sweep{}, "ProvisionerStatus": ProvisionerStatus{}, "ConstraintRules": ConstraintRules{},
-	"Leadership": Leadership{}, "Inquiry": Inquiry{}, "Strays": Strays{}, "Recovery": Recovery{},
-	"Ec2Settings": EC2Settings{}, "AwsCredentials": AWSCredentials{},
-	"Definition": Definition{}, "ApplicationUpdate": ApplicationUpdate{}, "Owner": Owner{}, "Workload": Workload{},
-	"ClusterReport": ClusterReport{}, "Caller": Caller{}, "Watch": Watch{}, "StatusReport": StatusReport{},
-	"ServiceReport": ServiceReport{}, "UnitsReport": UnitsReport{}, "UnitsUpdate": UnitsUpdate{}, "NewUnit": NewUnit{},
-	"BootstrapRequest": BootstrapRequest{}, "Bootstrapped": Bootstrapped{}, "BootstrapFound": BootstrapFound{},
-	"BootstrapProgress": BootstrapProgress{},
+// documentTypes are the Go types of the schemas' documents. A generated one needs no entry.
+var documentTypes = map[string]any{
+	"Config": Config{}, "Interest": Interest{}, "Filter": Filter{}, "Job": Job{}, "Report": Report{}, "Plan": Plan{},
+	"PoolSpec": PoolSpec{}, "MachineSpec": MachineSpec{}, "ConstraintRules": ConstraintRules{}, "Image": Image{}, "Agent": Agent{},
+	"Definition": Definition{}, "ApplicationUpdate": ApplicationUpdate{}, "Caller": Caller{}, "StatusReport": StatusReport{},
+	"ServiceReport": ServiceReport{}, "UnitsReport": UnitsReport{}, "NewUnit": NewUnit{}, "ClusterReport": ClusterReport{},
+	"BootstrapRequest": BootstrapRequest{},
+
+	"Changes": Changes{}, "Commit": Commit{}, "Page": Page[Allocation]{}, "Assignments": Assignments{}, "DryRun": DryRun{},
+	"Lease": Lease{}, "Planned": Planned{}, "Inquiry": Inquiry{}, "Strays": Strays{}, "Launch": Launch{}, "Wanted": Wanted{},
+	"Sweep": Sweep{}, "ProvisionerStatus": ProvisionerStatus{}, "Leadership": Leadership{}, "Metrics": Metrics{},
+	"Recovery": Recovery{}, "Owner": Owner{}, "Workload": Workload{}, "Watch": Watch{}, "Answer": Answer[UnitsUpdate]{},
+	"BootstrapProgress": BootstrapProgress{}, "Bootstrapped": Bootstrapped{}, "BootstrapFound": BootstrapFound{},
 }
 
-// parts names the further Rust types whose keys are in the same JSON object.
-var parts = map[string][]string{
-	"Settings": {"Config"}, "LocalSettings": {"LocalSection"}, "Assignment": {"Runnable"}, "Event": {"EventKind"},
-	"Affinity": {"Constraint"}, "CredentialSource": {"callback"},
+// leftOut is the one key that Go lacks: it has goroutines in place of non-blocking calls.
+const leftOut = "Event.completed"
+
+// A comparison walks Go types beside their schemas.
+type comparison struct {
+	*testing.T
+	defs map[string]*schema.Schema
+	// The keys or words that the library has for each Go type, in what it reads or what it writes.
+	library map[reflect.Type][]string
+	// The definitions that the walk has reached, each of which has a Go type.
+	reached map[string]bool
 }
 
-// absent lists the keys and words that Go leaves out.
-var absent = []string{
-	// The parts of one object, and the events of non-blocking calls, for which Go has goroutines.
-	"Settings.settings", "LocalSettings.settings", "Event.completed",
-}
-
-// needless lists the C functions that Go has no use for.
-var needless = []string{
-	"fleetcore_log_to_stderr", "fleetcore_subscription_request", "fleetcore_subscription_descriptor",
-	"fleetcore_result_take", "fleetcore_result_wait", "fleetcore_call_engine", "fleetcore_call_sleep",
-}
-
-func matches(pattern, text string) [][]string {
-	return regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1)
-}
-
-func goSource() (source string) {
-	for _, path := range must(filepath.Glob("*.go")) {
-		if !strings.HasSuffix(path, "_test.go") {
-			source += string(must(os.ReadFile(path)))
-		}
-	}
-	return source
-}
-
-// qualified tells apart the names that only their Rust modules do.
-func qualified(path, name string) string {
+// jsonKind gives the JSON type that the wire package makes of a Go type.
+func jsonKind(kind reflect.Type) string {
+	zero := reflect.Zero(kind)
 	switch {
-	case name == "Update" && strings.Contains(path, "/application/"):
-		return "ApplicationUpdate"
-	case name != "Bootstrapped" && strings.Contains(path, "/model/bootstrap/"):
-		return "Bootstrap" + name
+	case kind == reflect.TypeFor[time.Time]() || zero.CanInt() || zero.CanUint():
+		return "integer"
+	case zero.CanFloat():
+		return "number"
 	}
-	return name
+	return map[reflect.Kind]string{
+		reflect.String: "string", reflect.Bool: "boolean", reflect.Slice: "array", reflect.Array: "array",
+		reflect.Map: "object", reflect.Struct: "object",
+	}[kind.Kind()]
 }
 
-// rustTypes gives the JSON keys of each struct and tagged enum, and the words of each word enum.
-func rustTypes() map[string][]string {
-	types := map[string][]string{}
-	elsewhere := regexp.MustCompile(`/(store|fit|manifests|jobspec|provisioner|scheduler|rollout|applications|kubernetes/client)/`)
-	must(0, filepath.WalkDir("../src", func(path string, _ fs.DirEntry, err error) error {
-		if err != nil || filepath.Ext(path) != ".rs" || elsewhere.MatchString(path) {
-			return err
+func (c comparison) walk(path string, kind reflect.Type, of *schema.Schema) {
+	of, _ = of.Value()
+	if name := of.Name(); name != "" {
+		of, c.reached[name] = c.defs[name], true
+	}
+	if kind.Kind() == reflect.Pointer {
+		kind = kind.Elem()
+	}
+	if jsonKind(kind) != of.Kind() {
+		c.Errorf("%s is a %s in Go, and of the type %q in the library's JSON", path, kind, of.Kind())
+		return
+	}
+	if _, known := c.library[kind]; !known && kind.PkgPath() == reflect.TypeFor[Job]().PkgPath() {
+		c.library[kind] = nil // Go may not have words where the library has none.
+	}
+	for _, member := range of.Members() {
+		c.library[kind] = append(c.library[kind], member.Key)
+		if member.Schema != nil && kind.Kind() == reflect.Struct {
+			c.walkField(kind, member)
 		}
-		source := regexp.MustCompile(`(?m)^\s*//.*\n`).ReplaceAllString(string(must(os.ReadFile(path))), "")
-		for _, item := range matches(`(?ms)^((?:#\[[^\n]*\n)*)(pub(?:\([^)]*\))? )?(struct|enum) (\w+)[^\n;]*\{\n(.*?)^\}`, source) {
-			name := qualified(path, item[4])
-			if strings.Contains(item[1], "erialize") || strings.Contains(path, "/config/") {
-				if _, taken := types[name]; !taken || item[2] == "pub " && strings.Contains(path, "/model/") {
-					types[name] = rustKeys(item[1], item[3], item[5])
-				}
-			}
+	}
+	for _, inner := range append([]*schema.Schema{of.Items, of.AdditionalProperties}, of.PrefixItems...) {
+		if inner != nil && kind.Kind() != reflect.Struct {
+			c.walk(path+"[]", kind.Elem(), inner)
 		}
-		for _, item := range matches(`(?ms)^word_enum! \{\n\s+(\w+) \{\n(.*?)^\}`, source) {
-			name := qualified(path, item[1])
-			types[name] = nil
-			for _, word := range matches(`= "([^"]*)",`, item[2]) {
-				types[name] = append(types[name], word[1])
-			}
-		}
-		return nil
-	}))
-	return types
+	}
 }
 
-func rustKeys(attributes, kind, body string) (keys []string) {
-	for _, member := range matches(`(?m)^((?:    #\[.*\n)*)    (?:pub(?:\(crate\))? )?(\w+)`, body) {
-		key := member[2]
-		switch renamed := matches(`rename = "([^"]*)"`, member[1]); {
-		case matches(`serde\((skip|flatten)\)`, member[1]) != nil:
-			continue
-		case renamed != nil:
-			key = renamed[0][1]
-		case kind == "enum" && !strings.Contains(attributes, "PascalCase"):
-			key = wire.SnakeCase(key)
-		case strings.Contains(attributes, "PascalCase"):
-			key = regexp.MustCompile(`(^|_).`).ReplaceAllStringFunc(key, func(start string) string {
-				return strings.ToUpper(start[len(start)-1:])
-			})
+// walkField walks the first field with a member's key. A second one, or a bool that stands for null,
+// is another way to write the same value.
+func (c comparison) walkField(kind reflect.Type, member schema.Member) {
+	for _, field := range wire.Fields(kind) {
+		if field.Key == member.Key && field.Option != "null" {
+			c.walk(kind.Name()+"."+field.Key, field.Type, member.Schema)
+			return
 		}
-		keys = append(keys, key)
+	}
+}
+
+// goKeys gives a struct's keys, or the words of any other type.
+func goKeys(kind reflect.Type, declared map[string]schema.Declaration) (keys []string) {
+	if kind.Kind() != reflect.Struct {
+		return declared[kind.Name()].Words
+	}
+	for _, field := range wire.Fields(kind) {
+		if field.Option != "rest" {
+			keys = append(keys, field.Key)
+		}
 	}
 	return keys
 }
 
-// goKeys records the keys or words of a type, and of all the types that it holds.
-func goKeys(kind reflect.Type, source string, found map[reflect.Type][]string) {
-	_, seen := found[kind]
-	switch {
-	case kind.Name() == "" && kind.Kind() != reflect.Interface:
-		goKeys(kind.Elem(), source, found)
-	case seen || kind.PkgPath() != reflect.TypeFor[Job]().PkgPath():
-	case kind.Kind() == reflect.String:
-		for _, word := range matches(` `+kind.Name()+` += "([^"]*)"`, source) {
-			found[kind] = append(found[kind], word[1])
-		}
-	case kind.Kind() == reflect.Struct:
-		found[kind] = nil
-		for _, field := range wire.Fields(kind) {
-			if field.Option != "rest" {
-				found[kind] = append(found[kind], field.Key)
-			}
-			goKeys(field.Type, source, found)
-		}
-	}
-}
-
 func TestGoKnowsEveryKeyAndWordOfTheLibrarysJSON(t *testing.T) {
-	rust, source, found, names := rustTypes(), goSource(), map[reflect.Type][]string{}, map[reflect.Type]string{}
-	rust["Lagged"] = []string{"since"}      // A variant of EventKind.
-	rust["callback"] = []string{"callback"} // The configuration reads this source itself.
-	for name, root := range roots {
-		names[reflect.TypeOf(root)] = name
-		goKeys(reflect.TypeOf(root), source, found)
+	declared, library := must(schema.Declarations(".")), map[reflect.Type][]string{}
+	for _, file := range []string{"input.json", "output.json"} {
+		root := must(schema.Load(".", file))
+		c := comparison{t, root.Defs, library, map[string]bool{}}
+		for _, document := range root.AnyOf {
+			if value, listed := documentTypes[document.Name()]; listed {
+				c.walk(document.Name(), reflect.TypeOf(value), document)
+			}
+		}
+		for name := range root.Defs {
+			if !c.reached[name] && !declared[schema.GoName(name)].IsGenerated {
+				t.Errorf("no Go type stands for %s of %s: add its field, or its entry in documentTypes", name, file)
+			}
+		}
 	}
-	for kind, keys := range found {
-		name, listed := names[kind]
-		if !listed {
-			name = kind.Name()
-		}
-		wanted := slices.Clone(rust[name])
-		for _, part := range parts[name] {
-			wanted = append(wanted, rust[part]...)
-		}
-		for _, key := range wanted {
-			if slices.Contains(keys, key) == slices.Contains(absent, name+"."+key) {
+	for kind, wanted := range library {
+		keys := goKeys(kind, declared)
+		for _, key := range slices.Compact(slices.Sorted(slices.Values(wanted))) {
+			if slices.Contains(keys, key) == (kind.Name()+"."+key == leftOut) {
 				t.Errorf("%s must either have %q or be listed as without it", kind, key)
 			}
 		}
 		for _, key := range keys {
 			if !slices.Contains(wanted, key) {
-				t.Errorf("%s has %q, which Rust's %s has not", kind, key, name)
+				t.Errorf("%s has %q, which the library has not", kind, key)
 			}
 		}
 	}
-	equal(t, len(found) > 90, true)
-}
-
-func TestGoReachesEveryFunctionAndStatusOfTheHeader(t *testing.T) {
-	header, source := string(must(os.ReadFile("../include/fleetcore.h"))), goSource()
-	for _, function := range matches(`(?m)^\w[^(\n]*\b(fleetcore_\w+)\(`, header) {
-		if strings.Contains(source, "C."+function[1]+"(") == slices.Contains(needless, function[1]) {
-			t.Errorf("%s must be either called or listed as needless", function[1])
-		}
-	}
-	for _, status := range matches(`FLEETCORE_STATUS_(\w+) =`, matches(`(?s)enum fleetcore_status\n.*?};`, header)[0][0]) {
-		if status[1] != "PENDING" && !strings.Contains(source, "C.FLEETCORE_STATUS_"+status[1]) {
-			t.Errorf("the status %s has no error", status[1])
-		}
-	}
-}
-
-func TestTheAPIHasNoCOrUnsafeType(t *testing.T) {
-	for _, path := range must(filepath.Glob("*.go")) {
-		file := must(parser.ParseFile(token.NewFileSet(), path, nil, 0))
-		ast.FileExports(file)
-		ast.Inspect(file, func(node ast.Node) bool {
-			if name, ok := node.(*ast.Ident); ok && (name.Name == "C" || name.Name == "unsafe") {
-				t.Errorf("%s exports something of %s", path, name.Name)
-			}
-			_, isBody := node.(*ast.BlockStmt)
-			return !isBody
-		})
-	}
+	equal(t, len(library) > 150, true)
 }

@@ -20,23 +20,23 @@ const closeTimeout = 10 * time.Second
 
 // An Engine is a running fleetcore. It must be closed: nothing is freed by the garbage collector.
 type Engine struct {
-	native  *C.fleetcore_engine // Used only inside the gate.
-	gate    gate
-	callers callers
-	fleetID string
-	opened  chan struct{} // Closed when opening has ended, for better or worse.
+	native          *C.fleetcore_engine // Used only inside the gate.
+	gate            gate
+	callbackThreads callbackThreads
+	fleetID         string
+	opened          chan struct{} // Closed when opening has ended, for better or worse.
 
 	closing  sync.Once
 	closed   chan struct{} // Closed when native is freed.
 	closeErr error
-	last     atomic.Pointer[lastWords]
+	final    atomic.Pointer[finalState]
 
 	// The first panic of a callback that has no way to fail: Attach, Detach or the log handler.
-	unreported atomic.Pointer[Error]
+	callbackPanic atomic.Pointer[Error]
 }
 
-// lastWords are what an engine still answers when it is closed.
-type lastWords struct {
+// finalState is what an engine still answers when it is closed.
+type finalState struct {
 	now        time.Time
 	metrics    Metrics
 	leadership Leadership
@@ -84,7 +84,7 @@ func Open(ctx context.Context, config Config) (*Engine, error) {
 	case err != nil:
 		return nil, err
 	}
-	if panicked := e.unreported.Load(); panicked != nil {
+	if panicked := e.callbackPanic.Load(); panicked != nil {
 		_ = e.Close() // It reports the same panic.
 		return nil, panicked
 	}
@@ -125,7 +125,7 @@ func (e *Engine) Close() error {
 // If a Detach method or the log handler ever panicked, the engine is freed all the same, and the
 // error is [ErrPanic].
 func (e *Engine) Shutdown(ctx context.Context) error {
-	if e.callers.hasThisThread() {
+	if e.callbackThreads.hasThisThread() {
 		return errorf(ErrReentrant, "a callback may not shut the engine down")
 	}
 	e.closing.Do(func() { go e.finish() })
@@ -149,10 +149,10 @@ func (e *Engine) Shutdown(ctx context.Context) error {
 func (e *Engine) finish() {
 	defer close(e.closed)
 	e.closeErr = native(func(f *frame) status { return C.fleetcore_engine_shutdown(e.native, 0, f.err) })
-	e.last.Store(&lastWords{e.Now(), e.Metrics(), e.Leadership()})
+	e.final.Store(&finalState{e.Now(), e.Metrics(), e.Leadership()})
 	e.gate.close()
 	C.fleetcore_engine_free(e.native)
-	if panicked := e.unreported.Load(); panicked != nil && e.closeErr == nil {
+	if panicked := e.callbackPanic.Load(); panicked != nil && e.closeErr == nil {
 		e.closeErr = panicked
 	}
 }
@@ -164,8 +164,8 @@ func (e *Engine) FleetID() string { return e.fleetID }
 func (e *Engine) Now() time.Time {
 	now := new(C.uint64_t)
 	err := e.do(context.Background(), func(f *frame) status { return C.fleetcore_engine_now(f.engine, now, f.err) })
-	if last := e.last.Load(); err != nil && last != nil {
-		return last.now
+	if final := e.final.Load(); err != nil && final != nil {
+		return final.now
 	}
 	return time.Unix(0, int64(*now)).UTC()
 }

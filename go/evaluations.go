@@ -6,22 +6,6 @@ import "C"
 import (
 	"context"
 	"iter"
-	"time"
-)
-
-// An EvaluationID identifies an evaluation. Zero is none.
-type EvaluationID uint64
-
-// An EvaluationStatus says where an evaluation is.
-type EvaluationStatus string
-
-// The statuses of an evaluation.
-const (
-	EvaluationPending   EvaluationStatus = "pending"
-	EvaluationBlocked   EvaluationStatus = "blocked" // Waiting for room on some machine.
-	EvaluationComplete  EvaluationStatus = "complete"
-	EvaluationFailed    EvaluationStatus = "failed"
-	EvaluationCancelled EvaluationStatus = "cancelled" // Another evaluation made it needless.
 )
 
 // A Trigger is what asked for an evaluation.
@@ -39,32 +23,6 @@ const (
 	TriggerAllocationStop    Trigger = "alloc-stop"
 	TriggerQueuedAllocations Trigger = "queued-allocs"
 )
-
-// An Evaluation is a request to schedule one job, as of one index.
-type Evaluation struct {
-	_           growing
-	ID          EvaluationID
-	Job         JobID
-	Deployment  DeploymentID // The deployment that it concerns or created.
-	Priority    int
-	Trigger     Trigger
-	Status      EvaluationStatus
-	Description string    // Why it is blocked.
-	NotBefore   time.Time // It does not run before this.
-	Shortfalls  []Shortfall
-	SeenIndex   Index // The index that the scheduler saw; zero until it has run.
-	CreateIndex Index
-	ModifyIndex Index
-}
-
-// A Shortfall says why some allocations of a group fit nowhere.
-type Shortfall struct {
-	_          growing
-	Group      string
-	JobVersion uint64
-	Unplaced   int      // How many allocations are waiting.
-	Reasons    []string // How many machines each constraint removed, and which resource ran out.
-}
 
 // A Lease is an evaluation that the host has taken. Until it answers, releases it or runs out of
 // time, no other evaluation of the job is handed out.

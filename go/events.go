@@ -9,92 +9,12 @@ import (
 	"sync"
 )
 
-// An Event is something that happened, and is durable. One of the pointers is set, unless the event
-// is of a kind that only a newer library has. A record that changes several times in one turn of the
-// engine gives one event, with its last state.
-type Event struct {
-	_           growing
-	Index       Index // The write that it belongs to. It never falls from one event to the next.
-	Machine     *Machine
-	Job         *JobSummary
-	Deployment  *Deployment
-	Allocation  *Allocation
-	Evaluation  *Evaluation
-	Application *Application
-	Unit        *Unit
-	Storage     *Storage
-	Pool        *Pool
-	Removed     *Removed
-	Notice      *Notice
-	Lagged      *Lagged
-}
-
-// Removed names a record that is gone. One field is set.
-type Removed struct {
-	_           keyed
-	Machine     string
-	Job         JobID
-	Deployment  DeploymentID
-	Allocation  AllocationID
-	Evaluation  EvaluationID
-	Application string
-	Unit        string
-	Storage     string
-	Pool        string
-}
-
 // Lagged says that the reader was too slow, and events are missing here. It catches up with
 // [Engine.Changes].
 type Lagged struct {
 	_     growing
 	Since Index // The last write of which no event is missing.
 }
-
-// A Notice is something that happened and is no record. A reader that lags or resumes misses it.
-type Notice struct {
-	_       growing
-	Kind    NoticeKind
-	Subject string // The record or component concerned, if any.
-	Message string
-}
-
-// A NoticeKind is what a [Notice] is about.
-type NoticeKind string
-
-// The kinds of notice.
-const (
-	NoticeCallFailed                NoticeKind = "call-failed"
-	NoticeJournalRefused            NoticeKind = "journal-refused"
-	NoticeFenced                    NoticeKind = "fenced"
-	NoticeResizedWorkerPool         NoticeKind = "resized-worker-pool"
-	NoticeComponentStopped          NoticeKind = "component-stopped"
-	NoticeProcessedMachines         NoticeKind = "processed-machines"
-	NoticeRetriedMachinesWithErrors NoticeKind = "retried-machines-with-errors"
-	NoticeHarvestModeChanged        NoticeKind = "harvest-mode-changed"
-	NoticeInvalidCredential         NoticeKind = "invalid-credential"
-	NoticeSweepNeedsConfirmation    NoticeKind = "sweep-needs-confirmation"
-	NoticeResourcesCleared          NoticeKind = "resources-cleared"
-	NoticeElected                   NoticeKind = "elected"
-	NoticeFollowing                 NoticeKind = "following"
-	NoticeStrayFound                NoticeKind = "stray-found"
-	NoticeBrakeEngaged              NoticeKind = "brake-engaged"
-	NoticeBrakeReleased             NoticeKind = "brake-released"
-)
-
-// A Topic is a kind of event that a subscription can ask for. A record's includes its removal.
-type Topic string
-
-// The topics.
-const (
-	TopicMachines     Topic = "machines"
-	TopicJobs         Topic = "jobs"
-	TopicDeployments  Topic = "deployments"
-	TopicAllocations  Topic = "allocations"
-	TopicEvaluations  Topic = "evaluations"
-	TopicPools        Topic = "pools"
-	TopicApplications Topic = "applications" // With their units and storage.
-	TopicNotices      Topic = "notices"
-)
 
 // An Interest says which events a subscription gets. The zero value is every event from now on.
 type Interest struct {
@@ -141,7 +61,8 @@ func (e *Engine) Events(ctx context.Context, interest Interest) iter.Seq2[Event,
 }
 
 // A Subscription is a bounded queue of events, ordered by index. Goroutines may share it; each
-// event goes to one of them. It must be closed, before or after its engine.
+// event goes to one of them. A record that changes several times in one turn of the engine gives one
+// event, with its last state. The subscription must be closed, before or after its engine.
 type Subscription struct {
 	native  *C.fleetcore_subscription // Used only inside the gate.
 	gate    gate
@@ -198,7 +119,7 @@ func (s *Subscription) take(ctx context.Context, next func(*frame, **C.fleetcore
 		}
 	}
 	taken := new(*C.fleetcore_event)
-	err := within(ctx, func(f *frame) status { return next(f, taken) })
+	err := nativeWithContext(ctx, func(f *frame) status { return next(f, taken) })
 	return *taken, err
 }
 

@@ -80,7 +80,7 @@ type UnitsReport struct {
 type UnitsUpdate struct {
 	_          growing
 	Units      []PodUnit  // The reported pods that have a unit, in the order of their ids.
-	ScaleError *ItemError // Why the scale was refused, if it was. The rest is stored all the same.
+	ScaleError *ItemError // Why the scale was aborted, if it was. The rest is stored all the same.
 }
 
 // A PodUnit gives the tag of a pod's unit.
@@ -135,8 +135,8 @@ func (w *Facade) Close() error {
 	return nil
 }
 
-// through makes a request that ends when the facade is closed.
-func through[T any](ctx context.Context, w *Facade, send func(*frame) status) (answer T, err error) {
+// facadeRequest makes a request that ends when the facade is closed.
+func facadeRequest[T any](ctx context.Context, w *Facade, send func(*frame) status) (answer T, err error) {
 	if !w.gate.enter() {
 		return answer, errorf(ErrCancelled, "the facade is closed")
 	}
@@ -149,28 +149,28 @@ func through[T any](ctx context.Context, w *Facade, send func(*frame) status) (a
 
 // WatchApplications watches applications come, go and change their life. The first event names them all.
 func (w *Facade) WatchApplications(ctx context.Context) (Watch, error) {
-	return through[Watch](ctx, w, func(f *frame) status {
+	return facadeRequest[Watch](ctx, w, func(f *frame) status {
 		return C.fleetcore_facade_watch_applications(f.engine, w.native, f.wait, f.result, f.err)
 	})
 }
 
 // WatchSpec watches each application's spec, and the rest of its provisioning info.
 func (w *Facade) WatchSpec(ctx context.Context, tags ...string) ([]Answer[Watch], error) {
-	return through[[]Answer[Watch]](ctx, w, func(f *frame) status {
+	return facadeRequest[[]Answer[Watch]](ctx, w, func(f *frame) status {
 		return C.fleetcore_facade_watch_spec(f.engine, w.native, f.texts("tags", tags), size(tags), f.wait, f.result, f.err)
 	})
 }
 
 // WatchScale watches each application's scale.
 func (w *Facade) WatchScale(ctx context.Context, tags ...string) ([]Answer[Watch], error) {
-	return through[[]Answer[Watch]](ctx, w, func(f *frame) status {
+	return facadeRequest[[]Answer[Watch]](ctx, w, func(f *frame) status {
 		return C.fleetcore_facade_watch_scale(f.engine, w.native, f.texts("tags", tags), size(tags), f.wait, f.result, f.err)
 	})
 }
 
 // WatchTrustHash watches each application's settings. Events after the first carry a hash of them all.
 func (w *Facade) WatchTrustHash(ctx context.Context, tags ...string) ([]Answer[Watch], error) {
-	return through[[]Answer[Watch]](ctx, w, func(f *frame) status {
+	return facadeRequest[[]Answer[Watch]](ctx, w, func(f *frame) status {
 		return C.fleetcore_facade_watch_trust_hash(f.engine, w.native, f.texts("tags", tags), size(tags), f.wait, f.result, f.err)
 	})
 }
@@ -178,14 +178,14 @@ func (w *Facade) WatchTrustHash(ctx context.Context, tags ...string) ([]Answer[W
 // Next waits for the event after last. Changes coalesce meanwhile, and a wait that gives up loses none.
 // It fails once the watcher is stopped or its application removed. A callback may not wait here.
 func (w *Facade) Next(ctx context.Context, last Watch) (Watch, error) {
-	return through[Watch](ctx, w, func(f *frame) status {
+	return facadeRequest[Watch](ctx, w, func(f *frame) status {
 		return C.fleetcore_facade_next(f.engine, w.native, f.text("ID", last.ID), C.uint64_t(last.Number), f.wait, f.result, f.err)
 	})
 }
 
 // StopWatcher ends a watcher, and wakes whoever waits on it.
 func (w *Facade) StopWatcher(ctx context.Context, id string) error {
-	_, err := through[struct{}](ctx, w, func(f *frame) status {
+	_, err := facadeRequest[struct{}](ctx, w, func(f *frame) status {
 		return C.fleetcore_facade_stop_watcher(f.engine, w.native, f.text("id", id), f.wait, f.result, f.err)
 	})
 	return err
@@ -193,28 +193,28 @@ func (w *Facade) StopWatcher(ctx context.Context, id string) error {
 
 // Life gives the life of each application or unit.
 func (w *Facade) Life(ctx context.Context, tags ...string) ([]Answer[Life], error) {
-	return through[[]Answer[Life]](ctx, w, func(f *frame) status {
+	return facadeRequest[[]Answer[Life]](ctx, w, func(f *frame) status {
 		return C.fleetcore_facade_life(f.engine, w.native, f.texts("tags", tags), size(tags), f.wait, f.result, f.err)
 	})
 }
 
 // Scale says how many pods each application should have.
 func (w *Facade) Scale(ctx context.Context, tags ...string) ([]Answer[int], error) {
-	return through[[]Answer[int]](ctx, w, func(f *frame) status {
+	return facadeRequest[[]Answer[int]](ctx, w, func(f *frame) status {
 		return C.fleetcore_facade_scale(f.engine, w.native, f.texts("tags", tags), size(tags), f.wait, f.result, f.err)
 	})
 }
 
 // Config gives each application's settings.
 func (w *Facade) Config(ctx context.Context, tags ...string) ([]Answer[ApplicationConfig], error) {
-	return through[[]Answer[ApplicationConfig]](ctx, w, func(f *frame) status {
+	return facadeRequest[[]Answer[ApplicationConfig]](ctx, w, func(f *frame) status {
 		return C.fleetcore_facade_config(f.engine, w.native, f.texts("tags", tags), size(tags), f.wait, f.result, f.err)
 	})
 }
 
 // DeploymentMode says who deploys each application's pods.
 func (w *Facade) DeploymentMode(ctx context.Context, tags ...string) ([]Answer[DeploymentMode], error) {
-	return through[[]Answer[DeploymentMode]](ctx, w, func(f *frame) status {
+	return facadeRequest[[]Answer[DeploymentMode]](ctx, w, func(f *frame) status {
 		return C.fleetcore_facade_deployment_mode(f.engine, w.native, f.texts("tags", tags), size(tags), f.wait, f.result, f.err)
 	})
 }
@@ -222,14 +222,14 @@ func (w *Facade) DeploymentMode(ctx context.Context, tags ...string) ([]Answer[D
 // ProvisioningInfo gives everything that shapes each application's pods. One without a spec is
 // [CodeNotFound].
 func (w *Facade) ProvisioningInfo(ctx context.Context, tags ...string) ([]Answer[ProvisioningInfo], error) {
-	return through[[]Answer[ProvisioningInfo]](ctx, w, func(f *frame) status {
+	return facadeRequest[[]Answer[ProvisioningInfo]](ctx, w, func(f *frame) status {
 		return C.fleetcore_facade_provisioning_info(f.engine, w.native, f.texts("tags", tags), size(tags), f.wait, f.result, f.err)
 	})
 }
 
 // SetOperatorStatus stores each application's operator status.
 func (w *Facade) SetOperatorStatus(ctx context.Context, reports ...StatusReport) ([]Answer[struct{}], error) {
-	return through[[]Answer[struct{}]](ctx, w, func(f *frame) status {
+	return facadeRequest[[]Answer[struct{}]](ctx, w, func(f *frame) status {
 		return C.fleetcore_facade_set_operator_status(f.engine, w.native, f.json("reports", reports), f.wait, f.result, f.err)
 	})
 }
@@ -237,7 +237,7 @@ func (w *Facade) SetOperatorStatus(ctx context.Context, reports ...StatusReport)
 // ClearResources notes that each application has no objects left in the cluster. One that is alive is
 // refused.
 func (w *Facade) ClearResources(ctx context.Context, tags ...string) ([]Answer[struct{}], error) {
-	return through[[]Answer[struct{}]](ctx, w, func(f *frame) status {
+	return facadeRequest[[]Answer[struct{}]](ctx, w, func(f *frame) status {
 		return C.fleetcore_facade_clear_resources(f.engine, w.native, f.texts("tags", tags), size(tags), f.wait, f.result, f.err)
 	})
 }
@@ -245,7 +245,7 @@ func (w *Facade) ClearResources(ctx context.Context, tags ...string) ([]Answer[s
 // UpdateService stores each service's id and addresses, and then its scale, which is [CodeForbidden]
 // if it is behind the host's or of an older generation.
 func (w *Facade) UpdateService(ctx context.Context, reports ...ServiceReport) ([]Answer[struct{}], error) {
-	return through[[]Answer[struct{}]](ctx, w, func(f *frame) status {
+	return facadeRequest[[]Answer[struct{}]](ctx, w, func(f *frame) status {
 		return C.fleetcore_facade_update_service(f.engine, w.native, f.json("reports", reports), f.wait, f.result, f.err)
 	})
 }
@@ -253,21 +253,21 @@ func (w *Facade) UpdateService(ctx context.Context, reports ...ServiceReport) ([
 // UpdateUnits reconciles each application's units, storage and scale with its pods. A unit whose pod
 // has gone for good is left dying, for [Facade.RemoveUnits].
 func (w *Facade) UpdateUnits(ctx context.Context, reports ...UnitsReport) ([]Answer[UnitsUpdate], error) {
-	return through[[]Answer[UnitsUpdate]](ctx, w, func(f *frame) status {
+	return facadeRequest[[]Answer[UnitsUpdate]](ctx, w, func(f *frame) status {
 		return C.fleetcore_facade_update_units(f.engine, w.native, f.json("reports", reports), f.wait, f.result, f.err)
 	})
 }
 
 // AddUnits adds units ahead of their pods, and gives their tags. A pod that has no unit gets one anyway.
 func (w *Facade) AddUnits(ctx context.Context, units ...NewUnit) ([]Answer[string], error) {
-	return through[[]Answer[string]](ctx, w, func(f *frame) status {
+	return facadeRequest[[]Answer[string]](ctx, w, func(f *frame) status {
 		return C.fleetcore_facade_add_units(f.engine, w.native, f.json("units", units), f.wait, f.result, f.err)
 	})
 }
 
 // RemoveUnits removes units. The record of a claim stays, without an owner.
 func (w *Facade) RemoveUnits(ctx context.Context, tags ...string) ([]Answer[struct{}], error) {
-	return through[[]Answer[struct{}]](ctx, w, func(f *frame) status {
+	return facadeRequest[[]Answer[struct{}]](ctx, w, func(f *frame) status {
 		return C.fleetcore_facade_remove_units(f.engine, w.native, f.texts("tags", tags), size(tags), f.wait, f.result, f.err)
 	})
 }

@@ -1,5 +1,5 @@
 # The Go package, against the library of this checkout.
-.PHONY: go-lint go-test go-release
+.PHONY: generate go-lint go-test go-release
 
 GO_TEST_FLAGS ?=
 # The checkout's path may have spaces. Go keeps a flag whole if all of it is in quotes.
@@ -8,6 +8,12 @@ WITH_GO = cd go && CGO_ENABLED=1 CC="$(CC)" GOTOOLCHAIN=local GOFLAGS=-tags=flee
 	CGO_CFLAGS="'-I$(CURDIR)/include' -DFLEETCORE_HEADER_SUM=$(firstword $(shell cksum include/fleetcore.h))" \
 	CGO_LDFLAGS="$(GO_LIBRARY)" \
 	../tools/with-programs go=go-nocgo gofmt=go-nocgo --
+
+## Write every generated file again: the header, the schemas, and the Go code that follows from those.
+generate:
+	$(CARGO) test --lib -- --ignored --exact ffi::schema::write_the_files
+	$(MAKE) header FEATURES=default
+	$(WITH_GO) go run ./internal/generate
 
 go-lint:
 	$(WITH_GO) sh -c 'wrong=$$(gofmt -d .); [ -z "$$wrong" ] || { echo "$$wrong"; exit 1; }'

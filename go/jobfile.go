@@ -88,7 +88,7 @@ func (j Job) Validate() error {
 
 func (f *frame) jobfileOutput() **C.fleetcore_jobfile {
 	file := new(*C.fleetcore_jobfile)
-	f.later(func() { C.fleetcore_jobfile_free(*file) })
+	f.onExit(func() { C.fleetcore_jobfile_free(*file) })
 	return file
 }
 

@@ -9,31 +9,6 @@ import (
 	"time"
 )
 
-// A JobStatus says whether a job is doing anything.
-type JobStatus string
-
-// The statuses of a job.
-const (
-	JobPending JobStatus = "pending" // It has no live allocation, but an open evaluation.
-	JobRunning JobStatus = "running" // It has a live allocation.
-	JobDead    JobStatus = "dead"    // It has neither.
-)
-
-// A JobSummary says where a job stands, as of one index.
-type JobSummary struct {
-	_           growing
-	ID          JobID
-	Version     uint64 // Its current version, counting from 0.
-	Stable      bool
-	Stopped     bool
-	Status      JobStatus
-	Allocations int          // How many live allocations it has.
-	Deployment  DeploymentID // Its newest deployment, if any.
-	Shortfalls  []Shortfall  // What cannot be placed, and why.
-	CreateIndex Index
-	ModifyIndex Index
-}
-
 // A JobVersion is one version of a job.
 type JobVersion struct {
 	_           growing

@@ -69,9 +69,9 @@ func (f *frame) journal(journal Journal) *C.fleetcore_journal {
 	table.read = function(C.fleetcore_go_journal_read)
 	table.append = function(C.fleetcore_go_journal_append)
 	table.trim = function(C.fleetcore_go_journal_trim)
-	table.campaign = provided[Election](journal, C.fleetcore_go_journal_campaign)
-	table.resign = provided[Election](journal, C.fleetcore_go_journal_resign)
-	table.holder = provided[LeaseReader](journal, C.fleetcore_go_journal_holder)
+	table.campaign = optionalCallback[Election](journal, C.fleetcore_go_journal_campaign)
+	table.resign = optionalCallback[Election](journal, C.fleetcore_go_journal_resign)
+	table.holder = optionalCallback[LeaseReader](journal, C.fleetcore_go_journal_holder)
 	return table
 }
 

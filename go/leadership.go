@@ -62,7 +62,7 @@ type Leadership struct {
 	Leading bool   // Whether this engine leads. If not, it refuses commands and its reads may be stale.
 	Name    string // This engine's name.
 	Leader  string // Empty between leaders, and while the journal cannot be reached.
-	Epoch   uint64 // The newest that this engine has heard of. Each leader has a higher one than the last.
+	Epoch   uint64 // The newest that this engine has heard of. Each leader has a higher one than the final.
 	Lacks   []Part // The fleet's parts that this engine lacks. With any, it does not lead.
 }
 
@@ -72,8 +72,8 @@ func (e *Engine) Leadership() Leadership {
 	leadership, err := request[Leadership](context.Background(), e, func(f *frame) status {
 		return C.fleetcore_engine_leadership(f.engine, f.result, f.err)
 	})
-	if last := e.last.Load(); err != nil && last != nil {
-		return last.leadership
+	if final := e.final.Load(); err != nil && final != nil {
+		return final.leadership
 	}
 	return leadership
 }
@@ -87,7 +87,7 @@ func Marked(ctx context.Context) (marked context.Context, stale func() bool) {
 	return context.WithValue(ctx, markKey{}, mark), mark.Load
 }
 
-func (f *frame) mark(ctx context.Context) {
+func (f *frame) markIfStale(ctx context.Context) {
 	if result := *f.result; result != nil && result.stale {
 		if mark, ok := ctx.Value(markKey{}).(*atomic.Bool); ok {
 			mark.Store(true)
@@ -148,7 +148,7 @@ func fleetcore_go_journal_holder(handle C.uintptr_t, native *C.fleetcore_call, n
 
 func (c *call) addTerm(term Term, err error) error {
 	if err == nil {
-		leader := c.copy(printable(term.Leader))
+		leader := c.copy(sanitize(term.Leader))
 		c.check(C.fleetcore_call_add_term(c.native, C.uint64_t(term.Epoch), C.bool(term.Won), leader, c.err))
 	}
 	return err

@@ -36,46 +36,6 @@ type Profile struct {
 	MaxDynamicPort uint16 // 32000 by default.
 }
 
-// Life says how far a record is on its way out. It only moves forwards.
-type Life string
-
-// The stages.
-const (
-	LifeAlive Life = "alive"
-	LifeDying Life = "dying" // Its removal was asked for.
-	LifeDead  Life = "dead"  // Only cleaning up is left.
-)
-
-// Readiness says whether a machine can run allocations.
-type Readiness string
-
-// The states of readiness.
-const (
-	ReadinessPending Readiness = "pending"
-	ReadinessReady   Readiness = "ready"
-	ReadinessDown    Readiness = "down" // Reported down, silent for too long, or its instance is gone.
-	// ReadinessSuspected is silent together with most others, so that the fault may be the observer's.
-	// It takes no new allocations, and keeps those that it has.
-	ReadinessSuspected Readiness = "suspected"
-)
-
-// A Machine is a computer of the fleet, as of one index.
-type Machine struct {
-	_             growing
-	ID            string
-	Life          Life
-	Readiness     Readiness
-	Eligible      bool // Whether new allocations may be placed on it.
-	Draining      bool
-	DrainDeadline time.Time
-	Profile       Profile
-	Used          Capacity      // What its live allocations take.
-	Allocations   int           // How many those are.
-	Provisioning  *Provisioning // Nil if the host registered the machine itself.
-	CreateIndex   Index
-	ModifyIndex   Index
-}
-
 // A Registration is a machine that is ready.
 type Registration struct {
 	_       growing

@@ -21,10 +21,10 @@ type Metrics struct {
 	ProviderErrors  uint64                      // Counts those that failed or timed out.
 	Commands        uint64                      // Counts the commands that were answered.
 	Turns           uint64                      // Counts the turns of the control loop.
-	JournalRefusals uint64                      // Counts the turns that the journal refused.
+	JournalRefusals uint64                      // Counts the turns that the journal aborted.
 	CommitTime      Histogram                   // How long the journal took to answer each append.
 	Leading         uint64                      // One while the engine leads, and zero while it follows.
-	Index           Index                       // The last durable write.
+	Index           Index                       // The final durable write.
 	Records         uint64                      // Stored records of all kinds.
 	Machines        uint64                      // Stored machines.
 	Jobs            uint64                      // Stored jobs.
@@ -60,8 +60,8 @@ func (e *Engine) Metrics() (metrics Metrics) {
 		metrics.prometheus = C.GoString((*f.result).text)
 		return f.answer(&metrics)
 	})
-	if last := e.last.Load(); err != nil && last != nil {
-		return last.metrics
+	if final := e.final.Load(); err != nil && final != nil {
+		return final.metrics
 	}
 	return metrics
 }

@@ -27,8 +27,8 @@ type frame struct {
 	cleanups []func()
 }
 
-// A refusal is the panic with which a frame abandons a call whose argument cannot be passed.
-type refusal struct{ err error }
+// An abort is the panic with which a frame abandons a call whose argument cannot be passed.
+type abort struct{ err error }
 
 // native runs body with a frame, which is valid until it returns.
 func native(body func(*frame) status) (err error) {
@@ -39,11 +39,11 @@ func native(body func(*frame) status) (err error) {
 			cleanup()
 		}
 		if cause := recover(); cause != nil {
-			refused, ok := cause.(refusal)
+			aborted, ok := cause.(abort)
 			if !ok {
 				panic(cause)
 			}
-			err = refused.err
+			err = aborted.err
 		}
 	}()
 	f.check(body(f))
@@ -53,18 +53,18 @@ func native(body func(*frame) status) (err error) {
 // check abandons the frame unless a C call succeeded.
 func (f *frame) check(outcome status) {
 	if outcome != C.FLEETCORE_STATUS_OK {
-		panic(refusal{takeError(*f.err)})
+		panic(abort{takeError(*f.err)})
 	}
 }
 
 // refuse abandons the frame if the named argument is wrong.
 func (f *frame) refuse(name string, err error) {
 	if err != nil {
-		panic(refusal{errorf(ErrInvalid, "%s: %v", name, err)})
+		panic(abort{errorf(ErrInvalid, "%s: %v", name, err)})
 	}
 }
 
-func (f *frame) later(cleanup func()) { f.cleanups = append(f.cleanups, cleanup) }
+func (f *frame) onExit(cleanup func()) { f.cleanups = append(f.cleanups, cleanup) }
 
 // array gives count zeroed items in C memory, and the first of them, which is nil if there is none.
 func array[T any](f *frame, count int) ([]T, *T) {
@@ -74,7 +74,7 @@ func array[T any](f *frame, count int) ([]T, *T) {
 	var item T
 	size := uintptr(count) * unsafe.Sizeof(item)
 	memory := C.malloc(C.size_t(size))
-	f.later(func() { C.free(memory) })
+	f.onExit(func() { C.free(memory) })
 	clear(unsafe.Slice((*byte)(memory), size))
 	return unsafe.Slice((*T)(memory), count), (*T)(memory)
 }
@@ -101,7 +101,7 @@ func documents[N, T any](f *frame, name string, items ...T) *N {
 
 func (f *frame) copy(text string) *C.char {
 	copied := C.CString(text)
-	f.later(func() { C.free(unsafe.Pointer(copied)) })
+	f.onExit(func() { C.free(unsafe.Pointer(copied)) })
 	return copied
 }
 
@@ -146,7 +146,7 @@ func (f *frame) decode(target any, get func(**C.char) status) status {
 	text := new(*C.char)
 	f.check(get(text))
 	if err := unmarshal(C.GoString(*text), target); err != nil {
-		panic(refusal{err})
+		panic(abort{err})
 	}
 	return C.FLEETCORE_STATUS_OK
 }
@@ -163,8 +163,8 @@ func (f *frame) answer(target any) status {
 	return f.decode(target, func(text **C.char) status { return C.fleetcore_result_json(*f.result, text, f.err) })
 }
 
-// within runs body with a frame whose wait ends with ctx.
-func within(ctx context.Context, body func(*frame) status) error {
+// nativeWithContext runs body with a frame whose wait ends with ctx.
+func nativeWithContext(ctx context.Context, body func(*frame) status) error {
 	if ctx.Err() != nil {
 		return interrupted(ctx, ctx.Err().Error())
 	}
@@ -187,7 +187,7 @@ func (f *frame) cancelWith(ctx context.Context) {
 		C.fleetcore_cancel_fire(*cancel, nil)
 		close(fired)
 	})
-	f.later(func() {
+	f.onExit(func() {
 		if !stop() {
 			<-fired
 		}
@@ -212,10 +212,10 @@ func (e *Engine) do(ctx context.Context, body func(*frame) status) error {
 		return errorf(ErrShutDown, "%v", ErrShutDown)
 	}
 	defer e.gate.leave()
-	return within(ctx, func(f *frame) status {
+	return nativeWithContext(ctx, func(f *frame) status {
 		f.engine = e.native
 		outcome := body(f)
-		f.mark(ctx)
+		f.markIfStale(ctx)
 		return outcome
 	})
 }
@@ -230,8 +230,8 @@ func request[T any](ctx context.Context, e *Engine, send func(*frame) status) (T
 	return answer, err
 }
 
-// compute is like request, for a call that needs no engine.
-func compute[T any](send func(*frame) status) (T, error) {
+// requestWithoutEngine is like request, for a call that needs no engine.
+func requestWithoutEngine[T any](send func(*frame) status) (T, error) {
 	var answer T
 	err := native(func(f *frame) status {
 		f.check(send(f))

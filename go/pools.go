@@ -38,28 +38,6 @@ type PoolProfile struct {
 	Meta       map[string]string
 }
 
-// A PoolStatus says how a pool is doing.
-type PoolStatus struct {
-	_        growing
-	Machines int // The sum of the next four.
-	Starting int
-	Ready    int
-	Down     int
-	Leaving  int
-	Unplaced int      // How many allocations are blocked on it.
-	Problems []string // Why blocked work gets no machines, or why machines fail to start.
-}
-
-// A Pool is a pool as of one index.
-type Pool struct {
-	_           growing
-	Spec        PoolSpec
-	Life        Life // LifeDying from its removal until its last machine is gone.
-	Status      PoolStatus
-	CreateIndex Index
-	ModifyIndex Index
-}
-
 // Pools holds the calls about pools, which need a broker.
 type Pools struct{ engine *Engine }
 

@@ -41,7 +41,7 @@ func (p Provisioner) SetKeepInstance(ctx context.Context, id string, keep bool) 
 // Complete ends the pending launch with this token, with what [Broker.Start] would have returned.
 func (p Provisioner) Complete(ctx context.Context, token string, instance Instance, failure error) (Commit, error) {
 	return request[Commit](ctx, p.engine, func(f *frame) status {
-		outcome, started, message := f.launched(instance, failure)
+		outcome, started, message := f.launchResult(instance, failure)
 		return C.fleetcore_provisioner_complete(f.engine, f.text("token", token), outcome, started, message,
 			f.wait, f.result, f.err)
 	})
@@ -55,7 +55,7 @@ func (p Provisioner) Authenticate(ctx context.Context, id string, credentials Cr
 	})
 }
 
-var harvests = map[Harvest]C.uint32_t{
+var harvestNumbers = map[Harvest]C.uint32_t{
 	HarvestNone:      C.FLEETCORE_HARVEST_NONE,
 	HarvestDestroyed: C.FLEETCORE_HARVEST_DESTROYED,
 	HarvestUnknown:   C.FLEETCORE_HARVEST_UNKNOWN,
@@ -65,7 +65,7 @@ var harvests = map[Harvest]C.uint32_t{
 // SetHarvest changes which instances are stopped, until the engine is reopened.
 func (p Provisioner) SetHarvest(ctx context.Context, harvest Harvest) error {
 	return p.engine.do(ctx, func(f *frame) status {
-		number, known := harvests[harvest]
+		number, known := harvestNumbers[harvest]
 		if !known {
 			f.refuse("harvest", fmt.Errorf("%q is not none, destroyed, unknown or all", harvest))
 		}

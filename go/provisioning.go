@@ -177,46 +177,6 @@ type Zone struct {
 	Unavailable bool `wire:"available,not"` // No instances can be started in it.
 }
 
-// A MachineStatus says where a provisioned machine is.
-type MachineStatus string
-
-// The statuses of a provisioned machine.
-const (
-	MachinePending MachineStatus = "pending" // It awaits its instance, or the report that it is ready.
-	MachineStarted MachineStatus = "started"
-	MachineStopped MachineStatus = "stopped"
-	MachineError   MachineStatus = "error" // It got no instance; see [Provisioner.Retry].
-)
-
-// An InstanceStatus says where a machine's instance is.
-type InstanceStatus string
-
-// The statuses of an instance.
-const (
-	InstancePending           InstanceStatus = "pending"
-	InstanceAllocating        InstanceStatus = "allocating"
-	InstanceRunning           InstanceStatus = "running"
-	InstanceProvisioningError InstanceStatus = "provisioning error"
-	InstancePoweredOff        InstanceStatus = "powered off"
-	InstanceMissing           InstanceStatus = "missing" // The broker no longer lists it.
-)
-
-// Provisioning is the provisioner's part of a machine's record.
-type Provisioning struct {
-	_              growing
-	Status         MachineStatus
-	InstanceStatus InstanceStatus
-	Message        string    // What last happened, or the cause of the error.
-	Transient      bool      // Whether its error was marked transient, so that it will start afresh.
-	Instance       *Instance // Without the tags and the profile.
-	Zone           string    // Of its instance, or of the launch under way.
-	Token          string    // Of the launch under way.
-	Nonce          string
-	Constraints    MachineConstraints // With the fleet's and the broker's fallbacks.
-	Unsupported    []ConstraintKey    // Those of them that the broker does not support.
-	Spec           MachineSpec        // What the host asked for, without instance and credentials.
-}
-
 // Harvest says which instances the provisioner stops. A kept instance is spared in every mode.
 type Harvest string
 

@@ -44,7 +44,7 @@ type RunnerAttacher interface {
 // A Reporter takes a runner's news, in order. Any goroutine may call it. It does not wait for them
 // to be stored, blocks while the engine's queue is full, and does nothing after shutdown.
 type Reporter interface {
-	ours
+	sealed
 	Report(reports ...Report) error
 	// ReportAfter delivers the reports when delay has passed on the engine's clock.
 	ReportAfter(delay time.Duration, reports ...Report) error
@@ -88,9 +88,9 @@ func (f *frame) runner(runner Runner) *C.fleetcore_runner {
 	table := sized[C.fleetcore_runner](f)
 	table.start = function(C.fleetcore_go_runner_start)
 	table.stop = function(C.fleetcore_go_runner_stop)
-	table.check = provided[JobChecker](runner, C.fleetcore_go_runner_check)
-	table.attach = provided[RunnerAttacher](runner, C.fleetcore_go_runner_attach)
-	table.stop_stray = provided[StrayStopper](runner, C.fleetcore_go_runner_stop_stray)
+	table.check = optionalCallback[JobChecker](runner, C.fleetcore_go_runner_check)
+	table.attach = optionalCallback[RunnerAttacher](runner, C.fleetcore_go_runner_attach)
+	table.stop_stray = optionalCallback[StrayStopper](runner, C.fleetcore_go_runner_stop_stray)
 	return table
 }
 
@@ -117,7 +117,7 @@ func fleetcore_go_runner_check(handle C.uintptr_t, native *C.fleetcore_call, _ *
 }
 
 func (c *call) addProblem(problem Problem) {
-	c.check(C.fleetcore_call_add_problem(c.native, c.copy(printable(problem.Path)), c.copy(printable(problem.Message)), c.err))
+	c.check(C.fleetcore_call_add_problem(c.native, c.copy(sanitize(problem.Path)), c.copy(sanitize(problem.Message)), c.err))
 }
 
 //export fleetcore_go_runner_attach
@@ -134,7 +134,7 @@ type reporter struct {
 	fleetID string
 }
 
-func (reporter) ours() {}
+func (reporter) sealed() {}
 
 func (r reporter) FleetID() string { return r.fleetID }
 
@@ -187,12 +187,12 @@ func (r reporter) ReportMachines(machines ...MachineReport) error {
 
 func (r reporter) ReportTrouble(cause string) error {
 	return r.port.send(func(f *frame) status {
-		return C.fleetcore_reporter_report_trouble(r.native, f.text("cause", printable(cause)), f.err)
+		return C.fleetcore_reporter_report_trouble(r.native, f.text("cause", sanitize(cause)), f.err)
 	})
 }
 
 func (r reporter) ReportFailure(cause string) error {
 	return r.port.send(func(f *frame) status {
-		return C.fleetcore_reporter_report_failure(r.native, f.text("cause", printable(cause)), f.err)
+		return C.fleetcore_reporter_report_failure(r.native, f.text("cause", sanitize(cause)), f.err)
 	})
 }

@@ -38,19 +38,6 @@ type Waves struct {
 	Bake      time.Duration // The wait between two waves.
 }
 
-// A StepKind says what a group's present step does.
-type StepKind string
-
-// The kinds of step.
-const (
-	StepPending  StepKind = "pending" // None has begun, since the group waits for others.
-	StepPercent  StepKind = "percent"
-	StepBake     StepKind = "bake"
-	StepAnalysis StepKind = "analysis"
-	StepApproval StepKind = "approval"
-	StepDone     StepKind = "done" // All have ended or were skipped.
-)
-
 // StepProgress says where a group is among its steps.
 type StepProgress struct {
 	_      growing
@@ -66,17 +53,6 @@ type StepProgress struct {
 	Passes, Failures, Waits, Errors int
 	Reason                          string
 }
-
-// A WaveStatus says what a group's present wave does.
-type WaveStatus string
-
-// The statuses of a wave.
-const (
-	WavePending WaveStatus = "pending" // None has begun.
-	WaveRolling WaveStatus = "rolling"
-	WaveBaking  WaveStatus = "baking"
-	WaveDone    WaveStatus = "done" // All have ended or were skipped.
-)
 
 // WaveProgress says where a group is among its waves.
 type WaveProgress struct {

@@ -10,13 +10,13 @@ import (
 	"sync"
 )
 
-// callers are the threads that are in a callback of one engine. Shutdown waits on another thread,
+// callbackThreads are those that are in a callback of one engine. Shutdown waits on another thread,
 // where the library could not tell that a callback is waiting for itself. A callback's goroutine is
 // locked to its thread, so no other goroutine ever finds its own thread here.
-type callers struct{ threads sync.Map }
+type callbackThreads struct{ threads sync.Map }
 
 // enter marks this thread until leave, or until the outer callback ends if it is marked already.
-func (c *callers) enter() (leave func()) {
+func (c *callbackThreads) enter() (leave func()) {
 	thread := C.this_thread()
 	if _, nested := c.threads.LoadOrStore(thread, true); nested {
 		return func() {}
@@ -24,7 +24,7 @@ func (c *callers) enter() (leave func()) {
 	return func() { c.threads.Delete(thread) }
 }
 
-func (c *callers) hasThisThread() bool {
+func (c *callbackThreads) hasThisThread() bool {
 	// Unlocked, this goroutine could move on and leave the thread to a callback.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
