@@ -16,7 +16,7 @@ macro_rules! mirror {
             type View = $view;
 
             fn show(&self, arena: &$crate::ffi::pointer::Arena) -> $view {
-                let $record { $($field),* } = self;
+                let $record { $($field),* } = self; // This fails if the brackets lack a field.
                 $(let ($it, $arena) = (self, arena);)?
                 $view {
                     size: size_of::<$view>(),
