@@ -62,7 +62,7 @@ type Leadership struct {
 	Leading bool   // Whether this engine leads. If not, it refuses commands and its reads may be stale.
 	Name    string // This engine's name.
 	Leader  string // Empty between leaders, and while the journal cannot be reached.
-	Epoch   uint64 // The newest that this engine has heard of. Each leader has a higher one than the final.
+	Epoch   uint64 // The newest that this engine has heard of. Each leader has a higher one than the last.
 	Lacks   []Part // The fleet's parts that this engine lacks. With any, it does not lead.
 }
 
