@@ -119,7 +119,7 @@ func (c MachineConstraints) Matching(types []InstanceType, region string) ([]Ins
 // ConstraintRules say what a provider supports. The zero value accepts everything.
 type ConstraintRules struct {
 	_            growing
-	Unsupported  []ConstraintKey            // Keys that it ignores. They are reported, not aborted.
+	Unsupported  []ConstraintKey            // Keys that it ignores. They are reported, not refused.
 	Vocabularies map[ConstraintKey][]string // The only values that a key may have.
 	Conflicts    [][2]ConstraintKey         // Pairs of keys that may not both have a value.
 	Defaults     MachineConstraints         // The last fallback for machines that are no controllers.

@@ -80,7 +80,7 @@ type UnitsReport struct {
 type UnitsUpdate struct {
 	_          growing
 	Units      []PodUnit  // The reported pods that have a unit, in the order of their ids.
-	ScaleError *ItemError // Why the scale was aborted, if it was. The rest is stored all the same.
+	ScaleError *ItemError // Why the scale was refused, if it was. The rest is stored all the same.
 }
 
 // A PodUnit gives the tag of a pod's unit.

@@ -21,10 +21,10 @@ type Metrics struct {
 	ProviderErrors  uint64                      // Counts those that failed or timed out.
 	Commands        uint64                      // Counts the commands that were answered.
 	Turns           uint64                      // Counts the turns of the control loop.
-	JournalRefusals uint64                      // Counts the turns that the journal aborted.
+	JournalRefusals uint64                      // Counts the turns that the journal refused.
 	CommitTime      Histogram                   // How long the journal took to answer each append.
 	Leading         uint64                      // One while the engine leads, and zero while it follows.
-	Index           Index                       // The final durable write.
+	Index           Index                       // The last durable write.
 	Records         uint64                      // Stored records of all kinds.
 	Machines        uint64                      // Stored machines.
 	Jobs            uint64                      // Stored jobs.
