@@ -168,7 +168,7 @@ impl Controller for Collector {
                 self.versions.insert(before.version);
             }
             Change::Job(id, None) => {
-                for job in store.jobs.get(*id) {
+                if let Some(job) = store.jobs.get(*id) {
                     self.note_history(job);
                 }
             }
@@ -176,7 +176,7 @@ impl Controller for Collector {
                 let retained = store.jobs.get(*id).map_or(&[][..], |job| &job.versions);
                 self.versions.extend(before.versions.iter().filter(|version| !retained.contains(version)));
                 self.note_job(store, *id);
-                for job in store.jobs.get(*id) {
+                if let Some(job) = store.jobs.get(*id) {
                     self.note_history(job);
                 }
             }

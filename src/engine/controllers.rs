@@ -198,7 +198,7 @@ impl Controllers {
 
     pub(super) fn set_declared_complete(&mut self, is_declared_complete: bool) {
         self.is_declared_complete = is_declared_complete;
-        for worker in &mut self.applications {
+        if let Some(worker) = &mut self.applications {
             worker.set_declared_complete(is_declared_complete);
         }
     }
@@ -248,7 +248,7 @@ impl Controllers {
             Outcome::Strays(outcome) => hand_to(&mut self.strays, turn, outcome),
             Outcome::Analyzer(outcome) => hand_to(&mut self.stages, turn, outcome),
             Outcome::Begun(ids) => {
-                for it in &mut self.dispatcher {
+                if let Some(it) = &mut self.dispatcher {
                     it.note_begun(turn.store, &ids);
                 }
             }
@@ -272,7 +272,7 @@ impl Controllers {
         if self.watcher.is_none() {
             Controller::reset(self.watcher.insert(settings.watcher()), turn.store, turn.now);
             Controller::reset(self.stages.insert(Stages::default()), turn.store, turn.now);
-            for it in &mut self.dispatcher {
+            if let Some(it) = &mut self.dispatcher {
                 Dispatcher::repeat_queue_news(it);
             }
         }
@@ -281,10 +281,10 @@ impl Controllers {
     /// Tells those who judge allocations which starts wait in our own queues. No record shows that.
     fn relay_queue_news(&mut self, store: &Store, now: Timestamp) {
         for (id, is_queued) in self.dispatcher.iter_mut().flat_map(Dispatcher::take_queue_news) {
-            for health in &mut self.health {
+            if let Some(health) = &mut self.health {
                 health.note_queued(store, id, is_queued, now);
             }
-            for watcher in &mut self.watcher {
+            if let Some(watcher) = &mut self.watcher {
                 watcher.note_queued(store, id, is_queued);
             }
         }
@@ -302,7 +302,7 @@ impl Controllers {
 
     pub(super) fn begin_turn(&mut self, turn: &mut Turn) {
         if std::mem::take(&mut self.is_clock_set_back) {
-            turn.write(|tx| rules::set_waits_back(tx));
+            turn.write(rules::set_waits_back);
             self.observe(turn);
         }
         self.doubt_store(turn);
@@ -351,10 +351,10 @@ impl Controllers {
 
     /// An outage of ours is no failure of machines or rollouts: they get time to be heard again.
     pub(super) fn excuse(&mut self, store: &Store, now: Timestamp, grace: Duration) {
-        for heartbeats in driven(&mut self.heartbeats) {
+        if let Some(heartbeats) = driven(&mut self.heartbeats) {
             heartbeats.reset(store, now);
         }
-        for watcher in &mut self.watcher {
+        if let Some(watcher) = &mut self.watcher {
             watcher.excuse(now + grace);
         }
     }
@@ -400,7 +400,7 @@ impl Controllers {
     /// The store has forgotten the turn's changes.
     pub(super) fn end_turn(&mut self) {
         self.observed = 0;
-        for it in &mut self.leases {
+        if let Some(it) = &mut self.leases {
             Leases::end_turn(it);
         }
     }

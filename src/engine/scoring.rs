@@ -36,7 +36,7 @@ impl ScoringThreads {
 impl Drop for ScoringThreads {
     fn drop(&mut self) {
         for thread in self.0.drain(..) {
-            thread.join();
+            let _ = thread.join();
         }
     }
 }

@@ -86,7 +86,7 @@ impl Ranking {
         });
         let mut standings = vec![MachineScore::default(); usages.len()];
         for (machine, present) in needs.groups(store, Scope::Group).flat_map(|index| &index.machines) {
-            for slot in fleet.slot(*machine) {
+            if let Some(slot) = fleet.slot(*machine) {
                 standings[slot as usize].present = *present;
             }
         }

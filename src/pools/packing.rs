@@ -108,8 +108,10 @@ impl Packing {
                 |it: &Need| it.job == *job && it.requirements.group().name == *group && it.left > 0;
             if let Some(need) = self.demand.needs.iter().position(is_meant) {
                 let count = self.demand.needs[need].left.min(*count);
-                for it in (0..count).take_while(|_| self.put(need, bin)) {
-                    it;
+                for _ in 0..count {
+                    if !self.put(need, bin) {
+                        break;
+                    }
                 }
             }
         }

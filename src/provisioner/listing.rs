@@ -82,7 +82,7 @@ impl Provisioner {
         let routine = self.has_reason_to_list(turn.store).then(|| turn.now + interval);
         let lookup = &mut self.listings.lookup;
         let doubt = self.listings.doubts.next().filter(|time| *time <= turn.now);
-        for time in earliest([routine, doubt]) {
+        if let Some(time) = earliest([routine, doubt]) {
             lookup.want(time);
         }
         if lookup.begin(turn.now) {

@@ -33,7 +33,7 @@ pub(super) fn end_launch(tx: &mut Tx, key: MachineKey, mark: Mark) {
 
 fn repeat_in_doubt(provision: &mut Provision) {
     provision.stage = Stage::Due(Timestamp::default());
-    for flight in &mut provision.flight {
+    if let Some(flight) = &mut provision.flight {
         flight.doubted = true;
     }
 }

@@ -217,7 +217,7 @@ impl Compaction {
         let checksum = checksum(&bytes[CHECKSUM_BYTES..]);
         bytes[..CHECKSUM_BYTES].copy_from_slice(checksum.as_bytes());
         self.sizes.journal += bytes.len();
-        for pass in &mut self.pass {
+        if let Some(pass) = &mut self.pass {
             pass.sizes.journal += bytes.len();
         }
         (bytes, self)

@@ -88,10 +88,10 @@ pub(super) fn moved<'a, R, E: PartialEq>(
 ) {
     let (old, new) = (before.and_then(&entry), after.and_then(&entry));
     if old != new {
-        for entry in old {
+        if let Some(entry) = old {
             apply(entry, false);
         }
-        for entry in new {
+        if let Some(entry) = new {
             apply(entry, true);
         }
     }

@@ -129,7 +129,7 @@ impl Pool {
         workers.threads += 1;
         let ended: Vec<_> = workers.handles.extract_if(.., |handle| handle.is_finished()).collect();
         for handle in ended {
-            handle.join();
+            let _ = handle.join();
         }
         Ok(())
     }
@@ -211,8 +211,8 @@ impl Pool {
         let cancels: Vec<Cancel> = workers.calls.running.values().map(|call| call.cancel.clone()).collect();
         drop(workers);
         self.work_ready.notify_all();
-        for it in cancels.iter() {
-            Cancel::cancel(it);
+        for cancel in &cancels {
+            cancel.cancel();
         }
         drop(dropped);
     }
@@ -223,8 +223,8 @@ impl Pool {
         let dropped = (workers.calls.clear(), workers.calls.abandon());
         let cancels: Vec<Cancel> = workers.calls.running.values().map(|call| call.cancel.clone()).collect();
         drop(workers);
-        for it in cancels.iter() {
-            Cancel::cancel(it);
+        for cancel in &cancels {
+            cancel.cancel();
         }
         drop(dropped);
     }
@@ -251,7 +251,7 @@ impl Pool {
     pub(super) fn join(&self) {
         let handles = std::mem::take(&mut self.workers.lock().handles);
         for handle in handles {
-            handle.join();
+            let _ = handle.join();
         }
     }
 }

@@ -247,7 +247,7 @@ impl State {
     pub(super) fn postpone(&mut self, stall: Duration, now: Timestamp) {
         for call in self.running.values_mut() {
             let latest = now + call.cancel.timeout();
-            for it in &mut call.awaited {
+            if let Some(it) = &mut call.awaited {
                 it.deadline = latest.min(it.deadline + stall);
             }
         }

@@ -144,7 +144,7 @@ impl<'a> Pass<'a> {
             let cause = if surges && old.is_live() { Cause::Surge } else { Cause::Update };
             updates.push(self.names.unshared(old.index, 0), Target::Current, Some((old.id, cause)));
         }
-        if !surges && !progress.is_some_and(|it| it.open_wave().is_some()) {
+        if !surges && progress.is_none_or(|it| it.open_wave().is_none()) {
             return [updates.list, others.list].concat();
         }
         // An update that finds no room must not keep a lost allocation from being replaced.

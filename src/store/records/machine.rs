@@ -140,7 +140,7 @@ impl Behaviour for MachineRecord {
             indexes.offer_generation += 1;
         }
         if before.map(|it| &it.profile) != after.map(|it| &it.profile) {
-            for machine in after.or(before) {
+            if let Some(machine) = after.or(before) {
                 indexes.machine_log.push(machine.id);
             }
         }
