@@ -11,7 +11,7 @@ use super::rules::Filter;
 use super::score::{Points, points};
 use super::value_counts::Numbering;
 use crate::model::job::{Operand, SpreadTarget};
-use crate::store::{MachineRecord, Store};
+use crate::store::{MachineKey, MachineRecord, Store};
 
 /// Below this, waking threads takes longer than the work. Tests want threads for small fleets.
 const MACHINES_WORTH_THREADS: usize = if cfg!(test) { 4 } else { 2048 };
@@ -48,18 +48,20 @@ impl Candidates {
         filter: &Filter,
         pool: Option<&rayon::ThreadPool>,
     ) -> Self {
-        let machines: Vec<&MachineRecord> = fleet.keys.iter().map(|key| &store.machines[*key]).collect();
-        let examine = |it: &&MachineRecord| {
-            let admitted = filter.obstacle(&it.name, &it.profile).is_none();
-            admitted
-                .then(|| Candidate { affinity: points(filter.affinity(&it.name, &it.profile)), bucket: 0 })
+        let offered = |(key, slot): (&MachineKey, Slot)| {
+            store.machines.get(*key).filter(|_| fleet.still_offers(store, slot))
+        };
+        let machines: Vec<Option<&MachineRecord>> = fleet.keys.iter().zip(0..).map(offered).collect();
+        let examine = |it: &Option<&MachineRecord>| {
+            let it = it.filter(|it| filter.obstacle(&it.name, &it.profile).is_none())?;
+            Some(Candidate { affinity: points(filter.affinity(&it.name, &it.profile)), bucket: 0 })
         };
         let mut by_slot: Vec<_> = match pool.filter(|_| machines.len() >= MACHINES_WORTH_THREADS) {
             Some(pool) => pool.install(|| machines.par_iter().map(examine).collect()),
             None => machines.iter().map(examine).collect(),
         };
 
-        let admitted: Vec<_> = machines.iter().zip(&by_slot).map(|(it, seat)| seat.and(Some(*it))).collect();
+        let admitted: Vec<_> = machines.iter().zip(&by_slot).map(|(it, seat)| seat.and(*it)).collect();
         let spreads =
             filter.rules.spreads.iter().map(|it| Column::new(&it.attribute, &it.targets, &admitted));
         let properties = filter.rules.properties.iter().map(|it| Column::new(&it.attribute, &[], &admitted));
@@ -94,7 +96,7 @@ impl Column {
         let scattered = (numbering.len() > values.iter().flatten().count().isqrt()).then(|| {
             let mut slots = vec![Vec::new(); numbering.len()];
             for (value, slot) in values.iter().zip(0..) {
-                for value in value.iter() {
+                if let Some(value) = value {
                     slots[*value as usize].push(slot);
                 }
             }

@@ -1,4 +1,4 @@
-//! The schedulable machines, in flat lists.
+//! Machines that were schedulable at one moment, in flat lists.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::score::Usage;
 use crate::model::Profile;
-use crate::store::{MachineKey, Store};
+use crate::store::{MachineKey, MachineRecord, Store};
 
 /// A machine's position in the [`Fleet`]. Slots are in the order of machine ids.
 pub(super) type Slot = u32;
@@ -14,6 +14,7 @@ pub(super) type Slot = u32;
 pub(super) struct Fleet {
     generation: u64,
     pub keys: Vec<MachineKey>,
+    profiles: Vec<Arc<Profile>>,
     slots: FxHashMap<MachineKey, Slot>,
     /// Each machine's position in `sizes`.
     pub size_of: Vec<u32>,
@@ -22,12 +23,15 @@ pub(super) struct Fleet {
 }
 
 impl Fleet {
-    pub(super) fn new(store: &Store) -> Self {
-        let (mut keys, mut size_of, mut sizes) = (Vec::new(), Vec::new(), Vec::new());
+    /// Of the schedulable ones among `machines`, which are in the order of their ids.
+    pub(super) fn new<'a>(store: &Store, machines: impl Iterator<Item = &'a MachineRecord>) -> Self {
+        let (mut keys, mut profiles, mut size_of, mut sizes) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         let mut known_sizes = FxHashMap::default();
-        for machine in store.machines_by_id().filter(|machine| machine.is_schedulable()) {
+        for machine in machines.filter(|machine| machine.is_schedulable()) {
             let profile = &machine.profile;
             keys.push(machine.id);
+            profiles.push(profile.clone());
             size_of.push(
                 *known_sizes.entry((profile.capacity, profile.reserved, profile.cores)).or_insert_with(
                     || {
@@ -38,11 +42,17 @@ impl Fleet {
             );
         }
         let slots = keys.iter().copied().zip(0..).collect();
-        Self { generation: store.offer_generation(), keys, slots, size_of, sizes }
+        Self { generation: store.offer_generation(), keys, profiles, slots, size_of, sizes }
     }
 
-    pub(super) fn is_current(&self, store: &Store) -> bool {
+    /// Whether the slot's machine is still schedulable, with the profile that it had.
+    pub(super) fn still_offers(&self, store: &Store, slot: Slot) -> bool {
+        let then = &self.profiles[slot as usize];
+        let is_same = |it: &MachineRecord| {
+            it.is_schedulable() && (Arc::ptr_eq(&it.profile, then) || it.profile == *then)
+        };
         self.generation == store.offer_generation()
+            || store.machines.get(self.keys[slot as usize]).is_some_and(is_same)
     }
 
     pub(super) fn slot(&self, machine: MachineKey) -> Option<Slot> {

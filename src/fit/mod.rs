@@ -1,7 +1,7 @@
 //! Does it fit, and how well: feasibility, scores and packing.
 //!
-//! Work is kept at three levels, each for as long as it stays true. The [`Fleet`] lists the
-//! schedulable machines. [`Candidates`] are those that one set of [`Rules`] admits, shared by all
+//! Work is kept at three levels, each for as long as it stays true. The [`Tiers`] list the
+//! schedulable machines. [`Candidates`] are those of a tier that one set of [`Rules`] admits, shared by all
 //! groups with these rules. A [`Ranking`] orders the candidates for one group, and follows the
 //! store's log of changed machines from one evaluation to the next.
 
@@ -17,6 +17,7 @@ mod rules;
 mod score;
 #[cfg(test)]
 mod tests;
+mod tiers;
 mod value_counts;
 
 use std::collections::VecDeque;
@@ -28,24 +29,29 @@ use crate::model::job::Constraint;
 use crate::model::{AllocationId, Capacity};
 use crate::store::{AllocationRecord, MachineKey, Ports, Store, VersionKey};
 use candidates::Candidates;
-use fleet::{Fleet, Usages};
 pub(crate) use lack::Lack;
 use needs::Needs;
 pub(crate) use needs::demand;
 use ranking::Ranking;
 pub(crate) use requirements::Requirements;
 use rules::{Filter, Rules};
+use tiers::Tiers;
 use value_counts::ValueCounts;
 
 /// How many sets of rules, and how many groups, are remembered. Each costs some tens of bytes a machine.
 const REMEMBERED: usize = 32;
 
-/// Where a group's ranking waits between placers.
-type RankingCache = Arc<AtomicCell<Option<Box<Ranking>>>>;
+/// Where a group's rankings wait between placers.
+type RankingCache = Arc<AtomicCell<Option<Box<Rankings>>>>;
+
+/// One for each tier that has machines.
+#[derive(Default)]
+struct Rankings(Vec<Ranking>);
 
 struct KnownRules {
     filter: Arc<Filter>,
-    candidates: Option<Arc<Candidates>>,
+    /// Those of each tier that was examined.
+    candidates: Vec<Arc<Candidates>>,
 }
 
 struct KnownGroup {
@@ -60,7 +66,7 @@ struct KnownGroup {
 /// Caches that outlive one evaluation. It serves one store: [`clear`](Self::clear) it for another.
 pub(crate) struct Fitter {
     pool: Option<Arc<rayon::ThreadPool>>,
-    fleet: Option<(Arc<Fleet>, Usages)>,
+    tiers: Tiers,
     /// In both, the most recently used comes first.
     rules: VecDeque<KnownRules>,
     groups: VecDeque<KnownGroup>,
@@ -77,7 +83,7 @@ pub(crate) struct Fit {
 impl Fitter {
     /// Large fleets are examined on `pool`. No result depends on it.
     pub(crate) fn new(pool: Option<Arc<rayon::ThreadPool>>) -> Self {
-        Self { pool, fleet: None, rules: VecDeque::new(), groups: VecDeque::new() }
+        Self { pool, tiers: Tiers::default(), rules: VecDeque::new(), groups: VecDeque::new() }
     }
 
     pub(crate) fn clear(&mut self) {
@@ -98,12 +104,28 @@ impl Fitter {
         group: &str,
         within: Option<&Constraint>,
     ) -> Placer {
+        if self.tiers.catch_up(store) {
+            for known in &mut self.rules {
+                known.candidates.clear();
+            }
+            for known in &self.groups {
+                known.cache.store(None);
+            }
+        }
         let known =
             self.known_group(store, version, group, within).expect("a version has the group to place");
         let (needs, cache) = (known.needs.clone(), known.cache.clone());
-        let kept = cache.take().and_then(|mut ranking| ranking.catch_up(store).then_some(ranking));
-        let ranking = kept.unwrap_or_else(|| Box::new(self.rank(store, needs.clone())));
-        Placer { ranking: Some(ranking), needs, cache }
+        let mut kept = cache.take().unwrap_or_default().0;
+        let mut rankings = Vec::new();
+        for tier in 0..self.tiers.all.len() {
+            let fleet = &self.tiers.all[tier].fleet;
+            let mut own = kept.extract_if(.., |ranking| ranking.is_of(fleet)).next();
+            own.take_if(|ranking| !ranking.catch_up(store));
+            if !fleet.keys.is_empty() {
+                rankings.push(own.unwrap_or_else(|| self.rank(store, needs.clone(), tier)));
+            }
+        }
+        Placer { rankings, needs, cache }
     }
 
     /// Whether the allocation's machine meets the version's rules, whatever runs there.
@@ -188,28 +210,21 @@ impl Fitter {
     fn known_rules(&mut self, rules: &Rules) -> &mut KnownRules {
         if !promote(&mut self.rules, |known| known.filter.rules == *rules) {
             let filter = Arc::new(Filter::new(rules.clone()));
-            remember(&mut self.rules, KnownRules { filter, candidates: None });
+            remember(&mut self.rules, KnownRules { filter, candidates: Vec::new() });
         }
         &mut self.rules[0]
     }
 
-    fn rank(&mut self, store: &Store, needs: Arc<Needs>) -> Ranking {
-        let current = self.fleet.take().filter(|(fleet, _)| fleet.is_current(store));
-        let (fleet, mut usages) = current.unwrap_or_else(|| {
-            for known in &mut self.rules {
-                known.candidates = None;
-            }
-            for known in self.groups.iter() {
-                known.cache.store(None);
-            }
-            (Arc::new(Fleet::new(store)), Usages::default())
-        });
-        let pool = self.pool.clone();
-        let examine = || Arc::new(Candidates::new(store, fleet.clone(), &needs.filter, pool.as_deref()));
-        let candidates = self.known_rules(&needs.filter.rules).candidates.get_or_insert_with(examine).clone();
-        let ranking = Ranking::new(store, needs, candidates, usages.current(store, &fleet));
-        self.fleet = Some((fleet, usages));
-        ranking
+    fn rank(&mut self, store: &Store, needs: Arc<Needs>, tier: usize) -> Ranking {
+        self.known_rules(&needs.filter.rules);
+        let (known, fleet) = (&mut self.rules[0].candidates, self.tiers.all[tier].fleet.clone());
+        known.retain(|it| self.tiers.has(&it.fleet));
+        let candidates =
+            known.iter().find(|it| Arc::ptr_eq(&it.fleet, &fleet)).cloned().unwrap_or_else(|| {
+                let examined = Candidates::new(store, fleet.clone(), &needs.filter, self.pool.as_deref());
+                known.push_mut(Arc::new(examined)).clone()
+            });
+        Ranking::new(store, needs, candidates, self.tiers.all[tier].usages.current(store, &fleet))
     }
 }
 
@@ -226,8 +241,7 @@ fn remember<T>(recent: &mut VecDeque<T>, entry: T) {
 
 /// One run of placements of one group. While it lives, only its job's allocations may change.
 pub(crate) struct Placer {
-    /// Present until it is dropped.
-    ranking: Option<Box<Ranking>>,
+    rankings: Vec<Ranking>,
     needs: Arc<Needs>,
     cache: RankingCache,
 }
@@ -236,12 +250,15 @@ impl Placer {
     /// The best-scoring machine of all, ties by machine id. `avoid` lists the machines where a
     /// predecessor failed, and `salt` seeds the choice of dynamic ports. It reserves nothing.
     pub(crate) fn best(&mut self, store: &Store, avoid: &[MachineKey], salt: u64) -> Option<Fit> {
-        self.ranking.as_mut()?.best(store, avoid, salt)
+        let id = |fit: &Fit| &store.machines[fit.machine].name;
+        let bests = self.rankings.iter_mut().filter_map(|ranking| ranking.best(store, avoid, salt));
+        let best = bests.max_by(|a, b| a.0.total_cmp(&b.0).then_with(|| id(&b.1).cmp(id(&a.1))));
+        best.map(|(_, fit)| fit)
     }
 
     /// Must follow each change of what the job has on `machine`, which need not exist.
     pub(crate) fn refresh(&mut self, store: &Store, machine: MachineKey) {
-        if let Some(ranking) = &mut self.ranking {
+        for ranking in &mut self.rankings {
             ranking.refresh(store, machine);
         }
     }
@@ -259,6 +276,6 @@ impl Placer {
 
 impl Drop for Placer {
     fn drop(&mut self) {
-        self.cache.store(self.ranking.take());
+        self.cache.store(Some(Box::new(Rankings(std::mem::take(&mut self.rankings)))));
     }
 }

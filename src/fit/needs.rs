@@ -12,7 +12,7 @@ use crate::store::{GroupIndex, JobKey, MachineKey, Ports, Store, VersionRecord};
 pub(super) const UNKNOWN_CPU: u64 = u64::MAX;
 
 pub(super) struct Needs {
-    job: JobKey,
+    pub job: JobKey,
     spec: Arc<Job>,
     /// The group's position in `spec`.
     position: usize,

@@ -2,7 +2,7 @@
 //!
 //! A placement changes the spread score of many machines at once, so no single order lasts. The
 //! machines are therefore split into *lanes* whose members always share their spread scores, their
-//! standing under `distinct_property`, and the number of scores in their mean. Each lane is a heap
+//! machine under `distinct_property`, and the number of scores in their mean. Each lane is a heap
 //! by the sum of the other scores, and the best machine of all is at the head of one of them.
 
 use std::cmp::Reverse;
@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::candidates::Candidates;
-use super::fleet::Slot;
+use super::fleet::{Fleet, Slot};
 use super::needs::{Needs, demand};
 use super::rules::Scope;
 use super::score::{ONE, Points, ScoreFactors, SpreadScore, Usage, anti_affinity, points};
@@ -55,14 +55,14 @@ struct MachineScore {
 pub(super) struct Ranking {
     needs: Arc<Needs>,
     candidates: Arc<Candidates>,
-    /// Every change before this point of the store's trail is taken in.
+    /// Every change before this point of the store's log of machines is taken in.
     mark: u64,
     /// By size of machine.
     all_factors: Vec<ScoreFactors>,
     spreads: Vec<SpreadScore>,
     /// By column.
     counts_by_property: Vec<ValueCounts>,
-    standings: Vec<MachineScore>,
+    machines: Vec<MachineScore>,
     /// Two for each bucket, without and with allocations of the group; then those of `split_lanes`.
     lanes: Vec<BinaryHeap<Entry>>,
     /// The lane for machines that would be in a bucket's lane, but for their scattered values' counts.
@@ -84,10 +84,15 @@ impl Ranking {
         let counts_by_property = counted.zip(&candidates.columns).map(|((attribute, scope), column)| {
             ValueCounts::new(store, &needs, attribute, scope, column.numbering.clone())
         });
-        let mut standings = vec![MachineScore::default(); usages.len()];
-        for (machine, present) in needs.groups(store, Scope::Group).flat_map(|index| &index.machines) {
-            if let Some(slot) = fleet.slot(*machine) {
-                standings[slot as usize].present = *present;
+        let mut machines = vec![MachineScore::default(); usages.len()];
+        let present = &store.group_index(needs.job, &group.name).machines;
+        if present.len() < machines.len() {
+            for (slot, count) in present.iter().filter_map(|(key, count)| Some((fleet.slot(*key)?, count))) {
+                machines[slot as usize].present = *count;
+            }
+        } else {
+            for (machine, key) in machines.iter_mut().zip(&fleet.keys) {
+                machine.present = present.get(key).copied().unwrap_or(0);
             }
         }
         let mut ranking = Self {
@@ -103,7 +108,7 @@ impl Ranking {
                 .map(|it| SpreadScore::new(it, &rules.spreads, group.count))
                 .collect(),
             counts_by_property: counts_by_property.collect(),
-            standings,
+            machines,
             lanes: Vec::new(),
             split_lanes: FxHashMap::default(),
             requeued: 0,
@@ -122,10 +127,14 @@ impl Ranking {
         ranking
     }
 
+    pub(super) fn is_of(&self, fleet: &Arc<Fleet>) -> bool {
+        Arc::ptr_eq(&self.candidates.fleet, fleet)
+    }
+
     /// Takes in what happened since it was last used. False if starting again is needed or quicker.
     pub(super) fn catch_up(&mut self, store: &Store) -> bool {
         let Some(changed) = store.machines_changed_since(self.mark) else { return false };
-        if !self.candidates.fleet.is_current(store) || changed.len() > 16 + self.standings.len() / 8 {
+        if changed.len() > 16 + self.machines.len() / 8 {
             return false;
         }
         for machine in changed {
@@ -136,7 +145,8 @@ impl Ranking {
     }
 
     pub(super) fn refresh(&mut self, store: &Store, machine: MachineKey) {
-        let slot = self.candidates.fleet.slot(machine);
+        let fleet = &self.candidates.fleet;
+        let slot = fleet.slot(machine).filter(|slot| fleet.still_offers(store, *slot));
         let mut moved: SmallVec<[Slot; 8]> = SmallVec::new();
         for (value_counts, column) in self.counts_by_property.iter_mut().zip(&self.candidates.columns) {
             let known = slot.and_then(|slot| column.values[slot as usize]);
@@ -146,18 +156,19 @@ impl Ranking {
             }
         }
         if let Some(slot) = slot {
-            self.standings[slot as usize].present = self.needs.count_on(store, Scope::Group, machine);
+            self.machines[slot as usize].present = self.needs.count_on(store, Scope::Group, machine);
             self.requeue(store, slot);
         }
         for slot in moved {
             self.requeue(store, slot);
         }
-        if self.requeued > self.standings.len() {
+        if self.requeued > self.machines.len() {
             self.sweep();
         }
     }
 
-    pub(super) fn best(&mut self, store: &Store, avoid: &[MachineKey], salt: u64) -> Option<Fit> {
+    /// The best machine, after its score.
+    pub(super) fn best(&mut self, store: &Store, avoid: &[MachineKey], salt: u64) -> Option<(f64, Fit)> {
         let fleet = &self.candidates.fleet;
         let avoided: SmallVec<[Slot; 8]> = avoid.iter().filter_map(|machine| fleet.slot(*machine)).collect();
         let penalised = avoided.iter().filter_map(|&slot| {
@@ -176,24 +187,25 @@ impl Ranking {
                 found = Some((mean, fit));
                 break;
             } else {
-                // Only a change on this machine can mend that, and it brings a new entry.
+                // Only a change on this machine can mend that, and it brings a new entry, here or in a newer tier.
                 self.lanes[lane].pop();
             }
         }
         for (lane, entry) in set_aside {
             self.lanes[lane].push(entry);
         }
-        match (found, penalised) {
-            (Some(found), Some(penalised)) if penalised.0 > found.0 => Some(penalised.1),
-            (found, penalised) => found.or(penalised).map(|(_, fit)| fit),
-        }
+        let best = match (found, penalised) {
+            (Some(found), Some(penalised)) if penalised.0 > found.0 => Some(penalised),
+            (found, penalised) => found.or(penalised),
+        };
+        best.map(|((mean, _), fit)| (mean, fit))
     }
 
     /// The highest mean at the head of a lane, and that lane.
     fn best_head(&mut self) -> Option<((f64, Reverse<Slot>), usize)> {
         let mut best = None;
         for lane in 0..self.lanes.len() {
-            while self.lanes[lane].peek().is_some_and(|entry| !is_current(&self.standings, *entry)) {
+            while self.lanes[lane].peek().is_some_and(|entry| !is_current(&self.machines, *entry)) {
                 self.lanes[lane].pop();
             }
             let head = self.lanes[lane].peek().and_then(|entry| Some((self.mean(*entry, &[])?, lane)));
@@ -215,7 +227,7 @@ impl Ranking {
         for (property, (value_counts, value)) in rules.properties.iter().zip(counted) {
             value.filter(|value| value_counts.count(*value) < property.limit)?;
         }
-        let applicable = [true, self.standings[slot].present > 0, !rules.affinities.is_empty(), spread != 0];
+        let applicable = [true, self.machines[slot].present > 0, !rules.affinities.is_empty(), spread != 0];
         let scores = applicable.into_iter().filter(|applies| *applies).count() + further.len();
         let sum = entry.sum() + spread + further.iter().sum::<Points>();
         Some((sum as f64 / scores as f64, Reverse(entry.slot())))
@@ -224,7 +236,9 @@ impl Ranking {
     /// The checks that need the store are left until a machine would win.
     fn fit(&self, store: &Store, slot: Slot, salt: u64) -> Option<Fit> {
         let (needs, machine) = (&self.needs, self.candidates.fleet.keys[slot as usize]);
-        if needs.distinct_hosts.is_some_and(|scope| needs.count_on(store, scope, machine) > 0) {
+        if !self.candidates.fleet.still_offers(store, slot)
+            || needs.distinct_hosts.is_some_and(|scope| needs.count_on(store, scope, machine) > 0)
+        {
             return None;
         }
         let ports = match needs.ports.is_empty() {
@@ -244,7 +258,7 @@ impl Ranking {
     fn entry(&self, slot: Slot, usage: &Usage) -> Option<Entry> {
         let candidate = self.candidates.by_slot[slot as usize]?;
         let packing = self.factors(slot).packing(usage)?;
-        let MachineScore { stamp, present } = self.standings[slot as usize];
+        let MachineScore { stamp, present } = self.machines[slot as usize];
         let sum = packing + anti_affinity(present, self.needs.group().count) + candidate.affinity;
         Some(Entry::new(sum, slot, stamp))
     }
@@ -253,7 +267,7 @@ impl Ranking {
     fn lane(&mut self, slot: Slot) -> usize {
         let (slot, candidates) = (slot as usize, &self.candidates);
         let bucket = candidates.by_slot[slot].map_or(0, |candidate| candidate.bucket as usize);
-        let lane = 2 * bucket + usize::from(self.standings[slot].present > 0);
+        let lane = 2 * bucket + usize::from(self.machines[slot].present > 0);
         let scattered =
             candidates.columns.iter().zip(&self.counts_by_property).filter(|(it, _)| it.scattered.is_some());
         let counts =
@@ -266,8 +280,8 @@ impl Ranking {
     }
 
     fn requeue(&mut self, store: &Store, slot: Slot) {
-        let standing = &mut self.standings[slot as usize];
-        standing.stamp = standing.stamp.wrapping_add(1);
+        let machine = &mut self.machines[slot as usize];
+        machine.stamp = machine.stamp.wrapping_add(1);
         self.requeued += 1;
         if let Some(entry) = self.entry(slot, &self.candidates.fleet.usage(store, slot)) {
             let lane = self.lane(slot);
@@ -279,7 +293,7 @@ impl Ranking {
     fn sweep(&mut self) {
         self.requeued = 0;
         for lane in &mut self.lanes {
-            lane.retain(|entry| is_current(&self.standings, *entry));
+            lane.retain(|entry| is_current(&self.machines, *entry));
         }
         let fixed = 2 * self.candidates.buckets;
         let mut split = self.lanes.split_off(fixed);
@@ -294,8 +308,8 @@ impl Ranking {
     }
 }
 
-fn is_current(standings: &[MachineScore], entry: Entry) -> bool {
-    standings[entry.slot() as usize].stamp == entry.stamp()
+fn is_current(machines: &[MachineScore], entry: Entry) -> bool {
+    machines[entry.slot() as usize].stamp == entry.stamp()
 }
 
 /// Lanes are numbered in the order in which they are first needed.

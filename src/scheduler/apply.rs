@@ -40,6 +40,8 @@ pub(super) struct Run {
     pub shortfalls: Vec<Shortfall>,
     /// What each of those lacks.
     pub lacks: Vec<Lack>,
+    /// Earlier shortfalls whose reasons are kept for the same groups, to spare a look at every machine.
+    pub explained: Vec<Shortfall>,
     /// What the job's failed deployment needs to go on.
     pub awaited: Vec<(Shortfall, Lack)>,
 }
@@ -84,6 +86,7 @@ impl Run {
             needs_another_pass: false,
             shortfalls: Vec::new(),
             lacks: Vec::new(),
+            explained: Vec::new(),
             awaited: Vec::new(),
         }
     }
@@ -175,6 +178,8 @@ impl Run {
         let wave = wave.filter(|_| {
             old.as_ref().is_none_or(|(old, _)| !old.is_live() || fitter.admits(tx, version, old))
         });
+        let explained =
+            self.explained.iter().find(|it| it.job_version == job_version && it.group == *request.group);
         let mut look = |within: Option<&Arc<Constraint>>| {
             placing.take_if(|it| (it.0, &it.1, it.2.as_ref()) != (version, &request.group, within));
             let (.., placer) = placing.get_or_insert_with(|| {
@@ -184,7 +189,7 @@ impl Run {
                 };
                 (version, request.group.clone(), within.cloned(), placer)
             });
-            find_room(tx, placer, old.as_ref())
+            find_room(tx, placer, old.as_ref(), explained)
         };
         // What was lost is better replaced outside the wave than not at all.
         let may_stray = wave.is_some() && matches!(old, Some((_, Cause::Owed)));
@@ -325,6 +330,7 @@ fn find_room(
     tx: &mut Tx,
     placer: &mut Placer,
     old: Option<&(AllocationRecord, Cause)>,
+    explained: Option<&Shortfall>,
 ) -> Result<Fit, (Vec<String>, Lack)> {
     let salt = tx.allocations.last_id().0;
     let leaving = old.filter(|(old, cause)| old.is_live() && *cause != Cause::Surge).map(|(old, _)| old.id);
@@ -332,7 +338,9 @@ fn find_room(
         if let Some((old, _)) = old {
             placer.refresh(store, old.machine);
         }
-        placer.best(store, avoid, salt).ok_or_else(|| (placer.explain(store), placer.lack(leaving)))
+        placer.best(store, avoid, salt).ok_or_else(|| {
+            (explained.map_or_else(|| placer.explain(store), |it| it.reasons.clone()), placer.lack(leaving))
+        })
     };
     let Some((old, cause)) = old else { return best(tx, &[]) };
     let failures = old.detail().attempts.iter().map(|attempt| attempt.machine);

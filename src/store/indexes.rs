@@ -30,8 +30,9 @@ pub(crate) struct Indexes {
     pub(super) deployment_counts: FxHashMap<crate::model::DeploymentStatus, u32>,
     /// How many allocations and deployments refer to each version.
     references: FxHashMap<VersionKey, u32>,
-    /// Rises whenever the set of schedulable machines, or the profile of one, changes.
-    pub(super) offer_generation: u64,
+    /// The machines that became schedulable or ceased to be, or changed their profile while they were.
+    pub(super) offer_log: MachineLog,
+    /// The machines whose live allocations or profile changed.
     pub(super) machine_log: MachineLog,
     /// What lookups answer for a key without entries.
     empty: (JobIndex, GroupIndex, Load),
@@ -206,12 +207,6 @@ impl Store {
     /// Every machine, by id.
     pub(crate) fn machines_by_id(&self) -> impl Iterator<Item = &MachineRecord> {
         self.indexes.machine_keys.values().map(|key| &self.machines[*key])
-    }
-
-    /// Rises whenever the set of schedulable machines, or the profile of one, changes. It never
-    /// falls, not even when a write is undone.
-    pub(crate) fn offer_generation(&self) -> u64 {
-        self.indexes.offer_generation
     }
 
     pub(crate) fn load(&self, machine: MachineKey) -> &Load {

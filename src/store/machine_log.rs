@@ -6,7 +6,7 @@ use super::{MachineKey, Store};
 
 const KEPT: usize = 8192;
 
-/// The machines whose live allocations or profile changed, oldest first. Undoing is a change too.
+/// The machines that changed in some way, oldest first. Undoing is a change too.
 #[derive(Default)]
 pub(super) struct MachineLog {
     recent: VecDeque<MachineKey>,
@@ -20,6 +20,11 @@ impl MachineLog {
         }
         self.recent.push_back(machine);
         self.total += 1;
+    }
+
+    fn since(&self, mark: u64) -> Option<impl ExactSizeIterator<Item = MachineKey>> {
+        let length = usize::try_from(self.total.checked_sub(mark)?).ok()?;
+        Some(self.recent.range(self.recent.len().checked_sub(length)?..).copied())
     }
 }
 
@@ -35,8 +40,20 @@ impl Store {
         &self,
         mark: u64,
     ) -> Option<impl ExactSizeIterator<Item = MachineKey>> {
-        let machine_log = &self.indexes.machine_log;
-        let length = usize::try_from(machine_log.total.checked_sub(mark)?).ok()?;
-        Some(machine_log.recent.range(machine_log.recent.len().checked_sub(length)?..).copied())
+        self.indexes.machine_log.since(mark)
+    }
+
+    /// Rises whenever the set of schedulable machines, or the profile of one, changes. It never
+    /// falls, not even when a write is undone.
+    pub(crate) fn offer_generation(&self) -> u64 {
+        self.indexes.offer_log.total
+    }
+
+    /// The machines that have raised it since `generation`, with repeats. `None` if that is too long ago.
+    pub(crate) fn offers_changed_since(
+        &self,
+        generation: u64,
+    ) -> Option<impl ExactSizeIterator<Item = MachineKey>> {
+        self.indexes.offer_log.since(generation)
     }
 }

@@ -71,6 +71,13 @@ impl Blocked {
         self.insert(Waiter { rank, lacks, seen: self.changes });
     }
 
+    /// The same for one that has kept its reasons, which are therefore due to be worked out again.
+    pub(super) fn file_with_old_reasons(&mut self, rank: Rank, lacks: Vec<Lack>) {
+        let seen = self.waiters.get(&rank.evaluation).map_or(self.changes, |waiter| waiter.seen);
+        self.forget(rank.evaluation);
+        self.insert(Waiter { rank, lacks, seen });
+    }
+
     fn insert(&mut self, waiter: Waiter) {
         for lack in &waiter.lacks {
             self.by_lack.entry(lack.clone()).or_default().insert(waiter.rank);

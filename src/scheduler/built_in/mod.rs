@@ -14,8 +14,8 @@ use super::reconcile::Memo;
 use super::reconcile::reconcile;
 use crate::control::{AT_ONCE, Controller, Turn, earliest};
 use crate::fit::{Fitter, Lack};
-use crate::model::{EvaluationId, Shortfall, Timestamp};
-use crate::store::{Change, JobKey, Store, Tx};
+use crate::model::{EvaluationId, Shortfall, Timestamp, Trigger};
+use crate::store::{Change, EvaluationRecord, JobKey, Store, Tx};
 
 /// A plan of up to this many actions is one write. A longer one commits in slices of this size.
 const SLICE: usize = 2000;
@@ -23,6 +23,9 @@ const SLICE: usize = 2000;
 const MOST_TESTS: usize = 50_000;
 /// Saying why a group fits nowhere looks at every machine. This many cost as much as one action.
 const MACHINES_PER_ACTION: usize = 16;
+/// With more machines than this, a job that stays blocked says why afresh only when a host asks for its
+/// evaluation, or when its turn comes for that.
+const MOST_MACHINES_TO_EXPLAIN: usize = 100;
 
 pub(crate) struct Scheduler {
     fitter: Fitter,
@@ -45,15 +48,23 @@ impl Scheduler {
         }
     }
 
-    fn next_evaluation(&mut self, store: &Store, now: Timestamp, tests: &mut usize) -> Option<EvaluationId> {
+    /// Also says whether it runs to have its reasons worked out again.
+    fn next_evaluation(
+        &mut self,
+        store: &Store,
+        now: Timestamp,
+        tests: &mut usize,
+    ) -> Option<(EvaluationId, bool)> {
         loop {
-            let id = match self.blocked.next_with_room(store, self.queue.first(), tests) {
-                Some(id) => id,
-                None if self.queue.first().is_some() || self.blocked.is_searching() => self.queue.pop()?,
-                None => self.blocked.next_outdated(store, now)?,
+            let (id, is_outdated) = match self.blocked.next_with_room(store, self.queue.first(), tests) {
+                Some(id) => (id, false),
+                None if self.queue.first().is_some() || self.blocked.is_searching() => {
+                    (self.queue.pop()?, false)
+                }
+                None => (self.blocked.next_outdated(store, now)?, true),
             };
             if store.evaluations.get(id).is_some_and(|it| it.status.is_open()) {
-                return Some(id);
+                return Some((id, is_outdated));
             }
             self.blocked.forget(id);
         }
@@ -70,10 +81,13 @@ impl Scheduler {
                 self.queue.push(it);
             }
         }
-        let id = self.next_evaluation(turn.store, turn.now, tests)?;
+        let (id, is_outdated) = self.next_evaluation(turn.store, turn.now, tests)?;
         let awaited = late_room::try_again(turn.store, &mut self.fitter, id, turn.now);
         Some(turn.write(|tx| {
-            let run = self.begin(tx, id, awaited);
+            let mut run = self.begin(tx, id, awaited);
+            if !is_outdated {
+                run.explained = reasons_that_may_lag(tx, id);
+            }
             self.apply_slice(tx, run)
         }))
     }
@@ -118,13 +132,24 @@ impl Scheduler {
             return cost;
         }
         let job = tx.evaluations[run.evaluation].job;
+        let kept_reasons = run.explained.len();
         let lacks = run.finish(tx);
-        let explaining = lacks.len() * tx.machines.len() / MACHINES_PER_ACTION;
+        let explaining = lacks.len().saturating_sub(kept_reasons) * tx.machines.len() / MACHINES_PER_ACTION;
         if let Some(evaluation) = tx.blocked_evaluation(job) {
-            self.blocked.file(Rank::of_blocked(tx, evaluation), lacks);
+            let rank = Rank::of_blocked(tx, evaluation);
+            match kept_reasons {
+                0 => self.blocked.file(rank, lacks),
+                _ => self.blocked.file_with_old_reasons(rank, lacks),
+            }
         }
         cost + explaining
     }
+}
+
+fn reasons_that_may_lag(store: &Store, id: EvaluationId) -> Vec<Shortfall> {
+    let EvaluationRecord { job, trigger, .. } = store.evaluations[id];
+    let may_lag = store.machines.len() > MOST_MACHINES_TO_EXPLAIN && trigger != Trigger::JobRegister;
+    store.blocked_evaluation(job).filter(|_| may_lag).map(|it| it.shortfalls.clone()).unwrap_or_default()
 }
 
 impl Controller for Scheduler {

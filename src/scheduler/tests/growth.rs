@@ -140,6 +140,29 @@ fn allocations_lose_their_room_and_get_it_back() {
 }
 
 #[test]
+fn machines_come_and_go_under_a_large_group() {
+    let cost_at = |size: u32| {
+        let engine = with_room(0);
+        submit(&engine, [group(0, size + 1, "a")]);
+        let reasons = || engine.jobs().get("app").unwrap().shortfalls.remove(0).reasons.join("; ");
+        let cost = cost_of(|| {
+            for number in 0..size {
+                engine.machines().register(format!("m{number}"), profile(1)).unwrap();
+            }
+            assert_eq!(live(&engine).len() as u32, size);
+            for number in 0..size {
+                engine.machines().set_down(format!("m{number}")).unwrap();
+            }
+        });
+        engine.advance(Duration::from_secs(1)).unwrap();
+        assert!(reasons().starts_with(&format!("{size} machines are down")), "{}", reasons());
+        cost
+    };
+    let (small, large) = (cost_at(200), cost_at(2000));
+    assert!(large < 13 * small, "{small}, and {large} at ten times the size");
+}
+
+#[test]
 fn room_comes_for_many_jobs() {
     assert_linear(|size| {
         let engine = with_room(0);

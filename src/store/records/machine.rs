@@ -136,13 +136,12 @@ impl Behaviour for MachineRecord {
         fn offer(machine: Option<&MachineRecord>) -> Option<&Arc<Profile>> {
             machine.filter(|machine| machine.is_schedulable()).map(|machine| &machine.profile)
         }
+        let Some(key) = after.or(before).map(|machine| machine.id) else { return };
         if offer(before) != offer(after) {
-            indexes.offer_generation += 1;
+            indexes.offer_log.push(key);
         }
         if before.map(|it| &it.profile) != after.map(|it| &it.profile) {
-            if let Some(machine) = after.or(before) {
-                indexes.machine_log.push(machine.id);
-            }
+            indexes.machine_log.push(key);
         }
     }
 
