@@ -2,6 +2,7 @@
 
 # Empty, it leaves the sanitizers out, as valgrind needs.
 SANITIZE ?= -fsanitize=address,undefined -fno-sanitize-recover=all
+WITH_ETCD ?= tests/peers/with-etcd
 C_OUT := $(OUT)/c$(if $(SANITIZE),-sanitized)
 C_FLAGS = $(WARNINGS) -g $(SANITIZE) -Iinclude
 C_LINK = $(SANITIZE) $(LDFLAGS) $(SHARED_LIB) -Wl,-rpath,'$$ORIGIN/../shared' -lpthread
@@ -21,7 +22,7 @@ test-c: test-ffi test-c-examples
 # ONLY=WORD runs the tests with WORD in their names.
 test-ffi: $(C_OUT)/ffi-tests
 	$(CC) -std=c99 -pedantic-errors $(WARNINGS) -fsyntax-only -x c include/fleetcore.h
-	tests/peers/with-etcd $(RUN_UNDER) $< $(ONLY)
+	$(WITH_ETCD) $(RUN_UNDER) $< $(ONLY)
 
 test-ffi-valgrind:
 	$(MAKE) test-ffi SANITIZE= RUN_UNDER='valgrind -q --fair-sched=yes --error-exitcode=1 --leak-check=full \

@@ -1,5 +1,5 @@
 # The Go package, against the library of this checkout.
-.PHONY: generate go-lint go-test go-release
+.PHONY: generate go-lint go-test go-check go-release
 
 GO_TEST_FLAGS ?=
 # The checkout's path may have spaces. Go keeps a flag whole if all of it is in quotes.
@@ -21,10 +21,13 @@ go-lint:
 
 # Go's cache sees neither the header nor the library: hence the sum above, and -count=1. The shared one
 # saves seconds on each link; the tests from outside link the archive.
-go-test: GO_LIBRARY = '$(abspath $(SHARED_LIB))' '-Wl,-rpath,$(abspath $(dir $(SHARED_LIB)))'
+go-test go-check: GO_LIBRARY = '$(abspath $(SHARED_LIB))' '-Wl,-rpath,$(abspath $(dir $(SHARED_LIB)))'
 go-test: $(SHARED_LIB) go-lint
 	$(WITH_GO) ../tests/peers/with-etcd go test -race -count=1 $(GO_TEST_FLAGS) ./...
 	$(WITH_GO) ../tests/peers/with-etcd env GOEXPERIMENT=cgocheck2 go test -count=1 $(GO_TEST_FLAGS) ./...
+
+go-check: $(SHARED_LIB)
+	$(WITH_GO) go test -count=1 $(GO_TEST_FLAGS) ./...
 
 # A copy of the module with the library inside. Give PROFILE=release and the FEATURES that you want.
 go-release: lib

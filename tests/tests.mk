@@ -4,7 +4,7 @@ PYTHON_FILES = $(wildcard benches/*.py tools/*.py tests/*/*.py)
 ASYNC_RUNTIMES := tokio|async-std|smol|async-executor|async-io|futures-executor|glommio|monoio
 
 .PHONY: test test-all lint lint-rust lint-python check-no-async test-rust test-native test-manual test-go \
-	test-folder store-file
+	test-folder store-file check check-rust check-hosts
 
 # Unless the caller chooses, the C and Go tests use a library with every feature.
 test:
@@ -20,6 +20,21 @@ test-all:
 	$(MAKE) check-header shared target/harness target/demo-server
 	$(MAKE) -j3 --output-sync=recurse $(PARTS:%=part-%)
 	$(MAKE) demo
+
+# The quick loop. The tests that need a server skip themselves. Those in SOAK repeat one thing for a minute
+# or more, and a tenth of the simulator's seeds stand in for its test.
+SOAK := _levels_off_ _survives_200_kills every_rule_holds_under_faults
+check:
+	$(MAKE) lint go-lint check-header shared FEATURES=default
+	$(CARGO) test --locked --no-run
+	FEATURES=default $(MAKE) -j2 --output-sync=recurse part-check-rust part-check-hosts
+
+check-rust:
+	CI= $(CARGO) test --locked --lib --test suite -- --quiet $(SOAK:%=--skip %)
+	SEEDS=20 $(CARGO) test --locked --test suite -- --quiet --ignored --exact simulator::many_seeds
+
+check-hosts:
+	CI= $(MAKE) test-c go-check WITH_ETCD=
 
 # Each part's own steps stay in order. The variables reach it through the environment.
 part-%:
