@@ -45,12 +45,22 @@ impl OpenWaits {
     pub(super) fn run_due(&mut self, context: &mut Context) {
         self.wake_for_changes(context.store());
         self.wake(None);
-        // A request stays open while it runs, so that a panic still gets it an answer.
         while let Some(number) = self.due.pop_first() {
-            if self.open.get_mut(&number).is_some_and(|request| request.run(context)) {
-                self.finish(number);
-            }
+            self.run(number, context);
         }
+        while let Some(&number) =
+            self.by_awaited.get(&Some(Awaited::FreeEvaluation)).and_then(BTreeSet::first)
+            && self.run(number, context)
+        {}
+    }
+
+    /// Says whether it has ended. A request stays open while it runs, so that a panic still gets it an answer.
+    fn run(&mut self, number: u64, context: &mut Context) -> bool {
+        let has_ended = self.open.get_mut(&number).is_some_and(|request| request.run(context));
+        if has_ended {
+            self.finish(number);
+        }
+        has_ended
     }
 
     fn wake_for_changes(&mut self, store: &Store) {

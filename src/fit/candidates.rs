@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::fleet::{Fleet, Slot};
+use super::fleet::{Fleet, Row};
 use super::rules::Filter;
 use super::score::{Points, points};
 use super::value_counts::Numbering;
@@ -29,13 +29,13 @@ pub(super) struct Column {
     pub numbering: Arc<Numbering>,
     pub values: Vec<Option<u32>>,
     targets: u32,
-    /// The slots at each value, if there are too many values to give each its own bucket.
-    pub scattered: Option<Vec<Vec<Slot>>>,
+    /// The rows at each value, if there are too many values to give each its own bucket.
+    pub scattered: Option<Vec<Vec<Row>>>,
 }
 
 pub(super) struct Candidates {
     pub fleet: Arc<Fleet>,
-    pub by_slot: Vec<Option<Candidate>>,
+    pub by_row: Vec<Option<Candidate>>,
     pub buckets: usize,
     /// The spreads' columns, then the distinct properties'.
     pub columns: Vec<Column>,
@@ -48,33 +48,34 @@ impl Candidates {
         filter: &Filter,
         pool: Option<&rayon::ThreadPool>,
     ) -> Self {
-        let offered = |(key, slot): (&MachineKey, Slot)| {
-            store.machines.get(*key).filter(|_| fleet.still_offers(store, slot))
+        let offered = |(key, row): (&MachineKey, Row)| {
+            store.machines.get(*key).filter(|_| fleet.still_offers(store, row))
         };
         let machines: Vec<Option<&MachineRecord>> = fleet.keys.iter().zip(0..).map(offered).collect();
         let examine = |it: &Option<&MachineRecord>| {
             let it = it.filter(|it| filter.obstacle(&it.name, &it.profile).is_none())?;
             Some(Candidate { affinity: points(filter.affinity(&it.name, &it.profile)), bucket: 0 })
         };
-        let mut by_slot: Vec<_> = match pool.filter(|_| machines.len() >= MACHINES_WORTH_THREADS) {
+        let mut by_row: Vec<_> = match pool.filter(|_| machines.len() >= MACHINES_WORTH_THREADS) {
             Some(pool) => pool.install(|| machines.par_iter().map(examine).collect()),
             None => machines.iter().map(examine).collect(),
         };
 
-        let admitted: Vec<_> = machines.iter().zip(&by_slot).map(|(it, seat)| seat.and(*it)).collect();
+        let admitted: Vec<_> =
+            machines.iter().zip(&by_row).map(|(it, candidate)| candidate.and(*it)).collect();
         let spreads =
             filter.rules.spreads.iter().map(|it| Column::new(&it.attribute, &it.targets, &admitted));
         let properties = filter.rules.properties.iter().map(|it| Column::new(&it.attribute, &[], &admitted));
         let columns: Vec<Column> = spreads.chain(properties).collect();
 
         let mut buckets = FxHashMap::default();
-        for (slot, candidate) in by_slot.iter_mut().enumerate() {
+        for (row, candidate) in by_row.iter_mut().enumerate() {
             let Some(candidate) = candidate else { continue };
-            let classes: SmallVec<[_; 4]> = columns.iter().map(|column| column.class(slot)).collect();
+            let classes: SmallVec<[_; 4]> = columns.iter().map(|column| column.class(row)).collect();
             let next = buckets.len() as u32;
             candidate.bucket = *buckets.entry(classes).or_insert(next);
         }
-        Self { fleet, by_slot, buckets: buckets.len(), columns }
+        Self { fleet, by_row, buckets: buckets.len(), columns }
     }
 }
 
@@ -94,19 +95,19 @@ impl Column {
 
         // A placement looks at every bucket, or else requeues every machine at one scattered value.
         let scattered = (numbering.len() > values.iter().flatten().count().isqrt()).then(|| {
-            let mut slots = vec![Vec::new(); numbering.len()];
-            for (value, slot) in values.iter().zip(0..) {
+            let mut rows = vec![Vec::new(); numbering.len()];
+            for (value, row) in values.iter().zip(0..) {
                 if let Some(value) = value {
-                    slots[*value as usize].push(slot);
+                    rows[*value as usize].push(row);
                 }
             }
-            slots
+            rows
         });
         Self { numbering: Arc::new(numbering), values, targets: targets.len() as u32, scattered }
     }
 
-    /// The slot's value, except that the scattered values which are no target make one class.
-    fn class(&self, slot: usize) -> Option<u32> {
-        self.values[slot].map(|value| if self.scattered.is_some() { value.min(self.targets) } else { value })
+    /// The row's value, except that the scattered values which are no target make one class.
+    fn class(&self, row: usize) -> Option<u32> {
+        self.values[row].map(|value| if self.scattered.is_some() { value.min(self.targets) } else { value })
     }
 }

@@ -8,14 +8,14 @@ use super::score::Usage;
 use crate::model::Profile;
 use crate::store::{MachineKey, MachineRecord, Store};
 
-/// A machine's position in the [`Fleet`]. Slots are in the order of machine ids.
-pub(super) type Slot = u32;
+/// A machine's position in the [`Fleet`]. Rows are in the order of machine ids.
+pub(super) type Row = u32;
 
 pub(super) struct Fleet {
     generation: u64,
     pub keys: Vec<MachineKey>,
     profiles: Vec<Arc<Profile>>,
-    slots: FxHashMap<MachineKey, Slot>,
+    rows: FxHashMap<MachineKey, Row>,
     /// Each machine's position in `sizes`.
     pub size_of: Vec<u32>,
     /// One profile for each combination of capacity, reservation and cores.
@@ -41,50 +41,48 @@ impl Fleet {
                 ),
             );
         }
-        let slots = keys.iter().copied().zip(0..).collect();
-        Self { generation: store.offer_generation(), keys, profiles, slots, size_of, sizes }
+        let rows = keys.iter().copied().zip(0..).collect();
+        Self { generation: store.offer_generation(), keys, profiles, rows, size_of, sizes }
     }
 
-    /// Whether the slot's machine is still schedulable, with the profile that it had.
-    pub(super) fn still_offers(&self, store: &Store, slot: Slot) -> bool {
-        let then = &self.profiles[slot as usize];
+    /// Whether the row's machine is still schedulable, with the profile that it had.
+    pub(super) fn still_offers(&self, store: &Store, row: Row) -> bool {
+        let then = &self.profiles[row as usize];
         let is_same = |it: &MachineRecord| {
             it.is_schedulable() && (Arc::ptr_eq(&it.profile, then) || it.profile == *then)
         };
         self.generation == store.offer_generation()
-            || store.machines.get(self.keys[slot as usize]).is_some_and(is_same)
+            || store.machines.get(self.keys[row as usize]).is_some_and(is_same)
     }
 
-    pub(super) fn slot(&self, machine: MachineKey) -> Option<Slot> {
-        self.slots.get(&machine).copied()
+    pub(super) fn row(&self, machine: MachineKey) -> Option<Row> {
+        self.rows.get(&machine).copied()
     }
 
-    pub(super) fn usage(&self, store: &Store, slot: Slot) -> Usage {
-        let size = &self.sizes[self.size_of[slot as usize] as usize];
-        Usage::new(size.usable(), store.load(self.keys[slot as usize]).used)
+    pub(super) fn usage(&self, store: &Store, row: Row) -> Usage {
+        let size = &self.sizes[self.size_of[row as usize] as usize];
+        Usage::new(size.usable(), store.load(self.keys[row as usize]).used)
     }
 }
 
-/// Every slot's usage, kept so that ranking a new group reads one list and takes no powers.
+/// Every row's usage, kept so that ranking a new group reads one list and takes no powers.
 #[derive(Default)]
 pub(super) struct Usages {
-    by_slot: Vec<Usage>,
+    by_row: Vec<Usage>,
     mark: u64,
 }
 
 impl Usages {
     pub(super) fn current(&mut self, store: &Store, fleet: &Fleet) -> &[Usage] {
-        match store.machines_changed_since(self.mark).filter(|changed| changed.len() < self.by_slot.len()) {
+        match store.machines_changed_since(self.mark).filter(|changed| changed.len() < self.by_row.len()) {
             Some(changed) => {
-                for slot in changed.filter_map(|machine| fleet.slot(machine)) {
-                    self.by_slot[slot as usize] = fleet.usage(store, slot);
+                for row in changed.filter_map(|machine| fleet.row(machine)) {
+                    self.by_row[row as usize] = fleet.usage(store, row);
                 }
             }
-            None => {
-                self.by_slot = (0..fleet.keys.len() as Slot).map(|slot| fleet.usage(store, slot)).collect()
-            }
+            None => self.by_row = (0..fleet.keys.len() as Row).map(|row| fleet.usage(store, row)).collect(),
         }
         self.mark = store.machine_log_position();
-        &self.by_slot
+        &self.by_row
     }
 }

@@ -47,6 +47,12 @@ impl Lack {
             && is_within_limits()
     }
 
+    /// What a machine must at least have free. None if the room of a leaving allocation counts too.
+    pub(crate) fn least(&self) -> Option<Capacity> {
+        let cpu_mhz = if self.takes.cpu_mhz == UNKNOWN_CPU { 0 } else { self.takes.cpu_mhz };
+        self.leaving.is_none().then_some(Capacity { cpu_mhz, ..self.takes })
+    }
+
     /// All that [`is_met_on`](Self::is_met_on) depends on.
     fn key(&self) -> impl Hash + Eq {
         let (needs, rules) = (&self.needs, &self.needs.filter.rules);

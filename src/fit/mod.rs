@@ -59,7 +59,7 @@ struct KnownGroup {
     /// What its rules have on top of the group's own.
     within: Option<Constraint>,
     cache: RankingCache,
-    /// For [`Fitter::still_fits`]: a census for each `distinct_property`, and their mark in the log of machines.
+    /// For [`Fitter::still_fits`]: the counts for each `distinct_property`, and their mark in the log of machines.
     properties: Option<(Vec<ValueCounts>, u64)>,
 }
 

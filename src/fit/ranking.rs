@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::candidates::Candidates;
-use super::fleet::{Fleet, Slot};
+use super::fleet::{Fleet, Row};
 use super::needs::{Needs, demand};
 use super::rules::Scope;
 use super::score::{ONE, Points, ScoreFactors, SpreadScore, Usage, anti_affinity, points};
@@ -21,21 +21,21 @@ use super::value_counts::ValueCounts;
 use super::{Fit, ports};
 use crate::store::{MachineKey, Store};
 
-/// A sum of scores, a slot and a stamp in one number, which orders by sum and then by lowest slot.
+/// A sum of scores, a row and a stamp in one number, which orders by sum and then by lowest row.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Entry(i128);
 
 impl Entry {
-    fn new(sum: Points, slot: Slot, stamp: u32) -> Self {
-        Self(i128::from(sum) << 64 | i128::from(!slot) << 32 | i128::from(stamp))
+    fn new(sum: Points, row: Row, stamp: u32) -> Self {
+        Self(i128::from(sum) << 64 | i128::from(!row) << 32 | i128::from(stamp))
     }
 
     fn sum(self) -> Points {
         (self.0 >> 64) as Points
     }
 
-    fn slot(self) -> Slot {
-        !((self.0 >> 32) as Slot)
+    fn row(self) -> Row {
+        !((self.0 >> 32) as Row)
     }
 
     fn stamp(self) -> u32 {
@@ -87,8 +87,8 @@ impl Ranking {
         let mut machines = vec![MachineScore::default(); usages.len()];
         let present = &store.group_index(needs.job, &group.name).machines;
         if present.len() < machines.len() {
-            for (slot, count) in present.iter().filter_map(|(key, count)| Some((fleet.slot(*key)?, count))) {
-                machines[slot as usize].present = *count;
+            for (row, count) in present.iter().filter_map(|(key, count)| Some((fleet.row(*key)?, count))) {
+                machines[row as usize].present = *count;
             }
         } else {
             for (machine, key) in machines.iter_mut().zip(&fleet.keys) {
@@ -115,11 +115,11 @@ impl Ranking {
             needs,
             candidates,
         };
-        let entries = usages.iter().zip(0..).map(|(usage, slot)| (slot, usage));
+        let entries = usages.iter().zip(0..).map(|(usage, row)| (row, usage));
         let mut lanes = vec![Vec::new(); 2 * ranking.candidates.buckets];
-        for (slot, usage) in entries {
-            if let Some(entry) = ranking.entry(slot, usage) {
-                let lane = ranking.lane(slot);
+        for (row, usage) in entries {
+            if let Some(entry) = ranking.entry(row, usage) {
+                let lane = ranking.lane(row);
                 lane_at(&mut lanes, lane).push(entry);
             }
         }
@@ -146,21 +146,23 @@ impl Ranking {
 
     pub(super) fn refresh(&mut self, store: &Store, machine: MachineKey) {
         let fleet = &self.candidates.fleet;
-        let slot = fleet.slot(machine).filter(|slot| fleet.still_offers(store, *slot));
-        let mut moved: SmallVec<[Slot; 8]> = SmallVec::new();
+        // One that offers nothing now is kept up to date too, since its entry counts again if it returns.
+        let row = fleet.row(machine);
+        let unchanged = row.filter(|row| fleet.still_offers(store, *row));
+        let mut moved: SmallVec<[Row; 8]> = SmallVec::new();
         for (value_counts, column) in self.counts_by_property.iter_mut().zip(&self.candidates.columns) {
-            let known = slot.and_then(|slot| column.values[slot as usize]);
+            let known = unchanged.and_then(|row| column.values[row as usize]);
             for value in value_counts.recount(store, &self.needs, machine, known).into_iter().flatten() {
-                let beside = column.scattered.as_ref().and_then(|slots| slots.get(value as usize));
-                moved.extend(beside.into_iter().flatten().copied().filter(|other| Some(*other) != slot));
+                let beside = column.scattered.as_ref().and_then(|rows| rows.get(value as usize));
+                moved.extend(beside.into_iter().flatten().copied().filter(|other| Some(*other) != row));
             }
         }
-        if let Some(slot) = slot {
-            self.machines[slot as usize].present = self.needs.count_on(store, Scope::Group, machine);
-            self.requeue(store, slot);
+        if let Some(row) = row {
+            self.machines[row as usize].present = self.needs.count_on(store, Scope::Group, machine);
+            self.requeue(store, row);
         }
-        for slot in moved {
-            self.requeue(store, slot);
+        for row in moved {
+            self.requeue(store, row);
         }
         if self.requeued > self.machines.len() {
             self.sweep();
@@ -170,20 +172,20 @@ impl Ranking {
     /// The best machine, after its score.
     pub(super) fn best(&mut self, store: &Store, avoid: &[MachineKey], salt: u64) -> Option<(f64, Fit)> {
         let fleet = &self.candidates.fleet;
-        let avoided: SmallVec<[Slot; 8]> = avoid.iter().filter_map(|machine| fleet.slot(*machine)).collect();
-        let penalised = avoided.iter().filter_map(|&slot| {
-            let mean = self.mean(self.entry(slot, &fleet.usage(store, slot))?, &[-ONE])?;
-            Some((mean, self.fit(store, slot, salt)?))
+        let avoided: SmallVec<[Row; 8]> = avoid.iter().filter_map(|machine| fleet.row(*machine)).collect();
+        let penalised = avoided.iter().filter_map(|&row| {
+            let mean = self.mean(self.entry(row, &fleet.usage(store, row))?, &[-ONE])?;
+            Some((mean, self.fit(store, row, salt)?))
         });
         let penalised = penalised.reduce(|best, next| if next.0 > best.0 { next } else { best });
 
         let mut set_aside = Vec::new();
         let mut found = None;
         while let Some((mean, lane)) = self.best_head() {
-            let (_, Reverse(slot)) = mean;
-            if avoided.contains(&slot) {
+            let (_, Reverse(row)) = mean;
+            if avoided.contains(&row) {
                 set_aside.extend(self.lanes[lane].pop().map(|entry| (lane, entry)));
-            } else if let Some(fit) = self.fit(store, slot, salt) {
+            } else if let Some(fit) = self.fit(store, row, salt) {
                 found = Some((mean, fit));
                 break;
             } else {
@@ -202,7 +204,7 @@ impl Ranking {
     }
 
     /// The highest mean at the head of a lane, and that lane.
-    fn best_head(&mut self) -> Option<((f64, Reverse<Slot>), usize)> {
+    fn best_head(&mut self) -> Option<((f64, Reverse<Row>), usize)> {
         let mut best = None;
         for lane in 0..self.lanes.len() {
             while self.lanes[lane].peek().is_some_and(|entry| !is_current(&self.machines, *entry)) {
@@ -217,26 +219,26 @@ impl Ranking {
     }
 
     /// The machine's rank with any `further` scores; `None` if a `distinct_property` bars it.
-    fn mean(&self, entry: Entry, further: &[Points]) -> Option<(f64, Reverse<Slot>)> {
-        let (slot, rules) = (entry.slot() as usize, &self.needs.filter.rules);
+    fn mean(&self, entry: Entry, further: &[Points]) -> Option<(f64, Reverse<Row>)> {
+        let (row, rules) = (entry.row() as usize, &self.needs.filter.rules);
         let mut counted =
-            self.counts_by_property.iter().zip(self.candidates.columns.iter().map(|it| it.values[slot]));
+            self.counts_by_property.iter().zip(self.candidates.columns.iter().map(|it| it.values[row]));
         let spreads = self.spreads.iter().zip(&mut counted);
         let spread =
             points(spreads.map(|(spread, (value_counts, value))| spread.at(value_counts, value)).sum());
         for (property, (value_counts, value)) in rules.properties.iter().zip(counted) {
             value.filter(|value| value_counts.count(*value) < property.limit)?;
         }
-        let applicable = [true, self.machines[slot].present > 0, !rules.affinities.is_empty(), spread != 0];
+        let applicable = [true, self.machines[row].present > 0, !rules.affinities.is_empty(), spread != 0];
         let scores = applicable.into_iter().filter(|applies| *applies).count() + further.len();
         let sum = entry.sum() + spread + further.iter().sum::<Points>();
-        Some((sum as f64 / scores as f64, Reverse(entry.slot())))
+        Some((sum as f64 / scores as f64, Reverse(entry.row())))
     }
 
     /// The checks that need the store are left until a machine would win.
-    fn fit(&self, store: &Store, slot: Slot, salt: u64) -> Option<Fit> {
-        let (needs, machine) = (&self.needs, self.candidates.fleet.keys[slot as usize]);
-        if !self.candidates.fleet.still_offers(store, slot)
+    fn fit(&self, store: &Store, row: Row, salt: u64) -> Option<Fit> {
+        let (needs, machine) = (&self.needs, self.candidates.fleet.keys[row as usize]);
+        if !self.candidates.fleet.still_offers(store, row)
             || needs.distinct_hosts.is_some_and(|scope| needs.count_on(store, scope, machine) > 0)
         {
             return None;
@@ -246,32 +248,32 @@ impl Ranking {
             false => ports::assign(&needs.ports, &store.machines[machine].profile, store.load(machine), salt)
                 .ok()?,
         };
-        Some(Fit { machine, takes: self.factors(slot).takes, ports })
+        Some(Fit { machine, takes: self.factors(row).takes, ports })
     }
 
-    fn factors(&self, slot: Slot) -> &ScoreFactors {
-        &self.all_factors[self.candidates.fleet.size_of[slot as usize] as usize]
+    fn factors(&self, row: Row) -> &ScoreFactors {
+        &self.all_factors[self.candidates.fleet.size_of[row as usize] as usize]
     }
 
     /// `None` unless the machine is a candidate with room.
     #[inline]
-    fn entry(&self, slot: Slot, usage: &Usage) -> Option<Entry> {
-        let candidate = self.candidates.by_slot[slot as usize]?;
-        let packing = self.factors(slot).packing(usage)?;
-        let MachineScore { stamp, present } = self.machines[slot as usize];
+    fn entry(&self, row: Row, usage: &Usage) -> Option<Entry> {
+        let candidate = self.candidates.by_row[row as usize]?;
+        let packing = self.factors(row).packing(usage)?;
+        let MachineScore { stamp, present } = self.machines[row as usize];
         let sum = packing + anti_affinity(present, self.needs.group().count) + candidate.affinity;
-        Some(Entry::new(sum, slot, stamp))
+        Some(Entry::new(sum, row, stamp))
     }
 
     #[inline]
-    fn lane(&mut self, slot: Slot) -> usize {
-        let (slot, candidates) = (slot as usize, &self.candidates);
-        let bucket = candidates.by_slot[slot].map_or(0, |candidate| candidate.bucket as usize);
-        let lane = 2 * bucket + usize::from(self.machines[slot].present > 0);
+    fn lane(&mut self, row: Row) -> usize {
+        let (row, candidates) = (row as usize, &self.candidates);
+        let bucket = candidates.by_row[row].map_or(0, |candidate| candidate.bucket as usize);
+        let lane = 2 * bucket + usize::from(self.machines[row].present > 0);
         let scattered =
             candidates.columns.iter().zip(&self.counts_by_property).filter(|(it, _)| it.scattered.is_some());
         let counts =
-            scattered.map(|(it, value_counts)| it.values[slot].map_or(0, |value| value_counts.count(value)));
+            scattered.map(|(it, value_counts)| it.values[row].map_or(0, |value| value_counts.count(value)));
         if counts.clone().all(|count| count == 0) {
             return lane;
         }
@@ -279,12 +281,12 @@ impl Ranking {
         *self.split_lanes.entry((lane, counts.collect())).or_insert(next)
     }
 
-    fn requeue(&mut self, store: &Store, slot: Slot) {
-        let machine = &mut self.machines[slot as usize];
+    fn requeue(&mut self, store: &Store, row: Row) {
+        let machine = &mut self.machines[row as usize];
         machine.stamp = machine.stamp.wrapping_add(1);
         self.requeued += 1;
-        if let Some(entry) = self.entry(slot, &self.candidates.fleet.usage(store, slot)) {
-            let lane = self.lane(slot);
+        if let Some(entry) = self.entry(row, &self.candidates.fleet.usage(store, row)) {
+            let lane = self.lane(row);
             lane_at(&mut self.lanes, lane).push(entry);
         }
     }
@@ -309,7 +311,7 @@ impl Ranking {
 }
 
 fn is_current(machines: &[MachineScore], entry: Entry) -> bool {
-    machines[entry.slot() as usize].stamp == entry.stamp()
+    machines[entry.row() as usize].stamp == entry.stamp()
 }
 
 /// Lanes are numbered in the order in which they are first needed.

@@ -89,7 +89,7 @@ impl SpreadScore {
         }
     }
 
-    /// For a machine with this value. Targets are the census's first values, in their order.
+    /// For a machine with this value. Targets are the counts's first values, in their order.
     pub(super) fn at(&self, value_counts: &ValueCounts, value: Option<u32>) -> f64 {
         let Some(value) = value else { return -1.0 };
         let Some((&remainder, targets)) = self.wants.split_last() else {

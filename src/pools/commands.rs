@@ -22,7 +22,7 @@ impl Pools {
             Some((key, Life::Alive)) if *tx.pools[key].spec == spec => {}
             Some((key, Life::Alive)) => tx.update(key, |pool: &mut PoolRecord| {
                 pool.generation += u32::from(!pool.spec.makes_the_same_as(&spec));
-                (pool.spec, pool.samples, pool.setbacks) =
+                (pool.spec, pool.samples, pool.failures) =
                     (Arc::new(spec), Vec::new(), StartFailures::default());
             }),
             Some(_) => return Err(Error::Conflict(format!("pool {name:?} is being removed"))),

@@ -154,7 +154,7 @@ impl Forecast<'_> {
         for (_, value) in labels.filter(|(key, _)| key.starts_with("unique.")) {
             *value = UNNAMED.into();
         }
-        let mut avoided = self.pool.setbacks.avoided.iter();
+        let mut avoided = self.pool.failures.avoided.iter();
         Shape {
             instance_type: name.into(),
             zone: zone.into(),

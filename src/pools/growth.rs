@@ -46,7 +46,7 @@ impl Pools {
             return Ok(());
         }
         let may_add =
-            pool.setbacks.not_before <= tx.now && self.offerings.outdated_at.is_none_or(|time| time > tx.now);
+            pool.failures.not_before <= tx.now && self.offerings.outdated_at.is_none_or(|time| time > tx.now);
 
         let packing = self.pack(tx, pool, members, demand, growth)?;
         let (new, existing): (Vec<&Bin>, Vec<&Bin>) =
@@ -155,6 +155,6 @@ pub(super) fn start_problems(store: &Store, pool: &PoolRecord, members: &Members
     let starting = members.phases().filter(|(_, phase)| *phase == Phase::Starting);
     let mut starts = starting.map(|(key, _)| provision(&store.machines[key]));
     let troubled = starts.find(|it| it.retries_spent > 0 || !it.failed.is_empty());
-    let causes = troubled.map(|it| &it.message).into_iter().chain([&pool.setbacks.cause]);
+    let causes = troubled.map(|it| &it.message).into_iter().chain([&pool.failures.cause]);
     causes.filter(|cause| !cause.is_empty()).cloned().collect()
 }

@@ -25,8 +25,8 @@ pub(super) fn take_samples(members: &Members, store: &Store, pool: &mut PoolReco
         let at = pool.samples.iter().position(|it| it.instance_type == kind && it.zone == zone);
         let known = at.map(|at| pool.samples[at].machine);
         if known < Some(key) {
-            let avoided = std::mem::take(&mut pool.setbacks.avoided);
-            pool.setbacks = StartFailures { avoided, ..StartFailures::default() };
+            let avoided = std::mem::take(&mut pool.failures.avoided);
+            pool.failures = StartFailures { avoided, ..StartFailures::default() };
         }
         if known <= Some(key) {
             let profile = machine.profile.clone();
@@ -41,23 +41,23 @@ pub(super) fn take_samples(members: &Members, store: &Store, pool: &mut PoolReco
 
 /// Has the pool avoid the types and zones of a machine that is given up, and pause if it was in error.
 pub(super) fn note_failure(
-    setbacks: &mut StartFailures,
+    failures: &mut StartFailures,
     machine: &MachineRecord,
     phase: Phase,
     now: Timestamp,
     random: &mut fastrand::Rng,
 ) {
-    avoid_failed_place(setbacks, machine, phase, now);
-    if phase == Phase::Failed && setbacks.not_before <= now {
-        setbacks.errors = setbacks.errors.saturating_add(1);
-        setbacks.not_before = now + backoff(PAUSES.0, PAUSES.1, setbacks.errors, random);
+    avoid_failed_place(failures, machine, phase, now);
+    if phase == Phase::Failed && failures.not_before <= now {
+        failures.errors = failures.errors.saturating_add(1);
+        failures.not_before = now + backoff(PAUSES.0, PAUSES.1, failures.errors, random);
     }
 }
 
-fn avoid_failed_place(setbacks: &mut StartFailures, machine: &MachineRecord, phase: Phase, now: Timestamp) {
+fn avoid_failed_place(failures: &mut StartFailures, machine: &MachineRecord, phase: Phase, now: Timestamp) {
     let (it, name) = (provision(machine), &machine.name);
-    let is_in_doubt = it.flight.as_ref().is_some_and(|flight| flight.doubted);
-    setbacks.cause = match (phase, it.message.as_str()) {
+    let is_in_doubt = it.open_launch.as_ref().is_some_and(|open_launch| open_launch.doubted);
+    failures.cause = match (phase, it.message.as_str()) {
         (Phase::Failed, why) => format!("machine {name} could not be started: {why}"),
         (_, "") => format!("machine {name} was not ready in time"),
         (_, why) => format!("machine {name} was not ready in time: {why}"),
@@ -70,8 +70,8 @@ fn avoid_failed_place(setbacks: &mut StartFailures, machine: &MachineRecord, pha
         None => it.spec.instance_types.iter().map(|kind| (kind.as_str(), "")).collect(),
     };
     for (kind, zone) in failed {
-        setbacks.avoided.retain(|it| (it.0.as_str(), it.1.as_str()) != (kind, zone));
-        setbacks.avoided.push((kind.into(), zone.into(), now + AVOIDANCE.0));
+        failures.avoided.retain(|it| (it.0.as_str(), it.1.as_str()) != (kind, zone));
+        failures.avoided.push((kind.into(), zone.into(), now + AVOIDANCE.0));
     }
-    setbacks.avoided.drain(..setbacks.avoided.len().saturating_sub(AVOIDANCE.1));
+    failures.avoided.drain(..failures.avoided.len().saturating_sub(AVOIDANCE.1));
 }

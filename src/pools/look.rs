@@ -35,7 +35,7 @@ impl Pools {
             members.refresh(tx, now);
             members.follow_brake(tx, &spec);
             take_samples(members, tx, &mut pool);
-            pool.setbacks.avoided.retain(|(.., until)| *until > now);
+            pool.failures.avoided.retain(|(.., until)| *until > now);
 
             remove_machines(tx, &Reason::BEFORE_GROWTH, &mut pool, members, &Growth::default(), random);
             let demand = Demand::on(tx, &spec.name, &self.blocked);
@@ -47,7 +47,7 @@ impl Pools {
 
             let again = earliest([
                 members.deadline(&spec, now),
-                Some(pool.setbacks.not_before).filter(|time| *time > now),
+                Some(pool.failures.not_before).filter(|time| *time > now),
                 (!growth.problems.is_empty()).then(|| now + ASK_AGAIN),
                 (!tx.fleet().braked && members.count(|phase| phase == Phase::Drained) > 0).then_some(AT_ONCE),
             ]);
@@ -99,7 +99,7 @@ fn remove_machines(
         let chosen = reason.choose(tx, pool, members, growth);
         for &(key, phase) in &chosen {
             if reason == Reason::FailedToStart {
-                note_failure(&mut pool.setbacks, &tx.machines[key], phase, tx.now, random);
+                note_failure(&mut pool.failures, &tx.machines[key], phase, tx.now, random);
             }
             reason.give_up(tx, &pool.spec, key);
         }

@@ -73,7 +73,7 @@ fn is_waiting(provision: &Provision) -> bool {
 fn is_held_back(it: &Provision) -> bool {
     it.calls > 0
         && it.prepared.is_some()
-        && it.flight.is_none()
+        && it.open_launch.is_none()
         && it.stage == Stage::Due(Timestamp::default())
 }
 
@@ -81,7 +81,7 @@ fn is_held_back(it: &Provision) -> bool {
 pub(super) fn place(machine: &MachineRecord) -> (&str, &str) {
     let it = provision(machine);
     let launched = || {
-        let offer = it.prepared.as_ref()?.offers.get(it.flight.as_ref()?.offer)?;
+        let offer = it.prepared.as_ref()?.offers.get(it.open_launch.as_ref()?.offer)?;
         Some(&offer.instance_type.as_ref()?.name)
     };
     let kind = it.instance.as_ref().map(|it| &it.instance_type).or_else(launched);

@@ -60,10 +60,10 @@ impl Provisioner {
             let Some(&key) = queue.first().filter(|_| turn.spend()) else { return };
             queue.remove(&key);
             if if_due(turn, key).is_some_and(|it| it.prepared.is_some())
-                && let Some(flight) = self.next_launch(turn, key)
+                && let Some(open_launch) = self.next_launch(turn, key)
             {
-                if has_spare || !self.work.calling.hangs(&flight.zone) {
-                    self.launch(turn, key, flight);
+                if has_spare || !self.work.calling.hangs(&open_launch.zone) {
+                    self.launch(turn, key, open_launch);
                 } else {
                     self.work.held.insert(key);
                 }
@@ -77,18 +77,18 @@ impl Provisioner {
         let is_stopped =
             |it: &&Provision| self.setup.settings.harvest.stops_destroyed() && !it.spec.keep_instance;
         if self.work.calling.len() < self.setup.workers
-            && let Some(flight) =
-                provision(turn.store, key).filter(is_stopped).and_then(|it| it.flight.clone())
+            && let Some(open_launch) =
+                provision(turn.store, key).filter(is_stopped).and_then(|it| it.open_launch.clone())
         {
-            self.launch(turn, key, OpenLaunch { doubted: true, ..flight });
+            self.launch(turn, key, OpenLaunch { doubted: true, ..open_launch });
         }
     }
 
     /// A launch that may have made an instance is repeated as it was. Any other gets a new place.
     fn next_launch(&mut self, turn: &mut Turn, key: MachineKey) -> Option<OpenLaunch> {
         let it = provision(turn.store, key)?;
-        if it.flight.is_some() {
-            return it.flight.clone();
+        if it.open_launch.is_some() {
+            return it.open_launch.clone();
         }
         match self.zones.choose(turn.store, it, &self.work.calling, turn.now, turn.random) {
             Choice::Go { zone, offer } => {
@@ -109,19 +109,19 @@ impl Provisioner {
         None
     }
 
-    fn launch(&mut self, turn: &mut Turn, key: MachineKey, flight: OpenLaunch) {
+    fn launch(&mut self, turn: &mut Turn, key: MachineKey, open_launch: OpenLaunch) {
         let Some(it @ Provision { prepared: Some(prepared), .. }) = provision(turn.store, key) else {
             return;
         };
-        let offer = prepared.offers[flight.offer].clone();
+        let offer = prepared.offers[open_launch.offer].clone();
         let launch = Launch {
-            zone: flight.zone.clone(),
+            zone: open_launch.zone.clone(),
             instance_type: offer.instance_type,
             subnets: prepared.subnets.clone(),
             image: offer.image,
             agent: offer.agent,
             credentials: it.credentials.clone().unwrap_or_default(),
-            ..draft(&turn.store.fleet().name, it, &flight.token)
+            ..draft(&turn.store.fleet().name, it, &open_launch.token)
         };
         let call = it.calls + 1;
         turn.write(|tx| {
@@ -129,11 +129,11 @@ impl Provisioner {
                 // The host's token is used again, and one token must always mean one launch.
                 if let Some(prepared) = &mut it.prepared
                     && !it.spec.token.is_empty()
-                    && !flight.zone.is_empty()
+                    && !open_launch.zone.is_empty()
                 {
-                    Arc::make_mut(prepared).zones = Some(vec![flight.zone.clone()]);
+                    Arc::make_mut(prepared).zones = Some(vec![open_launch.zone.clone()]);
                 }
-                (it.stage, it.calls, it.flight) = (Stage::Calling, call, Some(flight));
+                (it.stage, it.calls, it.open_launch) = (Stage::Calling, call, Some(open_launch));
             });
         });
         self.work.calling.begin(key, &launch.zone, turn.now);

@@ -61,7 +61,7 @@ impl Listings {
 /// Whether the broker may be hiding instances, or machines are suspected for another reason. Nothing
 /// is then stopped or forgotten for not being accounted for.
 pub(super) fn is_in_doubt(store: &Store) -> bool {
-    store.fleet().braked || store.doubts(Observer::Listings)
+    store.fleet().braked || rules::is_doubted(store, Observer::Listings)
 }
 
 impl Provisioner {

@@ -25,16 +25,16 @@ pub(super) fn printable(provision: &Provision, message: &str) -> String {
 /// Lets go of the machine's launch. If that may yet make an instance, its token gets `mark`.
 pub(super) fn end_launch(tx: &mut Tx, key: MachineKey, mark: Mark) {
     let mut ended = None;
-    tx.update_provision(key, |it| ended = it.flight.take());
-    if let Some(flight) = ended.filter(|flight| flight.doubted) {
-        tx.mark(mark, &flight.token);
+    tx.update_provision(key, |it| ended = it.open_launch.take());
+    if let Some(open_launch) = ended.filter(|open_launch| open_launch.doubted) {
+        tx.mark(mark, &open_launch.token);
     }
 }
 
 fn repeat_in_doubt(provision: &mut Provision) {
     provision.stage = Stage::Due(Timestamp::default());
-    if let Some(flight) = &mut provision.flight {
-        flight.doubted = true;
+    if let Some(open_launch) = &mut provision.open_launch {
+        open_launch.doubted = true;
     }
 }
 
@@ -84,10 +84,12 @@ impl Provisioner {
 
     /// Acts on the error of the machine's launch.
     pub(super) fn launch_failed(&mut self, turn: &mut Turn, key: MachineKey, error: &BrokerError) {
-        let Some(it @ Provision { flight: Some(flight), .. }) = provision(turn.store, key) else { return };
+        let Some(it @ Provision { open_launch: Some(open_launch), .. }) = provision(turn.store, key) else {
+            return;
+        };
         let why = printable(it, &error.to_string());
-        let (zone, offer) = (flight.zone.clone(), flight.offer);
-        let is_removed_in_doubt = flight.doubted && turn.store.machines[key].life != Life::Alive;
+        let (zone, offer) = (open_launch.zone.clone(), open_launch.offer);
+        let is_removed_in_doubt = open_launch.doubted && turn.store.machines[key].life != Life::Alive;
         let failed = match error {
             BrokerError::Unknown(_) => return self.doubt(turn, key, &why),
             BrokerError::Rejected(_) => return give_up(turn, key, &why),
@@ -99,7 +101,7 @@ impl Provisioner {
             _ => None,
         };
         // A launch in doubt is let go of only to try another place, which a host's token never does.
-        if !flight.doubted || (failed.is_some() && it.spec.token.is_empty()) {
+        if !open_launch.doubted || (failed.is_some() && it.spec.token.is_empty()) {
             turn.write(|tx| end_launch(tx, key, Mark::StrayToken));
         }
         match (failed, error) {
@@ -119,7 +121,7 @@ impl Provisioner {
         let Some(mut it) = provision(turn.store, key).cloned() else { return };
         let zone = failed.0.clone();
         it.failed.push(failed);
-        if it.flight.is_some() || !self.zones.has_untried(&it) {
+        if it.open_launch.is_some() || !self.zones.has_untried(&it) {
             return self.spend_retry(turn, key, why);
         }
         let (id, delay) = (&it.spec.id, self.setup.settings.retry_delay);

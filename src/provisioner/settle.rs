@@ -43,7 +43,7 @@ pub(super) fn dispose(turn: &mut Turn, token: &str, instance: &Instance) {
 /// The machine that waits for the launch with this token.
 pub(super) fn launching(store: &Store, token: &str) -> Option<MachineKey> {
     let machine = store.token_holder(token)?;
-    machine.provision.as_ref()?.flight.as_ref().map(|_| machine.id)
+    machine.provision.as_ref()?.open_launch.as_ref().map(|_| machine.id)
 }
 
 impl Provisioner {
@@ -125,17 +125,17 @@ impl Provisioner {
     /// how the instance gets stopped.
     pub(super) fn record(&mut self, turn: &mut Turn, key: MachineKey, mut instance: Instance) {
         let Some(it) = provision(turn.store, key) else { return };
-        let Some(flight) = it.flight.clone() else { return };
+        let Some(open_launch) = it.open_launch.clone() else { return };
         if let Err(error) = check_recordable(turn.store, &it.spec.id, &instance) {
             let (id, why) = (it.spec.id.clone(), format!("setting instance info: {error}"));
             give_up(turn, key, &why);
-            dispose(turn, &flight.token, &instance);
+            dispose(turn, &open_launch.token, &instance);
             return self.call_failed(turn, id.as_str(), "", why);
         }
         if instance.zone.is_empty() {
-            instance.zone = flight.zone;
+            instance.zone = open_launch.zone;
         }
-        let offer = it.prepared.as_ref().and_then(|prepared| prepared.offers.get(flight.offer));
+        let offer = it.prepared.as_ref().and_then(|prepared| prepared.offers.get(open_launch.offer));
         if instance.instance_type.is_empty() {
             let chosen = offer.and_then(|offer| offer.instance_type.as_ref()).map(|kind| kind.name.as_str());
             instance.instance_type = chosen.or(it.constraints.instance_type()).unwrap_or_default().into();
@@ -143,7 +143,7 @@ impl Provisioner {
         let expected_from = turn.now + self.setup.settings.listing_lag;
         turn.write(|tx| {
             end_launch(tx, key, Mark::StrayToken);
-            tx.update_provision(key, |it| it.recorded_token = flight.token);
+            tx.update_provision(key, |it| it.recorded_token = open_launch.token);
             tx.unmark(Mark::Kept, &instance.id);
             tx.update(key, |machine| rules::attach(machine, instance, Some(expected_from)));
         });

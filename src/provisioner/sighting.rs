@@ -6,10 +6,11 @@ use super::Provisioner;
 use super::zones::locate;
 use crate::control::Turn;
 use crate::model::{Instance, InstanceStatus, Life, Timestamp};
+use crate::rules;
 use crate::store::{ListingState, MachineRecord, Observer, Silence, Stage, Store, Tx};
 
 fn recorded(machine: &MachineRecord) -> Option<(&str, ListingState)> {
-    Some((&machine.provision.as_ref()?.instance.as_ref()?.id, machine.sighting()?))
+    Some((&machine.provision.as_ref()?.instance.as_ref()?.id, machine.listing_state()?))
 }
 
 /// The instances that a listing names: those that may lack the fleet's tag, and those that are
@@ -24,7 +25,7 @@ pub(super) fn ask_by_id(store: &Store) -> Vec<String> {
 
 /// After a failed listing, the last few suspected machines are not given up on the word of older ones.
 pub(super) fn give_more_time(tx: &mut Tx) {
-    if !tx.doubts(Observer::Listings) {
+    if !rules::is_doubted(tx, Observer::Listings) {
         for key in tx.silent(Observer::Listings).held.clone() {
             tx.update(key, |it: &mut MachineRecord| it.set_silence(Observer::Listings, Silence::Late));
         }
@@ -74,7 +75,7 @@ impl Provisioner {
                     if !machine.is_down() {
                         Some(if is_repeated { Silence::Overdue } else { Silence::Late })
                     } else {
-                        if is_repeated && !store.doubts(Observer::Listings) {
+                        if is_repeated && !rules::is_doubted(store, Observer::Listings) {
                             after.status = InstanceStatus::Missing;
                         }
                         None

@@ -15,7 +15,7 @@ pub(super) fn is_spared(store: &Store, instance: &Instance) -> bool {
     let machine = instance.tag(Launch::MACHINE_TAG).and_then(|id| store.find_machine(&id.into()));
     store.has_mark(Mark::Kept, &instance.id)
         || instance.tag(Launch::TOKEN_TAG).is_some_and(|token| launching(store, token).is_some())
-        || machine.and_then(|machine| machine.provision.as_ref()).is_some_and(|it| it.flight.is_some())
+        || machine.and_then(|machine| machine.provision.as_ref()).is_some_and(|it| it.open_launch.is_some())
 }
 
 fn unknown(sweep: &Sweep) -> impl Iterator<Item = &str> {

@@ -140,8 +140,10 @@ impl Zones {
 
     /// Has every machine avoid what the machine's launch found short.
     pub(super) fn note_shortage(&mut self, provision: &Provision, until: Timestamp, why: &str) {
-        let (Some(flight), Some(prepared)) = (&provision.flight, &provision.prepared) else { return };
-        let pair = (size(provision, &prepared.offers[flight.offer]), flight.zone.clone());
+        let (Some(open_launch), Some(prepared)) = (&provision.open_launch, &provision.prepared) else {
+            return;
+        };
+        let pair = (size(provision, &prepared.offers[open_launch.offer]), open_launch.zone.clone());
         self.shortages.insert(pair, (until, why.into()));
     }
 

@@ -67,8 +67,8 @@ fn due(
     let (tally, has_passed) = (index.tally(deployment.id), |time: Option<Timestamp>| time <= Some(now));
     // One that fails after its healthy verdict keeps the verdict.
     let has_died = || index.failed.iter().any(|id| store.allocations[*id].deployment == Some(deployment.id));
-    let ails = || tally.unhealthy > 0 || has_died();
-    let is_well = || tally.undecided == 0 && index.relieving.is_empty() && !ails();
+    let is_unhealthy = || tally.unhealthy > 0 || has_died();
+    let is_well = || tally.undecided == 0 && index.relieving.is_empty() && !is_unhealthy();
     let of_step = progress.step.as_ref().and_then(|step| match step.kind {
         StepKind::Percent => {
             let has_arrived = tally.healthy >= step.target.min(progress.desired_total);
@@ -76,7 +76,7 @@ fn due(
         }
         StepKind::Bake if step.awaits_recovery() => is_well().then(|| Move::Bake(step.again(group, now))),
         StepKind::Bake if has_passed(step.due_at) => {
-            Some(if ails() { Move::Bake(step.until_recovery()) } else { Move::Step })
+            Some(if is_unhealthy() { Move::Bake(step.until_recovery()) } else { Move::Step })
         }
         _ => None,
     });

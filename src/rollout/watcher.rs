@@ -191,7 +191,7 @@ impl Watcher {
                 continue;
             };
             let policy = &store.group_of(allocation).reschedule;
-            if group.progress_deadline.is_zero() || !allocation.may_reschedule(policy, now) {
+            if group.progress_deadline.is_zero() || !rules::may_reschedule(allocation, policy, now) {
                 fatal = fatal.max(Some(group.auto_revert));
             } else if !allocation.reschedule {
                 wants_evaluation |= watch.marks.insert(allocation.id);

@@ -76,7 +76,7 @@ impl Admission {
         };
         if spec.in_flight {
             provision.stage = Stage::Pending(now + self.launch_deadline);
-            provision.flight = Some(OpenLaunch {
+            provision.open_launch = Some(OpenLaunch {
                 token: spec.token.clone(),
                 zone: spec.zone.clone(),
                 ..OpenLaunch::default()

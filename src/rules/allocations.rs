@@ -3,7 +3,8 @@
 
 use super::deployments::update_deployment;
 use super::surge::end_broken_pair;
-use crate::model::{AllocationId, Health};
+use crate::model::job::Reschedule;
+use crate::model::{AllocationId, Health, Timestamp};
 use crate::store::{AllocationRecord, DeploymentRecord, JobKey, Store, Tx, VersionKey, Which};
 
 pub(crate) fn insert_allocation(tx: &mut Tx, new: AllocationRecord) -> AllocationId {
@@ -83,4 +84,11 @@ pub(crate) fn count_holders(store: &Store, job: JobKey, group: &str, version: Ve
         index.cohorts.iter().filter(|(it, _)| it.version == version).map(|(_, members)| members.len());
     let displaced = index.displaced.iter().filter(|id| store.allocations[**id].version == version);
     (settled.sum::<usize>() + displaced.count()) as u32
+}
+
+/// Whether `policy` allows another reschedule for a failure at `time`.
+pub(crate) fn may_reschedule(allocation: &AllocationRecord, policy: &Reschedule, time: Timestamp) -> bool {
+    let recent =
+        allocation.detail().attempts.iter().filter(|attempt| time.since(attempt.at) < policy.interval);
+    policy.unlimited || recent.count() < policy.attempts as usize
 }

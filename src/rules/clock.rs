@@ -70,7 +70,7 @@ impl Timed for MachineRecord {
             Stage::New | Stage::Calling => None,
             Stage::Due(time) | Stage::Pending(time) | Stage::Unknown(time) => Some(time),
             Stage::Failed(time) => time.as_mut(),
-            Stage::Recorded(sighting) => sighting.expected_from.as_mut(),
+            Stage::Recorded(state) => state.expected_from.as_mut(),
         });
         let of_drain = self.drain.as_mut().and_then(|it| it.deadline.as_mut());
         visit_all(
@@ -84,8 +84,8 @@ impl Timed for MachineRecord {
 
 impl Timed for PoolRecord {
     fn visit_times(&mut self, visit: &mut Visit) {
-        let avoided = self.setbacks.avoided.iter_mut().map(|(.., until)| until);
-        visit_all(avoided.chain([&mut self.setbacks.not_before]), visit);
+        let avoided = self.failures.avoided.iter_mut().map(|(.., until)| until);
+        visit_all(avoided.chain([&mut self.failures.not_before]), visit);
     }
 }
 

@@ -35,7 +35,8 @@ pub(super) struct Run {
     has_work: bool,
     /// It has placed an earlier version amid steps or waves. A further pass puts that in its wave, or
     /// updates it in place. If that wave is rolling, the pass after that replaces it. Or it has
-    /// placed something of what was `awaited`, which a further pass works out again.
+    /// placed something of what was `awaited`, which a further pass works out again. Or it has
+    /// found room for all that it tried, and left some untried.
     needs_another_pass: bool,
     pub shortfalls: Vec<Shortfall>,
     /// What each of those lacks.
@@ -155,7 +156,7 @@ impl Run {
         request: Request,
         (version, deployment): (VersionKey, Option<DeploymentId>),
     ) {
-        let old = request.replaces.and_then(|(id, cause)| Some((holder(tx, id)?.clone(), cause)));
+        let old = request.replaces.and_then(|(id, cause)| Some((holder(tx, id)?, cause)));
         let job_version = tx
             .versions
             .get(version)
@@ -166,9 +167,10 @@ impl Run {
         if let Some(known) =
             self.shortfalls.iter_mut().find(|it| it.job_version == job_version && it.group == *request.group)
         {
-            known.unplaced += 1 + request.more;
+            known.unplaced += 1 + request.more + request.untried;
             return self.actions.skip(request.more);
         }
+        let old = old.map(|(old, cause)| (old.clone(), cause));
         // The new version stays within the wave, unless the job is moving off such machines.
         let wave = self
             .waves
@@ -200,7 +202,7 @@ impl Run {
                 self.shortfalls.push(Shortfall {
                     group: request.group.to_string(),
                     job_version,
-                    unplaced: 1 + request.more,
+                    unplaced: 1 + request.more + request.untried,
                     reasons,
                 });
                 self.lacks.push(lack);
@@ -208,9 +210,9 @@ impl Run {
                 return start_deadline(tx, self.job, &request.group);
             }
         };
-        let Request { group, index, canary, target, .. } = request;
+        let Request { group, index, canary, target, untried, .. } = request;
         let progress = || tx.active_deployment(self.job)?.group(&group);
-        self.needs_another_pass |= !self.awaited.is_empty();
+        self.needs_another_pass |= untried > 0 || !self.awaited.is_empty();
         self.needs_another_pass |=
             target != Target::Current && progress().is_some_and(|it| it.is_staged() && !it.is_waiting());
         let (job, machine_name) = (self.job, tx.machines[machine].name.clone());
@@ -228,7 +230,7 @@ impl Run {
             ..Default::default()
         };
         insert(tx, new, old.as_ref().map(|(old, cause)| (old.id, *cause)));
-        for (.., placer) in placing.iter_mut() {
+        if let Some((.., placer)) = placing {
             placer.refresh(tx, machine);
         }
     }

@@ -80,7 +80,8 @@ impl Brake {
         let later = tx.now + self.patience(observer);
         let (waits, silent) = (&mut self.waits[observer as usize], tx.silent(observer));
         let misses_any = !(silent.late.is_empty() && silent.due.is_empty() && silent.held.is_empty());
-        waits.is_doubted = tx.misses_most(observer) || (waits.is_doubted && misses_any && !self.has_heard);
+        waits.is_doubted =
+            rules::misses_most(tx, observer) || (waits.is_doubted && misses_any && !self.has_heard);
         if waits.is_doubted {
             (waits.stragglers, waits.was_doubted) = (None, true);
             if !(silent.due.is_empty() && silent.held.is_empty()) {
@@ -137,8 +138,8 @@ impl Brake {
         }
         let has_announced = std::mem::replace(&mut self.has_announced, holds);
         if holds {
-            let tenants = cleared.iter().flat_map(|key| &tx.load(*key).live);
-            let mut jobs: BTreeSet<JobKey> = tenants.map(|id| tx.allocations[*id].job).collect();
+            let allocations = cleared.iter().flat_map(|key| &tx.load(*key).live);
+            let mut jobs: BTreeSet<JobKey> = allocations.map(|id| tx.allocations[*id].job).collect();
             jobs.retain(|job| !tx.has_suspected_allocations(*job));
             for job in jobs {
                 resume(tx, job);

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use crate::control::{AT_ONCE, Controller, Timers, Turn};
 use crate::model::{MachineId, Readiness, Timestamp};
+use crate::rules;
 use crate::store::{Change, MachineKey, MachineRecord, Observer, Share, Silence, Store, Tx};
 
 pub(crate) struct Heartbeats {
@@ -60,7 +61,7 @@ impl Heartbeats {
     fn note_return(&mut self, store: &Store, key: MachineKey, now: Timestamp) {
         if self.waits_until < now && self.misses.get(&key).is_some_and(|time| time <= now) {
             let share = store.silent(Observer::Heartbeats).share;
-            if (Share { silent: share.silent + self.misses.count_due(now) as u32, ..share }).is_most() {
+            if rules::is_most(Share { silent: share.silent + self.misses.count_due(now) as u32, ..share }) {
                 self.waits_until = now + self.time_to_live;
             }
         }
@@ -94,7 +95,7 @@ impl Heartbeats {
     /// others, because those that beat slowly have not been heard since its first missed beat.
     fn is_too_early(&self, store: &Store, expiry: Timestamp) -> bool {
         let share = store.silent(Observer::Heartbeats).share;
-        let tips = |more: usize| Share { silent: share.silent + more as u32, ..share }.is_most();
+        let tips = |more: usize| rules::is_most(Share { silent: share.silent + more as u32, ..share });
         let is_awaited = |(key, interval): &(&MachineKey, &Duration)| {
             self.misses.get(key).is_some() && self.expiries.get(key) < Some(expiry + **interval)
         };

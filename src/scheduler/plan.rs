@@ -46,6 +46,8 @@ pub(super) struct Request {
     /// It stands for this many more, so that a plan is short however many wait for room: those with the
     /// names that follow, or if it replaces a displaced allocation, the displaced ones that follow.
     pub more: u32,
+    /// So many more wait behind it that are not in the plan. If it fits, another pass places them.
+    pub untried: u32,
     pub target: Target,
     pub canary: bool,
     /// It is stopped only if the new one fits.

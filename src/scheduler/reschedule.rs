@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::model::job::{DelayFunction, Reschedule};
 use crate::model::{AllocationId, Timestamp};
+use crate::rules;
 use crate::store::{AllocationRecord, Attempt};
 
 /// Whatever is due this soon goes now.
@@ -38,7 +39,7 @@ fn delay(policy: &Reschedule, attempts: &[Attempt], failed_at: Timestamp) -> Dur
 pub(super) fn due(allocation: &AllocationRecord, policy: &Reschedule) -> Option<Timestamp> {
     let (detail, failed_at) = (allocation.detail(), failed_at(allocation));
     let due = || detail.reschedule_at.unwrap_or(failed_at + delay(policy, &detail.attempts, failed_at));
-    allocation.may_reschedule(policy, failed_at).then(due)
+    rules::may_reschedule(allocation, policy, failed_at).then(due)
 }
 
 /// Groups later reschedules so that each batch runs at the time of its first.

@@ -43,6 +43,8 @@ pub(crate) enum Awaited {
     Deployment(DeploymentId),
     Application(String),
     AnyApplication,
+    /// An evaluation to lease, which any turn may bring. If one such wait finds none, neither would the rest.
+    FreeEvaluation,
 }
 
 /// A write or a deletion, which may give an event.

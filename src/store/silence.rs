@@ -1,5 +1,4 @@
-//! What each observer has failed to hear of each machine, and whether it has missed so many that the
-//! fault is more likely its own.
+//! What each observer has failed to hear of each machine.
 //!
 //! Observers only record a [`Silence`]. The scheduler's brake decides what follows from it.
 
@@ -10,9 +9,6 @@ use serde::{Deserialize, Serialize};
 use super::indexes::{moved, step, toggle};
 use super::{JobKey, MachineKey, MachineRecord, Store};
 use crate::model::{Life, Readiness, is_default};
-
-/// Fewer silent machines than this cast no doubt on an observer.
-const FEWEST: u32 = 3;
 
 /// A way in which machines are seen to be alive.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -69,7 +65,7 @@ impl MachineRecord {
         let is_ready = self.readiness == Readiness::Ready;
         !self.is_down()
             && match observer {
-                Observer::Listings => self.sighting().is_some_and(|it| it.expected_from.is_some()),
+                Observer::Listings => self.listing_state().is_some_and(|it| it.expected_from.is_some()),
                 Observer::Heartbeats => is_ready && !self.of_runner,
                 Observer::Runner => is_ready && self.of_runner,
             }
@@ -115,11 +111,6 @@ pub(crate) struct Share {
 }
 
 impl Share {
-    /// Whether more than half are silent, and enough of them to tell.
-    pub(crate) fn is_most(self) -> bool {
-        self.silent >= FEWEST && self.silent > self.watched / 2
-    }
-
     fn count(&mut self, is_silent: bool, up: bool) {
         step(&mut self.watched, up);
         if is_silent {
@@ -180,17 +171,8 @@ impl Store {
         &self.indexes.silences.observers[observer as usize]
     }
 
-    /// Whether the observer's silence is no evidence.
-    pub(crate) fn doubts(&self, observer: Observer) -> bool {
-        self.misses_most(observer) || self.fleet().doubted.contains(&observer)
-    }
-
-    /// Whether most machines are silent at present, or all that the observer still watches.
-    pub(crate) fn misses_most(&self, observer: Observer) -> bool {
-        let Silent { share, held, .. } = self.silent(observer);
-        share.is_most()
-            || self.indexes.silences.fleet.is_most()
-            || (!held.is_empty() && share.silent == share.watched)
+    pub(crate) fn silent_in_fleet(&self) -> Share {
+        self.indexes.silences.fleet
     }
 
     pub(crate) fn count_suspected(&self) -> u32 {

@@ -2,6 +2,7 @@ use super::Evaluations;
 use crate::engine::handle::{Mode, check_batch};
 use crate::model::{Error, Evaluation, EvaluationId, Filter, Lease, Page, Plan, Planned, Result};
 use crate::scheduler::Leases;
+use crate::store::Awaited;
 
 fn leases(leases: &mut Option<Leases>) -> Result<&mut Leases> {
     leases.as_mut().ok_or_else(|| {
@@ -14,7 +15,9 @@ impl<M: Mode> Evaluations<'_, M> {
     /// answered within `evaluation_timeout`. The setting `scheduler` must be off, and a callback may
     /// not wait here.
     pub fn take(&self) -> Result<M::Reply<Lease>> {
-        self.0.until(None, |context| Ok(leases(&mut context.controllers.leases)?.take(&mut context.turn)))
+        self.0.until(Some(Awaited::FreeEvaluation), |context| {
+            Ok(leases(&mut context.controllers.leases)?.take(&mut context.turn))
+        })
     }
 
     /// Takes an evaluation if one is ready now.

@@ -184,3 +184,31 @@ fn admits(job: &Job, group: &Group, id: &crate::model::MachineId, profile: &Prof
         Requirements::new(&crate::store::VersionRecord { spec, ..Default::default() }, &group.name, None);
     requirements.unwrap().takes(id, profile).is_some()
 }
+
+#[test]
+fn a_machine_that_filled_up_is_still_full_after_a_cordon() {
+    let (mut store, mut fitter) = (Store::default(), Fitter::new(None));
+    let keys =
+        Vec::from_iter((10..50).map(|n| add_machine(&mut store, &format!("m{n}"), profile(1000, 1000))));
+    rules::write(&mut store, NOW, |tx| {
+        let [own, other] =
+            ["own", "other"].map(|id| submit(tx, Job::new(id, [Group::new("g", 1, [task(100, 100)])])));
+        let fill = |tx: &mut Tx, machine, amount| {
+            let fit = Fit { machine, takes: Capacity::new(amount, amount, 0), ports: Default::default() };
+            place(tx, &mut Fitter::new(None).placer(tx, other, "g"), other, "g", fit);
+        };
+        let cordon = |tx: &mut Tx, key, is_cordoned| {
+            tx.update(key, |it: &mut MachineRecord| it.ineligible = is_cordoned)
+        };
+        let mut best = |tx: &Tx| fitter.placer(tx, own, "g").best(tx, &[], 0).unwrap().machine;
+        fill(tx, keys[0], 700);
+        fill(tx, keys[1], 500);
+        assert_eq!(best(tx), keys[0]);
+        fill(tx, keys[1], 500);
+        cordon(tx, keys[1], true);
+        assert_eq!(best(tx), keys[0]);
+        cordon(tx, keys[1], false);
+        cordon(tx, keys[0], true);
+        assert_eq!(best(tx), keys[2]);
+    });
+}

@@ -214,3 +214,42 @@ fn placement_on_a_thread_pool_agrees_with_a_plain_scan() {
     let pool = Arc::new(rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap());
     assert!((0..40).map(|seed| live_through(seed, Some(pool.clone()))).sum::<usize>() > 1000);
 }
+
+/// Few machines change between two placements, so that the rankings of several tiers are kept and mended.
+#[test]
+fn placement_agrees_with_a_new_fitter_while_machines_leave_and_return() {
+    for seed in 0..20 {
+        let (mut random, mut fitter) = (Rng::with_seed(seed), Fitter::new(None));
+        let mut store = Store::default();
+        let profiles = [profile(4000, 4000), profile(3000, 6000)].map(Arc::new);
+        for number in 0..40 {
+            add_machine(&mut store, &format!("m{number}"), Profile::clone(&profiles[number % 2]));
+        }
+        let versions = [300, 700].map(|size| {
+            let job = Job::new(format!("j{size}"), [Group::new("g", 1, [task(size, size)])]);
+            rules::write(&mut store, NOW, |tx| submit(tx, job))
+        });
+        let mut last = MachineKey(1);
+        for _ in 0..200 {
+            let (kind, version) = (random.u8(..8), versions[random.usize(..2)]);
+            rules::write(&mut store, NOW, |tx| match kind {
+                0 | 1 => tx.update(last, |it: &mut MachineRecord| it.ineligible ^= true),
+                2 => {
+                    let away = tx.machines.iter().find(|it| it.ineligible).map_or(last, |it| it.id);
+                    tx.update(away, |it: &mut MachineRecord| it.ineligible = false);
+                }
+                3 => {
+                    tx.update(last, |it: &mut MachineRecord| it.profile = profiles[random.usize(..2)].clone())
+                }
+                _ => {
+                    let mut placer = fitter.placer(tx, version, "g");
+                    let fit = placer.best(tx, &[], 0).unwrap();
+                    let afresh = Fitter::new(None).placer(tx, version, "g").best(tx, &[], 0);
+                    assert_eq!(Some(&fit), afresh.as_ref(), "seed {seed}");
+                    last = fit.machine;
+                    place(tx, &mut placer, version, "g", fit);
+                }
+            });
+        }
+    }
+}

@@ -268,7 +268,10 @@ fn locals(evaluator: &mut Evaluator, body: &Body) -> Result<(), Faults> {
         let mut mentions = LocalReferences::default();
         mentions.visit_expr(&local.value);
         for needed in mentions.0 {
-            *needs += dependents.get_mut(needed.as_str()).map(|list| list.push(*name)).iter().count();
+            if let Some(list) = dependents.get_mut(needed.as_str()) {
+                list.push(*name);
+                *needs += 1;
+            }
         }
     }
     let mut ready: Vec<_> =

@@ -3,14 +3,15 @@
 //! Running one looks at every machine, so it is not done on the chance that there is room. Each is
 //! filed under what it lacks. When room may have appeared on some machines, a *search* goes through
 //! the waiters by rank and tests only those machines. Once a lack is met on none of them, all who
-//! share it are passed over.
+//! share it are passed over. Once the machines are too full for the smallest lack, the search ends.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Unbounded};
 use std::time::Duration;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::FxHashSet;
 
+use super::lacks::Lacks;
 use crate::control::AT_ONCE;
 use crate::fit::Lack;
 use crate::model::{EvaluationId, EvaluationStatus, Timestamp};
@@ -29,7 +30,7 @@ const UNKNOWN: u64 = 0;
 #[derive(Default)]
 pub(super) struct Blocked {
     waiters: BTreeMap<EvaluationId, Waiter>,
-    by_lack: FxHashMap<Lack, BTreeSet<Rank>>,
+    lacks: Lacks,
     /// Those whose reasons are the oldest come first.
     by_seen: BTreeSet<(u64, Rank)>,
     /// Those whose own job has let go of something, which may free a distinct value anywhere.
@@ -38,13 +39,22 @@ pub(super) struct Blocked {
     openings: BTreeSet<MachineKey>,
     /// The machines of the present search.
     searched: Vec<MachineKey>,
-    /// The next waiter for each lack in the present search, with the first of those machines that
+    /// How far the search has got among those who are first in line for a lack; none once it has met all.
+    cursor: Option<Cursor>,
+    /// The next waiter for each lack that the present search has met, with the first of those machines that
     /// may still meet it.
     next_in_line: BTreeMap<Rank, Vec<(Lack, usize)>>,
     /// Counts the changes that age the reasons.
     changes: u64,
     offer_generation: u64,
     rests_until: Timestamp,
+}
+
+#[derive(Default)]
+struct Cursor {
+    passed: Option<Rank>,
+    /// The machines of the search before this one are full.
+    machine: usize,
 }
 
 struct Waiter {
@@ -80,7 +90,7 @@ impl Blocked {
 
     fn insert(&mut self, waiter: Waiter) {
         for lack in &waiter.lacks {
-            self.by_lack.entry(lack.clone()).or_default().insert(waiter.rank);
+            self.lacks.edit(lack, |ranks| _ = ranks.insert(waiter.rank));
         }
         self.by_seen.insert((waiter.seen, waiter.rank));
         self.waiters.insert(waiter.rank.evaluation, waiter);
@@ -91,11 +101,7 @@ impl Blocked {
         self.by_seen.remove(&(seen, rank));
         self.woken.remove(&rank);
         for lack in lacks {
-            let Some(ranks) = self.by_lack.get_mut(&lack) else { continue };
-            ranks.remove(&rank);
-            if ranks.is_empty() {
-                self.by_lack.remove(&lack);
-            }
+            self.lacks.edit(&lack, |ranks| _ = ranks.remove(&rank));
         }
     }
 
@@ -146,9 +152,11 @@ impl Blocked {
 
     fn search(&mut self, store: &Store, rival: Option<Rank>, tests: &mut usize) -> Option<Rank> {
         while *tests > 0 {
+            self.meet_next_lacks(store, tests);
             if self.next_in_line.is_empty() && !self.openings.is_empty() {
                 self.begin_search();
-                *tests = tests.saturating_sub(self.by_lack.len());
+                *tests = tests.saturating_sub(self.next_in_line.len());
+                continue;
             }
             let first = self.next_in_line.first_entry()?;
             if rival.is_some_and(|rival| rival < *first.key()) {
@@ -157,7 +165,7 @@ impl Blocked {
             let (rank, lacks) = first.remove_entry();
             let mut has_room = false;
             for (lack, from) in lacks {
-                let Some(ranks) = self.by_lack.get(&lack) else { continue };
+                let Some(ranks) = self.lacks.waiters(&lack) else { continue };
                 let machines = &self.searched[from..];
                 let passed = machines.iter().position(|machine| lack.is_met_on(store, *machine));
                 *tests = tests.saturating_sub(passed.map_or(machines.len(), |passed| passed + 1));
@@ -176,17 +184,48 @@ impl Blocked {
 
     fn begin_search(&mut self) {
         self.searched = std::mem::take(&mut self.openings).into_iter().collect();
-        for (lack, ranks) in &self.by_lack {
-            if let Some(first) = ranks.first() {
-                self.next_in_line.entry(*first).or_default().push((lack.clone(), 0));
+        self.cursor = Some(Cursor::default());
+        for (first, lack) in self.lacks.without_size() {
+            self.next_in_line.entry(first).or_default().push((lack.clone(), 0));
+        }
+    }
+
+    /// Puts the next waiter who is first for some lacks in line, unless another in line goes before it.
+    fn meet_next_lacks(&mut self, store: &Store, tests: &mut usize) {
+        let Some(cursor) = &mut self.cursor else { return };
+        let least = self.lacks.least();
+        let is_full = |key: &&MachineKey| {
+            store
+                .machines
+                .get(**key)
+                .is_none_or(|it| !it.profile.usable().holds(store.load(it.id).used.plus(least)))
+        };
+        let full = self.searched[cursor.machine..].iter().take_while(is_full).count();
+        (cursor.machine, *tests) = (cursor.machine + full, tests.saturating_sub(full));
+        let Some(rank) =
+            self.lacks.next_first(cursor.passed).filter(|_| cursor.machine < self.searched.len())
+        else {
+            self.cursor = None;
+            return;
+        };
+        if self.next_in_line.keys().next().is_some_and(|next| *next < rank) {
+            return;
+        }
+        cursor.passed = Some(rank);
+        let line = self.next_in_line.entry(rank).or_default();
+        let met: FxHashSet<Lack> = line.iter().map(|(lack, _)| lack.clone()).collect();
+        for lack in &self.waiters[&rank.evaluation].lacks {
+            let is_first = self.lacks.waiters(lack).and_then(BTreeSet::first) == Some(&rank);
+            if is_first && lack.least().is_some() && !met.contains(lack) {
+                line.push((lack.clone(), cursor.machine));
             }
         }
     }
 
     /// Whether some evaluation may have room that it has not seen.
     pub(super) fn is_searching(&self) -> bool {
-        let has_news = !self.openings.is_empty() && !self.by_lack.is_empty();
-        has_news || !self.next_in_line.is_empty() || !self.woken.is_empty()
+        let has_news = !self.openings.is_empty() && !self.lacks.is_empty();
+        has_news || self.cursor.is_some() || !self.next_in_line.is_empty() || !self.woken.is_empty()
     }
 
     /// The evaluation whose reasons are the oldest, if it is time to work them out again.

@@ -44,18 +44,18 @@ fn still_unplaced(
         fitter.still_fits(tx, failed.version, it)
     });
     let mut run = Run::begin(tx, evaluation, plan);
-    let cramped = || failed.groups.iter().filter(|it| failed.lacked_room.contains(&it.name));
+    let lacking_room = || failed.groups.iter().filter(|it| failed.lacked_room.contains(&it.name));
     while run.remaining() > 0 {
         run.apply(tx, fitter, SLICE);
         let has_grown = |was: &GroupProgress| {
             tx.deployments[failed.id].group(&was.name).is_some_and(|it| it.placed > was.placed)
         };
-        if cramped().any(|it| !it.awaits_promotion() && has_grown(it)) {
+        if lacking_room().any(|it| !it.awaits_promotion() && has_grown(it)) {
             return None;
         }
     }
     let version = tx.versions[failed.version].number;
-    for group in cramped() {
+    for group in lacking_room() {
         let shortfall =
             run.shortfalls.iter_mut().find(|it| it.job_version == version && it.group == group.name)?;
         // The canaries that did fit are undone, so a pool must keep their room too.

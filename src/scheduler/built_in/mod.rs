@@ -1,6 +1,7 @@
 //! The built-in scheduler: runs each evaluation, and blocked ones again when they may have room.
 
 mod blocked;
+mod lacks;
 mod late_room;
 
 use std::convert::Infallible;

@@ -12,6 +12,8 @@ use crate::scheduler::plan::Action;
 use crate::scheduler::reschedule;
 use crate::store::{AllocationRecord, Cohort};
 
+/// How many failed allocations a pass tries to replace in a group that has found no room.
+const MOST_FAILURES_TRIED: usize = 16;
 const MISFIT: &str = "its machine no longer meets the job's constraints";
 
 /// Whether an allocation's machine still meets the current version's rules.
@@ -33,9 +35,10 @@ impl Outdated<'_> {
 }
 
 impl<'a> Pass<'a> {
-    /// The failed allocations to replace now. Those due later get timed evaluations.
-    pub(super) fn due_for_reschedule(&mut self, failures: &mut Failures) -> Vec<&'a AllocationRecord> {
-        let (mut now, mut later) = (Vec::new(), Vec::new());
+    /// The failed allocations to replace now, and how many more of them are left for a later pass. Those
+    /// due later get timed evaluations.
+    pub(super) fn due_for_reschedule(&mut self, failures: &mut Failures) -> (Vec<&'a AllocationRecord>, u32) {
+        let mut later = Vec::new();
         for id in failures.take_due(self.index, self.now + reschedule::SOON) {
             let failed = &self.store.allocations[id];
             let Some(due) = self.reschedule_time(failed) else { continue };
@@ -44,9 +47,7 @@ impl<'a> Pass<'a> {
             if self.gone.contains(&id) {
                 failures.wait(id, AT_ONCE);
             } else if due <= self.now + reschedule::SOON {
-                self.gone.insert(id);
-                now.push(failed);
-                failures.wait(id, AT_ONCE);
+                failures.note_overdue(id);
             } else if failed.detail().reschedule_at.is_some_and(is_timed) {
                 failures.wait(id, due);
             } else {
@@ -54,11 +55,29 @@ impl<'a> Pass<'a> {
                 failures.wait(id, AT_ONCE);
             }
         }
-        self.has_work |= !now.is_empty() || failures.has_any_but(&self.gone);
+        self.has_work |= failures.has_any_but(&self.gone);
         for (ids, time) in reschedule::batches(later) {
             self.actions.push(Action::Postpone(ids, time));
         }
-        now
+        let overdue =
+            failures.overdue.len() - self.gone.iter().filter(|id| failures.overdue.contains(id)).count();
+        let most = if overdue > MOST_FAILURES_TRIED && self.only_lacks_room() {
+            MOST_FAILURES_TRIED
+        } else {
+            overdue
+        };
+        let now = failures.overdue.iter().filter(|id| !self.gone.contains(id)).take(most);
+        let now = Vec::from_iter(now.map(|id| &self.store.allocations[*id]));
+        self.gone.extend(now.iter().map(|it| it.id));
+        (now, (overdue - most) as u32)
+    }
+
+    /// Whether the group found no room last time, and has no rollout that treats its allocations differently.
+    fn only_lacks_room(&self) -> bool {
+        let blocked = self.store.blocked_evaluation(self.version.job);
+        self.deployment.is_none()
+            && self.index.cohorts.keys().all(|it| it.version == self.version.id)
+            && blocked.is_some_and(|it| it.shortfalls.iter().any(|it| it.group == **self.name))
     }
 
     /// None if its policy or its deployment forbids it, for now.

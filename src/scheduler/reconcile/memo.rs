@@ -42,6 +42,8 @@ pub(super) struct Failures {
     looks: Timers<AllocationId>,
     /// Those that are to be rescheduled.
     waiting: FxHashSet<AllocationId>,
+    /// Those among them whose time has come.
+    pub overdue: BTreeSet<AllocationId>,
 }
 
 impl Failures {
@@ -53,6 +55,7 @@ impl Failures {
         let mut due = BTreeSet::new();
         while let Some(id) = self.looks.pop(time) {
             self.waiting.remove(&id);
+            self.overdue.remove(&id);
             if index.failed.contains(&id) {
                 due.insert(id);
             }
@@ -64,6 +67,11 @@ impl Failures {
     pub(super) fn wait(&mut self, id: AllocationId, until: Timestamp) {
         self.looks.set(id, until);
         self.waiting.insert(id);
+    }
+
+    pub(super) fn note_overdue(&mut self, id: AllocationId) {
+        self.waiting.insert(id);
+        self.overdue.insert(id);
     }
 
     /// Whether any is to be rescheduled that is not `gone`.

@@ -78,12 +78,12 @@ fn decide(
     pass.stop_stale_canaries(&group.name);
     let missing = pass.match_slots(Some(group));
 
-    let failed = pass.due_for_reschedule(failures);
+    let (failed, untried) = pass.due_for_reschedule(failures);
     let moving = pass.evacuate();
     let mut in_place = Vec::new();
     let was_waiting = pass.progress.is_some_and(GroupProgress::is_waiting);
     let outdated = pass.sort_updates(group, (!was_waiting).then_some((still_fits, &mut in_place)));
-    pass.changes.create = missing + failed.len() as u32 + pass.count_displaced();
+    pass.changes.create = missing + failed.len() as u32 + untried + pass.count_displaced();
 
     let enters = pass.progress.is_none_or(|it| pass.lacks_gates(group, it));
     let entry = enters.then(|| pass.enter(group, moving, entering)).flatten();
@@ -99,5 +99,5 @@ fn decide(
     }
     pass.has_work |= pass.changes.create + pass.changes.replace + pass.changes.update_in_place > 0;
     (pass.changes.max_parallel, pass.changes.max_surge) = (group.max_parallel(), group.max_surge());
-    pass.place(group, progress, &Lacking { missing, failed, outdated })
+    pass.place(group, progress, &Lacking { missing, failed, untried, outdated })
 }

@@ -15,6 +15,8 @@ pub(super) struct Lacking<'a> {
     pub missing: u32,
     /// The failed allocations whose time has come.
     pub failed: Vec<&'a AllocationRecord>,
+    /// How many more such there are, which get a pass of their own if these all fit.
+    pub untried: u32,
     pub outdated: Outdated<'a>,
 }
 
@@ -30,6 +32,7 @@ impl Requests {
             group: self.group.clone(),
             index,
             more: 0,
+            untried: 0,
             target,
             canary: false,
             replaces,
@@ -95,6 +98,11 @@ impl<'a> Pass<'a> {
             let target = if canary { Target::Current } else { self.target(old, cause, held) };
             requests.push(self.names.unshared(old.index, old.index), target, Some((old.id, cause))).canary =
                 canary;
+        }
+        if let Some(last) =
+            requests.list.iter_mut().rfind(|it| matches!(it.replaces, Some((_, Cause::Failure))))
+        {
+            last.untried = lacking.untried;
         }
         // Each displaced allocation then keeps its name and takes the current version, so one request
         // stands for them all, however many wait for room.

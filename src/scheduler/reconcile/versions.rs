@@ -47,14 +47,14 @@ impl<'a> Pass<'a> {
         missing: u32,
     ) -> (u32, Target) {
         let is_gated = progress.is_some_and(|it| it.awaits_promotion() || it.is_staged());
-        let ails = progress.is_some_and(|it| it.unhealthy > 0 && it.healthy == 0);
+        let is_unhealthy = progress.is_some_and(|it| it.unhealthy > 0 && it.healthy == 0);
         match self.stable_with(&group.name) {
             // A higher count waits behind the gates with the rest of its version.
             Some((stable, was)) => {
                 let held = if is_gated { group.count.saturating_sub(was.count) } else { 0 };
                 (missing.saturating_sub(held), Target::Earlier(stable, None))
             }
-            None => (if is_gated || ails { 0 } else { missing }, Target::Current),
+            None => (if is_gated || is_unhealthy { 0 } else { missing }, Target::Current),
         }
     }
 

@@ -140,6 +140,28 @@ fn allocations_lose_their_room_and_get_it_back() {
 }
 
 #[test]
+fn allocations_fail_and_wait_for_room() {
+    assert_linear(|size| {
+        let (size, engine) = (5 * size, with_room(5 * size));
+        submit(&engine, [group(0, size, "a")]);
+        report_one_by_one(&engine);
+        engine.machines().cordon("m").unwrap();
+        cost_of(|| {
+            for it in live(&engine) {
+                engine.allocations().report(vec![Report::new(it.id).status(ClientStatus::Failed)]).unwrap();
+                engine.advance(Duration::from_secs(1)).unwrap();
+            }
+            engine.advance(Duration::from_secs(60)).unwrap();
+            assert_eq!(engine.jobs().get("app").unwrap().shortfalls[0].unplaced, size);
+            engine.machines().register("new", profile(size / 2)).unwrap();
+            assert_eq!(engine.jobs().get("app").unwrap().shortfalls[0].unplaced, size / 2);
+            engine.machines().uncordon("m").unwrap();
+            assert_eq!(live(&engine).len() as u32, size);
+        })
+    });
+}
+
+#[test]
 fn machines_come_and_go_under_a_large_group() {
     let cost_at = |size: u32| {
         let engine = with_room(0);
@@ -163,10 +185,15 @@ fn machines_come_and_go_under_a_large_group() {
 }
 
 #[test]
-fn room_comes_for_many_jobs() {
+fn room_comes_for_many_jobs_of_which_no_two_are_alike() {
     assert_linear(|size| {
         let engine = with_room(0);
-        let jobs = (0..10 * size).map(|number| Job::new(format!("j{number}"), [group(0, 1, "a")]));
+        let jobs = (0..10 * size).map(|number| {
+            let mut group = group(0, 1, "a");
+            (group.tasks[0].resources.cpu_mhz, group.ephemeral_disk.size_mib) =
+                (1 + number % 100, 10 + number / 100);
+            Job::new(format!("j{number}"), [group])
+        });
         engine.jobs().submit_all(jobs.collect()).unwrap();
         cost_of(|| {
             for room in 1..=size {
@@ -214,4 +241,17 @@ fn open_waits_cost_other_commands_nothing() {
         cost
     };
     assert_eq!(cost_beside(200), cost_beside(2));
+}
+
+#[test]
+fn schedulers_that_wait_for_an_evaluation_cost_other_commands_nothing() {
+    let cost_beside = |takers: usize| {
+        let engine = Engine::builder().manual_clock().configure(|it| it.scheduler = false).open().unwrap();
+        submit(&engine, [group(0, 1, "a")]);
+        let tickets = Vec::from_iter((0..takers).map(|_| engine.nonblocking().evaluations().take().unwrap()));
+        let cost = cost_of(|| _ = engine.jobs().submit(Job::new("other", [group(0, 1, "a")])).unwrap());
+        assert!(tickets.iter().enumerate().all(|(number, it)| it.take().is_some() == (number < 2)));
+        cost
+    };
+    assert_eq!(cost_beside(200), cost_beside(3));
 }

@@ -241,6 +241,7 @@ impl<'a> Scan<'a> {
         let mut names = Names { held: members.iter().map(|it| it.index).collect(), given: Vec::new(), count };
         let request = |index, target, canary, replaces| Request {
             more: 0,
+            untried: 0,
             group: self.group.name.as_str().into(),
             index,
             target,

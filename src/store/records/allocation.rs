@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::{JobKey, MachineKey, VersionKey};
-use crate::model::job::{Group, Reschedule};
+use crate::model::job::Group;
 use crate::model::time::nanos;
 use crate::model::{
     Allocation, AllocationId, Assignment, Capacity, CheckState, ClientStatus, DeploymentId, DesiredStatus,
@@ -183,12 +183,6 @@ impl AllocationRecord {
     /// Whether it, or one that it stands in for, has ever been healthy.
     pub(crate) fn has_served(&self) -> bool {
         self.health == Health::Healthy || self.was_healthy
-    }
-
-    /// Whether `policy` allows another reschedule for a failure at `time`.
-    pub(crate) fn may_reschedule(&self, policy: &Reschedule, time: Timestamp) -> bool {
-        let recent = self.detail().attempts.iter().filter(|attempt| time.since(attempt.at) < policy.interval);
-        policy.unlimited || recent.count() < policy.attempts as usize
     }
 
     /// Whether the other of its pair, if it has one, says the same of it.

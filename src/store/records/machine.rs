@@ -86,9 +86,9 @@ impl MachineRecord {
     }
 
     /// What listings have shown of its instance, once it has one.
-    pub(crate) fn sighting(&self) -> Option<ListingState> {
+    pub(crate) fn listing_state(&self) -> Option<ListingState> {
         match self.provision.as_ref()?.stage {
-            Stage::Recorded(sighting) => Some(sighting),
+            Stage::Recorded(state) => Some(state),
             _ => None,
         }
     }

@@ -32,8 +32,8 @@ pub(crate) struct PoolRecord {
     /// The newest machine of this generation to be ready, for each type in each zone.
     #[serde(skip_serializing_if = "is_default")]
     pub samples: Vec<Sample>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub setbacks: StartFailures,
+    #[serde(skip_serializing_if = "is_default", rename = "setbacks")]
+    pub failures: StartFailures,
     pub status: PoolStatus,
     pub stamps: Stamps,
 }
@@ -125,7 +125,7 @@ impl Behaviour for PoolRecord {
     fn audit(&self, audit: &mut Audit) -> Finding {
         self.spec.validate().map_err(|error| error.to_string())?;
         require(
-            self.generation.max(self.setbacks.errors) < u32::MAX / 2 && self.numbered < u64::MAX / 2,
+            self.generation.max(self.failures.errors) < u32::MAX / 2 && self.numbered < u64::MAX / 2,
             "its counters are out of range",
         )?;
         audit.unique("pool name", &self.spec.name)

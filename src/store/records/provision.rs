@@ -38,8 +38,8 @@ pub(crate) struct Provision {
     #[serde(skip_serializing_if = "is_default")]
     pub prepared: Option<Arc<Prepared>>,
     /// The launch that may have made an instance.
-    #[serde(skip_serializing_if = "is_default")]
-    pub flight: Option<OpenLaunch>,
+    #[serde(skip_serializing_if = "is_default", rename = "flight")]
+    pub open_launch: Option<OpenLaunch>,
     /// How often the broker was asked to start it. An outcome names the call that it answers.
     #[serde(skip_serializing_if = "is_default")]
     pub calls: u32,
@@ -150,22 +150,22 @@ impl Provision {
             "its pool is missing",
         )?;
         let in_flight = matches!(self.stage, Stage::Calling | Stage::Pending(_) | Stage::Unknown(_));
-        require(!in_flight || self.flight.is_some(), "its launch is missing")?;
+        require(!in_flight || self.open_launch.is_some(), "its launch is missing")?;
         let offers = self.prepared.as_ref().map(|prepared| prepared.offers.len());
-        let offer = self.flight.as_ref().map_or(0, |flight| flight.offer);
+        let offer = self.open_launch.as_ref().map_or(0, |open_launch| open_launch.offer);
         require(offers.is_none_or(|offers| offer < offers), "its launch has no such offer")?;
         require(self.calls.max(self.retries_spent) < u32::MAX / 2, "its counters are out of range")
     }
 
     /// The zone in which it counts; empty for none.
     pub(crate) fn zone(&self) -> &str {
-        let launched = self.flight.as_ref().map(|flight| &flight.zone);
+        let launched = self.open_launch.as_ref().map(|open_launch| &open_launch.zone);
         self.instance.as_ref().map(|instance| &instance.zone).or(launched).map_or("", String::as_str)
     }
 
     /// The token that no other machine may have.
     pub(crate) fn token(&self) -> &str {
-        self.flight.as_ref().map_or(&self.spec.token, |flight| &flight.token)
+        self.open_launch.as_ref().map_or(&self.spec.token, |open_launch| &open_launch.token)
     }
 
     /// Tells the scheduler where and what the instance is, unless the profile does.
@@ -195,7 +195,7 @@ impl Provision {
             transient: matches!(self.stage, Stage::Failed(Some(_))),
             instance: self.instance.clone(),
             zone: self.zone().into(),
-            token: self.flight.as_ref().map(|flight| flight.token.clone()).unwrap_or_default(),
+            token: self.open_launch.as_ref().map(|open_launch| open_launch.token.clone()).unwrap_or_default(),
             nonce: self.credentials.as_ref().map(|it| it.nonce.clone()).unwrap_or_default(),
             constraints: self.constraints.clone(),
             unsupported: self.unsupported.clone(),
