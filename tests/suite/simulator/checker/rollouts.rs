@@ -111,8 +111,12 @@ impl Checker {
         wanted: fn(&Allocation) -> bool,
     ) -> u32 {
         let members = self.state.members(job, group);
-        let counts =
-            |it: &Allocation| it.deployment == Some(of.id) && it.health == Health::Healthy && wanted(it);
+        // In the turn of its verdict, it may have joined the deployment that carries this one on.
+        let belongs = |it: &Allocation| {
+            let was_in = self.state.allocations.was(&it.id).and_then(|was| was.deployment);
+            it.deployment == Some(of.id) || (was_in == Some(of.id) && it.job_version == of.job_version)
+        };
+        let counts = |it: &Allocation| belongs(it) && it.health == Health::Healthy && wanted(it);
         let was_live = |it: &Allocation| self.state.allocations.was(&it.id).is_none_or(Allocation::is_live);
         let members = members.filter(|it| was_live(it) && self.state.allocations.either(&it.id).any(counts));
         members.count() as u32

@@ -20,6 +20,8 @@ pub struct Silence {
     judged_until: Duration,
     /// No engine has heard from each machine after this time.
     heard: BTreeMap<MachineId, Duration>,
+    /// The time between its last two signs of life.
+    gaps: BTreeMap<MachineId, Duration>,
     /// The sum of the stalls, and when the last ended. Each gives every machine more time.
     stalls: (Duration, Duration),
     /// The commands that were sent since all were last answered and judged.
@@ -51,7 +53,18 @@ impl Silence {
     }
 
     pub fn beat(&mut self, ids: &[MachineId], now: Duration) {
-        self.heard.extend(ids.iter().map(|id| (id.clone(), now)));
+        for id in ids {
+            if let Some(before) = self.heard.insert(id.clone(), now) {
+                self.gaps.insert(id.clone(), now.saturating_sub(before));
+            }
+        }
+    }
+
+    /// Whether it is heard only seldom, and was heard a whole such gap after the last of `other`. Then the
+    /// two did not fall silent together.
+    fn has_outlasted(&self, id: &MachineId, other: &MachineId) -> bool {
+        let gap = self.gaps.get(id).filter(|gap| **gap > TIME_TO_LIVE / 2);
+        gap.zip(self.heard.get(other)).is_some_and(|(gap, last)| self.heard[id] >= *last + *gap)
     }
 
     /// Every command has its answer, and every turn has been judged.
@@ -59,7 +72,7 @@ impl Silence {
         self.judged_until = now;
         for command in std::mem::take(&mut self.recent) {
             if let Command::Register(id, _) = command {
-                self.heard.insert(id, now);
+                self.beat(&[id], now);
             }
         }
     }
@@ -150,7 +163,8 @@ impl Checker {
         let still_up = machines.values().filter(|it| stands(it) && it.readiness != Readiness::Pending);
         let just_down = fallen.iter().map(|(_, it)| *it).filter(|it| by_heartbeats(it));
         let watched = still_up.chain(just_down).filter(|it| host_of(it).is_some());
-        let silent = watched.filter(|it| silence.has_missed_beats(&it.id)).count();
+        let is_silent = |id| silence.has_missed_beats(id) && !silence.has_outlasted(id, &first.id);
+        let silent = watched.filter(|it| is_silent(&it.id)).count();
         assert!(!is_most(silent), "{} goes down while {silent} of {standing} machines are silent", first.id);
     }
 
