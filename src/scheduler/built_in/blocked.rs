@@ -9,8 +9,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Unbounded};
 use std::time::Duration;
 
-use rustc_hash::FxHashSet;
-
 use super::lacks::Lacks;
 use crate::control::AT_ONCE;
 use crate::fit::Lack;
@@ -213,10 +211,10 @@ impl Blocked {
         }
         cursor.passed = Some(rank);
         let line = self.next_in_line.entry(rank).or_default();
-        let met: FxHashSet<Lack> = line.iter().map(|(lack, _)| lack.clone()).collect();
+        let met = line.len();
         for lack in &self.waiters[&rank.evaluation].lacks {
             let is_first = self.lacks.waiters(lack).and_then(BTreeSet::first) == Some(&rank);
-            if is_first && lack.least().is_some() && !met.contains(lack) {
+            if is_first && lack.least().is_some() && line[..met].iter().all(|(other, _)| other != lack) {
                 line.push((lack.clone(), cursor.machine));
             }
         }
