@@ -21,20 +21,20 @@ test-all:
 	$(MAKE) -j3 --output-sync=recurse $(PARTS:%=part-%)
 	$(MAKE) demo
 
-# The quick loop. The tests that need a server skip themselves. Those in SOAK repeat one thing for a minute
-# or more, and a tenth of the simulator's seeds stand in for its test.
-SOAK := _levels_off_ _survives_200_kills every_rule_holds_under_faults
+# The quick loop. The tests that need a server skip themselves. Those in SOAK repeat one thing for a long
+# time, and a tenth of the simulator's seeds stand in for its test.
+SOAK := _levels_off_ _survives_200_kills every_rule_holds_under_faults ::chaos::
 check:
 	$(MAKE) lint go-lint check-header shared FEATURES=default
 	$(CARGO) test --locked --no-run
 	FEATURES=default $(MAKE) -j2 --output-sync=recurse part-check-rust part-check-hosts
 
 check-rust:
-	CI= $(CARGO) test --locked --lib --test suite -- --quiet $(SOAK:%=--skip %)
+	env -u CI $(CARGO) test --locked --lib --test suite -- --quiet $(SOAK:%=--skip %)
 	SEEDS=20 $(CARGO) test --locked --test suite -- --quiet --ignored --exact simulator::many_seeds
 
 check-hosts:
-	CI= $(MAKE) test-c go-check WITH_ETCD=
+	env -u CI $(MAKE) test-c go-check WITH_ETCD=
 
 # Each part's own steps stay in order. The variables reach it through the environment.
 part-%:
