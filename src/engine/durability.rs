@@ -58,7 +58,9 @@ fn read_into(loader: &mut Loader, journal: &dyn Journal, enough: u64) -> Result<
     loop {
         let from = loader.last() + 1;
         let batches = journal.read(from).map_err(failure("reading"))?;
-        batches.iter().try_for_each(|batch| loader.add(batch.number, &batch.bytes)).map_err(damage)?;
+        for batch in &batches {
+            loader.add(batch.number, &batch.bytes).map_err(damage)?;
+        }
         if batches.is_empty() || (loader.last() >= enough && loader.check_whole().is_ok()) {
             return Ok(());
         } else if loader.last() < from {
@@ -189,12 +191,10 @@ impl ClaimedJournal {
         if self.is_unannounced { Some(AT_ONCE) } else { self.compaction.deadline() }
     }
 
-    /// The compaction for the next batch. A command makes this engine's parts the fleet's.
-    fn next(&self, shared: &Shared, has_command: bool) -> Compaction {
+    /// The compaction for the next batch.
+    fn next(&self, shared: &Shared, store: &Store, has_command: bool) -> Compaction {
         let mut next = self.compaction;
-        if let Some(writer) = next.writer.as_mut().filter(|_| has_command) {
-            *writer = shared.lease.as_controller(writer.epoch);
-        }
+        next.writer = next.writer.map(|said| shared.lease.as_next_writer(said, store, has_command));
         next
     }
 
@@ -202,14 +202,14 @@ impl ClaimedJournal {
     pub(super) fn append(&mut self, shared: &Shared, store: &Store, has_command: bool) -> Appended {
         self.send(
             shared,
-            self.next(shared, has_command).encode(store, self.head.number + 1, shared.clock.now()),
+            self.next(shared, store, has_command).encode(store, self.head.number + 1, shared.clock.now()),
         )
     }
 
     /// Appends what opening wrote: a new or imported store to an empty journal, or else the fleet's id.
     pub(super) fn begin(&mut self, shared: &Shared, store: &Store, is_import: bool) -> Result<()> {
         let answer = match self.head.number {
-            0 => self.send(shared, self.next(shared, is_import).encode_whole(store)),
+            0 => self.send(shared, self.next(shared, store, is_import).encode_whole(store)),
             _ => self.append(shared, store, false),
         };
         match answer {

@@ -64,18 +64,21 @@ pub(crate) struct Writer {
     pub epoch: u64,
     /// A bit for each of the fleet's ports and components.
     pub parts: u32,
-    /// The leader itself, until the fleet's first command is stored.
+    /// The leader itself, until the fleet has had a command and something to run on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub candidate: Option<Candidate>,
 }
 
-/// What tells a controller from an onlooker in a fleet that nobody has used.
+/// What tells a controller from an onlooker in a fleet where nothing has run.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub(crate) struct Candidate {
     /// A bit for each of its ports and components.
     pub parts: u32,
     /// Whether it has refused a command of its host's for not leading.
     pub is_wanted: bool,
+    /// Whether it or an earlier leader has stored a command.
+    #[serde(default)]
+    pub follows_a_command: bool,
 }
 
 /// In bytes.
@@ -332,7 +335,7 @@ impl Loader {
 
     /// Whether the fleet's id is random, and its journal says that no command was ever stored.
     pub(crate) fn may_be_renamed(&self) -> bool {
-        self.writer().is_some_and(|writer| writer.candidate.is_some())
+        self.writer().is_some_and(|writer| writer.candidate.is_some_and(|it| !it.follows_a_command))
             && self.store.fleets.iter().all(|fleet| fleet.inherited.is_none())
     }
 

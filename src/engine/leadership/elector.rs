@@ -75,7 +75,7 @@ fn bid(shared: &Shared, journal: &dyn Journal) -> Result<(), PortError> {
     })
 }
 
-/// Bids, and in a fleet that nobody has used takes the lease from a holder that this engine outranks.
+/// Bids, and in a fleet where nothing has run takes the lease from a holder that this engine outranks.
 fn campaign(
     shared: &Shared,
     journal: &dyn Journal,
@@ -84,7 +84,7 @@ fn campaign(
 ) -> Result<Term, PortError> {
     let term = election.campaign(bid)?;
     match shared.lease.outranks(&term) {
-        // A later batch may have the first command.
+        // A later batch may have settled the fleet's parts.
         Some(last) if journal.head()?.number == last => {
             election.resign(term.epoch)?;
             election.campaign(bid)

@@ -125,7 +125,9 @@ impl Follower {
         if !batches.is_empty() {
             self.read_at = now;
         }
-        batches.iter().try_for_each(|batch| self.add(store, batch))?;
+        for batch in &batches {
+            self.add(store, batch)?;
+        }
         let Some(head) = head else { return Ok(false) };
 
         let is_ready = |loader: &mut Loader| {

@@ -10,7 +10,7 @@ use super::parts::{Part, Parts, outranks};
 use super::settings::LeadershipSettings;
 use crate::model::{Error, Result, Timestamp};
 use crate::ports::{Bid, PortError, Term};
-use crate::store::{Candidate, Writer};
+use crate::store::{Candidate, Store, Writer};
 
 /// Who leads the fleet, as far as one engine knows.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
@@ -146,16 +146,34 @@ impl LeaderLease {
     pub(in crate::engine) fn as_writer(&self, epoch: u64) -> Writer {
         let state = self.state.lock();
         let (last, writer) = state.read;
-        let is_unused = writer.map_or(last == 0, |it| it.candidate.is_some());
+        let before = writer.map_or((last == 0).then(Candidate::default), |it| it.candidate);
         let fleet = Parts(writer.map_or(0, |it| it.parts));
         let dropped = self.settings.drop.iter().copied();
         let parts = fleet.without(dropped).0 | (fleet.0 & state.own.parts);
-        Writer { epoch, parts, candidate: is_unused.then_some(state.own) }
+        Writer {
+            epoch,
+            parts,
+            candidate: before.map(|it| Candidate { follows_a_command: it.follows_a_command, ..state.own }),
+        }
     }
 
-    /// What it says from its first command on.
-    pub(in crate::engine) fn as_controller(&self, epoch: u64) -> Writer {
-        Writer { epoch, parts: self.state.lock().own.parts, candidate: None }
+    /// What it says next, after `said`. A command makes its parts the fleet's. They are settled once the
+    /// fleet also has a machine or a unit, since a front end stores jobs and applications too.
+    pub(in crate::engine) fn as_next_writer(
+        &self,
+        mut said: Writer,
+        store: &Store,
+        has_command: bool,
+    ) -> Writer {
+        if let Some(candidate) = &mut said.candidate {
+            candidate.follows_a_command |= has_command;
+        }
+        let is_in_use = store.machines.len() + store.units.len() > 0;
+        let settles = said.candidate.take_if(|it| it.follows_a_command && is_in_use).is_some();
+        if has_command || settles {
+            said.parts = self.state.lock().own.parts;
+        }
+        said
     }
 
     /// Compares this engine with what the writer of batch `last` says. A lease that it won before it
@@ -178,7 +196,7 @@ impl LeaderLease {
         let state = self.state.lock();
         let (last, writer) = state.read;
         let holder = writer.filter(|it| !term.won && it.epoch == term.epoch)?.candidate?;
-        (state.is_renaming || outranks(state.own, holder)).then_some(last)
+        ((state.is_renaming && !holder.follows_a_command) || outranks(state.own, holder)).then_some(last)
     }
 
     /// What a command gets from an engine that does not lead.

@@ -1,8 +1,8 @@
 //! Which engine may lead a fleet, by the ports and components that each has.
 //!
 //! The fleet's parts are those of the last leader that stored a command, and an engine that lacks one
-//! seeks no lease. Before the first command there are none, and the likelier controller ends the
-//! leader's lease. That order is strict, so two engines cannot take the lead from each other in turn.
+//! seeks no lease. Until the fleet has had a command and a machine or unit, the likelier controller
+//! ends the leader's lease. That order is strict, so two engines cannot take the lead from each other in turn.
 
 use crate::model::word_enum;
 use crate::store::Candidate;
@@ -65,12 +65,13 @@ impl Parts {
     }
 }
 
-/// Whether `one` is likelier than `other` to be the controller of a fleet that nobody has used.
+/// Whether `one` is likelier than `other` to be the controller of a fleet where nothing has run.
 pub(in crate::engine) fn outranks(one: Candidate, other: Candidate) -> bool {
-    let rank = |Candidate { parts, is_wanted }| {
+    let rank = |Candidate { parts, is_wanted, .. }| {
         let count = |among: &[Part]| among.iter().filter(|part| Parts(parts).has(**part)).count();
         // An onlooker has the default components, or switches both off.
-        (count(&PORTS), count(&[Heartbeats]), is_wanted, count(&BUILT_IN) > 0, count(&OWN))
+        let hints = (is_wanted, count(&BUILT_IN) > 0, count(&OWN));
+        (count(&PORTS), count(&[Heartbeats]), (!other.follows_a_command).then_some(hints))
     };
     one.parts != other.parts && rank(one) > rank(other)
 }

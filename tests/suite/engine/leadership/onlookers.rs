@@ -137,6 +137,25 @@ fn a_command_does_not_take_an_unused_fleet_from_an_engine_with_more_ports_or_wit
 }
 
 #[test]
+fn a_front_end_that_came_first_and_stored_a_job_leaves_the_fleet_to_its_controller() {
+    for equip in [RUNNER, BOTH, HEARTBEATS] {
+        let journal = MemoryJournal::shared();
+        let front_end = open("front end", &journal, BARE);
+        front_end.submit(job("a", 1, |_| {}));
+        let (controller, standby) = (open("controller", &journal, equip), open("standby", &journal, equip));
+        assert!(refusal(standby.jobs().stop(JOB)).starts_with("not the leader"));
+        pass(&[&front_end, &standby, &controller], 30);
+        assert_eq!((controller.leadership().leading, controller.leadership().epoch), (true, 2));
+
+        controller.machines().register("m", profile(1)).unwrap();
+        assert_eq!(controller.live().len(), 1);
+        drop((controller, standby));
+        front_end.pass(30);
+        assert!(!front_end.leadership().leading);
+    }
+}
+
+#[test]
 fn among_engines_with_as_many_ports_an_unused_fleet_goes_to_the_one_that_gets_a_command() {
     let journal = MemoryJournal::shared();
     let (visitor, controller) = (open("visitor", &journal, BARE), open("controller", &journal, PASSIVE));
@@ -176,6 +195,7 @@ fn a_visitor_with_more_parts_follows_and_adds_them_only_by_a_command() {
     let more: Equip = |it| RUNNER(HEARTBEATS(it));
     let controller = open("controller", &journal, HEARTBEATS);
     controller.submit(job("a", 1, |_| {}));
+    controller.machines().register("m", profile(1)).unwrap();
     let visitor = open("visitor", &journal, more);
     assert_eq!(refusal(visitor.jobs().stop(JOB)), "not the leader: controller leads");
     pass(&[&visitor, &controller], 30);
