@@ -36,17 +36,22 @@ impl Provisioner {
     /// Adds all the machines, or none.
     pub(crate) fn add(&self, turn: &mut Turn, specs: Vec<MachineSpec>) -> Result<()> {
         self.check_running()?;
-        turn.try_write(|tx| specs.into_iter().try_for_each(|spec| self.setup.admission.add(tx, spec)))
+        turn.try_write(|tx| {
+            for spec in specs {
+                self.setup.admission.add(tx, spec)?;
+            }
+            Ok(())
+        })
     }
 
     /// Begins the removal of all the machines, or of none.
     pub(crate) fn remove(&self, turn: &mut Turn, ids: &[MachineId]) -> Result<()> {
         turn.try_write(|tx| {
-            ids.iter().try_for_each(|id| {
+            for id in ids {
                 let (key, _) = find(tx, id)?;
                 rules::remove_machine(tx, key);
-                Ok(())
-            })
+            }
+            Ok(())
         })
     }
 

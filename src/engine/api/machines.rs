@@ -30,9 +30,9 @@ impl<M: Mode> Machines<'_, M> {
         self.0.command(move |context| {
             let ids: Vec<MachineId> = machines.iter().map(|it| it.machine.clone()).collect();
             let commit = context.commit(|tx| {
-                machines
-                    .into_iter()
-                    .try_for_each(|it| machines::register(tx, it.machine, Arc::new(it.profile)))?;
+                for it in machines {
+                    machines::register(tx, it.machine, Arc::new(it.profile))?;
+                }
                 Ok(Commit::default())
             })?;
             if let Some(heartbeats) = &mut context.controllers.heartbeats {
@@ -109,7 +109,7 @@ impl<M: Mode> Machines<'_, M> {
     pub fn assignments(&self, id: impl Into<MachineId>) -> Result<M::Reply<Assignments>> {
         let id = id.into();
         self.0.query(move |store| {
-            let live = store.load(store.machine(&id)?.id).live.iter();
+            let live = store.load(store.machine(&id)?.id).live.keys();
             Ok(Assignments {
                 items: live.map(|id| store.show_assignment(&store.allocations[*id])).collect(),
                 index: store.index(),

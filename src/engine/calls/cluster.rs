@@ -65,7 +65,9 @@ fn run(
         Action::Ensure(workload) => cluster.ensure(call, workload)?,
         Action::Expose(config) => cluster.expose(call, name, config)?,
         Action::Annotate(pods) => {
-            pods.iter().try_for_each(|(pod, unit)| cluster.annotate(call, name, pod, unit))?
+            for (pod, unit) in pods {
+                cluster.annotate(call, name, pod, unit)?;
+            }
         }
     }
     Ok(Vec::new())

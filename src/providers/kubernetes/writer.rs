@@ -272,7 +272,10 @@ impl ApplicationWriter<'_> {
     }
 
     pub(super) fn delete(&self) -> Result<(), ApiError> {
-        self.inventory()?.objects.iter().try_for_each(|(kind, object)| self.remove(kind, object))
+        for (kind, object) in &self.inventory()?.objects {
+            self.remove(kind, object)?;
+        }
+        Ok(())
     }
 
     pub(super) fn expose(&self, config: &Config) -> Result<(), ApiError> {

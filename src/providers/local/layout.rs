@@ -128,7 +128,10 @@ impl AllocationDir {
         let tasks = assignment.group().tasks.iter();
         let own =
             tasks.flat_map(|task| ["local", "secrets", "tmp"].map(|name| self.task(&task.name).join(name)));
-        own.chain(shared).chain([self.records()]).try_for_each(|directory| create_private(&directory))
+        for directory in own.chain(shared).chain([self.records()]) {
+            create_private(&directory)?;
+        }
+        Ok(())
     }
 
     /// Removes it, and the machine's directory if nothing else is in that.

@@ -137,7 +137,10 @@ impl Run<'_> {
         let account = self.stack.account(&namespace);
         if !account.is_empty() {
             self.step(Step::Account, "service account", |run| {
-                account.iter().try_for_each(|(kind, object)| run.write(kind, object))
+                for (kind, object) in &account {
+                    run.write(kind, object)?;
+                }
+                Ok(())
             })?;
         }
         self.step(Step::Secret, "secret", |run| run.write(&object::SECRET, &run.stack.secret(&secrets)))?;
