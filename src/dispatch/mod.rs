@@ -160,7 +160,7 @@ impl Dispatcher {
             self.machine_failures.insert(machine, after);
         }
         if (before < FAILURES_OF_BAD_MACHINE) != (after < FAILURES_OF_BAD_MACHINE) {
-            for id in store.load(machine).live.iter() {
+            for id in store.load(machine).live.keys() {
                 self.update_queue_news(store, *id);
             }
         }

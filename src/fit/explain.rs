@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use super::kept_room;
 use super::needs::{Needs, UNKNOWN_CPU, demand};
 use super::ports::{self, PortShortage};
 use super::rules::{Obstacle, Rules, Scope};
-use super::value_counts::ValueCounts;
-use crate::model::{Life, Readiness};
+use crate::model::{Capacity, Life, Readiness};
 use crate::store::{MachineRecord, Store};
 
 /// In the order in which they are checked and reported.
@@ -22,6 +22,7 @@ enum Cause {
     Disk,
     StaticPort(u16),
     DynamicPorts,
+    KeptRoom,
 }
 
 /// How much an allocation needs of a resource, and how much of that a machine lacks.
@@ -35,7 +36,6 @@ pub(super) fn reasons(store: &Store, needs: &Needs) -> Vec<String> {
     if store.machines.len() == 0 {
         return vec!["there are no machines".into()];
     }
-    let counts_by_property = ValueCounts::of_properties(store, needs);
     let mut tally: BTreeMap<Cause, (usize, Gap)> = BTreeMap::new();
     let mut note = |cause, gap: Gap| {
         let (machines, smallest) = tally.entry(cause).or_insert((0, gap));
@@ -43,7 +43,7 @@ pub(super) fn reasons(store: &Store, needs: &Needs) -> Vec<String> {
         *smallest = gap.min(*smallest);
     };
     for machine in store.machines.iter() {
-        match exclusion(store, needs, &counts_by_property, machine) {
+        match exclusion(store, needs, machine) {
             Some(cause) => note(cause, Gap::default()),
             None => shortages(store, needs, machine, &mut note),
         }
@@ -53,12 +53,7 @@ pub(super) fn reasons(store: &Store, needs: &Needs) -> Vec<String> {
 }
 
 /// The first thing that rules the machine out, however much room it has.
-fn exclusion(
-    store: &Store,
-    needs: &Needs,
-    counts_by_property: &[ValueCounts],
-    machine: &MachineRecord,
-) -> Option<Cause> {
+fn exclusion(store: &Store, needs: &Needs, machine: &MachineRecord) -> Option<Cause> {
     let states = [
         (machine.life != Life::Alive, "being removed"),
         (machine.is_suspected(), "suspected"),
@@ -76,10 +71,7 @@ fn exclusion(
     if let Some(scope) = needs.distinct_hosts.filter(|scope| needs.count_on(store, *scope, machine.id) > 0) {
         return Some(Cause::DistinctHosts(if scope == Scope::Job { "job" } else { "group" }));
     }
-    let mut limits = needs.filter.rules.properties.iter().zip(counts_by_property);
-    limits
-        .position(|(it, value_counts)| value_counts.count_beside(machine) >= it.limit)
-        .map(Cause::DistinctProperty)
+    needs.property_at_limit(store, machine, 0).map(Cause::DistinctProperty)
 }
 
 /// Notes each resource that the machine has too little of.
@@ -100,6 +92,10 @@ fn shortages(store: &Store, needs: &Needs, machine: &MachineRecord, note: &mut i
         note(cause, Gap { short, needed });
     }
     match ports::assign(&needs.ports, profile, load, 0) {
+        Ok(_) if short != Capacity::default() => {}
+        Ok(_) if kept_room::is_in_the_way(store, needs, machine.id, Capacity::default()) => {
+            note(Cause::KeptRoom, Gap::default())
+        }
         Ok(_) => {}
         Err(PortShortage::Static(port)) => note(Cause::StaticPort(port), Gap::default()),
         Err(PortShortage::Dynamic(short)) => {
@@ -148,5 +144,6 @@ fn describe(rules: &Rules, cause: Cause, count: usize, Gap { short, needed }: Ga
         Cause::Disk => ran_out("disk", " MiB"),
         Cause::StaticPort(port) => format!("port {port} is taken on {machines}"),
         Cause::DynamicPorts => ran_out("dynamic ports", ""),
+        Cause::KeptRoom => format!("room on {machines} is kept for failed allocations of a higher priority"),
     }
 }

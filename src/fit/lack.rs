@@ -5,8 +5,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use super::needs::{Needs, UNKNOWN_CPU, demand};
-use super::ports;
-use super::value_counts::ValueCounts;
+use super::{kept_room, ports};
 use crate::model::{AllocationId, Capacity, Profile};
 use crate::store::{MachineKey, Store};
 
@@ -35,22 +34,22 @@ impl Lack {
             needs.distinct_hosts.is_none_or(|scope| needs.count_on(store, scope, key) == 0)
                 && ports::assign(&needs.ports, profile, load, 0).is_ok()
         };
-        let is_within_limits = || {
-            let mut limits =
-                needs.filter.rules.properties.iter().zip(ValueCounts::of_properties(store, needs));
-            let own = u32::from(leaving.is_some());
-            limits.all(|(it, value_counts)| value_counts.count_beside(machine).saturating_sub(own) < it.limit)
-        };
         profile.usable().holds(wanted)
             && needs.filter.obstacle(&machine.name, profile).is_none()
             && (freed.is_some() || has_no_rival())
-            && is_within_limits()
+            && !kept_room::is_in_the_way(store, needs, key, freed.unwrap_or_default())
+            && needs.property_at_limit(store, machine, u32::from(leaving.is_some())).is_none()
     }
 
     /// What a machine must at least have free. None if the room of a leaving allocation counts too.
     pub(crate) fn least(&self) -> Option<Capacity> {
         let cpu_mhz = if self.takes.cpu_mhz == UNKNOWN_CPU { 0 } else { self.takes.cpu_mhz };
         self.leaving.is_none().then_some(Capacity { cpu_mhz, ..self.takes })
+    }
+
+    /// Whether a change on one machine can have it met on another.
+    pub(crate) fn spans_machines(&self) -> bool {
+        !self.needs.filter.rules.properties.is_empty()
     }
 
     /// All that [`is_met_on`](Self::is_met_on) depends on.
@@ -61,7 +60,7 @@ impl Lack {
             || self.takes.cpu_mhz == UNKNOWN_CPU;
         let own = depends_on_job.then_some(Arc::as_ptr(needs));
         let admits = (&rules.pool, &rules.datacenters, &rules.drivers, &rules.constraints);
-        (self.takes, &needs.ports, self.leaving, own, admits)
+        (self.takes, &needs.ports, self.leaving, own, needs.priority(), admits)
     }
 }
 

@@ -2,16 +2,18 @@
 //!
 //! Work is kept at three levels, each for as long as it stays true. The [`Tiers`] list the
 //! schedulable machines. [`Candidates`] are those of a tier that one set of [`Rules`] admits, shared by all
-//! groups with these rules. A [`Ranking`] orders the candidates for one group, and follows the
+//! groups with these rules. [`Rankings`] order the candidates for one group, and follow the
 //! store's log of changed machines from one evaluation to the next.
 
 mod candidates;
 mod explain;
 mod fleet;
+mod kept_room;
 mod lack;
 mod needs;
 mod ports;
 mod ranking;
+mod rankings;
 mod requirements;
 mod rules;
 mod score;
@@ -32,21 +34,16 @@ use candidates::Candidates;
 pub(crate) use lack::Lack;
 use needs::Needs;
 pub(crate) use needs::demand;
-use ranking::Ranking;
+use rankings::Rankings;
 pub(crate) use requirements::Requirements;
 use rules::{Filter, Rules};
 use tiers::Tiers;
-use value_counts::ValueCounts;
 
 /// How many sets of rules, and how many groups, are remembered. Each costs some tens of bytes a machine.
 const REMEMBERED: usize = 32;
 
 /// Where a group's rankings wait between placers.
 type RankingCache = Arc<AtomicCell<Option<Box<Rankings>>>>;
-
-/// One for each tier that has machines.
-#[derive(Default)]
-struct Rankings(Vec<Ranking>);
 
 struct KnownRules {
     filter: Arc<Filter>,
@@ -59,8 +56,6 @@ struct KnownGroup {
     /// What its rules have on top of the group's own.
     within: Option<Constraint>,
     cache: RankingCache,
-    /// For [`Fitter::still_fits`]: the counts for each `distinct_property`, and their mark in the log of machines.
-    properties: Option<(Vec<ValueCounts>, u64)>,
 }
 
 /// Caches that outlive one evaluation. It serves one store: [`clear`](Self::clear) it for another.
@@ -115,17 +110,15 @@ impl Fitter {
         let known =
             self.known_group(store, version, group, within).expect("a version has the group to place");
         let (needs, cache) = (known.needs.clone(), known.cache.clone());
-        let mut kept = cache.take().unwrap_or_default().0;
-        let mut rankings = Vec::new();
+        let mut rankings = cache.take().unwrap_or_else(|| Box::new(Rankings::new(needs)));
+        rankings.catch_up(store, &self.tiers);
         for tier in 0..self.tiers.all.len() {
             let fleet = &self.tiers.all[tier].fleet;
-            let mut own = kept.extract_if(.., |ranking| ranking.is_of(fleet)).next();
-            own.take_if(|ranking| !ranking.catch_up(store));
-            if !fleet.keys.is_empty() {
-                rankings.push(own.unwrap_or_else(|| self.rank(store, needs.clone(), tier)));
+            if !fleet.keys.is_empty() && !rankings.has(fleet) {
+                self.rank(store, &mut rankings, tier);
             }
         }
-        Placer { rankings, needs, cache }
+        Placer { rankings: *rankings, cache }
     }
 
     /// Whether the allocation's machine meets the version's rules, whatever runs there.
@@ -155,27 +148,10 @@ impl Fitter {
         let (needs, profile) = (&known.needs, &*machine.profile);
         let (own, own_takes) = if allocation.is_live() { (1, allocation.takes) } else { Default::default() };
         let wanted = store.load(machine.id).used.minus(own_takes).plus(demand(needs.group(), profile));
-        if needs.filter.obstacle(&machine.name, profile).is_some()
-            || !profile.usable().holds(wanted)
-            || needs.distinct_hosts.is_some_and(|scope| needs.count_on(store, scope, machine.id) > own)
-        {
-            return false;
-        }
-        let kept = known.properties.take().and_then(|(mut counts_by_property, mark)| {
-            for changed in store.machines_changed_since(mark)? {
-                for value_counts in counts_by_property.iter_mut() {
-                    value_counts.recount(store, needs, changed, None);
-                }
-            }
-            Some(counts_by_property)
-        });
-        let counts_by_property = kept.unwrap_or_else(|| ValueCounts::of_properties(store, needs));
-        let (counts_by_property, _) =
-            known.properties.insert((counts_by_property, store.machine_log_position()));
-        let mut limits = needs.filter.rules.properties.iter().zip(&*counts_by_property);
-        limits.all(|(property, value_counts)| {
-            value_counts.count_beside(machine).saturating_sub(own) < property.limit
-        })
+        needs.filter.obstacle(&machine.name, profile).is_none()
+            && profile.usable().holds(wanted)
+            && needs.distinct_hosts.is_none_or(|scope| needs.count_on(store, scope, machine.id) <= own)
+            && needs.property_at_limit(store, machine, own).is_none()
     }
 
     fn known_group(
@@ -196,12 +172,7 @@ impl Fitter {
             let needs = Arc::new(Needs::new(version, position, filter));
             remember(
                 &mut self.groups,
-                KnownGroup {
-                    needs,
-                    within: within.cloned(),
-                    cache: RankingCache::default(),
-                    properties: None,
-                },
+                KnownGroup { needs, within: within.cloned(), cache: RankingCache::default() },
             );
         }
         self.groups.front_mut()
@@ -215,16 +186,17 @@ impl Fitter {
         &mut self.rules[0]
     }
 
-    fn rank(&mut self, store: &Store, needs: Arc<Needs>, tier: usize) -> Ranking {
-        self.known_rules(&needs.filter.rules);
+    fn rank(&mut self, store: &Store, rankings: &mut Rankings, tier: usize) {
+        let filter = &rankings.needs.filter;
+        self.known_rules(&filter.rules);
         let (known, fleet) = (&mut self.rules[0].candidates, self.tiers.all[tier].fleet.clone());
         known.retain(|it| self.tiers.has(&it.fleet));
         let candidates =
             known.iter().find(|it| Arc::ptr_eq(&it.fleet, &fleet)).cloned().unwrap_or_else(|| {
-                let examined = Candidates::new(store, fleet.clone(), &needs.filter, self.pool.as_deref());
+                let examined = Candidates::new(store, fleet.clone(), filter, self.pool.as_deref());
                 known.push_mut(Arc::new(examined)).clone()
             });
-        Ranking::new(store, needs, candidates, self.tiers.all[tier].usages.current(store, &fleet))
+        rankings.add(store, candidates, self.tiers.all[tier].usages.current(store, &fleet));
     }
 }
 
@@ -241,8 +213,7 @@ fn remember<T>(recent: &mut VecDeque<T>, entry: T) {
 
 /// One run of placements of one group. While it lives, only its job's allocations may change.
 pub(crate) struct Placer {
-    rankings: Vec<Ranking>,
-    needs: Arc<Needs>,
+    rankings: Rankings,
     cache: RankingCache,
 }
 
@@ -250,32 +221,28 @@ impl Placer {
     /// The best-scoring machine of all, ties by machine id. `avoid` lists the machines where a
     /// predecessor failed, and `salt` seeds the choice of dynamic ports. It reserves nothing.
     pub(crate) fn best(&mut self, store: &Store, avoid: &[MachineKey], salt: u64) -> Option<Fit> {
-        let id = |fit: &Fit| &store.machines[fit.machine].name;
-        let bests = self.rankings.iter_mut().filter_map(|ranking| ranking.best(store, avoid, salt));
-        let best = bests.max_by(|a, b| a.0.total_cmp(&b.0).then_with(|| id(&b.1).cmp(id(&a.1))));
-        best.map(|(_, fit)| fit)
+        self.rankings.best(store, avoid, salt)
     }
 
     /// Must follow each change of what the job has on `machine`, which need not exist.
     pub(crate) fn refresh(&mut self, store: &Store, machine: MachineKey) {
-        for ranking in &mut self.rankings {
-            ranking.refresh(store, machine);
-        }
+        self.rankings.refresh(store, machine);
     }
 
     /// Why [`best`](Self::best) found nothing, in words.
     pub(crate) fn explain(&self, store: &Store) -> Vec<String> {
-        explain::reasons(store, &self.needs)
+        explain::reasons(store, &self.rankings.needs)
     }
 
     /// What a machine would have to offer, counting the room that `leaving` would give up.
     pub(crate) fn lack(&self, leaving: Option<AllocationId>) -> Lack {
-        Lack::new(self.needs.clone(), leaving)
+        Lack::new(self.rankings.needs.clone(), leaving)
     }
 }
 
 impl Drop for Placer {
     fn drop(&mut self) {
-        self.cache.store(Some(Box::new(Rankings(std::mem::take(&mut self.rankings)))));
+        let empty = Rankings::new(self.rankings.needs.clone());
+        self.cache.store(Some(Box::new(std::mem::replace(&mut self.rankings, empty))));
     }
 }

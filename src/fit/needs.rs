@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::ports;
 use super::rules::{Filter, Scope, constraints};
+use super::value_counts::PropertyCounts;
 use crate::model::job::{Group, Hook};
 use crate::model::{Capacity, Job, Profile};
 use crate::store::{GroupIndex, JobKey, MachineKey, Ports, Store, VersionRecord};
@@ -19,6 +20,7 @@ pub(super) struct Needs {
     pub filter: Arc<Filter>,
     pub distinct_hosts: Option<Scope>,
     pub ports: Ports,
+    pub property_counts: PropertyCounts,
 }
 
 impl Needs {
@@ -29,7 +31,15 @@ impl Needs {
             .find(|(_, it)| it.operator == "distinct_hosts" && !switched_off(&it.value))
             .map(|(scope, _)| scope);
         let ports = ports::requested(group);
-        Self { job: version.job, spec: version.spec.clone(), position, filter, distinct_hosts, ports }
+        Self {
+            job: version.job,
+            spec: version.spec.clone(),
+            position,
+            filter,
+            distinct_hosts,
+            ports,
+            property_counts: PropertyCounts::default(),
+        }
     }
 
     pub(super) fn is_for(&self, version: &VersionRecord, group: &str) -> bool {
@@ -38,6 +48,10 @@ impl Needs {
 
     pub(super) fn group(&self) -> &Group {
         &self.spec.groups[self.position]
+    }
+
+    pub(super) fn priority(&self) -> u32 {
+        self.spec.priority
     }
 
     /// The indexes of the groups in `scope`.

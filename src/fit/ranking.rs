@@ -17,8 +17,9 @@ use super::fleet::{Fleet, Row};
 use super::needs::{Needs, demand};
 use super::rules::Scope;
 use super::score::{ONE, Points, ScoreFactors, SpreadScore, Usage, anti_affinity, points};
-use super::value_counts::ValueCounts;
-use super::{Fit, ports};
+use super::value_counts::{Renumbering, ValueCounts};
+use super::{Fit, kept_room, ports};
+use crate::model::Capacity;
 use crate::store::{MachineKey, Store};
 
 /// A sum of scores, a row and a stamp in one number, which orders by sum and then by lowest row.
@@ -55,13 +56,11 @@ struct MachineScore {
 pub(super) struct Ranking {
     needs: Arc<Needs>,
     candidates: Arc<Candidates>,
-    /// Every change before this point of the store's log of machines is taken in.
-    mark: u64,
     /// By size of machine.
     all_factors: Vec<ScoreFactors>,
     spreads: Vec<SpreadScore>,
-    /// By column.
-    counts_by_property: Vec<ValueCounts>,
+    /// By column, between its numbers and those of the group's counts.
+    renumberings: Vec<Renumbering>,
     machines: Vec<MachineScore>,
     /// Two for each bucket, without and with allocations of the group; then those of `split_lanes`.
     lanes: Vec<BinaryHeap<Entry>>,
@@ -77,13 +76,11 @@ impl Ranking {
         needs: Arc<Needs>,
         candidates: Arc<Candidates>,
         usages: &[Usage],
+        counts: &mut [ValueCounts],
     ) -> Self {
         let (fleet, rules, group) = (&candidates.fleet, &needs.filter.rules, needs.group());
-        let counted = rules.spreads.iter().map(|it| (&it.attribute, Scope::Group));
-        let counted = counted.chain(rules.properties.iter().map(|it| (&it.attribute, it.scope)));
-        let counts_by_property = counted.zip(&candidates.columns).map(|((attribute, scope), column)| {
-            ValueCounts::new(store, &needs, attribute, scope, column.numbering.clone())
-        });
+        let renumberings =
+            counts.iter_mut().zip(&candidates.columns).map(|(it, column)| it.adopt(&column.numbering));
         let mut machines = vec![MachineScore::default(); usages.len()];
         let present = &store.group_index(needs.job, &group.name).machines;
         if present.len() < machines.len() {
@@ -96,7 +93,6 @@ impl Ranking {
             }
         }
         let mut ranking = Self {
-            mark: store.machine_log_position(),
             all_factors: fleet
                 .sizes
                 .iter()
@@ -107,7 +103,7 @@ impl Ranking {
                 .iter()
                 .map(|it| SpreadScore::new(it, &rules.spreads, group.count))
                 .collect(),
-            counts_by_property: counts_by_property.collect(),
+            renumberings: renumberings.collect(),
             machines,
             lanes: Vec::new(),
             split_lanes: FxHashMap::default(),
@@ -119,7 +115,7 @@ impl Ranking {
         let mut lanes = vec![Vec::new(); 2 * ranking.candidates.buckets];
         for (row, usage) in entries {
             if let Some(entry) = ranking.entry(row, usage) {
-                let lane = ranking.lane(row);
+                let lane = ranking.lane(counts, row);
                 lane_at(&mut lanes, lane).push(entry);
             }
         }
@@ -127,42 +123,46 @@ impl Ranking {
         ranking
     }
 
-    pub(super) fn is_of(&self, fleet: &Arc<Fleet>) -> bool {
-        Arc::ptr_eq(&self.candidates.fleet, fleet)
+    pub(super) fn fleet(&self) -> &Arc<Fleet> {
+        &self.candidates.fleet
     }
 
-    /// Takes in what happened since it was last used. False if starting again is needed or quicker.
-    pub(super) fn catch_up(&mut self, store: &Store) -> bool {
-        let Some(changed) = store.machines_changed_since(self.mark) else { return false };
-        if changed.len() > 16 + self.machines.len() / 8 {
-            return false;
-        }
-        for machine in changed {
-            self.refresh(store, machine);
-        }
-        self.mark = store.machine_log_position();
-        true
+    /// The row's value in a column, as the counts number it.
+    fn value(&self, column: usize, row: Row) -> Option<u32> {
+        Some(self.renumberings[column].in_counts(self.candidates.columns[column].values[row as usize]?))
     }
 
-    pub(super) fn refresh(&mut self, store: &Store, machine: MachineKey) {
-        let fleet = &self.candidates.fleet;
+    /// The same for a machine, if it is here and has not changed.
+    pub(super) fn known_value(&self, store: &Store, machine: MachineKey, column: usize) -> Option<u32> {
+        let fleet = self.fleet();
+        self.value(column, fleet.row(machine).filter(|row| fleet.still_offers(store, *row))?)
+    }
+
+    /// Follows a change on `machine`. `moved` has, by column, the values whose `counts` it has changed.
+    pub(super) fn refresh(
+        &mut self,
+        store: &Store,
+        counts: &[ValueCounts],
+        machine: MachineKey,
+        moved: &[[Option<u32>; 2]],
+    ) {
         // One that offers nothing now is kept up to date too, since its entry counts again if it returns.
-        let row = fleet.row(machine);
-        let unchanged = row.filter(|row| fleet.still_offers(store, *row));
-        let mut moved: SmallVec<[Row; 8]> = SmallVec::new();
-        for (value_counts, column) in self.counts_by_property.iter_mut().zip(&self.candidates.columns) {
-            let known = unchanged.and_then(|row| column.values[row as usize]);
-            for value in value_counts.recount(store, &self.needs, machine, known).into_iter().flatten() {
-                let beside = column.scattered.as_ref().and_then(|rows| rows.get(value as usize));
-                moved.extend(beside.into_iter().flatten().copied().filter(|other| Some(*other) != row));
-            }
+        let row = self.fleet().row(machine);
+        let mut others: SmallVec<[Row; 8]> = SmallVec::new();
+        for ((column, renumbering), values) in
+            self.candidates.columns.iter().zip(&self.renumberings).zip(moved)
+        {
+            let Some(rows) = &column.scattered else { continue };
+            let beside =
+                values.iter().filter_map(|value| rows.get(renumbering.in_column((*value)?)? as usize));
+            others.extend(beside.flatten().copied().filter(|other| Some(*other) != row));
         }
         if let Some(row) = row {
             self.machines[row as usize].present = self.needs.count_on(store, Scope::Group, machine);
-            self.requeue(store, row);
+            self.requeue(store, counts, row);
         }
-        for row in moved {
-            self.requeue(store, row);
+        for row in others {
+            self.requeue(store, counts, row);
         }
         if self.requeued > self.machines.len() {
             self.sweep();
@@ -170,18 +170,24 @@ impl Ranking {
     }
 
     /// The best machine, after its score.
-    pub(super) fn best(&mut self, store: &Store, avoid: &[MachineKey], salt: u64) -> Option<(f64, Fit)> {
+    pub(super) fn best(
+        &mut self,
+        store: &Store,
+        counts: &[ValueCounts],
+        avoid: &[MachineKey],
+        salt: u64,
+    ) -> Option<(f64, Fit)> {
         let fleet = &self.candidates.fleet;
         let avoided: SmallVec<[Row; 8]> = avoid.iter().filter_map(|machine| fleet.row(*machine)).collect();
         let penalised = avoided.iter().filter_map(|&row| {
-            let mean = self.mean(self.entry(row, &fleet.usage(store, row))?, &[-ONE])?;
+            let mean = self.mean(counts, self.entry(row, &fleet.usage(store, row))?, &[-ONE])?;
             Some((mean, self.fit(store, row, salt)?))
         });
         let penalised = penalised.reduce(|best, next| if next.0 > best.0 { next } else { best });
 
         let mut set_aside = Vec::new();
         let mut found = None;
-        while let Some((mean, lane)) = self.best_head() {
+        while let Some((mean, lane)) = self.best_head(counts) {
             let (_, Reverse(row)) = mean;
             if avoided.contains(&row) {
                 set_aside.extend(self.lanes[lane].pop().map(|entry| (lane, entry)));
@@ -204,13 +210,14 @@ impl Ranking {
     }
 
     /// The highest mean at the head of a lane, and that lane.
-    fn best_head(&mut self) -> Option<((f64, Reverse<Row>), usize)> {
+    fn best_head(&mut self, counts: &[ValueCounts]) -> Option<((f64, Reverse<Row>), usize)> {
         let mut best = None;
         for lane in 0..self.lanes.len() {
             while self.lanes[lane].peek().is_some_and(|entry| !is_current(&self.machines, *entry)) {
                 self.lanes[lane].pop();
             }
-            let head = self.lanes[lane].peek().and_then(|entry| Some((self.mean(*entry, &[])?, lane)));
+            let head =
+                self.lanes[lane].peek().and_then(|entry| Some((self.mean(counts, *entry, &[])?, lane)));
             if head > best {
                 best = head;
             }
@@ -219,10 +226,9 @@ impl Ranking {
     }
 
     /// The machine's rank with any `further` scores; `None` if a `distinct_property` bars it.
-    fn mean(&self, entry: Entry, further: &[Points]) -> Option<(f64, Reverse<Row>)> {
+    fn mean(&self, counts: &[ValueCounts], entry: Entry, further: &[Points]) -> Option<(f64, Reverse<Row>)> {
         let (row, rules) = (entry.row() as usize, &self.needs.filter.rules);
-        let mut counted =
-            self.counts_by_property.iter().zip(self.candidates.columns.iter().map(|it| it.values[row]));
+        let mut counted = counts.iter().enumerate().map(|(column, it)| (it, self.value(column, entry.row())));
         let spreads = self.spreads.iter().zip(&mut counted);
         let spread =
             points(spreads.map(|(spread, (value_counts, value))| spread.at(value_counts, value)).sum());
@@ -240,6 +246,7 @@ impl Ranking {
         let (needs, machine) = (&self.needs, self.candidates.fleet.keys[row as usize]);
         if !self.candidates.fleet.still_offers(store, row)
             || needs.distinct_hosts.is_some_and(|scope| needs.count_on(store, scope, machine) > 0)
+            || kept_room::is_in_the_way(store, needs, machine, Capacity::default())
         {
             return None;
         }
@@ -266,27 +273,27 @@ impl Ranking {
     }
 
     #[inline]
-    fn lane(&mut self, row: Row) -> usize {
-        let (row, candidates) = (row as usize, &self.candidates);
-        let bucket = candidates.by_row[row].map_or(0, |candidate| candidate.bucket as usize);
-        let lane = 2 * bucket + usize::from(self.machines[row].present > 0);
-        let scattered =
-            candidates.columns.iter().zip(&self.counts_by_property).filter(|(it, _)| it.scattered.is_some());
-        let counts =
-            scattered.map(|(it, value_counts)| it.values[row].map_or(0, |value| value_counts.count(value)));
-        if counts.clone().all(|count| count == 0) {
+    fn lane(&mut self, counts: &[ValueCounts], row: Row) -> usize {
+        let candidates = &self.candidates;
+        let bucket = candidates.by_row[row as usize].map_or(0, |candidate| candidate.bucket as usize);
+        let lane = 2 * bucket + usize::from(self.machines[row as usize].present > 0);
+        let scattered = (0..counts.len()).filter(|column| candidates.columns[*column].scattered.is_some());
+        let beside =
+            scattered.map(|column| self.value(column, row).map_or(0, |value| counts[column].count(value)));
+        if beside.clone().all(|count| count == 0) {
             return lane;
         }
+        let key = (lane, beside.collect());
         let next = 2 * candidates.buckets + self.split_lanes.len();
-        *self.split_lanes.entry((lane, counts.collect())).or_insert(next)
+        *self.split_lanes.entry(key).or_insert(next)
     }
 
-    fn requeue(&mut self, store: &Store, row: Row) {
+    fn requeue(&mut self, store: &Store, counts: &[ValueCounts], row: Row) {
         let machine = &mut self.machines[row as usize];
         machine.stamp = machine.stamp.wrapping_add(1);
         self.requeued += 1;
         if let Some(entry) = self.entry(row, &self.candidates.fleet.usage(store, row)) {
-            let lane = self.lane(row);
+            let lane = self.lane(counts, row);
             lane_at(&mut self.lanes, lane).push(entry);
         }
     }

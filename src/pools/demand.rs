@@ -8,7 +8,7 @@ use crate::fit::{Requirements, demand};
 use crate::model::job::{Operand, Spread};
 use crate::model::{EvaluationId, Profile};
 use crate::rules;
-use crate::store::{AllocationRecord, JobKey, Store, VersionRecord};
+use crate::store::{AllocationRecord, EvaluationRecord, JobKey, Store, VersionRecord};
 
 /// The blocked allocations of one group.
 pub(super) struct Need {
@@ -65,6 +65,16 @@ pub(super) fn versions(store: &Store, job: JobKey) -> impl Iterator<Item = &Vers
     let retained = store.jobs.get(job).into_iter().flat_map(|job| job.versions.iter().rev());
     let wanted = store.job_index(job).groups.values().flat_map(|group| group.wanted.keys());
     retained.chain(wanted).filter_map(|key| store.versions.get(*key))
+}
+
+/// Whether a blocked evaluation asks for the same as `before`, whatever reasons it gives. Only its reasons
+/// show that a group has moved on to another wave.
+pub(super) fn is_unchanged(store: &Store, it: &EvaluationRecord, before: &EvaluationRecord) -> bool {
+    it.shortfalls.len() == before.shortfalls.len()
+        && it.shortfalls.iter().zip(&before.shortfalls).all(|(new, old)| {
+            (&new.group, new.job_version, new.unplaced) == (&old.group, old.job_version, old.unplaced)
+                && (new.reasons == old.reasons || rules::wave_constraint(store, it.job, &new.group).is_none())
+        })
 }
 
 impl Demand {

@@ -82,8 +82,9 @@ impl Pools {
             || members.phases().filter(|(_, it)| it.stays()).map(|(key, it)| (&store.machines[key], it));
         let mut population = BTreeMap::new();
         for (machine, _) in staying() {
-            *population.entry(place(machine).1.to_string()).or_default() += 1;
+            *population.entry(place(machine).1).or_default() += 1;
         }
+        let population = population.into_iter().map(|(zone, count)| (zone.to_string(), count)).collect();
         let headroom = pool.spec.maximum.saturating_sub(members.len() as u32);
         let mut packing = Packing::new(demand, shapes, headroom, population);
         let mut expected: BTreeMap<(&str, &str), Shape> = BTreeMap::new();

@@ -16,6 +16,9 @@ use crate::store::{PoolKey, PoolRecord, Tx};
 /// How often a pool with problems asks whether the broker has other zones or types.
 const ASK_AGAIN: Duration = Duration::from_secs(60);
 
+/// Working out one blocked group's need costs as much as looking at this many machines.
+const RECORDS_PER_NEED: usize = 2;
+
 impl Pools {
     /// Returns how many records it handled, and when to look again if nothing changes.
     pub(super) fn look(
@@ -32,6 +35,7 @@ impl Pools {
                 tx.remove::<PoolRecord>(key);
                 return (1, None);
             }
+            let unwritten = tx.changes().len();
             members.refresh(tx, now);
             members.follow_brake(tx, &spec);
             take_samples(members, tx, &mut pool);
@@ -39,11 +43,13 @@ impl Pools {
 
             remove_machines(tx, &Reason::BEFORE_GROWTH, &mut pool, members, &Growth::default(), random);
             let demand = Demand::on(tx, &spec.name, &self.blocked);
-            let unplaced = demand.unplaced();
+            let (unplaced, needs) = (demand.unplaced(), demand.needs.len());
             let growth = self.grow_or_explain(tx, &mut pool, members, demand);
             remove_machines(tx, &Reason::AFTER_GROWTH, &mut pool, members, &growth, random);
             members.release_held(tx, &spec);
-            members.refresh(tx, now);
+            if tx.changes().len() > unwritten {
+                members.refresh(tx, now);
+            }
 
             let again = earliest([
                 members.deadline(&spec, now),
@@ -53,7 +59,7 @@ impl Pools {
             ]);
             pool.status = PoolStatus { unplaced, problems: growth.problems, ..members.status() };
             tx.update(key, |stored: &mut PoolRecord| *stored = pool);
-            (members.len() + self.blocked.len() / 16 + growth.cost, again)
+            (members.len() + self.blocked.len() / 16 + RECORDS_PER_NEED * needs + growth.cost, again)
         })
     }
 

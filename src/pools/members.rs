@@ -136,7 +136,10 @@ impl Members {
     }
 
     pub(super) fn count_suspected(&self, store: &Store) -> usize {
-        self.phases().filter(|(key, _)| store.is_suspected(*key)).count()
+        self.phases()
+            .take_while(|_| store.count_suspected() > 0)
+            .filter(|(key, _)| store.is_suspected(*key))
+            .count()
     }
 
     /// Reads every machine's phase again.

@@ -163,7 +163,12 @@ impl Controller for Pools {
                 let blocked = store.evaluations.get(*id).filter(|it| it.status == EvaluationStatus::Blocked);
                 let was_blocked = self.blocked.remove(id);
                 self.blocked.extend(blocked.map(|it| it.id));
-                if let Some(evaluation) = blocked.or(before.as_deref().filter(|_| was_blocked)) {
+                let before = before.as_deref().filter(|_| was_blocked);
+                if let Some(evaluation) = blocked.or(before)
+                    && !blocked
+                        .zip(before)
+                        .is_some_and(|(it, before)| demand::is_unchanged(store, it, before))
+                {
                     self.note_demand(store, evaluation.job);
                 }
             }

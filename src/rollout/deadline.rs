@@ -34,13 +34,9 @@ pub(super) enum Judgement {
 }
 
 impl ProgressDeadline {
-    /// Has the group judged again: one of its allocations has changed, or its starts are queued or no longer.
+    /// Has the group judged again: one of its allocations or its shortfall has changed, or its starts are queued or no longer.
     pub(super) fn wake(&mut self, group: &Arc<str>) {
         self.due.wake(group);
-    }
-
-    pub(super) fn wake_all(&mut self) {
-        self.due = DueGroups::default();
     }
 
     /// No deadline is missed before `excused_until`. `stalled` is the sum of the engine's stalls.
@@ -56,7 +52,7 @@ impl ProgressDeadline {
             return Judgement::Wait(None);
         }
         if std::mem::replace(&mut self.allowed_for, (excused_until, stalled)) != (excused_until, stalled) {
-            self.wake_all();
+            self.due = DueGroups::default();
         }
         let mut missed = None;
         for name in self.due.take(&deployment.groups, now) {
@@ -104,7 +100,7 @@ impl ProgressDeadline {
         let index = store.group_index(deployment.job, &group.name);
         let tally = index.tally(deployment.id);
         // Allocations that were updated in place cannot stand in for canaries that ail or do not fit.
-        let blocked = store.blocked_evaluation(deployment.job);
+        let blocked = store.blocked_evaluation(deployment.job).filter(|_| group.awaits_promotion());
         let is_blocked = blocked.is_some_and(|it| it.shortfalls.iter().any(|it| it.group == group.name));
         let live =
             if group.placed_canaries > 0 || is_blocked { tally.healthy_canaries } else { tally.healthy };

@@ -256,7 +256,7 @@ impl Controller for HealthTracker {
         match change {
             Change::Allocation(id, _) => _ = self.follow(store, *id, now),
             Change::Machine(key, Some(before)) if before.is_suspected() != store.is_suspected(*key) => {
-                for id in store.load(*key).live.iter() {
+                for id in store.load(*key).live.keys() {
                     self.follow(store, *id, now);
                 }
             }

@@ -66,6 +66,14 @@ fn is_bad(allocation: &AllocationRecord) -> bool {
     allocation.desired == DesiredStatus::Run && (allocation.health == Health::Unhealthy || died)
 }
 
+/// The items of both lists, but for those with which both begin or end.
+fn without_common_ends<'a, T: PartialEq>(one: &'a [T], other: &'a [T]) -> impl Iterator<Item = &'a T> {
+    let start = one.iter().zip(other).take_while(|(a, b)| a == b).count();
+    let (one, other) = (&one[start..], &other[start..]);
+    let end = one.iter().rev().zip(other.iter().rev()).take_while(|(a, b)| a == b).count();
+    one[..one.len() - end].iter().chain(&other[..other.len() - end])
+}
+
 impl Watcher {
     pub(crate) fn new(settings: WatcherSettings) -> Self {
         Self {
@@ -299,11 +307,13 @@ impl Controller for Watcher {
             Change::Evaluation(id, before) => {
                 let is_blocked = |it: &&EvaluationRecord| it.status == EvaluationStatus::Blocked;
                 let blocked = store.evaluations.get(*id).filter(is_blocked);
-                let Some(job) = blocked.or(before.as_deref().filter(is_blocked)).map(|it| it.job) else {
-                    return;
-                };
+                let before = before.as_deref().filter(is_blocked);
+                let Some(job) = blocked.or(before).map(|it| it.job) else { return };
                 if let Some(watch) = self.watch_of(store, job, None) {
-                    watch.deadline.wake_all();
+                    let [old, new] = [before, blocked].map(|it| it.map_or(&[][..], |it| &it.shortfalls));
+                    for shortfall in without_common_ends(old, new) {
+                        watch.deadline.wake(&shortfall.group.as_str().into());
+                    }
                 }
                 if let Some(deployment) = store.active_deployment(job).filter(|_| blocked.is_some()) {
                     self.looks.set(deployment.id, AT_ONCE);

@@ -82,8 +82,12 @@ pub(crate) fn count_holders(store: &Store, job: JobKey, group: &str, version: Ve
     let index = store.group_index(job, group);
     let settled =
         index.cohorts.iter().filter(|(it, _)| it.version == version).map(|(_, members)| members.len());
-    let displaced = index.displaced.iter().filter(|id| store.allocations[**id].version == version);
-    (settled.sum::<usize>() + displaced.count()) as u32
+    let displaced = index
+        .displaced_by_kind
+        .iter()
+        .filter(|(it, _)| it.version == version)
+        .map(|(_, members)| members.len());
+    settled.chain(displaced).sum::<usize>() as u32
 }
 
 /// Whether `policy` allows another reschedule for a failure at `time`.

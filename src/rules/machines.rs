@@ -42,12 +42,16 @@ fn stop_deadline(store: &Store, allocation: &AllocationRecord) -> Timestamp {
     waits.fold(told + group.shutdown_delay + STOP_MARGIN, |time, wait| time + wait)
 }
 
-/// Until when something may still be stopping on the machine, if that is after `now`.
+/// If something may still be stopping on the machine, a time after `now` at which to ask again.
 pub(crate) fn stopping_until(store: &Store, machine: &MachineRecord, now: Timestamp) -> Option<Timestamp> {
     let load = store.load(machine.id);
-    let known =
-        load.stopping.iter().chain(&load.lost).map(|id| stop_deadline(store, &store.allocations[*id]));
-    known.chain(machine.stopping_until).max().filter(|time| *time > now && !machine.is_down())
+    let known = load
+        .stopping
+        .iter()
+        .rev()
+        .chain(load.lost.iter().rev())
+        .map(|id| stop_deadline(store, &store.allocations[*id]));
+    known.chain(machine.stopping_until).find(|time| *time > now).filter(|_| !machine.is_down())
 }
 
 /// Deletes an allocation's record. If it is still stopping, its machine remembers for how long.

@@ -1,11 +1,12 @@
 //! Carries a plan out: chooses machines and writes the records, a slice at a time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 
 use super::allocate::{insert, start_deadline};
 use super::plan::{Action, Actions, Basis, Cause, JobPlan, Request, Target};
+use super::unplaced::UnplacedGroups;
 use crate::fit::{Fit, Fitter, Lack, Placer};
 use crate::model::job::Constraint;
 use crate::model::{
@@ -14,7 +15,7 @@ use crate::model::{
 };
 use crate::rules;
 use crate::store::{
-    AllocationRecord, DeploymentRecord, EvaluationRecord, JobKey, MachineKey, Store, Tx, VersionKey, Which,
+    AllocationRecord, DeploymentRecord, EvaluationRecord, JobKey, MachineKey, Store, Tx, VersionKey,
     stop_reason,
 };
 
@@ -22,7 +23,7 @@ use crate::store::{
 /// crash, or a change of its basis, only means that the job is reconciled again.
 pub(super) struct Run {
     pub evaluation: EvaluationId,
-    job: JobKey,
+    pub job: JobKey,
     basis: Option<Basis>,
     seen: (Index, Timestamp),
     /// The job's newest deployment. As in Nomad, even a group that has no part in it joins it.
@@ -31,6 +32,8 @@ pub(super) struct Run {
     placements_join: Option<DeploymentId>,
     /// For each group with placements, what the machines of its wave meet, if it is in one.
     waves: BTreeMap<Arc<str>, Option<Arc<Constraint>>>,
+    /// The groups that the plan is about.
+    groups: Vec<String>,
     actions: Actions,
     has_work: bool,
     /// It has placed an earlier version amid steps or waves. A further pass puts that in its wave, or
@@ -42,9 +45,11 @@ pub(super) struct Run {
     /// What each of those lacks.
     pub lacks: Vec<Lack>,
     /// Earlier shortfalls whose reasons are kept for the same groups, to spare a look at every machine.
-    pub explained: Vec<Shortfall>,
+    pub explained: Vec<Arc<Shortfall>>,
     /// What the job's failed deployment needs to go on.
     pub awaited: Vec<(Shortfall, Lack)>,
+    /// The other groups that have found no room.
+    pub unplaced: UnplacedGroups,
 }
 
 /// The placer for the requests at hand.
@@ -82,6 +87,7 @@ impl Run {
             job,
             basis,
             seen,
+            groups: plan.changes.into_iter().map(|it| it.name).collect(),
             actions: plan.actions.into(),
             has_work: plan.has_work,
             needs_another_pass: false,
@@ -89,6 +95,7 @@ impl Run {
             lacks: Vec::new(),
             explained: Vec::new(),
             awaited: Vec::new(),
+            unplaced: UnplacedGroups::default(),
         }
     }
 
@@ -164,9 +171,8 @@ impl Run {
             .map(|it| it.number);
         let Some(job_version) = job_version else { return };
         // Once one allocation of a group fits nowhere, the rest are not tried.
-        if let Some(known) =
-            self.shortfalls.iter_mut().find(|it| it.job_version == job_version && it.group == *request.group)
-        {
+        let mut own = self.shortfalls.iter_mut().rev().take_while(|it| it.group == *request.group);
+        if let Some(known) = own.find(|it| it.job_version == job_version) {
             known.unplaced += 1 + request.more + request.untried;
             return self.actions.skip(request.more);
         }
@@ -191,7 +197,7 @@ impl Run {
                 };
                 (version, request.group.clone(), within.cloned(), placer)
             });
-            find_room(tx, placer, old.as_ref(), explained)
+            find_room(tx, placer, old.as_ref(), explained.map(Arc::as_ref))
         };
         // What was lost is better replaced outside the wave than not at all.
         let may_stray = wave.is_some() && matches!(old, Some((_, Cause::Owed)));
@@ -236,20 +242,26 @@ impl Run {
     }
 
     /// Ends the evaluation, and leaves one blocked evaluation exactly if something did not fit.
-    /// Returns what that one waits for.
-    pub(super) fn finish(self, tx: &mut Tx) -> Vec<Lack> {
-        let Self { evaluation, job, mut shortfalls, mut lacks, seen: (index, time), .. } = self;
-        // What a group awaits includes all that this plan could not place for it.
-        shortfalls.retain(|it| self.awaited.iter().all(|(awaited, _)| awaited.group != it.group));
-        for (shortfall, lack) in self.awaited {
-            shortfalls.push(shortfall);
-            lacks.push(lack);
-        }
+    /// Returns what that one waits for, and the groups that the next need not try.
+    pub(super) fn finish(self, tx: &mut Tx) -> (Vec<Lack>, UnplacedGroups) {
+        let Self { evaluation, job, mut shortfalls, mut lacks, mut unplaced, seen: (index, time), .. } = self;
+        note_shortfalls(tx, job, &self.groups, &shortfalls);
+        let (shortfalls, lacks) = if self.awaited.is_empty() {
+            unplaced.merge(shortfalls, lacks)
+        } else {
+            // What a group awaits includes all that this plan could not place for it.
+            let awaiting: BTreeSet<&str> = self.awaited.iter().map(|(it, _)| it.group.as_str()).collect();
+            shortfalls.retain(|it| !awaiting.contains(it.group.as_str()));
+            for (shortfall, lack) in self.awaited {
+                shortfalls.push(shortfall);
+                lacks.push(lack);
+            }
+            (shortfalls.into_iter().map(Arc::new).collect(), lacks)
+        };
         let blocked = tx.blocked_evaluation(job).map(|it| it.id);
         if tx.blocked_evaluation(job).map_or(&[][..], |it| &it.shortfalls) != shortfalls {
             rules::touch_job(tx, job);
         }
-        note_shortfalls(tx, job, &shortfalls);
         if blocked != Some(evaluation) || shortfalls.is_empty() {
             rules::complete_evaluation(tx, evaluation, index, time);
         }
@@ -265,7 +277,7 @@ impl Run {
             }
             _ => {}
         }
-        if self.needs_another_pass {
+        if unplaced.needs_another_pass(tx) || self.needs_another_pass {
             rules::evaluate(tx, job, Trigger::DeploymentWatcher);
         }
         if let Some(id) = tx.active_deployment(job).map(|deployment| deployment.id).filter(|_| !self.has_work)
@@ -275,7 +287,7 @@ impl Run {
                 rules::evaluate(tx, job, Trigger::AllocationFailure);
             }
         }
-        lacks
+        (lacks, unplaced)
     }
 }
 
@@ -288,16 +300,16 @@ fn has_unwatched_failure(store: &Store, id: DeploymentId) -> bool {
         && failed.any(|it| it.deployment == Some(id) && !it.reschedule)
 }
 
-/// Has the status of each group that surges or is in a wave say why it finds no room.
-fn note_shortfalls(tx: &mut Tx, job: JobKey, shortfalls: &[Shortfall]) {
+/// Has the status of each of these groups that surges or is in a wave say why it finds no room.
+fn note_shortfalls(tx: &mut Tx, job: JobKey, groups: &[String], shortfalls: &[Shortfall]) {
     let Some(deployment) = tx.active_deployment(job) else { return };
     let (id, version) = (deployment.id, tx.versions[deployment.version].number);
     let mut news = Vec::new();
-    let short_now = shortfalls.iter().filter_map(|it| deployment.group(&it.group));
-    let concerned = deployment.groups.those(Which::ShortOfRoom).chain(short_now);
+    let own = shortfalls.iter().filter(|it| it.job_version == version);
+    let own = BTreeMap::from_iter(own.map(|it| (&it.group, &it.reasons)));
+    let concerned = groups.iter().filter_map(|name| deployment.group(name));
     for group in concerned.filter(|it| it.max_surge > 0 || it.wave.is_some()) {
-        let own = shortfalls.iter().find(|it| it.group == group.name && it.job_version == version);
-        let reasons = own.map(|it| it.reasons.join("; ")).unwrap_or_default();
+        let reasons = own.get(&group.name).map(|reasons| reasons.join("; ")).unwrap_or_default();
         if reasons != group.shortfall {
             news.push((group.name.clone(), reasons));
         }

@@ -138,7 +138,7 @@ impl Brake {
         }
         let has_announced = std::mem::replace(&mut self.has_announced, holds);
         if holds {
-            let allocations = cleared.iter().flat_map(|key| &tx.load(*key).live);
+            let allocations = cleared.iter().flat_map(|key| tx.load(*key).live.keys());
             let mut jobs: BTreeSet<JobKey> = allocations.map(|id| tx.allocations[*id].job).collect();
             jobs.retain(|job| !tx.has_suspected_allocations(*job));
             for job in jobs {

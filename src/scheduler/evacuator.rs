@@ -62,7 +62,7 @@ impl Evacuator {
         let machine = tx.machines.get(key);
         let drain = machine.filter(|machine| !machine.is_suspected()).and_then(|machine| machine.drain);
         if machine.is_none_or(MachineRecord::is_down) {
-            let lost: Vec<AllocationId> = load.live.iter().chain(&load.stopping).copied().collect();
+            let lost: Vec<AllocationId> = load.live.keys().chain(&load.stopping).copied().collect();
             mark(tx, &lost, Trigger::MachineUpdate, AllocationRecord::lose);
         }
         let (Some(drain), load) = (drain, tx.load(key)) else { return };
@@ -72,7 +72,7 @@ impl Evacuator {
                 None => tx.update(key, |machine: &mut MachineRecord| machine.drain = None),
             };
         }
-        let unmarked = load.live.iter().map(|id| &tx.allocations[*id]).filter(|it| it.is_staying());
+        let unmarked = load.live.keys().map(|id| &tx.allocations[*id]).filter(|it| it.is_staying());
         if drain.deadline.is_some_and(|deadline| deadline <= tx.now) {
             let rest: Vec<AllocationId> = unmarked.map(|it| it.id).collect();
             return migrate(tx, &rest);
@@ -90,7 +90,7 @@ impl Evacuator {
 
     /// For a machine whose drain may have been called off or held up.
     fn forget_those_that_stay(&mut self, store: &Store, key: MachineKey) {
-        let live = store.load(key).live.iter().map(|id| &store.allocations[*id]);
+        let live = store.load(key).live.keys().map(|id| &store.allocations[*id]);
         for allocation in live.filter(|it| !awaits_its_turn(store, it)) {
             if let Some(waiting) = self.waiting.get_mut(&(allocation.job, allocation.group.clone())) {
                 waiting.all.remove(&allocation.id);
@@ -158,8 +158,7 @@ impl Controller for Evacuator {
             && before.is_suspected()
             && !self.waiting.is_empty()
         {
-            let jobs: BTreeSet<JobKey> =
-                store.load(*key).live.iter().map(|id| store.allocations[*id].job).collect();
+            let jobs: BTreeSet<JobKey> = store.load(*key).live.values().copied().collect();
             for job in jobs {
                 self.note_job(job);
             }

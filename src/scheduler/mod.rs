@@ -18,6 +18,7 @@ mod reconcile;
 mod reschedule;
 #[cfg(test)]
 mod tests;
+mod unplaced;
 
 pub(crate) use brake::{Brake, BrakeSettings};
 pub(crate) use built_in::Scheduler;

@@ -14,10 +14,6 @@ const SHARED_WINDOW: Duration = Duration::from_secs(5);
 /// How much history a line keeps beyond what its policy counts.
 const KEPT_ATTEMPTS: usize = 5;
 
-fn failed_at(allocation: &AllocationRecord) -> Timestamp {
-    allocation.detail().ended_at.unwrap_or(allocation.created_at)
-}
-
 fn delay(policy: &Reschedule, attempts: &[Attempt], failed_at: Timestamp) -> Duration {
     let grown = match (policy.delay_function, attempts) {
         (DelayFunction::Exponential, [.., last]) => last.delay.saturating_mul(2),
@@ -37,7 +33,7 @@ fn delay(policy: &Reschedule, attempts: &[Attempt], failed_at: Timestamp) -> Dur
 
 /// When the failed allocation may be replaced; none if its policy forbids it.
 pub(super) fn due(allocation: &AllocationRecord, policy: &Reschedule) -> Option<Timestamp> {
-    let (detail, failed_at) = (allocation.detail(), failed_at(allocation));
+    let (detail, failed_at) = (allocation.detail(), allocation.failed_at());
     let due = || detail.reschedule_at.unwrap_or(failed_at + delay(policy, &detail.attempts, failed_at));
     rules::may_reschedule(allocation, policy, failed_at).then(due)
 }
@@ -58,7 +54,7 @@ pub(super) fn batches(mut later: Vec<(Timestamp, AllocationId)>) -> Vec<(Vec<All
 /// The history of the allocation that replaces `failed` now.
 pub(super) fn history_after(failed: &AllocationRecord, policy: &Reschedule, now: Timestamp) -> Vec<Attempt> {
     let mut attempts = failed.detail().attempts.clone();
-    let delay = delay(policy, &attempts, failed_at(failed));
+    let delay = delay(policy, &attempts, failed.failed_at());
     attempts.push(Attempt { at: now, delay, machine: failed.machine });
     attempts.split_off(attempts.len().saturating_sub(KEPT_ATTEMPTS.max(policy.attempts as usize)))
 }

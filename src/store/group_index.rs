@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::Slot;
-use super::indexes::{count, moved, step, toggle};
+use super::indexes::{count, moved, step, toggle, toggle_under};
 use super::{AllocationRecord, MachineKey, VersionKey, Wave};
 use crate::model::{AllocationId, DeploymentId, DesiredStatus, Health};
 
@@ -21,6 +21,14 @@ pub(crate) struct Cohort {
     pub misfit: Option<VersionKey>,
     /// The version in one of whose waves they are.
     pub wave: Option<VersionKey>,
+}
+
+/// Displaced holders whose replacements run the same version.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct DisplacedKind {
+    pub version: VersionKey,
+    pub canary: bool,
+    has_served: bool,
 }
 
 /// A group's holders within one deployment.
@@ -57,6 +65,7 @@ pub(crate) struct GroupIndex {
     /// The holders that are not displaced, with their name indexes.
     pub cohorts: BTreeMap<Cohort, BTreeSet<(u32, AllocationId)>>,
     pub displaced: BTreeSet<AllocationId>,
+    pub displaced_by_kind: BTreeMap<DisplacedKind, BTreeSet<AllocationId>>,
     /// Those among them that still run.
     pub migrating: BTreeSet<AllocationId>,
     /// The holders that have failed and are not displaced.
@@ -142,30 +151,28 @@ impl GroupIndex {
             before,
             after,
             |it| Some((it.cohort()?, it.index)),
-            |(cohort, index), present| {
-                let members = self.cohorts.entry(cohort).or_default();
-                toggle(members, (index, id), present);
-                if members.is_empty() {
-                    self.cohorts.remove(&cohort);
-                }
-            },
+            |(cohort, index), present| toggle_under(&mut self.cohorts, cohort, (index, id), present),
         );
         moved(
             before,
             after,
             |it| Some((it.wave().filter(|_| it.cohort().is_some())?, it.index)),
-            |(wave, index), present| {
-                let members = self.waves.entry(wave.clone()).or_default();
-                toggle(members, (index, id), present);
-                if members.is_empty() {
-                    self.waves.remove(wave);
-                }
-            },
+            |(wave, index), present| toggle_under(&mut self.waves, wave.clone(), (index, id), present),
         );
         let relieving = flag(|it| it.detail().relieves.is_some());
         moved(before, after, relieving, |(), up| toggle(&mut self.relieving, id, up));
         moved(before, after, flag(Record::can_relieve), |(), up| toggle(&mut self.can_relieve, id, up));
-        moved(before, after, flag(Record::is_displaced), |(), up| toggle(&mut self.displaced, id, up));
+        let displaced = |it: &Record| {
+            it.is_displaced().then(|| DisplacedKind {
+                version: it.version,
+                canary: it.canary,
+                has_served: it.has_served(),
+            })
+        };
+        moved(before, after, displaced, |kind, up| {
+            toggle(&mut self.displaced, id, up);
+            toggle_under(&mut self.displaced_by_kind, kind, id, up);
+        });
         let migrating = flag(|it| it.slot() == Slot::Migrating);
         moved(before, after, migrating, |(), up| toggle(&mut self.migrating, id, up));
         let failed = |it: &Record| {

@@ -27,12 +27,14 @@ pub(crate) struct Indexes {
     pub(super) provisions: ProvisionIndex,
     pub(super) silences: SilenceIndex,
     loads: FxHashMap<MachineKey, Load>,
+    /// Each machine's allocations that [have crashed](AllocationRecord::has_crashed).
+    crashed: FxHashMap<MachineKey, BTreeMap<VersionKey, BTreeSet<AllocationId>>>,
     pub(super) deployment_counts: FxHashMap<crate::model::DeploymentStatus, u32>,
     /// How many allocations and deployments refer to each version.
     references: FxHashMap<VersionKey, u32>,
     /// The machines that became schedulable or ceased to be, or changed their profile while they were.
     pub(super) offer_log: MachineLog,
-    /// The machines whose live allocations or profile changed.
+    /// The machines whose live or crashed allocations, or profile, changed.
     pub(super) machine_log: MachineLog,
     /// What lookups answer for a key without entries.
     empty: (JobIndex, GroupIndex, Load),
@@ -47,6 +49,8 @@ pub(crate) struct JobIndex {
     pub allocations: BTreeSet<AllocationId>,
     /// How many of them are live.
     pub live: u32,
+    /// How many of those are on suspected machines.
+    pub suspected: u32,
     pub deployments: BTreeSet<DeploymentId>,
     pub evaluations: BTreeSet<EvaluationId>,
     /// With the time before which each may not run, so those without one come first.
@@ -60,8 +64,8 @@ pub(crate) struct JobIndex {
 #[derive(Default)]
 #[cfg_attr(test, derive(PartialEq))]
 pub(crate) struct Load {
-    /// Its live allocations.
-    pub live: BTreeSet<AllocationId>,
+    /// Its live allocations, with their jobs.
+    pub live: BTreeMap<AllocationId, JobKey>,
     /// What they take.
     pub used: Capacity,
     /// Their ports, with how many hold each.
@@ -103,6 +107,20 @@ pub(super) fn toggle<T: Ord>(set: &mut BTreeSet<T>, item: T, present: bool) {
     assert!(changed, "an index disagrees with its table");
 }
 
+/// The same in the set under `key`, keeping no empty sets.
+pub(super) fn toggle_under<K: Ord + Clone, T: Ord>(
+    sets: &mut BTreeMap<K, BTreeSet<T>>,
+    key: K,
+    item: T,
+    present: bool,
+) {
+    let set = sets.entry(key.clone()).or_default();
+    toggle(set, item, present);
+    if set.is_empty() {
+        sets.remove(&key);
+    }
+}
+
 pub(super) fn step(count: &mut u32, up: bool) {
     *count = count.checked_add_signed(if up { 1 } else { -1 }).expect("an index disagrees with its table");
 }
@@ -134,10 +152,22 @@ impl Indexes {
         let id = allocation.id;
         moved(before, after, |it| Some(it.version), |version, up| self.count_reference(version, up));
         self.move_on_machine(allocation, before, after);
+        self.move_crashed(allocation, before, after);
 
+        let is_suspected = self.silences.suspected.contains(&allocation.machine);
         let job = self.job_mut(allocation.job);
         moved(before, after, |_| Some(()), |(), present| toggle(&mut job.allocations, id, present));
-        moved(before, after, |it| it.is_live().then_some(()), |(), up| step(&mut job.live, up));
+        moved(
+            before,
+            after,
+            |it| it.is_live().then_some(()),
+            |(), up| {
+                step(&mut job.live, up);
+                if is_suspected {
+                    step(&mut job.suspected, up);
+                }
+            },
+        );
         if !job.groups.contains_key(&*allocation.group) {
             job.groups.insert(allocation.group.clone(), GroupIndex::default());
         }
@@ -148,6 +178,34 @@ impl Indexes {
         {
             job.groups.remove(&*allocation.group);
         }
+    }
+
+    /// Counts a machine's allocations as it becomes suspected, or ceases to be.
+    pub(super) fn count_as_suspected(&mut self, machine: MachineKey, up: bool) {
+        for job in self.loads.get(&machine).into_iter().flat_map(|load| load.live.values()) {
+            step(&mut self.jobs.entry(*job).or_default().suspected, up);
+        }
+    }
+
+    fn move_crashed(
+        &mut self,
+        it: &AllocationRecord,
+        before: Option<&AllocationRecord>,
+        after: Option<&AllocationRecord>,
+    ) {
+        moved(
+            before,
+            after,
+            |it| it.has_crashed().then_some(it.version),
+            |version, present| {
+                let by_version = self.crashed.entry(it.machine).or_default();
+                toggle_under(by_version, version, it.id, present);
+                if by_version.is_empty() {
+                    self.crashed.remove(&it.machine);
+                }
+                self.machine_log.push(it.machine);
+            },
+        );
     }
 
     /// An allocation's machine, resources and set of ports never change.
@@ -163,11 +221,12 @@ impl Indexes {
             |it| (!it.status.is_terminal()).then(|| it.is_live()),
             |live, present| {
                 let load = self.loads.entry(it.machine).or_default();
-                let (members, ports) = match live {
-                    true => (&mut load.live, &mut load.ports),
-                    false => (&mut load.stopping, &mut load.closing_ports),
-                };
-                toggle(members, it.id, present);
+                match (live, present) {
+                    (true, true) => drop(load.live.insert(it.id, it.job)),
+                    (true, false) => drop(load.live.remove(&it.id)),
+                    (false, _) => toggle(&mut load.stopping, it.id, present),
+                }
+                let ports = if live { &mut load.ports } else { &mut load.closing_ports };
                 for port in it.ports.iter() {
                     count(ports, *port, present);
                 }
@@ -213,6 +272,14 @@ impl Store {
         self.indexes.loads.get(&machine).unwrap_or(&self.indexes.empty.2)
     }
 
+    /// The machine's allocations that [have crashed](AllocationRecord::has_crashed), by version.
+    pub(crate) fn crashed_on(
+        &self,
+        machine: MachineKey,
+    ) -> impl Iterator<Item = (&VersionKey, &BTreeSet<AllocationId>)> {
+        self.indexes.crashed.get(&machine).into_iter().flatten()
+    }
+
     /// The machines that have allocations which may not have ended, in order. Some may have no record.
     pub(crate) fn loaded_machines(&self) -> BTreeSet<MachineKey> {
         self.indexes.loads.keys().copied().collect()
@@ -252,5 +319,6 @@ impl Store {
         kept.jobs.keys().chain(rebuilt.jobs.keys()).all(same_job)
             && (&kept.machine_keys, &kept.job_keys) == (&rebuilt.machine_keys, &rebuilt.job_keys)
             && (&kept.loads, &kept.references) == (&rebuilt.loads, &rebuilt.references)
+            && kept.crashed == rebuilt.crashed
     }
 }

@@ -34,7 +34,7 @@ impl Store {
         self.indexes.machine_log.total
     }
 
-    /// The machines whose live allocations or profile changed since `mark`, with repeats. `None`
+    /// The machines whose live or crashed allocations, or profile, changed since `mark`, with repeats. `None`
     /// if that is too long ago.
     pub(crate) fn machines_changed_since(
         &self,

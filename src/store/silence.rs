@@ -134,7 +134,7 @@ pub(super) struct SilenceIndex {
     observers: [Silent; 3],
     /// Over all observers, since one outage can cut off a few machines of each.
     fleet: Share,
-    suspected: u32,
+    pub suspected: BTreeSet<MachineKey>,
 }
 
 impl SilenceIndex {
@@ -162,7 +162,12 @@ impl SilenceIndex {
             (is_silent || Observer::ALL.into_iter().any(|by| it.is_watched_by(by))).then_some(is_silent)
         };
         moved(before, after, entry, |is_silent, up| self.fleet.count(is_silent, up));
-        moved(before, after, |it| it.is_suspected().then_some(()), |(), up| step(&mut self.suspected, up));
+        moved(
+            before,
+            after,
+            |it| it.is_suspected().then_some(()),
+            |(), up| toggle(&mut self.suspected, key, up),
+        );
     }
 }
 
@@ -176,16 +181,15 @@ impl Store {
     }
 
     pub(crate) fn count_suspected(&self) -> u32 {
-        self.indexes.silences.suspected
+        self.indexes.silences.suspected.len() as u32
     }
 
     pub(crate) fn is_suspected(&self, machine: MachineKey) -> bool {
-        self.count_suspected() > 0 && self.machines.get(machine).is_some_and(MachineRecord::is_suspected)
+        self.indexes.silences.suspected.contains(&machine)
     }
 
     /// Whether any of the job's live allocations is on a suspected machine.
     pub(crate) fn has_suspected_allocations(&self, job: JobKey) -> bool {
-        let mut machines = self.job_index(job).groups.values().flat_map(|group| group.machines.keys());
-        self.count_suspected() > 0 && machines.any(|key| self.is_suspected(*key))
+        self.job_index(job).suspected > 0
     }
 }

@@ -14,11 +14,12 @@ use crate::control::AT_ONCE;
 use crate::fit::Lack;
 use crate::model::{EvaluationId, EvaluationStatus, Timestamp};
 use crate::scheduler::queue::Rank;
+use crate::scheduler::unplaced::FEW;
 use crate::store::{Change, MachineKey, Store};
 
 /// A shortfall's reasons count the machines, so they age as the fleet changes. They are worked out
 /// again when nothing else waits, and each time is followed by a rest for each machine, and as for
-/// this many more. Rests that were not needed are saved up, so a small fleet's reasons never lag.
+/// this many more, which is longer for a job with many groups that wait. Rests that were not needed are saved up, so a small fleet's reasons never lag.
 const REST_PER_MACHINE: Duration = Duration::from_micros(200);
 const REST_BASE: usize = 100;
 const MOST_REST_SAVED: Duration = Duration::from_secs(2);
@@ -131,6 +132,14 @@ impl Blocked {
                 let own = store.blocked_evaluation(before.job).and_then(|it| self.waiters.get(&it.id));
                 self.woken.extend(own.map(|it| it.rank));
             }
+            // It has given up the room that it kept.
+            Change::Allocation(id, Some(before))
+                if before.has_crashed()
+                    && !store.allocations.get(*id).is_some_and(|it| it.has_crashed())
+                    && store.machines.get(before.machine).is_some_and(|it| it.is_schedulable()) =>
+            {
+                self.openings.insert(before.machine);
+            }
             _ => {}
         }
     }
@@ -231,7 +240,9 @@ impl Blocked {
         self.refresh_time().filter(|time| *time <= now)?;
         let (seen, rank) = *self.by_seen.first()?;
         if seen != UNKNOWN {
-            let machines = u32::try_from(store.machines.len() + REST_BASE).unwrap_or(u32::MAX);
+            let groups = store.evaluations.get(rank.evaluation).map_or(0, |it| it.shortfalls.len());
+            let machines =
+                u32::try_from((store.machines.len() + REST_BASE) * (1 + groups / FEW)).unwrap_or(u32::MAX);
             self.rests_until =
                 self.rests_until.max(now.earlier_by(MOST_REST_SAVED)) + REST_PER_MACHINE * machines;
         }

@@ -11,12 +11,12 @@ use rustc_hash::FxHashMap;
 use self::blocked::Blocked;
 use super::apply::Run;
 use super::queue::{Queue, Rank};
-use super::reconcile::Memo;
-use super::reconcile::reconcile;
+use super::reconcile::{Memo, reconcile};
+use super::unplaced::UnplacedGroups;
 use crate::control::{AT_ONCE, Controller, Turn, earliest};
 use crate::fit::{Fitter, Lack};
 use crate::model::{EvaluationId, Shortfall, Timestamp, Trigger};
-use crate::store::{Change, EvaluationRecord, JobKey, Store, Tx};
+use crate::store::{Change, JobKey, Store, Tx};
 
 /// A plan of up to this many actions is one write. A longer one commits in slices of this size.
 const SLICE: usize = 2000;
@@ -28,12 +28,19 @@ const MACHINES_PER_ACTION: usize = 16;
 /// evaluation, or when its turn comes for that.
 const MOST_MACHINES_TO_EXPLAIN: usize = 100;
 
+/// Whether an evaluation says anew why each group that stays unplaced finds no room.
+#[derive(Clone, Copy, PartialEq)]
+enum Reasons {
+    Afresh,
+    MayLag,
+}
+
 pub(crate) struct Scheduler {
     fitter: Fitter,
     queue: Queue,
     blocked: Blocked,
     /// Those that are worth keeping.
-    memos: FxHashMap<JobKey, Memo>,
+    memos: FxHashMap<JobKey, (Memo, UnplacedGroups)>,
     /// A plan that has slices to go.
     run: Option<Run>,
 }
@@ -81,28 +88,46 @@ impl Scheduler {
             if let Some(it) = turn.store.evaluations.get(run.evaluation) {
                 self.queue.push(it);
             }
+            // It may have set groups aside that only the run knew of.
+            self.memos.remove(&run.job);
         }
         let (id, is_outdated) = self.next_evaluation(turn.store, turn.now, tests)?;
         let awaited = late_room::try_again(turn.store, &mut self.fitter, id, turn.now);
         Some(turn.write(|tx| {
-            let mut run = self.begin(tx, id, awaited);
-            if !is_outdated {
-                run.explained = reasons_that_may_lag(tx, id);
-            }
+            let explains_all = is_outdated || tx.evaluations[id].trigger == Trigger::JobRegister;
+            let run =
+                self.begin(tx, id, awaited, if explains_all { Reasons::Afresh } else { Reasons::MayLag });
             self.apply_slice(tx, run)
         }))
     }
 
-    fn begin(&mut self, tx: &mut Tx, id: EvaluationId, awaited: Vec<(Shortfall, Lack)>) -> Run {
+    fn begin(
+        &mut self,
+        tx: &mut Tx,
+        id: EvaluationId,
+        awaited: Vec<(Shortfall, Lack)>,
+        reasons: Reasons,
+    ) -> Run {
         let job = tx.evaluations[id].job;
         let version = tx.jobs[job].current();
-        let mut memo = self.memos.remove(&job).unwrap_or_default();
+        let (mut memo, mut unplaced) = self.memos.remove(&job).unwrap_or_default();
+        if reasons == Reasons::MayLag && awaited.is_empty() {
+            unplaced.wake_some(tx, &mut memo);
+        } else {
+            unplaced.wake_all(tx, &mut memo);
+        }
         let plan = reconcile(tx, job, tx.now, &mut memo, &mut |it| self.fitter.still_fits(tx, version, it));
+        for group in &plan.changes {
+            unplaced.forget(&group.name);
+        }
         if memo.is_worth_keeping() {
-            self.memos.insert(job, memo);
+            self.memos.insert(job, (memo, UnplacedGroups::default()));
         }
         let mut run = Run::begin(tx, id, plan);
-        run.awaited = awaited;
+        (run.awaited, run.unplaced) = (awaited, unplaced);
+        if reasons == Reasons::MayLag && tx.machines.len() > MOST_MACHINES_TO_EXPLAIN {
+            run.explained = tx.blocked_evaluation(job).map(|it| it.shortfalls.clone()).unwrap_or_default();
+        }
         run
     }
 
@@ -111,7 +136,7 @@ impl Scheduler {
             _ if self.memos.is_empty() => {}
             Change::Allocation(id, _) => {
                 if let Some(allocation) = store.allocations.get(*id)
-                    && let Some(memo) = self.memos.get_mut(&allocation.job)
+                    && let Some((memo, _)) = self.memos.get_mut(&allocation.job)
                 {
                     memo.note_allocation(allocation);
                 }
@@ -132,25 +157,21 @@ impl Scheduler {
             self.run = Some(run);
             return cost;
         }
-        let job = tx.evaluations[run.evaluation].job;
-        let kept_reasons = run.explained.len();
-        let lacks = run.finish(tx);
-        let explaining = lacks.len().saturating_sub(kept_reasons) * tx.machines.len() / MACHINES_PER_ACTION;
+        let (job, has_old_reasons) = (run.job, !run.explained.is_empty() || !run.unplaced.is_empty());
+        let explained = (run.shortfalls.len() + run.awaited.len()).saturating_sub(run.explained.len());
+        let (lacks, unplaced) = run.finish(tx);
+        if let Some((_, kept)) = self.memos.get_mut(&job) {
+            *kept = unplaced;
+        }
         if let Some(evaluation) = tx.blocked_evaluation(job) {
             let rank = Rank::of_blocked(tx, evaluation);
-            match kept_reasons {
-                0 => self.blocked.file(rank, lacks),
-                _ => self.blocked.file_with_old_reasons(rank, lacks),
+            match has_old_reasons {
+                true => self.blocked.file_with_old_reasons(rank, lacks),
+                false => self.blocked.file(rank, lacks),
             }
         }
-        cost + explaining
+        cost + explained * tx.machines.len() / MACHINES_PER_ACTION
     }
-}
-
-fn reasons_that_may_lag(store: &Store, id: EvaluationId) -> Vec<Shortfall> {
-    let EvaluationRecord { job, trigger, .. } = store.evaluations[id];
-    let may_lag = store.machines.len() > MOST_MACHINES_TO_EXPLAIN && trigger != Trigger::JobRegister;
-    store.blocked_evaluation(job).filter(|_| may_lag).map(|it| it.shortfalls.clone()).unwrap_or_default()
 }
 
 impl Controller for Scheduler {

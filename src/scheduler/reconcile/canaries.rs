@@ -12,7 +12,7 @@ impl<'a> Pass<'a> {
     /// The deployment in which the group's canaries await promotion.
     pub(super) fn canary_deployment(&self) -> Option<DeploymentId> {
         let awaits = self.group.is_some() && self.progress.is_some_and(GroupProgress::awaits_promotion);
-        self.deployment.filter(|it| awaits && it.status.is_active()).map(|it| it.id)
+        self.job.deployment.filter(|it| awaits && it.status.is_active()).map(|it| it.id)
     }
 
     pub(super) fn is_unpromoted_canary(&self, allocation: &AllocationRecord) -> bool {
@@ -31,7 +31,7 @@ impl<'a> Pass<'a> {
 
     /// Stops the canaries of deployments that ended without promoting them.
     pub(super) fn stop_stale_canaries(&mut self, group: &str) {
-        let store = self.store;
+        let store = self.job.store;
         for (id, tally) in &self.index.tallies {
             let in_use = |it: &DeploymentRecord| {
                 it.status.is_active() || it.group(group).is_none_or(|group| group.promoted)
@@ -53,9 +53,6 @@ impl<'a> Pass<'a> {
         replaced: Vec<u32>,
     ) -> Vec<u32> {
         let wanted = self.changes.canaries.min(count);
-        if wanted == 0 {
-            return Vec::new();
-        }
         let present = self.canary_deployment().into_iter().flat_map(|id| &self.index.tally(id).canaries);
         let mut taken: BTreeSet<u32> = present.map(|(name, _)| *name).collect();
         let enough = wanted as usize + taken.len() + self.index.shared.len();

@@ -16,30 +16,31 @@ impl<'a> Pass<'a> {
         entering: &[GroupProgress],
     ) -> Option<GroupProgress> {
         let GroupChanges { create, update_in_place, replace, .. } = self.changes;
-        let is_followed = || self.version.spec.groups.iter().any(|it| it.update.after.contains(&group.name));
+        let is_followed =
+            || self.job.version.spec.groups.iter().any(|it| it.update.after.contains(&group.name));
         let total = match create - moving + update_in_place + replace {
             0 if moving > 0 && is_followed() => moving,
             total => total,
         };
-        let is_news = update_in_place + replace > 0 || !self.index.wanted.contains_key(&self.version.id);
+        let is_news = update_in_place + replace > 0 || !self.index.wanted.contains_key(&self.job.version.id);
         if group.update.is_unpaced() || !self.status().is_active() || total == 0 || !is_news {
             return None;
         }
         let mut progress =
             GroupProgress::entering(&group.name, &group.update, total, self.canaries_to_enter_with(group));
-        if let Some((before, deployment)) = self.progress.zip(self.deployment) {
+        if let Some((before, deployment)) = self.progress.zip(self.job.deployment) {
             let tally = self.index.tally(deployment.id);
             progress.desired_total += tally.healthy + tally.undecided;
             (progress.placed, progress.healthy) = (before.placed, before.healthy);
             (progress.unhealthy, progress.progress_by) = (before.unhealthy, before.progress_by);
         }
         progress.max_surge = group.max_surge();
-        progress.waits_for = predecessors(self.version, self.deployment, entering, group);
+        progress.waits_for = predecessors(self.job.version, self.job.deployment, entering, group);
         if self.is_new_and_unproven() {
             progress.stage(
                 group,
                 update_in_place,
-                self.deployment.and_then(|it| it.paused_at).unwrap_or(self.now),
+                self.job.deployment.and_then(|it| it.paused_at).unwrap_or(self.job.now),
             );
         }
         Some(progress)
@@ -56,6 +57,6 @@ impl<'a> Pass<'a> {
 
     /// Whether the version replaces allocations and is no revert, so that it must pass its gates.
     pub(super) fn is_new_and_unproven(&self) -> bool {
-        self.changes.replace > 0 && !self.version.reverts
+        self.changes.replace > 0 && !self.job.version.reverts
     }
 }

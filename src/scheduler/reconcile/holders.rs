@@ -12,8 +12,8 @@ use crate::scheduler::plan::Action;
 use crate::scheduler::reschedule;
 use crate::store::{AllocationRecord, Cohort};
 
-/// How many failed allocations a pass tries to replace in a group that has found no room.
-const MOST_FAILURES_TRIED: usize = 16;
+/// How many allocations of one kind a pass tries to replace in a group that has found no room.
+const MOST_TRIED: usize = 16;
 const MISFIT: &str = "its machine no longer meets the job's constraints";
 
 /// Whether an allocation's machine still meets the current version's rules.
@@ -39,14 +39,14 @@ impl<'a> Pass<'a> {
     /// due later get timed evaluations.
     pub(super) fn due_for_reschedule(&mut self, failures: &mut Failures) -> (Vec<&'a AllocationRecord>, u32) {
         let mut later = Vec::new();
-        for id in failures.take_due(self.index, self.now + reschedule::SOON) {
-            let failed = &self.store.allocations[id];
+        for id in failures.take_due(self.index, self.job.now + reschedule::SOON) {
+            let failed = &self.job.store.allocations[id];
             let Some(due) = self.reschedule_time(failed) else { continue };
             // A timed evaluation that has run is owed again if the clock was set back since.
-            let is_timed = |time| self.store.has_evaluation_at(failed.job, time);
+            let is_timed = |time| self.job.store.has_evaluation_at(failed.job, time);
             if self.gone.contains(&id) {
                 failures.wait(id, AT_ONCE);
-            } else if due <= self.now + reschedule::SOON {
+            } else if due <= self.job.now + reschedule::SOON {
                 failures.note_overdue(id);
             } else if failed.detail().reschedule_at.is_some_and(is_timed) {
                 failures.wait(id, due);
@@ -61,36 +61,37 @@ impl<'a> Pass<'a> {
         }
         let overdue =
             failures.overdue.len() - self.gone.iter().filter(|id| failures.overdue.contains(id)).count();
-        let most = if overdue > MOST_FAILURES_TRIED && self.only_lacks_room() {
-            MOST_FAILURES_TRIED
-        } else {
-            overdue
-        };
+        let most = if overdue > MOST_TRIED && self.only_lacks_room() { MOST_TRIED } else { overdue };
         let now = failures.overdue.iter().filter(|id| !self.gone.contains(id)).take(most);
-        let now = Vec::from_iter(now.map(|id| &self.store.allocations[*id]));
+        let now = Vec::from_iter(now.map(|id| &self.job.store.allocations[*id]));
         self.gone.extend(now.iter().map(|it| it.id));
         (now, (overdue - most) as u32)
     }
 
     /// Whether the group found no room last time, and has no rollout that treats its allocations differently.
     fn only_lacks_room(&self) -> bool {
-        let blocked = self.store.blocked_evaluation(self.version.job);
-        self.deployment.is_none()
-            && self.index.cohorts.keys().all(|it| it.version == self.version.id)
-            && blocked.is_some_and(|it| it.shortfalls.iter().any(|it| it.group == **self.name))
+        self.job.deployment.is_none()
+            && self.index.cohorts.keys().all(|it| it.version == self.job.version.id)
+            && self.found_no_room()
+    }
+
+    fn found_no_room(&self) -> bool {
+        let blocked = self.job.store.blocked_evaluation(self.job.version.job);
+        blocked.is_some_and(|it| it.shortfalls.iter().any(|it| it.group == **self.name))
     }
 
     /// None if its policy or its deployment forbids it, for now.
     fn reschedule_time(&self, failed: &AllocationRecord) -> Option<Timestamp> {
         // Within a deployment the watcher decides, unless the group takes no part. A failed
         // deployment's own stay as they are, unless they or their version have been healthy.
-        let own = self.deployment.filter(|it| failed.deployment == Some(it.id) && self.progress.is_some());
+        let own =
+            self.job.deployment.filter(|it| failed.deployment == Some(it.id) && self.progress.is_some());
         let is_allowed = match own {
             None => true,
             Some(deployment) if deployment.status.is_active() => failed.reschedule,
-            Some(_) => failed.has_served() || self.version.stable,
+            Some(_) => failed.has_served() || self.job.version.stable,
         };
-        reschedule::due(failed, &self.store.group_of(failed).reschedule).filter(|_| is_allowed)
+        reschedule::due(failed, &self.job.store.group_of(failed).reschedule).filter(|_| is_allowed)
     }
 
     /// Stops the allocations that must leave their machines, and returns how many they are.
@@ -107,6 +108,22 @@ impl<'a> Pass<'a> {
         (displaced.len() - self.gone.iter().filter(|id| displaced.contains(id)).count()) as u32
     }
 
+    /// The displaced holders to replace now, by id, each with how many more of its kind are left for a later
+    /// pass. The first `moving_up` may take another version than the rest.
+    pub(super) fn displaced_to_try(&self, moving_up: u32) -> Vec<(&'a AllocationRecord, u32)> {
+        let is_limited = self.index.displaced.len() > MOST_TRIED && self.found_no_room();
+        let mut listed = Vec::new();
+        for (kind, members) in &self.index.displaced_by_kind {
+            let all = members.len() - self.gone.iter().filter(|id| members.contains(id)).count();
+            let most =
+                if is_limited && !kind.canary { all.min(MOST_TRIED + moving_up as usize) } else { all };
+            let untried = |number| if number == most { (all - most) as u32 } else { 0 };
+            listed.extend(self.remaining(members).zip(1..=most).map(|(it, number)| (it, untried(number))));
+        }
+        listed.sort_by_key(|(it, _)| it.id);
+        listed
+    }
+
     /// Returns the older allocations that must be replaced, and lists the updates in place of the rest.
     /// Without that list, the rest are only counted.
     pub(super) fn sort_updates(
@@ -114,7 +131,7 @@ impl<'a> Pass<'a> {
         group: &Group,
         mut in_place: Option<(&mut StillFits, &mut Vec<Action>)>,
     ) -> Outdated<'a> {
-        let (store, current) = (self.store, self.version);
+        let (store, current) = (self.job.store, self.job.version);
         let mut outdated = Outdated::default();
         for (&cohort, members) in self.index.cohorts.iter().filter(|(it, _)| it.version != current.id) {
             let old = &store.versions[cohort.version];
@@ -166,7 +183,7 @@ impl<'a> Pass<'a> {
             .iter()
             .flat_map(|(_, members)| members.iter().filter(|(_, id)| !self.gone.contains(id)).take(count));
         let mut first: Vec<_> = heads
-            .map(|(_, id)| &self.store.allocations[*id])
+            .map(|(_, id)| &self.job.store.allocations[*id])
             .chain(outdated.misfits.iter().copied())
             .collect();
         first.sort_unstable_by_key(|it| (it.index, it.version, it.id));

@@ -20,6 +20,8 @@ pub(crate) struct Memo {
     /// Each group's turn in a pass.
     order: BTreeMap<Arc<str>, usize>,
     due: DueGroups,
+    /// The groups whose last pass decided something. They are due in case that was not carried out.
+    decided: BTreeSet<Arc<str>>,
     /// The groups that have work, now or later.
     busy: BTreeSet<Arc<str>>,
     /// For the groups that had failed allocations at their last pass.
@@ -93,12 +95,21 @@ impl Memo {
         }
     }
 
+    /// Spares a group that has only found no room its passes, until it changes or is woken.
+    pub(crate) fn set_aside(&mut self, group: &str) {
+        self.decided.remove(group);
+    }
+
+    pub(crate) fn wake(&mut self, group: &Arc<str>) {
+        self.due.wake(group);
+    }
+
     /// The groups that need a pass, in their order.
     pub(super) fn take_due(&mut self, job: JobView) -> Vec<Arc<str>> {
         let premises = Some(Premises {
             version: job.version.id,
             deployment: job.store.latest_deployment(job.version.job).map(|it| (it.id, it.status)),
-            has_suspected_allocations: job.has_suspected_allocations,
+            has_suspected_allocations: job.has_suspected_allocations(),
         });
         let none = GroupTable::default();
         let (progress, soon) = (job.deployment.map_or(&none, |it| &it.groups), job.now + reschedule::SOON);
@@ -108,7 +119,8 @@ impl Memo {
             self.due.take(progress, soon);
             return all;
         }
-        let mut due = Vec::from_iter(self.due.take(progress, soon));
+        self.decided.append(&mut self.due.take(progress, soon));
+        let mut due = Vec::from_iter(std::mem::take(&mut self.decided));
         due.sort_by_cached_key(|name| self.order.get(name).copied());
         due
     }
@@ -122,7 +134,10 @@ impl Memo {
     pub(super) fn note_pass(&mut self, pass: &Pass, has_decided: bool, failures: Option<Failures>) {
         let failures = failures.filter(|_| !pass.index.failed.is_empty());
         let next_failure = failures.as_ref().and_then(|it| it.looks.next());
-        self.due.wake_at(pass.name, if has_decided { Some(AT_ONCE) } else { next_failure });
+        self.due.wake_at(pass.name, next_failure);
+        if has_decided {
+            self.decided.insert(pass.name.clone());
+        }
         if let Some(failures) = failures {
             self.failures.insert(pass.name.clone(), failures);
         }

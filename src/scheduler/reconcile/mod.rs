@@ -41,7 +41,6 @@ pub(super) fn reconcile(
         store,
         version: store.current_version(job),
         deployment: own_deployment(store, job).filter(|it| it.status != DeploymentStatus::Successful),
-        has_suspected_allocations: store.has_suspected_allocations(job),
         now,
     };
     let (mut plan, mut placements) = (JobPlan::default(), Vec::new());
@@ -94,7 +93,7 @@ fn decide(
     if progress.is_some_and(|it| it.open_wave().is_some()) && pass.status().is_active() {
         pass.form_waves(&outdated);
     }
-    if pass.status() == DeploymentStatus::Running && !pass.has_suspected_allocations {
+    if pass.status() == DeploymentStatus::Running && !pass.job.has_suspected_allocations() {
         pass.actions.extend(pass.index.can_relieve.iter().map(|id| Action::Relieve(*id)));
     }
     pass.has_work |= pass.changes.create + pass.changes.replace + pass.changes.update_in_place > 0;

@@ -13,7 +13,12 @@ impl<'a> Pass<'a> {
     /// How many more allocations the group's step lets take the current version.
     pub(super) fn quota(&self, progress: Option<&GroupProgress>) -> u32 {
         let Some(step) = progress.and_then(GroupProgress::open_step) else { return u32::MAX };
-        let have = rules::count_holders(self.store, self.version.job, &self.changes.name, self.version.id);
+        let have = rules::count_holders(
+            self.job.store,
+            self.job.version.job,
+            &self.changes.name,
+            self.job.version.id,
+        );
         step.target.saturating_sub(have + self.changes.update_in_place)
     }
 
@@ -29,16 +34,17 @@ impl<'a> Pass<'a> {
     ) -> Vec<&'a AllocationRecord> {
         let allowance = if quota == 0 { 0 } else { self.allowance(group, placing) } as usize;
         let present = progress.and_then(GroupProgress::open_wave);
-        let present = present.map(|wave| rules::present_wave(self.store, self.version, &group.name, wave));
+        let present =
+            present.map(|wave| rules::present_wave(self.job.store, self.job.version, &group.name, wave));
         let open_waves = || {
-            let waves = self.index.waves_left(self.version.id);
+            let waves = self.index.waves_left(self.job.version.id);
             waves.take_while(|(it, _)| present.as_ref().is_some_and(|present| Some(*it) <= present.as_ref()))
         };
 
         // Those that are away for a move use up the allowance, unless it is they that are replaced.
         let takes_away = allowance > 0 && group.max_surge() == 0 && !group.update.is_unpaced();
-        let away =
-            takes_away.then(|| rules::away_beside(self.store, self.index, self.deployment.map(|it| it.id)));
+        let away = takes_away
+            .then(|| rules::away_beside(self.job.store, self.index, self.job.deployment.map(|it| it.id)));
         let mut chosen: Vec<_> =
             away.into_iter().flatten().filter(|it| !self.gone.contains(&it.id)).collect();
         let left = allowance.saturating_sub(chosen.len()).min(quota as usize);
@@ -54,7 +60,7 @@ impl<'a> Pass<'a> {
             Some(_) => {
                 let ids = open_waves().flat_map(|(_, members)| members).map(|(_, id)| id);
                 let ids = ids.filter(|id| !self.gone.contains(id));
-                ids.take(wanted).map(|id| &self.store.allocations[*id]).collect()
+                ids.take(wanted).map(|id| &self.job.store.allocations[*id]).collect()
             }
             None => self.first_outdated(outdated, wanted),
         };
@@ -69,7 +75,7 @@ impl<'a> Pass<'a> {
 
     /// Has each outdated allocation that is in none of this version's waves join one.
     pub(super) fn form_waves(&mut self, outdated: &Outdated<'a>) {
-        let unsorted = outdated.cohorts.iter().filter(|(it, _)| it.wave != Some(self.version.id));
+        let unsorted = outdated.cohorts.iter().filter(|(it, _)| it.wave != Some(self.job.version.id));
         let ids = unsorted.flat_map(|(_, members)| *members).map(|(_, id)| *id);
         let ids = ids.chain(outdated.misfits.iter().map(|it| it.id)).filter(|id| !self.gone.contains(id));
         self.actions.extend(ids.map(Action::JoinWave));
@@ -79,7 +85,7 @@ impl<'a> Pass<'a> {
     /// pace of a rollout.
     fn allowance(&self, group: &Group, placing: u32) -> u32 {
         // What is on suspected machines cannot be stopped, and the rest may be all that still serves.
-        if self.has_suspected_allocations {
+        if self.job.has_suspected_allocations() {
             return 0;
         }
         let limit = match (group.max_surge(), group.max_parallel()) {
@@ -87,10 +93,10 @@ impl<'a> Pass<'a> {
             (0, limit) | (limit, _) => limit,
         };
         let (mut undecided, mut unhealthy) = (0, 0);
-        if let Some(deployment) = self.deployment {
+        if let Some(deployment) = self.job.deployment {
             let tally = self.index.tally(deployment.id);
             let leaving = |health| {
-                let gone = self.gone.iter().map(|id| &self.store.allocations[*id]);
+                let gone = self.gone.iter().map(|id| &self.job.store.allocations[*id]);
                 gone.filter(|it| {
                     it.deployment == Some(deployment.id) && it.health == health && !it.is_displaced()
                 })
@@ -103,7 +109,7 @@ impl<'a> Pass<'a> {
         let is_dead = |it: &&AllocationRecord| {
             it.slot() == Slot::Failed && it.health == Health::Healthy && it.detail().relieves.is_some()
         };
-        let gone = self.gone.iter().map(|id| &self.store.allocations[*id]);
+        let gone = self.gone.iter().map(|id| &self.job.store.allocations[*id]);
         let dead = self.index.failed_relieving - gone.filter(is_dead).count() as u32;
         if unhealthy > 0 { 0 } else { limit.saturating_sub(undecided + dead + placing) }
     }

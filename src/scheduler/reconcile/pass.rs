@@ -17,17 +17,17 @@ pub(super) struct JobView<'a> {
     pub version: &'a VersionRecord,
     /// The current version's deployment, unless it has succeeded.
     pub deployment: Option<&'a DeploymentRecord>,
-    /// Whether any of the job's allocations is on a suspected machine.
-    pub has_suspected_allocations: bool,
     pub now: Timestamp,
 }
 
+impl JobView<'_> {
+    pub(super) fn has_suspected_allocations(&self) -> bool {
+        self.store.has_suspected_allocations(self.version.job)
+    }
+}
+
 pub(super) struct Pass<'a> {
-    pub store: &'a Store,
-    pub version: &'a VersionRecord,
-    pub deployment: Option<&'a DeploymentRecord>,
-    pub has_suspected_allocations: bool,
-    pub now: Timestamp,
+    pub job: JobView<'a>,
     pub name: &'a Arc<str>,
     /// None if the job is stopped, or no longer has the group.
     pub group: Option<&'a Group>,
@@ -46,15 +46,11 @@ pub(super) struct Pass<'a> {
 
 impl<'a> Pass<'a> {
     pub(super) fn new(job: JobView<'a>, name: &'a Arc<str>) -> Self {
-        let JobView { store, version, deployment, has_suspected_allocations, now } = job;
+        let JobView { store, version, deployment, .. } = job;
         let index = store.group_index(version.job, name);
         let group = store.group(version, name).filter(|_| !version.stopped);
         Self {
-            store,
-            version,
-            deployment,
-            has_suspected_allocations,
-            now,
+            job,
             name,
             group,
             progress: deployment.and_then(|it| it.group(name)),
@@ -68,7 +64,7 @@ impl<'a> Pass<'a> {
     }
 
     pub(super) fn status(&self) -> DeploymentStatus {
-        self.deployment.map_or(DeploymentStatus::Running, |deployment| deployment.status)
+        self.job.deployment.map_or(DeploymentStatus::Running, |deployment| deployment.status)
     }
 
     pub(super) fn stop(&mut self, allocation: &AllocationRecord) {
@@ -83,6 +79,6 @@ impl<'a> Pass<'a> {
         &self,
         ids: impl IntoIterator<Item = &'a AllocationId>,
     ) -> impl Iterator<Item = &'a AllocationRecord> {
-        ids.into_iter().filter(|id| !self.gone.contains(id)).map(|id| &self.store.allocations[*id])
+        ids.into_iter().filter(|id| !self.gone.contains(id)).map(|id| &self.job.store.allocations[*id])
     }
 }

@@ -40,7 +40,7 @@ impl Requests {
     }
 
     fn len(&self) -> u32 {
-        self.list.iter().map(|it| 1 + it.more).sum()
+        self.list.iter().map(|it| 1 + it.more + it.untried).sum()
     }
 }
 
@@ -82,27 +82,28 @@ impl<'a> Pass<'a> {
             && !is_staged
             && self.status() != DeploymentStatus::Failed
             && self.index.shared.is_empty();
-        let listed = if are_alike { 0 } else { usize::MAX };
-        let replaced =
-            Vec::from_iter(self.replaced(lacking).take(lacking.failed.len().saturating_add(listed)));
+        let mut replaced = Vec::from_iter(lacking.failed.iter().map(|it| (*it, Cause::Failure, 0)));
+        if let Some((.., untried)) = replaced.last_mut() {
+            *untried = lacking.untried;
+        }
+        if !are_alike {
+            let displaced = self.displaced_to_try(if is_staged && !in_waves { quota } else { 0 });
+            replaced.extend(displaced.into_iter().map(|(it, untried)| (it, Cause::Owed, untried)));
+        }
         if !replaced.is_empty() {
             // Placements that are held back keep their names from a replacement that is renamed.
-            let canaries = replaced.iter().filter(|(old, _)| self.is_unpromoted_canary(old)).count() as u32;
+            let canaries = replaced.iter().filter(|(old, ..)| self.is_unpromoted_canary(old)).count() as u32;
             self.names.take_runs(lacking.missing.saturating_sub(canaries + added));
         }
-        for (old, cause) in replaced {
-            let moves_up = old.version != self.version.id && quota > 0 && !in_waves;
+        for (old, cause, untried) in replaced {
+            let moves_up = old.version != self.job.version.id && quota > 0 && !in_waves;
             quota -= u32::from(moves_up);
             let canary = self.is_unpromoted_canary(old);
             let held = unpromoted || (is_staged && !moves_up);
             let target = if canary { Target::Current } else { self.target(old, cause, held) };
-            requests.push(self.names.unshared(old.index, old.index), target, Some((old.id, cause))).canary =
-                canary;
-        }
-        if let Some(last) =
-            requests.list.iter_mut().rfind(|it| matches!(it.replaces, Some((_, Cause::Failure))))
-        {
-            last.untried = lacking.untried;
+            let request =
+                requests.push(self.names.unshared(old.index, old.index), target, Some((old.id, cause)));
+            (request.canary, request.untried) = (canary, untried);
         }
         // Each displaced allocation then keeps its name and takes the current version, so one request
         // stands for them all, however many wait for room.
@@ -113,12 +114,6 @@ impl<'a> Pass<'a> {
         self.place_updates(group, progress, &lacking.outdated, quota, requests)
     }
 
-    /// Those that have failed, and then those that must leave their machines.
-    fn replaced(&self, lacking: &Lacking<'a>) -> impl Iterator<Item = (&'a AllocationRecord, Cause)> {
-        let failed = lacking.failed.iter().map(|it| (*it, Cause::Failure));
-        failed.chain(self.remaining(&self.index.displaced).map(|it| (it, Cause::Owed)))
-    }
-
     fn place_canaries(
         &mut self,
         requests: &mut Requests,
@@ -127,11 +122,15 @@ impl<'a> Pass<'a> {
         lacking: &Lacking<'a>,
     ) {
         self.changes.canaries = desired.saturating_sub(self.count_canaries());
+        if self.changes.canaries == 0 {
+            return;
+        }
         // Once every outdated allocation is lost or has failed, their replacements await the update.
-        let older = self
-            .replaced(lacking)
-            .filter(|(old, _)| self.changes.replace == 0 && old.version != self.version.id);
-        let older = older.map(|(old, _)| old.index).collect();
+        let mut older = Vec::new();
+        if self.changes.replace == 0 {
+            let replaced = lacking.failed.iter().copied().chain(self.remaining(&self.index.displaced));
+            older.extend(replaced.filter(|it| it.version != self.job.version.id).map(|it| it.index));
+        }
         for name in self.name_canaries(group.count, &lacking.outdated, older) {
             requests.push(name, Target::Current, None).canary = true;
         }

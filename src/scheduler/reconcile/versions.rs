@@ -11,24 +11,24 @@ impl<'a> Pass<'a> {
     /// What replaces `old`, which is no canary. It is `held` if the group's gates keep it off the
     /// current version.
     pub(super) fn target(&self, old: &AllocationRecord, cause: Cause, held: bool) -> Target {
-        let (store, job) = (self.store, self.version.job);
+        let (store, job) = (self.job.store, self.job.version.job);
         if self.status() == DeploymentStatus::Failed {
-            let is_behind_gates = held && old.version == self.version.id;
+            let is_behind_gates = held && old.version == self.job.version.id;
             let was_well = cause == Cause::Failure && old.health == Health::Healthy && !is_behind_gates;
             match self.stable_with(&old.group) {
                 Some((stable, _)) if !was_well => return Target::Earlier(stable, None),
-                _ if old.has_served() && old.version != self.version.id => {
+                _ if old.has_served() && old.version != self.job.version.id => {
                     return Target::Earlier(old.version, None);
                 }
                 _ => {}
             }
         }
-        if !held || old.version == self.version.id {
+        if !held || old.version == self.job.version.id {
             return Target::Current;
         }
         let deployments = store.job_index(job).deployments.iter().rev().map(|id| &store.deployments[*id]);
         // The current version may have had a deployment without gates, while there was nothing to replace.
-        let deployments = deployments.filter(|it| it.version != self.version.id);
+        let deployments = deployments.filter(|it| it.version != self.job.version.id);
         let proven = |it: &&DeploymentRecord| {
             it.group(&old.group).is_some_and(|group| !group.awaits_promotion() && !group.is_staged())
         };
@@ -60,7 +60,7 @@ impl<'a> Pass<'a> {
 
     /// The newest stable version, if it has the group.
     fn stable_with(&self, group: &str) -> Option<(VersionKey, &'a Group)> {
-        let stable = self.store.stable_version(self.version.job)?;
-        Some((stable.id, self.store.group(stable, group)?))
+        let stable = self.job.store.stable_version(self.job.version.job)?;
+        Some((stable.id, self.job.store.group(stable, group)?))
     }
 }

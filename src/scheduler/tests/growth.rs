@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::model::job::{Group, HealthCheck, Step, Task};
+use crate::model::job::{Constraint, Group, HealthCheck, Spread, Step, Task};
 use crate::store::records_touched;
 use crate::{
     Allocation, Capacity, ClientStatus, DeploymentStatus, Engine, Filter, Health, Job, Profile, Report,
@@ -200,6 +200,90 @@ fn room_comes_for_many_jobs_of_which_no_two_are_alike() {
                 engine.machines().register("m", profile(room)).unwrap();
             }
             assert_eq!(live(&engine).len() as u32, size);
+        })
+    });
+}
+
+#[test]
+fn room_comes_for_many_groups_of_one_job() {
+    let cost_at = |size: u32| {
+        let engine = with_room(0);
+        submit(&engine, (0..size).map(|number| group(number, 1, "a")));
+        cost_of(|| {
+            for room in 1..=size {
+                engine.machines().register("m", profile(room)).unwrap();
+            }
+            assert_eq!(live(&engine).len() as u32, size);
+        })
+    };
+    let (small, large) = (cost_at(60), cost_at(600));
+    assert!(large < 13 * small, "{small}, and {large} at ten times the size");
+}
+
+#[test]
+fn machines_come_for_a_group_that_counts_by_zone() {
+    let edits: [fn(&mut Group); 2] = [
+        |it| it.spreads.push(Spread::new("${attr.zone}")),
+        |it| it.constraints.push(Constraint::new("${attr.zone}", "distinct_property", "9999")),
+    ];
+    for edit in edits {
+        let cost_at = |size: u32| {
+            let (engine, mut group) = (with_room(0), group(0, size, "a"));
+            edit(&mut group);
+            submit(&engine, [group]);
+            cost_of(|| {
+                for number in 0..size {
+                    let mut profile = profile(1);
+                    profile.attributes.insert("zone".into(), (number % 3).to_string());
+                    engine.machines().register(format!("m{number}"), profile).unwrap();
+                }
+                assert_eq!(live(&engine).len() as u32, size);
+            })
+        };
+        let (small, large) = (cost_at(150), cost_at(1500));
+        assert!(large < 13 * small, "{small}, and {large} at ten times the size");
+    }
+}
+
+#[test]
+fn allocations_lose_their_room_while_a_canary_awaits_promotion() {
+    assert_linear(|size| {
+        let (size, engine) = (5 * size, with_room(5 * size + 1));
+        for revision in ["a", "b"] {
+            let mut group = group(0, size, revision);
+            group.update.canary = 1;
+            submit(&engine, [group]);
+            report_one_by_one(&engine);
+        }
+        engine.machines().cordon("m").unwrap();
+        let waiting = || engine.jobs().get("app").unwrap().shortfalls.remove(0);
+        cost_of(|| {
+            for it in live(&engine).iter().filter(|it| !it.canary) {
+                engine.allocations().replace(it.id).unwrap();
+            }
+            assert_eq!((waiting().job_version, waiting().unplaced), (0, size));
+            engine.machines().register("new", profile(size / 2)).unwrap();
+            assert_eq!(waiting().unplaced, size / 2);
+            engine.machines().uncordon("m").unwrap();
+            assert_eq!(live(&engine).iter().filter(|it| it.job_version == 0).count() as u32, size);
+        })
+    });
+}
+
+#[test]
+fn an_agent_reports_the_stops_on_a_drained_machine() {
+    assert_linear(|size| {
+        let engine = with_room(size);
+        submit(&engine, [group(0, size, "a")]);
+        let all = live(&engine);
+        engine.machines().drain("m", Some(Duration::from_secs(1))).unwrap();
+        engine.advance(Duration::from_secs(2)).unwrap();
+        cost_of(|| {
+            for it in all {
+                assert!(engine.machines().get("m").unwrap().draining);
+                engine.allocations().report(vec![Report::new(it.id).status(ClientStatus::Complete)]).unwrap();
+            }
+            assert!(!engine.machines().get("m").unwrap().draining);
         })
     });
 }

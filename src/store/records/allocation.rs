@@ -185,6 +185,11 @@ impl AllocationRecord {
         self.health == Health::Healthy || self.was_healthy
     }
 
+    /// For one that has failed.
+    pub(crate) fn failed_at(&self) -> Timestamp {
+        self.detail().ended_at.unwrap_or(self.created_at)
+    }
+
     /// Whether the other of its pair, if it has one, says the same of it.
     fn is_well_paired(&self, store: &Store) -> bool {
         let other = |id: Option<AllocationId>| Some(store.allocations.get(id?)?.detail());

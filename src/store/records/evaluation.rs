@@ -1,5 +1,7 @@
 //! An evaluation's record.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::JobKey;
@@ -27,7 +29,7 @@ pub(crate) struct EvaluationRecord {
     #[serde(skip_serializing_if = "is_default")]
     pub not_before: Option<Timestamp>,
     #[serde(skip_serializing_if = "is_default")]
-    pub shortfalls: Vec<Shortfall>,
+    pub shortfalls: Vec<Arc<Shortfall>>,
     #[serde(skip_serializing_if = "is_default")]
     pub seen_index: Index,
     #[serde(skip_serializing_if = "is_default")]
@@ -39,6 +41,10 @@ impl EvaluationRecord {
     /// Whether it is pending and its time has come.
     pub(crate) fn is_runnable(&self, now: Timestamp) -> bool {
         self.status == EvaluationStatus::Pending && self.not_before.is_none_or(|time| time <= now)
+    }
+
+    pub(super) fn shown_shortfalls(&self) -> Vec<Shortfall> {
+        self.shortfalls.iter().map(|it| Shortfall::clone(it)).collect()
     }
 
     /// The last write that it has taken into account, or will. One that waits for a time or for
@@ -111,7 +117,7 @@ impl Store {
             status: it.status,
             description: if it.status == EvaluationStatus::Blocked { BLOCKED } else { "" }.into(),
             not_before: it.not_before,
-            shortfalls: it.shortfalls.clone(),
+            shortfalls: it.shown_shortfalls(),
             seen_index: it.seen_index,
             create_index: it.stamps.created,
             modify_index: it.stamps.modified,

@@ -22,18 +22,15 @@ pub(crate) enum Which {
     Staged,
     /// It has not counted the healthy verdicts that success needs.
     ShortOfVerdicts,
-    /// Its status says why it finds no room.
-    ShortOfRoom,
 }
 
 impl Which {
-    const ALL: [Self; 6] = [
+    const ALL: [Self; 5] = [
         Self::InCanaryPhase,
         Self::PromotedByHand,
         Self::AwaitingApproval,
         Self::Staged,
         Self::ShortOfVerdicts,
-        Self::ShortOfRoom,
     ];
 
     fn includes(self, group: &GroupProgress) -> bool {
@@ -43,7 +40,6 @@ impl Which {
             Self::AwaitingApproval => group.awaits_approval(),
             Self::Staged => group.is_staged(),
             Self::ShortOfVerdicts => !group.has_enough_verdicts(),
-            Self::ShortOfRoom => !group.shortfall.is_empty(),
         }
     }
 }

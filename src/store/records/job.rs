@@ -202,7 +202,7 @@ impl Store {
             status: it.status,
             allocations: self.job_index(it.id).live,
             deployment: self.latest_deployment(it.id).map(|deployment| deployment.id),
-            shortfalls: self.blocked_evaluation(it.id).map(|it| it.shortfalls.clone()).unwrap_or_default(),
+            shortfalls: self.blocked_evaluation(it.id).map(|it| it.shown_shortfalls()).unwrap_or_default(),
             create_index: it.stamps.created,
             modify_index: it.stamps.modified,
         }

@@ -137,6 +137,10 @@ impl Behaviour for MachineRecord {
             machine.filter(|machine| machine.is_schedulable()).map(|machine| &machine.profile)
         }
         let Some(key) = after.or(before).map(|machine| machine.id) else { return };
+        let is_suspected = after.is_some_and(Self::is_suspected);
+        if before.is_some_and(Self::is_suspected) != is_suspected {
+            indexes.count_as_suspected(key, is_suspected);
+        }
         if offer(before) != offer(after) {
             indexes.offer_log.push(key);
         }

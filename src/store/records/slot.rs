@@ -80,6 +80,11 @@ impl AllocationRecord {
         matches!(self.slot(), Slot::Migrating | Slot::Owed)
     }
 
+    /// Whether it has failed, and no failing rollout can keep it from being rescheduled.
+    pub(crate) fn has_crashed(&self) -> bool {
+        self.slot() == Slot::Failed && (self.has_served() || self.deployment.is_none())
+    }
+
     /// Whether it is live, and not marked to leave its machine.
     pub(crate) fn is_staying(&self) -> bool {
         matches!(self.slot(), Slot::Filled | Slot::Outgoing)

@@ -1,7 +1,7 @@
 //! Jobs that wait for room: which of them run again, and in what order.
 
 use fastrand::Rng;
-use fleetcore::job::{Constraint, Network, PortRequest};
+use fleetcore::job::{Constraint, Group, Network, PortRequest};
 use fleetcore::{Engine, EvaluationStatus, Filter, Health, Job, Registration, Report};
 
 use crate::world::{World, job, profile};
@@ -77,6 +77,46 @@ fn room_goes_to_the_highest_priority_then_to_replacements_then_to_the_oldest() {
     }
 }
 
+/// `web` has crashed on the only machine, which is full, while `waiting` waits for it.
+fn after_a_crash(room: u64, priority: u32, edit: impl Fn(&mut Group)) -> World {
+    let world = World::with(Engine::builder(), &[room]);
+    for (name, priority) in [("web", 50), ("waiting", priority)] {
+        let mut job = named(name, priority, 1);
+        edit(&mut job.groups[0]);
+        world.submit(job);
+    }
+    let id = world.allocations().list(Filter::job("web")).unwrap().items[0].id;
+    world.judge(id, Health::Healthy);
+    world.crash(id);
+    world
+}
+
+#[test]
+fn a_crashed_allocation_keeps_its_capacity_and_static_ports_against_lower_priorities() {
+    let with_port = |group: &mut Group| {
+        group.networks.push_mut(Network::default()).static_ports.push(PortRequest::new("http", 80));
+    };
+    for world in [after_a_crash(1, 49, |_| {}), after_a_crash(9, 49, with_port)] {
+        world.pass(5);
+        let reasons = world.jobs().get("waiting").unwrap().shortfalls.remove(0).reasons;
+        assert_eq!(reasons, ["room on 1 machine is kept for failed allocations of a higher priority"]);
+        world.pass(30);
+        assert_eq!((live(&world, "web"), live(&world, "waiting")), (1, 0));
+    }
+}
+
+#[test]
+fn kept_room_is_free_once_nothing_is_coming_back_to_it() {
+    let never = |it: &mut Group| (it.reschedule.unlimited, it.reschedule.attempts) = (false, 0);
+    assert_eq!(live(&after_a_crash(1, 49, never), "waiting"), 1);
+    assert_eq!(live(&after_a_crash(1, 50, |_| {}), "waiting"), 1);
+
+    let stopped = after_a_crash(1, 49, |_| {});
+    submit_hopeless_jobs(&stopped);
+    stopped.jobs().stop("web").unwrap();
+    assert_eq!(live(&stopped, "waiting"), 1);
+}
+
 #[test]
 fn a_search_that_outlasts_a_turn_reaches_the_last_in_line() {
     let world = World::with(Engine::builder(), &[]);
@@ -147,4 +187,41 @@ fn a_blocked_job_never_misses_room_that_an_evaluation_would_find() {
         }
     }
     assert!(woken > 100, "only {woken} waits ended");
+}
+
+#[test]
+fn a_job_with_many_blocked_groups_misses_no_room_and_counts_all_that_wait() {
+    let mut random = Rng::with_seed(2);
+    for _ in 0..6 {
+        let world = World::with(Engine::builder(), &[]);
+        let groups = (0..60).map(|number| {
+            let mut group = random_job("app", &mut random).groups.remove(0);
+            group.name = format!("g{number}");
+            group
+        });
+        let job = Job::new("app", groups.collect::<Vec<_>>());
+        let wanted: u32 = job.groups.iter().map(|it| it.count).sum();
+        world.submit(job);
+        submit_hopeless_jobs(&world);
+        for event in 0..40 {
+            let number = random.u8(..8);
+            let _ = match random.u8(..6) {
+                0 => world.machines().set_down(format!("m{number}")),
+                1 => world.machines().cordon(format!("m{number}")),
+                2 => world.machines().uncordon(format!("m{number}")),
+                _ => {
+                    let mut profile = profile([2, 5, 60][random.usize(..3)]);
+                    profile.class = (number % 2).to_string();
+                    world.machines().register(format!("m{number}"), profile)
+                }
+            };
+            let before = world.jobs().get("app").unwrap();
+            let unplaced: u32 = before.shortfalls.iter().map(|it| it.unplaced).sum();
+            assert_eq!(before.allocations + unplaced, wanted, "after event {event}");
+            if random.u8(..3) == 0 {
+                world.jobs().evaluate("app").unwrap();
+                assert_eq!(live(&world, "app"), before.allocations, "there was room after event {event}");
+            }
+        }
+    }
 }

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use fleetcore::job::Group;
-use fleetcore::{Allocation, EventKind, Life, Machine, MachineId, Readiness, WaveProgress};
+use fleetcore::{Allocation, EventKind, Health, Life, Machine, MachineId, Readiness, WaveProgress};
 
 use super::Checker;
+use super::rollouts::awaits_rescheduling;
 use crate::simulator::history::allocation;
 use crate::simulator::workload::{CLASS, DISTINCT_HOSTS, is_pooled};
 
@@ -89,7 +90,41 @@ impl Checker {
             let suits = has_class(machine, group) && (!wants_distinct_hosts(group) || siblings.count() == 1);
             assert!(suits, "its machine does not meet its constraints: {}", allocation(it));
             self.check_ports(it, group, machine);
+            self.check_kept_room(it, machine);
         }
+    }
+
+    /// Whether `failed` is of another job than `job`, and of a higher priority than its `version`.
+    fn outranks(&self, failed: &Allocation, job: &fleetcore::JobId, version: u64) -> bool {
+        let priority = |job, version| {
+            let job = self.state.jobs.either(job).next()?;
+            Some(self.specs.get(&(job.create_index, version))?.priority)
+        };
+        failed.job != *job && priority(&failed.job, failed.job_version) > priority(job, version)
+    }
+
+    /// A healthy allocation that has crashed keeps its room against lower priorities.
+    fn check_kept_room(&self, placed: &Allocation, machine: &Machine) {
+        let has_waited = |it: &&Allocation| {
+            awaits_rescheduling(it) && self.state.allocations.was(&it.id).is_some_and(awaits_rescheduling)
+        };
+        let crashed =
+            self.state.allocations.values().filter(|it| it.machine == machine.id).filter(has_waited);
+        // Others of this turn may have a priority that entitles them to it.
+        let is_last = self.tenants(&machine.id).all(|it| it.id <= placed.id);
+        for it in crashed.filter(|it| is_last && it.health == Health::Healthy) {
+            let keeps =
+                self.outranks(it, &placed.job, placed.job_version) && self.group_of(it).reschedule.unlimited;
+            let is_left = self.holds(machine, needs(self.group_of(it)));
+            assert!(!keeps || is_left, "it takes the room of {}: {}", it.id, allocation(placed));
+        }
+    }
+
+    /// Whether an allocation of another job has failed there, which may keep its room.
+    pub(super) fn may_keep_room(&self, machine: &Machine, job: &fleetcore::JobId) -> bool {
+        let mut failed = self.state.allocations.now_and_before().filter(|it| awaits_rescheduling(it));
+        let versions = || 0..=self.state.jobs.get(job).map_or(0, |it| it.version);
+        failed.any(|it| it.machine == machine.id && versions().any(|version| self.outranks(it, job, version)))
     }
 
     fn check_ports(&self, placed: &Allocation, group: &Group, machine: &Machine) {
@@ -119,7 +154,7 @@ impl Checker {
         self.state
             .machines
             .values()
-            .filter(|it| takes_allocations(it) && has_class(it, group))
+            .filter(|it| takes_allocations(it) && has_class(it, group) && !self.may_keep_room(it, job))
             .filter(is_within)
             .find(|machine| {
                 let profile = &machine.profile;

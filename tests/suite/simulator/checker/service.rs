@@ -170,6 +170,7 @@ impl Checker {
                 let mut groups = waits.filter_map(|it| self.spec(job, it.job_version).group(&it.group));
                 if rollout.is_none_or(|it| it.status != DeploymentStatus::Failed)
                     && groups.any(|it| it.update.waves.is_none() && fits_when_empty(machine, it))
+                    && !self.may_keep_room(machine, &job.id)
                 {
                     let is_fair = priority(job) <= priority(winner);
                     assert!(is_fair, "job {} is passed over for {}", job.id, allocation(first));
