@@ -108,8 +108,9 @@ impl Checker {
         let has_waited = |it: &&Allocation| {
             awaits_rescheduling(it) && self.state.allocations.was(&it.id).is_some_and(awaits_rescheduling)
         };
-        let crashed =
-            self.state.allocations.values().filter(|it| it.machine == machine.id).filter(has_waited);
+        // An earlier machine may have had the same id.
+        let is_here = |it: &&Allocation| it.machine == machine.id && it.create_index >= machine.create_index;
+        let crashed = self.state.allocations.values().filter(is_here).filter(has_waited);
         // Others of this turn may have a priority that entitles them to it.
         let is_last = self.tenants(&machine.id).all(|it| it.id <= placed.id);
         for it in crashed.filter(|it| is_last && it.health == Health::Healthy) {
