@@ -157,7 +157,9 @@ impl ValueCounts {
 /// A group's counts for each `distinct_property`, kept from one question to the next with their mark in
 /// the store's log of machines.
 #[derive(Default)]
-pub(super) struct PropertyCounts(AtomicCell<Option<Box<(Vec<ValueCounts>, u64)>>>);
+pub(super) struct PropertyCounts(AtomicCell<Option<Box<MarkedCounts>>>);
+
+type MarkedCounts = (Vec<ValueCounts>, u64);
 
 impl Needs {
     /// The first `distinct_property` that is at its limit beside the machine, if `leaving` of the
