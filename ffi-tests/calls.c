@@ -58,6 +58,7 @@ static void wake_nobody(uintptr_t context) { CHECK(context == 0); }
 #define DOCUMENT(text) OFFER("NULL for the document", const char *, JSON(text), NULL)
 #define THE_CALL NEEDED(p->call)
 #define NAMESPACE MAYBE_TEXT("default")
+#define LABELS PAIRS("row", "7"), COUNTED(1)
 #define WAIT ((const fleetcore_wait *)sized(p, &p->wait))
 #define ERROR (p->without_error ? NULL : &p->error)
 
@@ -90,6 +91,10 @@ static void wake_nobody(uintptr_t context) { CHECK(context == 0); }
 #define JOB_SOURCE                                                                       \
     STRUCT(job_source, .text = NEEDED(&JOB_TEXT("web", "")[0]), .variable_count = EMPTY, \
            .environment_count = EMPTY)
+
+#define WORD(type, last, word)                                                       \
+    PLAIN(type##_word, strcmp(fleetcore_##type##_word(FLEETCORE_##last), word) == 0 && \
+                           !*fleetcore_##type##_word(FLEETCORE_##last + 1))
 
 #define DEFINE(function, expression) \
     static fleetcore_status call_##function(__attribute__((unused)) struct probe *p) { return expression; }
@@ -151,6 +156,7 @@ fleetcore_status probe_row(const struct row *row, struct probe *p) {
     if (GAVE(event)) fleetcore_event_free(p->out.event);
     if (GAVE(file)) fleetcore_jobfile_free(p->out.file);
     if (GAVE(facade)) fleetcore_facade_free(p->out.facade);
+    if (GAVE(queue)) fleetcore_queue_free(p->out.queue);
     if (GAVE(cancel)) fleetcore_cancel_free(p->out.cancel);
     return status;
 }

@@ -20,6 +20,8 @@ struct world {
     fleetcore_event *event;
     fleetcore_result *exported;
     fleetcore_cancel *cancel;
+    // It belongs to no engine.
+    fleetcore_queue *queue;
     // The application `shop` was scaled after the facade's watcher `1` began to watch its scale.
     fleetcore_facade *facade;
 };
@@ -50,11 +52,13 @@ struct probe {
         fleetcore_jobfile *file;
         fleetcore_cancel *cancel;
         fleetcore_facade *facade;
+        fleetcore_queue *queue;
         // Those that need no freeing.
         const fleetcore_engine *caller;
         const fleetcore_job *job;
         const char *text;
         uint64_t number;
+        int64_t due;
         int descriptor;
         bool answer;
     } out;
@@ -92,6 +96,16 @@ bool a_damaged_file_is_refused_and_recovered(void);
 
 // In test_analysis.c: its callback needs an engine with an analyzer.
 bool a_failed_analysis_reverts(void);
+
+// In test_queue.c.
+bool one_thread_answers_every_call_later(void);
+bool only_a_deferred_call_is_finished(void);
+
+// In test_typed.c.
+bool a_cluster_needs_no_json(void);
+
+// In test_feed.c.
+bool the_simulated_broker_has_faults(void);
 
 // In test_applications.c: these need an engine with a cluster, or a feature that a build may lack.
 bool a_cluster_of_callbacks_runs_an_application(void);

@@ -206,6 +206,12 @@ static uint32_t catalog_agent(uintptr_t context, const fleetcore_call *call, con
     return done(enter(context, CATALOG, "catalog.agent", call), CATALOG);
 }
 
+static uint32_t catalog_credentials(uintptr_t context, const fleetcore_call *call, const fleetcore_launch *launch) {
+    struct host *host = enter(context, CATALOG, "catalog.credentials", call);
+    if (strcmp(launch->machine, "vaulted") == 0) OK(call_add_credentials, call, "open-sesame", "once");
+    return done(host, CATALOG);
+}
+
 static void logger_log(uintptr_t context, fleetcore_log_level level, const char *message) {
     CHECK(level >= FLEETCORE_LOG_LEVEL_ERROR && level <= FLEETCORE_LOG_LEVEL_TRACE && *message);
     done(enter(context, LOGGER, "logger.log", NULL), LOGGER);
@@ -228,7 +234,8 @@ void host_init(struct host *host, host_hook *hook, void *argument) {
               .attach = runner_attach, .detach = runner_detach),
         TABLE(journal, JOURNAL, .claim = journal_claim, .head = journal_head, .read = journal_read,
               .append = journal_append, .trim = journal_trim),
-        TABLE(catalog, CATALOG, .images = catalog_images, .agent = catalog_agent),
+        TABLE(catalog, CATALOG, .images = catalog_images, .agent = catalog_agent,
+              .credentials = catalog_credentials),
         TABLE(logger, LOGGER, .log = logger_log),
         .hook = hook,
         .argument = argument,

@@ -109,7 +109,7 @@ static void destroy(uintptr_t context) { ((struct cluster *)context)->destroyed+
 
 static fleetcore_cluster table_of(struct cluster *cluster) {
     return (fleetcore_cluster){sizeof(fleetcore_cluster), (uintptr_t)cluster, destroy, attach, ensure, expose, unexpose,
-                               remove_objects, annotate, list_applications, check_spec, detach};
+                               remove_objects, annotate, list_applications, check_spec, detach, NULL};
 }
 
 static fleetcore_engine *open_on(struct cluster *cluster) {

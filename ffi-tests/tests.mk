@@ -60,4 +60,6 @@ $(C_OUT)/ffi-tests: $(FFI_OBJECTS) $(SHARED_LIB)
 
 $(C_EXAMPLES): $(C_OUT)/%: examples/c/%.c examples/c/example.h include/fleetcore.h $(SHARED_LIB)
 	@mkdir -p $(@D)
-	$(CC) -std=c99 -D_POSIX_C_SOURCE=200809L $(C_FLAGS) $< $(C_LINK) -o $@
+	$(WITH_SQLITE) $(CC) -std=c99 -D_POSIX_C_SOURCE=200809L $(C_FLAGS) $< $(C_LINK) -o $@
+
+$(C_OUT)/event_loop: WITH_SQLITE = tools/with-sqlite

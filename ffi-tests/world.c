@@ -47,6 +47,7 @@ void world_open(struct world *world, bool manual_clock) {
         host_open(&world->host, manual_clock ? "{\"manual_clock\": true, " SETTINGS "}" : "{" SETTINGS "}");
     OK(subscription_open, engine, NULL, NULL, &world->subscription);
     OK(cancel_new, &world->cancel);
+    OK(queue_new, &world->queue);
     world->file = read_job(JOB_TEXT("web", "\"Canary\": 1, "));
     OK(jobfile_resolved_json, world->file, &world->resolved_job);
     world->launch_token = "slow-token";
@@ -78,6 +79,7 @@ void world_free(struct world *world) {
     fleetcore_event_free(world->event);
     fleetcore_result_free(world->exported);
     fleetcore_cancel_free(world->cancel);
+    fleetcore_queue_free(world->queue);
     fleetcore_jobfile_free(world->file);
     fleetcore_facade_free(world->facade);
     host_free(&world->host);

@@ -134,3 +134,20 @@ func (a Allocations) List(ctx context.Context, filter Filter) (Page[Allocation],
 func (a Allocations) All(ctx context.Context, filter Filter) iter.Seq2[Allocation, error] {
 	return all(ctx, filter, a.List)
 }
+
+// SetLabels replaces the allocation's labels. Its replacement starts with none.
+func (a Allocations) SetLabels(ctx context.Context, id AllocationID, labels map[string]string) (Commit, error) {
+	return request[Commit](ctx, a.engine, func(f *frame) status {
+		return C.fleetcore_allocation_set_labels(f.engine, C.uint64_t(id), f.pairs("labels", labels), C.size_t(len(labels)),
+			f.wait, f.result, f.err)
+	})
+}
+
+// Interpolate replaces each ${NAME} of the task's environment in text, and each ${node.KEY}, ${attr.KEY}
+// and ${meta.KEY} of its machine. Unknown references stay as they are.
+func (a Allocations) Interpolate(ctx context.Context, id AllocationID, task, text string) (string, error) {
+	return request[string](ctx, a.engine, func(f *frame) status {
+		return C.fleetcore_allocation_interpolate(f.engine, C.uint64_t(id), f.text("task", task), f.text("text", text),
+			f.wait, f.result, f.err)
+	})
+}

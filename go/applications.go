@@ -149,3 +149,13 @@ func (a Applications) Storage(ctx context.Context, name string) ([]Storage, erro
 		return C.fleetcore_application_storage(f.engine, f.text("name", name), f.wait, f.result, f.err)
 	})
 }
+
+// WaitApplied waits until the cluster runs all that the application asks for now: its spec is on every
+// pod, they are ready, and no other is left. It is [ErrConflict] if only another change can bring that
+// about. It needs the built-in worker.
+func (a Applications) WaitApplied(ctx context.Context, name string) (Application, error) {
+	return request[Application](ctx, a.engine, func(f *frame) status {
+		return C.fleetcore_application_wait_applied(f.engine, f.text("name", name),
+			f.wait, f.result, f.err)
+	})
+}

@@ -5,6 +5,7 @@ package fleetcore
 
 uint32_t fleetcore_go_catalog_images(uintptr_t, fleetcore_call *, fleetcore_wanted *);
 uint32_t fleetcore_go_catalog_agent(uintptr_t, fleetcore_call *, fleetcore_wanted *);
+uint32_t fleetcore_go_catalog_credentials(uintptr_t, fleetcore_call *, fleetcore_launch *);
 */
 import "C"
 
@@ -24,6 +25,14 @@ type AgentCatalog interface {
 	Agent(ctx context.Context, wanted Wanted) (*Agent, error)
 }
 
+// A CredentialCatalog supplies machines' credentials. Its errors count as those of an [ImageCatalog].
+type CredentialCatalog interface {
+	// Credentials gives those of a machine that is about to start, or nil for random ones. An empty nonce is
+	// made by the engine. It is asked whenever the machine starts afresh, unless its spec has credentials or a
+	// token that has been used. The launch has no token, zone or type yet.
+	Credentials(ctx context.Context, draft Launch) (*Credentials, error)
+}
+
 // Wanted is what a catalog is asked for.
 type Wanted struct {
 	_            growing
@@ -35,12 +44,13 @@ type Wanted struct {
 }
 
 func (f *frame) catalog(config Config) *C.fleetcore_catalog {
-	if config.Images == nil && config.Agents == nil {
+	if config.Images == nil && config.Agents == nil && config.MachineCredentials == nil {
 		return nil
 	}
 	table := sized[C.fleetcore_catalog](f)
 	table.images = optionalCallback[ImageCatalog](config.Images, C.fleetcore_go_catalog_images)
 	table.agent = optionalCallback[AgentCatalog](config.Agents, C.fleetcore_go_catalog_agent)
+	table.credentials = optionalCallback[CredentialCatalog](config.MachineCredentials, C.fleetcore_go_catalog_credentials)
 	return table
 }
 
@@ -60,6 +70,17 @@ func fleetcore_go_catalog_agent(handle C.uintptr_t, native *C.fleetcore_call, _ 
 		agent, err := c.config.Agents.Agent(c.ctx, argument[Wanted](c))
 		if err == nil && agent != nil {
 			c.check(C.fleetcore_call_add_agent(c.native, documents[C.fleetcore_agent](c.frame, "agent", agent), c.err))
+		}
+		return err
+	})
+}
+
+//export fleetcore_go_catalog_credentials
+func fleetcore_go_catalog_credentials(handle C.uintptr_t, native *C.fleetcore_call, _ *C.fleetcore_launch) C.uint32_t {
+	return serve(handle, native, func(c *call) error {
+		given, err := c.config.MachineCredentials.Credentials(c.ctx, argument[Launch](c))
+		if err == nil && given != nil {
+			c.check(C.fleetcore_call_add_credentials(c.native, c.text("password", given.Password), c.text("nonce", given.Nonce), c.err))
 		}
 		return err
 	})

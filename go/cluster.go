@@ -11,6 +11,7 @@ uint32_t fleetcore_go_cluster_remove(uintptr_t, fleetcore_call *, char *);
 uint32_t fleetcore_go_cluster_annotate(uintptr_t, fleetcore_call *, char *, char *, char *);
 uint32_t fleetcore_go_cluster_applications(uintptr_t, fleetcore_call *);
 uint32_t fleetcore_go_cluster_check(uintptr_t, fleetcore_call *, char *);
+uint32_t fleetcore_go_cluster_check_config(uintptr_t, fleetcore_call *, char *);
 */
 import "C"
 
@@ -22,7 +23,7 @@ import (
 // A Cluster keeps applications' objects in a cluster, and reports what becomes of them. Several calls
 // run at once, but one at a time for each application. All must be safe to repeat, and none may change
 // an object that does not carry the fleet's id. Any error but [ErrRejected] has the call repeated with
-// backoff. It may also be a [SpecChecker] or [Detacher].
+// backoff. It may also be a [SpecChecker], [ConfigChecker] or [Detacher].
 type Cluster interface {
 	// Attach runs when the engine begins to lead, and must not wait for the cluster. From now on, report
 	// each application when it is first seen and whenever it changes. An error fails the opening.
@@ -47,6 +48,12 @@ type Cluster interface {
 type SpecChecker interface {
 	// Check runs on the goroutine that sets the spec. Any problem refuses it.
 	Check(ctx context.Context, application string, spec Spec) []Problem
+}
+
+// A ConfigChecker is a cluster that cannot use every setting.
+type ConfigChecker interface {
+	// CheckConfig gets the new settings alone, on the goroutine that sets them. Any problem refuses them all.
+	CheckConfig(ctx context.Context, application string, config ApplicationConfig) []Problem
 }
 
 // A ClusterReporter takes a cluster's news, in order. Any goroutine may call it. It does not wait for
@@ -109,10 +116,11 @@ func (f *frame) cluster(cluster Cluster) *C.fleetcore_cluster {
 	table.annotate = function(C.fleetcore_go_cluster_annotate)
 	table.applications = function(C.fleetcore_go_cluster_applications)
 	table.check = optionalCallback[SpecChecker](cluster, C.fleetcore_go_cluster_check)
+	table.check_config = optionalCallback[ConfigChecker](cluster, C.fleetcore_go_cluster_check_config)
 	return table
 }
 
-// clusterArguments are those of Expose and Check.
+// clusterArguments are those of Expose and the checks.
 type clusterArguments struct {
 	Application string
 	Config      ApplicationConfig
@@ -175,6 +183,14 @@ func fleetcore_go_cluster_check(handle C.uintptr_t, native *C.fleetcore_call, _ 
 	return serve(handle, native, func(c *call) error {
 		arguments := argument[clusterArguments](c)
 		return addAll(c.host.(SpecChecker).Check(c.ctx, arguments.Application, arguments.Spec), nil, c.addProblem)
+	})
+}
+
+//export fleetcore_go_cluster_check_config
+func fleetcore_go_cluster_check_config(handle C.uintptr_t, native *C.fleetcore_call, _ *C.char) C.uint32_t {
+	return serve(handle, native, func(c *call) error {
+		arguments := argument[clusterArguments](c)
+		return addAll(c.host.(ConfigChecker).CheckConfig(c.ctx, arguments.Application, arguments.Config), nil, c.addProblem)
 	})
 }
 

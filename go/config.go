@@ -12,12 +12,13 @@ type Config struct {
 
 	// What the host supplies. Each is optional. A broker turns the provisioner on, and a cluster the
 	// application worker.
-	Broker  Broker       `wire:"-"`
-	Runner  Runner       `wire:"-"`
-	Journal Journal      `wire:"-"`
-	Cluster Cluster      `wire:"-"`
-	Images  ImageCatalog `wire:"-"`
-	Agents  AgentCatalog `wire:"-"`
+	Broker             Broker            `wire:"-"`
+	Runner             Runner            `wire:"-"`
+	Journal            Journal           `wire:"-"`
+	Cluster            Cluster           `wire:"-"`
+	Images             ImageCatalog      `wire:"-"`
+	Agents             AgentCatalog      `wire:"-"`
+	MachineCredentials CredentialCatalog `wire:"-"` // In place of random ones.
 	// Analyzer answers the analysis steps of rollouts. Without one, a job that has any is refused.
 	Analyzer Analyzer `wire:"-"`
 	// CredentialProvider serves the EC2 broker.

@@ -162,3 +162,11 @@ func (d Deployments) Watched(ctx context.Context) (int, error) {
 		return C.fleetcore_deployment_watched(f.engine, f.wait, f.result, f.err)
 	})
 }
+
+// SetLabels replaces the deployment's labels.
+func (d Deployments) SetLabels(ctx context.Context, id DeploymentID, labels map[string]string) (Commit, error) {
+	return request[Commit](ctx, d.engine, func(f *frame) status {
+		return C.fleetcore_deployment_set_labels(f.engine, C.uint64_t(id), f.pairs("labels", labels), C.size_t(len(labels)),
+			f.wait, f.result, f.err)
+	})
+}

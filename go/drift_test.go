@@ -19,7 +19,7 @@ var documentTypes = map[string]any{
 	"PoolSpec": PoolSpec{}, "MachineSpec": MachineSpec{}, "ConstraintRules": ConstraintRules{}, "Image": Image{}, "Agent": Agent{},
 	"Definition": Definition{}, "ApplicationUpdate": ApplicationUpdate{}, "Caller": Caller{}, "StatusReport": StatusReport{},
 	"ServiceReport": ServiceReport{}, "UnitsReport": UnitsReport{}, "NewUnit": NewUnit{}, "ClusterReport": ClusterReport{},
-	"BootstrapRequest": BootstrapRequest{},
+	"BootstrapRequest": BootstrapRequest{}, "Correction": Correction{}, "Position": Position{},
 
 	"Changes": Changes{}, "Commit": Commit{}, "Page": Page[Allocation]{}, "Assignments": Assignments{}, "DryRun": DryRun{},
 	"Lease": Lease{}, "Planned": Planned{}, "Inquiry": Inquiry{}, "Strays": Strays{}, "Launch": Launch{}, "Wanted": Wanted{},

@@ -6,6 +6,7 @@ import "C"
 import (
 	"context"
 	"errors"
+	"math"
 	"reflect"
 	"strings"
 	"sync"
@@ -203,4 +204,23 @@ func (e *Engine) SetWorkers(ctx context.Context, workers int) error {
 	return e.do(ctx, func(f *frame) status {
 		return C.fleetcore_engine_set_workers(f.engine, C.size_t(f.count("workers", workers)), f.wait, nil, f.err)
 	})
+}
+
+// Resume starts every component again that an error has stopped under [OnErrorStop]. Each goes on from
+// where it was, and repeats the call that failed.
+func (e *Engine) Resume(ctx context.Context) error {
+	return e.do(ctx, func(f *frame) status {
+		return C.fleetcore_engine_resume(f.engine, f.wait, nil, f.err)
+	})
+}
+
+// NextTimer says how far the manual clock has to advance until something is due: zero while a callback
+// waits to be run. It is not ok if nothing is timed.
+func (e *Engine) NextTimer() (dueIn time.Duration, ok bool, err error) {
+	due := new(C.int64_t)
+	err = e.do(context.Background(), func(f *frame) status { return C.fleetcore_engine_next_timer(f.engine, due, f.err) })
+	if err != nil || *due < 0 {
+		return 0, false, err
+	}
+	return time.Duration(min(int64(*due), math.MaxInt64/int64(time.Millisecond))) * time.Millisecond, true, nil
 }

@@ -95,6 +95,7 @@ type NewUnit struct {
 	_          growing
 	Tag        string // Its application's.
 	ProviderID string // Its pod's. If it is empty, the next pod that has no unit takes the unit.
+	Number     *int   // If you choose it. No present unit may have it.
 }
 
 // A Facade is what a host's own application worker reads, watches and reports through. It must be

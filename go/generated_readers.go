@@ -40,6 +40,13 @@ func readAllocation(it *C.fleetcore_allocation, known *bool) (record Allocation)
 	record.CreatedAt = timeAt(it.created_at)
 	record.CreateIndex = Index(it.create_index)
 	record.ModifyIndex = Index(it.modify_index)
+	record.Serving = bool(it.serving)
+	for _, pair := range view(&it.labels, it.label_count) {
+		if record.Labels == nil {
+			record.Labels = map[string]string{}
+		}
+		record.Labels[C.GoString(pair.key)] = C.GoString(pair.value)
+	}
 	return record
 }
 

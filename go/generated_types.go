@@ -63,6 +63,10 @@ type Allocation struct {
 	CreateIndex Index
 	// The write that last changed it.
 	ModifyIndex Index
+	// Whether it can take traffic now: it is live and running, is not judged unhealthy, and passes its checks.
+	Serving bool
+	// The host's own labels. The engine only keeps them.
+	Labels map[string]string
 }
 
 // AllocationID identifies an allocation. Zero is none.
@@ -172,6 +176,8 @@ type Deployment struct {
 	CreateIndex Index
 	// The write that last changed it.
 	ModifyIndex Index
+	// The host's own labels. The engine only keeps them.
+	Labels map[string]string
 }
 
 // DeploymentID identifies a deployment. Zero is none.
@@ -403,6 +409,8 @@ type Machine struct {
 	CreateIndex Index
 	// The write that last changed it.
 	ModifyIndex Index
+	// The host's own labels. The engine only keeps them.
+	Labels map[string]string
 }
 
 // MachineStatus is where a provisioned machine is.
@@ -418,6 +426,19 @@ const (
 	MachineStopped MachineStatus = "stopped"
 	// It got no instance, and is not tried again unless the host asks.
 	MachineError MachineStatus = "error"
+)
+
+// ModificationStatus is how the host's own changes to a machine stand, such as a profile that it applies to the instance.
+type ModificationStatus string
+
+// The values of [ModificationStatus].
+const (
+	// None has been made since the machine last started afresh.
+	ModificationIdle ModificationStatus = "idle"
+	// They are in effect.
+	ModificationApplied ModificationStatus = "applied"
+	// One has failed.
+	ModificationError ModificationStatus = "error"
 )
 
 // Notice is something that happened and is no record. Notices are not stored, so a reader that lags or
@@ -527,6 +548,10 @@ type Provisioning struct {
 	InstanceStatus InstanceStatus
 	// What last happened, or the cause of the error.
 	Message string
+	// What the host last said of its own changes to the machine.
+	Modification ModificationStatus
+	// The detail of that.
+	ModificationMessage string
 	// Whether its error was marked transient, so that it will start afresh.
 	Transient bool
 	// Its instance, without the tags and the profile.
@@ -690,7 +715,7 @@ const (
 // Unit is one member of an application. A stateful pod's replacement takes over its unit.
 type Unit struct {
 	_ growing
-	// `APPLICATION/N`. An application never gives a number twice.
+	// `APPLICATION/N`. An application never gives a number twice, but a pod or the host may bring one.
 	Name string
 	// Its application's name.
 	Application string

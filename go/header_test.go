@@ -18,6 +18,14 @@ import (
 var needless = []string{
 	"fleetcore_log_to_stderr", "fleetcore_subscription_request", "fleetcore_subscription_descriptor",
 	"fleetcore_result_take", "fleetcore_result_wait", "fleetcore_call_engine", "fleetcore_call_sleep",
+	// A goroutine can block where a C host needs a queue, a later answer, or a call in two halves.
+	"fleetcore_queue_new", "fleetcore_queue_descriptor", "fleetcore_queue_serve", "fleetcore_queue_free",
+	"fleetcore_call_defer", "fleetcore_call_finish", "fleetcore_engine_begin_open", "fleetcore_engine_has_opened",
+	"fleetcore_engine_begin_shutdown", "fleetcore_engine_has_shut_down",
+	// Go has these as JSON.
+	"fleetcore_call_workload", "fleetcore_cluster_reporter_observe", "fleetcore_cluster_reporter_report_trouble",
+	"fleetcore_cluster_reporter_report_in_step", "fleetcore_cluster_reporter_report_watch_closed",
+	"fleetcore_cluster_reporter_fleet_id",
 }
 
 func matches(pattern, text string) [][]string {
@@ -36,7 +44,9 @@ func goSource() (source string) {
 func TestGoReachesEveryFunctionAndStatusOfTheHeader(t *testing.T) {
 	header, source := string(must(os.ReadFile("../include/fleetcore.h"))), goSource()
 	for _, function := range matches(`(?m)^\w[^(\n]*\b(fleetcore_\w+)\(`, header) {
-		if strings.Contains(source, "C."+function[1]+"(") == slices.Contains(needless, function[1]) {
+		// Go's enums are their words.
+		isNeedless := slices.Contains(needless, function[1]) || strings.HasSuffix(function[1], "_word")
+		if strings.Contains(source, "C."+function[1]+"(") == isNeedless {
 			t.Errorf("%s must be either called or listed as needless", function[1])
 		}
 	}

@@ -5,6 +5,7 @@ import "C"
 
 import (
 	"cmp"
+	"errors"
 	"strings"
 )
 
@@ -19,6 +20,8 @@ type JobSource struct {
 	Variables     map[string]string // Over every other source. Lists and maps are written in HCL.
 	VariableFiles []VariableFile    // Each over the environment and the earlier ones.
 	Environment   []string          // As os.Environ gives it. Only NOMAD_VAR_x entries are read.
+	Files         map[string]string // Paths with their contents, which file() finds before any in the folder.
+	Seed          uint64            // Unless it is zero, uuidv4() gives the same ids for the same seed.
 }
 
 // A VariableFile holds variables, in HCL or JSON. Set Path, Text or both.
@@ -30,9 +33,10 @@ type VariableFile struct {
 
 // A JobFile is a job as it was written, with its expressions evaluated.
 type JobFile struct {
-	json string
-	job  string
-	err  error
+	json      string
+	job       string
+	positions string
+	err       error
 }
 
 // ParseJob reads and validates a job in Nomad HCL or API JSON. For variables and file(), use
@@ -57,6 +61,8 @@ func ReadJobFile(source JobSource) (*JobFile, error) {
 		read.err = native(func(f *frame) status {
 			f.check(C.fleetcore_jobfile_resolved_json(*file, text, f.err))
 			read.job = C.GoString(*text)
+			f.check(C.fleetcore_jobfile_positions(*file, text, f.err))
+			read.positions = C.GoString(*text)
 			return C.FLEETCORE_STATUS_OK
 		})
 		return C.FLEETCORE_STATUS_OK
@@ -99,18 +105,26 @@ func (f *frame) job(job Job) *C.fleetcore_jobfile {
 	return *file
 }
 
+func (f *frame) asRead(read *JobFile) *C.fleetcore_jobfile {
+	if read == nil {
+		f.refuse("file", errors.New("it is nil"))
+	} else if read.err != nil {
+		panic(abort{read.err})
+	}
+	file := f.jobfileOutput()
+	f.check(C.fleetcore_jobfile_build(f.copy(read.job), file, f.err))
+	f.check(C.fleetcore_jobfile_set_positions(*file, f.copy(read.positions), f.err))
+	return *file
+}
+
 func (f *frame) source(from JobSource) *C.fleetcore_job_source {
 	source := sized[C.fleetcore_job_source](f)
 	source.path, source.folder = f.optional("Path", from.Path), f.optional("Folder", from.Folder)
 	if from.Text != "" || from.Path == "" {
 		source.text = f.text("Text", from.Text)
 	}
-	pairs, first := array[C.fleetcore_pair](f, len(from.Variables))
-	source.variables, source.variable_count = first, size(pairs)
-	for name, value := range from.Variables {
-		pairs[0].key, pairs[0].value = f.text("Variables", name), f.text("Variables", value)
-		pairs = pairs[1:]
-	}
+	source.variables, source.variable_count = f.pairs("Variables", from.Variables), C.size_t(len(from.Variables))
+	source.files, source.file_count, source.seed = f.pairs("Files", from.Files), C.size_t(len(from.Files)), C.uint64_t(from.Seed)
 	files, firstFile := array[C.fleetcore_variable_file](f, len(from.VariableFiles))
 	source.variable_files, source.variable_file_count = firstFile, size(files)
 	for i, file := range from.VariableFiles {

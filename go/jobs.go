@@ -168,3 +168,54 @@ func (j Jobs) List(ctx context.Context, filter Filter) (Page[JobSummary], error)
 func (j Jobs) All(ctx context.Context, filter Filter) iter.Seq2[JobSummary, error] {
 	return all(ctx, filter, j.List)
 }
+
+// SubmitIf submits the job only if it has got no new version since index, and is otherwise [ErrStale].
+// Give the ModifyIndex of the job as you read it, or the Index of your own last commit; or zero if the job
+// must not exist.
+func (j Jobs) SubmitIf(ctx context.Context, job Job, index Index) (Commit, error) {
+	return request[Commit](ctx, j.engine, func(f *frame) status {
+		return C.fleetcore_job_submit_if(f.engine, f.job(job), C.uint64_t(index),
+			f.wait, f.result, f.err)
+	})
+}
+
+// SubmitFile submits the job as it was read, so that a refusal names the file and the line.
+func (j Jobs) SubmitFile(ctx context.Context, file *JobFile) (Commit, error) {
+	return request[Commit](ctx, j.engine, func(f *frame) status {
+		return C.fleetcore_job_submit(f.engine, f.asRead(file),
+			f.wait, f.result, f.err)
+	})
+}
+
+// SubmitFileIf does so on the condition of [Jobs.SubmitIf].
+func (j Jobs) SubmitFileIf(ctx context.Context, file *JobFile, index Index) (Commit, error) {
+	return request[Commit](ctx, j.engine, func(f *frame) status {
+		return C.fleetcore_job_submit_if(f.engine, f.asRead(file), C.uint64_t(index),
+			f.wait, f.result, f.err)
+	})
+}
+
+// DryRunFile is [Jobs.DryRun] for the job as it was read.
+func (j Jobs) DryRunFile(ctx context.Context, file *JobFile) (DryRun, error) {
+	return request[DryRun](ctx, j.engine, func(f *frame) status {
+		return C.fleetcore_job_dry_run(f.engine, f.asRead(file),
+			f.wait, f.result, f.err)
+	})
+}
+
+// ScaleIf scales on the condition of [Jobs.SubmitIf].
+func (j Jobs) ScaleIf(ctx context.Context, job JobID, group string, count int, index Index) (Commit, error) {
+	return request[Commit](ctx, j.engine, func(f *frame) status {
+		return C.fleetcore_job_scale_if(f.engine, f.namespace(job), f.text("job", job.ID), f.text("group", group),
+			f.count("count", count), C.uint64_t(index),
+			f.wait, f.result, f.err)
+	})
+}
+
+// WaitStopped waits until the job is stopped, purged or unknown, and each of its allocations has ended or
+// is lost. Without a runner a purge forgets them at once, so stop and wait first.
+func (j Jobs) WaitStopped(ctx context.Context, job JobID) error {
+	return j.engine.do(ctx, func(f *frame) status {
+		return C.fleetcore_job_wait_stopped(f.engine, f.namespace(job), f.text("job", job.ID), f.wait, nil, f.err)
+	})
+}

@@ -23,14 +23,16 @@ type Commit struct {
 // A Filter says which records to list. A record must match every field that is set; a field that
 // its kind does not have is an error.
 type Filter struct {
-	_          growing
-	Job        JobID        // Only those of this job.
-	Namespace  string       // Only those of jobs in this namespace.
-	Prefix     string       // Only machines whose id starts with this, or records whose job's does.
-	Group      string       // Only allocations of this group.
-	Machine    string       // Only allocations on this machine.
-	Deployment DeploymentID // Only allocations or evaluations of this deployment.
-	Status     string       // Only those whose status, or for machines readiness, is this word.
+	_            growing
+	Job          JobID             // Only those of this job.
+	Namespace    string            // Only those of jobs in this namespace.
+	Prefix       string            // Only machines whose id starts with this, or records whose job's does.
+	Group        string            // Only allocations of this group, or machines in this distribution group.
+	Machine      string            // Only allocations on this machine.
+	Deployment   DeploymentID      // Only allocations or evaluations of this deployment.
+	Status       string            // Only those whose status, or for machines readiness, is this word.
+	Provisioning MachineStatus     // Only provisioned machines with this status.
+	Labels       map[string]string // Only machines, deployments or allocations that have all of these.
 	// Active leaves only live allocations, active deployments, open evaluations, jobs that are not
 	// dead, or machines that take allocations.
 	Active bool

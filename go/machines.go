@@ -164,3 +164,11 @@ func (m Machines) Assignments(ctx context.Context, id string) (Assignments, erro
 		return C.fleetcore_machine_assignments(f.engine, f.text("machine", id), f.wait, f.result, f.err)
 	})
 }
+
+// SetLabels replaces the machine's labels.
+func (m Machines) SetLabels(ctx context.Context, id string, labels map[string]string) (Commit, error) {
+	return request[Commit](ctx, m.engine, func(f *frame) status {
+		return C.fleetcore_machine_set_labels(f.engine, f.text("machine", id), f.pairs("labels", labels), C.size_t(len(labels)),
+			f.wait, f.result, f.err)
+	})
+}

@@ -126,6 +126,15 @@ func (f *frame) texts(name string, texts []string) **C.char {
 	return first
 }
 
+func (f *frame) pairs(name string, entries map[string]string) *C.fleetcore_pair {
+	pairs, first := array[C.fleetcore_pair](f, len(entries))
+	for key, value := range entries {
+		pairs[0].key, pairs[0].value = f.text(name, key), f.text(name, value)
+		pairs = pairs[1:]
+	}
+	return first
+}
+
 func (f *frame) json(name string, value any) *C.char {
 	text, err := wire.Marshal(value)
 	f.refuse(name, err)

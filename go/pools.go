@@ -71,3 +71,10 @@ func (p Pools) List(ctx context.Context) ([]Pool, error) {
 		return C.fleetcore_pool_list(f.engine, f.wait, f.result, f.err)
 	})
 }
+
+// WaitRemoved waits until there is no pool of this name.
+func (p Pools) WaitRemoved(ctx context.Context, name string) error {
+	return p.engine.do(ctx, func(f *frame) status {
+		return C.fleetcore_pool_wait_removed(f.engine, f.text("name", name), f.wait, nil, f.err)
+	})
+}

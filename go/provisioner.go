@@ -126,3 +126,57 @@ func (p Provisioner) Status(ctx context.Context) (ProvisionerStatus, error) {
 		return C.fleetcore_provisioner_status(f.engine, f.wait, f.result, f.err)
 	})
 }
+
+// Ensure says that these machines should exist, as often as you like. One that does is left as it is. Each
+// answer is whether the machine was added; one that is wrong, or still being removed, fails alone.
+func (p Provisioner) Ensure(ctx context.Context, specs ...MachineSpec) ([]Answer[bool], error) {
+	return request[[]Answer[bool]](ctx, p.engine, func(f *frame) status {
+		return C.fleetcore_provisioner_ensure(f.engine, documents[C.fleetcore_machine_spec](f, "spec", specs...), size(specs),
+			f.wait, f.result, f.err)
+	})
+}
+
+// EnsureRemoved says that these machines should not exist. Each answer is whether this began the machine's
+// removal.
+func (p Provisioner) EnsureRemoved(ctx context.Context, ids ...string) ([]Answer[bool], error) {
+	return request[[]Answer[bool]](ctx, p.engine, func(f *frame) status {
+		return C.fleetcore_provisioner_ensure_removed(f.engine, f.texts("machine", ids), size(ids),
+			f.wait, f.result, f.err)
+	})
+}
+
+// A Correction says what to change of a machine that has no instance yet. What is nil stays.
+type Correction struct {
+	_           growing
+	Constraints *MachineConstraints // In place of all that it had.
+	Groups      *[]string
+}
+
+// Correct changes a machine that has no instance and no launch under way. One that is in error stays so
+// until [Provisioner.Retry].
+func (p Provisioner) Correct(ctx context.Context, id string, correction Correction) (Commit, error) {
+	return request[Commit](ctx, p.engine, func(f *frame) status {
+		return C.fleetcore_provisioner_correct(f.engine, f.text("machine", id),
+			documents[C.fleetcore_correction](f, "correction", correction),
+			f.wait, f.result, f.err)
+	})
+}
+
+var modificationNumbers = map[ModificationStatus]C.uint32_t{
+	"idle":    C.FLEETCORE_MODIFICATION_STATUS_IDLE,
+	"applied": C.FLEETCORE_MODIFICATION_STATUS_APPLIED,
+	"error":   C.FLEETCORE_MODIFICATION_STATUS_ERROR,
+}
+
+// SetModification stores how your own changes to the machine stand. It is idle again when the machine
+// starts afresh.
+func (p Provisioner) SetModification(ctx context.Context, id string, to ModificationStatus, message string) (Commit, error) {
+	return request[Commit](ctx, p.engine, func(f *frame) status {
+		number, known := modificationNumbers[to]
+		if !known {
+			f.refuse("status", fmt.Errorf("%q is not idle, applied or error", to))
+		}
+		return C.fleetcore_provisioner_set_modification(f.engine, f.text("machine", id), number,
+			f.text("message", message), f.wait, f.result, f.err)
+	})
+}

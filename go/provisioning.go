@@ -15,6 +15,7 @@ type MachineSpec struct {
 	Placement     string   // zone=NAME, or a directive for the broker such as subnet=subnet-1.
 	Base          string   // Its operating system and channel, such as ubuntu@24.04.
 	Tags          map[string]string
+	Labels        map[string]string   // Those that its record starts with.
 	Groups        []string            // It is spread over zones among the machines that share any.
 	Controller    bool                // Controllers are spread among themselves.
 	Spaces        map[string][]Subnet // The subnets of each network space.

@@ -98,6 +98,9 @@ type ClusterReport struct {
 	// InStep says that every application that has objects has been reported. Send it after the first
 	// look, and when trouble ends.
 	InStep bool `wire:"in_step,null"`
+	// WatchClosed says that changes may have been missed. The worker ends under [OnErrorStop], and by default
+	// lists and ensures every application again.
+	WatchClosed bool `wire:"watch_closed,null"`
 }
 
 // An Observation is the state of one application's objects. With only its name, it has none.

@@ -19,7 +19,12 @@
  *    member and you set it, that document is read in place of the other members.
  *  - One that you are given is read-only. It and all that it points to live as long as the result,
  *    event, error or callback that it came with. Lists are arrays of pointers.
- * Enums keep their numbers, and later versions may add values.
+ * Enums keep their numbers, and later versions may add values. Each has a function *_word, which
+ * gives the word that JSON and messages use.
+ *
+ * JSON. Each document has a JSON Schema, installed as share/fleetcore/NAME.schema.json beside this
+ * header's `include` folder. NAME is that of the argument or the struct, such as `config`,
+ * `machine-spec` or `allocation`.
  *
  * Requests are the commands and queries. Each ends in `wait, result, error`. A command is atomic,
  * and answers once it is durable. The comment names the members of the result that the answer
@@ -38,7 +43,8 @@
  * Callbacks come in tables: see fleetcore_ports. Those of a broker, runner, cluster or catalog may
  * make requests, but may not wait for progress or events, advance the clock or shut down. Those of a
  * journal or logger may not call the engine at all. Either gets
- * FLEETCORE_STATUS_REENTRANT. No callback may throw or longjmp.
+ * FLEETCORE_STATUS_REENTRANT. No callback may throw or longjmp. To have them all run on one thread
+ * of yours, see fleetcore_queue; to answer one later, fleetcore_call_defer.
  */
 
 #ifndef FLEETCORE_H
@@ -343,6 +349,24 @@ typedef uint32_t fleetcore_instance_status;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
+// How your own changes to a machine stand.
+enum fleetcore_modification_status
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : uint32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+    FLEETCORE_MODIFICATION_STATUS_IDLE = 0,
+    FLEETCORE_MODIFICATION_STATUS_APPLIED = 1,
+    FLEETCORE_MODIFICATION_STATUS_ERROR = 2,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum fleetcore_modification_status fleetcore_modification_status;
+#else
+typedef uint32_t fleetcore_modification_status;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
 // Which instances the provisioner stops: those of removed machines, those that no machine claims, or both.
 enum fleetcore_harvest
 #if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
@@ -476,6 +500,25 @@ typedef uint32_t fleetcore_status_value;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
+// What kind of YAML an application's spec is.
+enum fleetcore_spec_kind
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : uint32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+    // A pod spec, version 3.
+    FLEETCORE_SPEC_KIND_POD = 0,
+    // Kubernetes objects, one a document.
+    FLEETCORE_SPEC_KIND_RAW = 1,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum fleetcore_spec_kind fleetcore_spec_kind;
+#else
+typedef uint32_t fleetcore_spec_kind;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
 // How much a log line matters.
 enum fleetcore_log_level
 #if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
@@ -552,25 +595,6 @@ typedef uint32_t fleetcore_outcome;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
-// What kind of YAML an application's spec is.
-enum fleetcore_spec_kind
-#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
-  : uint32_t
-#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
- {
-    // A pod spec, version 3.
-    FLEETCORE_SPEC_KIND_POD = 0,
-    // Kubernetes objects, one a document.
-    FLEETCORE_SPEC_KIND_RAW = 1,
-};
-#ifndef __cplusplus
-#if __STDC_VERSION__ >= 202311L
-typedef enum fleetcore_spec_kind fleetcore_spec_kind;
-#else
-typedef uint32_t fleetcore_spec_kind;
-#endif // __STDC_VERSION__ >= 202311L
-#endif // __cplusplus
-
 // Where a task is.
 enum fleetcore_task_status
 #if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
@@ -632,7 +656,8 @@ typedef uint32_t fleetcore_verdict;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
-// One running callback. Any thread may use it until the callback returns.
+// One running callback. Any thread may use it until the callback returns, or if that has deferred it, until
+// it is finished.
 typedef struct fleetcore_call fleetcore_call;
 
 // Wakes the calls that wait with it.
@@ -649,13 +674,20 @@ typedef struct fleetcore_engine fleetcore_engine;
 
 // What an application worker reads, watches and reports through. Its watchers end with it.
 //
-// Records are named by tags: `application-NAME` and `unit-NAME-N`. The JSON of a bulk call's result
-// has one object for each item, in order: `{"result": ...}`, or `{"error": {"message": ...,
-// "code": ...}}`. An item that fails does not affect the rest.
+// Records are named by tags: `application-NAME` and `unit-NAME-N`. A bulk call's result has one
+// fleetcore_item for each item, in order. An item that is wrong or fails does not affect the rest.
 typedef struct fleetcore_facade fleetcore_facade;
 
 // A job as it was written, in Nomad HCL or API JSON, with its expressions evaluated.
 typedef struct fleetcore_jobfile fleetcore_jobfile;
+
+// Holds one engine's callbacks until you run them with fleetcore_queue_serve. Name it in fleetcore_ports.
+//
+// Its *serving thread* is the one that last served it, and at first the one that made it. Every callback of
+// every table runs there, `destroy` included. That thread may not wait for events, progress or a shutdown,
+// and if it serves a journal, all its requests must be non-blocking. Such a call is
+// FLEETCORE_STATUS_REENTRANT, never a deadlock.
+typedef struct fleetcore_queue fleetcore_queue;
 
 // Where a runner sends its news. It lives until the runner's `destroy` returns.
 typedef struct fleetcore_reporter fleetcore_reporter;
@@ -709,7 +741,7 @@ typedef struct fleetcore_job_summary {
     uint64_t modify_index;
 } fleetcore_job_summary;
 
-// One key of a task's `config`. Strings are given as they are, and other values as JSON.
+// One key of a task's `config`, or of an application's settings. Strings are given as they are, and other values as JSON.
 typedef struct fleetcore_config_entry {
     size_t size;
     const char *key;
@@ -724,6 +756,15 @@ typedef struct fleetcore_pair {
     const char *key;
     const char *value;
 } fleetcore_pair;
+
+// A condition on the machines of a job, group or task.
+typedef struct fleetcore_job_constraint {
+    size_t size;
+    const char *attribute;
+    // The constraint's `operator`.
+    const char *comparison;
+    const char *value;
+} fleetcore_job_constraint;
 
 // A program to run.
 typedef struct fleetcore_task {
@@ -744,6 +785,10 @@ typedef struct fleetcore_task {
     // `prestart`, `poststart` or `poststop`; empty for a main task.
     const char *hook;
     bool sidecar;
+    const struct fleetcore_pair *meta;
+    size_t meta_count;
+    const struct fleetcore_job_constraint *const *constraints;
+    size_t constraint_count;
 } fleetcore_task;
 
 // Tasks that run together.
@@ -761,6 +806,16 @@ typedef struct fleetcore_group {
     // Its tasks, with their config and `env` as written.
     const struct fleetcore_task *const *tasks;
     size_t task_count;
+    const struct fleetcore_pair *meta;
+    size_t meta_count;
+    const struct fleetcore_job_constraint *const *constraints;
+    size_t constraint_count;
+    uint32_t disk_mib;
+    uint64_t min_healthy_time_ms;
+    uint64_t healthy_deadline_ms;
+    uint64_t progress_deadline_ms;
+    bool auto_revert;
+    bool auto_promote;
 } fleetcore_group;
 
 // The outline of a job. Its JSON has the rest.
@@ -771,6 +826,16 @@ typedef struct fleetcore_job {
     uint32_t priority;
     const struct fleetcore_group *const *groups;
     size_t group_count;
+    const struct fleetcore_pair *meta;
+    size_t meta_count;
+    const struct fleetcore_job_constraint *const *constraints;
+    size_t constraint_count;
+    const char *name;
+    const char *node_pool;
+    const char *const *datacenters;
+    size_t datacenter_count;
+    // What a host with its own scheduler runs, in place of tasks.
+    const char *payload;
 } fleetcore_job;
 
 // One version of a job.
@@ -870,6 +935,9 @@ typedef struct fleetcore_deployment {
     uint64_t ended_at;
     uint64_t create_index;
     uint64_t modify_index;
+    // The host's own.
+    const struct fleetcore_pair *labels;
+    size_t label_count;
 } fleetcore_deployment;
 
 // A port given to an allocation.
@@ -951,6 +1019,11 @@ typedef struct fleetcore_allocation {
     uint64_t created_at;
     uint64_t create_index;
     uint64_t modify_index;
+    // Whether it can take traffic now: it is live and running, is not judged unhealthy, and passes its checks.
+    bool serving;
+    // The host's own.
+    const struct fleetcore_pair *labels;
+    size_t label_count;
 } fleetcore_allocation;
 
 // A check that an allocation must pass, interpolated with the variables of its task, or else of the
@@ -1148,6 +1221,12 @@ typedef struct fleetcore_provisioning {
     // The keys among them that the broker does not support.
     const char *const *unsupported;
     size_t unsupported_count;
+    // What you last said of your own changes to the machine.
+    fleetcore_modification_status modification;
+    const char *modification_message;
+    // Its distribution groups.
+    const char *const *groups;
+    size_t group_count;
 } fleetcore_provisioning;
 
 // A machine.
@@ -1170,6 +1249,9 @@ typedef struct fleetcore_machine {
     const struct fleetcore_provisioning *provisioning;
     uint64_t create_index;
     uint64_t modify_index;
+    // The host's own.
+    const struct fleetcore_pair *labels;
+    size_t label_count;
 } fleetcore_machine;
 
 // The allocations that would be replaced for one cause.
@@ -1507,6 +1589,83 @@ typedef struct fleetcore_strays {
     size_t application_count;
 } fleetcore_strays;
 
+// Why an item failed.
+typedef struct fleetcore_item_error {
+    size_t size;
+    const char *message;
+    // `not found`, `unauthorized access`, `forbidden`, or empty for any other cause.
+    const char *code;
+} fleetcore_item_error;
+
+// One filesystem that each pod gets.
+typedef struct fleetcore_filesystem_request {
+    size_t size;
+    const char *store;
+    uint64_t size_mib;
+    // `kubernetes` for a claim; `rootfs` or `tmpfs` for a directory that ends with the pod.
+    const char *provider;
+    const struct fleetcore_pair *attributes;
+    size_t attribute_count;
+    const struct fleetcore_pair *tags;
+    size_t tag_count;
+    const char *mount_point;
+    bool read_only;
+} fleetcore_filesystem_request;
+
+// Devices of one kind that each container gets.
+typedef struct fleetcore_device_request {
+    size_t size;
+    const char *kind;
+    uint64_t count;
+    const struct fleetcore_pair *attributes;
+    size_t attribute_count;
+} fleetcore_device_request;
+
+// Everything that shapes an application's pods.
+typedef struct fleetcore_provisioning_info {
+    size_t size;
+    fleetcore_spec_kind spec_kind;
+    // The YAML. It may hold secrets.
+    const char *spec;
+    // `stateless`, `stateful` or `daemon`. When empty, it is stateful if there are filesystems.
+    const char *workload_type;
+    // `cluster`, `loadbalancer`, `external` or `omit`.
+    const char *service_type;
+    // A new value replaces the pods.
+    uint64_t modified_version;
+    const struct fleetcore_constraints *constraints;
+    const struct fleetcore_filesystem_request *const *filesystems;
+    size_t filesystem_count;
+    const struct fleetcore_device_request *const *devices;
+    size_t device_count;
+    // The operator's image.
+    const char *image;
+    const struct fleetcore_pair *tags;
+    size_t tag_count;
+} fleetcore_provisioning_info;
+
+// The answer to one item of a bulk call. Members that the call does not name are zero.
+typedef struct fleetcore_item {
+    size_t size;
+    // NULL if it succeeded.
+    const struct fleetcore_item_error *error;
+    bool yes;
+    uint64_t number;
+    const char *text;
+    // A fleetcore_life.
+    uint32_t life;
+    // A fleetcore_deployment_mode.
+    uint32_t mode;
+    const struct fleetcore_config_entry *const *config;
+    size_t config_count;
+    const struct fleetcore_provisioning_info *info;
+    // Each pod's provider id, with the tag of its unit.
+    const struct fleetcore_pair *units;
+    size_t unit_count;
+    // Why the reported scale was refused, or NULL. The rest is stored all the same.
+    const struct fleetcore_item_error *scale_error;
+} fleetcore_item;
+
 // The answer to a request, or the ticket for it. Members that the request does not name are zero.
 typedef struct fleetcore_result {
     size_t size;
@@ -1560,6 +1719,11 @@ typedef struct fleetcore_result {
     const struct fleetcore_unit *const *units;
     const struct fleetcore_storage *const *storage;
     const struct fleetcore_strays *strays;
+    const struct fleetcore_item *const *items;
+    const struct fleetcore_instance *const *instances;
+    // An application's settings.
+    const struct fleetcore_config_entry *const *config;
+    const char *kubernetes_namespace;
 } fleetcore_result;
 
 // One thing that is wrong with a document.
@@ -1631,6 +1795,7 @@ typedef struct fleetcore_filter {
     const char *job;
     // The start of a machine's id, or of the id of a record's job.
     const char *prefix;
+    // An allocation's group, or one of a machine's distribution groups.
     const char *group;
     const char *machine;
     uint64_t deployment;
@@ -1643,6 +1808,11 @@ typedef struct fleetcore_filter {
     uint64_t after;
     // The most records in the page: 1,000 by default, and never more than 10,000.
     size_t limit;
+    // The word for a provisioned machine's status, such as `error`.
+    const char *provisioning;
+    // Only machines, deployments or allocations that have all of these.
+    const struct fleetcore_pair *labels;
+    size_t label_count;
 } fleetcore_filter;
 
 // A group's goal in a deployment. Its other settings come from the job's `update` block.
@@ -1727,7 +1897,7 @@ typedef struct fleetcore_pool_spec {
 } fleetcore_pool_spec;
 
 // A machine for the provisioner to look after. Only `id` is required. Network `spaces` and
-// `bindings` can be given in JSON only.
+// `bindings` can be given in JSON only: see machine-spec.schema.json.
 typedef struct fleetcore_machine_spec {
     size_t size;
     const char *json;
@@ -1760,7 +1930,22 @@ typedef struct fleetcore_machine_spec {
     // Credentials of the host's own, in place of random ones.
     const char *password;
     const char *nonce;
+    // The labels that its record starts with.
+    const struct fleetcore_pair *labels;
+    size_t label_count;
 } fleetcore_machine_spec;
+
+// What to change of a machine that has no instance yet.
+typedef struct fleetcore_correction {
+    size_t size;
+    const char *json;
+    // In place of all that it had; with NULL they stay.
+    const char *constraints;
+    // Whether to replace its groups with these.
+    bool has_groups;
+    const char *const *groups;
+    size_t group_count;
+} fleetcore_correction;
 
 // A kind of instance that a provider sells.
 typedef struct fleetcore_instance_type {
@@ -1961,7 +2146,7 @@ typedef struct fleetcore_journal {
     // Durably raises the epoch by one, which fences every earlier writer, and answers as `head` does.
     uint32_t (*claim)(uintptr_t context, const struct fleetcore_call *call, uint64_t *epoch, uint64_t *number);
     // Writes the newest epoch and the number of the last batch, both 0 in a new journal. A batch
-    // that it does not count may not appear later.
+    // that it does not count may not appear later. If it is deferred, write them before you finish it.
     uint32_t (*head)(uintptr_t context, const struct fleetcore_call *call, uint64_t *epoch, uint64_t *number);
     // Adds some batches in order, from the first one held whose number is at least `from`. It adds
     // none only if there is none.
@@ -2002,7 +2187,7 @@ typedef struct fleetcore_wanted {
 } fleetcore_wanted;
 
 // The host's images and agents. It is asked on the worker pool, once for each start of a machine.
-// Both callbacks are optional, and return a fleetcore_outcome. After FAILED the machine waits and
+// All its callbacks are optional, and return a fleetcore_outcome. After FAILED the machine waits and
 // asks again, for as long as it takes; after REJECTED it is in error.
 typedef struct fleetcore_catalog {
     size_t size;
@@ -2017,6 +2202,12 @@ typedef struct fleetcore_catalog {
     uint32_t (*agent)(uintptr_t context,
                       const struct fleetcore_call *call,
                       const struct fleetcore_wanted *wanted);
+    // Answers with fleetcore_call_add_credentials, or with nothing for random ones. It is asked whenever a machine
+    // starts afresh, unless its spec has credentials or a token that has been used. The launch has no token, zone or
+    // type yet.
+    uint32_t (*credentials)(uintptr_t context,
+                            const struct fleetcore_call *call,
+                            const struct fleetcore_launch *launch);
 } fleetcore_catalog;
 
 // Takes an engine's log lines.
@@ -2025,7 +2216,8 @@ typedef struct fleetcore_logger {
     uintptr_t context;
     void (*destroy)(uintptr_t context);
     // Required. One line, without control characters. It is called on any thread, perhaps on
-    // several at once, should be quick, and may not call the engine.
+    // several at once, should be quick, and may not call the engine. A queue that has 10,000
+    // callbacks waiting takes no more lines.
     void (*log)(uintptr_t context, fleetcore_log_level level, const char *message);
 } fleetcore_logger;
 
@@ -2039,7 +2231,7 @@ typedef struct fleetcore_credential_provider {
     uint32_t (*credentials)(uintptr_t context, const struct fleetcore_call *call);
 } fleetcore_credential_provider;
 
-// Keeps applications' objects in a cluster, and reports what becomes of them. All but `check` and
+// Keeps applications' objects in a cluster, and reports what becomes of them. All but the checks and
 // `detach` are required. Those from `ensure` to `applications` run on the worker pool, several at
 // once but one at a time for each application. They must be safe to repeat, and may not change an
 // object that does not carry the fleet's id. All but `detach` return a fleetcore_outcome.
@@ -2054,13 +2246,13 @@ typedef struct fleetcore_cluster {
                        const struct fleetcore_call *call,
                        const char *owner,
                        const struct fleetcore_cluster_reporter *reporter);
-    // Creates or updates the objects of the workload in the call's JSON, without waiting for its
+    // Creates or updates the objects of fleetcore_call_workload, without waiting for its
     // pods. A report follows, even if nothing had to change.
     uint32_t (*ensure)(uintptr_t context,
                        const struct fleetcore_call *call,
                        const char *application,
                        uint32_t scale);
-    // Routes the host name in the `config` of the call's JSON to the application's service.
+    // Routes the host name in the settings of fleetcore_call_workload to the application's service.
     uint32_t (*expose)(uintptr_t context, const struct fleetcore_call *call, const char *application);
     // Removes that route, if there is one.
     uint32_t (*unexpose)(uintptr_t context, const struct fleetcore_call *call, const char *application);
@@ -2075,11 +2267,14 @@ typedef struct fleetcore_cluster {
                          const char *unit);
     // Adds each application that has objects of this fleet, storage aside.
     uint32_t (*applications)(uintptr_t context, const struct fleetcore_call *call);
-    // Adds a problem for whatever is wrong with the `spec` of the call's JSON, on the thread that
+    // Adds a problem for whatever is wrong with the spec of fleetcore_call_workload, on the thread that
     // sets it. Any problem or failure refuses it.
     uint32_t (*check)(uintptr_t context, const struct fleetcore_call *call, const char *application);
     // The engine has shut down or no longer leads: end any threads, and leave the workloads running.
     void (*detach)(uintptr_t context);
+    // Adds a problem for each of the new settings in fleetcore_call_workload that the cluster cannot use, on the
+    // thread that sets them. Any problem or failure refuses them all.
+    uint32_t (*check_config)(uintptr_t context, const struct fleetcore_call *call, const char *application);
 } fleetcore_cluster;
 
 // One question of an analysis step: is the new version good?
@@ -2122,7 +2317,8 @@ typedef struct fleetcore_analyzer {
 // A table's `context` is the first argument of its callbacks. Its `destroy`, if set, runs exactly
 // once, on any thread, after the last of them has returned: when opening fails, at shutdown, or
 // when a callback that outlasted the shutdown returns. Only a `size` that does not reach `destroy`,
-// or that table, prevents it. What a callback is given lives until it returns.
+// or that table, prevents it. What a callback is given lives until it returns, or if it was
+// deferred, until its call is finished.
 typedef struct fleetcore_ports {
     size_t size;
     const struct fleetcore_broker *broker;
@@ -2133,6 +2329,9 @@ typedef struct fleetcore_ports {
     const struct fleetcore_credential_provider *credentials;
     const struct fleetcore_cluster *cluster;
     const struct fleetcore_analyzer *analyzer;
+    // With this, callbacks wait until you run them. On the manual clock it stays empty, since they run on the
+    // thread that calls the engine.
+    const struct fleetcore_queue *queue;
 } fleetcore_ports;
 
 // Which events a subscription gets. NULL, or all zeroes, is every event from now on.
@@ -2179,7 +2378,102 @@ typedef struct fleetcore_job_source {
     // `NAME=value` entries, such as `environ`. Only those named `NOMAD_VAR_x` are read.
     const char *const *environment;
     size_t environment_count;
+    // Paths with their contents, which `file()` finds before any in the folder.
+    const struct fleetcore_pair *files;
+    size_t file_count;
+    // Unless it is 0, `uuidv4()` gives the same ids for the same seed.
+    uint64_t seed;
 } fleetcore_job_source;
+
+// What should run for one application.
+typedef struct fleetcore_workload {
+    size_t size;
+    const char *application;
+    // Tells it from an earlier application of the same name. Observations repeat it.
+    uint64_t incarnation;
+    uint32_t scale;
+    // NULL at scale 0, which stops the pods and changes nothing else.
+    const struct fleetcore_provisioning_info *info;
+    const struct fleetcore_config_entry *const *config;
+    size_t config_count;
+} fleetcore_workload;
+
+// How a workload, pod, filesystem or volume is doing. NULL stands for `unknown`.
+typedef struct fleetcore_observed_status {
+    size_t size;
+    // A fleetcore_status_value.
+    uint32_t value;
+    const char *message;
+    // The detail for programs, as a JSON object, or NULL.
+    const char *data;
+} fleetcore_observed_status;
+
+// The volume behind a filesystem.
+typedef struct fleetcore_observed_volume {
+    size_t size;
+    const char *provider_id;
+    uint64_t size_mib;
+    // Whether it outlives its claim.
+    bool persistent;
+    const struct fleetcore_observed_status *status;
+} fleetcore_observed_volume;
+
+// A filesystem that a pod mounts.
+typedef struct fleetcore_observed_filesystem {
+    size_t size;
+    const char *store;
+    const char *provider_id;
+    uint64_t size_mib;
+    const char *mount_point;
+    bool read_only;
+    const struct fleetcore_observed_status *status;
+    // NULL for none.
+    const struct fleetcore_observed_volume *volume;
+} fleetcore_observed_filesystem;
+
+// A pod.
+typedef struct fleetcore_observed_pod {
+    size_t size;
+    // The cluster's id for it. A stateful pod's replacement has the same.
+    const char *provider_id;
+    const char *address;
+    // Such as `80/TCP`.
+    const char *const *ports;
+    size_t port_count;
+    bool stateful;
+    const struct fleetcore_observed_status *status;
+    // The unit that it is marked as, such as `shop/7`, or NULL.
+    const char *unit;
+    const struct fleetcore_observed_filesystem *filesystems;
+    size_t filesystem_count;
+} fleetcore_observed_pod;
+
+// The whole present state of one application's objects. With only `application`, it has none.
+typedef struct fleetcore_observation {
+    size_t size;
+    const char *json;
+    const char *application;
+    // That of the workload that was last ensured, if the cluster keeps it.
+    uint64_t incarnation;
+    // The cluster's id for the workload object.
+    const char *workload_id;
+    // Whether the workload says how many pods it asks for, and that number.
+    bool has_scale;
+    uint32_t scale;
+    // Counts changes to what the workload asks for.
+    uint64_t generation;
+    const struct fleetcore_observed_status *status;
+    // The cluster's id for the service in front of the pods, or NULL, and its addresses.
+    const char *service_id;
+    const char *const *service_addresses;
+    size_t service_address_count;
+    // The pods that are not being deleted, and how many more are.
+    const struct fleetcore_observed_pod *pods;
+    size_t pod_count;
+    uint32_t terminating;
+    // The status of the application's operator pod; NULL if there is none.
+    const struct fleetcore_observed_status *operator_status;
+} fleetcore_observation;
 
 // One of a runner's own machines.
 typedef struct fleetcore_machine_report {
@@ -2219,8 +2513,9 @@ fleetcore_status fleetcore_bootstrap_deploy(const char *kubernetes,
                                             struct fleetcore_error **error);
 
 // Looks for the controller that was bootstrapped for `owner`, which is JSON like the request's. The
-// answer is whether there is one, and its name. Its JSON also has `namespace` and `annotations`.
-// [Blocks until it is done or `cancel` fires. Any thread. Free `*result`: `yes`, `text`.]
+// answer is whether there is one, its name, and its namespace, which you can give an engine as
+// `kubernetes.namespace`. Its JSON also has the `annotations`.
+// [Blocks until it is done or `cancel` fires. Any thread. Free `*result`: `yes`, `text`, `kubernetes_namespace`.]
 fleetcore_status fleetcore_bootstrap_find(const char *kubernetes,
                                           const char *owner,
                                           const struct fleetcore_cancel *cancel,
@@ -2277,6 +2572,27 @@ fleetcore_status fleetcore_allocation_list(const struct fleetcore_engine *engine
                                            const struct fleetcore_wait *wait,
                                            struct fleetcore_result **result,
                                            struct fleetcore_error **error);
+
+// Replaces the allocation's labels. Its replacement starts with none.
+// [Request. Any thread. Free `*result`: `commit`.]
+fleetcore_status fleetcore_allocation_set_labels(const struct fleetcore_engine *engine,
+                                                 uint64_t allocation,
+                                                 const struct fleetcore_pair *labels,
+                                                 size_t count,
+                                                 const struct fleetcore_wait *wait,
+                                                 struct fleetcore_result **result,
+                                                 struct fleetcore_error **error);
+
+// Replaces each `${NAME}` of the task's environment in `text`, and each `${node.KEY}`, `${attr.KEY}` and
+// `${meta.KEY}` of its machine. Unknown references stay as they are.
+// [Request. Any thread. Free `*result`: `text`.]
+fleetcore_status fleetcore_allocation_interpolate(const struct fleetcore_engine *engine,
+                                                  uint64_t allocation,
+                                                  const char *task,
+                                                  const char *text,
+                                                  const struct fleetcore_wait *wait,
+                                                  struct fleetcore_result **result,
+                                                  struct fleetcore_error **error);
 
 // Adds an application. `definition` is JSON, such as `{"name": "web", "scale": 2}`. Nothing runs
 // until it has a spec.
@@ -2411,6 +2727,16 @@ fleetcore_status fleetcore_application_storage(const struct fleetcore_engine *en
                                                struct fleetcore_result **result,
                                                struct fleetcore_error **error);
 
+// Waits until the cluster runs all that the application asks for now: its spec is on every pod, they are
+// ready, and no other is left. It is FLEETCORE_STATUS_CONFLICT if only another change can bring that about.
+// It needs the built-in worker. A callback may not wait here.
+// [Request. Any thread. Free `*result`: `application`.]
+fleetcore_status fleetcore_application_wait_applied(const struct fleetcore_engine *engine,
+                                                    const char *name,
+                                                    const struct fleetcore_wait *wait,
+                                                    struct fleetcore_result **result,
+                                                    struct fleetcore_error **error);
+
 // Gives verdicts on allocations as an operator. Unlike a report, an unhealthy one fails the
 // deployment at once.
 // [Request. Any thread. Free `*result`: `commit`.]
@@ -2520,6 +2846,16 @@ fleetcore_status fleetcore_deployment_watched(const struct fleetcore_engine *eng
                                               struct fleetcore_result **result,
                                               struct fleetcore_error **error);
 
+// Replaces the deployment's labels.
+// [Request. Any thread. Free `*result`: `commit`.]
+fleetcore_status fleetcore_deployment_set_labels(const struct fleetcore_engine *engine,
+                                                 uint64_t deployment,
+                                                 const struct fleetcore_pair *labels,
+                                                 size_t count,
+                                                 const struct fleetcore_wait *wait,
+                                                 struct fleetcore_result **result,
+                                                 struct fleetcore_error **error);
+
 // Counters, gauges and latencies, in Prometheus's text format. It still answers after shutdown.
 // [Never blocks. Any thread. Free `*result`: `text`, `index`.]
 fleetcore_status fleetcore_engine_metrics(const struct fleetcore_engine *engine,
@@ -2552,6 +2888,14 @@ fleetcore_status fleetcore_engine_set_workers(const struct fleetcore_engine *eng
 // they have said. It is left alone until fleetcore_provisioner_declare_complete. Only the leader answers.
 // [Request. Any thread. Free `*result`: `strays`.]
 fleetcore_status fleetcore_engine_strays(const struct fleetcore_engine *engine,
+                                         const struct fleetcore_wait *wait,
+                                         struct fleetcore_result **result,
+                                         struct fleetcore_error **error);
+
+// Starts every component again that an error has stopped under `on_error` = `stop`. Each goes on from where
+// it was, and repeats the call that failed.
+// [Request. Any thread. Free `*result`.]
+fleetcore_status fleetcore_engine_resume(const struct fleetcore_engine *engine,
                                          const struct fleetcore_wait *wait,
                                          struct fleetcore_result **result,
                                          struct fleetcore_error **error);
@@ -2626,9 +2970,9 @@ fleetcore_status fleetcore_facade_watch_applications(const struct fleetcore_engi
                                                      struct fleetcore_result **result,
                                                      struct fleetcore_error **error);
 
-// Watches each application's spec, and the rest of its provisioning info. Each result is a first
-// event, with `id`, `number` and `changes`.
-// [Request. Any thread. Free `*result`: `count`.]
+// Watches each application's spec, and the rest of its provisioning info. Each item is a first
+// event, with the watcher's id.
+// [Request. Any thread. Free `*result`: `count`, `items` with `text`, `number`.]
 fleetcore_status fleetcore_facade_watch_spec(const struct fleetcore_engine *engine,
                                              const struct fleetcore_facade *facade,
                                              const char *const *tags,
@@ -2638,7 +2982,7 @@ fleetcore_status fleetcore_facade_watch_spec(const struct fleetcore_engine *engi
                                              struct fleetcore_error **error);
 
 // Likewise watches each application's scale.
-// [Request. Any thread. Free `*result`: `count`.]
+// [Request. Any thread. Free `*result`: `count`, `items` with `text`, `number`.]
 fleetcore_status fleetcore_facade_watch_scale(const struct fleetcore_engine *engine,
                                               const struct fleetcore_facade *facade,
                                               const char *const *tags,
@@ -2648,7 +2992,7 @@ fleetcore_status fleetcore_facade_watch_scale(const struct fleetcore_engine *eng
                                               struct fleetcore_error **error);
 
 // Likewise watches each application's settings. Events after the first carry a hash of them all.
-// [Request. Any thread. Free `*result`: `count`.]
+// [Request. Any thread. Free `*result`: `count`, `items` with `text`, `number`.]
 fleetcore_status fleetcore_facade_watch_trust_hash(const struct fleetcore_engine *engine,
                                                    const struct fleetcore_facade *facade,
                                                    const char *const *tags,
@@ -2679,7 +3023,7 @@ fleetcore_status fleetcore_facade_stop_watcher(const struct fleetcore_engine *en
                                                struct fleetcore_error **error);
 
 // The life of each application or unit.
-// [Request. Any thread. Free `*result`: `count`.]
+// [Request. Any thread. Free `*result`: `count`, `items` with `life`.]
 fleetcore_status fleetcore_facade_life(const struct fleetcore_engine *engine,
                                        const struct fleetcore_facade *facade,
                                        const char *const *tags,
@@ -2689,7 +3033,7 @@ fleetcore_status fleetcore_facade_life(const struct fleetcore_engine *engine,
                                        struct fleetcore_error **error);
 
 // How many pods each application should have.
-// [Request. Any thread. Free `*result`: `count`.]
+// [Request. Any thread. Free `*result`: `count`, `items` with `number`.]
 fleetcore_status fleetcore_facade_scale(const struct fleetcore_engine *engine,
                                         const struct fleetcore_facade *facade,
                                         const char *const *tags,
@@ -2699,7 +3043,7 @@ fleetcore_status fleetcore_facade_scale(const struct fleetcore_engine *engine,
                                         struct fleetcore_error **error);
 
 // Each application's settings.
-// [Request. Any thread. Free `*result`: `count`.]
+// [Request. Any thread. Free `*result`: `count`, `items` with `config`.]
 fleetcore_status fleetcore_facade_config(const struct fleetcore_engine *engine,
                                          const struct fleetcore_facade *facade,
                                          const char *const *tags,
@@ -2709,7 +3053,7 @@ fleetcore_status fleetcore_facade_config(const struct fleetcore_engine *engine,
                                          struct fleetcore_error **error);
 
 // Who deploys each application's pods.
-// [Request. Any thread. Free `*result`: `count`.]
+// [Request. Any thread. Free `*result`: `count`, `items` with `mode`.]
 fleetcore_status fleetcore_facade_deployment_mode(const struct fleetcore_engine *engine,
                                                   const struct fleetcore_facade *facade,
                                                   const char *const *tags,
@@ -2719,7 +3063,7 @@ fleetcore_status fleetcore_facade_deployment_mode(const struct fleetcore_engine 
                                                   struct fleetcore_error **error);
 
 // Everything that shapes each application's pods. One without a spec is `not found`.
-// [Request. Any thread. Free `*result`: `count`.]
+// [Request. Any thread. Free `*result`: `count`, `items` with `info`.]
 fleetcore_status fleetcore_facade_provisioning_info(const struct fleetcore_engine *engine,
                                                     const struct fleetcore_facade *facade,
                                                     const char *const *tags,
@@ -2729,7 +3073,7 @@ fleetcore_status fleetcore_facade_provisioning_info(const struct fleetcore_engin
                                                     struct fleetcore_error **error);
 
 // Stores operator statuses. `reports` is a JSON array of objects with `tag` and `status`.
-// [Request. Any thread. Free `*result`: `count`.]
+// [Request. Any thread. Free `*result`: `count`, `items`.]
 fleetcore_status fleetcore_facade_set_operator_status(const struct fleetcore_engine *engine,
                                                       const struct fleetcore_facade *facade,
                                                       const char *reports,
@@ -2738,7 +3082,7 @@ fleetcore_status fleetcore_facade_set_operator_status(const struct fleetcore_eng
                                                       struct fleetcore_error **error);
 
 // Notes that each application has no objects left in the cluster. One that is alive is refused.
-// [Request. Any thread. Free `*result`: `count`.]
+// [Request. Any thread. Free `*result`: `count`, `items`.]
 fleetcore_status fleetcore_facade_clear_resources(const struct fleetcore_engine *engine,
                                                   const struct fleetcore_facade *facade,
                                                   const char *const *tags,
@@ -2749,7 +3093,7 @@ fleetcore_status fleetcore_facade_clear_resources(const struct fleetcore_engine 
 
 // Stores services, and then their scales. `reports` is a JSON array of objects with `tag`,
 // `provider_id`, `addresses`, `scale` and `generation`.
-// [Request. Any thread. Free `*result`: `count`.]
+// [Request. Any thread. Free `*result`: `count`, `items`.]
 fleetcore_status fleetcore_facade_update_service(const struct fleetcore_engine *engine,
                                                  const struct fleetcore_facade *facade,
                                                  const char *reports,
@@ -2759,7 +3103,7 @@ fleetcore_status fleetcore_facade_update_service(const struct fleetcore_engine *
 
 // Reconciles units, storage and scale with pods. `reports` is a JSON array of objects with `tag`,
 // `pods`, `scale`, `generation` and `status`. A unit whose pod has gone for good is left dying.
-// [Request. Any thread. Free `*result`: `count`.]
+// [Request. Any thread. Free `*result`: `count`, `items` with `units`, `scale_error`.]
 fleetcore_status fleetcore_facade_update_units(const struct fleetcore_engine *engine,
                                                const struct fleetcore_facade *facade,
                                                const char *reports,
@@ -2768,8 +3112,8 @@ fleetcore_status fleetcore_facade_update_units(const struct fleetcore_engine *en
                                                struct fleetcore_error **error);
 
 // Adds units ahead of their pods, and answers with their tags. `units` is a JSON array of objects
-// with the application's `tag` and the pod's `provider_id`.
-// [Request. Any thread. Free `*result`: `count`.]
+// with the application's `tag`, the pod's `provider_id`, and if you choose it, the unit's `number`.
+// [Request. Any thread. Free `*result`: `count`, `items` with `text`.]
 fleetcore_status fleetcore_facade_add_units(const struct fleetcore_engine *engine,
                                             const struct fleetcore_facade *facade,
                                             const char *units,
@@ -2778,7 +3122,7 @@ fleetcore_status fleetcore_facade_add_units(const struct fleetcore_engine *engin
                                             struct fleetcore_error **error);
 
 // Removes units. The record of a claim stays, without an owner.
-// [Request. Any thread. Free `*result`: `count`.]
+// [Request. Any thread. Free `*result`: `count`, `items`.]
 fleetcore_status fleetcore_facade_remove_units(const struct fleetcore_engine *engine,
                                                const struct fleetcore_facade *facade,
                                                const char *const *tags,
@@ -2911,6 +3255,39 @@ fleetcore_status fleetcore_job_wait(const struct fleetcore_engine *engine,
                                     struct fleetcore_result **result,
                                     struct fleetcore_error **error);
 
+// Submits the job only if it has got no new version since `index`, and is otherwise FLEETCORE_STATUS_STALE.
+// Give the `modify_index` of the job as you read it, or the index of your own last commit; or 0 if the job
+// must not exist.
+// [Request. Any thread. Free `*result`: `commit`.]
+fleetcore_status fleetcore_job_submit_if(const struct fleetcore_engine *engine,
+                                         const struct fleetcore_jobfile *file,
+                                         uint64_t index,
+                                         const struct fleetcore_wait *wait,
+                                         struct fleetcore_result **result,
+                                         struct fleetcore_error **error);
+
+// Scales on the condition of fleetcore_job_submit_if.
+// [Request. Any thread. Free `*result`: `commit`.]
+fleetcore_status fleetcore_job_scale_if(const struct fleetcore_engine *engine,
+                                        const char *job_namespace,
+                                        const char *job,
+                                        const char *group,
+                                        uint32_t count,
+                                        uint64_t index,
+                                        const struct fleetcore_wait *wait,
+                                        struct fleetcore_result **result,
+                                        struct fleetcore_error **error);
+
+// Waits until the job is stopped, purged or unknown, and each of its allocations has ended or is lost.
+// Without a runner a purge forgets them at once, so stop and wait first. A callback may not wait here.
+// [Request. Any thread. Free `*result`.]
+fleetcore_status fleetcore_job_wait_stopped(const struct fleetcore_engine *engine,
+                                            const char *job_namespace,
+                                            const char *job,
+                                            const struct fleetcore_wait *wait,
+                                            struct fleetcore_result **result,
+                                            struct fleetcore_error **error);
+
 // Reports a machine ready for allocations. A new id adds a machine that needs no broker.
 // Registering again updates the profile, and brings back one that was down.
 // [Request. Any thread. Free `*result`: `commit`.]
@@ -3015,6 +3392,16 @@ fleetcore_status fleetcore_machine_assignments(const struct fleetcore_engine *en
                                                struct fleetcore_result **result,
                                                struct fleetcore_error **error);
 
+// Replaces the machine's labels.
+// [Request. Any thread. Free `*result`: `commit`.]
+fleetcore_status fleetcore_machine_set_labels(const struct fleetcore_engine *engine,
+                                              const char *machine,
+                                              const struct fleetcore_pair *labels,
+                                              size_t count,
+                                              const struct fleetcore_wait *wait,
+                                              struct fleetcore_result **result,
+                                              struct fleetcore_error **error);
+
 // Creates the pool, or changes the one of that name. It needs a broker.
 // [Request. Any thread. Free `*result`: `commit`.]
 fleetcore_status fleetcore_pool_set(const struct fleetcore_engine *engine,
@@ -3045,6 +3432,14 @@ fleetcore_status fleetcore_pool_list(const struct fleetcore_engine *engine,
                                      const struct fleetcore_wait *wait,
                                      struct fleetcore_result **result,
                                      struct fleetcore_error **error);
+
+// Waits until there is no pool of this name. A callback may not wait here.
+// [Request. Any thread. Free `*result`.]
+fleetcore_status fleetcore_pool_wait_removed(const struct fleetcore_engine *engine,
+                                             const char *name,
+                                             const struct fleetcore_wait *wait,
+                                             struct fleetcore_result **result,
+                                             struct fleetcore_error **error);
 
 // Adds all the machines in one write, or none. Each gets an instance from the broker, unless it
 // has one.
@@ -3161,6 +3556,46 @@ fleetcore_status fleetcore_provisioner_status(const struct fleetcore_engine *eng
                                               struct fleetcore_result **result,
                                               struct fleetcore_error **error);
 
+// Says that these machines should exist, as often as you like. One that does is left as it is. Each item's
+// `yes` is whether the machine was added; one that is wrong, or still being removed, fails alone.
+// [Request. Any thread. Free `*result`: `items`, `count`.]
+fleetcore_status fleetcore_provisioner_ensure(const struct fleetcore_engine *engine,
+                                              const struct fleetcore_machine_spec *specs,
+                                              size_t count,
+                                              const struct fleetcore_wait *wait,
+                                              struct fleetcore_result **result,
+                                              struct fleetcore_error **error);
+
+// Says that these machines should not exist. Each item's `yes` is whether this began the machine's removal.
+// [Request. Any thread. Free `*result`: `items`, `count`.]
+fleetcore_status fleetcore_provisioner_ensure_removed(const struct fleetcore_engine *engine,
+                                                      const char *const *machines,
+                                                      size_t count,
+                                                      const struct fleetcore_wait *wait,
+                                                      struct fleetcore_result **result,
+                                                      struct fleetcore_error **error);
+
+// Changes the constraints or groups of a machine that has no instance and no launch under way. One that is
+// in error stays so until fleetcore_provisioner_retry.
+// [Request. Any thread. Free `*result`: `commit`.]
+fleetcore_status fleetcore_provisioner_correct(const struct fleetcore_engine *engine,
+                                               const char *machine,
+                                               const struct fleetcore_correction *correction,
+                                               const struct fleetcore_wait *wait,
+                                               struct fleetcore_result **result,
+                                               struct fleetcore_error **error);
+
+// Stores how your own changes to the machine stand. `status` is a fleetcore_modification_status, and
+// `message` may be NULL. It is idle again when the machine starts afresh.
+// [Request. Any thread. Free `*result`: `commit`.]
+fleetcore_status fleetcore_provisioner_set_modification(const struct fleetcore_engine *engine,
+                                                        const char *machine,
+                                                        uint32_t status,
+                                                        const char *message,
+                                                        const struct fleetcore_wait *wait,
+                                                        struct fleetcore_result **result,
+                                                        struct fleetcore_error **error);
+
 // Checks constraints against `rules`, which are like a broker's `constraint_rules` or NULL, and
 // gives those of their keys that are unsupported.
 // [Never blocks. Any thread. Free `*result`: `texts`, `count`.]
@@ -3220,6 +3655,33 @@ fleetcore_status fleetcore_engine_import(const char *config,
                                          struct fleetcore_engine **engine,
                                          struct fleetcore_error **error);
 
+// Like fleetcore_engine_open, or with a `state` like fleetcore_engine_import, but the work goes on after it has
+// returned. Serve `ports->queue` meanwhile, and ask fleetcore_engine_has_opened each time afterwards.
+// [Never blocks, except on the manual clock. Any thread. Takes over the contexts in `ports`, even if it fails.
+// Free `*engine`, even if opening fails later.]
+fleetcore_status fleetcore_engine_begin_open(const char *config,
+                                             const struct fleetcore_ports *ports,
+                                             const char *state,
+                                             struct fleetcore_engine **engine,
+                                             struct fleetcore_error **error);
+
+// FLEETCORE_STATUS_PENDING while the engine is being opened, and then how that ended. After a failure, every
+// table's destructor has run.
+// [Never blocks. Any thread.]
+fleetcore_status fleetcore_engine_has_opened(const struct fleetcore_engine *engine,
+                                             struct fleetcore_error **error);
+
+// Begins what fleetcore_engine_shutdown does. Go on serving the queue, and finish every deferred call. Ask
+// fleetcore_engine_has_shut_down each time afterwards.
+// [Never blocks, except on the manual clock. Any thread, more than once.]
+fleetcore_status fleetcore_engine_begin_shutdown(const struct fleetcore_engine *engine,
+                                                 struct fleetcore_error **error);
+
+// FLEETCORE_STATUS_PENDING until the engine's threads have ended and every table's destructor has run.
+// [Never blocks. Any thread.]
+fleetcore_status fleetcore_engine_has_shut_down(const struct fleetcore_engine *engine,
+                                                struct fleetcore_error **error);
+
 // Refuses further calls, wakes waiting ones, cancels callbacks and joins the engine's threads.
 // Workloads keep running. Once it succeeds, no callback runs and every table's destructor has run.
 // If a callback outlasts `timeout_ms` (0 for no limit), the error names it, no new callback starts,
@@ -3252,6 +3714,13 @@ fleetcore_status fleetcore_engine_now(const struct fleetcore_engine *engine,
 fleetcore_status fleetcore_engine_advance(const struct fleetcore_engine *engine,
                                           uint64_t duration_ms,
                                           struct fleetcore_error **error);
+
+// By how many milliseconds to advance the manual clock until something is due, rounded up. It is 0 while a
+// callback waits to be run, and -1 if nothing is timed, as `poll` takes it.
+// [Blocks for a turn. Any thread.]
+fleetcore_status fleetcore_engine_next_timer(const struct fleetcore_engine *engine,
+                                             int64_t *due_in_ms,
+                                             struct fleetcore_error **error);
 
 // Frees an error.
 // [Never blocks. Any thread.]
@@ -3345,6 +3814,19 @@ fleetcore_status fleetcore_jobfile_resolved_json(const struct fleetcore_jobfile 
                                                  const char **json,
                                                  struct fleetcore_error **error);
 
+// Where each field of a valid job was written, as a JSON object from its path to its position. A binding that keeps
+// the job as JSON hands it to fleetcore_jobfile_set_positions, so that refusals still name the file and line.
+// [Blocks briefly. Any thread. `*json` lives as long as the file.]
+fleetcore_status fleetcore_jobfile_positions(const struct fleetcore_jobfile *file,
+                                             const char **json,
+                                             struct fleetcore_error **error);
+
+// Gives a job that was built the positions that fleetcore_jobfile_positions gave.
+// [Blocks briefly. While no other call uses the file.]
+fleetcore_status fleetcore_jobfile_set_positions(struct fleetcore_jobfile *file,
+                                                 const char *json,
+                                                 struct fleetcore_error **error);
+
 // Gives the job with its defaults filled in, or every problem that makes it invalid.
 // [Never blocks. Any thread. `*job` lives as long as the file.]
 fleetcore_status fleetcore_jobfile_validate(const struct fleetcore_jobfile *file,
@@ -3396,11 +3878,35 @@ fleetcore_status fleetcore_completer_complete(const struct fleetcore_completer *
                                               struct fleetcore_error **error);
 
 // The callback's arguments as JSON: the launch, assignment, job, wanted, workload or inquiry, or an object
-// of the named arguments, such as `fleet` and `ids`. It is `null` for the others. It may hold secrets.
+// of the named arguments (call-arguments.schema.json). It is `null` for the others. It may hold secrets.
 // [Never blocks. Any thread. `*json` lives as long as the call.]
 fleetcore_status fleetcore_call_json(const struct fleetcore_call *call,
                                      const char **json,
                                      struct fleetcore_error **error);
+
+// What a cluster's callback is about. `ensure` gets all of it; `check` gets the application and the spec, and
+// `expose` and `check_config` the application and the settings.
+// [Never blocks. Any thread. `*workload` lives as long as the call.]
+fleetcore_status fleetcore_call_workload(const struct fleetcore_call *call,
+                                         const struct fleetcore_workload **workload,
+                                         struct fleetcore_error **error);
+
+// Says that the call will be answered later. What the callback returns is then ignored, and the call and the
+// callback's arguments live until you call fleetcore_call_finish, which you must, even if the call is cancelled.
+// Meanwhile it holds a worker and its time runs.
+//
+// It is FLEETCORE_STATUS_REENTRANT, and you must answer at once, where the engine's caller is waiting on this very
+// thread: on the manual clock, and in a submission's `check` or a blocking open on the thread that serves the queue.
+// [Never blocks. Only inside the callback, once.]
+fleetcore_status fleetcore_call_defer(const struct fleetcore_call *call,
+                                      struct fleetcore_error **error);
+
+// Ends a deferred call with the fleetcore_outcome that its callback would have returned. Add the items and the
+// message first. Afterwards the call is gone.
+// [Never blocks. Any thread, once.]
+fleetcore_status fleetcore_call_finish(const struct fleetcore_call *call,
+                                       uint32_t outcome,
+                                       struct fleetcore_error **error);
 
 // The engine that calls. A worker's callback can start before fleetcore_engine_open has returned,
 // and this waits for that. A journal's callback is refused, as is a cluster's `attach`.
@@ -3451,6 +3957,58 @@ fleetcore_status fleetcore_call_set_status(const struct fleetcore_call *call,
                                            const char *message,
                                            struct fleetcore_error **error);
 
+// Adds an application to the answer.
+// [Never blocks. Any thread.]
+fleetcore_status fleetcore_call_add_application(const struct fleetcore_call *call,
+                                                const char *name,
+                                                struct fleetcore_error **error);
+
+// Queues reports, in order, without waiting for them to be stored. `reports` is a JSON array of
+// `{"application": OBSERVATION}`, the whole present state of one; `{"trouble": REASON}`, when the
+// cluster cannot be watched; and `"in_step"`, once every application has been reported, at first
+// and after trouble; and `"watch_closed"`. The four functions below need no JSON. After shutdown it does nothing.
+// If an item is wrong, the error names it, and the others but `"in_step"` are queued all the same.
+// [Blocks while the engine's queue is full. Any thread.]
+fleetcore_status fleetcore_cluster_reporter_report(const struct fleetcore_cluster_reporter *reporter,
+                                                   const char *reports,
+                                                   struct fleetcore_error **error);
+
+// Reports the whole present state of one application. It replaces every earlier one.
+// [Blocks while the engine's queue is full. Any thread.]
+fleetcore_status fleetcore_cluster_reporter_observe(const struct fleetcore_cluster_reporter *reporter,
+                                                    const struct fleetcore_observation *observation,
+                                                    struct fleetcore_error **error);
+
+// The cluster cannot be watched. Observations are stale until it is in step again.
+// [Blocks while the engine's queue is full. Any thread.]
+fleetcore_status fleetcore_cluster_reporter_report_trouble(const struct fleetcore_cluster_reporter *reporter,
+                                                           const char *cause,
+                                                           struct fleetcore_error **error);
+
+// Every application that has objects has been reported. Say so after the first look, and when trouble ends.
+// [Blocks while the engine's queue is full. Any thread.]
+fleetcore_status fleetcore_cluster_reporter_report_in_step(const struct fleetcore_cluster_reporter *reporter,
+                                                           struct fleetcore_error **error);
+
+// A watch has closed, so that changes may have been missed. The worker ends under `on_error` = `stop`, and by
+// default lists and ensures every application again.
+// [Blocks while the engine's queue is full. Any thread.]
+fleetcore_status fleetcore_cluster_reporter_report_watch_closed(const struct fleetcore_cluster_reporter *reporter,
+                                                                struct fleetcore_error **error);
+
+// The id that the fleet's objects carry.
+// [Never blocks. Any thread. `*id` lives as long as the reporter.]
+fleetcore_status fleetcore_cluster_reporter_fleet_id(const struct fleetcore_cluster_reporter *reporter,
+                                                     const char **id,
+                                                     struct fleetcore_error **error);
+
+// The cluster's reports have ended for good. This fails the engine, which would otherwise act on stale
+// reports.
+// [Never blocks. Any thread.]
+fleetcore_status fleetcore_cluster_reporter_report_failure(const struct fleetcore_cluster_reporter *reporter,
+                                                           const char *cause,
+                                                           struct fleetcore_error **error);
+
 // Adds an instance to the answer. Here and in every fleetcore_call_add_*, an item that is refused
 // makes the callback's outcome UNKNOWN, whatever it returns.
 // [Never blocks. Any thread.]
@@ -3499,27 +4057,12 @@ fleetcore_status fleetcore_call_add_batch(const struct fleetcore_call *call,
                                           size_t length,
                                           struct fleetcore_error **error);
 
-// Adds an application to the answer.
+// Answers a catalog's `credentials`. With a NULL `nonce`, the engine makes one.
 // [Never blocks. Any thread.]
-fleetcore_status fleetcore_call_add_application(const struct fleetcore_call *call,
-                                                const char *name,
+fleetcore_status fleetcore_call_add_credentials(const struct fleetcore_call *call,
+                                                const char *password,
+                                                const char *nonce,
                                                 struct fleetcore_error **error);
-
-// Queues reports, in order, without waiting for them to be stored. `reports` is a JSON array of
-// `{"application": OBSERVATION}`, the whole present state of one; `{"trouble": REASON}`, when the
-// cluster cannot be watched; and `"in_step"`, once every application has been reported, at first
-// and after trouble. After shutdown it does nothing.
-// [Blocks while the engine's queue is full. Any thread.]
-fleetcore_status fleetcore_cluster_reporter_report(const struct fleetcore_cluster_reporter *reporter,
-                                                   const char *reports,
-                                                   struct fleetcore_error **error);
-
-// The cluster's reports have ended for good. This fails the engine, which would otherwise act on stale
-// reports.
-// [Never blocks. Any thread.]
-fleetcore_status fleetcore_cluster_reporter_report_failure(const struct fleetcore_cluster_reporter *reporter,
-                                                           const char *cause,
-                                                           struct fleetcore_error **error);
 
 // Answers `campaign` or `holder` with the journal's newest epoch, whether a bid took or renewed its lease,
 // and if not the name of the engine that holds it. `leader` may be NULL.
@@ -3591,6 +4134,26 @@ fleetcore_status fleetcore_reporter_has_ended(const struct fleetcore_reporter *r
                                               bool *ended,
                                               struct fleetcore_error **error);
 
+// Makes a queue, for one engine.
+// [Never blocks. Any thread. Free `*queue`.]
+fleetcore_status fleetcore_queue_new(struct fleetcore_queue **queue, struct fleetcore_error **error);
+
+// A descriptor that is readable while a callback waits. It also becomes so, until the queue is next served, when
+// the engine has opened or shut down, and when a request without `wait->notify` has its answer. Do not read from it or close it.
+// [Never blocks. Any thread. `*descriptor` lives as long as the queue.]
+fleetcore_status fleetcore_queue_descriptor(const struct fleetcore_queue *queue,
+                                            int *descriptor,
+                                            struct fleetcore_error **error);
+
+// Runs the callbacks that wait now, oldest first.
+// [Blocks while they run. One thread at a time.]
+fleetcore_status fleetcore_queue_serve(const struct fleetcore_queue *queue, struct fleetcore_error **error);
+
+// Frees a queue. If its engine has not shut down, the calls that wait and all later ones fail, and `detach`
+// and `destroy` run on a thread of the library's.
+// [Never blocks. Any thread.]
+void fleetcore_queue_free(struct fleetcore_queue *queue);
+
 // Reads what is left in the file journal at `path`, which fleetcore_engine_open refuses as damaged,
 // and changes nothing. The answer is a state for fleetcore_engine_import into a new journal, and a
 // sentence for each thing that it lacks.
@@ -3632,6 +4195,167 @@ fleetcore_status fleetcore_cancel_fire(const struct fleetcore_cancel *cancel, st
 // Frees a cancel handle.
 // [Never blocks. Any thread.]
 void fleetcore_cancel_free(struct fleetcore_cancel *cancel);
+
+// The instances that the simulated broker has, by id, whether or not listings show them. This and every other
+// fleetcore_simulated_* is FLEETCORE_STATUS_DISABLED unless the configuration's `broker` is `simulated`.
+// [Never blocks. Any thread. Free `*result`: `instances`, `count`.]
+fleetcore_status fleetcore_simulated_instances(const struct fleetcore_engine *engine,
+                                               struct fleetcore_result **result,
+                                               struct fleetcore_error **error);
+
+// Makes an instance exist as it is given, in place of any with its id.
+// [Never blocks. Any thread.]
+fleetcore_status fleetcore_simulated_insert(const struct fleetcore_engine *engine,
+                                            const struct fleetcore_instance *instance,
+                                            struct fleetcore_error **error);
+
+// Makes an instance vanish.
+// [Never blocks. Any thread.]
+fleetcore_status fleetcore_simulated_destroy(const struct fleetcore_engine *engine,
+                                             const char *id,
+                                             struct fleetcore_error **error);
+
+// Makes listings leave out the instances with these ids, and show all others.
+// [Never blocks. Any thread.]
+fleetcore_status fleetcore_simulated_hide(const struct fleetcore_engine *engine,
+                                          const char *const *ids,
+                                          size_t count,
+                                          struct fleetcore_error **error);
+
+// Adds a zone, or changes whether it is available.
+// [Never blocks. Any thread.]
+fleetcore_status fleetcore_simulated_set_zone(const struct fleetcore_engine *engine,
+                                              const char *zone,
+                                              bool available,
+                                              struct fleetcore_error **error);
+
+// Makes a zone run out of an instance type, or of every type if that is NULL.
+// [Never blocks. Any thread.]
+fleetcore_status fleetcore_simulated_run_out(const struct fleetcore_engine *engine,
+                                             const char *zone,
+                                             const char *instance_type,
+                                             struct fleetcore_error **error);
+
+// Ends every shortage.
+// [Never blocks. Any thread.]
+fleetcore_status fleetcore_simulated_restock(const struct fleetcore_engine *engine,
+                                             struct fleetcore_error **error);
+
+// Makes one more start fail with this fleetcore_outcome, having made nothing.
+// [Never blocks. Any thread.]
+fleetcore_status fleetcore_simulated_fail_start(const struct fleetcore_engine *engine,
+                                                uint32_t outcome,
+                                                const char *message,
+                                                struct fleetcore_error **error);
+
+// Makes one more start create its instance and then answer UNKNOWN.
+// [Never blocks. Any thread.]
+fleetcore_status fleetcore_simulated_lose_reply(const struct fleetcore_engine *engine,
+                                                struct fleetcore_error **error);
+
+// The word for a fleetcore_check_status; empty for a number that is none.
+// [Never blocks. Any thread. The text is static.]
+const char *fleetcore_check_status_word(uint32_t value);
+
+// The word for a fleetcore_client_status; empty for a number that is none.
+// [Never blocks. Any thread. The text is static.]
+const char *fleetcore_client_status_word(uint32_t value);
+
+// The word for a fleetcore_deployment_mode; empty for a number that is none.
+// [Never blocks. Any thread. The text is static.]
+const char *fleetcore_deployment_mode_word(uint32_t value);
+
+// The word for a fleetcore_deployment_status; empty for a number that is none.
+// [Never blocks. Any thread. The text is static.]
+const char *fleetcore_deployment_status_word(uint32_t value);
+
+// The word for a fleetcore_desired_status; empty for a number that is none.
+// [Never blocks. Any thread. The text is static.]
+const char *fleetcore_desired_status_word(uint32_t value);
+
+// The word for a fleetcore_evaluation_status; empty for a number that is none.
+// [Never blocks. Any thread. The text is static.]
+const char *fleetcore_evaluation_status_word(uint32_t value);
+
+// The word for a fleetcore_event_kind; empty for a number that is none.
+// [Never blocks. Any thread. The text is static.]
+const char *fleetcore_event_kind_word(uint32_t value);
+
+// The word for a fleetcore_harvest; empty for a number that is none.
+// [Never blocks. Any thread. The text is static.]
+const char *fleetcore_harvest_word(uint32_t value);
+
+// The word for a fleetcore_health; empty for a number that is none.
+// [Never blocks. Any thread. The text is static.]
+const char *fleetcore_health_word(uint32_t value);
+
+// The word for a fleetcore_instance_status; empty for a number that is none.
+// [Never blocks. Any thread. The text is static.]
+const char *fleetcore_instance_status_word(uint32_t value);
+
+// The word for a fleetcore_job_status; empty for a number that is none.
+// [Never blocks. Any thread. The text is static.]
+const char *fleetcore_job_status_word(uint32_t value);
+
+// The word for a fleetcore_life; empty for a number that is none.
+// [Never blocks. Any thread. The text is static.]
+const char *fleetcore_life_word(uint32_t value);
+
+// The word for a fleetcore_log_level; empty for a number that is none.
+// [Never blocks. Any thread. The text is static.]
+const char *fleetcore_log_level_word(uint32_t value);
+
+// The word for a fleetcore_machine_status; empty for a number that is none.
+// [Never blocks. Any thread. The text is static.]
+const char *fleetcore_machine_status_word(uint32_t value);
+
+// The word for a fleetcore_modification_status; empty for a number that is none.
+// [Never blocks. Any thread. The text is static.]
+const char *fleetcore_modification_status_word(uint32_t value);
+
+// The word for a fleetcore_notice_kind; empty for a number that is none.
+// [Never blocks. Any thread. The text is static.]
+const char *fleetcore_notice_kind_word(uint32_t value);
+
+// The word for a fleetcore_outcome; empty for a number that is none.
+// [Never blocks. Any thread. The text is static.]
+const char *fleetcore_outcome_word(uint32_t value);
+
+// The word for a fleetcore_readiness; empty for a number that is none.
+// [Never blocks. Any thread. The text is static.]
+const char *fleetcore_readiness_word(uint32_t value);
+
+// The word for a fleetcore_spec_kind; empty for a number that is none.
+// [Never blocks. Any thread. The text is static.]
+const char *fleetcore_spec_kind_word(uint32_t value);
+
+// The word for a fleetcore_status; empty for a number that is none.
+// [Never blocks. Any thread. The text is static.]
+const char *fleetcore_status_word(uint32_t value);
+
+// The word for a fleetcore_status_value; empty for a number that is none.
+// [Never blocks. Any thread. The text is static.]
+const char *fleetcore_status_value_word(uint32_t value);
+
+// The word for a fleetcore_step_kind; empty for a number that is none.
+// [Never blocks. Any thread. The text is static.]
+const char *fleetcore_step_kind_word(uint32_t value);
+
+// The word for a fleetcore_task_status; empty for a number that is none.
+// [Never blocks. Any thread. The text is static.]
+const char *fleetcore_task_status_word(uint32_t value);
+
+// The word for a fleetcore_topic; empty for a number that is none.
+// [Never blocks. Any thread. The text is static.]
+const char *fleetcore_topic_word(uint32_t value);
+
+// The word for a fleetcore_verdict; empty for a number that is none.
+// [Never blocks. Any thread. The text is static.]
+const char *fleetcore_verdict_word(uint32_t value);
+
+// The word for a fleetcore_wave_status; empty for a number that is none.
+// [Never blocks. Any thread. The text is static.]
+const char *fleetcore_wave_status_word(uint32_t value);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -77,7 +77,7 @@ struct Case {
 #[derive(Default)]
 pub(crate) struct StrayStopper {
     on_error: OnError,
-    stopped: bool,
+    pub stopped: bool,
     found: BTreeMap<Stray, Case>,
     due: Timers<Stray>,
     /// Those that are to be stopped as soon as a call is free, by how many have been in vain.

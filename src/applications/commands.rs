@@ -83,6 +83,9 @@ pub(crate) fn update(tx: &mut Tx, settings: &ApplicationSettings, name: &str, up
 
 pub(crate) fn scale(tx: &mut Tx, name: &str, scale: i64) -> Result<()> {
     let scale = check_scale(scale)?;
+    if scale > 0 && tx.application(name)?.life == Life::Dead {
+        return Err(Error::Conflict(format!("application {name} is dead, and can only be scaled to zero")));
+    }
     edit(tx, name, |application| (application.wanted.scale, application.scale_protected) = (scale, true))
 }
 

@@ -3,8 +3,8 @@
 use super::{provisioning, reconcile, storage};
 use crate::model::application::checks::{LARGEST_SCALE, check_application_name, check_scale};
 use crate::model::application::{
-    Answer, ApplicationSettings, ErrorCode, ItemError, PodUnit, ServiceReport, StatusReport, UnitsReport,
-    UnitsUpdate,
+    Answer, ApplicationSettings, ErrorCode, ItemError, NewUnit, PodUnit, ServiceReport, StatusReport,
+    UnitsReport, UnitsUpdate,
 };
 use crate::model::workload::{ProvisioningInfo, Status, StatusValue};
 use crate::model::{Error, Life, Result};
@@ -27,8 +27,12 @@ fn unit_name(tag: &str) -> Option<String> {
     is_valid.then(|| format!("{application}/{number}"))
 }
 
+pub(crate) fn read_application_tag(tag: &str) -> Result<&str> {
+    application_name(tag).ok_or_else(|| not_a_tag(tag, "application"))
+}
+
 pub(crate) fn application<'a>(store: &'a Store, tag: &str) -> Result<&'a ApplicationRecord> {
-    store.application(application_name(tag).ok_or_else(|| not_a_tag(tag, "application"))?)
+    store.application(read_application_tag(tag)?)
 }
 
 pub(crate) fn life(store: &Store, tag: &str) -> Answer<Life> {
@@ -104,8 +108,7 @@ pub(crate) fn update_units(
 pub(crate) fn add_unit(
     tx: &mut Tx,
     settings: &ApplicationSettings,
-    tag: &str,
-    provider_id: &str,
+    NewUnit { tag, provider_id, number }: &NewUnit,
 ) -> Result<String> {
     let record = application(tx, tag)?;
     let (key, name) = (record.id, &record.name);
@@ -115,11 +118,14 @@ pub(crate) fn add_unit(
     if tx.units_of(name).nth(LARGEST_SCALE - 1).is_some() {
         return Err(Error::Limit(format!("an application may be given at most {LARGEST_SCALE} units")));
     }
-    let has_it = |unit: &&UnitRecord| unit.life == Life::Alive && unit.provider_id == provider_id;
+    let has_it = |unit: &&UnitRecord| unit.life == Life::Alive && unit.provider_id == *provider_id;
     if let Some(unit) = tx.units_of(name).find(has_it).filter(|_| !provider_id.is_empty()) {
         return Err(Error::Conflict(format!("the pod {provider_id:?} is already unit {}", unit.name())));
     }
-    let unit = storage::add_unit(tx, settings, key);
+    if let Some(unit) = number.and_then(|number| tx.unit(&format!("{name}/{number}")).ok()) {
+        return Err(Error::Conflict(format!("unit {} exists already", unit.name())));
+    }
+    let unit = storage::add_unit(tx, settings, key, *number);
     tx.update(unit, |unit: &mut UnitRecord| unit.provider_id = provider_id.into());
     Ok(tx.units[unit].tag())
 }

@@ -106,10 +106,23 @@ pub(super) fn update_units(
     }
 
     let name = application.name.clone();
-    let (mut unassociated, mut units, mut pairs) = (unassociated.into_iter(), Vec::new(), Vec::new());
-    for pod in pods {
-        let unit = missing.remove(&pod.provider_id).or_else(|| unassociated.next());
-        let (unit, now) = (unit.unwrap_or_else(|| storage::add_unit(tx, settings, key)), tx.now);
+    // Pods that say which unit they are go first, so that no other is given that name.
+    let mut unassociated =
+        BTreeMap::from_iter(unassociated.into_iter().map(|unit| (tx.units[unit].number, unit)));
+    let mut known = Vec::new();
+    for pod in &pods {
+        known.push(missing.remove(&pod.provider_id).or_else(|| {
+            let number = claimed_number(&name, pod)?;
+            let is_free = tx.unit(&pod.unit).is_err();
+            unassociated
+                .remove(&number.into())
+                .or_else(|| is_free.then(|| storage::add_unit(tx, settings, key, Some(number))))
+        }));
+    }
+    let (mut unassociated, mut units, mut pairs) = (unassociated.into_values(), Vec::new(), Vec::new());
+    for (pod, unit) in pods.into_iter().zip(known) {
+        let unit = unit.or_else(|| unassociated.next());
+        let (unit, now) = (unit.unwrap_or_else(|| storage::add_unit(tx, settings, key, None)), tx.now);
         tx.update(unit, |unit| take_pod(unit, pod, now));
         pairs.extend(storage::pair(tx, unit, &pod.filesystems));
         units.push(unit);
@@ -129,6 +142,12 @@ pub(super) fn update_units(
     storage::record(tx, &pairs);
     tx.update(key, |application: &mut ApplicationRecord| application.stateful = stateful);
     Ok(units)
+}
+
+/// The number of the application's unit that the pod is marked as.
+fn claimed_number(application: &str, pod: &PodState) -> Option<u32> {
+    let digits = pod.unit.strip_prefix(application)?.strip_prefix('/')?;
+    digits.parse().ok().filter(|number: &u32| number.to_string() == digits)
 }
 
 /// Whether a StatefulSet of this scale makes a pod with this id again. If it is scaled down in the

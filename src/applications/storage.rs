@@ -8,13 +8,19 @@ use crate::model::application::{ApplicationSettings, Filesystem, TimedStatus, Vo
 use crate::model::workload::{FilesystemState, StatusValue, VolumeState};
 use crate::store::{ApplicationKey, ApplicationRecord, StorageKey, StorageRecord, Tx, UnitKey, UnitRecord};
 
-/// Adds a unit that has no pod yet, and its storage instances.
-pub(super) fn add_unit(tx: &mut Tx, settings: &ApplicationSettings, key: ApplicationKey) -> UnitKey {
+/// Adds a unit that has no pod yet, and its storage instances. It gets `number`, which no unit has, or else the next.
+pub(super) fn add_unit(
+    tx: &mut Tx,
+    settings: &ApplicationSettings,
+    key: ApplicationKey,
+    number: Option<u32>,
+) -> UnitKey {
     let record = &tx.applications[key];
+    let number = number.map_or(record.next_unit, u64::from);
     let shape = record.applied_shape.as_ref().unwrap_or(&record.wanted.shape).clone();
     let mut unit = UnitRecord {
         application: record.name.clone(),
-        number: record.next_unit,
+        number,
         agent_status: TimedStatus::new(StatusValue::Allocating, "", tx.now),
         container_status: TimedStatus::new(StatusValue::Waiting, "", tx.now),
         ..Default::default()
@@ -33,7 +39,7 @@ pub(super) fn add_unit(tx: &mut Tx, settings: &ApplicationSettings, key: Applica
         unit.storage
             .extend((0..request.count).map(|_| tx.insert(|id| StorageRecord { id, ..instance.clone() })));
     }
-    tx.update(key, |application: &mut ApplicationRecord| application.next_unit += 1);
+    tx.update(key, |it: &mut ApplicationRecord| it.next_unit = it.next_unit.max(number + 1));
     tx.insert(|id| UnitRecord { id, ..unit })
 }
 

@@ -22,7 +22,7 @@ pub(crate) fn from_text<T: DeserializeOwned>(document: &str, text: &str) -> Resu
 }
 
 /// Reads the part of `document` at `path`.
-pub(super) fn from_value<T: DeserializeOwned>(document: &str, path: &str, value: Value) -> Result<T> {
+pub(crate) fn from_value<T: DeserializeOwned>(document: &str, path: &str, value: Value) -> Result<T> {
     serde_path_to_error::deserialize(value).map_err(|error| explain(document, path, &error))
 }
 

@@ -95,7 +95,7 @@ enum Stage {
 #[derive(Default)]
 pub(crate) struct Dispatcher {
     on_error: OnError,
-    stopped: bool,
+    pub stopped: bool,
     calls: FxHashMap<AllocationId, Call>,
     lines: [CallLimits; Rank::COUNT],
     /// When each failed call is made again, and how often and with which rank it has failed.

@@ -206,6 +206,7 @@ impl Later {
                 self.observed.insert((seen.application.clone(), seen.incarnation.is_some()))
             }
             ClusterReport::Trouble(cause) => is_new_trouble(&mut self.cluster_troubles, cause),
+            ClusterReport::WatchClosed => is_new_trouble(&mut self.cluster_troubles, "a closed watch"),
             ClusterReport::InStep => !std::mem::replace(&mut self.is_in_step, true),
         }
     }

@@ -3,6 +3,9 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use crossbeam::channel::{self, Receiver};
+
+use super::call_queue::CallQueue;
 use super::calls;
 use super::controllers::Controllers;
 use super::core::Core;
@@ -11,7 +14,8 @@ use super::leadership::elector::Elector;
 use super::lifecycle::Engine;
 use super::logging::{LogLevel, Logger};
 use super::ports::Ports;
-use super::reentry::{Inside, panic_message};
+use super::reentry::{Callbacks, Inside, panic_message};
+use super::serving::ServingThread;
 use super::settings::Settings;
 use super::shared::Shared;
 use super::stalls::StallMeter;
@@ -28,6 +32,18 @@ pub struct Builder {
     journal: Option<Arc<dyn Journal>>,
     import: Option<Vec<u8>>,
     ports: Ports,
+    serving: Option<Arc<ServingThread>>,
+}
+
+/// An engine that is being opened. Dropping it shuts that engine down.
+#[derive(Debug)]
+pub struct Opening(Receiver<Result<Engine>>);
+
+impl Opening {
+    /// Takes the engine, or the failure, once opening has ended. It never blocks.
+    pub fn take(&self) -> Option<Result<Engine>> {
+        self.0.try_recv().ok()
+    }
 }
 
 impl Engine {
@@ -99,6 +115,28 @@ impl Builder {
         self
     }
 
+    /// Says that the ports hand their calls to `queue`. Its serving thread is then woken when the engine has
+    /// opened and when it has ended, and gets [`Error::Reentrant`] from a call that would wait for that very
+    /// thread. The manual clock needs no queue, since its calls run on the thread that advances it.
+    pub fn queue<T>(mut self, queue: &CallQueue<T>) -> Self {
+        self.serving = Some(queue.serving.clone());
+        self
+    }
+
+    /// Like [`open`](Self::open), on a thread of its own. Serve the [queue](Self::queue) meanwhile, and ask
+    /// for the engine each time afterwards.
+    pub fn begin_open(self) -> Result<Opening> {
+        let ((sender, opened), callbacks) = (channel::bounded(1), Callbacks::new(self.serving.clone()));
+        let open = move || {
+            let _ = sender.send(self.open());
+            callbacks.wake_serving_thread();
+        };
+        match crate::os::spawn("fleetcore-open".into(), open) {
+            Ok(_) => Ok(Opening(opened)),
+            Err(error) => Err(Error::Provider(format!("cannot start a thread to open on: {error}"))),
+        }
+    }
+
     /// Loads the journal, claims it, and starts the engine, which carries on with whatever was
     /// under way. A journal that is damaged, newer or another fleet's is refused untouched.
     ///
@@ -110,7 +148,10 @@ impl Builder {
     }
 
     fn try_open(self) -> Result<Engine> {
-        let shared = Shared::new(self.settings)?;
+        if self.settings.manual_clock && self.serving.is_some() {
+            return Err(Error::Invalid("an engine on the manual clock takes no queue".into()));
+        }
+        let shared = Shared::new(self.settings, Callbacks::new(self.serving))?;
         let settings = &shared.settings;
         self.ports.check_together()?;
         let mut controllers = Controllers::new(settings, &self.ports)?;
@@ -131,7 +172,11 @@ impl Builder {
             return Err(Error::Invalid(format!("leadership.follow_only {rule}")));
         }
         shared.lease.set_parts(self.ports.parts(settings));
-        let open = |journal| ClaimedJournal::open(&shared, journal, elector.as_mut(), accept);
+        let open = |journal| {
+            shared
+                .callbacks
+                .run(Inside::Sealed, || ClaimedJournal::open(&shared, journal, elector.as_mut(), accept))
+        };
         let (mut journal, stored) = self.journal.map(open).transpose()?.unzip();
         let epoch = journal.as_ref().map_or(0, ClaimedJournal::epoch);
         let leads = elector.is_none() || epoch > 0;

@@ -107,6 +107,7 @@ pub(super) struct Controllers {
 struct Before {
     had_watcher: bool,
     was_declared_complete: bool,
+    stopped: [bool; 3],
     provisioner: Option<provisioner::Switches>,
 }
 
@@ -311,15 +312,41 @@ impl Controllers {
             Before {
                 had_watcher: self.watcher.is_some(),
                 was_declared_complete: self.is_declared_complete,
+                stopped: self.stop_flags().map(|it| it.is_some_and(|stopped| *stopped)),
                 provisioner,
             },
             None,
         );
     }
 
+    /// For each component but the provisioner that an error can stop, whether one has.
+    fn stop_flags(&mut self) -> [Option<&mut bool>; 3] {
+        [
+            self.dispatcher.as_mut().map(|it| &mut it.stopped),
+            self.strays.as_mut().map(|it| &mut it.stopped),
+            self.applications.as_mut().map(|it| &mut it.stopped),
+        ]
+    }
+
+    /// Has every component that an error has stopped go on from where it was.
+    pub(super) fn resume(&mut self) {
+        for stopped in self.stop_flags().into_iter().flatten() {
+            *stopped = false;
+        }
+        if let Some(provisioner) = self.provisioner.as_mut().filter(|it| it.check_running().is_err()) {
+            provisioner.resume();
+        }
+    }
+
     /// The store has undone the turn, and what its commands did here is undone too.
     pub(super) fn undo_turn(&mut self, store: &Store, now: Timestamp, settings: &Settings) {
-        let Before { had_watcher, was_declared_complete, provisioner } = std::mem::take(&mut self.before);
+        let Before { had_watcher, was_declared_complete, stopped, provisioner } =
+            std::mem::take(&mut self.before);
+        for (flag, was) in self.stop_flags().into_iter().zip(stopped) {
+            if let Some(stopped) = flag {
+                *stopped |= was;
+            }
+        }
         self.set_declared_complete(was_declared_complete);
         self.watcher = had_watcher.then(|| settings.watcher());
         self.stages = had_watcher.then(Stages::default);

@@ -189,6 +189,15 @@ impl<M: Mode> Handle<M> {
         self.query(move |store| Ok(store.changes_since(since, limit)))
     }
 
+    /// Starts every component again that an error has stopped under [`OnError::Stop`](crate::OnError::Stop). Each
+    /// goes on from where it was, and repeats the call that failed.
+    pub fn resume(&self) -> Result<M::Reply<()>> {
+        self.command(|context| {
+            context.controllers.resume();
+            Ok(())
+        })
+    }
+
     /// Changes how many calls to ports run at once. Running calls finish and queued ones stay.
     pub fn set_workers(&self, workers: usize) -> Result<M::Reply<()>> {
         let (shared, size) = (self.shared.clone(), pool_size(workers)?);

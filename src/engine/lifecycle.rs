@@ -53,8 +53,9 @@ impl Engine {
                 let (alive, ended) = channel::bounded(0);
                 let shared = shared.clone();
                 let thread = crate::os::spawn("fleetcore".into(), move || {
-                    let _alive = alive;
                     threaded::run(&shared, core);
+                    drop(alive);
+                    shared.callbacks.wake_serving_thread();
                 });
                 let thread = thread
                     .map_err(|error| Error::Provider(format!("cannot start the control thread: {error}")))?;
@@ -80,6 +81,35 @@ impl Engine {
         match &self.control {
             Control::Manual(manual) => manual.advance(&self.handle.shared, duration),
             Control::Thread(_) => Err(Error::Disabled("the manual clock is not enabled".into())),
+        }
+    }
+
+    /// How far the manual clock has to advance until something is due: zero while a call to a port waits, and
+    /// none if nothing is timed.
+    pub fn next_timer(&self) -> Result<Option<Duration>> {
+        match &self.control {
+            Control::Manual(manual) => manual.next_timer(&self.handle.shared),
+            Control::Thread(_) => Err(Error::Disabled("the manual clock is not enabled".into())),
+        }
+    }
+
+    /// Begins a [`shutdown`](Self::shutdown) without waiting for it. Go on serving the
+    /// [queue](crate::Builder::queue), and answer every call, until [`has_shut_down`](Self::has_shut_down).
+    /// On the manual clock it is the whole shutdown.
+    pub fn begin_shutdown(&self) -> Result<()> {
+        if let Control::Manual(_) = self.control {
+            return self.shutdown(LONGEST_TIMEOUT);
+        }
+        self.handle.shared.set_abandoned(false);
+        self.handle.shared.close(Error::ShutDown);
+        Ok(())
+    }
+
+    /// Whether the engine's threads have ended and its ports have been dropped. It does not wait for that.
+    pub fn has_shut_down(&self) -> bool {
+        match &self.control {
+            Control::Thread(thread) => thread.join(Instant::now()),
+            Control::Manual(manual) => manual.has_finished(),
         }
     }
 

@@ -19,6 +19,12 @@ pub enum LogLevel {
 }
 
 impl LogLevel {
+    /// Its word, with a NUL after it.
+    #[cfg(feature = "ffi")]
+    pub(crate) fn with_nul(self) -> &'static str {
+        ["error\0", "warn\0", "info\0", "debug\0", "trace\0"][self as usize]
+    }
+
     pub(crate) fn in_log_crate(self) -> log::Level {
         match self {
             Self::Error => log::Level::Error,

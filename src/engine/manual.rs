@@ -75,6 +75,21 @@ impl Manual {
         }
     }
 
+    pub(super) fn next_timer(&self, shared: &Arc<Shared>) -> Result<Option<Duration>> {
+        shared.callbacks.refuse_from(Inside::Sealed, "call the engine")?;
+        let next = self.settle(shared, &Wait::FOREVER.begin())?;
+        shared.check_open()?;
+        Ok(if shared.pool.has_call_to_start() {
+            Some(Duration::ZERO)
+        } else {
+            next.map(|it| it.since(shared.clock.now()))
+        })
+    }
+
+    pub(super) fn has_finished(&self) -> bool {
+        self.core.try_lock().is_some_and(|core| core.is_none())
+    }
+
     /// Ends a closed engine on this thread. False if a callback is still running at `deadline`.
     pub(super) fn finish(&self, shared: &Arc<Shared>, deadline: Instant) -> bool {
         let Some(_advancing) = self.advancing.try_lock_until(deadline) else { return false };

@@ -12,6 +12,7 @@ mod api;
 mod backlog;
 mod backup_check;
 mod builder;
+mod call_queue;
 mod calls;
 mod clock;
 mod controllers;
@@ -32,6 +33,7 @@ mod reader;
 mod reentry;
 mod request;
 mod scoring;
+mod serving;
 mod settings;
 mod shared;
 mod stalls;
@@ -48,7 +50,8 @@ pub(crate) use reentry::panic_message;
 /// What the crate's root exports from here.
 pub(crate) mod public {
     pub use super::api::*;
-    pub use super::builder::Builder;
+    pub use super::builder::{Builder, Opening};
+    pub use super::call_queue::{CallQueue, Reply};
     pub use super::event_queue::Interest;
     pub use super::handle::{Blocking, Handle, Marked, Marking, Mode, NonBlocking};
     pub use super::leadership::lease::Leadership;

@@ -73,13 +73,13 @@ pub(super) struct Shared {
 }
 
 impl Shared {
-    pub(super) fn new(settings: Settings) -> Result<Arc<Self>> {
+    pub(super) fn new(settings: Settings, callbacks: Callbacks) -> Result<Arc<Self>> {
         settings.check()?;
         let manual = settings.manual_clock;
         let clock =
             Arc::new(if manual { Clock::manual(settings.manual_clock_start) } else { Clock::system() });
         let lease = Arc::new(LeaderLease::new(&settings.leadership, settings.call_timeout));
-        let (callbacks, outcomes) = (Callbacks::default(), channel::unbounded());
+        let outcomes = channel::unbounded();
         let parts = EngineParts {
             clock: clock.clone(),
             lease: lease.clone(),
@@ -150,6 +150,9 @@ impl Shared {
     pub(super) fn send(self: &Arc<Self>, input: Input, waiting: Option<&Waiting>) -> Result<()> {
         self.callbacks.refuse_from(Inside::Sealed, "call the engine")?;
         self.check_open()?;
+        if waiting.is_some() {
+            self.callbacks.refuse_blocking()?;
+        }
         match waiting {
             Some(waiting) if !self.is_held_by_manual_clock() => {
                 self.senders.fetch_add(1, Ordering::Relaxed);
@@ -187,9 +190,10 @@ impl Shared {
         std::mem::take(&mut *self.early_beats.lock()).into_iter().collect()
     }
 
-    /// Queues what a port says on a thread of its own. It blocks while the queue is full.
+    /// Queues what a port says on a thread of its own. It blocks while the queue is full, unless that
+    /// could be for ever.
     pub(super) fn tell(self: &Arc<Self>, news: Outcome) {
-        if self.settings.manual_clock {
+        if self.settings.manual_clock || self.callbacks.is_awaited_here() {
             return self.deliver(news);
         }
         if let Some(early) = &mut *self.early_news.lock() {

@@ -7,7 +7,7 @@ use crossbeam::channel::{self, Receiver, Sender};
 use parking_lot::Mutex;
 
 use super::event_queue::Queue;
-use super::reentry::Inside;
+use super::reentry::{Callbacks, Inside};
 use super::request::{Context, Kind, OnSuccess, Request};
 use super::shared::{Input, Shared};
 use super::subscription::Subscription;
@@ -34,6 +34,7 @@ struct Pending<T, F> {
     sender: Sender<(Result<T>, bool)>,
     /// Shared with the ticket alone, so its count tells whether that is gone.
     notify: Arc<Mutex<Notify>>,
+    callbacks: Callbacks,
 }
 
 impl<T: Send, F: FnMut(&mut Context) -> Option<Result<T>> + Send> Request for Pending<T, F> {
@@ -73,8 +74,9 @@ impl<T: Send, F: FnMut(&mut Context) -> Option<Result<T>> + Send> Request for Pe
             let _ = self.sender.send((answer, self.is_stale));
         }
         let notify = std::mem::replace(&mut *self.notify.lock(), Notify::Answered);
-        if let Notify::Subscriber(queue, number) = notify {
-            queue.complete(number);
+        match notify {
+            Notify::Subscriber(queue, number) => queue.complete(number),
+            _ => self.callbacks.wake_serving_thread(),
         }
     }
 }
@@ -99,6 +101,7 @@ pub(super) fn request<T: Send + 'static>(
             on_success: None,
             sender,
             notify,
+            callbacks: shared.callbacks.clone(),
         }),
         ticket,
     )
@@ -176,6 +179,7 @@ impl<T> Ticket<T> {
             }
             _ => self.shared.callbacks.refuse_from(Inside::Sealed, "call the engine")?,
         }
+        self.shared.callbacks.refuse_blocking()?;
         if self.kind != Kind::Wait && self.shared.is_held_by_manual_clock() && self.receiver.is_empty() {
             return Err(Error::TimedOut(
                 "the journal's answer is unknown; advance the clock to ask again".into(),

@@ -53,8 +53,9 @@ pub extern "C" fn fleetcore_bootstrap_deploy(
 }
 
 /// Looks for the controller that was bootstrapped for `owner`, which is JSON like the request's. The
-/// answer is whether there is one, and its name. Its JSON also has `namespace` and `annotations`.
-/// [Blocks until it is done or `cancel` fires. Any thread. Free `*result`: `yes`, `text`.]
+/// answer is whether there is one, its name, and its namespace, which you can give an engine as
+/// `kubernetes.namespace`. Its JSON also has the `annotations`.
+/// [Blocks until it is done or `cancel` fires. Any thread. Free `*result`: `yes`, `text`, `kubernetes_namespace`.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_bootstrap_find(
     kubernetes: Text,
@@ -97,7 +98,10 @@ mod provider {
             result.text = arena.text(&it.namespace);
             (result.texts, result.count) = (arena.texts(&it.addresses), it.addresses.len());
         };
-        Found => |it, result, arena| (result.yes, result.text) = (true, arena.text(&it.name));
+        Found => |it, result, arena| {
+            (result.yes, result.text) = (true, arena.text(&it.name));
+            result.kubernetes_namespace = arena.text(&it.namespace);
+        };
     }
 
     fn open(kubernetes: Text) -> Result<KubernetesBootstrap> {

@@ -1,19 +1,24 @@
 //! Opening and ending an engine, its clock, and what belongs to no engine.
 
 use std::ffi::CStr;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::RwLock;
 
 use super::enums::fleetcore_log_level;
-use super::error::{fleetcore_error, fleetcore_status, guard, guard_free, guard_output};
+use super::error::{Failure, fleetcore_error, fleetcore_status, guard, guard_free, guard_output};
 use super::pointer::{Out, OwnedText, Ptr, Text, required};
 use super::ports::{HostPorts, fleetcore_ports};
-use crate::config::Config;
+use super::queue::Queue;
+use crate::config::{BrokerKind, Config};
+use crate::engine::panic_message;
 use crate::model::{Error, Result};
 use crate::os::{NoSigpipe, without_host_code};
-use crate::{Engine, Handle};
+use crate::providers::SimulatedBroker;
+use crate::{Builder, Engine, Handle};
 
 /// A running fleetcore.
 #[derive(Default)]
@@ -21,26 +26,46 @@ pub struct fleetcore_engine {
     /// None until it has opened, and once it is freed. Each callback table shares this struct with
     /// the host, so that a callback that outlives the free finds it empty, and not gone.
     engine: RwLock<Option<Arc<Engine>>>,
-    /// Set when opening has ended, for better or worse.
-    opened: OnceLock<Option<EngineInfo>>,
+    /// Set before opening calls a port.
+    setup: OnceLock<Setup>,
+    /// Set when opening has ended, with the fleet's id or the failure.
+    opened: OnceLock<Result<OwnedText>>,
+    is_freed: AtomicBool,
 }
 
-struct EngineInfo {
-    fleet_id: OwnedText,
+struct Setup {
     manual_clock: bool,
+    queue: Option<Queue>,
+    simulated_broker: Option<SimulatedBroker>,
 }
 
 impl fleetcore_engine {
     fn engine(&self) -> Result<Arc<Engine>> {
-        self.engine.read().clone().ok_or(Error::ShutDown)
+        let absent = || match self.opened.get() {
+            None => Error::Conflict("the engine has not opened yet".into()),
+            Some(opened) => opened.as_ref().err().cloned().unwrap_or(Error::ShutDown),
+        };
+        self.engine.read().clone().ok_or_else(absent)
     }
 
     pub(super) fn with_handle<T>(&self, call: impl FnOnce(&Handle) -> Result<T>) -> Result<T> {
-        let handle = self.engine.read().as_ref().ok_or(Error::ShutDown)?.handle();
+        let handle = self.engine()?.handle();
         // On the manual clock, this thread runs the turn and so the journal and the logger.
-        let _no_sigpipe = matches!(self.opened.get(), Some(Some(EngineInfo { manual_clock: true, .. })))
-            .then(NoSigpipe::new);
+        let _no_sigpipe = self.is_manual().then(NoSigpipe::new);
         call(&handle)
+    }
+
+    pub(super) fn is_manual(&self) -> bool {
+        self.setup.get().is_some_and(|it| it.manual_clock)
+    }
+
+    pub(super) fn queue(&self) -> Option<&Queue> {
+        self.setup.get()?.queue.as_ref()
+    }
+
+    pub(super) fn simulated_broker(&self) -> Result<&SimulatedBroker> {
+        let broker = self.setup.get().and_then(|it| it.simulated_broker.as_ref());
+        broker.ok_or_else(|| Error::Disabled("the configuration's broker is not the simulated one".into()))
     }
 
     /// Workers can start before the opening has returned.
@@ -48,22 +73,60 @@ impl fleetcore_engine {
         self.opened.wait();
     }
 
-    fn start(&self, config: Text, ports: HostPorts, export: Option<&str>) -> Result<()> {
+    /// Reads the configuration, and returns the rest of the opening, which may block.
+    fn prepare(
+        self: &Arc<Self>,
+        config: Text,
+        mut ports: HostPorts,
+        export: Option<String>,
+    ) -> Result<impl FnOnce() + Send + use<>> {
         let config: Config = config.optional("config")?.unwrap_or("{}").parse()?;
-        let manual_clock = config.settings.manual_clock;
-        let has_callbacks = ports.has_any();
-        let open = || {
-            let mut builder = ports.builder(config)?;
-            if let Some(export) = export {
-                builder = builder.import(export);
-            }
-            builder.open()
-        };
-        let engine = if has_callbacks { open() } else { without_host_code(open) }?;
-        let info = EngineInfo { fleet_id: OwnedText::new(engine.fleet_id()), manual_clock };
-        *self.engine.write() = Some(Arc::new(engine));
-        self.opened.get_or_init(|| Some(info));
-        Ok(())
+        let (manual_clock, has_callbacks) = (config.settings.manual_clock, ports.has_any());
+        let simulated =
+            (config.broker == BrokerKind::Simulated).then(|| config.simulated.clone().unwrap_or_default());
+        let queue = ports.take_queue().filter(|_| !manual_clock);
+        self.setup.get_or_init(|| Setup {
+            manual_clock,
+            queue,
+            simulated_broker: simulated.map(SimulatedBroker::new),
+        });
+        let shared = self.clone();
+        Ok(move || {
+            let open = || shared.open(ports.builder(config)?, export);
+            let open = || if has_callbacks { open() } else { without_host_code(open) };
+            let failed = |panic: Box<_>| Err(Error::Failed(panic_message(&*panic)));
+            shared.finish_opening(catch_unwind(AssertUnwindSafe(open)).unwrap_or_else(failed));
+        })
+    }
+
+    fn open(&self, mut builder: Builder, export: Option<String>) -> Result<Engine> {
+        if let Some(export) = export {
+            builder = builder.import(export);
+        }
+        if let Some(queue) = self.queue() {
+            builder = builder.queue(queue);
+        }
+        if let Ok(broker) = self.simulated_broker() {
+            builder = builder.broker(broker.clone());
+        }
+        builder.open()
+    }
+
+    fn finish_opening(&self, opened: Result<Engine>) {
+        let fleet_id = opened.as_ref().map(|it| OwnedText::new(it.fleet_id())).map_err(Error::clone);
+        *self.engine.write() = opened.ok().map(Arc::new);
+        self.opened.get_or_init(|| fleet_id);
+        if let Some(queue) = self.queue() {
+            queue.serving().flag.set();
+        }
+        if self.is_freed.load(Ordering::SeqCst) {
+            self.drop_engine();
+        }
+    }
+
+    fn drop_engine(&self) {
+        let engine = self.engine.write().take();
+        drop(engine);
     }
 }
 
@@ -140,11 +203,77 @@ fn open(
     guard(error, || {
         let (_no_sigpipe, shared) = (NoSigpipe::new(), Arc::<fleetcore_engine>::default());
         let (ports, engine) = (HostPorts::new(ports, &shared)?, required(engine, "engine")?);
-        let started = shared.start(config, ports, export.as_ref().map(|it| it.get("state")).transpose()?);
-        shared.opened.get_or_init(|| None);
-        started?;
+        let export = export.map(|it| it.get("state").map(String::from)).transpose()?;
+        shared.prepare(config, ports, export)?();
+        shared.engine()?;
         engine.write(Arc::into_raw(shared).cast_mut());
         Ok(())
+    })
+}
+
+/// Like fleetcore_engine_open, or with a `state` like fleetcore_engine_import, but the work goes on after it has
+/// returned. Serve `ports->queue` meanwhile, and ask fleetcore_engine_has_opened each time afterwards.
+/// [Never blocks, except on the manual clock. Any thread. Takes over the contexts in `ports`, even if it fails.
+/// Free `*engine`, even if opening fails later.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_engine_begin_open(
+    config: Text,
+    ports: Ptr<fleetcore_ports>,
+    state: Text,
+    engine: Out<*mut fleetcore_engine>,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    guard(error, || {
+        let (_no_sigpipe, shared) = (NoSigpipe::new(), Arc::<fleetcore_engine>::default());
+        let (ports, engine) = (HostPorts::new(ports, &shared)?, required(engine, "engine")?);
+        let open = shared.prepare(config, ports, state.optional("state")?.map(String::from))?;
+        if shared.is_manual() {
+            open();
+        } else if let Err(error) = crate::os::spawn("fleetcore-open".into(), open) {
+            return Err(Error::Provider(format!("cannot start a thread to open on: {error}")).into());
+        }
+        engine.write(Arc::into_raw(shared).cast_mut());
+        Ok(())
+    })
+}
+
+/// FLEETCORE_STATUS_PENDING while the engine is being opened, and then how that ended. After a failure, every
+/// table's destructor has run.
+/// [Never blocks. Any thread.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_engine_has_opened(
+    engine: Option<&fleetcore_engine>,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    guard(error, || {
+        required(engine, "engine")?.opened.get().ok_or(Failure::Pending)?.as_ref().map_err(Error::clone)?;
+        Ok(())
+    })
+}
+
+/// Begins what fleetcore_engine_shutdown does. Go on serving the queue, and finish every deferred call. Ask
+/// fleetcore_engine_has_shut_down each time afterwards.
+/// [Never blocks, except on the manual clock. Any thread, more than once.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_engine_begin_shutdown(
+    engine: Option<&fleetcore_engine>,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    guard(error, || {
+        let _no_sigpipe = NoSigpipe::new();
+        Ok(required(engine, "engine")?.engine()?.begin_shutdown()?)
+    })
+}
+
+/// FLEETCORE_STATUS_PENDING until the engine's threads have ended and every table's destructor has run.
+/// [Never blocks. Any thread.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_engine_has_shut_down(
+    engine: Option<&fleetcore_engine>,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    guard(error, || {
+        required(engine, "engine")?.engine()?.has_shut_down().then_some(()).ok_or(Failure::Pending)
     })
 }
 
@@ -178,8 +307,8 @@ pub extern "C" fn fleetcore_engine_free(engine: *mut fleetcore_engine) {
     let shared = unsafe { Arc::from_raw(engine.cast_const()) };
     guard_free(|| {
         let _no_sigpipe = NoSigpipe::new();
-        let engine = shared.engine.write().take();
-        drop(engine);
+        shared.is_freed.store(true, Ordering::SeqCst);
+        shared.drop_engine();
     });
 }
 
@@ -192,8 +321,8 @@ pub extern "C" fn fleetcore_engine_fleet_id(
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
     guard_output((id, "id"), error, || {
-        let info = required(engine, "engine")?.opened.get().and_then(Option::as_ref);
-        Ok(info.ok_or(Error::ShutDown)?.fleet_id.text())
+        let opened = required(engine, "engine")?.opened.get().ok_or(Failure::Pending)?;
+        Ok(opened.as_ref().map_err(Error::clone)?.text())
     })
 }
 
@@ -222,5 +351,21 @@ pub extern "C" fn fleetcore_engine_advance(
     guard(error, || {
         let _no_sigpipe = NoSigpipe::new();
         Ok(required(engine, "engine")?.engine()?.advance(Duration::from_millis(duration_ms))?)
+    })
+}
+
+/// By how many milliseconds to advance the manual clock until something is due, rounded up. It is 0 while a
+/// callback waits to be run, and -1 if nothing is timed, as `poll` takes it.
+/// [Blocks for a turn. Any thread.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_engine_next_timer(
+    engine: Option<&fleetcore_engine>,
+    due_in_ms: Out<i64>,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    guard_output((due_in_ms, "due_in_ms"), error, || {
+        let _no_sigpipe = NoSigpipe::new();
+        let next = required(engine, "engine")?.engine()?.next_timer()?;
+        Ok(next.map_or(-1, |it| it.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(i64::MAX)))
     })
 }

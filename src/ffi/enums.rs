@@ -5,8 +5,8 @@ use crate::model::application::DeploymentMode;
 use crate::model::workload::StatusValue;
 use crate::model::{
     CheckStatus, ClientStatus, DeploymentStatus, DesiredStatus, Error, EvaluationStatus, Harvest, Health,
-    InstanceStatus, JobStatus, Life, MachineStatus, NoticeKind, Readiness, Result, StepKind, TaskStatus,
-    Verdict, WaveStatus,
+    InstanceStatus, JobStatus, Life, MachineStatus, ModificationStatus, NoticeKind, Readiness, Result,
+    StepKind, TaskStatus, Verdict, WaveStatus,
 };
 
 /// Turns an enum of the model into its namesake in C.
@@ -18,6 +18,18 @@ macro_rules! to_c {
                     $($rust::$variant => Self::$variant,)*
                     $(#[allow(unreachable_patterns)] _ => Self::$other,)?
                 }
+            }
+        }
+
+        impl $c {
+            pub(super) fn word(number: u32) -> &'static str {
+                $(if number == Self::$variant as u32 {
+                    return $rust::$variant.with_nul();
+                })*
+                $(if number == Self::$other as u32 {
+                    return "other\0";
+                })?
+                "\0"
             }
         }
 
@@ -232,6 +244,16 @@ pub enum fleetcore_instance_status {
 to_c!(InstanceStatus => fleetcore_instance_status: Pending Allocating Running ProvisioningError PoweredOff
     Missing);
 
+/// How your own changes to a machine stand.
+#[repr(u32)]
+#[derive(Clone, Copy)]
+pub enum fleetcore_modification_status {
+    Idle = 0,
+    Applied = 1,
+    Error = 2,
+}
+both_ways!(ModificationStatus => fleetcore_modification_status: Idle Applied Error);
+
 /// Which instances the provisioner stops: those of removed machines, those that no machine claims, or both.
 #[repr(u32)]
 #[derive(Clone, Copy)]
@@ -308,5 +330,5 @@ pub enum fleetcore_status_value {
     Attached = 11,
     Detached = 12,
 }
-to_c!(StatusValue => fleetcore_status_value: Unknown Allocating Blocked Maintenance Running Idle Waiting
+both_ways!(StatusValue => fleetcore_status_value: Unknown Allocating Blocked Maintenance Running Idle Waiting
     Active Terminated Error Pending Attached Detached);

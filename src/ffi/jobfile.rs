@@ -1,11 +1,12 @@
 //! Reading job files and machine constraints. Neither needs an engine.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
-use std::sync::OnceLock;
+use std::path::{Component, Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
-use super::error::{fleetcore_error, fleetcore_status, guard_free, guard_output};
+use super::error::{fleetcore_error, fleetcore_status, guard, guard_free, guard_output};
 use super::pointer::{Arena, Out, OwnedText, Ptr, Text, required, versioned};
 use super::request::{fleetcore_result, to_json};
 use super::views::{fleetcore_job, fleetcore_pair};
@@ -23,13 +24,21 @@ pub struct fleetcore_jobfile {
     outline: (Ptr<fleetcore_job>, Arena),
     json: OnceLock<OwnedText>,
     resolved: OnceLock<OwnedText>,
+    positions: OnceLock<OwnedText>,
 }
 
 impl fleetcore_jobfile {
     fn new(file: Option<JobFile>, job: Result<Job, Problems>) -> Box<Self> {
         let arena = Arena::default();
         let outline = (arena.maybe(job.as_ref().ok()), arena);
-        Box::new(Self { file, job, outline, json: OnceLock::new(), resolved: OnceLock::new() })
+        Box::new(Self {
+            file,
+            job,
+            outline,
+            json: OnceLock::new(),
+            resolved: OnceLock::new(),
+            positions: OnceLock::new(),
+        })
     }
 }
 
@@ -75,6 +84,11 @@ pub struct fleetcore_job_source {
     /// `NAME=value` entries, such as `environ`. Only those named `NOMAD_VAR_x` are read.
     environment: Ptr<Text>,
     environment_count: usize,
+    /// Paths with their contents, which `file()` finds before any in the folder.
+    files: Ptr<fleetcore_pair>,
+    file_count: usize,
+    /// Unless it is 0, `uuidv4()` gives the same ids for the same seed.
+    seed: u64,
 }
 versioned!(fleetcore_job_source: environment_count);
 
@@ -105,16 +119,26 @@ impl fleetcore_job_source {
 
     fn read(&self) -> Result<JobFile> {
         let (reader, file, text) = (self.variables()?, path(&self.path), self.text.raw());
-        let contents = match (file, text, path(&self.folder)) {
-            (Some(file), None, None) => return Ok(files::read_job(reader, file)?),
-            (_, Some(text), _) => text.to_vec(),
-            (file, None, _) => files::read(required(file, "source.path, like source.text,")?)?,
+        let contents = match text {
+            Some(text) => text.to_vec(),
+            None => files::read(required(file, "source.path, like source.text,")?)?,
         };
-        let mut reader = files::seeded(reader).name(name(file));
-        if let Some(folder) = path(&self.folder) {
-            reader = reader.files(files::confined_to(folder));
+        let mut reader = if self.seed == 0 { files::seeded(reader) } else { reader.seed(self.seed.into()) };
+        let folder = path(&self.folder).or(file.filter(|_| text.is_none()).map(files::folder_of));
+        let (given, on_disk) = (self.files.map(self.file_count, "files")?, folder.map(files::confined_to));
+        if on_disk.is_some() || !given.is_empty() {
+            // Paths that differ only in `./` or doubled slashes name one file.
+            let parts = |path: &str| {
+                PathBuf::from_iter(Path::new(path).components().filter(|it| *it != Component::CurDir))
+            };
+            let given = BTreeMap::from_iter(given.into_iter().map(|(path, text)| (parts(&path), text)));
+            reader = reader.files(move |path| match (given.get(&parts(path)), &on_disk) {
+                (Some(text), _) => Ok(text.clone().into_bytes()),
+                (None, Some(read)) => read(path),
+                (None, None) => Err("it is not among the files that were given".into()),
+            });
         }
-        Ok(reader.read(contents)?)
+        Ok(reader.name(name(file)).read(contents)?)
     }
 }
 
@@ -174,6 +198,37 @@ pub extern "C" fn fleetcore_jobfile_resolved_json(
         let fleetcore_jobfile { job, resolved, .. } = required(file, "file")?;
         let job = job.as_ref().map_err(Problems::clone)?;
         Ok(on_large_stack(|| resolved.get_or_init(|| OwnedText::new(&to_json(job))).text())?)
+    })
+}
+
+/// Where each field of a valid job was written, as a JSON object from its path to its position. A binding that keeps
+/// the job as JSON hands it to fleetcore_jobfile_set_positions, so that refusals still name the file and line.
+/// [Blocks briefly. Any thread. `*json` lives as long as the file.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_jobfile_positions(
+    file: Option<&fleetcore_jobfile>,
+    json: Out<Text>,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    guard_output((json, "json"), error, || {
+        let fleetcore_jobfile { job, positions, .. } = required(file, "file")?;
+        let known = job.as_ref().map_err(Problems::clone)?.positions.0.clone().unwrap_or_default();
+        Ok(positions.get_or_init(|| OwnedText::new(&to_json(&known))).text())
+    })
+}
+
+/// Gives a job that was built the positions that fleetcore_jobfile_positions gave.
+/// [Blocks briefly. While no other call uses the file.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_jobfile_set_positions(
+    file: Option<&mut fleetcore_jobfile>,
+    json: Text,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    guard(error, || {
+        let job = required(file, "file")?.job.as_mut().map_err(|problems| problems.clone())?;
+        job.positions.0 = Some(Arc::new(from_text("positions", json.get("json")?)?));
+        Ok(())
     })
 }
 

@@ -11,6 +11,7 @@
 #![allow(non_camel_case_types, reason = "types have their names in C")]
 
 mod bootstrap;
+mod bulk;
 mod calls;
 mod constraints;
 mod engine;
@@ -21,8 +22,11 @@ mod inputs;
 mod jobfile;
 mod pointer;
 mod ports;
+mod queue;
 mod recovery;
 mod request;
 #[cfg(all(test, feature = "default"))]
 mod schema;
+mod simulated;
 mod views;
+mod words;

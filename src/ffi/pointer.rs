@@ -213,6 +213,11 @@ impl Text {
         Self(text.as_ptr())
     }
 
+    /// `text` ends in a NUL.
+    pub(super) fn terminated(text: &'static str) -> Self {
+        Self::fixed(CStr::from_bytes_until_nul(text.as_bytes()).unwrap_or_default())
+    }
+
     /// Its bytes, whether or not they are UTF-8; none for null.
     pub(super) fn raw(&self) -> Option<&[u8]> {
         // SAFETY: text from C ends in a NUL.
@@ -235,6 +240,11 @@ impl Text {
 }
 
 impl Ptr<Text> {
+    /// For a bulk call, in which each text is refused by itself.
+    pub(super) fn each_string(&self, count: usize, name: &str) -> Result<Vec<Result<String>>> {
+        Ok(self.items(count, name)?.iter().map(|text| text.get(name).map(String::from)).collect())
+    }
+
     pub(super) fn strings<C: FromIterator<String>>(&self, count: usize, name: &str) -> Result<C> {
         let item = |text: &Text| text.get(name).map(String::from);
         self.items(count, name)?.iter().map(item).collect()

@@ -19,7 +19,12 @@
  *    member and you set it, that document is read in place of the other members.
  *  - One that you are given is read-only. It and all that it points to live as long as the result,
  *    event, error or callback that it came with. Lists are arrays of pointers.
- * Enums keep their numbers, and later versions may add values.
+ * Enums keep their numbers, and later versions may add values. Each has a function *_word, which
+ * gives the word that JSON and messages use.
+ *
+ * JSON. Each document has a JSON Schema, installed as share/fleetcore/NAME.schema.json beside this
+ * header's `include` folder. NAME is that of the argument or the struct, such as `config`,
+ * `machine-spec` or `allocation`.
  *
  * Requests are the commands and queries. Each ends in `wait, result, error`. A command is atomic,
  * and answers once it is durable. The comment names the members of the result that the answer
@@ -38,5 +43,6 @@
  * Callbacks come in tables: see fleetcore_ports. Those of a broker, runner, cluster or catalog may
  * make requests, but may not wait for progress or events, advance the clock or shut down. Those of a
  * journal or logger may not call the engine at all. Either gets
- * FLEETCORE_STATUS_REENTRANT. No callback may throw or longjmp.
+ * FLEETCORE_STATUS_REENTRANT. No callback may throw or longjmp. To have them all run on one thread
+ * of yours, see fleetcore_queue; to answer one later, fleetcore_call_defer.
  */

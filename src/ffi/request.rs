@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use super::bulk::fleetcore_item;
 use super::engine::fleetcore_engine;
 use super::error::{Failure, fleetcore_error, fleetcore_status, guard, guard_free, guard_output};
 use super::events::{fleetcore_event, fleetcore_subscription};
@@ -115,6 +116,11 @@ pub struct fleetcore_result {
     pub units: Ptr<Ptr<fleetcore_unit>>,
     pub storage: Ptr<Ptr<fleetcore_storage>>,
     pub strays: Ptr<fleetcore_strays>,
+    pub items: Ptr<Ptr<fleetcore_item>>,
+    pub instances: Ptr<Ptr<fleetcore_instance>>,
+    /// An application's settings.
+    pub config: Ptr<Ptr<fleetcore_config_entry>>,
+    pub kubernetes_namespace: Text,
 }
 
 /// What a request can answer.
@@ -266,7 +272,7 @@ pub(super) fn send_as<T: 'static, A: Answer>(
     wait: Ptr<fleetcore_wait>,
     (result, error): (Out<Box<fleetcore_result>>, Out<Box<fleetcore_error>>),
     call: impl FnOnce(&Handle<NonBlocking>) -> Result<Ticket<T>>,
-    convert: fn(T) -> A,
+    convert: impl Fn(T) -> A + 'static,
 ) -> fleetcore_status {
     guard(error, || {
         let (engine, wait) = (required(engine, "engine")?, wait.copy()?.unwrap_or_default());

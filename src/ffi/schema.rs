@@ -8,64 +8,97 @@ use std::path::{Path, PathBuf};
 
 use schemars::generate::SchemaSettings;
 use schemars::{Schema, SchemaGenerator};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::calls::BulkItem;
-use super::views::ResolvedAssignments;
+use super::bulk::BulkItem;
+use super::ports::Arguments;
+use super::views::{ResolvedAssignment, ResolvedAssignments};
 use crate::application::{self, Definition, NewUnit, ServiceReport, StatusReport, UnitsReport, UnitsUpdate};
 use crate::config::Config;
 use crate::providers::Recovery;
-use crate::workload::{ClusterReport, Owner, Workload};
+use crate::workload::{ClusterReport, Observation, Owner, Workload};
 use crate::*;
 
-type Document = fn(&mut SchemaGenerator) -> Schema;
+/// A document's name, and the way to its schema.
+type Document = (&'static str, fn(&mut SchemaGenerator) -> Schema);
 
 macro_rules! documents {
-    ($($document:ty),* $(,)?) => { &[$(SchemaGenerator::subschema_for::<$document>),*] };
+    ($($name:literal: $document:ty),* $(,)?) => { &[$(($name, SchemaGenerator::subschema_for::<$document>)),*] };
 }
 
-/// What the library reads. A type that one of these holds needs no entry.
+/// What the library reads.
 const INPUT: &[Document] = documents! {
-    Config, Interest, Filter, Job, Report, Plan, PoolSpec, MachineSpec, ConstraintRules, Image, Agent,
-    Definition, application::Update, application::Caller, StatusReport, ServiceReport, UnitsReport, NewUnit,
-    ClusterReport, bootstrap::Request,
+    "config": Config, "interest": Interest, "filter": Filter, "job": Job, "report": Report, "plan": Plan,
+    "profile": Profile, "pool-spec": PoolSpec, "machine-spec": MachineSpec, "correction": Correction,
+    "constraint-rules": ConstraintRules, "instance": Instance, "instance-type": InstanceType, "image": Image,
+    "agent": Agent, "definition": Definition, "update": application::Update, "settings": workload::Config,
+    "caller": application::Caller, "status-report": StatusReport, "service-report": ServiceReport,
+    "units-report": UnitsReport, "new-unit": NewUnit, "cluster-report": ClusterReport, "observation": Observation,
+    "kubernetes": providers::KubernetesSettings, "bootstrap-request": bootstrap::Request,
+    "position": Position,
 };
 
-/// What it writes. Every record is held by `Changes`, through its event. A generic type is here once.
+/// What it writes. A page or a bulk item of another kind differs only in what it holds.
 const OUTPUT: &[Document] = documents! {
-    Changes, Commit, Page<Allocation>, ResolvedAssignments, DryRun, Lease, Planned, Inquiry, Strays,
-    Launch, Wanted, Sweep, ProvisionerStatus, Leadership, Metrics, Recovery,
-    Owner, Workload, application::Watch, BulkItem<UnitsUpdate>,
-    bootstrap::Progress, bootstrap::Bootstrapped, bootstrap::Found,
+    "changes": Changes, "event": Event, "commit": Commit, "page": Page<Allocation>, "machine": Machine, "pool": Pool,
+    "job-summary": JobSummary, "job-version": JobVersion, "deployment": Deployment, "allocation": Allocation,
+    "evaluation": Evaluation, "application": application::Application, "unit": application::Unit,
+    "storage": application::Storage, "assignment": ResolvedAssignment, "assignments": ResolvedAssignments,
+    "dry-run": DryRun, "lease": Lease, "planned": Planned, "inquiry": Inquiry, "stray": Stray, "strays": Strays,
+    "launch": Launch, "wanted": Wanted, "sweep": Sweep, "provisioner-state": ProvisionerStatus,
+    "leadership": Leadership, "metrics": Metrics, "recovery": Recovery, "constraints": MachineConstraints,
+    "owner": Owner, "workload": Workload, "provisioning-info": workload::ProvisioningInfo,
+    "watch": application::Watch, "item": BulkItem<UnitsUpdate>,
+    "bootstrap-progress": bootstrap::Progress, "bootstrapped": bootstrap::Bootstrapped, "found": bootstrap::Found,
 };
 
-fn describe(title: &str, settings: SchemaSettings, documents: &[Document]) -> String {
+/// What it writes besides, for which Go has no type of its own.
+const OUTPUT_FOR_C: &[Document] = documents! { "call-arguments": Arguments };
+
+fn describe(title: &str, settings: SchemaSettings, documents: &[Document]) -> Value {
     let mut generator = settings.into_generator();
-    let documents: Vec<Schema> = documents.iter().map(|document| document(&mut generator)).collect();
-    let schema = json!({
+    let documents: Vec<Schema> = documents.iter().map(|(_, document)| document(&mut generator)).collect();
+    json!({
         "$schema": generator.settings().meta_schema,
         "$comment": "Generated from src/ffi/schema.rs by `make generate`. Do not edit.",
         "title": title,
         "anyOf": documents,
         "$defs": generator.take_definitions(true),
-    });
-    format!("{schema:#}\n")
+    })
 }
 
-/// Each file, with the text that it should have.
-fn files() -> [(PathBuf, String); 2] {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("include/schema");
-    let settings = SchemaSettings::draft2020_12;
-    [
-        (folder.join("input.json"), describe("What fleetcore reads", settings().for_deserialize(), INPUT)),
-        (folder.join("output.json"), describe("What fleetcore writes", settings().for_serialize(), OUTPUT)),
-    ]
+/// The schema with a line for each definition, since many files repeat them.
+fn in_lines(mut schema: Value) -> String {
+    let definitions = schema.as_object_mut().and_then(|it| it.remove("$defs")).unwrap_or_default();
+    let lines =
+        definitions.as_object().into_iter().flatten().map(|(name, it)| format!("{}: {it}", json!(name)));
+    let rest = schema.to_string();
+    format!("{},\n\"$defs\": {{\n{}\n}}}}\n", &rest[..rest.len() - 1], Vec::from_iter(lines).join(",\n"))
+}
+
+/// Each file, with the text that it should have: one for each document, and two with them all for the Go package.
+fn files() -> Vec<(PathBuf, String)> {
+    let (folder, settings) =
+        (Path::new(env!("CARGO_MANIFEST_DIR")).join("include/schema"), SchemaSettings::draft2020_12);
+    let mut files = Vec::new();
+    for (file, title, settings, documents, more) in [
+        ("input.json", "What fleetcore reads", settings().for_deserialize(), INPUT, &[][..]),
+        ("output.json", "What fleetcore writes", settings().for_serialize(), OUTPUT, OUTPUT_FOR_C),
+    ] {
+        for document @ (name, _) in documents.iter().chain(more) {
+            let schema = describe(&format!("{title}: {name}"), settings.clone(), &[*document]);
+            files.push((folder.join(format!("{name}.schema.json")), in_lines(schema)));
+        }
+        files.push((folder.join(file), format!("{:#}\n", describe(title, settings, documents))));
+    }
+    files
 }
 
 #[test]
 fn the_committed_files_are_current() {
     for (path, text) in files() {
         let is_current = fs::read_to_string(&path).unwrap() == text;
+        assert!(serde_json::from_str::<Value>(&text).is_ok(), "{} is not JSON", path.display());
         assert!(is_current, "{} is stale: run make generate", path.display());
     }
 }

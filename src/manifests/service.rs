@@ -1,5 +1,7 @@
 //! The services and the ingress in front of an application's pods.
 
+use core::net::IpAddr;
+
 use serde_json::{Value, json};
 
 use super::marks::Marks;
@@ -7,7 +9,7 @@ use super::names::Rule;
 use super::object::{INGRESS, Object, SERVICE};
 use super::workload::Inputs;
 use crate::model::text::quoted;
-use crate::model::workload::{Config, Owner, ServiceType};
+use crate::model::workload::{Config, Naming, Owner, ServiceType};
 
 /// Tells the ingress that exposing made from those that a spec asks for.
 const EXPOSURE: &str = "fleetcore/exposure";
@@ -34,25 +36,14 @@ pub(super) fn frontend(
     let mut ports = ports(pod);
     let first =
         ports.first_mut().ok_or_else(|| format!("ports are required for kubernetes service {name:?}"))?;
-    if let Some(target) = settings.text("target-port")? {
-        first["targetPort"] = match target.parse::<u16>() {
-            Ok(number) if number > 0 => json!(number),
-            _ if Rule::Port.check(&target).is_ok() => json!(target),
-            _ => return Err(settings.refuse("target-port", "a port's number or name")),
-        };
+    if let Some(target) = settings.target_port()? {
+        first["targetPort"] = target;
     }
-    let kind = match (
-        settings.text("type")?.map(|word| word.to_lowercase()).as_deref(),
-        inputs.info.deployment.service_type,
-    ) {
-        (Some("loadbalancer"), _) | (None, ServiceType::LoadBalancer) => "LoadBalancer",
-        (Some("external" | "externalname"), _) | (None, ServiceType::External) => "ExternalName",
-        (Some("nodeport"), _) => "NodePort",
-        (Some("cluster" | "clusterip") | None, _) => "ClusterIP",
-        (Some(_), _) => {
-            return Err(settings.refuse("type", "ClusterIP, NodePort, LoadBalancer or ExternalName"));
-        }
-    };
+    let kind = settings.service_type()?.unwrap_or(match inputs.info.deployment.service_type {
+        ServiceType::LoadBalancer => "LoadBalancer",
+        ServiceType::External => "ExternalName",
+        _ => "ClusterIP",
+    });
     let mut spec = json!({"type": kind, "selector": selector, "ports": ports, "externalIPs": settings.list("external-ips")?});
     if kind == "LoadBalancer" {
         spec["loadBalancerIP"] = json!(settings.text("loadbalancer-ip")?);
@@ -96,10 +87,7 @@ impl Exposure {
         let naming = &owner.naming;
         let (general, settings) =
             (Settings { config, prefix: "" }, Settings { config, prefix: &naming.ingress_prefix });
-        let host = general.text(&naming.hostname_key)?.ok_or("external hostname required")?.to_lowercase();
-        if Rule::Subdomain.check(host.strip_prefix("*.").unwrap_or(&host)).is_err() {
-            return Err(general.refuse(&naming.hostname_key, &format!("a host name, not {}", quoted(&host))));
-        }
+        let host = general.host_name(&naming.hostname_key)?.ok_or("external hostname required")?;
         let path = general.text(&naming.path_key)?.unwrap_or_default();
         let mut marks = Marks::of_application(owner, application)
             .annotated(EXPOSURE, true)
@@ -139,6 +127,36 @@ impl Exposure {
     }
 }
 
+/// Why no service or ingress could be made with these settings, whatever the others are.
+pub(crate) fn unusable_settings(naming: &Naming, config: &Config) -> Vec<String> {
+    let [general, service, ingress] =
+        ["", &naming.service_prefix, &naming.ingress_prefix].map(|prefix| Settings { config, prefix });
+    let is_address = |text: &str| text.parse::<IpAddr>().is_ok();
+    let is_range = |text: &str| {
+        let parts = text
+            .split_once('/')
+            .and_then(|(ip, bits)| Some((ip.parse::<IpAddr>().ok()?, bits.parse::<u8>().ok()?)));
+        parts.is_some_and(|(ip, bits)| bits <= if ip.is_ipv4() { 32 } else { 128 })
+    };
+    let refusals = [
+        general.host_name(&naming.hostname_key).err(),
+        general.text(&naming.path_key).err(),
+        service.target_port().err(),
+        service.service_type().err(),
+        service.each("external-ips", "a list of IP addresses", is_address).err(),
+        service
+            .text("loadbalancer-ip")
+            .and_then(|_| service.each("loadbalancer-ip", "an IP address", is_address))
+            .err(),
+        service.each("loadbalancer-sourceranges", "a list of ranges such as 10.0.0.0/8", is_range).err(),
+        service.text("externalname").err(),
+        service.pairs("annotations").err(),
+        ingress.text("class").err(),
+    ];
+    let flags = ["allow-http", "ssl-redirect", "ssl-passthrough"].map(|key| ingress.flag(key).err());
+    refusals.into_iter().chain(flags).flatten().collect()
+}
+
 /// Whether exposing an application made `object`.
 pub(crate) fn is_exposure(object: &Value) -> bool {
     object.annotation(EXPOSURE).is_some()
@@ -170,6 +188,41 @@ impl Settings<'_> {
 
     fn text(&self, key: &str) -> Result<Option<String>, String> {
         Ok(Some(self.scalar(key, self.get(key))?).filter(|text| !text.is_empty()))
+    }
+
+    fn target_port(&self) -> Result<Option<Value>, String> {
+        let port = |target: String| match target.parse::<u16>() {
+            Ok(number) if number > 0 => Ok(json!(number)),
+            _ if Rule::Port.check(&target).is_ok() => Ok(json!(target)),
+            _ => Err(self.refuse("target-port", "a port's number or name")),
+        };
+        self.text("target-port")?.map(port).transpose()
+    }
+
+    fn service_type(&self) -> Result<Option<&'static str>, String> {
+        let kind = |word: String| match word.to_lowercase().as_str() {
+            "loadbalancer" => Ok("LoadBalancer"),
+            "external" | "externalname" => Ok("ExternalName"),
+            "nodeport" => Ok("NodePort"),
+            "cluster" | "clusterip" => Ok("ClusterIP"),
+            _ => Err(self.refuse("type", "ClusterIP, NodePort, LoadBalancer or ExternalName")),
+        };
+        self.text("type")?.map(kind).transpose()
+    }
+
+    fn host_name(&self, key: &str) -> Result<Option<String>, String> {
+        match self.text(key)?.map(|host| host.to_lowercase()) {
+            Some(host) if Rule::Subdomain.check(host.strip_prefix("*.").unwrap_or(&host)).is_err() => {
+                Err(self.refuse(key, &format!("a host name, not {}", quoted(&host))))
+            }
+            host => Ok(host),
+        }
+    }
+
+    /// Refuses a [`list`](Self::list) with an item that is not `wanted`.
+    fn each(&self, key: &str, wanted: &str, is_right: fn(&str) -> bool) -> Result<(), String> {
+        let are_right = self.list(key)?.iter().flatten().all(|item| is_right(item));
+        are_right.then_some(()).ok_or_else(|| self.refuse(key, wanted))
     }
 
     fn flag(&self, key: &str) -> Result<bool, String> {

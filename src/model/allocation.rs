@@ -1,5 +1,6 @@
 //! Allocations: one copy of a job's group on one machine.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -133,6 +134,10 @@ pub struct Allocation {
     pub create_index: Index,
     /// The write that last changed it.
     pub modify_index: Index,
+    /// Whether it can take traffic now: it is live and running, is not judged unhealthy, and passes its checks.
+    pub serving: bool,
+    /// The host's own labels. The engine only keeps them.
+    pub labels: BTreeMap<String, String>,
 }
 
 impl Allocation {

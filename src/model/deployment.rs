@@ -1,5 +1,6 @@
 //! Deployments: the rollout of one job version.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -179,6 +180,8 @@ pub struct Deployment {
     pub create_index: Index,
     /// The write that last changed it.
     pub modify_index: Index,
+    /// The host's own labels. The engine only keeps them.
+    pub labels: BTreeMap<String, String>,
 }
 
 impl Deployment {

@@ -66,6 +66,7 @@ pub enum Error {
 
 /// A place in a document.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Position {
     /// The file's name as the host gave it; empty for text without one.

@@ -1,8 +1,10 @@
 //! Asking for many records, a page at a time.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
-use super::{Assignment, DeploymentId, Index, JobId, MachineId};
+use super::{Assignment, DeploymentId, Index, JobId, MachineId, MachineStatus};
 
 /// Which records to list. A record must match every field that is set; a field that its kind does
 /// not have is an error.
@@ -17,7 +19,7 @@ pub struct Filter {
     pub namespace: Option<String>,
     /// Only machines whose id starts with this, or records whose job's id does.
     pub prefix: Option<String>,
-    /// Only allocations of this group.
+    /// Only allocations of this group, or machines in this distribution group.
     pub group: Option<String>,
     /// Only allocations on this machine.
     pub machine: Option<MachineId>,
@@ -25,6 +27,10 @@ pub struct Filter {
     pub deployment: Option<DeploymentId>,
     /// Only those whose status (for machines, readiness) has this word.
     pub status: Option<String>,
+    /// Only provisioned machines with this status.
+    pub provisioning: Option<MachineStatus>,
+    /// Only machines, deployments or allocations that have all these labels.
+    pub labels: BTreeMap<String, String>,
     /// Only live allocations, active deployments, open evaluations, jobs that are not dead, or
     /// machines that take allocations.
     pub active: bool,

@@ -235,4 +235,6 @@ pub struct Machine {
     pub create_index: Index,
     /// The write that last changed it.
     pub modify_index: Index,
+    /// The host's own labels. The engine only keeps them.
+    pub labels: BTreeMap<String, String>,
 }

@@ -16,6 +16,7 @@ pub(crate) mod event;
 pub(crate) mod id;
 pub(crate) mod instance_type;
 pub mod job;
+pub(crate) mod labels;
 pub(crate) mod listing;
 pub(crate) mod machine;
 pub(crate) mod plan;
@@ -91,6 +92,16 @@ macro_rules! word_enum {
                 match self {
                     Self::$first => $first_word,
                     $(Self::$variant => $word,)*
+                }
+            }
+
+            /// The same, with a NUL after it.
+            #[cfg(feature = "ffi")]
+            #[allow(dead_code, reason = "C has only some of the enums")]
+            pub(crate) fn with_nul(self) -> &'static str {
+                match self {
+                    Self::$first => concat!($first_word, "\0"),
+                    $(Self::$variant => concat!($word, "\0"),)*
                 }
             }
         }

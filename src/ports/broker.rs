@@ -7,7 +7,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Call, PortError};
-use crate::model::{Agent, ConstraintRules, Image, Instance, InstanceType, Launch, Profile, Zone};
+use crate::model::{
+    Agent, ConstraintRules, Credentials, Image, Instance, InstanceType, Launch, Profile, Zone,
+};
 
 /// Starts, stops and lists instances. Only those three methods are required.
 ///
@@ -172,7 +174,7 @@ pub trait Completer: Send + Sync {
     fn complete_after(&self, delay: Duration, token: &str, result: Result<Instance, BrokerError>);
 }
 
-/// The host's images and agents. It is asked on the worker pool, once for each start of a machine
+/// The host's images, agents and credentials. It is asked on the worker pool, once for each start of a machine
 /// and not for its retries. A failure affects only that machine: after [`PortError::Failed`] it waits
 /// and asks again, for as long as it takes, and after [`PortError::Rejected`] it is in error.
 pub trait Catalog: Send + Sync {
@@ -186,6 +188,14 @@ pub trait Catalog: Send + Sync {
     /// The agent for `wanted`, or `None` if machines get none.
     fn agent(&self, call: &dyn Call, wanted: &Wanted) -> Result<Option<Agent>, PortError> {
         let _ = (call, wanted);
+        Ok(None)
+    }
+
+    /// The credentials of a machine that is about to start, or `None` for random ones. An empty nonce is made
+    /// by the engine. It is asked whenever the machine starts afresh, unless its spec has credentials or a token
+    /// that has been used. `draft` has no token, zone or type yet.
+    fn credentials(&self, call: &dyn Call, draft: &Launch) -> Result<Option<Credentials>, PortError> {
+        let _ = (call, draft);
         Ok(None)
     }
 }

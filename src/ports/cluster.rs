@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Call, PortError};
 use crate::model::Problem;
-use crate::model::workload::{ClusterReport, Config, Owner, Spec, Workload};
+use crate::model::workload::{ClusterReport, Config, Naming, Owner, Spec, Workload};
 
 /// Keeps applications' objects in a cluster, and reports what becomes of them.
 ///
@@ -17,6 +17,13 @@ pub trait Cluster: Send + Sync {
     /// spec, and does not contact the cluster.
     fn check(&self, application: &str, spec: &Spec) -> Vec<Problem> {
         let _ = (application, spec);
+        Vec::new()
+    }
+
+    /// Says which of these settings it cannot use; any problem refuses them all. They are the new ones alone, and
+    /// `naming` has their keys. It runs on the thread that sets them, and does not contact the cluster.
+    fn check_config(&self, application: &str, config: &Config, naming: &Naming) -> Vec<Problem> {
+        let _ = (application, config, naming);
         Vec::new()
     }
 

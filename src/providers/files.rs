@@ -11,8 +11,11 @@ use crate::model::{Problem, Problems};
 /// inside its folder, and `uuidv4()` is random.
 pub fn read_job(reader: Reader, path: impl AsRef<Path>) -> Result<JobFile, Problems> {
     let path = path.as_ref();
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    seeded(reader).name(path.display().to_string()).files(confined_to(folder)).read(read(path)?)
+    seeded(reader).name(path.display().to_string()).files(confined_to(folder_of(path))).read(read(path)?)
+}
+
+pub(crate) fn folder_of(file: &Path) -> &Path {
+    file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 /// Makes `uuidv4()` random. Without randomness, only a job that calls it fails.

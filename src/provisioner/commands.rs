@@ -6,8 +6,8 @@ use super::pacing::Gate;
 use super::{NAME, Provisioner};
 use crate::control::Turn;
 use crate::model::{
-    Credentials, Error, Harvest, Life, MachineId, MachineSpec, Notice, NoticeKind, ProvisionerStatus, Result,
-    Timestamp,
+    Correction, Credentials, Error, Harvest, Life, MachineId, MachineSpec, ModificationStatus, Notice,
+    NoticeKind, ProvisionerStatus, Result, Timestamp,
 };
 use crate::rules;
 use crate::store::{MachineKey, Provision, Stage, Store};
@@ -17,6 +17,7 @@ pub(crate) struct Switches {
     harvest: Harvest,
     workers: usize,
     gate: Gate,
+    ended: Option<String>,
 }
 
 fn find<'a>(store: &'a Store, id: &MachineId) -> Result<(MachineKey, &'a Provision)> {
@@ -55,6 +56,42 @@ impl Provisioner {
         })
     }
 
+    /// Adds the machine unless it is there, and says whether it did.
+    pub(crate) fn ensure(&self, turn: &mut Turn, spec: MachineSpec) -> Result<bool> {
+        if turn.store.find_machine(&spec.id).is_some_and(|it| it.life == Life::Alive) {
+            return find(turn.store, &spec.id).map(|_| false);
+        }
+        self.check_running()?;
+        turn.try_write(|tx| self.setup.admission.add(tx, spec).map(|()| true))
+    }
+
+    /// Begins the machine's removal unless it is gone or going, and says whether it did.
+    pub(crate) fn ensure_removed(&self, turn: &mut Turn, id: MachineId) -> Result<bool> {
+        if turn.store.find_machine(&id).is_none_or(|it| it.life != Life::Alive) {
+            return Ok(false);
+        }
+        self.remove(turn, &[id]).map(|()| true)
+    }
+
+    pub(crate) fn correct(&self, turn: &mut Turn, id: &MachineId, correction: Correction) -> Result<()> {
+        let (key, it) = find(turn.store, id).map(|(key, it)| (key, it.clone()))?;
+        turn.try_write(|tx| self.setup.admission.correct(tx, key, &it, correction))
+    }
+
+    pub(crate) fn set_modification(
+        &self,
+        turn: &mut Turn,
+        id: &MachineId,
+        status: ModificationStatus,
+        message: String,
+    ) -> Result<()> {
+        let (key, _) = find(turn.store, id)?;
+        turn.write(|tx| {
+            tx.update_provision(key, |it| (it.modification, it.modification_message) = (status, message))
+        });
+        Ok(())
+    }
+
     pub(crate) fn set_keep_instance(&self, turn: &mut Turn, id: &MachineId, keep: bool) -> Result<()> {
         let (key, it) = find(turn.store, id)?;
         if keep && it.instance.as_ref().is_some_and(|instance| self.stops.is_stopping(&instance.id)) {
@@ -85,11 +122,13 @@ impl Provisioner {
             harvest: self.setup.settings.harvest,
             workers: self.setup.workers,
             gate: self.gate.clone(),
+            ended: self.ended.clone(),
         }
     }
 
     /// Puts them back as they were before a turn that is undone.
-    pub(crate) fn restore(&mut self, Switches { harvest, workers, gate }: Switches) {
+    pub(crate) fn restore(&mut self, Switches { harvest, workers, gate, ended }: Switches) {
+        self.ended = ended.or(self.ended.take());
         (self.setup.settings.harvest, self.setup.workers, self.gate) = (harvest, workers, gate);
     }
 
@@ -108,9 +147,9 @@ impl Provisioner {
         self.stepped.1 = true;
     }
 
-    /// Calls the broker again after an invalid credential.
+    /// Calls the broker again after an invalid credential, or an error that ended the provisioner.
     pub(crate) fn resume(&mut self) {
-        self.gate.suspended = None;
+        (self.gate.suspended, self.ended) = (None, None);
         self.stepped.1 = true;
     }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Preparation;
-use crate::model::{Credentials, Instance, InstanceType, Launch, Timestamp, Zone};
+use crate::model::{Credentials, Instance, InstanceType, Launch, MachineConstraints, Timestamp, Zone};
 use crate::ports::{BrokerError, Started};
 use crate::store::{MachineKey, Prepared};
 
@@ -46,6 +46,8 @@ pub(crate) enum Outcome {
     },
     Prepared {
         machine: MachineKey,
+        /// Those that it was prepared for.
+        constraints: MachineConstraints,
         result: Result<(Prepared, Credentials), Unprepared>,
     },
     /// A message from a start that has not returned.
@@ -105,9 +107,13 @@ impl Effect {
             Self::Locate(_) => Outcome::Located(Err(error)),
             Self::Types => Outcome::Types(Err(error)),
             Self::List { asked_at, .. } => Outcome::Listed { asked_at: *asked_at, result: Err(error) },
-            Self::Prepare { machine, .. } => {
+            Self::Prepare { machine, preparation } => {
                 let error = Unprepared::Failed(format!("its zones, image and agent: {why}"));
-                Outcome::Prepared { machine: *machine, result: Err(error) }
+                Outcome::Prepared {
+                    machine: *machine,
+                    constraints: preparation.draft.constraints.clone(),
+                    result: Err(error),
+                }
             }
             Self::Start { machine, call, launch } => Outcome::Started {
                 machine: *machine,

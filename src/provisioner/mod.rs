@@ -240,7 +240,9 @@ impl Controller for Provisioner {
             Outcome::Located(result) => self.handle_located(turn, result),
             Outcome::Types(result) => self.handle_types(turn, result),
             Outcome::Listed { asked_at, result } => self.handle_listing(turn, asked_at, result),
-            Outcome::Prepared { machine, result } => self.handle_prepared(turn, machine, result),
+            Outcome::Prepared { machine, constraints, result } => {
+                self.handle_prepared(turn, machine, &constraints, result)
+            }
             Outcome::Status { machine, call, message } => launch::show_status(turn, machine, call, &message),
             Outcome::Started { machine, call, token, result } => {
                 self.handle_started(turn, machine, call, &token, result);

@@ -41,6 +41,7 @@ pub(crate) struct Preparation {
     pub draft: Launch,
     /// What to ask the catalog's images for.
     pub wanted: Wanted,
+    pub lacks_credentials: bool,
     spec: Arc<MachineSpec>,
     types: Arc<[InstanceType]>,
 }
@@ -218,6 +219,7 @@ impl Provisioner {
                 stream: settings.image_stream.clone(),
                 agent_version: settings.agent_version.clone(),
             },
+            lacks_credentials: it.credentials.is_none(),
             spec: it.spec.clone(),
             types: self.types.known.clone(),
         };
@@ -233,11 +235,14 @@ impl Provisioner {
         &mut self,
         turn: &mut Turn,
         key: MachineKey,
+        constraints: &MachineConstraints,
         result: Result<(Prepared, Credentials), Unprepared>,
     ) {
         self.work.preparing.remove(&key);
         self.work.changed.insert(key);
-        if super::launch::if_due(turn, key).is_none_or(|it| it.prepared.is_some()) {
+        if super::launch::if_due(turn, key)
+            .is_none_or(|it| it.prepared.is_some() || it.constraints != *constraints)
+        {
             return;
         }
         match result {

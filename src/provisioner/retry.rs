@@ -215,7 +215,7 @@ impl Provisioner {
         turn.write(|tx| {
             tx.update_provision(key, |it| {
                 (it.stage, it.retries_spent) = (Stage::Due(Timestamp::default()), 0);
-                it.message.clear();
+                (it.message, it.modification, it.modification_message) = Default::default();
                 if it.spec.token.is_empty() {
                     it.prepared = None;
                 }

@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::model::{
-    ConstraintRules, Error, Instance, InstanceStatus, Life, MachineConstraints, MachineSpec, Readiness,
-    Result, Timestamp,
+    ConstraintRules, Correction, Error, Instance, InstanceStatus, Life, MachineConstraints, MachineSpec,
+    Readiness, Result, Timestamp, labels,
 };
-use crate::store::{ListingState, MachineRecord, Mark, OpenLaunch, Provision, Stage, Store, Tx};
+use crate::store::{ListingState, MachineKey, MachineRecord, Mark, OpenLaunch, Provision, Stage, Store, Tx};
 
 /// What a new machine is checked against and completed from. The provisioner and the pools share it.
 #[derive(Clone)]
@@ -28,7 +28,8 @@ impl Admission {
     pub(crate) fn add(&self, tx: &mut Tx, mut spec: MachineSpec) -> Result<()> {
         spec.id.check()?;
         spec.validate()?;
-        let name = spec.id.clone();
+        labels::check(&spec.labels)?;
+        let (name, labels) = (spec.id.clone(), std::mem::take(&mut spec.labels));
         if let Some(other) = tx.find_machine(&name) {
             let cause = match other.life {
                 _ if other.stamps.created == tx.index() => "is given twice",
@@ -52,14 +53,52 @@ impl Admission {
         let provision = self.new_provision(spec, tx.now);
         let provision = provision.map_err(|error| Error::Invalid(format!("machine {name}: {error}")))?;
         tx.insert(|id| {
-            let mut machine =
-                MachineRecord { id, name, provision: Some(Box::new(provision)), ..Default::default() };
+            let mut machine = MachineRecord {
+                id,
+                name,
+                labels,
+                provision: Some(Box::new(provision)),
+                ..Default::default()
+            };
             if let Some(instance) = instance {
                 attach(&mut machine, instance, None);
             }
             machine
         });
         Ok(())
+    }
+
+    /// Changes what a machine asks for, while nothing can have come of that. An error of its stays.
+    pub(crate) fn correct(
+        &self,
+        tx: &mut Tx,
+        key: MachineKey,
+        it: &Provision,
+        correction: Correction,
+    ) -> Result<()> {
+        let (name, mut spec) = (&it.spec.id, MachineSpec::clone(&it.spec));
+        spec.constraints = correction.constraints.unwrap_or(spec.constraints);
+        spec.groups = correction.groups.unwrap_or(spec.groups);
+        spec.validate()?;
+        let new = self
+            .new_provision(spec, tx.now)
+            .map_err(|error| Error::Invalid(format!("machine {name}: {error}")))?;
+        let obstacle = match it.stage {
+            _ if new.spec == it.spec => return Ok(()),
+            _ if it.member.is_some() => "belongs to a pool",
+            Stage::Recorded(_) => "has its instance",
+            _ if it.open_launch.is_some() => "has a launch under way or in doubt",
+            _ => {
+                tx.update_provision(key, |it| {
+                    if it.constraints != new.constraints {
+                        (it.prepared, it.failed) = Default::default();
+                    }
+                    (it.spec, it.constraints, it.unsupported) = (new.spec, new.constraints, new.unsupported);
+                });
+                return Ok(());
+            }
+        };
+        Err(Error::Conflict(format!("machine {name} {obstacle}, and cannot be corrected")))
     }
 
     fn new_provision(&self, mut spec: MachineSpec, now: Timestamp) -> Result<Provision> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::model::{AllocationId, Commit, Error, EvaluationId, Job, JobId, Result, Trigger};
+use crate::model::{AllocationId, Commit, Error, EvaluationId, Index, Job, JobId, Result, Trigger};
 use crate::rules;
 use crate::rules::Origin;
 use crate::store::{JobKey, JobRecord, Tx, stop_reason};
@@ -15,6 +15,24 @@ fn evaluated(tx: &mut Tx, job: JobKey, trigger: Trigger) -> Commit {
         job_version: Some(tx.current_version(job).number),
         reverted_to: None,
     }
+}
+
+/// Refuses a command whose caller has not seen the job's current version, having read up to `index`.
+pub(crate) fn check_unchanged(tx: &Tx, id: &JobId, index: Index) -> Result<()> {
+    let current = tx.find_job(id).map(|job| tx.current_version(job.id));
+    let why = match current {
+        None if index == 0 => return Ok(()),
+        None => "does not exist".into(),
+        Some(_) if index == 0 => "exists already".into(),
+        Some(_) if index >= tx.index() => {
+            format!("cannot have been read at index {index}, which is still to come")
+        }
+        Some(it) if it.stamps.created > index => {
+            format!("got version {} at index {}, after {index}", it.number, it.stamps.created)
+        }
+        Some(_) => return Ok(()),
+    };
+    Err(Error::Stale(format!("job {:?} {why}", id.to_string())))
 }
 
 /// `spec` has been validated.

@@ -40,6 +40,9 @@ pub(crate) struct About<'a> {
 pub(crate) enum Awaited {
     /// The job, or one of its deployments or evaluations.
     Job(JobId),
+    /// The same, or the end of one of its allocations.
+    JobsEnd(JobId),
+    Pool(String),
     Deployment(DeploymentId),
     Application(String),
     AnyApplication,
@@ -96,7 +99,22 @@ impl<'a> Entry<'a> {
             What::Deletion(Deletion { removed: Removed::Application(name), .. }) => (None, Some(name)),
             _ => (None, None),
         };
+        let has_ended = match self.what {
+            What::Write(Key::Allocation(id)) => {
+                self.store.allocations.get(id).is_some_and(|it| it.status.is_terminal())
+            }
+            What::Deletion(_) => true,
+            What::Write(_) => false,
+        };
+        let ended =
+            self.about(|topic| has_ended && topic == Topic::Allocations).and_then(|about| about.job.cloned());
+        let pool = match self.what {
+            What::Deletion(Deletion { removed: Removed::Pool(name), .. }) => Some(name.clone()),
+            _ => None,
+        };
         let awaited = [
+            ended.or(job.clone()).map(Awaited::JobsEnd),
+            pool.map(Awaited::Pool),
             job.map(Awaited::Job),
             deployment.map(Awaited::Deployment),
             application.cloned().map(Awaited::Application),

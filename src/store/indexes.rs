@@ -20,6 +20,8 @@ use crate::model::{
 pub(crate) struct Indexes {
     pub(super) machine_keys: BTreeMap<MachineId, MachineKey>,
     pub(super) job_keys: BTreeMap<JobId, JobKey>,
+    /// The jobs that were purged, and whose records are still here.
+    pub(super) purged_jobs: BTreeMap<JobId, BTreeSet<JobKey>>,
     pub(super) jobs: FxHashMap<JobKey, JobIndex>,
     /// For each version with many groups, where it has each.
     pub(super) group_positions: FxHashMap<VersionKey, FxHashMap<String, usize>>,
@@ -51,6 +53,8 @@ pub(crate) struct JobIndex {
     pub live: u32,
     /// How many of those are on suspected machines.
     pub suspected: u32,
+    /// How many have not ended, live or not.
+    unended: u32,
     pub deployments: BTreeSet<DeploymentId>,
     pub evaluations: BTreeSet<EvaluationId>,
     /// With the time before which each may not run, so those without one come first.
@@ -167,6 +171,12 @@ impl Indexes {
                     step(&mut job.suspected, up);
                 }
             },
+        );
+        moved(
+            before,
+            after,
+            |it| (!it.status.is_terminal()).then_some(()),
+            |(), up| step(&mut job.unended, up),
         );
         if !job.groups.contains_key(&*allocation.group) {
             job.groups.insert(allocation.group.clone(), GroupIndex::default());
@@ -291,6 +301,14 @@ impl Store {
 
     pub(crate) fn job(&self, id: &JobId) -> Result<&JobRecord> {
         self.find_job(id).ok_or_else(|| Error::NotFound(format!("unknown job {:?}", id.to_string())))
+    }
+
+    /// Whether nothing of a job of this name should run, and nothing is known to.
+    pub(crate) fn has_stopped(&self, id: &JobId) -> bool {
+        let job = self.find_job(id).map(|job| job.id);
+        let mut all = self.indexes.purged_jobs.get(id).into_iter().flatten().chain(&job);
+        job.is_none_or(|job| self.current_version(job).stopped)
+            && all.all(|job| self.job_index(*job).unended == 0)
     }
 
     pub(crate) fn job_index(&self, job: JobKey) -> &JobIndex {

@@ -1,6 +1,6 @@
 //! Listings with filters and paging.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::str::FromStr;
 
@@ -32,11 +32,17 @@ impl Filter {
             ("group", self.group.is_some()),
             ("machine", self.machine.is_some()),
             ("deployment", self.deployment.is_some()),
+            ("provisioning", self.provisioning.is_some()),
+            ("labels", !self.labels.is_empty()),
         ];
         if let Some((field, _)) = set.iter().find(|(field, set)| *set && !fields.contains(field)) {
             return Err(Error::Invalid(format!("{kind} cannot be filtered by {field}")));
         }
         self.status.as_deref().map(str::parse).transpose()
+    }
+
+    fn admits_labels(&self, labels: &BTreeMap<String, String>) -> bool {
+        self.labels.iter().all(|(key, value)| labels.get(key) == Some(value))
     }
 
     fn has_prefix(&self, id: &str) -> bool {
@@ -85,12 +91,22 @@ impl Store {
     }
 
     pub(crate) fn list_machines(&self, filter: &Filter) -> Result<Page<Machine>> {
-        let status = filter.read("machines", &[])?;
+        let status = filter.read("machines", &["group", "provisioning", "labels"])?;
         Ok(self.page(
             filter,
             self.machines.after(filter.after),
             |it| {
+                let provision = it.provision.as_ref();
                 admits(status, it.shown_readiness())
+                    && filter.admits_labels(&it.labels)
+                    && admits(
+                        filter.provisioning.map(Some),
+                        provision.map(|provision| provision.statuses(it).0),
+                    )
+                    && filter
+                        .group
+                        .as_ref()
+                        .is_none_or(|group| provision.is_some_and(|it| it.spec.groups.contains(group)))
                     && filter.has_prefix(it.name.as_str())
                     && (!filter.active || it.is_schedulable())
             },
@@ -129,13 +145,14 @@ impl Store {
     }
 
     pub(crate) fn list_deployments(&self, filter: &Filter) -> Result<Page<Deployment>> {
-        let status = filter.read("deployments", &["job", "namespace"])?;
+        let status = filter.read("deployments", &["job", "namespace", "labels"])?;
         Ok(self.page(
             filter,
             self.rows::<super::DeploymentRecord>(filter, |job| &job.deployments)?,
             |it| {
                 self.job_matches(filter, it.job)
                     && admits(status, it.status)
+                    && filter.admits_labels(&it.labels)
                     && (!filter.active || it.status.is_active())
             },
             Self::show_deployment,
@@ -158,13 +175,15 @@ impl Store {
     }
 
     pub(crate) fn list_allocations(&self, filter: &Filter) -> Result<Page<Allocation>> {
-        let status = filter.read("allocations", &["job", "namespace", "group", "machine", "deployment"])?;
+        let status =
+            filter.read("allocations", &["job", "namespace", "group", "machine", "deployment", "labels"])?;
         Ok(self.page(
             filter,
             self.rows::<super::AllocationRecord>(filter, |job| &job.allocations)?,
             |it| {
                 (!filter.active || it.is_live())
                     && admits(filter.group.as_deref(), &it.group)
+                    && filter.admits_labels(&it.detail().labels)
                     && admits(filter.machine.as_ref(), &it.machine_name)
                     && admits(filter.deployment.map(Some), it.deployment)
                     && admits(status, it.status)

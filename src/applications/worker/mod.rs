@@ -16,11 +16,11 @@ use self::state::{ApplicationState, Deletion};
 use self::strays::{ClusterInventory, Hold};
 use super::commands::queue_object_deletion;
 use crate::control::{AT_ONCE, Controller, OnError, Timers, Turn, announce_failure, backoff, earliest};
-use crate::model::application::ApplicationSettings;
+use crate::model::application::{ApplicationSettings, DeploymentMode};
 use crate::model::workload::{ClusterReport, Config, Workload};
-use crate::model::{Life, Notice, NoticeKind, Timestamp};
+use crate::model::{Error, Life, Notice, NoticeKind, Timestamp};
 use crate::ports::PortError;
-use crate::store::{Change, Store};
+use crate::store::{ApplicationRecord, Change, Store};
 
 const COMPONENT: &str = "applications";
 /// Beyond this many calls, applications wait as records.
@@ -67,7 +67,7 @@ pub(crate) enum Outcome {
 pub(crate) struct Worker {
     settings: Arc<ApplicationSettings>,
     on_error: OnError,
-    stopped: bool,
+    pub stopped: bool,
     states: BTreeMap<String, ApplicationState>,
     due: Timers<String>,
     calls: u64,
@@ -85,6 +85,9 @@ pub(crate) struct Worker {
     held: BTreeSet<String>,
     /// Why the cluster cannot be watched.
     trouble: Option<String>,
+    /// How many watches have closed in quick succession, and when the last did.
+    closed_watches: u32,
+    closed_at: Timestamp,
     /// Whether the cluster has ever said which incarnation a workload is of.
     keeps_incarnations: bool,
     effects: VecDeque<Effect>,
@@ -92,6 +95,11 @@ pub(crate) struct Worker {
 
 fn retry_at(turn: &mut Turn, failures: u32) -> Timestamp {
     turn.now + backoff(FIRST_RETRY, LONGEST_RETRY, failures, turn.random)
+}
+
+/// A dead application is left as it is, unless the host has asked for its pods to go.
+fn is_ignored(record: &ApplicationRecord) -> bool {
+    record.life == Life::Dead && !(record.wanted.scale == 0 && record.scale_protected && record.has_resources)
 }
 
 impl Worker {
@@ -114,10 +122,10 @@ impl Worker {
             self.stopped || announce_failure(turn, self.on_error, COMPONENT, subject, error).is_break();
     }
 
-    /// Makes the name's state that of its present record. A dead application is left as it is.
+    /// Makes the name's state that of its present record.
     fn follow(&mut self, store: &Store, name: &str) {
         let record = store.find_application(name);
-        if record.is_some_and(|record| record.life == Life::Dead) && !self.states.contains_key(name) {
+        if record.is_some_and(is_ignored) && !self.states.contains_key(name) {
             return;
         }
         let key = record.map(|record| record.id);
@@ -252,7 +260,7 @@ impl Worker {
                 self.inventory.see(&seen);
                 if let Some(state) = self.states.get_mut(&seen.application) {
                     self.due.set(seen.application.clone(), AT_ONCE);
-                    state.observation = Some(seen);
+                    state.take_observation(seen);
                 }
                 return;
             }
@@ -260,6 +268,7 @@ impl Worker {
                 turn.notices.push(Notice::new(NoticeKind::CallFailed, "cluster", &cause));
                 Some(cause)
             }
+            ClusterReport::WatchClosed => return self.start_over(turn),
             ClusterReport::InStep => None,
         };
         self.inventory.is_in_step = trouble.is_none();
@@ -278,12 +287,36 @@ impl Worker {
         self.sweep_at = self.sweep_at.map(|time| if self.trouble.is_none() { AT_ONCE } else { time });
     }
 
+    /// Asks for all that a closed watch may have missed.
+    fn start_over(&mut self, turn: &mut Turn) {
+        self.announce(turn, COMPONENT, "watcher closed channel");
+        self.closed_watches =
+            if turn.now < self.closed_at + 2 * LONGEST_RETRY { self.closed_watches + 1 } else { 1 };
+        let time = retry_at(turn, self.closed_watches);
+        (self.sweep_at, self.closed_at) = (Some(time), turn.now);
+        for (name, state) in &mut self.states {
+            state.forget_applied();
+            self.due.set(name.clone(), earliest([self.due.get(name), Some(time)]));
+        }
+    }
+
+    /// Whether the cluster runs what the record asks for. If not, the record is written when that is decided.
+    pub(crate) fn await_applied(&mut self, record: &ApplicationRecord) -> Result<bool, Error> {
+        let state = self.states.get_mut(&record.name).filter(|_| !is_ignored(record));
+        let Some(state) = state.filter(|_| record.mode == DeploymentMode::Workload) else {
+            return Err(Error::Conflict(format!("the worker does not deploy application {}", record.name)));
+        };
+        let outcome = state.applied(&record.wanted);
+        if outcome.is_none() && !std::mem::replace(&mut state.is_awaited, true) {
+            self.due.set(record.name.clone(), AT_ONCE);
+        }
+        outcome.transpose().map(|it| it.is_some()).map_err(Error::Conflict)
+    }
+
     fn reconcile(&mut self, turn: &mut Turn, name: String) {
         let Some(state) = self.states.get(&name) else { return };
         let record = state.key.and_then(|key| turn.store.applications.get(key));
-        if record.is_some_and(|record| record.life == Life::Dead) && !state.is_deleting()
-            || self.holds(turn, &name)
-        {
+        if record.is_some_and(is_ignored) && !state.is_deleting() || self.holds(turn, &name) {
             return;
         }
         let Some(state) = self.states.get_mut(&name) else { return };
@@ -293,7 +326,9 @@ impl Worker {
             return turn.notices.push(Notice::new(NoticeKind::ResourcesCleared, name, "its pods have gone"));
         }
         let failure = state.store_observation(turn, &self.settings, self.keeps_incarnations).err();
+        state.confirm_if_awaited(turn.store);
         let action = state.next_action(turn, &self.settings);
+        state.wake_waits(turn);
         state.show_fault(turn, self.trouble.as_deref());
         let next = state.deadline(turn.now);
         if let Some(action) = action {

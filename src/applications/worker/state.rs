@@ -11,7 +11,7 @@ use crate::model::Timestamp;
 use crate::model::application::{ApplicationSettings, DeploymentMode, TimedStatus};
 use crate::model::workload::{Config, Observation, StatusValue, Workload};
 use crate::ports::PortError;
-use crate::store::{ApplicationKey, ApplicationRecord, LeftoverRecord, Wanted};
+use crate::store::{ApplicationKey, ApplicationRecord, LeftoverRecord, Store, Wanted};
 
 /// The kinds of call, most urgent first. Each fails and is retried by itself.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,6 +56,12 @@ pub(super) struct ApplicationState {
     /// The observation that is waiting to be stored, and the last one that was.
     pub observation: Option<Box<Observation>>,
     pub seen: Option<Box<Observation>>,
+    /// Whether the newest observation came after the last ensure had succeeded, and so cannot be from before it.
+    is_seen_since: bool,
+    /// Whether the last ensure only repeated the one before, for the sake of its observation.
+    is_repeat: bool,
+    /// Whether a host waits until the cluster runs what the record asks for.
+    pub is_awaited: bool,
 }
 
 impl ApplicationState {
@@ -72,6 +78,7 @@ impl ApplicationState {
     pub(super) fn inherit(&mut self, before: Self) {
         if before.key == self.key {
             (self.deletion, self.observation) = (before.deletion, before.observation.or(before.seen));
+            self.is_awaited = before.is_awaited;
         }
     }
 
@@ -99,6 +106,49 @@ impl ApplicationState {
     /// Whether the cluster has taken all that the record asks for.
     pub(super) fn has_applied(&self, wanted: &Wanted) -> bool {
         self.has_attempted(wanted) && !self.is_ensuring() && !self.failures.contains_key(&CallKind::Ensure)
+    }
+
+    pub(super) fn take_observation(&mut self, observation: Box<Observation>) {
+        self.observation = Some(observation);
+        self.is_seen_since = self.attempted.is_some() && (!self.is_ensuring() || self.is_repeat);
+    }
+
+    /// Whether the pods are as `wanted`, or why they will not be; none while that is open.
+    pub(super) fn applied(&self, wanted: &Wanted) -> Option<Result<(), String>> {
+        let failure = self
+            .failures
+            .get(&CallKind::Ensure)
+            .filter(|_| self.has_attempted(wanted) && !self.is_ensuring());
+        if let Some(failure) = failure.filter(|it| it.retry_at.is_none()) {
+            return Some(Err(failure.message.clone()));
+        }
+        let is_current = self.has_applied(wanted) && self.is_seen_since && self.observation.is_none();
+        let seen = self.seen.as_ref().filter(|it| is_current && it.terminating == 0)?;
+        let is_settled =
+            if wanted.scale == 0 { seen.pods.is_empty() } else { seen.status.value == StatusValue::Active };
+        is_settled.then_some(Ok(()))
+    }
+
+    /// The observation that an ensure brings may come before it returns, and cannot then be told from an older
+    /// one. That of a second ensure can.
+    pub(super) fn confirm_if_awaited(&mut self, store: &Store) {
+        let Some(record) = self.key.and_then(|key| store.applications.get(key)) else { return };
+        if self.is_awaited && self.has_applied(&record.wanted) && !self.is_seen_since && !self.is_repeat {
+            self.rescale();
+        }
+    }
+
+    pub(super) fn wake_waits(&mut self, turn: &mut Turn) {
+        let record = self.key.and_then(|key| turn.store.applications.get(key));
+        if let Some(key) =
+            record.filter(|it| self.is_awaited && self.applied(&it.wanted).is_some()).map(|it| it.id)
+        {
+            self.is_awaited = false;
+            turn.write(|tx| {
+                let index = tx.index();
+                tx.update(key, |it: &mut ApplicationRecord| it.stamps.modified = index);
+            });
+        }
     }
 
     /// The cluster is back, so nothing needs to sit out its delay.
@@ -191,7 +241,9 @@ impl ApplicationState {
         {
             return None;
         }
-        (self.attempted, self.is_rescaled) = (Some(wanted.clone()), false);
+        self.is_repeat =
+            self.attempted.as_ref() == Some(wanted) && !self.failures.contains_key(&CallKind::Ensure);
+        (self.attempted, self.is_rescaled, self.is_seen_since) = (Some(wanted.clone()), false, false);
         let mut workload =
             Workload { application: record.name.clone(), incarnation: record.id.0, ..Default::default() };
         if wanted.scale == 0 {

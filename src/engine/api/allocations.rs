@@ -1,6 +1,10 @@
+use std::collections::BTreeMap;
+
 use super::Allocations;
 use crate::engine::handle::{Mode, check_batch};
-use crate::model::{Allocation, AllocationId, Assignment, Commit, Filter, Page, Report, Result};
+use crate::model::{
+    Allocation, AllocationId, Assignment, Commit, Error, Filter, Page, Report, Result, labels, size,
+};
 use crate::rules;
 use crate::scheduler::jobs;
 
@@ -21,6 +25,15 @@ impl<M: Mode> Allocations<'_, M> {
         self.0.write(move |tx| jobs::replace_allocation(tx, id))
     }
 
+    /// Replaces the allocation's labels. Its replacement starts with none.
+    pub fn set_labels(&self, id: AllocationId, labels: BTreeMap<String, String>) -> Result<M::Reply<Commit>> {
+        labels::check(&labels)?;
+        self.0.write(move |tx| {
+            rules::update_allocation(tx, tx.allocation(id)?.id, |it| it.detail_mut().labels = labels);
+            Ok(Commit::default())
+        })
+    }
+
     /// One allocation.
     pub fn get(&self, id: AllocationId) -> Result<M::Reply<Allocation>> {
         self.0.query(move |store| Ok(store.show_allocation(store.allocation(id)?)))
@@ -29,6 +42,19 @@ impl<M: Mode> Allocations<'_, M> {
     /// One allocation with all that is needed to run it.
     pub fn assignment(&self, id: AllocationId) -> Result<M::Reply<Assignment>> {
         self.0.query(move |store| Ok(store.show_assignment(store.allocation(id)?)))
+    }
+
+    /// Replaces the references in `text` as for the allocation's `task`: see [`Assignment::interpolate`].
+    pub fn interpolate(&self, id: AllocationId, task: &str, text: &str) -> Result<M::Reply<String>> {
+        let (task, text) = (task.to_owned(), text.to_owned());
+        size::check("the text", &text)?;
+        self.0.query(move |store| {
+            let it = store.show_assignment(store.allocation(id)?);
+            let found = it.group().tasks.iter().find(|it| it.name == task);
+            let found =
+                found.ok_or_else(|| Error::NotFound(format!("allocation {id} has no task {task:?}")))?;
+            Ok(it.interpolate(&text, &it.environment(found)))
+        })
     }
 
     /// A page of allocations.

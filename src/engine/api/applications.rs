@@ -1,12 +1,16 @@
+use std::sync::Arc;
+
 use super::Applications;
 use crate::applications::commands;
 use crate::engine::handle::Mode;
+use crate::engine::request::enabled;
 use crate::model::application::{
     Application, ApplicationSettings, Definition, Storage, Unit, Update, checks,
 };
 use crate::model::workload::{Config, Spec};
 use crate::model::{Commit, Filter, Life, Page, Problem, Problems, Result};
-use crate::store::Tx;
+use crate::ports::Cluster;
+use crate::store::{Awaited, Tx};
 
 /// A problem that has a position prints that in place of its path, and a spec's author wants both.
 fn with_path(mut problem: Problem) -> Problem {
@@ -30,6 +34,21 @@ impl<M: Mode> Applications<'_, M> {
         }
     }
 
+    /// Has the cluster check the settings, on this thread.
+    fn admit_config(&self, name: &str, config: &Config) -> Result<()> {
+        checks::check_application_name(name)?;
+        checks::check_config(config)?;
+        let (shared, mut config) = (&self.0.shared, config.clone());
+        config.retain(|_, value| !value.is_null());
+        let check = |cluster: &Arc<dyn Cluster>| {
+            cluster.check_config(name, &config, &shared.settings.applications.naming)
+        };
+        match shared.with_ports(|ports| ports.cluster.as_ref().filter(|_| !config.is_empty()).map(check))? {
+            Some(problems) if !problems.is_empty() => Err(Problems(problems).into()),
+            _ => Ok(()),
+        }
+    }
+
     fn change(
         &self,
         name: &str,
@@ -45,6 +64,7 @@ impl<M: Mode> Applications<'_, M> {
     /// Adds an application. One whose name was removed a moment ago inherits nothing from it.
     pub fn deploy(&self, definition: Definition) -> Result<M::Reply<Commit>> {
         self.admit(&definition.name, definition.spec.as_ref())?;
+        self.admit_config(&definition.name, &definition.config)?;
         self.change("", |tx, settings, _| commands::deploy(tx, settings, definition))
     }
 
@@ -65,8 +85,10 @@ impl<M: Mode> Applications<'_, M> {
         self.change(name, move |tx, _, name| commands::scale(tx, name, scale))
     }
 
-    /// Sets these settings, and removes those whose value is null. The rest stay.
+    /// Sets these settings, and removes those whose value is null. The rest stay. One that the
+    /// cluster cannot use is [`Error::Document`](crate::Error::Document), and nothing changes.
     pub fn configure(&self, name: &str, changes: Config) -> Result<M::Reply<Commit>> {
+        self.admit_config(name, &changes)?;
         self.change(name, |tx, settings, name| commands::configure(tx, settings, name, changes))
     }
 
@@ -81,7 +103,7 @@ impl<M: Mode> Applications<'_, M> {
     }
 
     /// For a host that has work of its own to do before [`remove`](Self::remove). A dying
-    /// application's units stay as they are, and the worker ignores a dead one.
+    /// application's units stay as they are, and the worker ignores a dead one, unless it is scaled to zero.
     pub fn set_life(&self, name: &str, life: Life) -> Result<M::Reply<Commit>> {
         self.change(name, move |tx, _, name| commands::set_life(tx, name, life))
     }
@@ -112,6 +134,19 @@ impl<M: Mode> Applications<'_, M> {
     pub fn get(&self, name: &str) -> Result<M::Reply<Application>> {
         let name = name.to_owned();
         self.0.query(move |store| Ok(store.show_application(store.application(&name)?)))
+    }
+
+    /// Waits until the cluster runs all that the application asks for now: its spec is on every pod, they are ready,
+    /// and no other is left. It is [`Error::Conflict`](crate::Error::Conflict) if only another change can bring that
+    /// about. It needs the built-in worker. A callback may not wait here.
+    pub fn wait_applied(&self, name: &str) -> Result<M::Reply<Application>> {
+        let name = name.to_owned();
+        self.0.until(Some(Awaited::Application(name.clone())), move |context| {
+            let (worker, store) =
+                (enabled(&mut context.controllers.applications, "application worker")?, &*context.turn.store);
+            let record = store.application(&name)?;
+            Ok(worker.await_applied(record)?.then(|| store.show_application(record)))
+        })
     }
 
     /// A page of applications. The filter takes a prefix, a status, and `active` for those alive.

@@ -1,7 +1,9 @@
+use std::collections::BTreeMap;
+
 use super::Deployments;
 use crate::engine::handle::{Mode, check_batch};
 use crate::engine::request::enabled;
-use crate::model::{AllocationId, Commit, Deployment, DeploymentId, Filter, Page, Result};
+use crate::model::{AllocationId, Commit, Deployment, DeploymentId, Filter, Page, Result, labels};
 use crate::rollout::commands;
 use crate::rules;
 use crate::store::Awaited;
@@ -63,6 +65,15 @@ impl<M: Mode> Deployments<'_, M> {
     /// Fails the deployment, and reverts the job if any group has `auto_revert`.
     pub fn fail(&self, id: DeploymentId) -> Result<M::Reply<Commit>> {
         self.write(move |tx| commands::fail(tx, id))
+    }
+
+    /// Replaces the deployment's labels.
+    pub fn set_labels(&self, id: DeploymentId, labels: BTreeMap<String, String>) -> Result<M::Reply<Commit>> {
+        labels::check(&labels)?;
+        self.0.write(move |tx| {
+            rules::update_deployment(tx, tx.deployment(id)?.id, |it| it.labels = labels);
+            Ok(Commit::default())
+        })
     }
 
     /// One deployment.

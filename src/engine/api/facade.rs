@@ -172,7 +172,7 @@ impl<M: Mode> Facade<M> {
 
     /// Adds units ahead of their pods, and returns their tags. A pod that has no unit gets one anyway.
     pub fn add_units(&self, units: Vec<NewUnit>) -> Result<M::Reply<Vec<Answer<String>>>> {
-        self.write(units, |tx, settings, it| facade::add_unit(tx, settings, &it.tag, &it.provider_id).map(Ok))
+        self.write(units, |tx, settings, it| facade::add_unit(tx, settings, it).map(Ok))
     }
 
     /// Removes units. The record of a claim stays, without an owner.

@@ -4,7 +4,9 @@ use super::Jobs;
 use crate::engine::handle::{Mode, check_batch};
 use crate::engine::reader::LongQuery;
 use crate::engine::request::enabled;
-use crate::model::{Commit, Deployment, DryRun, Filter, Job, JobId, JobSummary, JobVersion, Page, Result};
+use crate::model::{
+    Commit, Deployment, DryRun, Filter, Index, Job, JobId, JobSummary, JobVersion, Page, Result,
+};
 use crate::rules;
 use crate::scheduler::{dry_run, is_long_dry_run, jobs};
 use crate::store::Awaited;
@@ -27,6 +29,15 @@ impl<M: Mode> Jobs<'_, M> {
     pub fn submit(&self, job: Job) -> Result<M::Reply<Commit>> {
         let job = self.admit(job)?;
         self.0.write(move |tx| Ok(jobs::submit(tx, job)))
+    }
+
+    /// Submits the job only if it has got no new version since `index`, and is otherwise
+    /// [`Error::Stale`](crate::Error::Stale). Give the `modify_index` of the job as you read it, or the index of your
+    /// own last commit; or zero if the job must not exist.
+    pub fn submit_if(&self, job: Job, index: Index) -> Result<M::Reply<Commit>> {
+        let job = self.admit(job)?;
+        self.0
+            .write(move |tx| jobs::check_unchanged(tx, &job.job_id(), index).map(|()| jobs::submit(tx, job)))
     }
 
     /// Submits all the jobs in one write, or none.
@@ -79,6 +90,20 @@ impl<M: Mode> Jobs<'_, M> {
         self.0.write(move |tx| jobs::scale(tx, &job, &group, count))
     }
 
+    /// Scales on the condition of [`submit_if`](Self::submit_if).
+    pub fn scale_if(
+        &self,
+        job: impl Into<JobId>,
+        group: &str,
+        count: u32,
+        index: Index,
+    ) -> Result<M::Reply<Commit>> {
+        let (job, group) = (job.into(), group.to_owned());
+        self.0.write(move |tx| {
+            jobs::check_unchanged(tx, &job, index).and_then(|()| jobs::scale(tx, &job, &group, count))
+        })
+    }
+
     /// Submits a retained version again, as a new version that is not stable yet.
     pub fn revert(&self, job: impl Into<JobId>, version: u64) -> Result<M::Reply<Commit>> {
         let job = job.into();
@@ -108,6 +133,15 @@ impl<M: Mode> Jobs<'_, M> {
     /// A page of jobs.
     pub fn list(&self, filter: Filter) -> Result<M::Reply<Page<JobSummary>>> {
         self.0.query(move |store| store.list_jobs(&filter))
+    }
+
+    /// Waits until the job is stopped, purged or unknown, and each of its allocations has ended or is lost.
+    /// Without a runner a purge forgets them at once, so stop and wait first. A callback may not wait here.
+    pub fn wait_stopped(&self, job: impl Into<JobId>) -> Result<M::Reply<()>> {
+        let job = job.into();
+        self.0.until(Some(Awaited::JobsEnd(job.clone())), move |context| {
+            Ok(context.store().has_stopped(&job).then_some(()))
+        })
     }
 
     /// Waits until the deployment of this version has ended or needs promotion, and returns it.

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -5,9 +6,10 @@ use super::Machines;
 use crate::engine::handle::{Mode, check_batch};
 use crate::engine::request::enabled;
 use crate::model::{
-    Assignments, Commit, Error, Filter, Machine, MachineId, Page, Profile, Registration, Result, size,
+    Assignments, Commit, Error, Filter, Machine, MachineId, Page, Profile, Registration, Result, labels, size,
 };
 use crate::scheduler::machines;
+use crate::store::MachineRecord;
 
 impl<M: Mode> Machines<'_, M> {
     /// Reports a machine ready for allocations, with what it offers. A new id adds a machine that
@@ -92,6 +94,20 @@ impl<M: Mode> Machines<'_, M> {
     pub fn remove(&self, id: impl Into<MachineId>) -> Result<M::Reply<Commit>> {
         let id = id.into();
         self.0.write(move |tx| machines::remove(tx, &id))
+    }
+
+    /// Replaces the machine's labels.
+    pub fn set_labels(
+        &self,
+        id: impl Into<MachineId>,
+        labels: BTreeMap<String, String>,
+    ) -> Result<M::Reply<Commit>> {
+        let id = id.into();
+        labels::check(&labels)?;
+        self.0.write(move |tx| {
+            tx.update(tx.machine(&id)?.id, |it: &mut MachineRecord| it.labels = labels);
+            Ok(Commit::default())
+        })
     }
 
     /// One machine.

@@ -3,7 +3,7 @@ use crate::engine::handle::Mode;
 use crate::engine::request::enabled;
 use crate::model::{Commit, Pool, PoolSpec, Result, size};
 use crate::rules;
-use crate::store::Tx;
+use crate::store::{Awaited, Tx};
 
 impl<M: Mode> Pools<'_, M> {
     fn command(
@@ -33,6 +33,14 @@ impl<M: Mode> Pools<'_, M> {
     pub fn remove(&self, name: &str) -> Result<M::Reply<Commit>> {
         let name = name.to_string();
         self.command(move |pools, tx| pools.remove(tx, &name))
+    }
+
+    /// Waits until there is no pool of this name. A callback may not wait here.
+    pub fn wait_removed(&self, name: &str) -> Result<M::Reply<()>> {
+        let name = name.to_string();
+        self.0.until(Some(Awaited::Pool(name.clone())), move |context| {
+            Ok(context.store().find_pool(&name).is_none().then_some(()))
+        })
     }
 
     /// One pool.

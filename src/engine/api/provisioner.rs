@@ -2,9 +2,10 @@ use super::Provisioner;
 use crate::control::Turn;
 use crate::engine::handle::{Mode, check_batch};
 use crate::engine::request::{Context, enabled};
+use crate::model::application::Answer;
 use crate::model::{
-    Commit, Credentials, Error, Harvest, Instance, MachineId, MachineSpec, ProvisionerStatus, Result, Sweep,
-    size,
+    Commit, Correction, Credentials, Error, Harvest, Instance, MachineId, MachineSpec, ModificationStatus,
+    ProvisionerStatus, Result, Sweep, size,
 };
 use crate::ports::BrokerError;
 use crate::provisioner;
@@ -32,6 +33,45 @@ impl<M: Mode> Provisioner<'_, M> {
         let ids: Vec<MachineId> = ids.into_iter().map(Into::into).collect();
         check_batch(&ids)?;
         self.command(move |it, turn| it.remove(turn, &ids))
+    }
+
+    /// Says that these machines should exist, as often as the host likes. One that does is left as it is. Each
+    /// answer is whether the machine was added; one that is wrong, or still being removed, fails alone.
+    pub fn ensure(
+        &self,
+        specs: impl IntoIterator<Item = MachineSpec>,
+    ) -> Result<M::Reply<Vec<Answer<bool>>>> {
+        let checked =
+            |spec: MachineSpec| size::check("a machine's spec", &(&spec, &spec.credentials)).map(|()| spec);
+        self.each(specs.into_iter().map(checked).collect(), |it, turn, spec| it.ensure(turn, spec?))
+    }
+
+    /// Says that these machines should not exist. Each answer is whether this began the machine's removal.
+    pub fn ensure_removed<I: Into<MachineId>>(
+        &self,
+        ids: impl IntoIterator<Item = I>,
+    ) -> Result<M::Reply<Vec<Answer<bool>>>> {
+        self.each(ids.into_iter().map(Into::into).collect(), |it, turn, id| it.ensure_removed(turn, id))
+    }
+
+    /// Changes the constraints or groups of a machine that has no instance and no launch under way. One that is
+    /// in error stays so until you [`retry`](Self::retry) it.
+    pub fn correct(&self, id: impl Into<MachineId>, correction: Correction) -> Result<M::Reply<Commit>> {
+        let id = id.into();
+        size::check("a correction", &correction)?;
+        self.command(move |it, turn| it.correct(turn, &id, correction))
+    }
+
+    /// Stores how the host's own changes to the machine stand. It is `idle` again when the machine starts afresh.
+    pub fn set_modification(
+        &self,
+        id: impl Into<MachineId>,
+        status: ModificationStatus,
+        message: &str,
+    ) -> Result<M::Reply<Commit>> {
+        let (id, message) = (id.into(), message.to_owned());
+        size::check("a message", &message)?;
+        self.command(move |it, turn| it.set_modification(turn, &id, status, message))
     }
 
     /// Says whether the machine's instance is spared when the machine is removed. It is too late for
@@ -116,12 +156,15 @@ impl<M: Mode> Provisioner<'_, M> {
         self.command(move |it, turn| it.confirm_sweep(turn, &ids))
     }
 
-    /// Has the instances listed now. It does not wait for the listing.
+    /// Has the instances listed now. It does not wait for the listing, and fails if the provisioner has stopped.
     pub fn resync(&self) -> Result<M::Reply<()>> {
-        self.0.command(|context| parts(context).map(|(it, turn)| it.resync(turn.now)))
+        self.0.command(|context| {
+            parts(context).and_then(|(it, turn)| it.check_running().map(|()| it.resync(turn.now)))
+        })
     }
 
-    /// Says that the broker's credential is valid again, so that calls to it go on.
+    /// Says that the broker's credential is valid again, so that calls to it go on. It also starts a
+    /// provisioner again that an error has stopped.
     pub fn resume(&self) -> Result<M::Reply<()>> {
         self.0.command(|context| parts(context).map(|(it, _)| it.resume()))
     }
@@ -129,6 +172,19 @@ impl<M: Mode> Provisioner<'_, M> {
     /// The state of the provisioner as a whole.
     pub fn status(&self) -> Result<M::Reply<ProvisionerStatus>> {
         self.0.between_turns(|context| parts(context).map(|(it, turn)| it.status(turn.store)))
+    }
+
+    /// Runs each item as a command of its own.
+    fn each<I: Send + 'static>(
+        &self,
+        items: Vec<I>,
+        run: fn(&provisioner::Provisioner, &mut Turn, I) -> Result<bool>,
+    ) -> Result<M::Reply<Vec<Answer<bool>>>> {
+        check_batch(&items)?;
+        self.0.command(move |context| {
+            let (it, turn) = parts(context)?;
+            Ok(items.into_iter().map(|item| Ok(run(it, turn, item)?)).collect())
+        })
     }
 
     fn command(

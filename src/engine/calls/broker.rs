@@ -8,7 +8,7 @@ use crate::engine::outcome::Outcome;
 use crate::engine::pool::{Lane, Work};
 use crate::engine::ports::Ports;
 use crate::engine::shared::Shared;
-use crate::model::{Agent, Credentials, Instance, Launch, Result};
+use crate::model::{Agent, Credentials, Instance, Launch, Result, size};
 use crate::ports::{Broker, BrokerError, Call, Catalog, Completer, PortError, Wanted};
 use crate::provisioner::{self, Effect, Preparation, Unprepared};
 use crate::store::{MachineKey, Prepared};
@@ -74,9 +74,11 @@ impl Caller {
             Effect::List { fleet, taken_over, asked_at } => {
                 Listed { asked_at: *asked_at, result: broker.list(call, fleet, taken_over) }
             }
-            Effect::Prepare { machine, preparation } => {
-                Prepared { machine: *machine, result: self.prepare(call, preparation) }
-            }
+            Effect::Prepare { machine, preparation } => Prepared {
+                machine: *machine,
+                constraints: preparation.draft.constraints.clone(),
+                result: self.prepare(call, preparation),
+            },
             Effect::Start { machine, call: number, launch } => self.start(call, *machine, *number, launch),
             Effect::Stop { ids, .. } => Stopped { ids: ids.clone(), result: broker.stop(call, ids) },
         }
@@ -130,8 +132,31 @@ impl Caller {
             }
         }
         prepared.token_prefix = uuid()?;
-        let nonce = format!("{}:{}", draft.fleet, uuid()?);
-        Ok((prepared, Credentials { password: format!("{:032x}{:032x}", random()?, random()?), nonce }))
+        Ok((prepared, self.credentials(call, preparation)?))
+    }
+
+    /// The host's if it has some for the machine, and otherwise random ones.
+    fn credentials(&self, call: &dyn Call, preparation: &Preparation) -> Result<Credentials, Unprepared> {
+        let (draft, catalog) =
+            (&preparation.draft, self.catalog.as_ref().filter(|_| preparation.lacks_credentials));
+        let given =
+            catalog.map(|it| it.credentials(call, draft)).transpose().map_err(lacking("credentials"))?;
+        let mut credentials = match given.flatten() {
+            Some(given) if given.password.is_empty() => {
+                return Err(Unprepared::Rejected("the catalog gave credentials without a password".into()));
+            }
+            Some(given) => given,
+            None => Credentials {
+                password: format!("{:032x}{:032x}", random()?, random()?),
+                nonce: String::new(),
+            },
+        };
+        if credentials.nonce.is_empty() {
+            credentials.nonce = format!("{}:{}", draft.fleet, uuid()?);
+        }
+        size::check("the credentials", &credentials)
+            .map_err(|error| Unprepared::Rejected(error.to_string()))?;
+        Ok(credentials)
     }
 }
 

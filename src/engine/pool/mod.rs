@@ -154,6 +154,10 @@ impl Pool {
         }
     }
 
+    pub(super) fn has_call_to_start(&self) -> bool {
+        self.workers.lock().calls.next().is_some()
+    }
+
     /// Takes a call for this thread to [`run`](Self::run).
     pub(super) fn take(&self, now: Timestamp) -> Option<Started> {
         self.workers.lock().calls.start(now)

@@ -70,3 +70,38 @@ pub extern "C" fn fleetcore_allocation_list(
         calls.allocations().list(filter.optional_record()?.unwrap_or_default())
     })
 }
+
+/// Replaces the allocation's labels. Its replacement starts with none.
+/// [Request. Any thread. Free `*result`: `commit`.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_allocation_set_labels(
+    engine: Option<&fleetcore_engine>,
+    allocation: u64,
+    labels: Ptr<fleetcore_pair>,
+    count: usize,
+    wait: Ptr<fleetcore_wait>,
+    result: Out<Box<fleetcore_result>>,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    send(engine, wait, result, error, |calls| {
+        calls.allocations().set_labels(AllocationId(allocation), labels.map(count, "labels")?)
+    })
+}
+
+/// Replaces each `${NAME}` of the task's environment in `text`, and each `${node.KEY}`, `${attr.KEY}` and
+/// `${meta.KEY}` of its machine. Unknown references stay as they are.
+/// [Request. Any thread. Free `*result`: `text`.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_allocation_interpolate(
+    engine: Option<&fleetcore_engine>,
+    allocation: u64,
+    task: Text,
+    text: Text,
+    wait: Ptr<fleetcore_wait>,
+    result: Out<Box<fleetcore_result>>,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    send(engine, wait, result, error, |calls| {
+        calls.allocations().interpolate(AllocationId(allocation), task.get("task")?, text.get("text")?)
+    })
+}

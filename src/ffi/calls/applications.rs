@@ -243,3 +243,18 @@ pub extern "C" fn fleetcore_application_storage(
 ) -> fleetcore_status {
     send(engine, wait, result, error, |calls| calls.applications().storage(name.get("name")?))
 }
+
+/// Waits until the cluster runs all that the application asks for now: its spec is on every pod, they are
+/// ready, and no other is left. It is FLEETCORE_STATUS_CONFLICT if only another change can bring that about.
+/// It needs the built-in worker. A callback may not wait here.
+/// [Request. Any thread. Free `*result`: `application`.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_application_wait_applied(
+    engine: Option<&fleetcore_engine>,
+    name: Text,
+    wait: Ptr<fleetcore_wait>,
+    result: Out<Box<fleetcore_result>>,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    send(engine, wait, result, error, |calls| calls.applications().wait_applied(name.get("name")?))
+}

@@ -188,3 +188,20 @@ pub extern "C" fn fleetcore_deployment_watched(
 ) -> fleetcore_status {
     send(engine, wait, result, error, |calls| calls.deployments().watched())
 }
+
+/// Replaces the deployment's labels.
+/// [Request. Any thread. Free `*result`: `commit`.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_deployment_set_labels(
+    engine: Option<&fleetcore_engine>,
+    deployment: u64,
+    labels: Ptr<fleetcore_pair>,
+    count: usize,
+    wait: Ptr<fleetcore_wait>,
+    result: Out<Box<fleetcore_result>>,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    send(engine, wait, result, error, |calls| {
+        calls.deployments().set_labels(DeploymentId(deployment), labels.map(count, "labels")?)
+    })
+}

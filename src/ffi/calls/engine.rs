@@ -87,3 +87,16 @@ pub extern "C" fn fleetcore_engine_strays(
 ) -> fleetcore_status {
     send(engine, wait, result, error, |calls| calls.strays())
 }
+
+/// Starts every component again that an error has stopped under `on_error` = `stop`. Each goes on from where
+/// it was, and repeats the call that failed.
+/// [Request. Any thread. Free `*result`.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_engine_resume(
+    engine: Option<&fleetcore_engine>,
+    wait: Ptr<fleetcore_wait>,
+    result: Out<Box<fleetcore_result>>,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    send(engine, wait, result, error, |calls| calls.resume())
+}

@@ -1,41 +1,24 @@
 //! The requests with which a host runs its own application worker.
 
-use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::*;
+use crate::applications::facade::read_application_tag;
+use crate::config::json;
+use crate::ffi::bulk::{Outputs, ShowItem, send_bulk};
 use crate::ffi::error::{guard_free, guard_output};
-use crate::ffi::pointer::{Arena, required};
-use crate::ffi::request::{Answer, answers, send_as, to_json};
+use crate::ffi::pointer::required;
+use crate::ffi::request::answers;
 use crate::model::Result;
-use crate::model::application::{self, Caller, ItemError, Watch};
+use crate::model::application::{self, Caller, Watch};
 use crate::{Facade, Handle, NonBlocking, Ticket};
 
 /// What an application worker reads, watches and reports through. Its watchers end with it.
 ///
-/// Records are named by tags: `application-NAME` and `unit-NAME-N`. The JSON of a bulk call's result
-/// has one object for each item, in order: `{"result": ...}`, or `{"error": {"message": ...,
-/// "code": ...}}`. An item that fails does not affect the rest.
+/// Records are named by tags: `application-NAME` and `unit-NAME-N`. A bulk call's result has one
+/// fleetcore_item for each item, in order. An item that is wrong or fails does not affect the rest.
 pub struct fleetcore_facade(Facade);
-
-/// The outcome of one item of a bulk call.
-#[derive(Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(rename_all = "snake_case")]
-#[cfg_attr(test, schemars(rename = "Answer"))]
-pub(in crate::ffi) enum BulkItem<T> {
-    Result(T),
-    Error(ItemError),
-}
-
-impl<T: Serialize + Send + 'static> Answer for Vec<BulkItem<T>> {
-    fn fill(&self, result: &mut fleetcore_result, _: &Arena) {
-        result.count = self.len();
-    }
-
-    fn json(&self) -> String {
-        to_json(self)
-    }
-}
 
 answers! {
     Watch => |it, result, arena| {
@@ -44,7 +27,6 @@ answers! {
     };
 }
 
-type Outputs<'a> = (Out<'a, Box<fleetcore_result>>, Out<'a, Box<fleetcore_error>>);
 type Answers<T> = Result<Ticket<Vec<application::Answer<T>>>>;
 
 fn ticketed_facade(
@@ -54,21 +36,7 @@ fn ticketed_facade(
     required(facade, "facade")?.0.through(calls.clone())
 }
 
-/// The body of every bulk call.
-fn bulk<T: Serialize + Send + 'static>(
-    engine: Option<&fleetcore_engine>,
-    facade: Option<&fleetcore_facade>,
-    wait: Ptr<fleetcore_wait>,
-    outputs: Outputs,
-    call: impl FnOnce(&Facade<NonBlocking>) -> Answers<T>,
-) -> fleetcore_status {
-    let items = |answers: Vec<application::Answer<T>>| -> Vec<_> {
-        answers.into_iter().map(|answer| answer.map_or_else(BulkItem::Error, BulkItem::Result)).collect()
-    };
-    send_as(engine, wait, outputs, |calls| call(&ticketed_facade(facade, calls)?), items)
-}
-
-fn by_tag<T: Serialize + Send + 'static>(
+fn by_tag<T: ShowItem>(
     engine: Option<&fleetcore_engine>,
     facade: Option<&fleetcore_facade>,
     (tags, count): (Ptr<Text>, usize),
@@ -76,7 +44,27 @@ fn by_tag<T: Serialize + Send + 'static>(
     outputs: Outputs,
     call: impl FnOnce(&Facade<NonBlocking>, &[String]) -> Answers<T>,
 ) -> fleetcore_status {
-    bulk(engine, facade, wait, outputs, |facade| call(facade, &tags.strings::<Vec<_>>(count, "tags")?))
+    let read = || Ok(tags.strings::<Vec<_>>(count, "tags")?.into_iter().map(Ok).collect());
+    send_bulk(engine, wait, outputs, read, |calls, tags| call(&ticketed_facade(facade, calls)?, &tags))
+}
+
+/// The body of a bulk call that takes a JSON array.
+fn by_document<I: DeserializeOwned, T: ShowItem>(
+    engine: Option<&fleetcore_engine>,
+    facade: Option<&fleetcore_facade>,
+    (items, name): (Text, &str),
+    wait: Ptr<fleetcore_wait>,
+    outputs: Outputs,
+    call: impl FnOnce(&Facade<NonBlocking>, Vec<I>) -> Answers<T>,
+) -> fleetcore_status {
+    let read_item = |(position, item): (usize, Value)| {
+        // A wrong tag is the first thing that is said of an item.
+        item["tag"].as_str().map(read_application_tag).transpose()?;
+        json::from_value(name, &format!("[{position}]"), item)
+    };
+    let read =
+        || Ok(required_document::<Vec<Value>>(items, name)?.into_iter().enumerate().map(read_item).collect());
+    send_bulk(engine, wait, outputs, read, |calls, items| call(&ticketed_facade(facade, calls)?, items))
 }
 
 /// Opens the facade for a caller, which is refused unless the host has established that it is one of
@@ -117,9 +105,9 @@ pub extern "C" fn fleetcore_facade_watch_applications(
     send(engine, wait, result, error, |calls| ticketed_facade(facade, calls)?.watch_applications())
 }
 
-/// Watches each application's spec, and the rest of its provisioning info. Each result is a first
-/// event, with `id`, `number` and `changes`.
-/// [Request. Any thread. Free `*result`: `count`.]
+/// Watches each application's spec, and the rest of its provisioning info. Each item is a first
+/// event, with the watcher's id.
+/// [Request. Any thread. Free `*result`: `count`, `items` with `text`, `number`.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_facade_watch_spec(
     engine: Option<&fleetcore_engine>,
@@ -134,7 +122,7 @@ pub extern "C" fn fleetcore_facade_watch_spec(
 }
 
 /// Likewise watches each application's scale.
-/// [Request. Any thread. Free `*result`: `count`.]
+/// [Request. Any thread. Free `*result`: `count`, `items` with `text`, `number`.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_facade_watch_scale(
     engine: Option<&fleetcore_engine>,
@@ -149,7 +137,7 @@ pub extern "C" fn fleetcore_facade_watch_scale(
 }
 
 /// Likewise watches each application's settings. Events after the first carry a hash of them all.
-/// [Request. Any thread. Free `*result`: `count`.]
+/// [Request. Any thread. Free `*result`: `count`, `items` with `text`, `number`.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_facade_watch_trust_hash(
     engine: Option<&fleetcore_engine>,
@@ -203,7 +191,7 @@ pub extern "C" fn fleetcore_facade_stop_watcher(
 }
 
 /// The life of each application or unit.
-/// [Request. Any thread. Free `*result`: `count`.]
+/// [Request. Any thread. Free `*result`: `count`, `items` with `life`.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_facade_life(
     engine: Option<&fleetcore_engine>,
@@ -218,7 +206,7 @@ pub extern "C" fn fleetcore_facade_life(
 }
 
 /// How many pods each application should have.
-/// [Request. Any thread. Free `*result`: `count`.]
+/// [Request. Any thread. Free `*result`: `count`, `items` with `number`.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_facade_scale(
     engine: Option<&fleetcore_engine>,
@@ -233,7 +221,7 @@ pub extern "C" fn fleetcore_facade_scale(
 }
 
 /// Each application's settings.
-/// [Request. Any thread. Free `*result`: `count`.]
+/// [Request. Any thread. Free `*result`: `count`, `items` with `config`.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_facade_config(
     engine: Option<&fleetcore_engine>,
@@ -248,7 +236,7 @@ pub extern "C" fn fleetcore_facade_config(
 }
 
 /// Who deploys each application's pods.
-/// [Request. Any thread. Free `*result`: `count`.]
+/// [Request. Any thread. Free `*result`: `count`, `items` with `mode`.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_facade_deployment_mode(
     engine: Option<&fleetcore_engine>,
@@ -263,7 +251,7 @@ pub extern "C" fn fleetcore_facade_deployment_mode(
 }
 
 /// Everything that shapes each application's pods. One without a spec is `not found`.
-/// [Request. Any thread. Free `*result`: `count`.]
+/// [Request. Any thread. Free `*result`: `count`, `items` with `info`.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_facade_provisioning_info(
     engine: Option<&fleetcore_engine>,
@@ -278,7 +266,7 @@ pub extern "C" fn fleetcore_facade_provisioning_info(
 }
 
 /// Stores operator statuses. `reports` is a JSON array of objects with `tag` and `status`.
-/// [Request. Any thread. Free `*result`: `count`.]
+/// [Request. Any thread. Free `*result`: `count`, `items`.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_facade_set_operator_status(
     engine: Option<&fleetcore_engine>,
@@ -288,13 +276,13 @@ pub extern "C" fn fleetcore_facade_set_operator_status(
     result: Out<Box<fleetcore_result>>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    bulk(engine, facade, wait, (result, error), |it| {
-        it.set_operator_status(required_document(reports, "reports")?)
+    by_document(engine, facade, (reports, "reports"), wait, (result, error), |it, items| {
+        it.set_operator_status(items)
     })
 }
 
 /// Notes that each application has no objects left in the cluster. One that is alive is refused.
-/// [Request. Any thread. Free `*result`: `count`.]
+/// [Request. Any thread. Free `*result`: `count`, `items`.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_facade_clear_resources(
     engine: Option<&fleetcore_engine>,
@@ -310,7 +298,7 @@ pub extern "C" fn fleetcore_facade_clear_resources(
 
 /// Stores services, and then their scales. `reports` is a JSON array of objects with `tag`,
 /// `provider_id`, `addresses`, `scale` and `generation`.
-/// [Request. Any thread. Free `*result`: `count`.]
+/// [Request. Any thread. Free `*result`: `count`, `items`.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_facade_update_service(
     engine: Option<&fleetcore_engine>,
@@ -320,14 +308,14 @@ pub extern "C" fn fleetcore_facade_update_service(
     result: Out<Box<fleetcore_result>>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    bulk(engine, facade, wait, (result, error), |it| {
-        it.update_service(required_document(reports, "reports")?)
+    by_document(engine, facade, (reports, "reports"), wait, (result, error), |it, items| {
+        it.update_service(items)
     })
 }
 
 /// Reconciles units, storage and scale with pods. `reports` is a JSON array of objects with `tag`,
 /// `pods`, `scale`, `generation` and `status`. A unit whose pod has gone for good is left dying.
-/// [Request. Any thread. Free `*result`: `count`.]
+/// [Request. Any thread. Free `*result`: `count`, `items` with `units`, `scale_error`.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_facade_update_units(
     engine: Option<&fleetcore_engine>,
@@ -337,12 +325,14 @@ pub extern "C" fn fleetcore_facade_update_units(
     result: Out<Box<fleetcore_result>>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    bulk(engine, facade, wait, (result, error), |it| it.update_units(required_document(reports, "reports")?))
+    by_document(engine, facade, (reports, "reports"), wait, (result, error), |it, items| {
+        it.update_units(items)
+    })
 }
 
 /// Adds units ahead of their pods, and answers with their tags. `units` is a JSON array of objects
-/// with the application's `tag` and the pod's `provider_id`.
-/// [Request. Any thread. Free `*result`: `count`.]
+/// with the application's `tag`, the pod's `provider_id`, and if you choose it, the unit's `number`.
+/// [Request. Any thread. Free `*result`: `count`, `items` with `text`.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_facade_add_units(
     engine: Option<&fleetcore_engine>,
@@ -352,11 +342,11 @@ pub extern "C" fn fleetcore_facade_add_units(
     result: Out<Box<fleetcore_result>>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
-    bulk(engine, facade, wait, (result, error), |it| it.add_units(required_document(units, "units")?))
+    by_document(engine, facade, (units, "units"), wait, (result, error), |it, items| it.add_units(items))
 }
 
 /// Removes units. The record of a claim stays, without an owner.
-/// [Request. Any thread. Free `*result`: `count`.]
+/// [Request. Any thread. Free `*result`: `count`, `items`.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_facade_remove_units(
     engine: Option<&fleetcore_engine>,

@@ -205,3 +205,53 @@ pub extern "C" fn fleetcore_job_wait(
 ) -> fleetcore_status {
     send(engine, wait, result, error, |calls| calls.jobs().wait(job_id(job_namespace, job)?, version))
 }
+
+/// Submits the job only if it has got no new version since `index`, and is otherwise FLEETCORE_STATUS_STALE.
+/// Give the `modify_index` of the job as you read it, or the index of your own last commit; or 0 if the job
+/// must not exist.
+/// [Request. Any thread. Free `*result`: `commit`.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_job_submit_if(
+    engine: Option<&fleetcore_engine>,
+    file: Option<&fleetcore_jobfile>,
+    index: u64,
+    wait: Ptr<fleetcore_wait>,
+    result: Out<Box<fleetcore_result>>,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    send(engine, wait, result, error, |calls| calls.jobs().submit_if(jobfile::job(file)?, index))
+}
+
+/// Scales on the condition of fleetcore_job_submit_if.
+/// [Request. Any thread. Free `*result`: `commit`.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_job_scale_if(
+    engine: Option<&fleetcore_engine>,
+    job_namespace: Text,
+    job: Text,
+    group: Text,
+    count: u32,
+    index: u64,
+    wait: Ptr<fleetcore_wait>,
+    result: Out<Box<fleetcore_result>>,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    send(engine, wait, result, error, |calls| {
+        calls.jobs().scale_if(job_id(job_namespace, job)?, group.get("group")?, count, index)
+    })
+}
+
+/// Waits until the job is stopped, purged or unknown, and each of its allocations has ended or is lost.
+/// Without a runner a purge forgets them at once, so stop and wait first. A callback may not wait here.
+/// [Request. Any thread. Free `*result`.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_job_wait_stopped(
+    engine: Option<&fleetcore_engine>,
+    job_namespace: Text,
+    job: Text,
+    wait: Ptr<fleetcore_wait>,
+    result: Out<Box<fleetcore_result>>,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    send(engine, wait, result, error, |calls| calls.jobs().wait_stopped(job_id(job_namespace, job)?))
+}

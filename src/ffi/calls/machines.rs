@@ -182,3 +182,20 @@ pub extern "C" fn fleetcore_machine_assignments(
 ) -> fleetcore_status {
     send(engine, wait, result, error, |calls| calls.machines().assignments(machine.get("machine")?))
 }
+
+/// Replaces the machine's labels.
+/// [Request. Any thread. Free `*result`: `commit`.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_machine_set_labels(
+    engine: Option<&fleetcore_engine>,
+    machine: Text,
+    labels: Ptr<fleetcore_pair>,
+    count: usize,
+    wait: Ptr<fleetcore_wait>,
+    result: Out<Box<fleetcore_result>>,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    send(engine, wait, result, error, |calls| {
+        calls.machines().set_labels(machine.get("machine")?, labels.map(count, "labels")?)
+    })
+}

@@ -11,11 +11,11 @@ mod machines;
 mod pools;
 mod provisioner;
 
-#[cfg(all(test, feature = "default"))]
-pub(super) use facade::BulkItem;
+pub(super) use applications::fleetcore_spec_kind;
 
 use super::engine::fleetcore_engine;
 use super::error::{fleetcore_error, fleetcore_status};
 use super::inputs::*;
 use super::pointer::{Bool, Out, Ptr, Text};
 use super::request::{fleetcore_result, fleetcore_wait, send};
+use super::views::fleetcore_pair;

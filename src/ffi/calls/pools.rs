@@ -52,3 +52,16 @@ pub extern "C" fn fleetcore_pool_list(
 ) -> fleetcore_status {
     send(engine, wait, result, error, |calls| calls.pools().list())
 }
+
+/// Waits until there is no pool of this name. A callback may not wait here.
+/// [Request. Any thread. Free `*result`.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_pool_wait_removed(
+    engine: Option<&fleetcore_engine>,
+    name: Text,
+    wait: Ptr<fleetcore_wait>,
+    result: Out<Box<fleetcore_result>>,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    send(engine, wait, result, error, |calls| calls.pools().wait_removed(name.get("name")?))
+}

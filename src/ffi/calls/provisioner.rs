@@ -1,7 +1,8 @@
 //! The requests about the provisioner.
 
 use super::*;
-use crate::ffi::enums::fleetcore_harvest;
+use crate::ffi::bulk::send_bulk;
+use crate::ffi::enums::{fleetcore_harvest, fleetcore_modification_status};
 use crate::ffi::ports::launch_result;
 use crate::ffi::views::fleetcore_instance;
 use crate::model::Credentials;
@@ -199,4 +200,84 @@ pub extern "C" fn fleetcore_provisioner_status(
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
     send(engine, wait, result, error, |calls| calls.provisioner().status())
+}
+
+/// Says that these machines should exist, as often as you like. One that does is left as it is. Each item's
+/// `yes` is whether the machine was added; one that is wrong, or still being removed, fails alone.
+/// [Request. Any thread. Free `*result`: `items`, `count`.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_provisioner_ensure(
+    engine: Option<&fleetcore_engine>,
+    specs: Ptr<fleetcore_machine_spec>,
+    count: usize,
+    wait: Ptr<fleetcore_wait>,
+    result: Out<Box<fleetcore_result>>,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    send_bulk(
+        engine,
+        wait,
+        (result, error),
+        || Ok(specs.copies(count, "specs")?.iter().map(Read::read).collect()),
+        |calls, specs| calls.provisioner().ensure(specs),
+    )
+}
+
+/// Says that these machines should not exist. Each item's `yes` is whether this began the machine's removal.
+/// [Request. Any thread. Free `*result`: `items`, `count`.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_provisioner_ensure_removed(
+    engine: Option<&fleetcore_engine>,
+    machines: Ptr<Text>,
+    count: usize,
+    wait: Ptr<fleetcore_wait>,
+    result: Out<Box<fleetcore_result>>,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    send_bulk(
+        engine,
+        wait,
+        (result, error),
+        || machines.each_string(count, "machines"),
+        |calls, ids| calls.provisioner().ensure_removed(ids),
+    )
+}
+
+/// Changes the constraints or groups of a machine that has no instance and no launch under way. One that is
+/// in error stays so until fleetcore_provisioner_retry.
+/// [Request. Any thread. Free `*result`: `commit`.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_provisioner_correct(
+    engine: Option<&fleetcore_engine>,
+    machine: Text,
+    correction: Ptr<fleetcore_correction>,
+    wait: Ptr<fleetcore_wait>,
+    result: Out<Box<fleetcore_result>>,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    send(engine, wait, result, error, |calls| {
+        calls.provisioner().correct(machine.get("machine")?, correction.record("correction")?)
+    })
+}
+
+/// Stores how your own changes to the machine stand. `status` is a fleetcore_modification_status, and
+/// `message` may be NULL. It is idle again when the machine starts afresh.
+/// [Request. Any thread. Free `*result`: `commit`.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_provisioner_set_modification(
+    engine: Option<&fleetcore_engine>,
+    machine: Text,
+    status: u32,
+    message: Text,
+    wait: Ptr<fleetcore_wait>,
+    result: Out<Box<fleetcore_result>>,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    send(engine, wait, result, error, |calls| {
+        calls.provisioner().set_modification(
+            machine.get("machine")?,
+            fleetcore_modification_status::read(status)?,
+            &message.string("message")?,
+        )
+    })
 }

@@ -4,8 +4,8 @@ use super::{nonzero, read};
 use crate::ffi::pointer::{Bool, Ptr, Text};
 use crate::ffi::views::*;
 use crate::model::{
-    Agent, Capacity, Credentials, Hardware, Image, Instance, InstanceType, Interface, MachineSpec, Profile,
-    Registration,
+    Agent, Capacity, Correction, Credentials, Hardware, Image, Instance, InstanceType, Interface,
+    MachineSpec, Profile, Registration,
 };
 use crate::ports::MachineReport;
 
@@ -130,7 +130,7 @@ read!(fleetcore_agent up to sha256 => Agent, or json, |it| Agent {
 });
 
 /// A machine for the provisioner to look after. Only `id` is required. Network `spaces` and
-/// `bindings` can be given in JSON only.
+/// `bindings` can be given in JSON only: see machine-spec.schema.json.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct fleetcore_machine_spec {
@@ -165,6 +165,9 @@ pub struct fleetcore_machine_spec {
     /// Credentials of the host's own, in place of random ones.
     password: Text,
     nonce: Text,
+    /// The labels that its record starts with.
+    labels: Ptr<fleetcore_pair>,
+    label_count: usize,
 }
 read!(fleetcore_machine_spec up to nonce => MachineSpec, or json, |it| MachineSpec {
     id: it.id.get("a machine's id")?.into(),
@@ -184,5 +187,24 @@ read!(fleetcore_machine_spec up to nonce => MachineSpec, or json, |it| MachineSp
         password: it.password.string("password")?,
         nonce: it.nonce.string("nonce")?,
     }),
+    labels: it.labels.map(it.label_count, "labels")?,
     ..MachineSpec::default()
+});
+
+/// What to change of a machine that has no instance yet.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct fleetcore_correction {
+    size: usize,
+    json: Text,
+    /// In place of all that it had; with NULL they stay.
+    constraints: Text,
+    /// Whether to replace its groups with these.
+    has_groups: Bool,
+    groups: Ptr<Text>,
+    group_count: usize,
+}
+read!(fleetcore_correction up to group_count => Correction, or json, |it| Correction {
+    constraints: it.constraints.optional("constraints")?.map(str::parse).transpose()?,
+    groups: (it.has_groups.get() || it.group_count > 0).then(|| it.groups.strings(it.group_count, "groups")).transpose()?,
 });

@@ -1,12 +1,14 @@
 //! The structs that C fills, and how they become records.
 
 mod machine;
+mod observation;
 mod pool;
 mod work;
 
 use std::collections::BTreeMap;
 
 pub(super) use machine::*;
+pub(super) use observation::*;
 pub(super) use pool::*;
 use serde::de::DeserializeOwned;
 pub(super) use work::*;

@@ -5,6 +5,7 @@ use crate::ffi::enums::{
     fleetcore_check_status, fleetcore_client_status, fleetcore_health, fleetcore_task_status,
 };
 use crate::ffi::pointer::{Bool, Ptr, Text};
+use crate::ffi::views::fleetcore_pair;
 use crate::ffi::views::{fleetcore_check_state, fleetcore_task_state};
 use crate::model::{
     AllocationId, CheckState, DeploymentId, EvaluationId, Filter, Placement, Plan, PlannedGroup, Report,
@@ -23,6 +24,7 @@ pub struct fleetcore_filter {
     job: Text,
     /// The start of a machine's id, or of the id of a record's job.
     prefix: Text,
+    /// An allocation's group, or one of a machine's distribution groups.
     group: Text,
     machine: Text,
     deployment: u64,
@@ -35,6 +37,11 @@ pub struct fleetcore_filter {
     after: u64,
     /// The most records in the page: 1,000 by default, and never more than 10,000.
     limit: usize,
+    /// The word for a provisioned machine's status, such as `error`.
+    provisioning: Text,
+    /// Only machines, deployments or allocations that have all of these.
+    labels: Ptr<fleetcore_pair>,
+    label_count: usize,
 }
 read!(fleetcore_filter up to limit => Filter, or json, |it| Filter {
     job: (!it.job.is_null()).then(|| job_id(it.job_namespace, it.job)).transpose()?,
@@ -47,6 +54,8 @@ read!(fleetcore_filter up to limit => Filter, or json, |it| Filter {
     active: it.active.get(),
     after: it.after,
     limit: it.limit,
+    provisioning: it.provisioning.optional("provisioning")?.map(str::parse).transpose()?,
+    labels: it.labels.map(it.label_count, "labels")?,
 });
 
 read!(fleetcore_task_state up to message => TaskState, |it| TaskState {

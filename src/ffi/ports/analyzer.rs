@@ -4,7 +4,7 @@ use super::call::{CallInfo, add, fleetcore_call};
 use super::{Host, table};
 use crate::ffi::enums::fleetcore_verdict;
 use crate::ffi::error::{fleetcore_error, fleetcore_status};
-use crate::ffi::pointer::{Arena, Context, Out, Ptr, Text};
+use crate::ffi::pointer::{Context, Out, Ptr, Text};
 use crate::ffi::request::to_json;
 use crate::ffi::views::fleetcore_inquiry;
 use crate::model::{Inquiry, Verdict};
@@ -29,10 +29,11 @@ table!(fleetcore_analyzer up to analyze, requires analyze);
 
 impl Analyzer for Host<fleetcore_analyzer> {
     fn analyze(&self, call: &dyn Call, inquiry: &Inquiry) -> Result<Verdict, PortError> {
-        let reply =
-            self.invoke(self.table.analyze, CallInfo::new(call, &|| to_json(inquiry)), |analyze, call| {
-                analyze(self.table.context, call, Arena::default().one(inquiry))
-            });
+        let reply = self.invoke(
+            self.table.analyze,
+            CallInfo::new(call, &|| to_json(inquiry)),
+            |analyze, call, arena| analyze(self.table.context, call, arena.one(inquiry)),
+        );
         match <[Verdict; 1]>::try_from(reply.for_port()?) {
             Ok([verdict]) => Ok(verdict),
             Err(all) => Err(PortError::Failed(format!("the analyzer gave {} verdicts, not one", all.len()))),

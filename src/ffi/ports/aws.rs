@@ -67,7 +67,7 @@ mod provider {
             let reply = self.invoke::<_, CredentialParts>(
                 self.table.credentials,
                 CallInfo::new(call, &json),
-                |callback, call| callback(self.table.context, call),
+                |callback, call, _| callback(self.table.context, call),
             );
             let none = || PortError::Failed("the credential provider gave no credentials".into());
             let (id, secret, session_token, expires_at) = reply.for_port()?.pop().ok_or_else(none)?;

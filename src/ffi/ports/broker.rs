@@ -4,17 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use serde_json::json;
-
-use super::call::{CallInfo, Reply, fleetcore_call, fleetcore_outcome};
+use super::call::{Arguments, CallInfo, Reply, fleetcore_call, fleetcore_outcome};
 use super::{Host, table};
 use crate::ffi::error::{fleetcore_error, fleetcore_status, guard};
 use crate::ffi::inputs::document;
-use crate::ffi::pointer::{Arena, Bool, Context, Out, Ptr, Text, required};
+use crate::ffi::pointer::{Bool, Context, Out, Ptr, Text, required};
 use crate::ffi::request::to_json;
 use crate::ffi::views::{fleetcore_instance, fleetcore_launch, fleetcore_profile, fleetcore_wanted};
 use crate::model::{
-    Agent, ConstraintRules, Error, Image, Instance, InstanceType, Launch, Profile, Result, Zone,
+    Agent, ConstraintRules, Credentials, Error, Image, Instance, InstanceType, Launch, Profile, Result, Zone,
 };
 use crate::ports::{Broker, BrokerError, Call, Catalog, Completer, PortError, Started, Wanted};
 
@@ -110,8 +108,8 @@ impl HostBroker {
     ) -> Reply<I> {
         self.host.invoke(
             callback,
-            CallInfo::new(call, &|| json!({"ids": ids}).to_string()),
-            |callback, call| callback(self.host.table.context, call, Arena::default().texts(ids), ids.len()),
+            CallInfo::new(call, &|| to_json(&Arguments { ids: Some(ids), ..Arguments::default() })),
+            |callback, call, arena| callback(self.host.table.context, call, arena.texts(ids), ids.len()),
         )
     }
 
@@ -125,12 +123,12 @@ impl HostBroker {
         self.host.invoke(
             callback,
             CallInfo { status, ..CallInfo::new(call, &|| to_json(launch)) },
-            |callback, call| callback(self.host.table.context, call, Arena::default().one(launch)),
+            |callback, call, arena| callback(self.host.table.context, call, arena.one(launch)),
         )
     }
 
     fn invoke_plain<I: Send + 'static>(&self, callback: Option<PlainCallback>, call: &dyn Call) -> Reply<I> {
-        self.host.invoke(callback, CallInfo::new(call, &|| to_json(&())), |callback, call| {
+        self.host.invoke(callback, CallInfo::new(call, &|| to_json(&())), |callback, call, _| {
             callback(self.host.table.context, call)
         })
     }
@@ -154,10 +152,11 @@ impl Broker for HostBroker {
     }
 
     fn list(&self, call: &dyn Call, fleet: &str, ids: &[String]) -> Result<Vec<Instance>, BrokerError> {
-        let (arena, json) = (Arena::default(), || json!({"fleet": fleet, "ids": ids}).to_string());
-        let reply = self.host.invoke(self.host.table.list, CallInfo::new(call, &json), |list, call| {
-            list(self.host.table.context, call, arena.text(fleet), arena.texts(ids), ids.len())
-        });
+        let json = || to_json(&Arguments { fleet: Some(fleet), ids: Some(ids), ..Arguments::default() });
+        let reply =
+            self.host.invoke(self.host.table.list, CallInfo::new(call, &json), |list, call, arena| {
+                list(self.host.table.context, call, arena.text(fleet), arena.texts(ids), ids.len())
+            });
         reply.for_broker()
     }
 
@@ -204,13 +203,13 @@ impl Broker for HostBroker {
     fn attach(&self, completer: Arc<dyn Completer>) {
         let completer = self.completer.get_or_init(|| Box::new(fleetcore_completer(completer)));
         if let Some(attach) = self.host.table.attach {
-            attach(self.host.table.context, Ptr::to(completer));
+            self.host.notify(|| attach(self.host.table.context, Ptr::to(completer)));
         }
     }
 
     fn detach(&self) {
         if let Some(detach) = self.host.table.detach {
-            detach(self.host.table.context);
+            self.host.notify(|| detach(self.host.table.context));
         }
     }
 }
@@ -254,7 +253,7 @@ pub extern "C" fn fleetcore_completer_complete(
 }
 
 /// The host's images and agents. It is asked on the worker pool, once for each start of a machine.
-/// Both callbacks are optional, and return a fleetcore_outcome. After FAILED the machine waits and
+/// All its callbacks are optional, and return a fleetcore_outcome. After FAILED the machine waits and
 /// asks again, for as long as it takes; after REJECTED it is in error.
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -271,6 +270,12 @@ pub struct fleetcore_catalog {
     agent: Option<
         extern "C" fn(context: Context, call: Ptr<fleetcore_call>, wanted: Ptr<fleetcore_wanted>) -> u32,
     >,
+    /// Answers with fleetcore_call_add_credentials, or with nothing for random ones. It is asked whenever a machine
+    /// starts afresh, unless its spec has credentials or a token that has been used. The launch has no token, zone or
+    /// type yet.
+    credentials: Option<
+        extern "C" fn(context: Context, call: Ptr<fleetcore_call>, launch: Ptr<fleetcore_launch>) -> u32,
+    >,
 }
 table!(fleetcore_catalog up to agent, requires);
 
@@ -281,8 +286,8 @@ impl Host<fleetcore_catalog> {
         call: &dyn Call,
         wanted: &Wanted,
     ) -> Reply<I> {
-        self.invoke(callback, CallInfo::new(call, &|| to_json(wanted)), |callback, call| {
-            callback(self.table.context, call, Arena::default().one(wanted))
+        self.invoke(callback, CallInfo::new(call, &|| to_json(wanted)), |callback, call, arena| {
+            callback(self.table.context, call, arena.one(wanted))
         })
     }
 }
@@ -297,5 +302,14 @@ impl Catalog for Host<fleetcore_catalog> {
 
     fn agent(&self, call: &dyn Call, wanted: &Wanted) -> Result<Option<Agent>, PortError> {
         Ok(self.invoke_with_wanted(self.table.agent, call, wanted).for_port()?.pop())
+    }
+
+    fn credentials(&self, call: &dyn Call, draft: &Launch) -> Result<Option<Credentials>, PortError> {
+        let reply = self.invoke(
+            self.table.credentials,
+            CallInfo::new(call, &|| to_json(draft)),
+            |callback, call, arena| callback(self.table.context, call, arena.one(draft)),
+        );
+        Ok(reply.for_port()?.pop())
     }
 }

@@ -5,17 +5,19 @@ use std::sync::{Arc, OnceLock};
 use std::thread::{self, ThreadId};
 use std::time::Duration;
 
+use crossbeam::channel::{self, Receiver, Sender};
 use parking_lot::Mutex;
+use serde::Serialize;
 
 use super::{Host, Table};
 use crate::ffi::engine::fleetcore_engine;
 use crate::ffi::error::{fleetcore_error, fleetcore_status, guard, guard_output};
-use crate::ffi::pointer::{Bool, Context, Out, OwnedText, Ptr, Text, required};
-use crate::ffi::views::{
-    fleetcore_agent, fleetcore_image, fleetcore_instance, fleetcore_instance_type, millis,
-};
-use crate::model::{Error, Problem, Result, Zone};
-use crate::ports::{Batch, BrokerError, Call, PortError};
+use crate::ffi::pointer::{Arena, Context, Out, OwnedText, Ptr, Text, required};
+use crate::ffi::queue::{Queue, run_on};
+use crate::ffi::views::{fleetcore_workload, millis};
+use crate::model::workload::{Config, Spec, Workload};
+use crate::model::{Error, Problem, Result};
+use crate::ports::{BrokerError, Call, PortError};
 
 /// What a callback returns. Give the reason for a failure with fleetcore_call_set_message. A value
 /// that its table does not know counts as UNKNOWN, which outside a broker's calls and a journal's
@@ -54,7 +56,7 @@ impl fleetcore_outcome {
     }
 
     /// The broker's failure with this number.
-    pub(super) fn broker_error(number: u32) -> Option<BrokerErrorVariant> {
+    pub(in crate::ffi) fn broker_error(number: u32) -> Option<BrokerErrorVariant> {
         let failures: [(Self, BrokerErrorVariant); 7] = [
             (Self::Failed, BrokerError::Failed),
             (Self::Rejected, BrokerError::Rejected),
@@ -68,13 +70,21 @@ impl fleetcore_outcome {
     }
 }
 
-/// One running callback. Any thread may use it until the callback returns.
+/// One running callback. Any thread may use it until the callback returns, or if that has deferred it, until
+/// it is finished.
 pub struct fleetcore_call<'a> {
     engine: &'a fleetcore_engine,
     info: CallInfo<'a>,
     json: OnceLock<OwnedText>,
     /// The thread of the callback.
-    thread: ThreadId,
+    thread: OnceLock<ThreadId>,
+    /// Whether its caller can wait for a later answer without holding up the thread that is to give it.
+    may_defer: bool,
+    /// Once it is deferred, the way to its outcome.
+    finish: Mutex<Option<Sender<u32>>>,
+    finished: OnceLock<Receiver<u32>>,
+    /// What is made for it on demand.
+    arena: Mutex<Arena>,
     /// Whether wakers may still run. They hold the lock, so that none outlasts the callback.
     running: Arc<Mutex<bool>>,
     reply: Mutex<PartialReply>,
@@ -87,12 +97,33 @@ pub(super) struct CallInfo<'a> {
     pub call: Option<&'a dyn Call>,
     pub json: Option<&'a (dyn Fn() -> String + Sync)>,
     pub status: Option<&'a dyn Fn(&str)>,
+    pub workload: Option<&'a Workload>,
 }
 
 impl<'a> CallInfo<'a> {
     pub(super) fn new(call: &'a dyn Call, json: &'a (dyn Fn() -> String + Sync)) -> Self {
-        Self { call: Some(call), json: Some(json), status: None }
+        Self { call: Some(call), json: Some(json), ..Self::default() }
     }
+}
+
+/// The arguments of a callback that has no record of its own. It has only some of these keys.
+#[derive(Default, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "CallArguments"))]
+pub(in crate::ffi) struct Arguments<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fleet: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ids: Option<&'a [String]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub application: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spec: Option<&'a Spec>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub config: Option<&'a Config>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unit: Option<&'a str>,
 }
 
 struct PartialReply {
@@ -137,19 +168,48 @@ impl Reply<Problem> {
     }
 }
 
+impl fleetcore_call<'_> {
+    /// Has the callback run, here or from `queue`, and waits for its outcome.
+    fn run(&self, queue: Option<&Queue>, callback: impl FnOnce() -> u32) -> u32 {
+        let (mut callback, mut outcome) = (Some(callback), None);
+        let mut once = || {
+            let is_late = queue.is_some() && self.info.call.is_some_and(Call::is_cancelled);
+            if let Some(callback) = callback.take().filter(|_| !is_late) {
+                self.thread.get_or_init(|| thread::current().id());
+                outcome = Some(callback());
+            }
+        };
+        match queue {
+            Some(queue) => run_on(queue, &mut once),
+            None => once(),
+        }
+        let deferred = self.finished.get().and_then(|finished| finished.recv().ok());
+        deferred.or(outcome).unwrap_or_else(|| {
+            self.reply.lock().message =
+                "the call was cancelled, or its queue freed, before it was served".into();
+            fleetcore_outcome::Failed as u32
+        })
+    }
+}
+
 impl<T: Table> Host<T> {
     /// Runs a callback that answers with items of type `I`. One that is not set is done, with none.
     pub(super) fn invoke<F, I: Send + 'static>(
         &self,
         callback: Option<F>,
         info: CallInfo,
-        run: impl FnOnce(F, Ptr<fleetcore_call>) -> u32,
+        run: impl FnOnce(F, Ptr<fleetcore_call>, &Arena) -> u32,
     ) -> Reply<I> {
+        let (queue, arguments) = (self.queue(), Arena::default());
         let call = fleetcore_call {
             engine: &self.engine,
             info,
             json: OnceLock::new(),
-            thread: thread::current().id(),
+            thread: OnceLock::new(),
+            may_defer: !self.engine.is_manual() && queue.is_some() == self.engine.queue().is_some(),
+            finish: Mutex::default(),
+            finished: OnceLock::new(),
+            arena: Mutex::default(),
             running: Arc::new(Mutex::new(true)),
             reply: Mutex::new(PartialReply {
                 items: Box::new(Vec::<I>::new()),
@@ -157,7 +217,10 @@ impl<T: Table> Host<T> {
                 item_error: None,
             }),
         };
-        let mut outcome = callback.map_or(fleetcore_outcome::Done as u32, |it| run(it, Ptr::to(&call)));
+        let mut outcome = match callback {
+            Some(callback) => call.run(queue, || run(callback, Ptr::to(&call), &arguments)),
+            None => fleetcore_outcome::Done as u32,
+        };
         *call.running.lock() = false;
         let PartialReply { items, mut message, item_error } = call.reply.into_inner();
         if let Some(error) = item_error {
@@ -189,7 +252,7 @@ pub(super) fn add<T: 'static>(
 }
 
 /// The callback's arguments as JSON: the launch, assignment, job, wanted, workload or inquiry, or an object
-/// of the named arguments, such as `fleet` and `ids`. It is `null` for the others. It may hold secrets.
+/// of the named arguments (call-arguments.schema.json). It is `null` for the others. It may hold secrets.
 /// [Never blocks. Any thread. `*json` lives as long as the call.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_call_json(
@@ -201,6 +264,65 @@ pub extern "C" fn fleetcore_call_json(
         let call = required(call.handle(), "call")?;
         let json = || OwnedText::new(&call.info.json.map_or("null".into(), |json| json()));
         Ok(call.json.get_or_init(json).text())
+    })
+}
+
+/// What a cluster's callback is about. `ensure` gets all of it; `check` gets the application and the spec, and
+/// `expose` and `check_config` the application and the settings.
+/// [Never blocks. Any thread. `*workload` lives as long as the call.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_call_workload(
+    call: Ptr<fleetcore_call>,
+    workload: Out<Ptr<fleetcore_workload>>,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    guard_output((workload, "workload"), error, || {
+        let call = required(call.handle(), "call")?;
+        let workload =
+            call.info.workload.ok_or_else(|| Error::Invalid("this callback has no workload".into()))?;
+        Ok(call.arena.lock().one(workload))
+    })
+}
+
+/// Says that the call will be answered later. What the callback returns is then ignored, and the call and the
+/// callback's arguments live until you call fleetcore_call_finish, which you must, even if the call is cancelled.
+/// Meanwhile it holds a worker and its time runs.
+///
+/// It is FLEETCORE_STATUS_REENTRANT, and you must answer at once, where the engine's caller is waiting on this very
+/// thread: on the manual clock, and in a submission's `check` or a blocking open on the thread that serves the queue.
+/// [Never blocks. Only inside the callback, once.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_call_defer(
+    call: Ptr<fleetcore_call>,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    guard(error, || {
+        let (call, (finish, finished)) = (required(call.handle(), "call")?, channel::bounded(1));
+        if !call.may_defer {
+            return Err(Error::Reentrant(
+                "this call must be answered at once, since its caller waits here".into(),
+            )
+            .into());
+        }
+        call.finished.set(finished).map_err(|_| Error::Conflict("the call is deferred already".into()))?;
+        *call.finish.lock() = Some(finish);
+        Ok(())
+    })
+}
+
+/// Ends a deferred call with the fleetcore_outcome that its callback would have returned. Add the items and the
+/// message first. Afterwards the call is gone.
+/// [Never blocks. Any thread, once.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_call_finish(
+    call: Ptr<fleetcore_call>,
+    outcome: u32,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    guard(error, || {
+        let finish = required(call.handle(), "call")?.finish.lock().take();
+        let _ = finish.ok_or_else(|| Error::Conflict("the call was not deferred".into()))?.send(outcome);
+        Ok(())
     })
 }
 
@@ -324,92 +446,9 @@ pub extern "C" fn fleetcore_call_set_status(
 ) -> fleetcore_status {
     guard(error, || {
         let call = required(call.handle(), "call")?;
-        let status = call.info.status.filter(|_| call.thread == thread::current().id());
+        let status = call.info.status.filter(|_| call.thread.get() == Some(&thread::current().id()));
         let refusal = || Error::Invalid("only the thread of a broker's start can set a status".into());
         status.ok_or_else(refusal)?(message.get("message")?);
         Ok(())
     })
-}
-
-/// Adds an instance to the answer. Here and in every fleetcore_call_add_*, an item that is refused
-/// makes the callback's outcome UNKNOWN, whatever it returns.
-/// [Never blocks. Any thread.]
-#[unsafe(no_mangle)]
-pub extern "C" fn fleetcore_call_add_instance(
-    call: Ptr<fleetcore_call>,
-    instance: Ptr<fleetcore_instance>,
-    error: Out<Box<fleetcore_error>>,
-) -> fleetcore_status {
-    add(call, error, || instance.record("instance"))
-}
-
-/// Adds a zone to the answer.
-/// [Never blocks. Any thread.]
-#[unsafe(no_mangle)]
-pub extern "C" fn fleetcore_call_add_zone(
-    call: Ptr<fleetcore_call>,
-    name: Text,
-    available: Bool,
-    error: Out<Box<fleetcore_error>>,
-) -> fleetcore_status {
-    add(call, error, || Ok(Zone { name: name.get("name")?.into(), available: available.get() }))
-}
-
-/// Adds an instance type to the answer.
-/// [Never blocks. Any thread.]
-#[unsafe(no_mangle)]
-pub extern "C" fn fleetcore_call_add_instance_type(
-    call: Ptr<fleetcore_call>,
-    instance_type: Ptr<fleetcore_instance_type>,
-    error: Out<Box<fleetcore_error>>,
-) -> fleetcore_status {
-    add(call, error, || instance_type.record("instance_type"))
-}
-
-/// Adds an image to the answer.
-/// [Never blocks. Any thread.]
-#[unsafe(no_mangle)]
-pub extern "C" fn fleetcore_call_add_image(
-    call: Ptr<fleetcore_call>,
-    image: Ptr<fleetcore_image>,
-    error: Out<Box<fleetcore_error>>,
-) -> fleetcore_status {
-    add(call, error, || image.record("image"))
-}
-
-/// Answers with an agent.
-/// [Never blocks. Any thread.]
-#[unsafe(no_mangle)]
-pub extern "C" fn fleetcore_call_add_agent(
-    call: Ptr<fleetcore_call>,
-    agent: Ptr<fleetcore_agent>,
-    error: Out<Box<fleetcore_error>>,
-) -> fleetcore_status {
-    add(call, error, || agent.record("agent"))
-}
-
-/// Adds a problem with the job's or spec's field at `path`, such as `TaskGroups[0].Tasks[1].Driver`, or NULL.
-/// [Never blocks. Any thread.]
-#[unsafe(no_mangle)]
-pub extern "C" fn fleetcore_call_add_problem(
-    call: Ptr<fleetcore_call>,
-    path: Text,
-    message: Text,
-    error: Out<Box<fleetcore_error>>,
-) -> fleetcore_status {
-    add(call, error, || Ok(Problem::new(path.string("path")?, message.get("message")?)))
-}
-
-/// Adds a batch to the answer, as it was appended.
-/// [Never blocks. Any thread.]
-#[unsafe(no_mangle)]
-pub extern "C" fn fleetcore_call_add_batch(
-    call: Ptr<fleetcore_call>,
-    epoch: u64,
-    number: u64,
-    bytes: Ptr<u8>,
-    length: usize,
-    error: Out<Box<fleetcore_error>>,
-) -> fleetcore_status {
-    add(call, error, || Ok(Batch::new(epoch, number, bytes.bytes(length, "bytes")?.into())))
 }

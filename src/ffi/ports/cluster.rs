@@ -2,22 +2,23 @@
 
 use std::sync::{Arc, OnceLock};
 
-use serde_json::json;
+use serde_json::Value;
 
-use super::call::{CallInfo, Reply, add, fleetcore_call};
+use super::call::{Arguments, CallInfo, Reply, add, fleetcore_call};
 use super::{Host, table};
-use crate::ffi::error::{fleetcore_error, fleetcore_status, guard};
-use crate::ffi::inputs::required_document;
-use crate::ffi::pointer::{Arena, Context, Out, Ptr, Text, required};
+use crate::config::json;
+use crate::ffi::error::{fleetcore_error, fleetcore_status, guard, guard_output};
+use crate::ffi::inputs::{fleetcore_observation, required_document};
+use crate::ffi::pointer::{Context, Out, OwnedText, Ptr, Text, required};
 use crate::ffi::request::to_json;
 use crate::model::Problem;
-use crate::model::workload::{Config, Owner, Spec, Workload};
+use crate::model::workload::{ClusterReport, Config, Naming, Owner, ProvisioningInfo, Spec, Workload};
 use crate::ports::{Call, Cluster, ClusterReporter, PortError};
 
 /// Where a cluster sends its news. It lives until the cluster's `destroy` returns.
-pub struct fleetcore_cluster_reporter(Arc<dyn ClusterReporter>);
+pub struct fleetcore_cluster_reporter(Arc<dyn ClusterReporter>, OwnedText);
 
-/// Keeps applications' objects in a cluster, and reports what becomes of them. All but `check` and
+/// Keeps applications' objects in a cluster, and reports what becomes of them. All but the checks and
 /// `detach` are required. Those from `ensure` to `applications` run on the worker pool, several at
 /// once but one at a time for each application. They must be safe to repeat, and may not change an
 /// object that does not carry the fleet's id. All but `detach` return a fleetcore_outcome.
@@ -38,12 +39,12 @@ pub struct fleetcore_cluster {
             reporter: Ptr<fleetcore_cluster_reporter>,
         ) -> u32,
     >,
-    /// Creates or updates the objects of the workload in the call's JSON, without waiting for its
+    /// Creates or updates the objects of fleetcore_call_workload, without waiting for its
     /// pods. A report follows, even if nothing had to change.
     ensure: Option<
         extern "C" fn(context: Context, call: Ptr<fleetcore_call>, application: Text, scale: u32) -> u32,
     >,
-    /// Routes the host name in the `config` of the call's JSON to the application's service.
+    /// Routes the host name in the settings of fleetcore_call_workload to the application's service.
     expose: Option<extern "C" fn(context: Context, call: Ptr<fleetcore_call>, application: Text) -> u32>,
     /// Removes that route, if there is one.
     unexpose: Option<extern "C" fn(context: Context, call: Ptr<fleetcore_call>, application: Text) -> u32>,
@@ -62,11 +63,15 @@ pub struct fleetcore_cluster {
     >,
     /// Adds each application that has objects of this fleet, storage aside.
     applications: Option<extern "C" fn(context: Context, call: Ptr<fleetcore_call>) -> u32>,
-    /// Adds a problem for whatever is wrong with the `spec` of the call's JSON, on the thread that
+    /// Adds a problem for whatever is wrong with the spec of fleetcore_call_workload, on the thread that
     /// sets it. Any problem or failure refuses it.
     check: Option<extern "C" fn(context: Context, call: Ptr<fleetcore_call>, application: Text) -> u32>,
     /// The engine has shut down or no longer leads: end any threads, and leave the workloads running.
     detach: Option<extern "C" fn(context: Context)>,
+    /// Adds a problem for each of the new settings in fleetcore_call_workload that the cluster cannot use, on the
+    /// thread that sets them. Any problem or failure refuses them all.
+    check_config:
+        Option<extern "C" fn(context: Context, call: Ptr<fleetcore_call>, application: Text) -> u32>,
 }
 table!(fleetcore_cluster up to detach, requires attach ensure expose unexpose remove annotate applications);
 
@@ -92,9 +97,32 @@ impl HostCluster {
         info: CallInfo,
         application: &str,
     ) -> Reply<I> {
-        self.host.invoke(callback, info, |callback, call| {
-            callback(self.host.table.context, call, Arena::default().text(application))
+        self.host.invoke(callback, info, |callback, call, arena| {
+            callback(self.host.table.context, call, arena.text(application))
         })
+    }
+
+    fn with_config<I: Send + 'static>(
+        &self,
+        callback: Option<ApplicationCallback>,
+        call: Option<&dyn Call>,
+        application: &str,
+        config: &Config,
+    ) -> Reply<I> {
+        let json = || {
+            to_json(&Arguments {
+                application: Some(application),
+                config: Some(config),
+                ..Arguments::default()
+            })
+        };
+        let workload =
+            Workload { application: application.into(), config: config.clone(), ..Workload::default() };
+        self.invoke(
+            callback,
+            CallInfo { call, json: Some(&json), status: None, workload: Some(&workload) },
+            application,
+        )
     }
 
     /// Runs a callback whose only argument is the application.
@@ -104,7 +132,7 @@ impl HostCluster {
         call: &dyn Call,
         application: &str,
     ) -> Result<(), PortError> {
-        let json = || to_json(&json!({"application": application}));
+        let json = || to_json(&Arguments { application: Some(application), ..Arguments::default() });
         done(self.invoke(callback, CallInfo::new(call, &json), application))
     }
 }
@@ -115,36 +143,39 @@ fn done(reply: Reply<()>) -> Result<(), PortError> {
 
 impl Cluster for HostCluster {
     fn check(&self, application: &str, spec: &Spec) -> Vec<Problem> {
-        let json = || to_json(&json!({"application": application, "spec": spec}));
-        let info = CallInfo { json: Some(&json), ..CallInfo::default() };
+        let json = || {
+            to_json(&Arguments { application: Some(application), spec: Some(spec), ..Arguments::default() })
+        };
+        let workload = Workload::new(application, 0, ProvisioningInfo::new(spec.clone()));
+        let info = CallInfo { json: Some(&json), workload: Some(&workload), ..CallInfo::default() };
         self.invoke(self.host.table.check, info, application).for_check()
     }
 
+    fn check_config(&self, application: &str, config: &Config, _: &Naming) -> Vec<Problem> {
+        self.with_config(self.host.table.check_config, None, application, config).for_check()
+    }
+
     fn attach(&self, owner: &Owner, reporter: Arc<dyn ClusterReporter>) -> Result<(), PortError> {
-        let reporter = self.reporter.get_or_init(|| Box::new(fleetcore_cluster_reporter(reporter)));
-        done(self.host.invoke(self.host.table.attach, CallInfo::default(), |attach, call| {
-            attach(self.host.table.context, call, Arena::default().text(to_json(owner)), Ptr::to(reporter))
+        let reporter = self
+            .reporter
+            .get_or_init(|| Box::new(fleetcore_cluster_reporter(reporter, OwnedText::new(&owner.fleet))));
+        done(self.host.invoke(self.host.table.attach, CallInfo::default(), |attach, call, arena| {
+            attach(self.host.table.context, call, arena.text(to_json(owner)), Ptr::to(reporter))
         }))
     }
 
     fn ensure(&self, call: &dyn Call, workload: &Workload) -> Result<(), PortError> {
         done(self.host.invoke(
             self.host.table.ensure,
-            CallInfo::new(call, &|| to_json(workload)),
-            |ensure, call| {
-                ensure(
-                    self.host.table.context,
-                    call,
-                    Arena::default().text(&workload.application),
-                    workload.scale,
-                )
+            CallInfo { workload: Some(workload), ..CallInfo::new(call, &|| to_json(workload)) },
+            |ensure, call, arena| {
+                ensure(self.host.table.context, call, arena.text(&workload.application), workload.scale)
             },
         ))
     }
 
     fn expose(&self, call: &dyn Call, application: &str, config: &Config) -> Result<(), PortError> {
-        let json = || to_json(&json!({"application": application, "config": config}));
-        done(self.invoke(self.host.table.expose, CallInfo::new(call, &json), application))
+        done(self.with_config(self.host.table.expose, Some(call), application, config))
     }
 
     fn unexpose(&self, call: &dyn Call, application: &str) -> Result<(), PortError> {
@@ -156,31 +187,41 @@ impl Cluster for HostCluster {
     }
 
     fn annotate(&self, call: &dyn Call, application: &str, pod: &str, unit: &str) -> Result<(), PortError> {
-        let json = || to_json(&json!({"application": application, "pod": pod, "unit": unit}));
-        done(self.host.invoke(self.host.table.annotate, CallInfo::new(call, &json), |annotate, call| {
-            let arena = Arena::default();
-            annotate(
-                self.host.table.context,
-                call,
-                arena.text(application),
-                arena.text(pod),
-                arena.text(unit),
-            )
-        }))
+        let json = || {
+            to_json(&Arguments {
+                application: Some(application),
+                pod: Some(pod),
+                unit: Some(unit),
+                ..Arguments::default()
+            })
+        };
+        done(self.host.invoke(
+            self.host.table.annotate,
+            CallInfo::new(call, &json),
+            |annotate, call, arena| {
+                annotate(
+                    self.host.table.context,
+                    call,
+                    arena.text(application),
+                    arena.text(pod),
+                    arena.text(unit),
+                )
+            },
+        ))
     }
 
     fn applications(&self, call: &dyn Call) -> Result<Vec<String>, PortError> {
         let reply = self.host.invoke(
             self.host.table.applications,
             CallInfo::new(call, &|| to_json(&())),
-            |list, call| list(self.host.table.context, call),
+            |list, call, _| list(self.host.table.context, call),
         );
         Ok(reply.for_port()?.into_iter().map(|ApplicationName(name)| name).collect())
     }
 
     fn detach(&self) {
         if let Some(detach) = self.host.table.detach {
-            detach(self.host.table.context);
+            self.host.notify(|| detach(self.host.table.context));
         }
     }
 }
@@ -199,7 +240,8 @@ pub extern "C" fn fleetcore_call_add_application(
 /// Queues reports, in order, without waiting for them to be stored. `reports` is a JSON array of
 /// `{"application": OBSERVATION}`, the whole present state of one; `{"trouble": REASON}`, when the
 /// cluster cannot be watched; and `"in_step"`, once every application has been reported, at first
-/// and after trouble. After shutdown it does nothing.
+/// and after trouble; and `"watch_closed"`. The four functions below need no JSON. After shutdown it does nothing.
+/// If an item is wrong, the error names it, and the others but `"in_step"` are queued all the same.
 /// [Blocks while the engine's queue is full. Any thread.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_cluster_reporter_report(
@@ -208,9 +250,83 @@ pub extern "C" fn fleetcore_cluster_reporter_report(
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
     guard(error, || {
-        required(reporter, "reporter")?.0.report(required_document(reports, "reports")?);
+        let (reporter, mut read, mut refusals) = (&required(reporter, "reporter")?.0, Vec::new(), Vec::new());
+        for (position, item) in required_document::<Vec<Value>>(reports, "reports")?.into_iter().enumerate() {
+            match json::from_value("reports", &format!("[{position}]"), item) {
+                Ok(report) => read.push(report),
+                Err(error) => refusals.push(error),
+            }
+        }
+        // What was refused may be an application that has not been reported.
+        read.retain(|report| refusals.is_empty() || *report != ClusterReport::InStep);
+        reporter.report(read);
+        Ok(refusals.into_iter().next().map_or(Ok(()), Err)?)
+    })
+}
+
+fn report(
+    reporter: Option<&fleetcore_cluster_reporter>,
+    error: Out<Box<fleetcore_error>>,
+    read: impl FnOnce() -> crate::Result<ClusterReport>,
+) -> fleetcore_status {
+    guard(error, || {
+        required(reporter, "reporter")?.0.report(vec![read()?]);
         Ok(())
     })
+}
+
+/// Reports the whole present state of one application. It replaces every earlier one.
+/// [Blocks while the engine's queue is full. Any thread.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_cluster_reporter_observe(
+    reporter: Option<&fleetcore_cluster_reporter>,
+    observation: Ptr<fleetcore_observation>,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    report(reporter, error, || Ok(ClusterReport::Application(observation.record("observation")?.into())))
+}
+
+/// The cluster cannot be watched. Observations are stale until it is in step again.
+/// [Blocks while the engine's queue is full. Any thread.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_cluster_reporter_report_trouble(
+    reporter: Option<&fleetcore_cluster_reporter>,
+    cause: Text,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    report(reporter, error, || Ok(ClusterReport::Trouble(cause.get("cause")?.into())))
+}
+
+/// Every application that has objects has been reported. Say so after the first look, and when trouble ends.
+/// [Blocks while the engine's queue is full. Any thread.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_cluster_reporter_report_in_step(
+    reporter: Option<&fleetcore_cluster_reporter>,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    report(reporter, error, || Ok(ClusterReport::InStep))
+}
+
+/// A watch has closed, so that changes may have been missed. The worker ends under `on_error` = `stop`, and by
+/// default lists and ensures every application again.
+/// [Blocks while the engine's queue is full. Any thread.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_cluster_reporter_report_watch_closed(
+    reporter: Option<&fleetcore_cluster_reporter>,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    report(reporter, error, || Ok(ClusterReport::WatchClosed))
+}
+
+/// The id that the fleet's objects carry.
+/// [Never blocks. Any thread. `*id` lives as long as the reporter.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_cluster_reporter_fleet_id(
+    reporter: Option<&fleetcore_cluster_reporter>,
+    id: Out<Text>,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    guard_output((id, "id"), error, || Ok(required(reporter, "reporter")?.1.text()))
 }
 
 /// The cluster's reports have ended for good. This fails the engine, which would otherwise act on stale

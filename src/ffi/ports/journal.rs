@@ -22,7 +22,7 @@ pub struct fleetcore_journal {
         extern "C" fn(context: Context, call: Ptr<fleetcore_call>, epoch: &mut u64, number: &mut u64) -> u32,
     >,
     /// Writes the newest epoch and the number of the last batch, both 0 in a new journal. A batch
-    /// that it does not count may not appear later.
+    /// that it does not count may not appear later. If it is deferred, write them before you finish it.
     head: Option<
         extern "C" fn(context: Context, call: Ptr<fleetcore_call>, epoch: &mut u64, number: &mut u64) -> u32,
     >,
@@ -78,7 +78,7 @@ type ReadHead = extern "C" fn(Context, Ptr<fleetcore_call>, &mut u64, &mut u64) 
 impl Host<fleetcore_journal> {
     fn read_head(&self, callback: Option<ReadHead>) -> Result<Head, PortError> {
         let mut head = Head::default();
-        let reply: Reply<()> = self.invoke(callback, CallInfo::default(), |read, call| {
+        let reply: Reply<()> = self.invoke(callback, CallInfo::default(), |read, call, _| {
             read(self.table.context, call, &mut head.epoch, &mut head.number)
         });
         reply.for_port().map(|_| head)
@@ -95,13 +95,15 @@ impl Journal for Host<fleetcore_journal> {
     }
 
     fn read(&self, from: u64) -> Result<Vec<Batch>, PortError> {
-        self.invoke(self.table.read, CallInfo::default(), |read, call| read(self.table.context, call, from))
-            .for_port()
+        self.invoke(self.table.read, CallInfo::default(), |read, call, _| {
+            read(self.table.context, call, from)
+        })
+        .for_port()
     }
 
     fn append(&self, Batch { epoch, number, bytes }: &Batch) -> Appended {
         use fleetcore_outcome::{Done, Failed, Fenced, Rejected};
-        let reply: Reply<()> = self.invoke(self.table.append, CallInfo::default(), |append, call| {
+        let reply: Reply<()> = self.invoke(self.table.append, CallInfo::default(), |append, call, _| {
             append(self.table.context, call, *epoch, *number, Ptr::of(bytes), bytes.len())
         });
         match reply.outcome {
@@ -113,7 +115,7 @@ impl Journal for Host<fleetcore_journal> {
     }
 
     fn trim(&self, epoch: u64, before: u64) -> Result<(), PortError> {
-        let reply: Reply<()> = self.invoke(self.table.trim, CallInfo::default(), |trim, call| {
+        let reply: Reply<()> = self.invoke(self.table.trim, CallInfo::default(), |trim, call, _| {
             trim(self.table.context, call, epoch, before)
         });
         reply.for_port().map(drop)
@@ -134,7 +136,7 @@ impl Election for Host<fleetcore_journal> {
             lease_ms: millis(bid.lease),
             now: bid.now.unix_nanos(),
         };
-        let reply = self.invoke(self.table.campaign, CallInfo::default(), |campaign, call| {
+        let reply = self.invoke(self.table.campaign, CallInfo::default(), |campaign, call, _| {
             campaign(self.table.context, call, Ptr::to(&bid))
         });
         reply
@@ -144,14 +146,14 @@ impl Election for Host<fleetcore_journal> {
     }
 
     fn holder(&self, now: Timestamp) -> Result<Term, PortError> {
-        let reply = self.invoke(self.table.holder, CallInfo::default(), |holder, call| {
+        let reply = self.invoke(self.table.holder, CallInfo::default(), |holder, call, _| {
             holder(self.table.context, call, now.unix_nanos())
         });
         Ok(reply.for_port()?.pop().unwrap_or(Term::lost(0, "")))
     }
 
     fn resign(&self, epoch: u64) -> Result<(), PortError> {
-        let reply: Reply<()> = self.invoke(self.table.resign, CallInfo::default(), |resign, call| {
+        let reply: Reply<()> = self.invoke(self.table.resign, CallInfo::default(), |resign, call, _| {
             resign(self.table.context, call, epoch)
         });
         reply.for_port().map(drop)

@@ -5,6 +5,7 @@ mod aws;
 mod broker;
 mod call;
 mod cluster;
+mod items;
 mod journal;
 mod runner;
 
@@ -14,6 +15,9 @@ use analyzer::fleetcore_analyzer;
 use aws::fleetcore_credential_provider;
 pub(super) use broker::launch_result;
 use broker::{HostBroker, fleetcore_broker, fleetcore_catalog};
+#[cfg(all(test, feature = "default"))]
+pub(super) use call::Arguments;
+pub(super) use call::fleetcore_outcome;
 use cluster::{HostCluster, fleetcore_cluster};
 use journal::fleetcore_journal;
 use runner::{HostRunner, fleetcore_runner};
@@ -21,16 +25,20 @@ use runner::{HostRunner, fleetcore_runner};
 use super::engine::fleetcore_engine;
 use super::enums::fleetcore_log_level;
 use super::pointer::{Context, OwnedText, Ptr, Text, Versioned, versioned};
+use super::queue::{Callback, Queue, fleetcore_queue, run_on};
 use crate::config::{BrokerKind, ClusterKind, Config, JournalKind, RunnerKind};
 use crate::model::{Error, Result};
 use crate::{Builder, LogLevel, Logger};
+
+const MOST_QUEUED_LINES: usize = 10_000;
 
 /// What the host supplies. Each table is optional, and is copied.
 ///
 /// A table's `context` is the first argument of its callbacks. Its `destroy`, if set, runs exactly
 /// once, on any thread, after the last of them has returned: when opening fails, at shutdown, or
 /// when a callback that outlasted the shutdown returns. Only a `size` that does not reach `destroy`,
-/// or that table, prevents it. What a callback is given lives until it returns.
+/// or that table, prevents it. What a callback is given lives until it returns, or if it was
+/// deferred, until its call is finished.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
 pub struct fleetcore_ports {
@@ -43,6 +51,9 @@ pub struct fleetcore_ports {
     credentials: Ptr<fleetcore_credential_provider>,
     cluster: Ptr<fleetcore_cluster>,
     analyzer: Ptr<fleetcore_analyzer>,
+    /// With this, callbacks wait until you run them. On the manual clock it stays empty, since they run on the
+    /// thread that calls the engine.
+    queue: Ptr<fleetcore_queue>,
 }
 versioned!(fleetcore_ports: analyzer);
 
@@ -92,11 +103,26 @@ impl<T: Table> Host<T> {
         }
         Ok(host)
     }
+
+    /// The queue, unless callbacks run on this very thread.
+    fn queue(&self) -> Option<&Queue> {
+        self.engine.queue().filter(|queue| !queue.serving().is_this_thread())
+    }
+
+    /// Runs a callback that has no call. If the queue is freed, it runs here.
+    fn notify(&self, callback: impl FnOnce()) {
+        let mut callback = Some(callback);
+        let mut once = || callback.take().map_or((), |callback| callback());
+        if let Some(queue) = self.queue() {
+            run_on(queue, &mut once);
+        }
+        once();
+    }
 }
 
 impl<T: Table> Drop for Host<T> {
     fn drop(&mut self) {
-        self.table.destroy();
+        self.notify(|| self.table.destroy());
     }
 }
 
@@ -110,6 +136,7 @@ pub(super) struct HostPorts {
     credentials: Option<Host<fleetcore_credential_provider>>,
     cluster: Option<Host<fleetcore_cluster>>,
     analyzer: Option<Host<fleetcore_analyzer>>,
+    queue: Option<Queue>,
 }
 
 impl HostPorts {
@@ -134,15 +161,26 @@ impl HostPorts {
             credentials: credentials?,
             cluster: cluster?,
             analyzer: analyzer?,
+            queue: tables.queue.handle().map(|it| it.0.clone()),
         })
     }
 
     pub(super) fn has_any(&self) -> bool {
-        let Self { broker, runner, journal, catalog, logger, credentials, cluster, analyzer } = self;
+        let Self { broker, runner, journal, catalog, logger, credentials, cluster, analyzer, queue: _ } =
+            self;
         !matches!(
             (broker, runner, journal, catalog, logger, credentials, cluster, analyzer),
             (None, None, None, None, None, None, None, None)
         )
+    }
+
+    /// The queue, which then knows whether the control loop will wait for it.
+    pub(super) fn take_queue(&mut self) -> Option<Queue> {
+        let queue = self.queue.take()?;
+        if self.journal.is_some() {
+            queue.serving().note_that_it_holds_the_loop();
+        }
+        Some(queue)
     }
 
     pub(super) fn builder(self, config: Config) -> Result<Builder> {
@@ -193,15 +231,24 @@ pub struct fleetcore_logger {
     context: Context,
     destroy: Option<extern "C" fn(context: Context)>,
     /// Required. One line, without control characters. It is called on any thread, perhaps on
-    /// several at once, should be quick, and may not call the engine.
+    /// several at once, should be quick, and may not call the engine. A queue that has 10,000
+    /// callbacks waiting takes no more lines.
     log: Option<extern "C" fn(context: Context, level: fleetcore_log_level, message: Text)>,
 }
 table!(fleetcore_logger up to log, requires log);
 
 impl Logger for Host<fleetcore_logger> {
     fn log(&self, level: LogLevel, message: &str) {
-        if let Some(log) = self.table.log {
-            log(self.table.context, level.into(), OwnedText::new(message).text());
+        let (Some(log), context, message) = (self.table.log, self.table.context, OwnedText::new(message))
+        else {
+            return;
+        };
+        let write = move || log(context, level.into(), message.text());
+        match self.queue() {
+            None => write(),
+            // The control loop must not wait for a line.
+            Some(queue) if queue.len() < MOST_QUEUED_LINES => queue.tell(Callback::Owned(Box::new(write))),
+            Some(_) => {}
         }
     }
 }

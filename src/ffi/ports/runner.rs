@@ -7,7 +7,7 @@ use super::call::{CallInfo, Reply, fleetcore_call, fleetcore_outcome};
 use super::{Host, table};
 use crate::ffi::error::{fleetcore_error, fleetcore_status, guard, guard_output};
 use crate::ffi::inputs::{fleetcore_machine_report, fleetcore_report};
-use crate::ffi::pointer::{Arena, Context, Out, OwnedText, Ptr, Text, required};
+use crate::ffi::pointer::{Context, Out, OwnedText, Ptr, Text, required};
 use crate::ffi::request::{Answer, to_json};
 use crate::ffi::views::{fleetcore_assignment, fleetcore_job, fleetcore_stray};
 use crate::model::{AllocationId, Assignment, Job, Problem, Stray};
@@ -78,10 +78,11 @@ impl HostRunner {
         call: &dyn Call,
         assignment: &Assignment,
     ) -> Result<Progress, PortError> {
-        let reply: Reply<()> =
-            self.host.invoke(callback, CallInfo::new(call, &|| assignment.json()), |callback, call| {
-                callback(self.host.table.context, call, Arena::default().one(assignment))
-            });
+        let reply: Reply<()> = self.host.invoke(
+            callback,
+            CallInfo::new(call, &|| assignment.json()),
+            |callback, call, arena| callback(self.host.table.context, call, arena.one(assignment)),
+        );
         progress(reply)
     }
 }
@@ -97,9 +98,11 @@ impl Runner for HostRunner {
     fn check(&self, job: &Job) -> Vec<Problem> {
         let (table, json) = (&self.host.table, || to_json(job));
         self.host
-            .invoke(table.check, CallInfo { json: Some(&json), ..CallInfo::default() }, |check, call| {
-                check(table.context, call, Arena::default().one(job))
-            })
+            .invoke(
+                table.check,
+                CallInfo { json: Some(&json), ..CallInfo::default() },
+                |check, call, arena| check(table.context, call, arena.one(job)),
+            )
             .for_check()
     }
 
@@ -107,7 +110,7 @@ impl Runner for HostRunner {
         let fleet_id = OwnedText::new(reporter.fleet_id());
         let reporter = self.reporter.get_or_init(|| Box::new(fleetcore_reporter(reporter, fleet_id)));
         if let Some(attach) = self.host.table.attach {
-            attach(self.host.table.context, Ptr::to(reporter));
+            self.host.notify(|| attach(self.host.table.context, Ptr::to(reporter)));
         }
     }
 
@@ -122,14 +125,14 @@ impl Runner for HostRunner {
     fn stop_stray(&self, call: &dyn Call, stray: &Stray) -> Result<Progress, PortError> {
         let (table, json) = (&self.host.table, || to_json(stray));
         let stop = table.stop_stray.ok_or(PortError::Rejected("this runner cannot stop strays".into()))?;
-        progress(self.host.invoke(Some(stop), CallInfo::new(call, &json), |stop, call| {
-            stop(table.context, call, Arena::default().one(stray))
+        progress(self.host.invoke(Some(stop), CallInfo::new(call, &json), |stop, call, arena| {
+            stop(table.context, call, arena.one(stray))
         }))
     }
 
     fn detach(&self) {
         if let Some(detach) = self.host.table.detach {
-            detach(self.host.table.context);
+            self.host.notify(|| detach(self.host.table.context));
         }
     }
 }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::check::fleetcore_check;
-use super::{Show, fleetcore_profile, fleetcore_task, mirror, paged_answers};
+use super::{Show, fleetcore_pair, fleetcore_profile, fleetcore_task, mirror, paged_answers};
 use crate::ffi::enums::{fleetcore_client_status, fleetcore_desired_status, fleetcore_health};
 use crate::ffi::pointer::{Arena, Ptr, Text};
 use crate::ffi::request::{Answer, fleetcore_result, to_json};
@@ -98,17 +98,23 @@ pub struct fleetcore_allocation {
     created_at: u64,
     create_index: u64,
     modify_index: u64,
+    /// Whether it can take traffic now: it is live and running, is not judged unhealthy, and passes its checks.
+    serving: bool,
+    /// The host's own.
+    labels: Ptr<fleetcore_pair>,
+    label_count: usize,
 }
 mirror!(Allocation => fleetcore_allocation, [
     id, name, job, job_version, group, index, machine, address, ports, deployment, desired,
     desired_description, status, message, health, health_at, canary, placed_as_canary, reschedule, migrate,
-    reschedules, previous, next, tasks, checks, created_at, create_index, modify_index,
+    reschedules, previous, next, tasks, checks, created_at, create_index, modify_index, serving, labels,
 ], |it, arena| {
     job_namespace: arena.text(&it.job.namespace),
     port_count: it.ports.len(),
     live: it.is_live(),
     task_count: it.tasks.len(),
     check_count: it.checks.len(),
+    label_count: it.labels.len(),
 });
 paged_answers!(Allocation => allocation, allocations);
 
@@ -151,7 +157,7 @@ impl Show for Assignment {
 #[derive(Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[cfg_attr(test, schemars(rename = "Assignment"))]
-struct ResolvedAssignment<'a> {
+pub(in crate::ffi) struct ResolvedAssignment<'a> {
     #[serde(flatten)]
     assignment: &'a Assignment,
     tasks: Vec<ResolvedTask<'a>>,

@@ -176,7 +176,7 @@ show!(Storage => fleetcore_storage, |it, arena| {
 });
 
 answers! {
-    Config => |_, _, _| ();
+    Config => |it, result, arena| (result.config, result.count) = (arena.list(&Vec::from_iter(it)), it.len());
     Vec<Unit> => |all, result, arena| (result.units, result.count) = (arena.list(all), all.len());
     Vec<Storage> => |all, result, arena| (result.storage, result.count) = (arena.list(all), all.len());
 }

@@ -1,6 +1,9 @@
 //! Deployments, and what commands wrote.
 
-use super::{fleetcore_step_progress, fleetcore_wave_progress, millis, nanos, paged_answers, show, version};
+use super::{
+    fleetcore_pair, fleetcore_step_progress, fleetcore_wave_progress, millis, nanos, paged_answers, show,
+    version,
+};
 use crate::ffi::enums::fleetcore_deployment_status;
 use crate::ffi::pointer::{Ptr, Text};
 use crate::ffi::request::answers;
@@ -105,6 +108,9 @@ pub struct fleetcore_deployment {
     ended_at: u64,
     create_index: u64,
     modify_index: u64,
+    /// The host's own.
+    labels: Ptr<fleetcore_pair>,
+    label_count: usize,
 }
 show!(Deployment => fleetcore_deployment, |it, arena| {
     id: it.id.0,
@@ -121,5 +127,7 @@ show!(Deployment => fleetcore_deployment, |it, arena| {
     ended_at: nanos(it.ended_at),
     create_index: it.create_index,
     modify_index: it.modify_index,
+    labels: arena.pairs(&it.labels),
+    label_count: it.labels.len(),
 });
 paged_answers!(Deployment => deployment, deployments);

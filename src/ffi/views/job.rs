@@ -9,10 +9,10 @@ use super::{fleetcore_pair, fleetcore_shortfall, millis, nanos, paged_answers, s
 use crate::ffi::enums::fleetcore_job_status;
 use crate::ffi::pointer::{Ptr, Text};
 use crate::ffi::request::answers;
-use crate::model::job::{Group, Task};
+use crate::model::job::{Constraint, Group, Task};
 use crate::model::{Assignment, Job, JobSummary, JobVersion};
 
-/// One key of a task's `config`. Strings are given as they are, and other values as JSON.
+/// One key of a task's `config`, or of an application's settings. Strings are given as they are, and other values as JSON.
 #[repr(C)]
 pub struct fleetcore_config_entry {
     size: usize,
@@ -63,6 +63,21 @@ impl<'a> ResolvedTask<'a> {
     }
 }
 
+/// A condition on the machines of a job, group or task.
+#[repr(C)]
+pub struct fleetcore_job_constraint {
+    size: usize,
+    attribute: Text,
+    /// The constraint's `operator`.
+    comparison: Text,
+    value: Text,
+}
+show!(Constraint => fleetcore_job_constraint, |it, arena| {
+    attribute: arena.text(&it.attribute),
+    comparison: arena.text(&it.operator),
+    value: arena.text(&it.value),
+});
+
 /// A program to run.
 #[repr(C)]
 pub struct fleetcore_task {
@@ -83,6 +98,10 @@ pub struct fleetcore_task {
     /// `prestart`, `poststart` or `poststop`; empty for a main task.
     hook: Text,
     sidecar: bool,
+    meta: Ptr<fleetcore_pair>,
+    meta_count: usize,
+    constraints: Ptr<Ptr<fleetcore_job_constraint>>,
+    constraint_count: usize,
 }
 show!(ResolvedTask<'_> => fleetcore_task, |it, arena| {
     name: arena.text(it.name),
@@ -100,6 +119,10 @@ show!(ResolvedTask<'_> => fleetcore_task, |it, arena| {
     leader: it.task.leader,
     hook: arena.text(it.task.lifecycle.as_ref().map_or("", |lifecycle| lifecycle.hook.as_str())),
     sidecar: it.task.lifecycle.as_ref().is_some_and(|lifecycle| lifecycle.sidecar),
+    meta: arena.pairs(&it.task.meta),
+    meta_count: it.task.meta.len(),
+    constraints: arena.list(&it.task.constraints),
+    constraint_count: it.task.constraints.len(),
 });
 
 /// Tasks that run together.
@@ -118,6 +141,16 @@ pub struct fleetcore_group {
     /// Its tasks, with their config and `env` as written.
     tasks: Ptr<Ptr<fleetcore_task>>,
     task_count: usize,
+    meta: Ptr<fleetcore_pair>,
+    meta_count: usize,
+    constraints: Ptr<Ptr<fleetcore_job_constraint>>,
+    constraint_count: usize,
+    disk_mib: u32,
+    min_healthy_time_ms: u64,
+    healthy_deadline_ms: u64,
+    progress_deadline_ms: u64,
+    auto_revert: bool,
+    auto_promote: bool,
 }
 show!(Group => fleetcore_group, |it, arena| {
     name: arena.text(&it.name),
@@ -129,6 +162,16 @@ show!(Group => fleetcore_group, |it, arena| {
     port_count: it.ports().count(),
     tasks: arena.list(&Vec::from_iter(it.tasks.iter().map(ResolvedTask::as_written))),
     task_count: it.tasks.len(),
+    meta: arena.pairs(&it.meta),
+    meta_count: it.meta.len(),
+    constraints: arena.list(&it.constraints),
+    constraint_count: it.constraints.len(),
+    disk_mib: it.ephemeral_disk.size_mib,
+    min_healthy_time_ms: millis(it.update.min_healthy_time),
+    healthy_deadline_ms: millis(it.update.healthy_deadline),
+    progress_deadline_ms: millis(it.update.progress_deadline),
+    auto_revert: it.update.auto_revert,
+    auto_promote: it.update.auto_promote,
 });
 
 /// The outline of a job. Its JSON has the rest.
@@ -140,6 +183,16 @@ pub struct fleetcore_job {
     priority: u32,
     groups: Ptr<Ptr<fleetcore_group>>,
     group_count: usize,
+    meta: Ptr<fleetcore_pair>,
+    meta_count: usize,
+    constraints: Ptr<Ptr<fleetcore_job_constraint>>,
+    constraint_count: usize,
+    name: Text,
+    node_pool: Text,
+    datacenters: Ptr<Text>,
+    datacenter_count: usize,
+    /// What a host with its own scheduler runs, in place of tasks.
+    payload: Text,
 }
 show!(Job => fleetcore_job, |it, arena| {
     job_namespace: arena.text(&it.namespace),
@@ -147,6 +200,15 @@ show!(Job => fleetcore_job, |it, arena| {
     priority: it.priority,
     groups: arena.list(&it.groups),
     group_count: it.groups.len(),
+    meta: arena.pairs(&it.meta),
+    meta_count: it.meta.len(),
+    constraints: arena.list(&it.constraints),
+    constraint_count: it.constraints.len(),
+    name: arena.text(&it.name),
+    node_pool: arena.text(&it.node_pool),
+    datacenters: arena.texts(&it.datacenters),
+    datacenter_count: it.datacenters.len(),
+    payload: arena.text(&it.payload),
 });
 
 /// One version of a job.

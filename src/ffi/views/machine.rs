@@ -168,6 +168,12 @@ pub struct fleetcore_provisioning {
     /// The keys among them that the broker does not support.
     unsupported: Ptr<Text>,
     unsupported_count: usize,
+    /// What you last said of your own changes to the machine.
+    modification: fleetcore_modification_status,
+    modification_message: Text,
+    /// Its distribution groups.
+    groups: Ptr<Text>,
+    group_count: usize,
 }
 show!(Provisioning => fleetcore_provisioning, |it, arena| {
     status: it.status.into(),
@@ -181,6 +187,10 @@ show!(Provisioning => fleetcore_provisioning, |it, arena| {
     constraints: arena.one(&it.constraints),
     unsupported: arena.texts(it.unsupported.iter().map(|key| key.as_str())),
     unsupported_count: it.unsupported.len(),
+    modification: it.modification.into(),
+    modification_message: arena.text(&it.modification_message),
+    groups: arena.texts(&it.spec.groups),
+    group_count: it.spec.groups.len(),
 });
 
 /// A machine.
@@ -204,6 +214,9 @@ pub struct fleetcore_machine {
     provisioning: Ptr<fleetcore_provisioning>,
     create_index: u64,
     modify_index: u64,
+    /// The host's own.
+    labels: Ptr<fleetcore_pair>,
+    label_count: usize,
 }
 show!(Machine => fleetcore_machine, |it, arena| {
     id: arena.text(it.id.as_str()),
@@ -220,6 +233,8 @@ show!(Machine => fleetcore_machine, |it, arena| {
     provisioning: arena.maybe(it.provisioning.as_deref()),
     create_index: it.create_index,
     modify_index: it.modify_index,
+    labels: arena.pairs(&it.labels),
+    label_count: it.labels.len(),
 });
 paged_answers!(Machine => machine, machines);
 

@@ -14,6 +14,7 @@ mod mirror;
 mod pool;
 mod stages;
 mod stray;
+mod workload;
 
 pub(super) use allocation::*;
 pub(super) use application::*;
@@ -29,6 +30,7 @@ use mirror::mirror;
 pub(super) use pool::*;
 pub(super) use stages::*;
 pub(super) use stray::*;
+pub(super) use workload::*;
 
 use super::pointer::{Arena, Ptr, Text};
 use super::request::answers;
@@ -96,7 +98,10 @@ impl Arena {
         self.array(records.into_iter().map(|record| self.one(record)))
     }
 
-    fn pairs<'a>(&self, map: impl IntoIterator<Item = (&'a String, &'a String)>) -> Ptr<fleetcore_pair> {
+    pub(super) fn pairs<'a>(
+        &self,
+        map: impl IntoIterator<Item = (&'a String, &'a String)>,
+    ) -> Ptr<fleetcore_pair> {
         let pair = |(key, value)| fleetcore_pair { key: self.text(key), value: self.text(value) };
         self.array(map.into_iter().map(pair))
     }
@@ -117,6 +122,7 @@ fn version(version: Option<u64>) -> i64 {
 
 answers! {
     () => |_, _, _| ();
+    String => |text, result, arena| result.text = arena.text(text);
     bool => |yes, result, _| result.yes = *yes;
     usize => |number, result, _| result.number = *number as u64;
     Vec<MachineId> => |ids, result, arena| {

@@ -170,11 +170,13 @@ pub struct NewUnit {
     pub tag: String,
     /// The cluster's id for its pod. If empty, the next pod that has no unit takes it.
     pub provider_id: String,
+    /// Its number, if the host chooses that. No present unit may have it.
+    pub number: Option<u32>,
 }
 
 impl NewUnit {
     /// A unit of the application with this tag.
     pub fn new(tag: impl Into<String>, provider_id: impl Into<String>) -> Self {
-        Self { tag: tag.into(), provider_id: provider_id.into() }
+        Self { tag: tag.into(), provider_id: provider_id.into(), number: None }
     }
 }

@@ -55,7 +55,7 @@ pub struct Application {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Unit {
-    /// `APPLICATION/N`. An application never gives a number twice.
+    /// `APPLICATION/N`. An application never gives a number twice, but a pod or the host may bring one.
     pub name: String,
     /// Its application's name.
     pub application: String,

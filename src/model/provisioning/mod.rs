@@ -9,5 +9,7 @@ mod status;
 pub use instance::{Hardware, Instance, Interface, Zone};
 pub use launch::{Agent, Credentials, Launch, SpaceSubnets};
 pub use settings::{Harvest, ProvisionerSettings};
-pub use spec::{Binding, MachineSpec, Subnet};
-pub use status::{InstanceStatus, MachineStatus, ProvisionerStatus, Provisioning, Sweep, ZoneLoad};
+pub use spec::{Binding, Correction, MachineSpec, Subnet};
+pub use status::{
+    InstanceStatus, MachineStatus, ModificationStatus, ProvisionerStatus, Provisioning, Sweep, ZoneLoad,
+};

@@ -36,6 +36,12 @@ impl Harvest {
         }
     }
 
+    /// The same, with a NUL after it.
+    #[cfg(feature = "ffi")]
+    pub(crate) fn with_nul(self) -> &'static str {
+        ["none\0", "destroyed\0", "unknown\0", "all\0"][self as usize]
+    }
+
     pub(crate) fn stops_destroyed(self) -> bool {
         matches!(self, Self::Destroyed | Self::All)
     }

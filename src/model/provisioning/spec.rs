@@ -31,6 +31,9 @@ pub struct MachineSpec {
     /// Tags for its instance.
     #[serde(skip_serializing_if = "is_default")]
     pub tags: BTreeMap<String, String>,
+    /// The [labels](crate::Machine::labels) that its record starts with.
+    #[serde(skip_serializing_if = "is_default")]
+    pub labels: BTreeMap<String, String>,
     /// Its distribution groups. It is spread over zones among the machines that share any of them.
     #[serde(skip_serializing_if = "is_default")]
     pub groups: Vec<String>,
@@ -63,6 +66,18 @@ pub struct MachineSpec {
     /// Credentials of the host's own, in place of random ones. Records never show them.
     #[serde(skip_serializing)]
     pub credentials: Option<Credentials>,
+}
+
+/// What to change of a machine that has no instance yet. What is absent stays.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Correction {
+    /// Its constraints, in place of all that it had.
+    pub constraints: Option<MachineConstraints>,
+    /// Its distribution groups.
+    pub groups: Option<Vec<String>>,
 }
 
 /// A subnet of a network space. One without an id or zones is passed over.

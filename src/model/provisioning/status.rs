@@ -39,6 +39,18 @@ word_enum! {
     }
 }
 
+word_enum! {
+    /// How the host's own changes to a machine stand, such as a profile that it applies to the instance.
+    ModificationStatus {
+        /// None has been made since the machine last started afresh.
+        Idle = "idle",
+        /// They are in effect.
+        Applied = "applied",
+        /// One has failed.
+        Error = "error",
+    }
+}
+
 /// The provisioner's part of a machine's record.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -50,6 +62,10 @@ pub struct Provisioning {
     pub instance_status: InstanceStatus,
     /// What last happened, or the cause of the error.
     pub message: String,
+    /// What the host last said of its own changes to the machine.
+    pub modification: ModificationStatus,
+    /// The detail of that.
+    pub modification_message: String,
     /// Whether its error was marked transient, so that it will start afresh.
     pub transient: bool,
     /// Its instance, without the tags and the profile.

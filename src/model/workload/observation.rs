@@ -21,6 +21,9 @@ pub enum ClusterReport {
     /// The cluster is being watched, and every application that has objects has been reported.
     /// It is sent after the first look and when trouble ends.
     InStep,
+    /// A watch has closed, so that changes may have been missed. The worker ends under `on_error = stop`. By default
+    /// it lists and ensures every application again, after a pause.
+    WatchClosed,
 }
 
 /// The state of one application's objects.
@@ -88,7 +91,8 @@ pub struct PodState {
     pub stateful: bool,
     /// Its status.
     pub status: Status,
-    /// The unit that it is annotated with; empty if none.
+    /// The unit that it is annotated with, such as `shop/7`; empty if none. A pod that has no unit gets that name,
+    /// unless another pod has it.
     pub unit: String,
     /// Its filesystems, in the order that they are mounted.
     pub filesystems: Vec<FilesystemState>,

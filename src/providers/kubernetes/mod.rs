@@ -19,10 +19,12 @@ use self::monitor::Monitor;
 pub use self::runner::{KubernetesRunner, KubernetesRunnerSettings};
 pub use self::settings::{InCluster, KubernetesAccess, KubernetesSettings};
 use self::writer::ApplicationWriter;
+use crate::Cancel;
 use crate::manifests::marks::check_owner;
 use crate::manifests::names::Rule;
 use crate::manifests::workload::Manifest;
-use crate::model::workload::{Config, Owner, Spec, Workload};
+use crate::model::bootstrap::Found;
+use crate::model::workload::{Config, Naming, Owner, Spec, Workload};
 use crate::model::{Problem, Result};
 use crate::ports::{Call, Cluster, ClusterReporter, PortError};
 
@@ -31,6 +33,7 @@ use crate::ports::{Call, Cluster, ClusterReporter, PortError};
 /// While attached it has nine threads, however many applications there are: one watch for each of
 /// eight kinds of object, and one that reports.
 pub struct KubernetesCluster {
+    settings: KubernetesSettings,
     client: Arc<Client>,
     monitor: Mutex<Option<Arc<Monitor>>>,
 }
@@ -38,11 +41,24 @@ pub struct KubernetesCluster {
 impl KubernetesCluster {
     /// Reads the kubeconfig or service account, without contacting the cluster.
     pub fn new(settings: KubernetesSettings) -> Result<Self> {
-        Ok(Self { client: Client::new(settings)?, monitor: Mutex::new(None) })
+        Ok(Self { client: Client::new(settings.clone())?, settings, monitor: Mutex::new(None) })
+    }
+
+    /// Looks for the controller that was bootstrapped for `owner`. If there is one, applications live in its
+    /// namespace from now on. Call it before you give the cluster to an engine.
+    pub fn use_controllers_namespace(&mut self, owner: &Owner, cancel: &Cancel) -> Result<Option<Found>> {
+        let found = KubernetesBootstrap::new(self.settings.clone())?.find(owner, cancel)?;
+        if let Some(found) = &found {
+            *self = Self::new(KubernetesSettings {
+                namespace: Some(found.namespace.clone()),
+                ..self.settings.clone()
+            })?;
+        }
+        Ok(found)
     }
 
     /// The namespace that applications live in.
-    fn namespace(&self) -> &str {
+    pub fn namespace(&self) -> &str {
         self.client.namespace()
     }
 
@@ -76,6 +92,13 @@ impl Cluster for KubernetesCluster {
             .err()
             .map(|problems| problems.0)
             .unwrap_or_default()
+    }
+
+    fn check_config(&self, _: &str, config: &Config, naming: &Naming) -> Vec<Problem> {
+        crate::manifests::service::unusable_settings(naming, config)
+            .into_iter()
+            .map(|why| Problem::new("", why))
+            .collect()
     }
 
     fn attach(&self, owner: &Owner, reporter: Arc<dyn ClusterReporter>) -> Result<(), PortError> {

@@ -1,6 +1,7 @@
 //! An allocation's record, and how hosts see it.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,8 +12,9 @@ use super::{JobKey, MachineKey, VersionKey};
 use crate::model::job::Group;
 use crate::model::time::nanos;
 use crate::model::{
-    Allocation, AllocationId, Assignment, Capacity, CheckState, ClientStatus, DeploymentId, DesiredStatus,
-    Error, EventKind, Health, Index, MachineId, Port, Removed, Result, TaskState, Timestamp, is_default,
+    Allocation, AllocationId, Assignment, Capacity, CheckState, CheckStatus, ClientStatus, DeploymentId,
+    DesiredStatus, Error, EventKind, Health, Index, MachineId, Port, Removed, Result, TaskState, Timestamp,
+    is_default,
 };
 use crate::store::export::{Audit, Finding, require};
 use crate::store::indexes::Indexes;
@@ -123,6 +125,8 @@ pub(crate) struct Detail {
     /// The wave that replaces it.
     #[serde(skip_serializing_if = "is_default")]
     pub wave: Option<Wave>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub labels: BTreeMap<String, String>,
     /// It took the place of one that was moved or lost. Its verdict clears this.
     #[serde(skip_serializing_if = "is_default")]
     pub moved_in: bool,
@@ -164,6 +168,7 @@ static NO_DETAIL: Detail = Detail {
     relieves: None,
     relieved_by: None,
     wave: None,
+    labels: BTreeMap::new(),
     moved_in: false,
     move_failed: false,
 };
@@ -246,6 +251,18 @@ impl Behaviour for AllocationRecord {
 }
 
 impl Store {
+    fn is_serving(&self, it: &AllocationRecord) -> bool {
+        if !it.is_live() || it.status != ClientStatus::Running || it.health == Health::Unhealthy {
+            return false;
+        }
+        let (group, checks) = (self.group_of(it), &it.detail().checks);
+        let services = group.services.iter().chain(group.tasks.iter().flat_map(|task| &task.services));
+        // An agent may give verdicts and report no check.
+        let are_known =
+            it.health == Health::Healthy || checks.len() >= services.map(|it| it.checks.len()).sum();
+        are_known && checks.iter().all(|it| it.status == CheckStatus::Passing)
+    }
+
     pub(crate) fn show_allocation(&self, it: &AllocationRecord) -> Allocation {
         let (job, detail) = (&self.jobs[it.job].name, it.detail());
         let ports = self.group_of(it).ports().zip(&it.ports).map(|(request, &value)| Port {
@@ -256,6 +273,8 @@ impl Store {
         Allocation {
             id: it.id,
             name: format!("{}.{}[{}]", job.id, it.group, it.index),
+            labels: detail.labels.clone(),
+            serving: self.is_serving(it),
             job: job.clone(),
             job_version: self.versions[it.version].number,
             group: it.group.to_string(),

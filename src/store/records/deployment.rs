@@ -1,6 +1,7 @@
 //! A deployment's record, and how hosts see it.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
@@ -41,6 +42,8 @@ pub(crate) struct DeploymentRecord {
     pub created_at: Timestamp,
     #[serde(skip_serializing_if = "is_default")]
     pub ended_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub labels: BTreeMap<String, String>,
     pub stamps: Stamps,
 }
 
@@ -146,6 +149,7 @@ impl Store {
             job_version: self.versions[it.version].number,
             status: it.status,
             description: if awaits_approval { description::NEEDS_PROMOTION } else { &it.description }.into(),
+            labels: it.labels.clone(),
             needs_promotion: self.needs_promotion(it),
             reverted_to: it.reverted_to,
             groups: it.groups.iter().map(|group| self.show_progress(it, group)).collect(),

@@ -11,7 +11,7 @@ use crate::model::{
     Error, EventKind, Job, JobId, JobStatus, JobSummary, JobVersion, Removed, Timestamp, is_default,
 };
 use crate::store::export::{Audit, Finding, require};
-use crate::store::indexes::{Indexes, moved};
+use crate::store::indexes::{Indexes, moved, toggle_under};
 use crate::store::schema::{Behaviour, Independent};
 use crate::store::{Stamps, Store};
 
@@ -51,6 +51,14 @@ impl Independent for JobRecord {}
 
 impl Behaviour for JobRecord {
     fn reindex(indexes: &mut Indexes, before: Option<&Self>, after: Option<&Self>) {
+        moved(
+            before,
+            after,
+            |it| it.purged.then_some((&it.name, it.id)),
+            |(name, key), present| {
+                toggle_under(&mut indexes.purged_jobs, name.clone(), key, present);
+            },
+        );
         moved(
             before,
             after,

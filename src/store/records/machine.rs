@@ -50,6 +50,8 @@ pub(crate) struct MachineRecord {
     /// The provisioner's part; none if the host registered the machine itself.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "super::password::read_hashed")]
     pub provision: Option<Box<Provision>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub labels: BTreeMap<String, String>,
     pub stamps: Stamps,
 }
 
@@ -201,6 +203,7 @@ impl Store {
             drain_deadline: it.drain.and_then(|drain| drain.deadline),
             profile: it.profile.clone(),
             used: load.used,
+            labels: it.labels.clone(),
             allocations: load.live.len() as u32,
             provisioning: it.provision.as_ref().map(|provision| Box::new(provision.show(it))),
             create_index: it.stamps.created,

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::model::id::serial;
 use crate::model::{
     Agent, ConstraintKey, Credentials, Image, Instance, InstanceStatus, InstanceType, MachineConstraints,
-    MachineSpec, MachineStatus, Profile, Provisioning, Readiness, SpaceSubnets, Timestamp, is_default,
+    MachineSpec, MachineStatus, ModificationStatus, Profile, Provisioning, Readiness, SpaceSubnets,
+    Timestamp, is_default,
 };
 use crate::store::export::{Audit, Finding, require};
 use crate::store::indexes::Indexes;
@@ -27,6 +28,10 @@ pub(crate) struct Provision {
     pub stage: Stage,
     #[serde(skip_serializing_if = "is_default")]
     pub message: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub modification: ModificationStatus,
+    #[serde(skip_serializing_if = "is_default")]
+    pub modification_message: String,
     /// The password in them is empty once it has been hashed.
     #[serde(skip_serializing_if = "is_default")]
     pub credentials: Option<Credentials>,
@@ -178,17 +183,23 @@ impl Provision {
         }
     }
 
-    pub(crate) fn show(&self, machine: &MachineRecord) -> Provisioning {
-        let is_unlisted = machine.silence(Observer::Listings).is_some_and(|it| it != Silence::Late);
-        let (status, instance_status) = match (self.stage, machine.readiness) {
+    pub(crate) fn statuses(&self, machine: &MachineRecord) -> (MachineStatus, InstanceStatus) {
+        match (self.stage, machine.readiness) {
             (Stage::New, _) => (MachineStatus::Pending, InstanceStatus::Pending),
             (Stage::Failed(_), _) => (MachineStatus::Error, InstanceStatus::ProvisioningError),
             (Stage::Recorded(seen), Readiness::Pending) => (MachineStatus::Pending, seen.status),
             (Stage::Recorded(seen), Readiness::Down) => (MachineStatus::Stopped, seen.status),
             (Stage::Recorded(seen), _) => (MachineStatus::Started, seen.status),
             _ => (MachineStatus::Pending, InstanceStatus::Allocating),
-        };
+        }
+    }
+
+    pub(crate) fn show(&self, machine: &MachineRecord) -> Provisioning {
+        let is_unlisted = machine.silence(Observer::Listings).is_some_and(|it| it != Silence::Late);
+        let (status, instance_status) = self.statuses(machine);
         Provisioning {
+            modification: self.modification,
+            modification_message: self.modification_message.clone(),
             status,
             instance_status: if is_unlisted { InstanceStatus::Missing } else { instance_status },
             message: self.message.clone(),

@@ -179,8 +179,25 @@ fn the_scale_is_read() {
 }
 
 #[test]
-fn the_deployment_mode_is_workload_by_default() {
+fn the_deployment_mode_is_the_definitions_and_workload_by_default() {
     assert_eq!(first(gitlab().1.deployment_mode(&TAGS).unwrap()), DeploymentMode::Workload);
+    for mode in [DeploymentMode::Workload, DeploymentMode::Operator] {
+        let (_engine, facade) = bare(json!({}), json!({"mode": mode}));
+        assert_eq!(first(facade.deployment_mode(&TAGS).unwrap()), mode);
+    }
+}
+
+#[test]
+fn the_host_can_choose_a_units_number() {
+    let (_engine, facade) = gitlab();
+    let units =
+        [Some(7), Some(3), Some(7), None].map(|number| from(json!({"tag": GITLAB, "number": number})));
+    let answers = facade.add_units(units.into()).unwrap();
+    assert_eq!(refusal(&answers[2]).0, "unit gitlab/7 exists already");
+    assert_eq!(
+        Vec::from_iter(answers.into_iter().flatten()),
+        ["unit-gitlab-7", "unit-gitlab-3", "unit-gitlab-8"]
+    );
 }
 
 #[test]
@@ -226,11 +243,8 @@ fn the_operator_status_is_stored_with_the_time() {
     let (engine, facade) = gitlab();
     engine.advance(Duration::from_secs(7)).unwrap();
     let status = json!({"value": "error", "message": "broken", "data": {"foo": "bar"}});
-    first(
-        facade
-            .set_operator_status(TAGS.map(|tag| StatusReport::new(tag, from(status.clone()))).into())
-            .unwrap(),
-    );
+    let reports = vec![StatusReport::new(GITLAB, from(status.clone())), from(json!({"tag": TAGS[1]}))];
+    first(facade.set_operator_status(reports).unwrap());
     let stored = engine.applications().get("gitlab").unwrap().status;
     assert_eq!(json!(stored), with(status, json!({"since": engine.now()})));
 

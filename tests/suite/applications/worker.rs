@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fleetcore::providers::MemoryJournal;
 use fleetcore::workload::{ClusterReport, Spec};
-use fleetcore::{Life, NoticeKind, OnError, PortError};
+use fleetcore::{Error, Life, NoticeKind, OnError, PortError};
 use serde_json::json;
 
 use super::rig::{Rig, Scripted, builder, from};
@@ -40,12 +40,89 @@ fn an_alive_or_dying_application_is_ensured_once_however_often_it_is_heard_of() 
 fn a_dead_application_is_left_alone_until_it_is_removed() {
     let rig = Rig::running(json!({}));
     rig.engine.applications().set_life("gitlab", Life::Dead).unwrap();
-    rig.engine.applications().scale("gitlab", 1).unwrap();
+    assert!(matches!(rig.engine.applications().scale("gitlab", 1), Err(Error::Conflict(_))));
     assert_eq!(rig.calls_within(3600), NONE);
     let rig = rig.reopen(&["gitlab"]);
     assert_eq!(rig.calls_within(3600)[1..], ["list"]);
     rig.engine.applications().remove("gitlab").unwrap();
     assert_eq!(rig.calls(), REMOVAL);
+}
+
+#[test]
+fn a_dead_application_can_be_scaled_to_zero() {
+    for reopen in [false, true] {
+        let mut rig = Rig::running(json!({}));
+        rig.engine.applications().set_life("gitlab", Life::Dead).unwrap();
+        if reopen {
+            rig = rig.reopen(&["gitlab"]);
+            rig.calls();
+        }
+        rig.engine.applications().scale("gitlab", 0).unwrap();
+        assert_eq!(rig.calls_within(3600), ["ensure gitlab 0"]);
+    }
+}
+
+#[test]
+fn after_a_closed_watch_everything_is_asked_for_again() {
+    let rig = Rig::running(json!({}));
+    rig.cluster.send(vec![ClusterReport::WatchClosed]);
+    assert_eq!(rig.calls(), NONE);
+    assert_eq!(rig.notices(NoticeKind::CallFailed), ["applications: watcher closed channel"]);
+    let mut calls = rig.calls_within(60);
+    calls.sort();
+    assert_eq!(calls, ["ensure gitlab 5", "list"]);
+}
+
+#[test]
+fn a_closed_watch_ends_a_worker_that_is_to_stop_until_it_is_resumed() {
+    let stopping = builder(json!({})).configure(|it| it.on_error = OnError::Stop);
+    let rig = Rig::open(stopping, MemoryJournal::new(), Scripted::default());
+    rig.calls();
+    rig.cluster.send(vec![ClusterReport::WatchClosed]);
+    rig.deploy(json!({}));
+    assert_eq!(rig.calls_within(3600), NONE);
+    assert_eq!(rig.notices(NoticeKind::ComponentStopped), ["applications: watcher closed channel"]);
+    rig.engine.resume().unwrap();
+    let mut calls = rig.calls();
+    calls.sort();
+    assert_eq!(calls, ["ensure gitlab 5", "list"]);
+}
+
+#[test]
+fn a_wait_for_a_new_spec_is_not_ended_by_what_was_seen_of_the_old_one() {
+    let rig = Rig::running(json!({"scale": 1}));
+    let seen = |status: &str, terminating: u32| {
+        let pods = json!([{"provider_id": "a", "unit": "gitlab/0"}]);
+        json!({"workload_id": "w", "scale": 1, "status": {"value": status}, "pods": pods, "terminating": terminating})
+    };
+    rig.observe(seen("active", 0));
+    rig.engine.applications().set_spec("gitlab", Spec::Pod("two".into())).unwrap();
+    let applied = rig.engine.nonblocking().applications().wait_applied("gitlab").unwrap();
+    rig.cluster.0.lock().meanwhile = vec![super::rig::seen(seen("active", 0))];
+    rig.calls();
+    for (status, terminating) in [("waiting", 0), ("active", 1), ("active", 0)] {
+        assert_eq!(applied.take(), None);
+        rig.observe(seen(status, terminating));
+    }
+    assert_eq!(applied.take().unwrap().unwrap().name, "gitlab");
+
+    rig.cluster.fail("ensure", PortError::Rejected("too big".into()));
+    rig.engine.applications().set_spec("gitlab", Spec::Pod("three".into())).unwrap();
+    let applied = rig.engine.nonblocking().applications().wait_applied("gitlab").unwrap();
+    rig.calls();
+    assert_eq!(applied.take(), Some(Err(Error::Conflict("too big".into()))));
+}
+
+#[test]
+fn units_keep_the_names_that_their_pods_have() {
+    let rig = Rig::running(json!({"scale": 4}));
+    let pods = [("a", ""), ("b", "gitlab/7"), ("c", "gitlab/3"), ("d", "gitlab/7")];
+    let pods =
+        pods.map(|(id, unit)| json!({"provider_id": id, "unit": unit, "status": {"value": "running"}}));
+    let calls = rig.observe(json!({"pods": pods}));
+    let units = ["gitlab/3 c running", "gitlab/7 b running", "gitlab/8 a running", "gitlab/9 d running"];
+    assert_eq!(rig.units(), units);
+    assert_eq!(calls, ["annotate a gitlab/8", "annotate d gitlab/9"]);
 }
 
 #[test]

@@ -147,11 +147,15 @@ fn a_rejected_start_fails_the_allocation() {
 }
 
 #[test]
-fn with_on_error_stop_a_failed_start_ends_the_calls_to_the_runner() {
-    let (world, lines) = answering(vec![Err(PortError::Failed("boom".into()))], OnError::Stop);
+fn with_on_error_stop_a_failed_start_ends_the_calls_to_the_runner_until_they_are_resumed() {
+    let answers = vec![Err(PortError::Failed("boom".into())), Ok(Progress::Done)];
+    let (world, lines) = answering(answers, OnError::Stop);
     world.pass(300);
     assert_eq!(lines.lock().last().unwrap(), "runner: starting failed: boom");
     assert_eq!(world.metrics().calls, 1);
+    world.resume().unwrap();
+    world.pass(0);
+    assert_eq!((world.live()[0].status, world.metrics().calls), (ClientStatus::Running, 2));
 }
 
 #[test]

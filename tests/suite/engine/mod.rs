@@ -7,6 +7,7 @@ mod events;
 mod export;
 mod leadership;
 mod metrics;
+mod one_thread;
 mod queues;
 mod refusals;
 mod shutdown;

@@ -114,10 +114,16 @@ fn a_stateless_application_has_the_right_units_from_deployment_to_removal() {
     applications.scale("shop", 3).unwrap();
     assert_eq!(names(&host.settled(3, "web:1")), ["shop/0", "shop/1", "shop/2"]);
     applications.set_spec("shop", Spec::Pod(spec("web:2"))).unwrap();
+    host.engine.within(PATIENCE).applications().wait_applied("shop").unwrap();
+    let images = plane.kubectl(&["get", "pods", "--output=jsonpath={.items[*].spec.containers[0].image}"]);
+    assert_eq!(images, "web:2 web:2 web:2");
     assert_eq!(names(&host.settled(3, "web:2")), ["shop/3", "shop/4", "shop/5"]);
     applications.scale("shop", 1).unwrap();
     assert!(["shop/3", "shop/4", "shop/5"].contains(&names(&host.settled(1, "web:2"))[0]));
 
+    let unusable = applications.configure("shop", [("external-hostname".into(), json!("shop test"))].into());
+    assert!(matches!(unusable, Err(Error::Document(_))), "{unusable:?}");
+    assert!(applications.config("shop").unwrap().is_empty());
     applications.configure("shop", [("external-hostname".into(), json!("shop.test"))].into()).unwrap();
     applications.expose("shop").unwrap();
     eventually("there is a route", || plane.get("ingress/shop")["spec"]["rules"][0]["host"] == "shop.test");

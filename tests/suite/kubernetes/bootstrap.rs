@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use fleetcore::bootstrap::{Request, Step};
-use fleetcore::providers::KubernetesBootstrap;
+use fleetcore::providers::{KubernetesBootstrap, KubernetesCluster};
 use fleetcore::{Cancel, Error};
 use serde_json::{Value, json};
 
 use super::plane::{PATIENCE, Plane, eventually};
+use super::tunnel::Tunnel;
 
 #[expect(dead_code, reason = "its main is not called")]
 #[path = "../../../examples/kubernetes.rs"]
@@ -85,6 +86,25 @@ fn a_controller_is_bootstrapped_found_and_destroyed() {
     assert_eq!(plane.get(&format!("namespace/{}", plane.namespace)), Value::Null);
     let role = format!("clusterrolebinding/{}:controller", plane.namespace);
     eventually("the binding has gone", || plane.get(&role).is_null());
+}
+
+#[test]
+fn a_bootstrap_leaves_no_watch_open_and_a_cluster_can_use_its_namespace() {
+    let Some(mut plane) = Plane::shared() else { return };
+    let (mut cluster, cancel) = (KubernetesCluster::new(plane.settings()).unwrap(), Cancel::new());
+    let ((_, request), tunnel) = (prepare(&mut plane), Tunnel::to(&plane));
+    assert_eq!(cluster.use_controllers_namespace(&request.owner, &cancel), Ok(None));
+    assert_eq!(cluster.namespace(), request.name);
+
+    let bootstrap = KubernetesBootstrap::new(tunnel.settings.clone()).unwrap();
+    bootstrap.deploy(&request, &cancel, |_| {}).unwrap();
+    // That closes its idle connections. A watch that went on would keep its own.
+    drop(bootstrap);
+    eventually("every connection is closed", || tunnel.open() == 0);
+    assert!(tunnel.opened() > 1);
+
+    assert!(cluster.use_controllers_namespace(&request.owner, &cancel).unwrap().is_some());
+    assert_eq!(cluster.namespace(), plane.namespace);
 }
 
 #[test]

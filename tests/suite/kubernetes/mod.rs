@@ -10,3 +10,4 @@ mod on_node;
 pub(crate) mod plane;
 #[cfg(feature = "hcl")]
 mod runner;
+mod tunnel;

@@ -168,3 +168,14 @@ fn a_drain_that_the_host_called_off_does_not_resume_with_a_cordon() {
     assert_eq!(site.machines().get(&draining).unwrap().allocations, 1);
     assert_eq!(site.status().leaving, 0);
 }
+
+#[test]
+fn a_wait_ends_when_the_removed_pool_has_gone() {
+    let site = Site::new(PoolSpec::new("workers", 2, 2));
+    site.pass(1);
+    let gone = site.nonblocking().pools().wait_removed("workers").unwrap();
+    site.pools().remove("workers").unwrap();
+    assert_eq!((gone.take(), site.cloud.instances().len()), (None, 2));
+    site.pass(600);
+    assert_eq!((gone.take(), site.cloud.instances().len()), (Some(Ok(())), 0));
+}

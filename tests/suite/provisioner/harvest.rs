@@ -25,6 +25,20 @@ fn a_removed_machines_instance_is_stopped_and_a_kept_one_never() {
 }
 
 #[test]
+fn taking_machines_over_and_removing_them_costs_one_listing_and_then_one_stop() {
+    let rig = Rig::with(|it| it.cloud.zones.clear());
+    rig.add([rig.existing("0", "zero", ""), rig.existing("1", "one", "")]);
+    rig.engine.provisioner().set_keep_instance("1", true).unwrap();
+    rig.engine.provisioner().remove(["0", "1"]).unwrap();
+    rig.advance(0);
+    // The engine asks every broker about zones, of which a plain one has none.
+    rig.log().calls.retain(|call| !call.ends_with("zones"));
+    assert_eq!(rig.log().calls, ["list", "stop"]);
+    assert_eq!(rig.log().stops, [["zero"]]);
+    assert!(rig.machine("0").is_none() && rig.machine("1").is_none());
+}
+
+#[test]
 fn each_mode_stops_its_own_kind_of_instance_and_never_a_strangers() {
     for (harvest, at_once, later) in [
         (Harvest::None, "foreign removed unknown untagged", "foreign removed unknown untagged"),

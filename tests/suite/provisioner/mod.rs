@@ -2,6 +2,7 @@
 
 mod chaos;
 mod doubt;
+mod feed;
 mod harvest;
 mod lookups;
 mod passwords;

@@ -1,7 +1,9 @@
 //! How long a machine's password is kept.
 
+use std::sync::Arc;
+
 use fleetcore::providers::SimulatedBroker;
-use fleetcore::{BrokerError, Credentials, Engine, Journal};
+use fleetcore::{BrokerError, Call, Catalog, Credentials, Engine, Journal, Launch, PortError};
 
 use super::rig::{Rig, edited, numbered, spec};
 
@@ -115,4 +117,25 @@ fn a_spent_password_that_was_stored_in_the_clear_is_hashed_as_it_is_read() {
     assert!(!is_exported(&builder().open().unwrap(), &given()));
     let engine = builder().broker(SimulatedBroker::default()).open().unwrap();
     assert_eq!(engine.provisioner().authenticate("0", &given()), Ok(true));
+}
+
+#[test]
+fn a_catalog_supplies_the_credentials_that_a_spec_lacks() {
+    struct Vault;
+    impl Catalog for Vault {
+        fn credentials(&self, _: &dyn Call, draft: &Launch) -> Result<Option<Credentials>, PortError> {
+            match draft.machine.as_str() {
+                "known" => Ok(Some(given())),
+                "unknown" => Ok(None),
+                _ => Err(PortError::Rejected("not in the vault".into())),
+            }
+        }
+    }
+    let rig = Rig::with(|it| it.catalog = Some(Arc::new(|builder| builder.catalog(Vault))));
+    let own = edited(spec("own", ""), |it| it.credentials = Some(given()));
+    rig.add([spec("known", ""), spec("unknown", ""), own, spec("refused", "")]);
+    let accepted = ["known", "unknown", "own"].map(|id| rig.engine.provisioner().authenticate(id, &given()));
+    assert_eq!(accepted, [Ok(true), Ok(false), Ok(true)]);
+    assert!(rig.get("refused").message.ends_with("not in the vault"), "{:?}", rig.get("refused"));
+    assert_eq!(rig.count("start"), 3);
 }

@@ -196,6 +196,24 @@ fn a_failed_listing_ends_the_provisioner_if_errors_stop_components() {
     assert_eq!(rig.engine.provisioner().status().unwrap().error.as_deref(), Some(error));
     assert_eq!((rig.count("list"), rig.count("start")), (1, 0));
     assert!(matches!(rig.engine.provisioner().add([spec("1", "")]), Err(Error::Disabled(_))));
+    assert!(matches!(rig.engine.provisioner().resync(), Err(Error::Disabled(_))));
+}
+
+#[test]
+fn a_provisioner_that_an_error_has_ended_can_be_started_again() {
+    let ways: [fn(&Engine) -> Result<()>; 2] = [|it| it.resume(), |it| it.provisioner().resume()];
+    for resume in ways {
+        let rig = Rig::with(|it| it.stop_on_error = true);
+        rig.list_as(Some(Err(boom())));
+        rig.add(numbered(1));
+        rig.list_as(None);
+        rig.advance(3600);
+        assert_eq!(rig.running(), [""; 0]);
+        resume(&rig.engine).unwrap();
+        rig.advance(0);
+        assert_eq!(rig.running(), [rig.instance("0")]);
+        assert_eq!(rig.engine.provisioner().status().unwrap().error, None);
+    }
 }
 
 #[test]

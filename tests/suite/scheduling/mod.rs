@@ -5,6 +5,7 @@ mod brake;
 mod clock;
 mod dry_runs;
 mod failures;
+mod hosts_records;
 mod jobs;
 mod machines;
 mod queries;
