@@ -2,6 +2,7 @@
 //! full fleet, whatever waits would otherwise take that room during the delay.
 
 use super::needs::{Needs, demand};
+use super::rules::{Filter, Rules};
 use crate::model::Capacity;
 use crate::rules;
 use crate::store::{AllocationRecord, MachineKey, Store};
@@ -10,12 +11,20 @@ use crate::store::{AllocationRecord, MachineKey, Store};
 /// `freed` is given up for it.
 pub(super) fn is_in_the_way(store: &Store, needs: &Needs, key: MachineKey, freed: Capacity) -> bool {
     let mut kept = None;
-    for crashed in keepers(store, needs, key) {
-        let is_wanted = |port: u16| port != 0 && needs.ports.contains(&port);
-        if store.group_of(crashed).ports().any(|request| is_wanted(request.value)) {
+    for crashed in outranking(store, needs, key) {
+        let (machine, group) = (&store.machines[key], store.group_of(crashed));
+        let with_it = crashed.takes.plus(kept.unwrap_or_default());
+        let filter = || Filter::new(Rules::of(&store.versions[crashed.version].spec, group));
+        // Nothing is kept for one that could not come back there.
+        if !machine.profile.usable().holds(store.load(key).used.plus(with_it))
+            || filter().obstacle(&machine.name, &machine.profile).is_some()
+        {
+            continue;
+        }
+        if group.ports().any(|request| request.value != 0 && needs.ports.contains(&request.value)) {
             return true;
         }
-        kept = Some(crashed.takes.plus(kept.unwrap_or_default()));
+        kept = Some(with_it);
     }
     kept.is_some_and(|kept| {
         let (profile, used) = (&store.machines[key].profile, store.load(key).used.minus(freed));
@@ -23,7 +32,8 @@ pub(super) fn is_in_the_way(store: &Store, needs: &Needs, key: MachineKey, freed
     })
 }
 
-fn keepers<'a>(
+/// The machine's crashed allocations that have a higher priority, and will be rescheduled.
+fn outranking<'a>(
     store: &'a Store,
     needs: &'a Needs,
     key: MachineKey,

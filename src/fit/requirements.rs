@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::needs::{Needs, demand};
-use super::ports;
 use super::rules::{Filter, Obstacle, Rules, Scope};
+use super::{kept_room, ports};
 use crate::model::job::{Constraint, Group, Spread};
 use crate::model::{Capacity, MachineId, Profile};
-use crate::store::{Load, VersionRecord};
+use crate::store::{Load, MachineKey, Store, VersionRecord};
 
 /// One group's rules, compiled, for those who plan machines.
 pub(crate) struct Requirements(Needs);
@@ -31,6 +31,11 @@ impl Requirements {
             && self.0.filter.obstacle(id, profile).is_none()
             && self.has_ports_on(profile);
         fits.then_some(takes)
+    }
+
+    /// Whether the room that it would take on this machine is kept for a crashed allocation.
+    pub(crate) fn is_kept_off(&self, store: &Store, machine: MachineKey) -> bool {
+        kept_room::is_in_the_way(store, &self.0, machine, Capacity::default())
     }
 
     /// What rules such a machine out whatever its size, as words to follow "would".

@@ -86,9 +86,16 @@ impl Pools {
         }
         let population = population.into_iter().map(|(zone, count)| (zone.to_string(), count)).collect();
         let headroom = pool.spec.maximum.saturating_sub(members.len() as u32);
+        let is_kept = |key: &MachineKey| {
+            store.crashed_on(*key).next().is_some()
+                && demand.needs.iter().any(|need| need.requirements.is_kept_off(store, *key))
+        };
+        let kept = BTreeSet::from_iter(staying().map(|(machine, _)| machine.id).filter(is_kept));
         let mut packing = Packing::new(demand, shapes, headroom, population);
         let mut expected: BTreeMap<(&str, &str), Shape> = BTreeMap::new();
-        for (machine, phase) in staying().filter(|(machine, _)| !machine.ineligible) {
+        for (machine, phase) in
+            staying().filter(|(machine, _)| !machine.ineligible && !kept.contains(&machine.id))
+        {
             // An empty one counts too: if the scheduler passed it over, another like it would not help.
             if (phase.is_starting() || matches!(phase, Phase::Held | Phase::Empty | Phase::Stopping))
                 && let Some(member) = machine.member()

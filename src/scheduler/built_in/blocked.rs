@@ -138,7 +138,13 @@ impl Blocked {
                     && !store.allocations.get(*id).is_some_and(|it| it.has_crashed())
                     && store.machines.get(before.machine).is_some_and(|it| it.is_schedulable()) =>
             {
+                self.changes += 1;
                 self.openings.insert(before.machine);
+            }
+            // A crashed allocation that no longer fits beside it keeps no room.
+            Change::Allocation(id, None) => {
+                let machine = store.allocations.get(*id).map(|it| it.machine);
+                self.openings.extend(machine.filter(|key| store.crashed_on(*key).next().is_some()));
             }
             _ => {}
         }

@@ -291,3 +291,23 @@ fn a_surge_gets_the_machine_that_it_needs_and_a_wave_gets_it_in_its_zone() {
         assert_eq!(site.picture(), "0@v1+ 1@v1+ 2@v1+");
     }
 }
+
+#[test]
+fn a_machine_whose_room_is_kept_for_a_crashed_allocation_is_not_counted_on() {
+    let site = Site::new(PoolSpec::new("default", 0, 10));
+    site.submit(sized(1, 1000, |_| {}));
+    site.pass(1);
+    site.report_undecided(fleetcore::Health::Healthy);
+    site.crash(site.live()[0].id);
+
+    let mut low = sized(1, 1000, |_| {});
+    (low.id, low.priority) = ("low".into(), 10);
+    site.submit(low);
+    site.pass(1);
+    assert_eq!(site.allocations().list(Filter::job("low").active()).unwrap().items.len(), 1);
+    site.pass(60);
+    assert_eq!(
+        (site.allocations().list(Filter::all().active()).unwrap().items.len(), site.cloud.instances().len()),
+        (2, 2)
+    );
+}

@@ -102,6 +102,35 @@ fn a_crashed_allocation_keeps_its_capacity_and_static_ports_against_lower_priori
         assert_eq!(reasons, ["room on 1 machine is kept for failed allocations of a higher priority"]);
         world.pass(30);
         assert_eq!((live(&world, "web"), live(&world, "waiting")), (1, 0));
+        assert_ne!(world.jobs().get("waiting").unwrap().shortfalls[0].reasons, reasons);
+    }
+}
+
+#[test]
+fn nothing_is_kept_for_an_allocation_that_could_not_come_back() {
+    let sized = |name: &str, priority, room: u32| {
+        let mut job = named(name, priority, 1);
+        job.groups[0].tasks[0].resources.cpu_mhz = 100 * room;
+        job
+    };
+    let crowd_out = |world: &World| world.submit(sized("peer", 50, 1));
+    let move_away = |world: &World| {
+        let mut elsewhere = profile(3);
+        elsewhere.class = "other".into();
+        world.machines().register("m0", elsewhere).unwrap();
+    };
+    for change in [&crowd_out as &dyn Fn(&World), &move_away] {
+        let world = World::with(Engine::builder(), &[3]);
+        let mut web = sized("web", 50, 3);
+        web.constraints.push(fleetcore::job::Constraint::new("${node.class}", "!=", "other"));
+        world.submit(web);
+        world.submit(sized("waiting", 49, 1));
+        let id = world.allocations().list(Filter::job("web")).unwrap().items[0].id;
+        world.judge(id, Health::Healthy);
+        world.crash(id);
+        assert_eq!(live(&world, "waiting"), 0);
+        change(&world);
+        assert_eq!(live(&world, "waiting"), 1);
     }
 }
 

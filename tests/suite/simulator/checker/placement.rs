@@ -116,8 +116,18 @@ impl Checker {
         for it in crashed.filter(|it| is_last && it.health == Health::Healthy) {
             let keeps =
                 self.outranks(it, &placed.job, placed.job_version) && self.group_of(it).reschedule.unlimited;
-            let is_left = self.holds(machine, needs(self.group_of(it)));
-            assert!(!keeps || is_left, "it takes the room of {}: {}", it.id, allocation(placed));
+            let (wanted, taken) = (needs(self.group_of(it)), needs(self.group_of(placed)));
+            let (capacity, reserved) = (amounts(machine.profile.capacity), amounts(machine.profile.reserved));
+            let used = self.used(&machine.id);
+            let could_return = has_class(machine, self.group_of(it))
+                && (0..3)
+                    .all(|kind| used[kind] - taken[kind] + reserved[kind] + wanted[kind] <= capacity[kind]);
+            assert!(
+                !keeps || !could_return || self.holds(machine, wanted),
+                "it takes the room of {}: {}",
+                it.id,
+                allocation(placed)
+            );
         }
     }
 
