@@ -92,6 +92,14 @@ impl State {
         self.held
     }
 
+    /// As `writer` has them, unless that is a front end and this engine the likelier controller.
+    fn fleets_parts(&self, writer: Option<Writer>) -> Parts {
+        match writer.and_then(|it| it.candidate) {
+            Some(other) if other.follows_a_command && outranks(self.own, other) => Parts(self.own.parts),
+            _ => Parts(writer.map_or(0, |it| it.parts)),
+        }
+    }
+
     fn leading(&mut self, now: Timestamp) -> Option<u64> {
         let held = self.held(now).map(|held| held.epoch);
         self.leading.filter(|epoch| !self.is_elected || held == Some(*epoch))
@@ -147,7 +155,7 @@ impl LeaderLease {
         let state = self.state.lock();
         let (last, writer) = state.read;
         let before = writer.map_or((last == 0).then(Candidate::default), |it| it.candidate);
-        let fleet = Parts(writer.map_or(0, |it| it.parts));
+        let fleet = state.fleets_parts(writer);
         let dropped = self.settings.drop.iter().copied();
         let parts = fleet.without(dropped).0 | (fleet.0 & state.own.parts);
         Writer {
@@ -180,7 +188,7 @@ impl LeaderLease {
     /// knew what it lacks is handed back.
     pub(in crate::engine) fn compare(&self, last: u64, writer: Option<Writer>) {
         let mut state = self.state.lock();
-        let needed = Parts(writer.map_or(0, |it| it.parts)).without(self.settings.drop.iter().copied());
+        let needed = state.fleets_parts(writer).without(self.settings.drop.iter().copied());
         (state.lacks, state.read) = (needed.beyond(Parts(state.own.parts)), (last, writer));
         if !state.lacks.is_empty()
             && let Some(held) = state.held.take()

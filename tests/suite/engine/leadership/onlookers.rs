@@ -138,9 +138,10 @@ fn a_command_does_not_take_an_unused_fleet_from_an_engine_with_more_ports_or_wit
 
 #[test]
 fn a_front_end_that_came_first_and_stored_a_job_leaves_the_fleet_to_its_controller() {
-    for equip in [RUNNER, BOTH, HEARTBEATS] {
+    let pairs = [(BARE, RUNNER), (BARE, BOTH), (BARE, HEARTBEATS), (PASSIVE, RUNNER), (HEARTBEATS, BOTH)];
+    for (front, equip) in pairs {
         let journal = MemoryJournal::shared();
-        let front_end = open("front end", &journal, BARE);
+        let front_end = open("front end", &journal, front);
         front_end.submit(job("a", 1, |_| {}));
         let (controller, standby) = (open("controller", &journal, equip), open("standby", &journal, equip));
         assert!(refusal(standby.jobs().stop(JOB)).starts_with("not the leader"));
