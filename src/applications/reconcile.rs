@@ -109,15 +109,14 @@ pub(super) fn update_units(
     // Pods that say which unit they are go first, so that no other is given that name.
     let mut unassociated =
         BTreeMap::from_iter(unassociated.into_iter().map(|unit| (tx.units[unit].number, unit)));
-    let mut known = Vec::new();
-    for pod in &pods {
-        known.push(missing.remove(&pod.provider_id).or_else(|| {
-            let number = claimed_number(&name, pod)?;
-            let is_free = tx.unit(&pod.unit).is_err();
-            unassociated
-                .remove(&number.into())
-                .or_else(|| is_free.then(|| storage::add_unit(tx, settings, key, Some(number))))
-        }));
+    let mut known = Vec::from_iter(pods.iter().map(|pod| missing.remove(&pod.provider_id)));
+    for (pod, unit) in pods.iter().zip(&mut known).filter(|(_, unit)| unit.is_none()) {
+        let Some(number) = claimed_number(&name, pod) else { continue };
+        *unit = match tx.unit(&pod.unit).ok() {
+            Some(it) if missing.get(&it.provider_id) == Some(&it.id) => missing.remove(&it.provider_id),
+            Some(_) => unassociated.remove(&number.into()),
+            None => Some(storage::add_unit(tx, settings, key, Some(number))),
+        };
     }
     let (mut unassociated, mut units, mut pairs) = (unassociated.into_values(), Vec::new(), Vec::new());
     for (pod, unit) in pods.into_iter().zip(known) {

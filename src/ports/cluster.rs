@@ -35,7 +35,8 @@ pub trait Cluster: Send + Sync {
     fn attach(&self, owner: &Owner, reporter: Arc<dyn ClusterReporter>) -> Result<(), PortError>;
 
     /// Creates or updates the application's objects, without waiting for its pods. An observation
-    /// follows, even if nothing had to change.
+    /// follows, even if nothing had to change. From the return on, none may call the workload `active`
+    /// until every pod is of this `workload` and ready.
     fn ensure(&self, call: &dyn Call, workload: &Workload) -> Result<(), PortError>;
 
     /// Routes the host name in `config` to the application's service.

@@ -302,11 +302,15 @@ impl Worker {
 
     /// Whether the cluster runs what the record asks for. If not, the record is written when that is decided.
     pub(crate) fn await_applied(&mut self, record: &ApplicationRecord) -> Result<bool, Error> {
-        let state = self.states.get_mut(&record.name).filter(|_| !is_ignored(record));
+        let is_stopped = record.life == Life::Dead && record.wanted.scale == 0;
+        let state = self.states.get_mut(&record.name).filter(|_| is_stopped || !is_ignored(record));
+        if is_stopped && state.is_none() {
+            return Ok(true);
+        }
         let Some(state) = state.filter(|_| record.mode == DeploymentMode::Workload) else {
             return Err(Error::Conflict(format!("the worker does not deploy application {}", record.name)));
         };
-        let outcome = state.applied(&record.wanted);
+        let outcome = state.applied(record);
         if outcome.is_none() && !std::mem::replace(&mut state.is_awaited, true) {
             self.due.set(record.name.clone(), AT_ONCE);
         }
@@ -316,7 +320,9 @@ impl Worker {
     fn reconcile(&mut self, turn: &mut Turn, name: String) {
         let Some(state) = self.states.get(&name) else { return };
         let record = state.key.and_then(|key| turn.store.applications.get(key));
-        if record.is_some_and(is_ignored) && !state.is_deleting() || self.holds(turn, &name) {
+        let is_left_alone =
+            |it: &ApplicationRecord| is_ignored(it) && !(state.is_awaited && it.wanted.scale == 0);
+        if record.is_some_and(is_left_alone) && !state.is_deleting() || self.holds(turn, &name) {
             return;
         }
         let Some(state) = self.states.get_mut(&name) else { return };

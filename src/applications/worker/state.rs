@@ -9,7 +9,7 @@ use crate::applications::provisioning;
 use crate::control::{AT_ONCE, Turn};
 use crate::model::Timestamp;
 use crate::model::application::{ApplicationSettings, DeploymentMode, TimedStatus};
-use crate::model::workload::{Config, Observation, StatusValue, Workload};
+use crate::model::workload::{Config, Observation, Spec, StatusValue, Workload, WorkloadType};
 use crate::ports::PortError;
 use crate::store::{ApplicationKey, ApplicationRecord, LeftoverRecord, Store, Wanted};
 
@@ -113,8 +113,12 @@ impl ApplicationState {
         self.is_seen_since = self.attempted.is_some() && (!self.is_ensuring() || self.is_repeat);
     }
 
-    /// Whether the pods are as `wanted`, or why they will not be; none while that is open.
-    pub(super) fn applied(&self, wanted: &Wanted) -> Option<Result<(), String>> {
+    /// Whether the pods are as the record asks, or why they will not be; none while that is open.
+    pub(super) fn applied(&self, record: &ApplicationRecord) -> Option<Result<(), String>> {
+        let wanted = &record.wanted;
+        if wanted.spec.is_none() && wanted.scale > 0 {
+            return Some(Err(format!("application {} has no spec", record.name)));
+        }
         let failure = self
             .failures
             .get(&CallKind::Ensure)
@@ -124,9 +128,18 @@ impl ApplicationState {
         }
         let is_current = self.has_applied(wanted) && self.is_seen_since && self.observation.is_none();
         let seen = self.seen.as_ref().filter(|it| is_current && it.terminating == 0)?;
-        let is_settled =
-            if wanted.scale == 0 { seen.pods.is_empty() } else { seen.status.value == StatusValue::Active };
-        is_settled.then_some(Ok(()))
+        // A daemon has a pod for each node, and raw objects may be one.
+        let has_own_scale = wanted.shape.deployment.workload_type == Some(WorkloadType::Daemon)
+            || matches!(wanted.spec.as_deref(), Some(Spec::Raw(_)));
+        let is_at_scale =
+            seen.scale.is_none_or(|scale| scale == wanted.scale) && seen.pods.len() >= wanted.scale as usize;
+        let is_settled = match wanted.scale {
+            0 => seen.pods.is_empty(),
+            _ => seen.status.value == StatusValue::Active && (is_at_scale || has_own_scale),
+        };
+        let is_late = seen.generation.is_some_and(|generation| generation < record.generation)
+            && seen.workload_id == record.workload_id;
+        (is_settled && !is_late).then_some(Ok(()))
     }
 
     /// The observation that an ensure brings may come before it returns, and cannot then be told from an older
@@ -140,9 +153,7 @@ impl ApplicationState {
 
     pub(super) fn wake_waits(&mut self, turn: &mut Turn) {
         let record = self.key.and_then(|key| turn.store.applications.get(key));
-        if let Some(key) =
-            record.filter(|it| self.is_awaited && self.applied(&it.wanted).is_some()).map(|it| it.id)
-        {
+        if let Some(key) = record.filter(|it| self.is_awaited && self.applied(it).is_some()).map(|it| it.id) {
             self.is_awaited = false;
             turn.write(|tx| {
                 let index = tx.index();

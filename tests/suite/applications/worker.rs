@@ -114,6 +114,39 @@ fn a_wait_for_a_new_spec_is_not_ended_by_what_was_seen_of_the_old_one() {
 }
 
 #[test]
+fn a_wait_is_not_ended_by_a_late_report_and_does_not_last_for_ever() {
+    let rig = Rig::running(json!({"scale": 1}));
+    let (applications, calls) = (rig.engine.applications(), rig.engine.nonblocking());
+    let seen = |scale: u32, generation: u64| {
+        let pods = Vec::from_iter((0..scale).map(|it| json!({"provider_id": it.to_string()})));
+        json!({"workload_id": "w", "scale": scale, "generation": generation, "status": {"value": "active"}, "pods": pods})
+    };
+    rig.observe(seen(1, 5));
+    applications.scale("gitlab", 3).unwrap();
+    let applied = calls.applications().wait_applied("gitlab").unwrap();
+    rig.calls();
+    for (scale, generation) in [(1, 5), (3, 4), (3, 6)] {
+        assert_eq!(applied.take(), None);
+        rig.observe(seen(scale, generation));
+    }
+    assert!(applied.take().unwrap().is_ok());
+
+    applications.set_life("gitlab", Life::Dead).unwrap();
+    applications.scale("gitlab", 0).unwrap();
+    let applied = calls.applications().wait_applied("gitlab").unwrap();
+    rig.cluster.0.lock().meanwhile = vec![super::rig::seen(seen(0, 7))];
+    rig.calls();
+    rig.observe(seen(0, 7));
+    assert!(applied.take().unwrap().is_ok());
+
+    rig.deploy(json!({"name": "empty", "spec": null}));
+    assert_eq!(
+        applications.wait_applied("empty"),
+        Err(Error::Conflict("application empty has no spec".into()))
+    );
+}
+
+#[test]
 fn units_keep_the_names_that_their_pods_have() {
     let rig = Rig::running(json!({"scale": 4}));
     let pods = [("a", ""), ("b", "gitlab/7"), ("c", "gitlab/3"), ("d", "gitlab/7")];
@@ -123,6 +156,8 @@ fn units_keep_the_names_that_their_pods_have() {
     let units = ["gitlab/3 c running", "gitlab/7 b running", "gitlab/8 a running", "gitlab/9 d running"];
     assert_eq!(rig.units(), units);
     assert_eq!(calls, ["annotate a gitlab/8", "annotate d gitlab/9"]);
+    rig.observe(json!({"scale": 4, "pods": [{"provider_id": "e", "unit": "gitlab/7", "status": {"value": "running"}}]}));
+    assert_eq!(rig.units(), ["gitlab/7 e running"]);
 }
 
 #[test]
