@@ -3,6 +3,7 @@
 //!
 //! Types derive their schemas only in test builds, so the library never compiles schemars.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -38,7 +39,7 @@ const INPUT: &[Document] = documents! {
     "position": Position,
 };
 
-/// What it writes. A page or a bulk item of another kind differs only in what it holds.
+/// What it writes.
 const OUTPUT: &[Document] = documents! {
     "changes": Changes, "event": Event, "commit": Commit, "page": Page<Allocation>, "machine": Machine, "pool": Pool,
     "job-summary": JobSummary, "job-version": JobVersion, "deployment": Deployment, "allocation": Allocation,
@@ -52,8 +53,15 @@ const OUTPUT: &[Document] = documents! {
     "bootstrap-progress": bootstrap::Progress, "bootstrapped": bootstrap::Bootstrapped, "found": bootstrap::Found,
 };
 
-/// What it writes besides, for which Go has no type of its own.
-const OUTPUT_FOR_C: &[Document] = documents! { "call-arguments": Arguments };
+/// What it writes besides, for which Go needs no type of its own. Documents of one name share a file.
+const OUTPUT_FOR_C: &[Document] = documents! {
+    "call-arguments": Arguments, "positions": BTreeMap<String, Position>,
+    "page": Page<Machine>, "page": Page<JobSummary>, "page": Page<Deployment>, "page": Page<Evaluation>,
+    "page": Page<application::Application>,
+    "item": BulkItem<()>, "item": BulkItem<bool>, "item": BulkItem<u32>, "item": BulkItem<String>, "item": BulkItem<Life>,
+    "item": BulkItem<application::DeploymentMode>, "item": BulkItem<application::Watch>,
+    "item": BulkItem<workload::Config>, "item": BulkItem<workload::ProvisioningInfo>,
+};
 
 fn describe(title: &str, settings: SchemaSettings, documents: &[Document]) -> Value {
     let mut generator = settings.into_generator();
@@ -85,8 +93,12 @@ fn files() -> Vec<(PathBuf, String)> {
         ("input.json", "What fleetcore reads", settings().for_deserialize(), INPUT, &[][..]),
         ("output.json", "What fleetcore writes", settings().for_serialize(), OUTPUT, OUTPUT_FOR_C),
     ] {
-        for document @ (name, _) in documents.iter().chain(more) {
-            let schema = describe(&format!("{title}: {name}"), settings.clone(), &[*document]);
+        let mut by_name: BTreeMap<&str, Vec<Document>> = BTreeMap::new();
+        for document in documents.iter().chain(more) {
+            by_name.entry(document.0).or_default().push(*document);
+        }
+        for (name, kinds) in by_name {
+            let schema = describe(&format!("{title}: {name}"), settings.clone(), &kinds);
             files.push((folder.join(format!("{name}.schema.json")), in_lines(schema)));
         }
         files.push((folder.join(file), format!("{:#}\n", describe(title, settings, documents))));
