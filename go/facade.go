@@ -148,6 +148,10 @@ func facadeRequest[T any](ctx context.Context, w *Facade, send func(*frame) stat
 	return request[T](ctx, w.engine, send)
 }
 
+func facadeBulk[T any](ctx context.Context, w *Facade, send func(*frame) status) ([]Answer[T], error) {
+	return bulk(func(send func(*frame) status) ([]Answer[T], error) { return facadeRequest[[]Answer[T]](ctx, w, send) }, send)
+}
+
 // WatchApplications watches applications come, go and change their life. The first event names them all.
 func (w *Facade) WatchApplications(ctx context.Context) (Watch, error) {
 	return facadeRequest[Watch](ctx, w, func(f *frame) status {
@@ -157,22 +161,22 @@ func (w *Facade) WatchApplications(ctx context.Context) (Watch, error) {
 
 // WatchSpec watches each application's spec, and the rest of its provisioning info.
 func (w *Facade) WatchSpec(ctx context.Context, tags ...string) ([]Answer[Watch], error) {
-	return facadeRequest[[]Answer[Watch]](ctx, w, func(f *frame) status {
-		return C.fleetcore_facade_watch_spec(f.engine, w.native, f.texts("tags", tags), size(tags), f.wait, f.result, f.err)
+	return facadeBulk[Watch](ctx, w, func(f *frame) status {
+		return C.fleetcore_facade_watch_spec(f.engine, w.native, f.bulkTexts(tags), size(tags), f.wait, f.result, f.err)
 	})
 }
 
 // WatchScale watches each application's scale.
 func (w *Facade) WatchScale(ctx context.Context, tags ...string) ([]Answer[Watch], error) {
-	return facadeRequest[[]Answer[Watch]](ctx, w, func(f *frame) status {
-		return C.fleetcore_facade_watch_scale(f.engine, w.native, f.texts("tags", tags), size(tags), f.wait, f.result, f.err)
+	return facadeBulk[Watch](ctx, w, func(f *frame) status {
+		return C.fleetcore_facade_watch_scale(f.engine, w.native, f.bulkTexts(tags), size(tags), f.wait, f.result, f.err)
 	})
 }
 
 // WatchTrustHash watches each application's settings. Events after the first carry a hash of them all.
 func (w *Facade) WatchTrustHash(ctx context.Context, tags ...string) ([]Answer[Watch], error) {
-	return facadeRequest[[]Answer[Watch]](ctx, w, func(f *frame) status {
-		return C.fleetcore_facade_watch_trust_hash(f.engine, w.native, f.texts("tags", tags), size(tags), f.wait, f.result, f.err)
+	return facadeBulk[Watch](ctx, w, func(f *frame) status {
+		return C.fleetcore_facade_watch_trust_hash(f.engine, w.native, f.bulkTexts(tags), size(tags), f.wait, f.result, f.err)
 	})
 }
 
@@ -194,81 +198,81 @@ func (w *Facade) StopWatcher(ctx context.Context, id string) error {
 
 // Life gives the life of each application or unit.
 func (w *Facade) Life(ctx context.Context, tags ...string) ([]Answer[Life], error) {
-	return facadeRequest[[]Answer[Life]](ctx, w, func(f *frame) status {
-		return C.fleetcore_facade_life(f.engine, w.native, f.texts("tags", tags), size(tags), f.wait, f.result, f.err)
+	return facadeBulk[Life](ctx, w, func(f *frame) status {
+		return C.fleetcore_facade_life(f.engine, w.native, f.bulkTexts(tags), size(tags), f.wait, f.result, f.err)
 	})
 }
 
 // Scale says how many pods each application should have.
 func (w *Facade) Scale(ctx context.Context, tags ...string) ([]Answer[int], error) {
-	return facadeRequest[[]Answer[int]](ctx, w, func(f *frame) status {
-		return C.fleetcore_facade_scale(f.engine, w.native, f.texts("tags", tags), size(tags), f.wait, f.result, f.err)
+	return facadeBulk[int](ctx, w, func(f *frame) status {
+		return C.fleetcore_facade_scale(f.engine, w.native, f.bulkTexts(tags), size(tags), f.wait, f.result, f.err)
 	})
 }
 
 // Config gives each application's settings.
 func (w *Facade) Config(ctx context.Context, tags ...string) ([]Answer[ApplicationConfig], error) {
-	return facadeRequest[[]Answer[ApplicationConfig]](ctx, w, func(f *frame) status {
-		return C.fleetcore_facade_config(f.engine, w.native, f.texts("tags", tags), size(tags), f.wait, f.result, f.err)
+	return facadeBulk[ApplicationConfig](ctx, w, func(f *frame) status {
+		return C.fleetcore_facade_config(f.engine, w.native, f.bulkTexts(tags), size(tags), f.wait, f.result, f.err)
 	})
 }
 
 // DeploymentMode says who deploys each application's pods.
 func (w *Facade) DeploymentMode(ctx context.Context, tags ...string) ([]Answer[DeploymentMode], error) {
-	return facadeRequest[[]Answer[DeploymentMode]](ctx, w, func(f *frame) status {
-		return C.fleetcore_facade_deployment_mode(f.engine, w.native, f.texts("tags", tags), size(tags), f.wait, f.result, f.err)
+	return facadeBulk[DeploymentMode](ctx, w, func(f *frame) status {
+		return C.fleetcore_facade_deployment_mode(f.engine, w.native, f.bulkTexts(tags), size(tags), f.wait, f.result, f.err)
 	})
 }
 
 // ProvisioningInfo gives everything that shapes each application's pods. One without a spec is
 // [CodeNotFound].
 func (w *Facade) ProvisioningInfo(ctx context.Context, tags ...string) ([]Answer[ProvisioningInfo], error) {
-	return facadeRequest[[]Answer[ProvisioningInfo]](ctx, w, func(f *frame) status {
-		return C.fleetcore_facade_provisioning_info(f.engine, w.native, f.texts("tags", tags), size(tags), f.wait, f.result, f.err)
+	return facadeBulk[ProvisioningInfo](ctx, w, func(f *frame) status {
+		return C.fleetcore_facade_provisioning_info(f.engine, w.native, f.bulkTexts(tags), size(tags), f.wait, f.result, f.err)
 	})
 }
 
 // SetOperatorStatus stores each application's operator status.
 func (w *Facade) SetOperatorStatus(ctx context.Context, reports ...StatusReport) ([]Answer[struct{}], error) {
-	return facadeRequest[[]Answer[struct{}]](ctx, w, func(f *frame) status {
-		return C.fleetcore_facade_set_operator_status(f.engine, w.native, f.json("reports", reports), f.wait, f.result, f.err)
+	return facadeBulk[struct{}](ctx, w, func(f *frame) status {
+		return C.fleetcore_facade_set_operator_status(f.engine, w.native, bulkJSON(f, reports), f.wait, f.result, f.err)
 	})
 }
 
 // ClearResources notes that each application has no objects left in the cluster. One that is alive is
 // refused.
 func (w *Facade) ClearResources(ctx context.Context, tags ...string) ([]Answer[struct{}], error) {
-	return facadeRequest[[]Answer[struct{}]](ctx, w, func(f *frame) status {
-		return C.fleetcore_facade_clear_resources(f.engine, w.native, f.texts("tags", tags), size(tags), f.wait, f.result, f.err)
+	return facadeBulk[struct{}](ctx, w, func(f *frame) status {
+		return C.fleetcore_facade_clear_resources(f.engine, w.native, f.bulkTexts(tags), size(tags), f.wait, f.result, f.err)
 	})
 }
 
 // UpdateService stores each service's id and addresses, and then its scale, which is [CodeForbidden]
 // if it is behind the host's or of an older generation.
 func (w *Facade) UpdateService(ctx context.Context, reports ...ServiceReport) ([]Answer[struct{}], error) {
-	return facadeRequest[[]Answer[struct{}]](ctx, w, func(f *frame) status {
-		return C.fleetcore_facade_update_service(f.engine, w.native, f.json("reports", reports), f.wait, f.result, f.err)
+	return facadeBulk[struct{}](ctx, w, func(f *frame) status {
+		return C.fleetcore_facade_update_service(f.engine, w.native, bulkJSON(f, reports), f.wait, f.result, f.err)
 	})
 }
 
 // UpdateUnits reconciles each application's units, storage and scale with its pods. A unit whose pod
 // has gone for good is left dying, for [Facade.RemoveUnits].
 func (w *Facade) UpdateUnits(ctx context.Context, reports ...UnitsReport) ([]Answer[UnitsUpdate], error) {
-	return facadeRequest[[]Answer[UnitsUpdate]](ctx, w, func(f *frame) status {
-		return C.fleetcore_facade_update_units(f.engine, w.native, f.json("reports", reports), f.wait, f.result, f.err)
+	return facadeBulk[UnitsUpdate](ctx, w, func(f *frame) status {
+		return C.fleetcore_facade_update_units(f.engine, w.native, bulkJSON(f, reports), f.wait, f.result, f.err)
 	})
 }
 
 // AddUnits adds units ahead of their pods, and gives their tags. A pod that has no unit gets one anyway.
 func (w *Facade) AddUnits(ctx context.Context, units ...NewUnit) ([]Answer[string], error) {
-	return facadeRequest[[]Answer[string]](ctx, w, func(f *frame) status {
-		return C.fleetcore_facade_add_units(f.engine, w.native, f.json("units", units), f.wait, f.result, f.err)
+	return facadeBulk[string](ctx, w, func(f *frame) status {
+		return C.fleetcore_facade_add_units(f.engine, w.native, bulkJSON(f, units), f.wait, f.result, f.err)
 	})
 }
 
 // RemoveUnits removes units. The record of a claim stays, without an owner.
 func (w *Facade) RemoveUnits(ctx context.Context, tags ...string) ([]Answer[struct{}], error) {
-	return facadeRequest[[]Answer[struct{}]](ctx, w, func(f *frame) status {
-		return C.fleetcore_facade_remove_units(f.engine, w.native, f.texts("tags", tags), size(tags), f.wait, f.result, f.err)
+	return facadeBulk[struct{}](ctx, w, func(f *frame) status {
+		return C.fleetcore_facade_remove_units(f.engine, w.native, f.bulkTexts(tags), size(tags), f.wait, f.result, f.err)
 	})
 }

@@ -50,7 +50,8 @@ func TestAFeedOfMachinesIsRepeatedAndCorrected(t *testing.T) {
 	machine := must(engine.Machines().Get(background, "m"))
 	equal(t, []any{machine.Provisioning.Modification, machine.Provisioning.ModificationMessage, len(machine.Labels)},
 		[]any{ModificationStatus("error"), "no profile", 0})
-	equal(t, results(must(provisioner.EnsureRemoved(background, "absent", "m"))), []any{false, true})
+	contains(t, must(provisioner.Ensure(background, MachineSpec{ID: "a\x00"}, specs[1]))[0].Error.Message, "may not contain NUL")
+	equal(t, results(must(provisioner.EnsureRemoved(background, "absent", "a\xff", "m"))), []any{false, "failed", true})
 	equal(t, count(Filter{}), 0)
 }
 
@@ -158,4 +159,16 @@ func TestAWaitEndsWhenThePodsRunTheSpec(t *testing.T) {
 	must(applications.Deploy(background, shop))
 	equal(t, must(applications.WaitApplied(background, "shop")).Status.Value, StatusActive)
 	equal(t, must(applications.Units(background, "shop"))[0].ContainerStatus.Value, StatusRunning)
+}
+
+func TestAnItemThatCannotCrossFailsAlone(t *testing.T) {
+	engine := manual(t, Config{})
+	must(engine.Applications().Deploy(background, shop))
+	facade := must(engine.Facade(Caller{Controller: true}))
+	defer facade.Close()
+	equal(t, results(must(facade.Scale(background, "a\x00", "application-shop"))), []any{"failed", 1})
+	units := []NewUnit{{Tag: "application-shop", ProviderID: "a\xff"}, {Tag: "application-shop", Number: Ptr(7)}}
+	answers := must(facade.AddUnits(background, units...))
+	equal(t, results(answers), []any{"failed", "unit-shop-7"})
+	contains(t, answers[0].Error.Message, "UTF-8")
 }

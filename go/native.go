@@ -25,6 +25,7 @@ type frame struct {
 	result   **C.fleetcore_result
 	err      **C.fleetcore_error
 	cleanups []func()
+	unsent   map[int]error // The items of a bulk call that C cannot be given, by position.
 }
 
 // An abort is the panic with which a frame abandons a call whose argument cannot be passed.
@@ -88,13 +89,17 @@ func sized[T any](f *frame) *T {
 
 // documents gives an array of the library's input structs, each with its item in the json member.
 func documents[N, T any](f *frame, name string, items ...T) *N {
+	return documentsOf[N](f, items, func(_ int, item T) *C.char { return f.json(name, item) })
+}
+
+func documentsOf[N, T any](f *frame, items []T, write func(int, T) *C.char) *N {
 	type leading struct {
 		size C.size_t
 		json *C.char
 	}
 	structs, first := array[N](f, len(items))
 	for i, item := range items {
-		*(*leading)(unsafe.Pointer(&structs[i])) = leading{C.size_t(unsafe.Sizeof(*first)), f.json(name, item)}
+		*(*leading)(unsafe.Pointer(&structs[i])) = leading{C.size_t(unsafe.Sizeof(*first)), write(i, item)}
 	}
 	return first
 }

@@ -127,11 +127,18 @@ func (p Provisioner) Status(ctx context.Context) (ProvisionerStatus, error) {
 	})
 }
 
+func (p Provisioner) each(ctx context.Context, send func(*frame) status) ([]Answer[bool], error) {
+	return bulk(func(send func(*frame) status) ([]Answer[bool], error) {
+		return request[[]Answer[bool]](ctx, p.engine, send)
+	}, send)
+}
+
 // Ensure says that these machines should exist, as often as you like. One that does is left as it is. Each
 // answer is whether the machine was added; one that is wrong, or still being removed, fails alone.
 func (p Provisioner) Ensure(ctx context.Context, specs ...MachineSpec) ([]Answer[bool], error) {
-	return request[[]Answer[bool]](ctx, p.engine, func(f *frame) status {
-		return C.fleetcore_provisioner_ensure(f.engine, documents[C.fleetcore_machine_spec](f, "spec", specs...), size(specs),
+	return p.each(ctx, func(f *frame) status {
+		json := func(i int, spec MachineSpec) *C.char { return f.copy(f.bulkItem(i, spec)) }
+		return C.fleetcore_provisioner_ensure(f.engine, documentsOf[C.fleetcore_machine_spec](f, specs, json), size(specs),
 			f.wait, f.result, f.err)
 	})
 }
@@ -139,8 +146,8 @@ func (p Provisioner) Ensure(ctx context.Context, specs ...MachineSpec) ([]Answer
 // EnsureRemoved says that these machines should not exist. Each answer is whether this began the machine's
 // removal.
 func (p Provisioner) EnsureRemoved(ctx context.Context, ids ...string) ([]Answer[bool], error) {
-	return request[[]Answer[bool]](ctx, p.engine, func(f *frame) status {
-		return C.fleetcore_provisioner_ensure_removed(f.engine, f.texts("machine", ids), size(ids),
+	return p.each(ctx, func(f *frame) status {
+		return C.fleetcore_provisioner_ensure_removed(f.engine, f.bulkTexts(ids), size(ids),
 			f.wait, f.result, f.err)
 	})
 }
