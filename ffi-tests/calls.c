@@ -54,7 +54,8 @@ static void wake_nobody(uintptr_t context) { CHECK(context == 0); }
 
 #define ENGINE NEEDED(W->engine)
 #define FACADE ENGINE, NEEDED(W->facade)
-#define SHOP_TAG TEXTS("application-shop"), COUNTED(1)
+// A wrong item is no fault of the call's.
+#define SHOP_TAG ARRAY(char const *, "application-shop"), COUNTED(1)
 #define DOCUMENT(text) OFFER("NULL for the document", const char *, JSON(text), NULL)
 #define THE_CALL NEEDED(p->call)
 #define NAMESPACE MAYBE_TEXT("default")

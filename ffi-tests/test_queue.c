@@ -151,3 +151,43 @@ TEST(an_engine_whose_queue_is_freed_still_ends) {
     host_close(&loop.host, loop.engine);
     host_free(&loop.host);
 }
+
+TEST(an_engine_that_is_still_opening_is_shut_down) {
+    struct loop loop = {0};
+    host_init(&loop.host, defer, &loop);
+    begin(&loop, FEW_THREADS);
+    end(&loop);
+    host_free(&loop.host);
+}
+
+struct held {
+    pthread_t thread;
+    const fleetcore_call *call;
+};
+
+static void give_up(uintptr_t context) {
+    struct held *held = (struct held *)context;
+    CHECK(pthread_equal(pthread_self(), held->thread));
+    OK(call_finish, held->call, FLEETCORE_OUTCOME_UNKNOWN);
+    held->call = NULL;
+}
+
+static void hold_the_start(void *argument, const char *callback, const fleetcore_call *call) {
+    if (strcmp(callback, "broker.start") != 0) return;
+    OK(call_defer, ((struct held *)argument)->call = call);
+    OK(call_on_cancel, call, give_up, (uintptr_t)argument);
+}
+
+TEST(the_cancellation_of_a_deferred_call_comes_through_the_queue) {
+    struct loop loop = {0};
+    struct held held = {pthread_self(), NULL};
+    host_init(&loop.host, hold_the_start, &held);
+    begin(&loop, FEW_THREADS);
+    await_opening(&loop);
+    fleetcore_machine_spec spec = {.size = sizeof spec, .id = "launched"};
+    OK(provisioner_add, loop.engine, &spec, 1, &later, NULL);
+    while (!held.call) turn(&loop);
+    end(&loop);
+    CHECK(!held.call);
+    host_free(&loop.host);
+}

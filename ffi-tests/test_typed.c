@@ -158,7 +158,8 @@ TEST(the_facades_answers_are_typed_and_a_bad_item_fails_alone) {
     const char *tags[] = {"application-absent", "application-shop"};
     BULK(scale, tags, 2);
     CHECK(SAME(result->items[0]->error->code, "not found") && !result->items[1]->error && result->items[1]->number == 1);
-    BULK(life, tags, 2);
+    BULK(life, ((const char *[]){NULL, "application-shop", "caf\xe9"}), 3);
+    CHECK(strstr(result->items[0]->error->message, "null") && strstr(result->items[2]->error->message, "UTF-8"));
     CHECK(SAME(fleetcore_life_word(result->items[1]->life), "alive"));
     BULK(deployment_mode, tags, 2);
     CHECK(result->items[1]->mode == FLEETCORE_DEPLOYMENT_MODE_WORKLOAD);

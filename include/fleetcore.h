@@ -23,8 +23,9 @@
  * gives the word that JSON and messages use.
  *
  * JSON. Each document has a JSON Schema, installed as share/fleetcore/NAME.schema.json beside this
- * header's `include` folder. NAME is that of the argument or the struct, such as `config`,
- * `machine-spec` or `allocation`.
+ * header's `include` folder. NAME is what the comments call it, or else that of its argument or
+ * struct: `config`, `machine-spec`, `allocation`. A listing is a `page`, and a bulk call's JSON an
+ * array of `item`s.
  *
  * Requests are the commands and queries. Each ends in `wait, result, error`. A command is atomic,
  * and answers once it is durable. The comment names the members of the result that the answer
@@ -2633,11 +2634,11 @@ fleetcore_status fleetcore_application_scale(const struct fleetcore_engine *engi
                                              struct fleetcore_result **result,
                                              struct fleetcore_error **error);
 
-// Sets the settings in the JSON object `changes`, and removes those whose value is null.
+// Sets the settings in the JSON object `settings`, and removes those whose value is null.
 // [Request. Any thread. Free `*result`: `commit`.]
 fleetcore_status fleetcore_application_configure(const struct fleetcore_engine *engine,
                                                  const char *name,
-                                                 const char *changes,
+                                                 const char *settings,
                                                  const struct fleetcore_wait *wait,
                                                  struct fleetcore_result **result,
                                                  struct fleetcore_error **error);
@@ -3072,7 +3073,7 @@ fleetcore_status fleetcore_facade_provisioning_info(const struct fleetcore_engin
                                                     struct fleetcore_result **result,
                                                     struct fleetcore_error **error);
 
-// Stores operator statuses. `reports` is a JSON array of objects with `tag` and `status`.
+// Stores operator statuses. `reports` is a JSON array of `status-report`s, with `tag` and `status`.
 // [Request. Any thread. Free `*result`: `count`, `items`.]
 fleetcore_status fleetcore_facade_set_operator_status(const struct fleetcore_engine *engine,
                                                       const struct fleetcore_facade *facade,
@@ -3091,7 +3092,7 @@ fleetcore_status fleetcore_facade_clear_resources(const struct fleetcore_engine 
                                                   struct fleetcore_result **result,
                                                   struct fleetcore_error **error);
 
-// Stores services, and then their scales. `reports` is a JSON array of objects with `tag`,
+// Stores services, and then their scales. `reports` is a JSON array of `service-report`s, with `tag`,
 // `provider_id`, `addresses`, `scale` and `generation`.
 // [Request. Any thread. Free `*result`: `count`, `items`.]
 fleetcore_status fleetcore_facade_update_service(const struct fleetcore_engine *engine,
@@ -3101,7 +3102,7 @@ fleetcore_status fleetcore_facade_update_service(const struct fleetcore_engine *
                                                  struct fleetcore_result **result,
                                                  struct fleetcore_error **error);
 
-// Reconciles units, storage and scale with pods. `reports` is a JSON array of objects with `tag`,
+// Reconciles units, storage and scale with pods. `reports` is a JSON array of `units-report`s, with `tag`,
 // `pods`, `scale`, `generation` and `status`. A unit whose pod has gone for good is left dying.
 // [Request. Any thread. Free `*result`: `count`, `items` with `units`, `scale_error`.]
 fleetcore_status fleetcore_facade_update_units(const struct fleetcore_engine *engine,
@@ -3111,7 +3112,7 @@ fleetcore_status fleetcore_facade_update_units(const struct fleetcore_engine *en
                                                struct fleetcore_result **result,
                                                struct fleetcore_error **error);
 
-// Adds units ahead of their pods, and answers with their tags. `units` is a JSON array of objects
+// Adds units ahead of their pods, and answers with their tags. `units` is a JSON array of `new-unit`s,
 // with the application's `tag`, the pod's `provider_id`, and if you choose it, the unit's `number`.
 // [Request. Any thread. Free `*result`: `count`, `items` with `text`.]
 fleetcore_status fleetcore_facade_add_units(const struct fleetcore_engine *engine,
@@ -3672,7 +3673,7 @@ fleetcore_status fleetcore_engine_has_opened(const struct fleetcore_engine *engi
                                              struct fleetcore_error **error);
 
 // Begins what fleetcore_engine_shutdown does. Go on serving the queue, and finish every deferred call. Ask
-// fleetcore_engine_has_shut_down each time afterwards.
+// fleetcore_engine_has_shut_down each time afterwards. An engine that is still opening shuts down once it has opened.
 // [Never blocks, except on the manual clock. Any thread, more than once.]
 fleetcore_status fleetcore_engine_begin_shutdown(const struct fleetcore_engine *engine,
                                                  struct fleetcore_error **error);
@@ -3936,9 +3937,10 @@ fleetcore_status fleetcore_call_sleep(const struct fleetcore_call *call,
                                       uint64_t duration_ms,
                                       struct fleetcore_error **error);
 
-// Has `wake(context)` run once if the call is cancelled, at once if it already is, and never after
-// the callback has returned, so `context` needs no destructor. `wake` runs on the cancelling
-// thread, and may neither block nor call the library.
+// Has `wake(context)` run once if the call is or gets cancelled. It never runs after the callback has
+// returned, or if that has deferred the call, after it is finished; so `context` needs no destructor.
+// `wake` runs on the cancelling thread, and may neither block nor call the library. With a queue it
+// runs from there instead, like a callback, and may finish the call.
 // [Never blocks. Any thread.]
 fleetcore_status fleetcore_call_on_cancel(const struct fleetcore_call *call,
                                           void (*wake)(uintptr_t context),
@@ -4128,7 +4130,9 @@ fleetcore_status fleetcore_reporter_is_leading(const struct fleetcore_reporter *
 // Whether the fleet has had this allocation and it has ended, even if its record is gone. Nothing
 // should run for it then. A store that was imported, or began empty under a given id or seed, gives an
 // earlier store's ids again, and says no until it is declared complete.
-// [Blocks for up to a second, as a query. Any thread.]
+// The thread that serves a journal from its queue cannot wait for this, and asks
+// fleetcore_allocation_get instead.
+// [Blocks for up to a second, as a query. Any other thread.]
 fleetcore_status fleetcore_reporter_has_ended(const struct fleetcore_reporter *reporter,
                                               uint64_t allocation,
                                               bool *ended,

@@ -30,6 +30,7 @@ pub struct fleetcore_engine {
     setup: OnceLock<Setup>,
     /// Set when opening has ended, with the fleet's id or the failure.
     opened: OnceLock<Result<OwnedText>>,
+    is_ending: AtomicBool,
     is_freed: AtomicBool,
 }
 
@@ -116,6 +117,9 @@ impl fleetcore_engine {
         let fleet_id = opened.as_ref().map(|it| OwnedText::new(it.fleet_id())).map_err(Error::clone);
         *self.engine.write() = opened.ok().map(Arc::new);
         self.opened.get_or_init(|| fleet_id);
+        if self.is_ending.load(Ordering::SeqCst) {
+            let _ = self.engine().and_then(|engine| engine.begin_shutdown());
+        }
         if let Some(queue) = self.queue() {
             queue.serving().flag.set();
         }
@@ -252,7 +256,7 @@ pub extern "C" fn fleetcore_engine_has_opened(
 }
 
 /// Begins what fleetcore_engine_shutdown does. Go on serving the queue, and finish every deferred call. Ask
-/// fleetcore_engine_has_shut_down each time afterwards.
+/// fleetcore_engine_has_shut_down each time afterwards. An engine that is still opening shuts down once it has opened.
 /// [Never blocks, except on the manual clock. Any thread, more than once.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_engine_begin_shutdown(
@@ -261,7 +265,9 @@ pub extern "C" fn fleetcore_engine_begin_shutdown(
 ) -> fleetcore_status {
     guard(error, || {
         let _no_sigpipe = NoSigpipe::new();
-        Ok(required(engine, "engine")?.engine()?.begin_shutdown()?)
+        let engine = required(engine, "engine")?;
+        engine.is_ending.store(true, Ordering::SeqCst);
+        Ok(engine.engine().map_or(Ok(()), |engine| engine.begin_shutdown())?)
     })
 }
 
@@ -273,7 +279,9 @@ pub extern "C" fn fleetcore_engine_has_shut_down(
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
     guard(error, || {
-        required(engine, "engine")?.engine()?.has_shut_down().then_some(()).ok_or(Failure::Pending)
+        let engine = required(engine, "engine")?;
+        engine.opened.get().ok_or(Failure::Pending)?;
+        engine.engine().ok().is_none_or(|it| it.has_shut_down()).then_some(()).ok_or(Failure::Pending)
     })
 }
 

@@ -23,8 +23,9 @@
  * gives the word that JSON and messages use.
  *
  * JSON. Each document has a JSON Schema, installed as share/fleetcore/NAME.schema.json beside this
- * header's `include` folder. NAME is that of the argument or the struct, such as `config`,
- * `machine-spec` or `allocation`.
+ * header's `include` folder. NAME is what the comments call it, or else that of its argument or
+ * struct: `config`, `machine-spec`, `allocation`. A listing is a `page`, and a bulk call's JSON an
+ * array of `item`s.
  *
  * Requests are the commands and queries. Each ends in `wait, result, error`. A command is atomic,
  * and answers once it is durable. The comment names the members of the result that the answer

@@ -89,19 +89,19 @@ pub extern "C" fn fleetcore_application_scale(
     send(engine, wait, result, error, |calls| calls.applications().scale(name.get("name")?, scale))
 }
 
-/// Sets the settings in the JSON object `changes`, and removes those whose value is null.
+/// Sets the settings in the JSON object `settings`, and removes those whose value is null.
 /// [Request. Any thread. Free `*result`: `commit`.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_application_configure(
     engine: Option<&fleetcore_engine>,
     name: Text,
-    changes: Text,
+    settings: Text,
     wait: Ptr<fleetcore_wait>,
     result: Out<Box<fleetcore_result>>,
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
     send(engine, wait, result, error, |calls| {
-        calls.applications().configure(name.get("name")?, required_document(changes, "changes")?)
+        calls.applications().configure(name.get("name")?, required_document(settings, "settings")?)
     })
 }
 

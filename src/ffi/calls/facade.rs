@@ -44,7 +44,7 @@ fn by_tag<T: ShowItem>(
     outputs: Outputs,
     call: impl FnOnce(&Facade<NonBlocking>, &[String]) -> Answers<T>,
 ) -> fleetcore_status {
-    let read = || Ok(tags.strings::<Vec<_>>(count, "tags")?.into_iter().map(Ok).collect());
+    let read = || tags.each_string(count, "tags");
     send_bulk(engine, wait, outputs, read, |calls, tags| call(&ticketed_facade(facade, calls)?, &tags))
 }
 
@@ -265,7 +265,7 @@ pub extern "C" fn fleetcore_facade_provisioning_info(
     by_tag(engine, facade, (tags, count), wait, (result, error), |it, tags| it.provisioning_info(tags))
 }
 
-/// Stores operator statuses. `reports` is a JSON array of objects with `tag` and `status`.
+/// Stores operator statuses. `reports` is a JSON array of `status-report`s, with `tag` and `status`.
 /// [Request. Any thread. Free `*result`: `count`, `items`.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_facade_set_operator_status(
@@ -296,7 +296,7 @@ pub extern "C" fn fleetcore_facade_clear_resources(
     by_tag(engine, facade, (tags, count), wait, (result, error), |it, tags| it.clear_resources(tags))
 }
 
-/// Stores services, and then their scales. `reports` is a JSON array of objects with `tag`,
+/// Stores services, and then their scales. `reports` is a JSON array of `service-report`s, with `tag`,
 /// `provider_id`, `addresses`, `scale` and `generation`.
 /// [Request. Any thread. Free `*result`: `count`, `items`.]
 #[unsafe(no_mangle)]
@@ -313,7 +313,7 @@ pub extern "C" fn fleetcore_facade_update_service(
     })
 }
 
-/// Reconciles units, storage and scale with pods. `reports` is a JSON array of objects with `tag`,
+/// Reconciles units, storage and scale with pods. `reports` is a JSON array of `units-report`s, with `tag`,
 /// `pods`, `scale`, `generation` and `status`. A unit whose pod has gone for good is left dying.
 /// [Request. Any thread. Free `*result`: `count`, `items` with `units`, `scale_error`.]
 #[unsafe(no_mangle)]
@@ -330,7 +330,7 @@ pub extern "C" fn fleetcore_facade_update_units(
     })
 }
 
-/// Adds units ahead of their pods, and answers with their tags. `units` is a JSON array of objects
+/// Adds units ahead of their pods, and answers with their tags. `units` is a JSON array of `new-unit`s,
 /// with the application's `tag`, the pod's `provider_id`, and if you choose it, the unit's `number`.
 /// [Request. Any thread. Free `*result`: `count`, `items` with `text`.]
 #[unsafe(no_mangle)]

@@ -1,19 +1,20 @@
 //! One call to the host: what it can ask about the call, and how it answers.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, ThreadId};
 use std::time::Duration;
 
 use crossbeam::channel::{self, Receiver, Sender};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, ReentrantMutex};
 use serde::Serialize;
 
 use super::{Host, Table};
 use crate::ffi::engine::fleetcore_engine;
 use crate::ffi::error::{fleetcore_error, fleetcore_status, guard, guard_output};
 use crate::ffi::pointer::{Arena, Context, Out, OwnedText, Ptr, Text, required};
-use crate::ffi::queue::{Queue, run_on};
+use crate::ffi::queue::{Callback, Queue, run_on};
 use crate::ffi::views::{fleetcore_workload, millis};
 use crate::model::workload::{Config, Spec, Workload};
 use crate::model::{Error, Problem, Result};
@@ -85,8 +86,8 @@ pub struct fleetcore_call<'a> {
     finished: OnceLock<Receiver<u32>>,
     /// What is made for it on demand.
     arena: Mutex<Arena>,
-    /// Whether wakers may still run. They hold the lock, so that none outlasts the callback.
-    running: Arc<Mutex<bool>>,
+    /// Whether wakers may still run. They hold the lock, so that none outlasts the host's answer.
+    running: Arc<ReentrantMutex<Cell<bool>>>,
     reply: Mutex<PartialReply>,
 }
 
@@ -177,6 +178,9 @@ impl fleetcore_call<'_> {
             if let Some(callback) = callback.take().filter(|_| !is_late) {
                 self.thread.get_or_init(|| thread::current().id());
                 outcome = Some(callback());
+                if self.finished.get().is_none() {
+                    self.running.lock().set(false);
+                }
             }
         };
         match queue {
@@ -210,7 +214,7 @@ impl<T: Table> Host<T> {
             finish: Mutex::default(),
             finished: OnceLock::new(),
             arena: Mutex::default(),
-            running: Arc::new(Mutex::new(true)),
+            running: Arc::new(ReentrantMutex::new(Cell::new(true))),
             reply: Mutex::new(PartialReply {
                 items: Box::new(Vec::<I>::new()),
                 message: String::new(),
@@ -221,7 +225,6 @@ impl<T: Table> Host<T> {
             Some(callback) => call.run(queue, || run(callback, Ptr::to(&call), &arguments)),
             None => fleetcore_outcome::Done as u32,
         };
-        *call.running.lock() = false;
         let PartialReply { items, mut message, item_error } = call.reply.into_inner();
         if let Some(error) = item_error {
             (outcome, message) = (fleetcore_outcome::Unknown as u32, format!("a wrong answer: {error}"));
@@ -320,8 +323,11 @@ pub extern "C" fn fleetcore_call_finish(
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
     guard(error, || {
-        let finish = required(call.handle(), "call")?.finish.lock().take();
-        let _ = finish.ok_or_else(|| Error::Conflict("the call was not deferred".into()))?.send(outcome);
+        let call = required(call.handle(), "call")?;
+        let finish =
+            call.finish.lock().take().ok_or_else(|| Error::Conflict("the call was not deferred".into()))?;
+        call.running.lock().set(false);
+        let _ = finish.send(outcome);
         Ok(())
     })
 }
@@ -396,9 +402,10 @@ pub extern "C" fn fleetcore_call_sleep(
     })
 }
 
-/// Has `wake(context)` run once if the call is cancelled, at once if it already is, and never after
-/// the callback has returned, so `context` needs no destructor. `wake` runs on the cancelling
-/// thread, and may neither block nor call the library.
+/// Has `wake(context)` run once if the call is or gets cancelled. It never runs after the callback has
+/// returned, or if that has deferred the call, after it is finished; so `context` needs no destructor.
+/// `wake` runs on the cancelling thread, and may neither block nor call the library. With a queue it
+/// runs from there instead, like a callback, and may finish the call.
 /// [Never blocks. Any thread.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_call_on_cancel(
@@ -410,12 +417,16 @@ pub extern "C" fn fleetcore_call_on_cancel(
     guard(error, || {
         let (call, wake) = (required(call.handle(), "call")?, required(wake, "wake")?);
         if let Some(cancellable) = call.info.call {
-            let running = call.running.clone();
-            cancellable.on_cancel(Box::new(move || {
+            let (running, queue) = (call.running.clone(), call.engine.queue().cloned());
+            let wake = move || {
                 let running = running.lock();
-                if *running {
+                if running.get() {
                     wake(context);
                 }
+            };
+            cancellable.on_cancel(Box::new(move || match queue {
+                Some(queue) => queue.tell(Callback::Owned(Box::new(wake))),
+                None => wake(),
             }));
         }
         Ok(())

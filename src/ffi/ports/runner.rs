@@ -246,7 +246,9 @@ pub extern "C" fn fleetcore_reporter_is_leading(
 /// Whether the fleet has had this allocation and it has ended, even if its record is gone. Nothing
 /// should run for it then. A store that was imported, or began empty under a given id or seed, gives an
 /// earlier store's ids again, and says no until it is declared complete.
-/// [Blocks for up to a second, as a query. Any thread.]
+/// The thread that serves a journal from its queue cannot wait for this, and asks
+/// fleetcore_allocation_get instead.
+/// [Blocks for up to a second, as a query. Any other thread.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_reporter_has_ended(
     reporter: Option<&fleetcore_reporter>,
