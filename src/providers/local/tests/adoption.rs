@@ -54,7 +54,7 @@ fn what_ended_while_no_runner_watched_is_followed_up() {
     let root = Root::new();
     let wait = "echo $$ >>$OUT/pids; until test -e $OUT/go; do sleep 0.02; done";
     let before = with(shell("before", wait), json!({"Lifecycle": {"Hook": "prestart"}}));
-    let prepared = assignment(1, json!({"Tasks": [before, shell("app", "sleep 600")]}));
+    let prepared = assignment(1, json!({"Tasks": [before, shell("app", "exec sleep 600")]}));
     let crashed = alone(2, shell("app", &format!("sleep 600 & echo $! >$OUT/stray; {wait}")));
     if let Some(host) = as_host() {
         for app in [prepared, crashed].iter() {
@@ -141,7 +141,7 @@ fn a_host_may_ignore_sigchld() {
     let check = json!({"Name": "ok", "Type": "script", "Command": "true", "Timeout": 60 * SECOND});
     let tasks = [
         with(shell("before", "true"), json!({"Lifecycle": {"Hook": "prestart"}})),
-        with(shell("app", "sleep 600"), json!({"Services": [{"Checks": [check]}]})),
+        with(shell("app", "exec sleep 600"), json!({"Services": [{"Checks": [check]}]})),
     ];
     let app = assignment(1, json!({"Tasks": tasks}));
     host.start(&app);

@@ -72,7 +72,7 @@ fn a_command_that_cannot_run_fails_at_once_with_the_reason() {
     for (id, (config, reason)) in (1..).zip(cases) {
         let policy = json!({"Attempts": 5, "Delay": 0});
         let broken = with(shell("app", ""), json!({"Config": config, "RestartPolicy": policy}));
-        let app = assignment(id, json!({"Tasks": [shell("other", "sleep 600"), broken]}));
+        let app = assignment(id, json!({"Tasks": [shell("other", "exec sleep 600"), broken]}));
         host.start(&app);
         let seen = host.end(&app);
         assert_eq!((seen.status, seen.tasks["app"].restarts), (ClientStatus::Failed, 0));
@@ -107,7 +107,7 @@ fn a_task_restarts_by_its_policy_and_recent_failures_are_kept() {
 fn a_start_that_is_repeated_after_the_end_runs_nothing() {
     let root = Root::new();
     let mut host = Host::on(&root.path(), LocalSettings { keep_failed: 0, ..LocalSettings::default() });
-    let stopped = alone(1, shell("app", "sleep 600"));
+    let stopped = alone(1, shell("app", "exec sleep 600"));
     let failed = alone(2, with(shell("app", "exit 3"), json!({"RestartPolicy": {"Attempts": 0}})));
     host.start(&stopped);
     host.start(&failed);
@@ -136,7 +136,7 @@ fn a_stop_that_comes_while_the_directory_goes_keeps_the_failure() {
 fn a_start_that_comes_after_its_machine_was_stopped_runs_nothing() {
     let root = Root::new();
     let mut host = root.host();
-    let (lost, machine) = (alone(1, shell("app", "sleep 600")), root.path().join("m1"));
+    let (lost, machine) = (alone(1, shell("app", "exec sleep 600")), root.path().join("m1"));
     host.start(&lost);
     host.local.runner.evict(&NeverCancelled, &machine).unwrap();
     assert_eq!(host.end(&lost).status, ClientStatus::Lost);
