@@ -23,7 +23,8 @@ test-all:
 
 # The quick loop. The tests that need a server skip themselves. Those in SOAK repeat one thing for a long
 # time, and a tenth of the simulator's seeds stand in for its test.
-SOAK := _levels_off_ _survives_200_kills every_rule_holds_under_faults ::chaos::
+SOAK := _levels_off_ _survives_200_kills every_rule_holds_under_faults ::chaos:: the_same_seed_gives ::growth:: \
+	_a_plain_scan _never_misses_room _through_random_work an_edited_export_is _never_panics
 check:
 	$(MAKE) lint go-lint check-header shared FEATURES=default
 	$(CARGO) test --locked --no-run
