@@ -52,6 +52,8 @@ fn a_controller_is_bootstrapped_found_and_destroyed() {
     assert_eq!(bootstrap.find(&request.owner, &cancel), Ok(None));
     let mut steps = Vec::new();
     let controller = bootstrap.deploy(&request, &cancel, |progress| steps.push(progress.step)).unwrap();
+    // The pod's events are written apart from its status, and may come after it.
+    steps.retain(|step| *step != Step::Event);
     assert_eq!((steps.first(), steps.last()), (Some(&Step::Namespace), Some(&Step::Pod)));
 
     let balancer = plane.get("service/controller-service")["status"]["loadBalancer"].take();
