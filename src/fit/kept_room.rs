@@ -13,10 +13,10 @@ pub(super) fn is_in_the_way(store: &Store, needs: &Needs, key: MachineKey, freed
     let mut kept = None;
     for crashed in outranking(store, needs, key) {
         let (machine, group) = (&store.machines[key], store.group_of(crashed));
-        let with_it = crashed.takes.plus(kept.unwrap_or_default());
         let filter = || Filter::new(Rules::of(&store.versions[crashed.version].spec, group));
-        // Nothing is kept for one that could not come back there.
-        if !machine.profile.usable().holds(store.load(key).used.plus(with_it))
+        // Nothing is kept for one that could not come back there. Each is judged alone: if not all fit,
+        // nobody knows yet which will.
+        if !machine.profile.usable().holds(store.load(key).used.plus(crashed.takes))
             || filter().obstacle(&machine.name, &machine.profile).is_some()
         {
             continue;
@@ -24,7 +24,7 @@ pub(super) fn is_in_the_way(store: &Store, needs: &Needs, key: MachineKey, freed
         if group.ports().any(|request| request.value != 0 && needs.ports.contains(&request.value)) {
             return true;
         }
-        kept = Some(with_it);
+        kept = Some(crashed.takes.plus(kept.unwrap_or_default()));
     }
     kept.is_some_and(|kept| {
         let (profile, used) = (&store.machines[key].profile, store.load(key).used.minus(freed));

@@ -106,13 +106,30 @@ fn a_crashed_allocation_keeps_its_capacity_and_static_ports_against_lower_priori
     }
 }
 
+fn sized(name: &str, priority: u32, room: u32) -> Job {
+    let mut job = named(name, priority, 1);
+    job.groups[0].tasks[0].resources.cpu_mhz = 100 * room;
+    job
+}
+
+#[test]
+fn room_is_kept_for_each_crashed_allocation_though_not_all_of_them_fit() {
+    let world = World::with(Engine::builder(), &[3]);
+    for (name, room) in [("small", 1), ("large", 3)] {
+        world.submit(sized(name, 50, room));
+        let id = world.allocations().list(Filter::job(name)).unwrap().items[0].id;
+        world.judge(id, Health::Healthy);
+        world.crash(id);
+    }
+    world.submit(sized("waiting", 49, 1));
+    assert_eq!(live(&world, "waiting"), 0);
+    world.jobs().stop("small").unwrap();
+    world.pass(60);
+    assert_eq!((live(&world, "large"), live(&world, "waiting")), (1, 0));
+}
+
 #[test]
 fn nothing_is_kept_for_an_allocation_that_could_not_come_back() {
-    let sized = |name: &str, priority, room: u32| {
-        let mut job = named(name, priority, 1);
-        job.groups[0].tasks[0].resources.cpu_mhz = 100 * room;
-        job
-    };
     let crowd_out = |world: &World| world.submit(sized("peer", 50, 1));
     let move_away = |world: &World| {
         let mut elsewhere = profile(3);
