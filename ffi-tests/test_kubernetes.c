@@ -11,15 +11,19 @@
 // The test's own namespace, and the members of the section `kubernetes` that lead there.
 static char namespace[32], section[4096];
 
+static void aim_at(const char *where) {
+    snprintf(section, sizeof section, "\"access\": {\"kubeconfig\": \"%s\"}, \"namespace\": \"%s\"",
+             getenv("FLEETCORE_TEST_KUBECONFIG"), where);
+}
+
 static bool has_control_plane(void) {
-    const char *kubeconfig = getenv("FLEETCORE_TEST_KUBECONFIG");
-    if (!kubeconfig) {
+    if (!getenv("FLEETCORE_TEST_KUBECONFIG")) {
         printf("skipped a test on Kubernetes: run it under tests/peers/with-kubernetes, with FEATURES=default\n");
         CHECK(!getenv("CI"));
         return false;
     }
     snprintf(namespace, sizeof namespace, "c-%d", (int)getpid());
-    snprintf(section, sizeof section, "\"access\": {\"kubeconfig\": \"%s\"}, \"namespace\": \"%s\"", kubeconfig, namespace);
+    aim_at(namespace);
     return true;
 }
 
@@ -32,7 +36,7 @@ static fleetcore_engine *open_with(const char *port, const char *more) {
     return engine;
 }
 
-// Checks the only variable of the only pod in a namespace.
+// Checks the variables of a namespace's pods.
 static void expect_variable(const char *where, const char *expected) {
     char command[512], value[100] = "";
     snprintf(command, sizeof command,
@@ -127,6 +131,28 @@ static void expect_controller(const char *command, const char *owner_only, const
 
 TEST(a_controller_on_kubernetes_reads_its_secret_and_gets_text_as_written) {
     expect_controller(READS_SECRET, "false", NULL);
+}
+
+TEST(an_engine_is_pointed_at_the_namespace_of_a_controller_that_was_found) {
+    if (!has_control_plane()) return;
+    expect_controller(READS_SECRET, "false", NULL);
+    char kubernetes[2 * sizeof section], owner[100];
+    snprintf(kubernetes, sizeof kubernetes, "{%s}", section);
+    snprintf(owner, sizeof owner, "{\"fleet\": \"%s\", \"controller\": \"main\"}", namespace);
+    fleetcore_result *found;
+    OK(bootstrap_find, kubernetes, owner, NULL, &found);
+    CHECK(found->yes && strcmp(found->text, namespace) == 0);
+
+    aim_at(found->kubernetes_namespace);
+    fleetcore_engine *engine = open_with("cluster", "");
+    OK(application_deploy, engine,
+       "{\"name\": \"shop\", \"spec\": {\"pod\": \"{version: 3, containers: [{name: web, image: 'localhost/web:1', "
+       "ports: [{containerPort: 80}], envConfig: {B: beside}}]}\"}}",
+       NULL, NULL);
+    OK(application_wait_applied, engine, "shop", NULL, NULL);
+    expect_variable(found->kubernetes_namespace, ESCAPED_TEXT " beside");
+    fleetcore_engine_free(engine);
+    fleetcore_result_free(found);
 }
 
 TEST(a_controller_on_kubernetes_must_be_root_to_read_a_secret_that_is_owner_only) {

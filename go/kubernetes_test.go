@@ -103,8 +103,16 @@ func TestABootstrapSucceedsOnlyIfItsControllerRuns(t *testing.T) {
 				fails(t, err, ErrProvider, it.failure)
 				return
 			}
-			settings.Namespace = must(controller, err).Namespace
-			equal(t, pods(settings, "{..env[*].value}"), escapedText)
+			found := must(KubernetesBootstrap{Settings: settings}.Find(ctx, request.Owner))
+			equal(t, found.Namespace, must(controller, err).Namespace)
+
+			// An engine that is pointed at that namespace puts its pods beside the controller's.
+			settings.Namespace = found.Namespace
+			apps := start(t, Config{ClusterKind: ClusterKubernetes, Kubernetes: settings}).Applications()
+			must(apps.Deploy(ctx, Definition{Name: "shop", Spec: Spec{Pod: `{version: 3, containers: [{name: web,
+				image: "localhost/web:1", ports: [{containerPort: 80}], envConfig: {B: beside}}]}`}}))
+			must(apps.WaitApplied(ctx, "shop"))
+			equal(t, pods(settings, "{..env[*].value}"), escapedText+" beside")
 		})
 	}
 }
