@@ -2869,8 +2869,8 @@ fleetcore_status fleetcore_engine_leadership(const struct fleetcore_engine *engi
                                              struct fleetcore_result **result,
                                              struct fleetcore_error **error);
 
-// The whole state as JSON, for fleetcore_engine_import. It holds jobs' environments and machines'
-// passwords, so keep it private. Other calls go on while it is written.
+// The whole state as JSON, an `export`, for fleetcore_engine_import. It holds jobs' environments and
+// machines' passwords, so keep it private. Other calls go on while it is written.
 // [Request. Any thread. Free `*result`: `text`.]
 fleetcore_status fleetcore_engine_export(const struct fleetcore_engine *engine,
                                          const struct fleetcore_wait *wait,

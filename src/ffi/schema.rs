@@ -39,6 +39,9 @@ const INPUT: &[Document] = documents! {
     "position": Position,
 };
 
+/// What it reads besides, and Go passes on as text.
+const INPUT_FOR_C: &[Document] = &[("export", store::export_schema)];
+
 /// What it writes.
 const OUTPUT: &[Document] = documents! {
     "changes": Changes, "event": Event, "commit": Commit, "page": Page<Allocation>, "machine": Machine, "pool": Pool,
@@ -90,7 +93,7 @@ fn files() -> Vec<(PathBuf, String)> {
         (Path::new(env!("CARGO_MANIFEST_DIR")).join("include/schema"), SchemaSettings::draft2020_12);
     let mut files = Vec::new();
     for (file, title, settings, documents, more) in [
-        ("input.json", "What fleetcore reads", settings().for_deserialize(), INPUT, &[][..]),
+        ("input.json", "What fleetcore reads", settings().for_deserialize(), INPUT, INPUT_FOR_C),
         ("output.json", "What fleetcore writes", settings().for_serialize(), OUTPUT, OUTPUT_FOR_C),
     ] {
         let mut by_name: BTreeMap<&str, Vec<Document>> = BTreeMap::new();

@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_ignored::Path;
 
 use super::batch::FORMAT;
@@ -19,9 +19,10 @@ const NUMBER_LIMIT: u64 = 1 << 53;
 /// How many characters of a key an error shows.
 const LONGEST_KEY_SHOWN: usize = 64;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
-struct Document<R> {
+struct Document {
     /// The stored format.
     fleetcore: u32,
     index: Index,
@@ -29,7 +30,12 @@ struct Document<R> {
     #[serde(default)]
     time: Timestamp,
     serials: Vec<Key>,
-    records: Vec<R>,
+    records: Vec<LoadedRow>,
+}
+
+#[cfg(test)]
+pub(crate) fn export_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    generator.subschema_for::<Document>()
 }
 
 /// What records check themselves with.
@@ -62,9 +68,9 @@ impl Audit<'_> {
 
 /// Refuses a key that would be dropped. A journal's batches may have those, for the sake of an older
 /// release that follows a newer one, but here it may be a slip of the hand.
-fn read(text: &[u8]) -> Result<Document<LoadedRow>> {
+fn read(text: &[u8]) -> Result<Document> {
     let (mut reader, mut unknown) = (serde_json::Deserializer::from_slice(text), None);
-    let document: Document<LoadedRow> =
+    let document: Document =
         serde_ignored::deserialize(&mut reader, |path| _ = unknown.get_or_insert_with(|| written(&path)))
             .and_then(|document| reader.end().map(|()| document))
             .map_err(|error| unreadable(text, &error))?;
@@ -157,7 +163,7 @@ impl Store {
         Ok(store)
     }
 
-    fn fill(&mut self, document: Document<LoadedRow>) -> Finding {
+    fn fill(&mut self, document: Document) -> Finding {
         let in_range =
             document.index < NUMBER_LIMIT && document.serials.iter().all(|key| key.number() < NUMBER_LIMIT);
         require(in_range, "its index or a serial is out of range")?;

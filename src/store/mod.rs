@@ -24,6 +24,8 @@ mod transaction;
 
 pub(crate) use batch::{Candidate, Compaction, Loader, Writer};
 pub(crate) use checksum::flipped_bit;
+#[cfg(test)]
+pub(crate) use export::export_schema;
 pub(crate) use feed::{About, Awaited};
 pub(crate) use group_index::{Cohort, GroupIndex};
 pub(crate) use indexes::{JobIndex, Load};

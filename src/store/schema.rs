@@ -13,6 +13,7 @@ use crate::model::{AllocationId, DeploymentId, EvaluationId, EventKind, Index, R
 
 /// The writes that created and last changed a record.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(from = "(Index, Index)", into = "(Index, Index)")]
 pub(crate) struct Stamps {
     pub created: Index,
@@ -105,6 +106,7 @@ macro_rules! tables {
 
         /// Names a record of any table.
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        #[cfg_attr(test, derive(schemars::JsonSchema))]
         #[serde(rename_all = "snake_case")]
         pub(super) enum Key {
             $($variant($id),)*
@@ -119,6 +121,7 @@ macro_rules! tables {
 
         /// A record of any table, read from the journal.
         #[derive(Deserialize)]
+        #[cfg_attr(test, derive(schemars::JsonSchema))]
         #[serde(rename_all = "snake_case")]
         pub(super) enum LoadedRow {
             $($variant(Box<$record>),)*

@@ -12,6 +12,7 @@ use crate::model::{Life, Readiness, is_default};
 
 /// A way in which machines are seen to be alive.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Observer {
     Listings,
@@ -24,6 +25,7 @@ impl Observer {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Silence {
     /// It was missed, and still has time. It counts already, so that the first of many to run out of
@@ -52,6 +54,7 @@ impl Silence {
 
 /// One observer's silence about one machine.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Doubt {
     pub silence: Silence,
     /// The brake holds the machine, which is then suspected.

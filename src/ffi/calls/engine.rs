@@ -49,8 +49,8 @@ pub extern "C" fn fleetcore_engine_leadership(
     })
 }
 
-/// The whole state as JSON, for fleetcore_engine_import. It holds jobs' environments and machines'
-/// passwords, so keep it private. Other calls go on while it is written.
+/// The whole state as JSON, an `export`, for fleetcore_engine_import. It holds jobs' environments and
+/// machines' passwords, so keep it private. Other calls go on while it is written.
 /// [Request. Any thread. Free `*result`: `text`.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_engine_export(

@@ -34,6 +34,7 @@ pub(crate) mod stop_reason {
 pub(crate) type Ports = SmallVec<[u16; 8]>;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct AllocationRecord {
     pub id: AllocationId,
@@ -45,8 +46,10 @@ pub(crate) struct AllocationRecord {
     /// Kept here because an allocation can outlive its machine's record, or never have one.
     pub machine_name: MachineId,
     #[serde(with = "triple")]
+    #[cfg_attr(test, schemars(with = "[u64; 3]"))]
     pub takes: Capacity,
     #[serde(skip_serializing_if = "is_default")]
+    #[cfg_attr(test, schemars(with = "Vec<u16>"))]
     pub ports: Ports,
     #[serde(skip_serializing_if = "is_default")]
     pub deployment: Option<DeploymentId>,
@@ -89,6 +92,7 @@ pub(crate) struct AllocationRecord {
 
 /// What a newly placed allocation does not need.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct Detail {
     #[serde(skip_serializing_if = "is_default")]
@@ -137,6 +141,7 @@ pub(crate) struct Detail {
 
 /// One wave of one version's rollout. Waves go in this order.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Wave {
     pub version: VersionKey,
     pub rank: u32,
@@ -145,10 +150,12 @@ pub(crate) struct Wave {
 
 /// One reschedule.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Attempt {
     pub at: Timestamp,
     /// The wait that came before it.
     #[serde(with = "nanos")]
+    #[cfg_attr(test, schemars(with = "u64"))]
     pub delay: Duration,
     /// Where the predecessor failed.
     pub machine: MachineKey,

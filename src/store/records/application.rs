@@ -23,6 +23,7 @@ serial!(pub(crate) StorageKey);
 serial!(pub(crate) LeftoverKey);
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct ApplicationRecord {
     pub id: ApplicationKey,
@@ -55,6 +56,7 @@ pub(crate) struct ApplicationRecord {
 
 /// Everything that an ensure applies.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct Wanted {
     pub scale: u32,
@@ -67,6 +69,7 @@ pub(crate) struct Wanted {
 
 /// What Kubernetes cannot change in a workload.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct Shape {
     pub deployment: DeploymentInfo,
@@ -75,6 +78,7 @@ pub(crate) struct Shape {
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct UnitRecord {
     pub id: UnitKey,
@@ -92,6 +96,7 @@ pub(crate) struct UnitRecord {
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct StorageRecord {
     pub id: StorageKey,
@@ -107,6 +112,7 @@ pub(crate) struct StorageRecord {
 /// The name of a removed application, until the worker has deleted its objects. Without it, one that
 /// is deployed under that name around a restart would take them over, with their route.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct LeftoverRecord {
     pub id: LeftoverKey,
     pub name: String,

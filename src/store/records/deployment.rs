@@ -18,6 +18,7 @@ use crate::store::schema::Behaviour;
 use crate::store::{Stamps, Store, Tx};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct DeploymentRecord {
     pub id: DeploymentId,
@@ -27,6 +28,7 @@ pub(crate) struct DeploymentRecord {
     pub description: Cow<'static, str>,
     /// That of the evaluations made for it.
     pub priority: u32,
+    #[cfg_attr(test, schemars(with = "Vec<crate::model::GroupProgress>"))]
     pub groups: GroupTable,
     /// A host's own scheduler said, in its last plan, that no work remains.
     #[serde(skip_serializing_if = "is_default")]

@@ -17,6 +17,7 @@ use crate::store::{Stamps, Store, Tx};
 const BLOCKED: &str = "created to place remaining allocations";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct EvaluationRecord {
     pub id: EvaluationId,

@@ -13,6 +13,7 @@ use crate::store::{Observer, Stamps, Store};
 serial!(pub(crate) FleetKey);
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct FleetRecord {
     pub id: FleetKey,

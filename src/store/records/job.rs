@@ -28,6 +28,7 @@ serial!(
 );
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct JobRecord {
     pub id: JobKey,
@@ -102,6 +103,7 @@ impl Behaviour for JobRecord {
 /// A version outlives its place among the retained ones while an allocation or a deployment
 /// refers to it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct VersionRecord {
     pub id: VersionKey,

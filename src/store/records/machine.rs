@@ -21,6 +21,7 @@ serial!(
 );
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct MachineRecord {
     pub id: MachineKey,
@@ -56,6 +57,7 @@ pub(crate) struct MachineRecord {
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Drain {
     pub deadline: Option<Timestamp>,
 }

@@ -20,6 +20,7 @@ serial!(
 );
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct PoolRecord {
     pub id: PoolKey,
@@ -41,6 +42,7 @@ pub(crate) struct PoolRecord {
 /// What one machine turned out to offer. It is kept after the machine has gone, so that a wrong
 /// expectation is paid for once.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct Sample {
     pub machine: MachineKey,
@@ -51,6 +53,7 @@ pub(crate) struct Sample {
 
 /// The starts that came to nothing.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct StartFailures {
     /// How often machines were in error since one last became ready.
@@ -65,6 +68,7 @@ pub(crate) struct StartFailures {
 
 /// What makes a machine a pool's own. Only the pool gives it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct Member {
     pub pool: PoolKey,

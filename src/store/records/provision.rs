@@ -17,6 +17,7 @@ use crate::store::schema::{Behaviour, Independent};
 use crate::store::{MachineRecord, Member, Observer, Silence, Stamps};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct Provision {
     pub spec: Arc<MachineSpec>,
@@ -69,6 +70,7 @@ pub(crate) struct Provision {
 
 /// How far a machine is from having its instance.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Stage {
     /// Its start has not begun.
@@ -89,6 +91,7 @@ pub(crate) enum Stage {
 
 /// What listings have shown of a recorded instance.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct ListingState {
     /// `Running`, `PoweredOff` or `Missing`.
     pub status: InstanceStatus,
@@ -103,6 +106,7 @@ pub(crate) struct ListingState {
 
 /// What is worked out once for a start, and holds for its retries.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct Prepared {
     /// Random, and the start of each token.
@@ -117,6 +121,7 @@ pub(crate) struct Prepared {
 
 /// One way to make the machine.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct Offer {
     #[serde(skip_serializing_if = "is_default")]
@@ -129,6 +134,7 @@ pub(crate) struct Offer {
 
 /// A launch, stored before the broker hears of it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct OpenLaunch {
     pub token: String,
@@ -218,6 +224,7 @@ impl Provision {
 serial!(pub(crate) MarkKey);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct MarkRecord {
     pub id: MarkKey,
     pub mark: Mark,
@@ -228,6 +235,7 @@ pub(crate) struct MarkRecord {
 
 /// What is to become of an instance that no machine claims.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Mark {
     /// The instance is never stopped.
