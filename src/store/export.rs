@@ -33,7 +33,7 @@ struct Document {
     records: Vec<LoadedRow>,
 }
 
-#[cfg(test)]
+#[cfg(all(test, feature = "ffi"))]
 pub(crate) fn export_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
     generator.subschema_for::<Document>()
 }

@@ -24,7 +24,7 @@ mod transaction;
 
 pub(crate) use batch::{Candidate, Compaction, Loader, Writer};
 pub(crate) use checksum::flipped_bit;
-#[cfg(test)]
+#[cfg(all(test, feature = "ffi"))]
 pub(crate) use export::export_schema;
 pub(crate) use feed::{About, Awaited};
 pub(crate) use group_index::{Cohort, GroupIndex};
