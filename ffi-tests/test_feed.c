@@ -131,3 +131,19 @@ bool the_simulated_broker_has_faults(void) {
     fleetcore_engine_free(engine);
     return is_restocked;
 }
+
+TEST(a_scale_outside_the_scaling_block_is_refused) {
+    fleetcore_engine *engine;
+    OK(engine_open, "{\"manual_clock\": true, \"runner\": \"simulated\"}", NULL, &engine);
+    OK(machine_register, engine, "a", &host_profile, NULL, NULL);
+    submit_job(engine, "job \"web\" {\n group \"app\" {\n scaling {\n min = 2\n max = 3\n }\n"
+                       " task \"server\" { driver = \"exec\" }\n }\n}");
+    OK(engine_advance, engine, 60000);
+    fleetcore_result *result;
+    OK(job_get, engine, NULL, "web", NULL, &result);
+    CHECK(result->job->allocations == 2);
+    fleetcore_result_free(result);
+    EXPECT(DOCUMENT, "scaling max 3", job_scale, engine, NULL, "web", "app", 4, NULL, NULL);
+    OK(job_scale, engine, NULL, "web", "app", 3, NULL, NULL);
+    fleetcore_engine_free(engine);
+}

@@ -50,6 +50,23 @@ func TestAnOperatorSteersADeployment(t *testing.T) {
 	equal(t, failed.Group("app").ProgressDeadline, 10*time.Minute)
 }
 
+func TestAScalingBlockBoundsTheCount(t *testing.T) {
+	job := must(ParseJob(`job "web" {
+		group "app" {
+			scaling {
+				min = 2
+				max = 3
+			}
+			task "server" { driver = "exec" }
+		}
+	}`))
+	equal(t, job.Groups[0].Count, 2)
+	engine := deployed(t)
+	must(engine.Jobs().Submit(background, job))
+	must(0, engine.Advance(time.Hour))
+	fails(t, errorOf(engine.Jobs().Scale(background, web, "app", 1)), ErrDocument, "scaling min 2")
+}
+
 func TestJobsAreScaledRevertedAndPurged(t *testing.T) {
 	engine := deployed(t)
 	jobs := engine.Jobs()

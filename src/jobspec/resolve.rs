@@ -10,7 +10,7 @@ use super::sanitize::refusal;
 use super::schema::Kind;
 use super::source::{Fault, Source};
 use super::tree::{Block, unwritten};
-use crate::model::job::{MAX_NAME_BYTES, MAX_PROBLEMS, Positions};
+use crate::model::job::{MAX_COUNT, MAX_NAME_BYTES, MAX_PROBLEMS, Positions};
 use crate::model::{Job, Problem, Problems};
 
 /// The job's blocks that move into its groups, each with its name there.
@@ -108,6 +108,10 @@ fn inherit(job: &mut Block) {
     for group in job.each("TaskGroups") {
         for (field, policy) in &policies {
             merge(group, field, policy.as_ref());
+        }
+        let min = group.each("Scaling").next().and_then(|it| it.attributes.get("Min").cloned());
+        if let Some(min) = min.filter(|it| it.value.as_u64().is_some_and(|min| min <= MAX_COUNT.into())) {
+            group.attributes.entry("Count").or_insert(min);
         }
         let group_name = clipped(group.text("Name"));
         for service in group.each("Services") {

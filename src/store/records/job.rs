@@ -155,7 +155,7 @@ impl Behaviour for VersionRecord {
             job.is_none_or(|job| job.name == self.spec.job_id() && job.versions.last() >= Some(&self.id));
         require(belongs && self.job <= audit.store.jobs.last_id(), "it does not belong to its job")?;
         require(self.number < u64::from(u32::MAX), "its number is out of range")?;
-        self.spec.validate().map_err(|problems| problems.to_string())
+        self.spec.validate_bounding(|_| false).map_err(|problems| problems.to_string())
     }
 }
 

@@ -216,3 +216,31 @@ fn checks_that_repeat_a_name_are_numbered_around_the_names_that_are_taken() {
     assert_eq!(names[..4], ["web", "web#3", "web#2", "web#4"]);
     assert_eq!(names[50_001], "web#50002");
 }
+
+#[test]
+fn a_group_without_a_count_gets_its_scaling_minimum_and_bad_bounds_have_their_place() {
+    let read = |count: &str, bounds: &str| {
+        Job::parse(format!(
+            "{{\"ID\": \"a\", \"TaskGroups\": [{{\"Name\": \"g\",\n{count}\n\"Scaling\": {{{bounds}}},\n\
+             \"Tasks\": [{{\"Name\": \"t\", \"Driver\": \"exec\"}}]}}]}}"
+        ))
+    };
+    for (count, bounds, expected) in [
+        ("", r#""Min": 2, "Max": 3"#, 2),
+        ("", r#""Min": 0, "Max": 3"#, 0),
+        ("", r#""Max": 3"#, 1),
+        (r#""Count": 3,"#, r#""Min": 2, "Max": 3"#, 3),
+    ] {
+        assert_eq!(read(count, bounds).unwrap().groups[0].count, expected, "{bounds}");
+    }
+    for (count, bounds, line, words) in [
+        (r#""Count": 0,"#, r#""Min": 2"#, 2, "count 0 is less than the scaling min 2"),
+        (r#""Count": 4,"#, r#""Max": 3"#, 2, "count 4 is greater than the scaling max 3"),
+        ("", r#""Min": 3, "Max": 2"#, 3, "max 2 is less than its min 3"),
+        ("", r#""Min": -1"#, 3, "Min can't be negative"),
+    ] {
+        let problems = read(count, bounds).unwrap_err();
+        assert_eq!((problems.len(), problems[0].position.as_ref().unwrap().line), (1, line), "{problems:?}");
+        assert!(problems[0].message.contains(words), "{problems:?}");
+    }
+}

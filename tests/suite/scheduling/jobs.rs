@@ -9,6 +9,7 @@ use fleetcore::{
     PortError, Progress, Removed, Report, Runner, Topic, Trigger,
 };
 use parking_lot::Mutex;
+use serde_json::json;
 
 use crate::world::{JOB, World, job, refusal, seconds};
 
@@ -99,6 +100,36 @@ fn scaling_refuses_an_unknown_group_and_a_count_past_the_limit() {
     assert_eq!(refusal(world.jobs().scale(JOB, "wbe", 1)), "job \"app\" has no group \"wbe\"");
     assert!(matches!(world.jobs().scale(JOB, "web", u32::MAX), Err(Error::Document(_))));
     assert_eq!(world.version(), 0);
+}
+
+fn bounded(count: u32, bounds: serde_json::Value) -> fleetcore::Job {
+    job("a", count, |it| _ = it.extra.insert("Scaling".into(), bounds.clone()))
+}
+
+#[test]
+fn a_scaling_block_bounds_the_count_and_every_scale() {
+    let (world, bounds) = (World::new(), json!({"Min": 2, "Max": 3, "Enabled": false}));
+    let (low, high) = ("count 1 is less than the scaling min 2", "count 4 is greater than the scaling max 3");
+    assert!(refusal(world.jobs().submit(bounded(1, bounds.clone()))).contains(low));
+    assert!(refusal(world.jobs().submit(bounded(4, bounds.clone()))).contains(high));
+    assert!(refusal(world.jobs().submit(bounded(2, json!({"Max": "3"})))).contains("max must be a whole"));
+    world.roll_out(bounded(2, bounds));
+    assert!(refusal(world.jobs().scale(JOB, "web", 1)).contains(low));
+    assert!(refusal(world.jobs().scale(JOB, "web", 4)).contains(high));
+    world.jobs().scale(JOB, "web", 3).unwrap();
+    assert_eq!((world.version(), world.live().len()), (1, 3));
+}
+
+#[test]
+fn a_stored_job_outside_its_bounds_runs_on_and_is_scaled_into_them() {
+    let world = World::new();
+    world.roll_out(bounded(4, json!({"Max": 777})));
+    let export = world.export().unwrap().replace("\"Max\":777", "\"Max\":2");
+    let world = World::with(Engine::builder().import(export), &[]);
+    assert_eq!(world.live().len(), 4);
+    assert!(refusal(world.jobs().scale(JOB, "web", 3)).contains("scaling max 2"));
+    world.jobs().scale(JOB, "web", 2).unwrap();
+    assert_eq!(world.live().len(), 2);
 }
 
 #[test]

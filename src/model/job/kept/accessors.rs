@@ -5,7 +5,7 @@ use serde_json::Value;
 #[cfg(any(feature = "kubernetes", feature = "local"))]
 use super::TABLE;
 use super::{Actor, Place, Row};
-use crate::model::job::{Check, Extra, Job, Service, Task};
+use crate::model::job::{Check, Extra, Group, Job, Service, Task};
 
 /// The value of `key`, or null.
 fn value<'a>(place: Place, extra: &'a Extra, key: &str) -> &'a Value {
@@ -49,6 +49,13 @@ impl Job {
     pub(crate) fn refused_blocks(&self) -> impl Iterator<Item = &'static Row> {
         let refused = Place::Job.rows().filter(|row| row.actor == Actor::Refused);
         refused.filter(|row| !value(Place::Job, &self.extra, row.key).is_null())
+    }
+}
+
+impl Group {
+    /// The `Min` or `Max` of its `scaling` block.
+    pub(crate) fn scaling_bound(&self, key: &str) -> &Value {
+        &value(Place::Group, &self.extra, "Scaling")[key]
     }
 }
 

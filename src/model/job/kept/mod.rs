@@ -34,6 +34,8 @@ pub(crate) enum Actor {
     NobodyYet,
     /// It only describes the job, or is obsolete.
     NoEffect,
+    /// The engine itself.
+    Engine,
     /// A built-in runner reads it, and refuses the values that it cannot honour.
     Runner,
     /// A task would run wrongly without it, so a built-in runner refuses it unless it implements it.
@@ -87,7 +89,8 @@ pub(crate) static TABLE: &[Row] = &[
     row(Group, "StopAfterClientDisconnect", "stop_after_client_disconnect", NobodyYet, Replace),
     row(Group, "PreventRescheduleOnLost", "prevent_reschedule_on_lost", NobodyYet, Replace),
     row(Group, "Consul", "consul", NobodyYet, Replace),
-    row(Group, "Scaling", "scaling", NobodyYet, InPlace),
+    // Its `Min` and `Max` bound the count. The rest is for an autoscaler of the host's.
+    row(Group, "Scaling", "scaling", Engine, InPlace),
     // Placement does not look at volumes.
     row(Group, "Volumes", "volume", RunnerOrRefused, Replace),
     row(Task, "Actions", "action", NobodyYet, InPlace),

@@ -4,6 +4,7 @@ mod delivery;
 mod network;
 mod placement;
 mod policy;
+mod scaling;
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -322,8 +323,19 @@ pub(crate) fn go_duration(duration: Duration) -> String {
 impl Job {
     /// Checks the job as submission does, and reports its problems together, up to a hundred.
     pub fn validate(&self) -> Result<(), Problems> {
+        self.validate_bounding(|_| true)
+    }
+
+    /// The same, but only the groups that `is_bounded` picks are held to their `scaling` blocks. A job
+    /// that version 0.1 stored may be outside those, and must still open and scale.
+    pub(crate) fn validate_bounding(&self, is_bounded: impl Fn(&Group) -> bool) -> Result<(), Problems> {
         let mut checker = Checker::default();
         checker.job(self);
+        checker.each("TaskGroups", &self.groups, |checker, group| {
+            if is_bounded(group) {
+                checker.scaling(group);
+            }
+        });
         // Only a job whose nesting has passed is safe to walk.
         if checker.problems.is_empty() && size::is_larger(self, MAX_JOB_BYTES) {
             checker.fail("", size::too_large("Job", MAX_JOB_BYTES).to_string());
