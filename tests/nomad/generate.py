@@ -3,6 +3,9 @@
 
     generate.py --nomad BIN --config nomad-agent.hcl --first 0 --count 100 --out TRACES.json
 
+With --job-types the jobs are batch, system and sysbatch in turn, in the format of job-types.json.
+Without it they are services, in the format of traces.json.
+
 Each action is drawn after looking at the state, so that most of them apply. A seed therefore gives
 the same scenario again except where Nomad breaks a tie at random.
 """
@@ -15,14 +18,17 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import Any
 
 import replay
+import steps
+import type_stories
+from agent import Agent, Json, api, isolate
+from cluster_steps import AGENT_SECONDS
 
 GROUPS = ["web", "api"]
 # Long enough for a short progress deadline, or every quick reschedule, to be over.
 WAIT_SECONDS = 32
-# After five minutes an agent collects ended deployments, so none is observed for that long.
-AGENT_SECONDS = 290
 RESCHEDULE = {
     "never": "attempts = 0\n unlimited = false",
     "late": 'attempts = 0\n unlimited = true\n delay = "10m"\n delay_function = "constant"',
@@ -35,7 +41,7 @@ DEADLINES = {
 }
 
 
-def group_text(name, g):
+def group_text(name: str, g: Json) -> str:
     program = '"/bin/sh"\n args = ["-c", "exit 1"]' if g["crashes"] else '"/bin/sleep"\n args = ["900"]'
     return f"""group "{name}" {{
  count = {g["count"]}
@@ -77,19 +83,19 @@ def group_text(name, g):
 class Story:
     """Draws one scenario's actions."""
 
-    def __init__(self, seed):
+    def __init__(self, seed: int) -> None:
         self.random = random.Random(seed)
-        self.scenario = {"name": f"seed-{seed}", "jobs": {}, "steps": []}
+        self.scenario: Json = {"name": f"seed-{seed}", "jobs": {}, "steps": []}
         self.automatic = self.chance(0.2)
         self.groups = {name: self.new_group() for name in GROUPS[: 2 if self.chance(0.4) else 1]}
-        self.submitted = []
+        self.submitted: list[tuple[str, dict[str, Json]]] = []
         self.must_wait = False
 
-    def chance(self, probability):
+    def chance(self, probability: float) -> bool:
         return self.random.random() < probability
 
-    def draw(self, field):
-        choices = {
+    def draw(self, field: str) -> Any:
+        choices: Json = {
             "count": [0, 1, 1, 2, 2, 2, 3, 3, 3, 3, 4, 4, 5],
             "max_parallel": [0, 1, 1, 1, 1, 2, 2, 2, 3, 5],
             "canary": [0, 0, 0, 0, 1, 1, 1, 2, 2, 3, 5],
@@ -100,7 +106,7 @@ class Story:
         }
         return self.random.choice(choices[field])
 
-    def new_group(self):
+    def new_group(self) -> Json:
         fields = ["count", "max_parallel", "canary", "auto_promote", "auto_revert", "kill_timeout", "meta"]
         return {field: self.draw(field) for field in fields} | {
             "rev": "a",
@@ -110,7 +116,7 @@ class Story:
             "deadline": "none" if self.chance(0.25) else "long",
         }
 
-    def edit(self):
+    def edit(self) -> None:
         odds = {"count": 0.3, "max_parallel": 0.15, "canary": 0.2, "auto_promote": 0.1}
         odds |= {"auto_revert": 0.1, "kill_timeout": 0.2, "meta": 0.1}
         if self.chance(0.12):
@@ -127,7 +133,7 @@ class Story:
             if self.chance(0.6):
                 group["rev"] = chr(ord("a") + len(self.submitted))
 
-    def submit(self):
+    def submit(self) -> Json:
         if self.submitted and self.chance(0.15):
             key, groups = self.random.choice(self.submitted[-2:])
             self.groups = copy.deepcopy(groups)
@@ -144,22 +150,22 @@ class Story:
         self.scenario["jobs"][key] = f'job "{self.scenario["name"]}" {{\n{text}}}\n'
         return {"op": "submit", "job": key}
 
-    def set_health(self, keys, thorough):
+    def set_health(self, keys: list[str], thorough: bool) -> Json:
         if not thorough and self.chance(0.45):
             keys = self.random.sample(keys, self.random.randint(1, len(keys)))
         if not thorough and self.chance(0.12):
             return {"op": "set_health", "healthy": keys[1:], "unhealthy": keys[:1]}
         return {"op": "set_health", "healthy": keys}
 
-    def expects_verdict(self, state):
-        def judged(alloc):
+    def expects_verdict(self, state: Json) -> bool:
+        def judged(alloc: Json) -> bool:
             if alloc["deployment"] is None:
                 return True
             return self.automatic and alloc["group"] in state["deployments"][alloc["deployment"]]["groups"]
 
         return any(alloc["health"] == "unset" and judged(alloc) for alloc in state["live_allocations"])
 
-    def next_action(self, state):
+    def next_action(self, state: Json | None) -> Json:
         if state is None:
             return self.submit()
         # A reschedule that is a few seconds away must not race with the next action.
@@ -212,47 +218,57 @@ class Story:
         return {"op": op}
 
 
-def record(until, seed):
+def record(until: float, seed: int) -> Json:
     story, state = Story(seed), None
     scenario = story.scenario
     length = story.random.randint(6, 9) if story.automatic else story.random.randint(10, 16)
     try:
         while len(scenario["steps"]) < length:
-            step = replay.run_step(scenario, story.next_action(state))
+            step = steps.run_step(scenario, story.next_action(state))
             for _ in range(3):  # on a busy machine the client can be later than the quiet period
                 if story.expects_verdict(step["state"]):
-                    step["state"] = replay.settle(scenario["name"])
+                    step["state"] = steps.settle(scenario["name"])
             if time.monotonic() > until:
                 break
             scenario["steps"].append(step)
             state = step["state"]
     except TimeoutError as error:
         print(f"seed {seed} ends early: {error!r:.100}", file=sys.stderr)
-    replay.api(f"job/{scenario['name']}", method="DELETE")
+    api(f"job/{scenario['name']}", method="DELETE")
     return scenario
 
 
-def main():
+def record_services(nomad: str, config_text: str, seeds: range, parallel: int) -> list[Json]:
+    until = time.monotonic() + AGENT_SECONDS
+    with Agent(nomad, config_text), ThreadPoolExecutor(parallel) as pool:
+        return list(pool.map(partial(record, until), seeds))
+
+
+def record_job_types(nomad: str, config_text: str, seeds: range, parallel: int) -> list[Json]:
+    with ThreadPoolExecutor(parallel) as pool:
+        return list(pool.map(partial(type_stories.record, nomad, config_text), seeds))
+
+
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--nomad", required=True, help="the nomad binary (executable by nobody)")
     parser.add_argument("--config", required=True, help="the isolated agent configuration")
+    parser.add_argument("--job-types", action="store_true", help="batch, system and sysbatch jobs, not services")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=100, help="how many scenarios")
     parser.add_argument("--parallel", type=int, default=16, help="scenarios run at once")
-    parser.add_argument("--out", required=True, help="the trace file, rewritten after each agent")
+    parser.add_argument("--out", required=True, help="the trace file, rewritten after each round")
     args = parser.parse_args()
-    replay.isolate()
+    isolate()
 
     with open(args.config) as config:
         config_text = config.read()
-    document = {"title": "Random scenarios observed on HashiCorp Nomad 1.11.3", "scenarios": []}
+    document: Json = {"title": "Random scenarios observed on HashiCorp Nomad 1.11.3", "scenarios": []}
     seeds = range(args.first, args.first + args.count)
+    record_round = record_job_types if args.job_types else record_services
     for start in range(0, len(seeds), 2 * args.parallel):
-        until = time.monotonic() + AGENT_SECONDS
-        with replay.Agent(args.nomad, config_text), ThreadPoolExecutor(args.parallel) as pool:
-            document["scenarios"] += pool.map(
-                partial(record, until), seeds[start : start + 2 * args.parallel]
-            )
+        chosen = seeds[start : start + 2 * args.parallel]
+        document["scenarios"] += record_round(args.nomad, config_text, chosen, args.parallel)
         with open(args.out, "w") as out:
             out.write(replay.dumps(document) + "\n")
 
