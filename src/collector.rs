@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::convert::Infallible;
 use std::time::Duration;
 
-use crate::control::{AT_ONCE, Controller, Turn};
+use crate::control::{AT_ONCE, Controller, Timers, Turn, earliest};
 use crate::model::{AllocationId, DeploymentId, EvaluationId, Timestamp};
 use crate::rules;
 use crate::store::{
@@ -25,6 +25,8 @@ enum Ended {
 #[derive(Default)]
 pub(crate) struct Collector {
     retention: Duration,
+    /// For batch jobs that are dead; zero keeps them.
+    job_retention: Duration,
     retained_versions: usize,
     /// A runner is waited for until it has stopped an allocation. An agent may never say.
     has_runner: bool,
@@ -36,11 +38,18 @@ pub(crate) struct Collector {
     versions: BTreeSet<VersionKey>,
     /// Purged jobs of which something may be ready to go.
     purged: BTreeSet<JobKey>,
+    /// When each of those batch jobs is purged.
+    dead: Timers<JobKey>,
 }
 
 impl Collector {
-    pub(crate) fn new(retention: Duration, retained_versions: usize, has_runner: bool) -> Self {
-        Self { retention, retained_versions, has_runner, ..Self::default() }
+    pub(crate) fn new(
+        retention: Duration,
+        job_retention: Duration,
+        retained_versions: usize,
+        has_runner: bool,
+    ) -> Self {
+        Self { retention, job_retention, retained_versions, has_runner, ..Self::default() }
     }
 
     fn is_over(&self, allocation: &AllocationRecord) -> bool {
@@ -69,7 +78,10 @@ impl Collector {
         }
     }
 
-    fn note_history(&mut self, job: &JobRecord) {
+    fn note_record(&mut self, job: &JobRecord, now: Timestamp) {
+        let ended_at = job.ended_at.filter(|_| !job.purged && !self.job_retention.is_zero());
+        // The clock may have been set back since.
+        self.dead.set(job.id, ended_at.map(|time| time.min(now) + self.job_retention));
         if job.versions.len() > self.retained_versions {
             self.long_histories.insert(job.id);
         }
@@ -138,9 +150,9 @@ impl Controller for Collector {
         ended.sort_unstable();
         // The clock may have been set back since.
         self.ended = ended.into_iter().map(|(time, ended)| (time.min(now), ended)).collect();
-        self.long_histories.clear();
+        (self.long_histories, self.dead) = Default::default();
         for job in store.jobs.iter() {
-            self.note_history(job);
+            self.note_record(job, now);
         }
         self.versions =
             store.versions.iter().map(|it| it.id).filter(|id| !store.is_referenced(*id)).collect();
@@ -169,7 +181,7 @@ impl Controller for Collector {
             }
             Change::Job(id, None) => {
                 if let Some(job) = store.jobs.get(*id) {
-                    self.note_history(job);
+                    self.note_record(job, now);
                 }
             }
             Change::Job(id, Some(before)) => {
@@ -177,7 +189,7 @@ impl Controller for Collector {
                 self.versions.extend(before.versions.iter().filter(|version| !retained.contains(version)));
                 self.note_job(store, *id);
                 if let Some(job) = store.jobs.get(*id) {
-                    self.note_history(job);
+                    self.note_record(job, now);
                 }
             }
             _ => {}
@@ -196,6 +208,12 @@ impl Controller for Collector {
             }
             // The delay keeps a retention of zero from spinning.
             self.ended.extend(again.into_iter().map(|ended| (tx.now + Duration::from_secs(60), ended)));
+            while budget > 0
+                && let Some(job) = self.dead.pop(tx.now)
+            {
+                budget = budget.saturating_sub(1 + tx.job_index(job).allocations.len());
+                rules::purge(tx, job);
+            }
             while budget > 0
                 && let Some(job) = self.purged.pop_first()
             {
@@ -230,6 +248,6 @@ impl Controller for Collector {
 
     fn deadline(&self) -> Option<Timestamp> {
         let is_idle = self.versions.is_empty() && self.purged.is_empty() && self.long_histories.is_empty();
-        if is_idle { self.next_due() } else { Some(AT_ONCE) }
+        if is_idle { earliest([self.next_due(), self.dead.next()]) } else { Some(AT_ONCE) }
     }
 }

@@ -43,6 +43,7 @@ pub mod jobspec;
 mod manifests;
 mod model;
 mod os;
+mod periodic;
 mod pools;
 mod ports;
 pub mod providers;

@@ -1,5 +1,6 @@
 //! Keeps the runner in step with the allocations: what is live is started, the rest is stopped.
 
+mod handover;
 mod limits;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -7,6 +8,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
+use self::handover::awaited_machine;
 use self::limits::{CallLimits, Owners};
 use crate::control::{AT_ONCE, Controller, OnError, Timers, Turn, announce_failure, backoff};
 use crate::model::{AllocationId, Assignment, ClientStatus, Health, Report, Timestamp};
@@ -103,16 +105,20 @@ pub(crate) struct Dispatcher {
     failures: BTreeMap<AllocationId, (u32, Rank)>,
     /// How many calls in a row have failed on each machine.
     machine_failures: BTreeMap<MachineKey, u32>,
-    /// Those whose port a stopping allocation on their machine still holds.
+    /// Those that wait for an allocation to stop on each machine.
     held_back: BTreeMap<MachineKey, BTreeSet<AllocationId>>,
     orders: VecDeque<Order>,
     /// The allocations whose start has begun, or ceased, to wait in the engine's own queues.
     queue_news: Vec<(AllocationId, bool)>,
 }
 
-/// What the runner should do with an allocation. One that is lost may still be running.
+/// What the runner should do with an allocation. One that is lost may still be running, and one that is
+/// disconnected is left alone until its machine is back.
 fn verb(allocation: &AllocationRecord) -> Option<Verb> {
-    if allocation.is_live() { Some(Verb::Start) } else { allocation.awaits_stop().then_some(Verb::Stop) }
+    match allocation.is_live() {
+        true => (!allocation.is_disconnected()).then_some(Verb::Start),
+        false => allocation.awaits_stop().then_some(Verb::Stop),
+    }
 }
 
 impl Dispatcher {
@@ -215,9 +221,8 @@ impl Dispatcher {
             self.end_call(id);
             return;
         };
-        let closing = &store.load(allocation.machine).closing_ports;
-        if verb == Verb::Start && allocation.ports.iter().any(|port| closing.contains_key(port)) {
-            self.held_back.entry(allocation.machine).or_default().insert(id);
+        if let Some(machine) = (verb == Verb::Start).then(|| awaited_machine(store, allocation)).flatten() {
+            self.held_back.entry(machine).or_default().insert(id);
             self.end_call(id);
         } else if let Some(Call { owners, rank, stage, .. }) = self.calls.get_mut(&id) {
             *stage = Stage::Sent;

@@ -14,6 +14,7 @@ use crate::dispatch::Dispatcher;
 use crate::fit::Fitter;
 use crate::model::workload::ClusterReport;
 use crate::model::{Error, Notice, NoticeKind, Result, Timestamp};
+use crate::periodic::Launcher;
 use crate::pools::{self, Pools};
 use crate::ports::Broker;
 use crate::provisioner::{self, Provisioner};
@@ -79,6 +80,7 @@ pub(super) struct Controllers {
     /// On and off with the watcher.
     pub stages: Option<Stages>,
     evacuator: Option<Evacuator>,
+    launcher: Option<Launcher>,
     pub scheduler: Option<Scheduler>,
     /// In place of the scheduler.
     pub leases: Option<Leases>,
@@ -143,7 +145,7 @@ impl Controllers {
     pub(super) fn new(settings: &Settings, ports: &Ports) -> Result<Self> {
         let has_runner = ports.runner.is_some();
         let mut scoring = ScoringThreads::default();
-        let fitter = Fitter::new(scoring.start(settings)?);
+        let fitter = Fitter::new(scoring.start(settings)?).preempting(settings.preemption);
         let (provisioner, pools) =
             ports.broker.as_deref().map(|it| for_broker(settings, it)).transpose()?.unzip();
         Ok(Self {
@@ -159,12 +161,18 @@ impl Controllers {
             watcher: settings.watcher.then(|| settings.watcher()),
             stages: settings.watcher.then(Stages::default),
             evacuator: Some(Evacuator::new(has_runner)),
+            launcher: Some(Launcher::default()),
             scheduler: settings.scheduler.then(|| Scheduler::new(fitter)),
             leases: (!settings.scheduler).then(|| Leases::new(settings.evaluation_timeout)),
             dispatcher: has_runner.then(|| Dispatcher::new(settings.on_error)),
             strays: has_runner.then(|| StrayStopper::new(settings.on_error)),
             applications: ports.application_worker(settings)?,
-            collector: Some(Collector::new(settings.retention, settings.retained_versions, has_runner)),
+            collector: Some(Collector::new(
+                settings.retention,
+                settings.job_retention,
+                settings.retained_versions,
+                has_runner,
+            )),
             observed: 0,
             before: Before::default(),
             backup_check: None,
@@ -185,6 +193,7 @@ impl Controllers {
             driven(&mut self.stages),
             driven(&mut self.watcher),
             driven(&mut self.evacuator),
+            driven(&mut self.launcher),
             driven(&mut self.scheduler),
             driven(&mut self.leases),
             driven(&mut self.dispatcher),

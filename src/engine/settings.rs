@@ -8,7 +8,7 @@ use super::leadership::settings::LeadershipSettings;
 use crate::control::OnError;
 use crate::model::application::ApplicationSettings;
 use crate::model::time::millis;
-use crate::model::{Error, ProvisionerSettings, Result, Timestamp};
+use crate::model::{Error, Preemption, ProvisionerSettings, Result, Timestamp};
 use crate::store::FleetRecord;
 
 /// The largest worker pool.
@@ -74,6 +74,12 @@ pub struct Settings {
     #[serde(with = "millis", rename = "retention_ms")]
     #[cfg_attr(test, schemars(with = "u64"))]
     pub retention: Duration,
+    /// How long a batch or sysbatch job is kept once it is dead; 4 hours. Zero keeps it until it is purged.
+    #[serde(with = "millis", rename = "job_retention_ms")]
+    #[cfg_attr(test, schemars(with = "u64"))]
+    pub job_retention: Duration,
+    /// Which types of job may evict others; only system jobs by default.
+    pub preemption: Preemption,
     /// How many releases of each job are kept to revert to, from 1 to 1,000; 6. Scaling makes no release.
     pub retained_versions: usize,
     /// What a component does when a call to its port fails.
@@ -123,6 +129,8 @@ impl Default for Settings {
             heartbeat_ttl: Duration::ZERO,
             grace: Duration::from_secs(30),
             retention: Duration::from_secs(60 * 60),
+            job_retention: Duration::from_secs(4 * 60 * 60),
+            preemption: Preemption::default(),
             retained_versions: 6,
             on_error: OnError::Retry,
             seed: None,

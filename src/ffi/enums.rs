@@ -216,8 +216,10 @@ pub enum fleetcore_readiness {
     Down = 2,
     /// Silent together with most others. It takes no new allocations, and keeps those that it has.
     Suspected = 3,
+    /// Down, with allocations that their `lost_after` still waits for.
+    Disconnected = 4,
 }
-to_c!(Readiness => fleetcore_readiness: Pending Ready Down Suspected);
+to_c!(Readiness => fleetcore_readiness: Pending Ready Down Suspected Disconnected);
 
 /// Where a provisioned machine is.
 #[repr(u32)]

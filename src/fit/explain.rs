@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::kept_room;
-use super::needs::{Needs, UNKNOWN_CPU, demand};
+use super::needs::{Claim, Needs, UNKNOWN_CPU, demand};
 use super::ports::{self, PortShortage};
 use super::rules::{Obstacle, Rules, Scope};
+use super::site::Site;
+use super::{NoRoom, devices, eviction, kept_room};
 use crate::model::{Capacity, Life, Readiness};
-use crate::store::{MachineRecord, Store};
+use crate::store::{AllocationRecord, MachineRecord, Store};
 
 /// In the order in which they are checked and reported.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,7 +23,9 @@ enum Cause {
     Disk,
     StaticPort(u16),
     DynamicPorts,
+    DeviceTaken(usize),
     KeptRoom,
+    Budgets,
 }
 
 /// How much an allocation needs of a resource, and how much of that a machine lacks.
@@ -43,17 +46,25 @@ pub(super) fn reasons(store: &Store, needs: &Needs) -> Vec<String> {
         *smallest = gap.min(*smallest);
     };
     for machine in store.machines.iter() {
-        match exclusion(store, needs, machine) {
+        let own = match needs.claim_on(store, machine.id) {
+            Claim::None => continue,
+            Claim::Replaces(outdated) => Some(outdated),
+            Claim::Adds => None,
+        };
+        match exclusion(store, needs, machine, own.is_some().into()) {
+            // A job for every machine does not want these.
+            Some(Cause::State(_) | Cause::Rule(_)) if needs.is_per_machine() => {}
             Some(cause) => note(cause, Gap::default()),
-            None => shortages(store, needs, machine, &mut note),
+            None => shortages(store, needs, machine, own, &mut note),
         }
     }
     let rules = &needs.filter.rules;
     tally.into_iter().map(|(cause, (machines, gap))| describe(rules, cause, machines, gap)).collect()
 }
 
-/// The first thing that rules the machine out, however much room it has.
-fn exclusion(store: &Store, needs: &Needs, machine: &MachineRecord) -> Option<Cause> {
+/// The first thing that rules the machine out, however much room it has and although `leaving` of the
+/// group's allocations stop there.
+fn exclusion(store: &Store, needs: &Needs, machine: &MachineRecord, leaving: u32) -> Option<Cause> {
     let states = [
         (machine.life != Life::Alive, "being removed"),
         (machine.is_suspected(), "suspected"),
@@ -68,17 +79,25 @@ fn exclusion(store: &Store, needs: &Needs, machine: &MachineRecord) -> Option<Ca
     if let Some(obstacle) = needs.filter.obstacle(&machine.name, &machine.profile) {
         return Some(Cause::Rule(obstacle));
     }
-    if let Some(scope) = needs.distinct_hosts.filter(|scope| needs.count_on(store, *scope, machine.id) > 0) {
+    if let Some(scope) =
+        needs.distinct_hosts.filter(|scope| needs.count_on(store, *scope, machine.id) > leaving)
+    {
         return Some(Cause::DistinctHosts(if scope == Scope::Job { "job" } else { "group" }));
     }
-    needs.property_at_limit(store, machine, 0).map(Cause::DistinctProperty)
+    needs.property_at_limit(store, machine, leaving).map(Cause::DistinctProperty)
 }
 
 /// Notes each resource that the machine has too little of.
-fn shortages(store: &Store, needs: &Needs, machine: &MachineRecord, note: &mut impl FnMut(Cause, Gap)) {
-    let (profile, load) = (&*machine.profile, store.load(machine.id));
-    let takes = demand(needs.group(), profile);
-    let short = load.used.plus(takes).minus(profile.usable());
+fn shortages(
+    store: &Store,
+    needs: &Needs,
+    machine: &MachineRecord,
+    own: Option<&AllocationRecord>,
+    note: &mut impl FnMut(Cause, Gap),
+) {
+    let site = Site::of(store, machine, own.as_slice());
+    let takes = demand(needs.group(), site.profile);
+    let short = site.used().plus(takes).minus(site.profile.usable());
     let resources = [
         (
             if takes.cpu_mhz == UNKNOWN_CPU { Cause::UnknownCores } else { Cause::Cpu },
@@ -91,15 +110,22 @@ fn shortages(store: &Store, needs: &Needs, machine: &MachineRecord, note: &mut i
     for (cause, short, needed) in resources.into_iter().filter(|(_, short, _)| *short > 0) {
         note(cause, Gap { short, needed });
     }
-    match ports::assign(&needs.ports, profile, load, 0) {
-        Ok(_) if short != Capacity::default() => {}
-        Ok(_) if kept_room::is_in_the_way(store, needs, machine.id, Capacity::default()) => {
+    let device = devices::assign(needs, &site).err();
+    if let Some(at) = device {
+        note(Cause::DeviceTaken(at), Gap::default());
+    }
+    if needs.preempts && eviction::fit(store, needs, machine, own, 0) == Err(NoRoom::WithinBudgets) {
+        note(Cause::Budgets, Gap::default());
+    }
+    match ports::assign(&needs.ports, &site, 0) {
+        Ok(_) if short != Capacity::default() || device.is_some() => {}
+        Ok(_) if kept_room::is_in_the_way(store, needs, machine.id, own.as_slice()) => {
             note(Cause::KeptRoom, Gap::default())
         }
         Ok(_) => {}
         Err(PortShortage::Static(port)) => note(Cause::StaticPort(port), Gap::default()),
         Err(PortShortage::Dynamic(short)) => {
-            let needed = needs.ports.iter().filter(|port| **port == 0).count();
+            let needed = needs.ports.iter().filter(|port| port.value == 0).count();
             note(Cause::DynamicPorts, Gap { short: short as u64, needed: needed as u64 });
         }
     }
@@ -130,6 +156,28 @@ fn describe(rules: &Rules, cause: Cause, count: usize, Gap { short, needed }: Ga
         }
         Cause::Rule(Obstacle::MissingProperty(at)) => {
             format!("distinct_property {:?} is not set on {machines}", rules.properties[at].attribute)
+        }
+        Cause::Rule(Obstacle::Volume(at)) => {
+            format!("{} is missing on {machines}", rules.supplies.volume(at))
+        }
+        Cause::Rule(Obstacle::Network(at)) => {
+            format!("host network {:?} is missing on {machines}", rules.supplies.networks[at])
+        }
+        Cause::Rule(Obstacle::Device(at)) => {
+            let request = devices::describe(&rules.supplies.devices[at]);
+            format!(
+                "{request} needed, and {machines} {} not have that",
+                if count == 1 { "does" } else { "do" }
+            )
+        }
+        Cause::DeviceTaken(at) => {
+            format!(
+                "devices ran out on {machines}: {} needed",
+                devices::describe(&rules.supplies.devices[at])
+            )
+        }
+        Cause::Budgets => {
+            format!("evictions on {machines} wait until their services can spare an allocation")
         }
         Cause::DistinctHosts(scope) => {
             format!("distinct_hosts removed {machines} where the {scope} already runs")

@@ -1,16 +1,24 @@
 //! A crashed allocation keeps its room against jobs of a lower priority until it is rescheduled. In a
 //! full fleet, whatever waits would otherwise take that room during the delay.
 
+use super::devices;
 use super::needs::{Needs, demand};
+use super::ports::PortNeed;
 use super::rules::{Filter, Rules};
-use crate::model::Capacity;
+use super::site::Site;
+use crate::model::job::PortRequest;
 use crate::rules;
 use crate::store::{AllocationRecord, MachineKey, Store};
 
-/// Whether one more allocation would take capacity or a static port that is kept on the machine, where
-/// `freed` is given up for it.
-pub(super) fn is_in_the_way(store: &Store, needs: &Needs, key: MachineKey, freed: Capacity) -> bool {
-    let mut kept = None;
+/// Whether one more allocation would take capacity, a static port or a device that is kept on the machine,
+/// once `leaving` have stopped there.
+pub(super) fn is_in_the_way(
+    store: &Store,
+    needs: &Needs,
+    key: MachineKey,
+    leaving: &[&AllocationRecord],
+) -> bool {
+    let mut kept = Vec::new();
     for crashed in outranking(store, needs, key) {
         let (machine, group) = (&store.machines[key], store.group_of(crashed));
         let filter = || Filter::new(Rules::of(&store.versions[crashed.version].spec, group));
@@ -21,15 +29,22 @@ pub(super) fn is_in_the_way(store: &Store, needs: &Needs, key: MachineKey, freed
         {
             continue;
         }
-        if group.ports().any(|request| request.value != 0 && needs.ports.contains(&request.value)) {
+        let site = Site::of(store, machine, leaving);
+        let is_needed = |own: &PortRequest| {
+            let collides =
+                |it: &PortNeed| it.value == own.value && site.is_same_address(&it.network, &own.host_network);
+            needs.ports.iter().any(|it| it.is_exclusive() && collides(it))
+        };
+        if group.ports().any(is_needed) {
             return true;
         }
-        kept = Some(crashed.takes.plus(kept.unwrap_or_default()));
+        kept.push(crashed);
     }
-    kept.is_some_and(|kept| {
-        let (profile, used) = (&store.machines[key].profile, store.load(key).used.minus(freed));
-        !profile.usable().holds(used.plus(kept).plus(demand(needs.group(), profile)))
-    })
+    !kept.is_empty() && {
+        let site = Site::of(store, &store.machines[key], leaving).with(&kept);
+        let wanted = kept.iter().fold(demand(needs.group(), site.profile), |sum, it| sum.plus(it.takes));
+        !site.profile.usable().holds(site.used().plus(wanted)) || devices::assign(needs, &site).is_err()
+    }
 }
 
 /// The machine's crashed allocations that have a higher priority, and will be rescheduled.

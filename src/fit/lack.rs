@@ -4,8 +4,8 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use super::needs::{Needs, UNKNOWN_CPU, demand};
-use super::{kept_room, ports};
+use super::needs::{Claim, Needs, UNKNOWN_CPU, demand};
+use super::{eviction, site};
 use crate::model::{AllocationId, Capacity, Profile};
 use crate::store::{MachineKey, Store};
 
@@ -26,25 +26,23 @@ impl Lack {
     /// Whether the allocation may fit this machine. It errs only towards yes.
     pub(crate) fn is_met_on(&self, store: &Store, key: MachineKey) -> bool {
         let Some(machine) = store.machines.get(key).filter(|it| it.is_schedulable()) else { return false };
-        let (needs, profile, load) = (&*self.needs, &*machine.profile, store.load(key));
-        let leaving = self.leaving.and_then(|id| store.allocations.get(id)).filter(|it| it.is_live());
-        let freed = leaving.filter(|it| it.machine == key).map(|it| it.takes);
-        let wanted = load.used.minus(freed.unwrap_or_default()).plus(demand(needs.group(), profile));
-        let has_no_rival = || {
-            needs.distinct_hosts.is_none_or(|scope| needs.count_on(store, scope, key) == 0)
-                && ports::assign(&needs.ports, profile, load, 0).is_ok()
+        let needs = &*self.needs;
+        let own = match needs.claim_on(store, key) {
+            Claim::None => return false,
+            Claim::Replaces(outdated) => Some(outdated),
+            Claim::Adds => self.leaving.and_then(|id| store.allocations.get(id)).filter(|it| it.is_live()),
         };
-        profile.usable().holds(wanted)
-            && needs.filter.obstacle(&machine.name, profile).is_none()
-            && (freed.is_some() || has_no_rival())
-            && !kept_room::is_in_the_way(store, needs, key, freed.unwrap_or_default())
-            && needs.property_at_limit(store, machine, u32::from(leaving.is_some())).is_none()
+        let (here, elsewhere) = (own.filter(|it| it.machine == key), own.filter(|it| it.machine != key));
+        let mut leaving = eviction::candidates(store, needs, key);
+        leaving.extend(here);
+        site::fit(store, needs, machine, (&leaving, elsewhere.is_some().into()), 0).is_some()
     }
 
-    /// What a machine must at least have free. None if the room of a leaving allocation counts too.
+    /// What a machine must at least have free. None if the room of leaving allocations counts too.
     pub(crate) fn least(&self) -> Option<Capacity> {
         let cpu_mhz = if self.takes.cpu_mhz == UNKNOWN_CPU { 0 } else { self.takes.cpu_mhz };
-        self.leaving.is_none().then_some(Capacity { cpu_mhz, ..self.takes })
+        let may_free = self.leaving.is_some() || self.needs.preempts || self.needs.is_per_machine();
+        (!may_free).then_some(Capacity { cpu_mhz, ..self.takes })
     }
 
     /// Whether a change on one machine can have it met on another.
@@ -57,10 +55,20 @@ impl Lack {
         let (needs, rules) = (&self.needs, &self.needs.filter.rules);
         let depends_on_job = needs.distinct_hosts.is_some()
             || !rules.properties.is_empty()
-            || self.takes.cpu_mhz == UNKNOWN_CPU;
+            || self.takes.cpu_mhz == UNKNOWN_CPU
+            || needs.is_per_machine();
         let own = depends_on_job.then_some(Arc::as_ptr(needs));
         let admits = (&rules.pool, &rules.datacenters, &rules.drivers, &rules.constraints);
-        (self.takes, &needs.ports, self.leaving, own, needs.priority(), admits)
+        (
+            self.takes,
+            &needs.ports,
+            self.leaving,
+            own,
+            needs.priority(),
+            admits,
+            &rules.supplies,
+            needs.preempts,
+        )
     }
 }
 

@@ -6,6 +6,9 @@
 //! store's log of changed machines from one evaluation to the next.
 
 mod candidates;
+mod devices;
+mod eviction;
+mod examiner;
 mod explain;
 mod fleet;
 mod kept_room;
@@ -17,6 +20,7 @@ mod rankings;
 mod requirements;
 mod rules;
 mod score;
+mod site;
 #[cfg(test)]
 mod tests;
 mod tiers;
@@ -28,12 +32,15 @@ use std::sync::Arc;
 use crossbeam::atomic::AtomicCell;
 
 use crate::model::job::Constraint;
-use crate::model::{AllocationId, Capacity};
+use crate::model::{AllocationId, AssignedDevice, Capacity, Preemption};
 use crate::store::{AllocationRecord, MachineKey, Ports, Store, VersionKey};
 use candidates::Candidates;
+use eviction::Evictions;
+pub(crate) use examiner::Examiner;
 pub(crate) use lack::Lack;
 use needs::Needs;
 pub(crate) use needs::demand;
+pub(crate) use ports::PortNeed;
 use rankings::Rankings;
 pub(crate) use requirements::Requirements;
 use rules::{Filter, Rules};
@@ -61,6 +68,7 @@ struct KnownGroup {
 /// Caches that outlive one evaluation. It serves one store: [`clear`](Self::clear) it for another.
 pub(crate) struct Fitter {
     pool: Option<Arc<rayon::ThreadPool>>,
+    pub preemption: Preemption,
     tiers: Tiers,
     /// In both, the most recently used comes first.
     rules: VecDeque<KnownRules>,
@@ -68,21 +76,44 @@ pub(crate) struct Fitter {
 }
 
 /// Where one allocation can go.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Fit {
     pub machine: MachineKey,
     pub takes: Capacity,
     pub ports: Ports,
+    pub devices: Vec<AssignedDevice>,
+    /// What must be evicted for it.
+    pub victims: Vec<AllocationId>,
+    /// What its machine scored, if it was chosen for that.
+    pub score: Option<i64>,
+}
+
+/// Why it can go nowhere.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum NoRoom {
+    AtAll,
+    /// Evictions would make room, but the victims' groups cannot spare them now.
+    WithinBudgets,
 }
 
 impl Fitter {
     /// Large fleets are examined on `pool`. No result depends on it.
     pub(crate) fn new(pool: Option<Arc<rayon::ThreadPool>>) -> Self {
-        Self { pool, tiers: Tiers::default(), rules: VecDeque::new(), groups: VecDeque::new() }
+        Self {
+            pool,
+            preemption: Preemption::default(),
+            tiers: Tiers::default(),
+            rules: VecDeque::new(),
+            groups: VecDeque::new(),
+        }
+    }
+
+    pub(crate) fn preempting(self, preemption: Preemption) -> Self {
+        Self { preemption, ..self }
     }
 
     pub(crate) fn clear(&mut self) {
-        *self = Self::new(self.pool.take());
+        *self = Self::new(self.pool.take()).preempting(self.preemption);
     }
 
     /// Starts a run of placements of a group that the version has. If the group was placed lately
@@ -118,21 +149,12 @@ impl Fitter {
                 self.rank(store, &mut rankings, tier);
             }
         }
-        Placer { rankings: *rankings, cache }
+        Placer { rankings: *rankings, cache, evictions: None }
     }
 
-    /// Whether the allocation's machine meets the version's rules, whatever runs there.
-    pub(crate) fn admits(
-        &mut self,
-        store: &Store,
-        version: VersionKey,
-        allocation: &AllocationRecord,
-    ) -> bool {
-        let known = self.known_group(store, version, &allocation.group, None);
-        let both = known.zip(store.machines.get(allocation.machine));
-        both.is_some_and(|(known, machine)| {
-            known.needs.filter.obstacle(&machine.name, &machine.profile).is_none()
-        })
+    /// For questions about single machines, which need no ranking. None if the version lacks the group.
+    pub(crate) fn examiner(&mut self, store: &Store, version: VersionKey, group: &str) -> Option<Examiner> {
+        Some(Examiner(self.known_group(store, version, group, None)?.needs.clone()))
     }
 
     /// Whether the allocation could be updated in place: its machine meets the version's rules and
@@ -150,6 +172,8 @@ impl Fitter {
         let wanted = store.load(machine.id).used.minus(own_takes).plus(demand(needs.group(), profile));
         needs.filter.obstacle(&machine.name, profile).is_none()
             && profile.usable().holds(wanted)
+            // Version 0.1 gave none.
+            && (needs.device_tasks.is_empty() || !allocation.detail().devices.is_empty())
             && needs.distinct_hosts.is_none_or(|scope| needs.count_on(store, scope, machine.id) <= own)
             && needs.property_at_limit(store, machine, own).is_none()
     }
@@ -169,7 +193,8 @@ impl Fitter {
             let position = store.group_position(version, name)?;
             let rules = Rules::of(&version.spec, &version.spec.groups[position]).within(within);
             let filter = self.known_rules(&rules).filter.clone();
-            let needs = Arc::new(Needs::new(version, position, filter));
+            let preempts = self.preemption.is_on_for(version.spec.job_type());
+            let needs = Arc::new(Needs::new(version, position, filter, preempts));
             remember(
                 &mut self.groups,
                 KnownGroup { needs, within: within.cloned(), cache: RankingCache::default() },
@@ -211,10 +236,11 @@ fn remember<T>(recent: &mut VecDeque<T>, entry: T) {
     recent.push_front(entry);
 }
 
-/// One run of placements of one group. While it lives, only its job's allocations may change.
+/// One run of placements of one group. While it lives, only its job's allocations and their victims may change.
 pub(crate) struct Placer {
     rankings: Rankings,
     cache: RankingCache,
+    evictions: Option<Evictions>,
 }
 
 impl Placer {
@@ -224,19 +250,19 @@ impl Placer {
         self.rankings.best(store, avoid, salt)
     }
 
+    /// For when no machine has room: the one where evictions cost least.
+    pub(crate) fn best_with_evictions(&mut self, store: &Store, salt: u64) -> Result<Fit, NoRoom> {
+        let needs = Some(&*self.rankings.needs).filter(|it| it.preempts).ok_or(NoRoom::AtAll)?;
+        self.evictions.get_or_insert_with(|| Evictions::new(store, needs)).best(store, needs, salt)
+    }
+
+    pub(crate) fn examiner(&self) -> Examiner {
+        Examiner(self.rankings.needs.clone())
+    }
+
     /// Must follow each change of what the job has on `machine`, which need not exist.
     pub(crate) fn refresh(&mut self, store: &Store, machine: MachineKey) {
         self.rankings.refresh(store, machine);
-    }
-
-    /// Why [`best`](Self::best) found nothing, in words.
-    pub(crate) fn explain(&self, store: &Store) -> Vec<String> {
-        explain::reasons(store, &self.rankings.needs)
-    }
-
-    /// What a machine would have to offer, counting the room that `leaving` would give up.
-    pub(crate) fn lack(&self, leaving: Option<AllocationId>) -> Lack {
-        Lack::new(self.rankings.needs.clone(), leaving)
     }
 }
 

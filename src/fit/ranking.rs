@@ -17,9 +17,9 @@ use super::fleet::{Fleet, Row};
 use super::needs::{Needs, demand};
 use super::rules::Scope;
 use super::score::{ONE, Points, ScoreFactors, SpreadScore, Usage, anti_affinity, points};
+use super::site::Site;
 use super::value_counts::{Renumbering, ValueCounts};
-use super::{Fit, kept_room, ports};
-use crate::model::Capacity;
+use super::{Fit, devices, kept_room, ports};
 use crate::store::{MachineKey, Store};
 
 /// A sum of scores, a row and a stamp in one number, which orders by sum and then by lowest row.
@@ -235,7 +235,8 @@ impl Ranking {
         for (property, (value_counts, value)) in rules.properties.iter().zip(counted) {
             value.filter(|value| value_counts.count(*value) < property.limit)?;
         }
-        let applicable = [true, self.machines[row].present > 0, !rules.affinities.is_empty(), spread != 0];
+        let applicable =
+            [true, self.machines[row].present > 0, self.needs.filter.has_affinities(), spread != 0];
         let scores = applicable.into_iter().filter(|applies| *applies).count() + further.len();
         let sum = entry.sum() + spread + further.iter().sum::<Points>();
         Some((sum as f64 / scores as f64, Reverse(entry.row())))
@@ -246,16 +247,17 @@ impl Ranking {
         let (needs, machine) = (&self.needs, self.candidates.fleet.keys[row as usize]);
         if !self.candidates.fleet.still_offers(store, row)
             || needs.distinct_hosts.is_some_and(|scope| needs.count_on(store, scope, machine) > 0)
-            || kept_room::is_in_the_way(store, needs, machine, Capacity::default())
+            || kept_room::is_in_the_way(store, needs, machine, &[])
         {
             return None;
         }
-        let ports = match needs.ports.is_empty() {
-            true => Default::default(),
-            false => ports::assign(&needs.ports, &store.machines[machine].profile, store.load(machine), salt)
-                .ok()?,
-        };
-        Some(Fit { machine, takes: self.factors(row).takes, ports })
+        let mut fit = Fit { machine, takes: self.factors(row).takes, ..Fit::default() };
+        if !needs.ports.is_empty() || !needs.device_tasks.is_empty() {
+            let site = Site::of(store, &store.machines[machine], &[]);
+            (fit.ports, fit.devices) =
+                (ports::assign(&needs.ports, &site, salt).ok()?, devices::assign(needs, &site).ok()?);
+        }
+        Some(fit)
     }
 
     fn factors(&self, row: Row) -> &ScoreFactors {

@@ -49,7 +49,7 @@ impl Rankings {
     pub(super) fn add(&mut self, store: &Store, candidates: Arc<Candidates>, usages: &[Usage]) {
         if self.by_tier.is_empty() {
             let rules = &self.needs.filter.rules;
-            let spreads = rules.spreads.iter().map(|it| (&it.attribute, Scope::Group));
+            let spreads = rules.spreads.iter().map(|it| (&it.attribute, Scope::Staying));
             let counted = spreads.chain(rules.properties.iter().map(|it| (&it.attribute, it.scope)));
             let counts = counted.zip(&candidates.columns).map(|((attribute, scope), column)| {
                 ValueCounts::new(store, &self.needs, attribute, scope, column.numbering.clone())
@@ -74,6 +74,6 @@ impl Rankings {
         let id = |fit: &Fit| &store.machines[fit.machine].name;
         let bests = self.by_tier.iter_mut().filter_map(|it| it.best(store, &self.counts, avoid, salt));
         let best = bests.max_by(|a, b| a.0.total_cmp(&b.0).then_with(|| id(&b.1).cmp(id(&a.1))));
-        best.map(|(_, fit)| fit)
+        best.map(|(mean, fit)| Fit { score: Some(mean as i64), ..fit })
     }
 }

@@ -2,14 +2,54 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::job::{Condition, Constraint, Group, Operand, Patterns, Spread};
+use super::devices::DeviceFilter;
+use crate::model::job::{
+    Condition, Constraint, DeviceRequest, Group, Operand, Patterns, Spread, Task, VolumeRequest,
+};
+use crate::model::machine::is_usual_network;
 use crate::model::{Job, MachineId, Profile};
 
-/// Whose allocations a distinct rule counts.
+/// Whose allocations a distinct rule or a spread counts.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Scope {
     Job,
     Group,
+    /// Those of the group that are not on their way out.
+    Staying,
+}
+
+/// What a machine must have, beyond its size.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Supplies {
+    /// Host volumes, each with whether it is written to.
+    pub volumes: Vec<(String, bool)>,
+    pub networks: Vec<String>,
+    pub devices: Vec<DeviceRequest>,
+}
+
+/// Each task's requests. One for no device, which version 0.1 may have stored, asks for nothing.
+pub(super) fn device_requests(group: &Group) -> impl Iterator<Item = (&Task, DeviceRequest)> {
+    let all =
+        group.tasks.iter().flat_map(|task| task.resources.devices().into_iter().map(move |it| (task, it)));
+    all.filter(|(_, it)| it.count > 0)
+}
+
+impl Supplies {
+    fn of(group: &Group) -> Self {
+        let volumes = group.volumes().into_values().filter(VolumeRequest::is_of_host);
+        let networks = group.ports().map(|it| &it.host_network).filter(|it| !is_usual_network(it));
+        Self {
+            volumes: volumes.map(|it| (it.source.clone(), it.is_written())).collect(),
+            networks: BTreeSet::from_iter(networks).into_iter().cloned().collect(),
+            devices: device_requests(group).map(|(_, it)| it).collect(),
+        }
+    }
+
+    /// The volume at this position, in words.
+    pub(super) fn volume(&self, at: usize) -> String {
+        let (source, is_written) = &self.volumes[at];
+        format!("{}host volume {source:?}", if *is_written { "writable " } else { "" })
+    }
 }
 
 /// A `distinct_property` constraint.
@@ -30,6 +70,7 @@ pub(super) struct Rules {
     pub properties: Vec<Property>,
     pub affinities: Vec<(Constraint, i32)>,
     pub spreads: Vec<Spread>,
+    pub supplies: Supplies,
 }
 
 /// The job's constraints, then the group's, then its tasks'.
@@ -60,6 +101,7 @@ impl Rules {
             properties: properties.collect(),
             affinities: affinities.map(|it| (it.condition.clone(), it.weight)).collect(),
             spreads: job.spreads.iter().chain(&group.spreads).cloned().collect(),
+            supplies: Supplies::of(group),
         }
     }
 
@@ -78,6 +120,9 @@ pub(super) enum Obstacle {
     Driver(usize),
     Constraint(usize),
     MissingProperty(usize),
+    Volume(usize),
+    Network(usize),
+    Device(usize),
 }
 
 /// [`Rules`], compiled. A condition that does not compile holds nowhere.
@@ -86,15 +131,23 @@ pub(super) struct Filter {
     constraints: Vec<Option<Condition>>,
     affinities: Vec<(Option<Condition>, f64)>,
     properties: Vec<Operand>,
+    pub devices: Vec<DeviceFilter>,
+    /// The sum of the absolute weights of all affinities, the devices' included.
+    weights: f64,
 }
 
 impl Filter {
     pub(super) fn new(rules: Rules) -> Self {
-        let total: f64 = rules.affinities.iter().map(|(_, weight)| f64::from(*weight).abs()).sum();
+        let of_devices = rules.supplies.devices.iter().flat_map(|it| &it.affinities).map(|it| it.weight);
+        let weights = rules.affinities.iter().map(|(_, weight)| *weight).chain(of_devices);
+        let total: f64 = weights.map(|weight| f64::from(weight).abs()).sum();
         let share = |weight: i32| f64::from(weight) / total.max(1.0);
         let mut patterns = Patterns::default();
+        let devices = rules.supplies.devices.iter().map(|it| DeviceFilter::new(it, &mut patterns)).collect();
         let mut compile = |it: &Constraint| it.compile_with(&mut patterns).ok();
         Self {
+            devices,
+            weights: total,
             constraints: rules.constraints.iter().map(&mut compile).collect(),
             affinities: rules.affinities.iter().map(|(it, weight)| (compile(it), share(*weight))).collect(),
             properties: rules.properties.iter().map(|it| Operand::new(&it.attribute)).collect(),
@@ -115,11 +168,32 @@ impl Filter {
         (driver.map(Obstacle::Driver))
             .or_else(|| constraint().map(Obstacle::Constraint))
             .or_else(|| property().map(Obstacle::MissingProperty))
+            .or_else(|| self.missing_supply(id, profile))
+    }
+
+    fn missing_supply(&self, id: &MachineId, profile: &Profile) -> Option<Obstacle> {
+        let Supplies { volumes, networks, .. } = &self.rules.supplies;
+        let lacks = |(source, is_written): &(String, bool)| {
+            profile.volumes.get(source).is_none_or(|volume| volume.read_only && *is_written)
+        };
+        let network = || networks.iter().position(|it| profile.address_on(id, it).is_none());
+        let device = || self.devices.iter().position(|it| it.best_weight(profile).is_none());
+        (volumes.iter().position(lacks).map(Obstacle::Volume))
+            .or_else(|| network().map(Obstacle::Network))
+            .or_else(|| device().map(Obstacle::Device))
+    }
+
+    pub(super) fn has_affinities(&self) -> bool {
+        self.weights > 0.0
     }
 
     /// From -1 to 1.
     pub(super) fn affinity(&self, id: &MachineId, profile: &Profile) -> f64 {
-        self.affinities.iter().filter(|(it, _)| holds(it.as_ref(), id, profile)).map(|(_, share)| share).sum()
+        let own =
+            self.affinities.iter().filter(|(it, _)| holds(it.as_ref(), id, profile)).map(|(_, share)| *share);
+        let of_devices = self.devices.iter().filter(|it| !it.request.affinities.is_empty());
+        own.chain(of_devices.filter_map(|it| Some(it.best_weight(profile)? as f64 / self.weights.max(1.0))))
+            .sum()
     }
 }
 

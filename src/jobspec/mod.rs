@@ -19,6 +19,7 @@ mod delivery;
 #[cfg(feature = "hcl")]
 mod hcl;
 mod json;
+mod kind;
 mod resolve;
 mod sanitize;
 mod schema;

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::delivery;
 use super::sanitize::refusal;
-use super::schema::Kind;
+use super::schema::{Field, Kind};
 use super::source::{Fault, Source};
 use super::tree::{Block, unwritten};
+use super::{delivery, kind};
 use crate::model::job::{MAX_COUNT, MAX_NAME_BYTES, MAX_PROBLEMS, Positions};
-use crate::model::{Job, Problem, Problems};
+use crate::model::{Job, JobType, Problem, Problems};
 
 /// The job's blocks that move into its groups, each with its name there.
 pub(super) const INHERITED_POLICIES: [(&str, &str); 3] =
@@ -20,8 +20,10 @@ pub(super) const INHERITED_POLICIES: [(&str, &str); 3] =
 pub(super) fn job(source: &Source, mut root: Block) -> Result<Job, Problems> {
     let mut refused = Vec::new();
     sanitize(&mut root, "", &mut refused);
+    let job_type = root.text("Type").parse().unwrap_or_default();
+    refused.extend(kind::refuse_policies(source, &mut root, job_type));
     delivery::check_inheritance(&root).map_err(|fault| source.problem(fault))?;
-    inherit(&mut root);
+    inherit(&mut root, job_type);
     let mut offsets = Vec::new();
     let document = flatten(root, String::new(), &mut offsets);
     let mut job: Job = serde_json::from_value(document)
@@ -53,9 +55,13 @@ fn join(path: &str, field: &str) -> String {
     if path.is_empty() { field.into() } else { format!("{path}.{field}") }
 }
 
-fn child_path(path: &str, field: &str, kind: Kind, index: usize) -> String {
-    let path = join(path, field);
-    if matches!(kind, Kind::One(_)) { path } else { format!("{path}[{index}]") }
+fn child_path(path: &str, field: &Field, index: usize, child: &Block) -> String {
+    let path = join(path, field.json);
+    match field.kind {
+        Kind::One(_) => path,
+        Kind::Keyed(shape) => join(&path, &child.text(shape.label).escape_debug().to_string()),
+        _ => format!("{path}[{index}]"),
+    }
 }
 
 /// Drops the values that say nothing, and moves those that a job cannot hold to `refused`.
@@ -63,7 +69,8 @@ fn sanitize(block: &mut Block, path: &str, refused: &mut Vec<(usize, Problem)>) 
     let known = refused.len();
     for field in block.shape.fields {
         for (index, child) in block.each(field.json).enumerate() {
-            sanitize(child, &child_path(path, field.json, field.kind, index), refused);
+            let path = child_path(path, field, index, child);
+            sanitize(child, &path, refused);
         }
         let Some(attribute) = block.attributes.get(field.json) else { continue };
         let cause = refusal(block.shape.name, field, &attribute.value);
@@ -99,7 +106,7 @@ fn is_always_printed(field: &str, value: &Value) -> bool {
 }
 
 /// Fills in what depends on other fields. Fixed defaults come from the job's own types.
-fn inherit(job: &mut Block) {
+fn inherit(job: &mut Block, job_type: JobType) {
     if let Some(id) = job.attributes.get("ID").cloned() {
         job.attributes.entry("Name").or_insert(id);
     }
@@ -109,6 +116,7 @@ fn inherit(job: &mut Block) {
         for (field, policy) in &policies {
             merge(group, field, policy.as_ref());
         }
+        kind::complete_policies(group, job_type);
         let min = group.each("Scaling").next().and_then(|it| it.attributes.get("Min").cloned());
         if let Some(min) = min.filter(|it| it.value.as_u64().is_some_and(|min| min <= MAX_COUNT.into())) {
             group.attributes.entry("Count").or_insert(min);
@@ -186,7 +194,8 @@ fn flatten(mut block: Block, path: String, offsets: &mut Vec<(String, usize)>) -
         }
         let mut children = children.into_iter().enumerate().map(|(index, child)| {
             let label = child.text(child.shape.label).to_owned();
-            (label, flatten(child, child_path(&path, field.json, field.kind, index), offsets))
+            let path = child_path(&path, field, index, &child);
+            (label, flatten(child, path, offsets))
         });
         let value = match field.kind {
             Kind::One(_) => children.next().map(|(_, child)| child).unwrap_or_default(),

@@ -9,7 +9,8 @@ use super::delivery::percentage;
 use super::schema::{Field, Kind};
 use crate::model::Error;
 use crate::model::job::{
-    Bounded, DelayFunction, HealthCheck, Hook, OnUpdate, RestartMode, percent_complaint,
+    Bounded, DelayFunction, HealthCheck, Hook, OnUpdate, PayloadRule, Reconcile, RestartMode,
+    percent_complaint,
 };
 use crate::model::text::quoted;
 
@@ -22,9 +23,6 @@ pub(super) fn refusal(shape: &str, field: &Field, value: &Value) -> Option<Strin
         (_, Value::String(word)) if !word.is_empty() => word_refusal(shape, field.json, word),
         (Kind::Time | Kind::OptTime, _) if value.as_i64()? < 0 => Some(negative_duration(shape, field.json)),
         (Kind::Int | Kind::OptInt | Kind::Amount, _) => number_refusal(shape, field.json, value.as_i64()?),
-        (_, Value::Bool(true)) if (shape, field.json) == ("JOB", "Stop") => {
-            Some("Stop is set: remove it to run the job, or stop the job through the engine".into())
-        }
         _ => None,
     }
 }
@@ -47,6 +45,13 @@ fn word_refusal(shape: &str, field: &str, word: &str) -> Option<String> {
         ("LIFECYCLE", "Hook") => {
             unless::<Hook>(word, "Invalid lifecycle hook", "prestart, poststart or poststop")
         }
+        ("PARAMETERIZED", "Payload") => {
+            unless::<PayloadRule>(word, "Invalid payload", "optional, required or forbidden")
+        }
+        ("DISCONNECT", "Reconcile") => {
+            let words = "best_score, keep_original, keep_replacement or longest_running";
+            unless::<Reconcile>(word, "Invalid reconcile", words)
+        }
         ("SERVICE" | "CHECK", "OnUpdate") => {
             unless::<OnUpdate>(word, "Invalid on_update", "require_healthy, ignore_warnings or ignore")
         }
@@ -68,6 +73,7 @@ fn negative_duration(shape: &str, field: &str) -> String {
 fn number_refusal(shape: &str, field: &str, number: i64) -> Option<String> {
     let fits = match (shape, field) {
         ("RESOURCES", "MemoryMaxMB") | ("TEMPLATE", _) => true,
+        ("DEVICE", "Share") => (1..=1000).contains(&number),
         ("PORT", "Value") => u16::try_from(number).is_ok(),
         ("PORT", "To") | ("AFFINITY", "Weight") => i32::try_from(number).is_ok(),
         _ => u32::try_from(number).is_ok(),
@@ -82,6 +88,7 @@ fn number_refusal(shape: &str, field: &str, number: i64) -> Option<String> {
         ("UPDATE", "Canary", true) => format!("Canary count can not be less than zero: {number} < 0"),
         ("RESOURCES", "CPU", true) => Bounded::Cpu.complaint(number),
         ("RESOURCES", "MemoryMB", true) => Bounded::Memory.complaint(number),
+        ("DEVICE", "Share", _) => format!("Device share is in thousandths, from 1 to 1000; got {number}"),
         ("JOB", "Priority", _) => Bounded::Priority.complaint(number),
         ("PORT", "Value", _) => format!("port number must be between 0 and 65535; got {number}"),
         ("PORT", "To", _) => Bounded::MappedPort.complaint(number),

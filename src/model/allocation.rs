@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::job::Group;
 use super::{
-    AllocationId, CheckState, DeploymentId, Index, Job, JobId, MachineId, Profile, TaskState, Timestamp,
-    word_enum,
+    AllocationId, AssignedDevice, CheckState, DeploymentId, Index, Job, JobId, MachineId, Profile, TaskState,
+    Timestamp, word_enum,
 };
 
 word_enum! {
@@ -18,7 +18,7 @@ word_enum! {
         Run = "run",
         /// It should stop.
         Stop = "stop",
-        /// It should stop to make room. Only a host's own scheduler asks for this.
+        /// It should stop to make room for one of a higher priority.
         Evict = "evict",
     }
 }
@@ -71,6 +71,8 @@ pub struct Port {
     pub value: u16,
     /// The port inside the task's network; `value` unless the job maps it.
     pub to: u16,
+    /// Where it is reached: the address of its host network, or else the machine's.
+    pub address: String,
 }
 
 /// An allocation, as of one index.
@@ -138,6 +140,12 @@ pub struct Allocation {
     pub serving: bool,
     /// The host's own labels. The engine only keeps them.
     pub labels: BTreeMap<String, String>,
+    /// The devices of its tasks.
+    pub devices: Vec<AssignedDevice>,
+    /// The allocation for which it was evicted.
+    pub preempted_by: Option<AllocationId>,
+    /// Those that were evicted for it.
+    pub preempted: Vec<AllocationId>,
 }
 
 impl Allocation {

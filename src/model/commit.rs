@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{EvaluationId, Index};
+use super::{EvaluationId, Index, JobId};
 
 /// What a command wrote. By the time that a caller has it, the write is durable.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
@@ -17,4 +17,8 @@ pub struct Commit {
     pub job_version: Option<u64>,
     /// The version that it restored, as a new version of the job.
     pub reverted_to: Option<u64>,
+    /// The child that a dispatch or a launch made, or found.
+    pub child: Option<JobId>,
+    /// For a submission, the job's settings that have no effect, one a line.
+    pub warnings: String,
 }

@@ -10,7 +10,7 @@ use super::job::{Task, merged_meta};
 type Variables = BTreeMap<String, String>;
 
 impl Assignment {
-    /// The environment of `task`: the `NOMAD_*` variables for its ids, names, limits, ports and
+    /// The environment of `task`: the `NOMAD_*` variables for its ids, names, limits, ports, devices and
     /// meta, and then its own `env`, interpolated.
     ///
     /// In a name, whatever is not a letter, digit or dot becomes `_`.
@@ -28,11 +28,14 @@ impl Assignment {
         let mut variables = base;
         variables.extend(self.identity(task).map(|(name, value)| (format!("NOMAD_{name}"), value)));
         variables.extend(self.addresses());
+        variables.extend(self.devices(task));
 
-        let mut meta = Variables::new();
+        let (mut meta, dispatched) = (Variables::new(), self.job.dispatched_meta_keys());
         for (key, value) in merged_meta((&self.job, self.group()), task) {
             let name = variable_name(&format!("NOMAD_META_{key}"));
-            let value = self.interpolate(&value, &variables);
+            // Whoever dispatches a job may be trusted with less than whoever wrote it.
+            let is_given = dispatched.contains(&key) && self.job.meta.get(&key) == Some(&value);
+            let value = if is_given { value } else { self.interpolate(&value, &variables) };
             meta.entry(name.to_ascii_uppercase()).or_insert_with(|| value.clone());
             meta.insert(name, value);
         }
@@ -111,12 +114,28 @@ impl Assignment {
         ]
         .into_iter()
         .chain((memory_max > 0).then(|| ("MEMORY_MAX_LIMIT", memory_max.to_string())))
+        .chain(self.job.job_id().parent().map(|parent| ("JOB_PARENT_ID", parent.id)))
+    }
+
+    /// The ids of the task's devices and its share of each, and again those that NVIDIA's runtime looks for.
+    fn devices(&self, task: &Task) -> impl Iterator<Item = (String, String)> {
+        let own = || self.allocation.devices.iter().filter(|it| it.task == task.name);
+        let gpus = own().filter(|it| it.name == "nvidia/gpu" || it.name.starts_with("nvidia/gpu/"));
+        let lists: [(_, Vec<String>); 3] = [
+            ("NOMAD_DEVICE_IDS", own().map(|it| it.id.clone()).collect()),
+            ("NOMAD_DEVICE_SHARES", own().map(|it| it.share.to_string()).collect()),
+            ("NVIDIA_VISIBLE_DEVICES", gpus.map(|it| it.id.clone()).collect()),
+        ];
+        lists
+            .into_iter()
+            .filter(|(_, items)| !items.is_empty())
+            .map(|(name, items)| (name.into(), items.join(",")))
     }
 
     fn addresses(&self) -> impl Iterator<Item = (String, String)> {
-        let ip = &self.allocation.address;
-        let host = if ip.contains(':') { format!("[{ip}]") } else { ip.clone() };
         self.allocation.ports.iter().flat_map(move |port| {
+            let ip = if port.address.is_empty() { &self.allocation.address } else { &port.address };
+            let host = if ip.contains(':') { format!("[{ip}]") } else { ip.clone() };
             [
                 ("IP", ip.clone()),
                 ("HOST_IP", ip.clone()),
@@ -160,7 +179,7 @@ mod tests {
             index: 2,
             machine: "m1".into(),
             address: "::1".into(),
-            ports: vec![Port { label: "my-http".into(), value: 20001, to: 80 }],
+            ports: vec![Port { label: "my-http".into(), value: 20001, to: 80, ..Port::default() }],
             ..Allocation::default()
         };
         let mut profile = Profile::default();

@@ -38,7 +38,7 @@ word_enum! {
         JobScaling = "job-scaling",
         /// The deployment watcher.
         DeploymentWatcher = "deployment-watcher",
-        /// A machine with allocations went down.
+        /// A machine with allocations went down or came back, or one that a system job may want has changed.
         MachineUpdate = "node-update",
         /// A drain marked allocations.
         MachineDrain = "node-drain",
@@ -48,6 +48,10 @@ word_enum! {
         AllocationStop = "alloc-stop",
         /// Allocations fitted nowhere.
         QueuedAllocations = "queued-allocs",
+        /// An allocation was evicted.
+        Preemption = "preemption",
+        /// A periodic job launched a child.
+        PeriodicJob = "periodic-job",
     }
 }
 

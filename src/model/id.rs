@@ -76,6 +76,11 @@ impl JobId {
     pub fn new(namespace: impl Into<String>, id: impl Into<String>) -> Self {
         Self { namespace: namespace.into(), id: id.into() }
     }
+
+    /// The job that launched or dispatched this one. Only a child's id has a slash.
+    pub(crate) fn parent(&self) -> Option<Self> {
+        self.id.rsplit_once('/').map(|(parent, _)| Self::new(&self.namespace, parent))
+    }
 }
 
 impl From<&str> for JobId {

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Error, MachineConstraints, Result};
+use super::{Device, Error, MachineConstraints, Result, is_default};
 
 /// What a machine gets at least, if it names neither memory nor a type and some type has that much.
 const DEFAULT_MEMORY_MIB: u64 = 1024;
@@ -42,6 +42,9 @@ pub struct InstanceType {
     /// Unless it is named, it is chosen only when the `tags` constraint has all of these. They must be
     /// among its `tags`.
     pub required_tags: Vec<String>,
+    /// Its devices, with any ids. A pool takes such a type for work that needs them, whatever its `required_tags`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub devices: Vec<Device>,
 }
 
 impl InstanceType {

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Index, MachineId, Provisioning, Result, Timestamp, word_enum};
+use super::text::quoted;
+use super::{Device, Error, Index, MachineId, Provisioning, Result, Timestamp, is_default, word_enum};
 
 /// An amount of each resource that placement accounts for.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -84,6 +85,35 @@ pub struct Profile {
     pub min_dynamic_port: u16,
     /// The highest dynamic port; 32000 by default.
     pub max_dynamic_port: u16,
+    /// Its devices, such as GPUs.
+    #[serde(skip_serializing_if = "is_default")]
+    pub devices: Vec<Device>,
+    /// Its host volumes, by the name that a group gives as a volume's `source`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub volumes: BTreeMap<String, HostVolume>,
+    /// Its further addresses, by the name that a port gives as its `host_network`. Each address has
+    /// static ports of its own.
+    #[serde(skip_serializing_if = "is_default")]
+    pub host_networks: BTreeMap<String, String>,
+}
+
+/// A directory of a machine that allocations may mount.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct HostVolume {
+    /// Where it is on the machine. Only the runner reads this.
+    pub path: String,
+    /// Whether it is offered only to groups that do not write to it.
+    pub read_only: bool,
+}
+
+impl HostVolume {
+    /// The directory at `path`, for reading and writing.
+    pub fn new(path: impl Into<String>) -> Self {
+        Self { path: path.into(), read_only: false }
+    }
 }
 
 impl Default for Profile {
@@ -103,6 +133,9 @@ impl Default for Profile {
             reserved_ports: BTreeSet::new(),
             min_dynamic_port: 20000,
             max_dynamic_port: 32000,
+            devices: Vec::new(),
+            volumes: BTreeMap::new(),
+            host_networks: BTreeMap::new(),
         }
     }
 }
@@ -136,13 +169,24 @@ impl Profile {
     /// Refuses what the machine `id` cannot offer.
     pub(crate) fn check(&self, id: &MachineId) -> Result<()> {
         let (low, high) = (self.min_dynamic_port, self.max_dynamic_port);
-        if low == 0 || low > high {
-            return Err(Error::Invalid(format!(
-                "machine {:?}: {low} to {high} is no range of ports",
-                id.as_str()
-            )));
-        }
-        Ok(())
+        let is_unusable = |(name, address): &(&String, &String)| is_usual_network(name) || address.is_empty();
+        let why = if low == 0 || low > high {
+            format!("{low} to {high} is no range of ports")
+        } else if let Some((name, _)) = self.host_networks.iter().find(is_unusable) {
+            format!("the host network {} needs an address, and a name other than \"default\"", quoted(name))
+        } else if let Some(why) = Device::objection(&self.devices) {
+            why
+        } else {
+            return Ok(());
+        };
+        Err(Error::Invalid(format!("machine {:?}: {why}", id.as_str())))
+    }
+
+    /// The address of a port's `host_network`, which may be a reference such as `${meta.network}`.
+    pub(crate) fn address_on<'a>(&'a self, id: &'a MachineId, network: &str) -> Option<&'a str> {
+        let reference = network.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
+        let name = reference.map_or(Some(network), |reference| self.lookup(id, reference))?;
+        Some(if is_usual_network(name) { &self.address } else { self.host_networks.get(name)? })
     }
 
     /// Whether an allocation's services, checks and kill settings are fixed once it has started.
@@ -179,6 +223,11 @@ impl Profile {
     }
 }
 
+/// Whether a `host_network` stands for the machine's own address.
+pub(crate) fn is_usual_network(name: &str) -> bool {
+    matches!(name, "" | "default")
+}
+
 word_enum! {
     /// How far a record is on its way out. It only moves forwards.
     Life {
@@ -203,6 +252,8 @@ word_enum! {
         /// Silent together with most others, so that the fault may be the observer's. It takes no new
         /// allocations, and keeps those that it has.
         Suspected = "suspected",
+        /// Down, with allocations that their `lost_after` still waits for.
+        Disconnected = "disconnected",
     }
 }
 

@@ -5,10 +5,12 @@ mod analysis;
 pub mod application;
 #[cfg(feature = "kubernetes")]
 pub(crate) mod bootstrap;
+pub(crate) mod bytes;
 mod check;
 pub(crate) mod commit;
 pub(crate) mod constraints;
 pub(crate) mod deployment;
+pub(crate) mod device;
 mod environment;
 pub(crate) mod error;
 pub(crate) mod evaluation;
@@ -21,6 +23,7 @@ pub(crate) mod listing;
 pub(crate) mod machine;
 pub(crate) mod plan;
 mod pool;
+mod preemption;
 pub(crate) mod provisioning;
 pub(crate) mod report;
 pub(crate) mod restart;
@@ -43,23 +46,25 @@ pub(crate) mod public {
     pub use super::commit::Commit;
     pub use super::constraints::{ConstraintKey, ConstraintRules, MachineConstraints};
     pub use super::deployment::{Deployment, DeploymentStatus, GroupProgress};
+    pub use super::device::{AssignedDevice, Device};
     pub use super::error::{Error, Position, Problem, Problems, Result};
     pub use super::evaluation::{Evaluation, EvaluationStatus, Shortfall, Trigger};
     pub use super::event::{Changes, Event, EventKind, Notice, NoticeKind, Removed, Topic};
     pub use super::id::{AllocationId, DeploymentId, EvaluationId, Index, JobId, MachineId};
     pub use super::instance_type::{Image, InstanceType};
-    pub use super::job::{self, Job};
+    pub use super::job::{self, Dispatch, Job, JobType};
     pub use super::listing::{Assignments, Filter, Page};
-    pub use super::machine::{Capacity, Life, Machine, Profile, Readiness, Registration};
+    pub use super::machine::{Capacity, HostVolume, Life, Machine, Profile, Readiness, Registration};
     pub use super::plan::{
         DryRun, GroupChanges, Lease, Placement, Plan, Planned, PlannedGroup, PlannedWave, Replacement,
     };
     pub use super::pool::{Pool, PoolProfile, PoolSpec, PoolStatus};
+    pub use super::preemption::Preemption;
     pub use super::provisioning::*;
     pub use super::report::{CheckState, CheckStatus, Report, TaskState, TaskStatus};
     pub use super::stages::{StepKind, StepProgress, WaveProgress, WaveStatus};
     pub use super::stray::{Stray, Strays};
-    pub use super::summary::{JobStatus, JobSummary, JobVersion};
+    pub use super::summary::{Children, JobOutcome, JobStatus, JobSummary, JobVersion};
     pub use super::time::Timestamp;
     pub use super::workload;
 }

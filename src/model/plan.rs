@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AllocationId, Deployment, DeploymentId, Evaluation, EvaluationId, Index, JobVersion, MachineId,
-    Shortfall, StepProgress, is_default,
+    Allocation, AllocationId, Deployment, DeploymentId, Evaluation, EvaluationId, Index, JobVersion,
+    MachineId, Shortfall, StepProgress, is_default,
 };
 
 /// An evaluation that a host has taken. Until it answers, releases it or runs out of time, no other
@@ -137,6 +137,10 @@ pub struct DryRun {
     pub groups: Vec<GroupChanges>,
     /// What of the first step would fit nowhere, and why.
     pub shortfalls: Vec<Shortfall>,
+    /// The allocations of other jobs that the first step would evict, as they are now.
+    pub preempted: Vec<Allocation>,
+    /// The job's settings that have no effect, one a line.
+    pub warnings: String,
 }
 
 /// What a submission would do to one group, over the whole rollout.

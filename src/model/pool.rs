@@ -7,8 +7,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Capacity, ConstraintKey, Error, Index, Life, MachineConstraints, MachineId, MachineSpec, Profile, Result,
-    Subnet, is_default, time,
+    Capacity, ConstraintKey, Device, Error, Index, Life, MachineConstraints, MachineId, MachineSpec, Profile,
+    Result, Subnet, is_default, time,
 };
 
 /// What a host asks of a pool. Every key is optional in JSON, where durations end in `_ms`.
@@ -127,6 +127,8 @@ impl PoolSpec {
             format!("its constraints do not allow zone {zone:?}")
         } else if let Some(text) = labels.chain([datacenter, class]).find(|text| text.contains('\0')) {
             format!("{text:?} contains a NUL character")
+        } else if let Some(why) = Device::objection(&Device::renumbered(&self.profile.devices)) {
+            why
         } else {
             return self.machine(format!("of pool {name:?}").into()).validate();
         };
@@ -134,7 +136,7 @@ impl PoolSpec {
     }
 }
 
-/// What a pool's machines offer. `drivers` and `capacity` say what to expect of a machine, whose own
+/// What a pool's machines offer. `drivers`, `capacity` and `devices` say what to expect of a machine, whose own
 /// report then counts. The rest is added to each machine's profile.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -162,6 +164,9 @@ pub struct PoolProfile {
     /// `${meta.KEY}`, for machines that do not report that key.
     #[serde(skip_serializing_if = "is_default")]
     pub meta: BTreeMap<String, String>,
+    /// The devices to expect where the instance type lists none, with any ids.
+    #[serde(skip_serializing_if = "is_default")]
+    pub devices: Vec<Device>,
 }
 
 impl PoolProfile {

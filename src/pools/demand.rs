@@ -79,8 +79,11 @@ pub(super) fn is_unchanged(store: &Store, it: &EvaluationRecord, before: &Evalua
 
 impl Demand {
     pub(super) fn on(store: &Store, pool: &str, blocked: &BTreeSet<EvaluationId>) -> Self {
-        let is_wanted =
-            |job| store.jobs.get(job).is_some_and(|it| !it.purged) && !store.current_version(job).stopped;
+        // Another machine is no help to a job that lacks room on a certain one.
+        let is_wanted = |job| {
+            store.jobs.get(job).is_some_and(|it| !it.purged && !it.job_type.is_per_machine())
+                && !store.current_version(job).stopped
+        };
         let mut found = Vec::new();
         for evaluation in blocked.iter().map(|id| &store.evaluations[*id]).filter(|it| is_wanted(it.job)) {
             for shortfall in &evaluation.shortfalls {

@@ -4,15 +4,19 @@
 //! the rest from a sample of another type or else from the pool's spec and the broker. What nobody
 //! knows is taken to suffice, so that one machine is started and tells.
 
-use std::collections::BTreeSet;
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Pools;
+use super::demand::Demand;
+use crate::fit::Requirements;
 use crate::model::instance_type::arch_or_default;
 use crate::model::{
-    Capacity, ConstraintKey, InstanceType, MachineConstraints, MachineId, PoolSpec, Profile, Result,
+    AssignedDevice, Capacity, ConstraintKey, Device, InstanceType, MachineConstraints, MachineId, PoolSpec,
+    Profile, Result,
 };
-use crate::store::{PoolRecord, Sample};
+use crate::store::{MachineRecord, PoolRecord, Sample, Store};
 
 /// Stands for an amount that nobody knows.
 pub(super) const PLENTY: u64 = 1 << 40;
@@ -33,7 +37,12 @@ pub(super) struct Shape {
     /// Whether it failed lately.
     pub is_avoided: bool,
     pub id: MachineId,
+    /// Without what the system jobs take.
     pub profile: Arc<Profile>,
+    /// How many thousandths of each device they take.
+    pub devices_taken: BTreeMap<String, u64>,
+    /// Whether only work that needs devices may ask for it.
+    pub is_for_devices: bool,
 }
 
 impl Shape {
@@ -51,6 +60,24 @@ pub(super) struct Forecast<'a> {
     types: &'a [InstanceType],
     /// What to expect before there is a sample.
     expected: Profile,
+    /// The groups that every machine gets if it suits them, each with its count.
+    systems: Vec<(Requirements, u32)>,
+    needs_devices: bool,
+}
+
+fn systems_in(store: &Store, pool: &str) -> Vec<(Requirements, u32)> {
+    let versions = store.per_machine_jobs().iter().map(|job| store.current_version(*job));
+    let versions = versions.filter(|it| !it.stopped && it.spec.node_pool == pool);
+    let groups = versions.flat_map(|version| version.spec.groups.iter().map(move |group| (version, group)));
+    groups
+        .filter_map(|(version, group)| Some((Requirements::new(version, &group.name, None)?, group.count)))
+        .collect()
+}
+
+pub(super) fn take_devices(taken: &mut BTreeMap<String, u64>, devices: Vec<AssignedDevice>) {
+    for device in devices {
+        *taken.entry(device.id).or_default() += u64::from(device.share);
+    }
 }
 
 /// The pool's constraints, confined to these zones if there are any.
@@ -62,17 +89,23 @@ pub(super) fn in_zones(spec: &PoolSpec, zones: &[String]) -> Result<MachineConst
 }
 
 impl Pools {
-    /// `drivers` are those that blocked work needs.
     pub(super) fn forecast<'a>(
         &'a self,
+        store: &Store,
         pool: &'a PoolRecord,
-        drivers: BTreeSet<String>,
+        demand: &Demand,
     ) -> Result<Forecast<'a>> {
+        let systems = systems_in(store, &pool.spec.name);
+        let all = || demand.needs.iter().map(|it| &it.requirements).chain(systems.iter().map(|(it, _)| it));
         let (given, mut expected) = (&pool.spec.profile, self.setup.profile.clone().unwrap_or_default());
         if !given.drivers.is_empty() {
             expected.drivers.clone_from(&given.drivers);
         } else if expected.drivers.is_empty() {
-            expected.drivers = drivers;
+            expected.drivers =
+                all().flat_map(|it| &it.group().tasks).map(|task| task.driver.clone()).collect();
+        }
+        for requirements in all() {
+            requirements.suppose_supplies(&mut expected);
         }
         let either = |given, usual| if given > 0 { given } else { usual };
         expected.capacity = Capacity::new(
@@ -86,6 +119,8 @@ impl Pools {
             constraints: self.setup.admission.with_fallbacks(&pool.spec.constraints)?,
             types: &self.offerings.types,
             expected,
+            needs_devices: demand.needs.iter().any(|it| it.requirements.needs_devices()),
+            systems,
         })
     }
 
@@ -108,11 +143,21 @@ impl Pools {
         }
         let has = |kind: &InstanceType, zone: &str| zone.is_empty() || kind.is_offered_in(zone);
         let offered = forecast.types.iter().filter(|kind| zones.iter().any(|zone| has(kind, zone)));
-        let types = InstanceType::matching(offered, &self.setup.region, constraints);
+        // Work that needs devices asks for the types that have them.
+        let offered =
+            Vec::from_iter(offered.map(|kind| match forecast.needs_devices && !kind.devices.is_empty() {
+                true => Cow::Owned(InstanceType { required_tags: Vec::new(), ..kind.clone() }),
+                false => Cow::Borrowed(kind),
+            }));
+        let types = InstanceType::matching(offered.iter().map(Cow::as_ref), &self.setup.region, constraints);
         let mut shapes = Vec::new();
         for kind in types.map_err(|error| error.to_string())? {
+            let is_for_devices = !kind.devices.is_empty()
+                && forecast.find(&kind.name).is_some_and(|it| !it.satisfies(constraints));
             let zones = zones.iter().filter(|zone| has(kind, zone));
-            shapes.extend(zones.map(|zone| forecast.shape_of(&kind.name, Some(kind), zone)));
+            shapes.extend(
+                zones.map(|zone| Shape { is_for_devices, ..forecast.shape_of(&kind.name, Some(kind), zone) }),
+            );
         }
         Ok(shapes)
     }
@@ -121,6 +166,30 @@ impl Pools {
 impl Forecast<'_> {
     pub(super) fn shape(&self, instance_type: &str, zone: &str) -> Shape {
         self.shape_of(instance_type, self.find(instance_type), zone)
+    }
+
+    /// The shape with the profile that a machine has reported.
+    pub(super) fn as_reported(&self, shape: Shape, machine: &MachineRecord) -> Shape {
+        self.less_systems(Shape { id: machine.name.clone(), profile: machine.profile.clone(), ..shape })
+    }
+
+    /// Sets aside what the system jobs take of such a machine.
+    fn less_systems(&self, mut shape: Shape) -> Shape {
+        shape.devices_taken.clear();
+        for (system, count) in &self.systems {
+            for _ in 0..*count {
+                let devices = system.devices_on(&shape.id, &shape.profile, &shape.devices_taken);
+                let Some((takes, devices)) = system.takes(&shape.id, &shape.profile).zip(devices) else {
+                    break;
+                };
+                let profile = Arc::make_mut(&mut shape.profile);
+                profile.reserved = profile.reserved.plus(takes);
+                let own = system.ports().iter().filter(|it| it.is_exclusive() && it.network.is_empty());
+                profile.reserved_ports.extend(own.map(|it| it.value));
+                take_devices(&mut shape.devices_taken, devices);
+            }
+        }
+        shape
     }
 
     fn find(&self, instance_type: &str) -> Option<&InstanceType> {
@@ -155,7 +224,9 @@ impl Forecast<'_> {
             *value = UNNAMED.into();
         }
         let mut avoided = self.pool.failures.avoided.iter();
-        Shape {
+        self.less_systems(Shape {
+            devices_taken: BTreeMap::new(),
+            is_for_devices: false,
             instance_type: name.into(),
             zone: zone.into(),
             cost: kind.map_or(0, |kind| kind.cost),
@@ -163,7 +234,7 @@ impl Forecast<'_> {
                 .any(|it| (it.0 == name || kind.is_none()) && (it.1.is_empty() || it.1 == zone)),
             id: UNNAMED.into(),
             profile: Arc::new(profile),
-        }
+        })
     }
 
     /// Gives the profile the size of the type, and the attributes that follow from that. If `sample`,
@@ -197,6 +268,11 @@ impl Forecast<'_> {
         let [cpu, memory, disk] = [cpu_mhz, memory_mib, disk_mib].map(|amount| amount.unwrap_or(PLENTY));
         profile.capacity = Capacity::new(cpu, memory, disk);
         profile.cores = cores.and_then(|cores| cores.try_into().ok()).unwrap_or(PLENTY_OF_CORES);
+        let listed = kind.map(|kind| &kind.devices).filter(|it| !it.is_empty());
+        let devices = listed.unwrap_or(&self.pool.spec.profile.devices);
+        if sample.is_some() || !devices.is_empty() {
+            profile.devices = Device::renumbered(devices);
+        }
         let attributes = [
             ("cpu.arch", kind.map(|kind| arch_or_default(&kind.arch)).or(wants.arch()).map(Into::into)),
             ("cpu.numcores", cores.map(|cores| cores.to_string())),

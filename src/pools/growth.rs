@@ -72,8 +72,7 @@ impl Pools {
         demand: Demand,
         growth: &mut Growth,
     ) -> Result<Packing> {
-        let tasks = demand.needs.iter().flat_map(|need| &need.requirements.group().tasks);
-        let forecast = self.forecast(pool, tasks.map(|task| task.driver.clone()).collect())?;
+        let forecast = self.forecast(store, pool, &demand)?;
         let shapes =
             self.shapes_for_sale(&forecast).map_err(|why| growth.problems.push(why)).unwrap_or_default();
         growth.cost = (shapes.len() * (1 + demand.needs.len()) + demand.unplaced() as usize) / 16;
@@ -104,7 +103,7 @@ impl Pools {
                 let mut shape =
                     expected.entry((kind, zone)).or_insert_with(|| forecast.shape(kind, zone)).clone();
                 if !phase.is_starting() {
-                    (shape.id, shape.profile) = (machine.name.clone(), machine.profile.clone());
+                    shape = forecast.as_reported(shape, machine);
                 }
                 packing.count_on(machine.id, shape, &member.shares);
             }

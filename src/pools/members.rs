@@ -19,10 +19,13 @@ pub(super) enum Phase {
     Waiting,
     Starting,
     Held,
+    /// It has nothing live but system allocations.
     Empty,
-    /// Nothing on it is live, but something may still be stopping.
+    /// The same, but something may still be stopping.
     Stopping,
     Busy,
+    /// It is down, with allocations that are waited for.
+    Disconnected,
     Draining,
     Drained,
     Removed,
@@ -30,12 +33,14 @@ pub(super) enum Phase {
 
 impl Phase {
     pub(super) fn of(store: &Store, machine: &MachineRecord, now: Timestamp) -> Self {
-        let is_empty = store.load(machine.id).live.is_empty();
+        let load = store.load(machine.id);
+        let is_empty = load.has_only_systems();
         let is_leaving = machine.member().is_some_and(|member| member.leaving);
         match machine.readiness {
             _ if machine.life != Life::Alive => Self::Removed,
-            _ if is_leaving && is_empty && machine.drain.is_none() => Self::Drained,
+            _ if is_leaving && load.live.is_empty() && machine.drain.is_none() => Self::Drained,
             _ if is_leaving => Self::Draining,
+            Readiness::Down if machine.disconnected => Self::Disconnected,
             Readiness::Down => Self::Down,
             Readiness::Pending if provision(machine).stage == Stage::Failed(None) => Self::Failed,
             Readiness::Pending if is_waiting(provision(machine)) => Self::Waiting,
@@ -196,7 +201,7 @@ impl Members {
                 Phase::Empty => spec.idle_time,
                 // Its drain has ended by then, unless what is on it stops slowly or not at all.
                 Phase::Draining => spec.ready_timeout.saturating_mul(2),
-                Phase::Waiting | Phase::Busy | Phase::Removed => return None,
+                Phase::Waiting | Phase::Busy | Phase::Disconnected | Phase::Removed => return None,
             };
             let end = (*since)? + wait;
             Some((*key, *phase, self.stops.get(key).map_or(end, |stopped| end.max(*stopped))))
@@ -221,7 +226,7 @@ impl Members {
             machines: self.len() as u32,
             starting: self.count(|it| it.is_starting() || matches!(it, Phase::Failed | Phase::Held)),
             ready: self.count(|it| matches!(it, Phase::Empty | Phase::Stopping | Phase::Busy)),
-            down: self.count(|it| it == Phase::Down),
+            down: self.count(|it| matches!(it, Phase::Down | Phase::Disconnected)),
             leaving: self.count(|it| !it.stays()),
             ..PoolStatus::default()
         }

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::demand::{Demand, Need};
-use super::forecast::{PLENTY, Shape};
-use crate::fit::demand;
+use super::forecast::{PLENTY, Shape, take_devices};
+use crate::fit::{PortNeed, demand};
 use crate::model::job::Spread;
 use crate::model::{Capacity, Profile};
 use crate::store::{JobKey, MachineKey};
@@ -21,7 +21,10 @@ pub(super) struct Bin {
     /// How many allocations of each need.
     contents: BTreeMap<usize, u32>,
     used: Capacity,
-    static_ports: BTreeSet<u16>,
+    /// By host network.
+    static_ports: BTreeSet<(String, u16)>,
+    /// How many thousandths of each device are taken.
+    devices: BTreeMap<String, u64>,
     ports: usize,
     /// Whether its zone was chosen for a spread.
     pub is_spread: bool,
@@ -75,10 +78,42 @@ impl Need {
             usable.memory_mib.checked_div(takes.memory_mib),
             usable.disk_mib.checked_div(takes.disk_mib),
             dynamic_ports(&shape.profile).checked_div(ports.len()).map(|count| count as u64),
-            ports.iter().any(|port| *port != 0).then_some(1),
+            ports.iter().any(PortNeed::is_exclusive).then_some(1),
             self.limits.iter().map(|(_, limit)| u64::from(*limit)).min(),
         ];
-        Some(bounds.into_iter().flatten().fold(u32::MAX.into(), u64::min).max(1) as u32)
+        let most = bounds.into_iter().flatten().fold(u32::MAX.into(), u64::min).max(1) as u32;
+        match self.requirements.needs_devices() {
+            true => {
+                Some(self.take_devices(shape, &mut shape.devices_taken.clone(), most)).filter(|it| *it > 0)
+            }
+            false => (!shape.is_for_devices).then_some(most),
+        }
+    }
+
+    /// Adds the devices of up to `most` allocations to those that are `taken`, and says how many got theirs.
+    fn take_devices(&self, shape: &Shape, taken: &mut BTreeMap<String, u64>, most: u32) -> u32 {
+        if !self.requirements.needs_devices() {
+            return most;
+        }
+        for served in 0..most {
+            let Some(devices) = self.requirements.devices_on(&shape.id, &shape.profile, taken) else {
+                return served;
+            };
+            take_devices(taken, devices);
+        }
+        most
+    }
+
+    fn count_dynamic_ports(&self) -> usize {
+        self.requirements.ports().iter().filter(|port| port.value == 0).count()
+    }
+
+    fn static_ports(&self) -> impl Iterator<Item = (String, u16)> {
+        self.requirements
+            .ports()
+            .iter()
+            .filter(|it| it.is_exclusive())
+            .map(|it| (it.network.clone(), it.value))
     }
 }
 
@@ -101,7 +136,8 @@ impl Packing {
     /// blocked and fits. Packing the same work again therefore asks for no more machines.
     pub(super) fn count_on(&mut self, machine: MachineKey, shape: Shape, shares: &[(JobKey, String, u32)]) {
         let bin = self.bins.len();
-        self.bins.push(Bin { machine: Some(machine), shape: self.shapes.len(), ..Bin::default() });
+        let devices = shape.devices_taken.clone();
+        self.bins.push(Bin { machine: Some(machine), shape: self.shapes.len(), devices, ..Bin::default() });
         self.shapes.push(shape);
         for (job, group, count) in shares {
             let is_meant =
@@ -149,14 +185,17 @@ impl Packing {
             let shape = &self.shapes[*at];
             (shape.price(), shape.is_avoided, self.population.get(&shape.zone))
         };
-        let shape = (0..self.for_sale).min_by_key(rank).filter(|_| self.headroom > 0);
+        let shape = (0..self.for_sale)
+            .filter(|at| !self.shapes[*at].is_for_devices)
+            .min_by_key(rank)
+            .filter(|_| self.headroom > 0);
         shape.map(|shape| self.open(shape)).is_some()
     }
 
     fn open(&mut self, shape: usize) -> usize {
         self.headroom -= 1;
         *self.population.entry(self.shapes[shape].zone.clone()).or_default() += 1;
-        self.bins.push(Bin { shape, ..Bin::default() });
+        self.bins.push(Bin { shape, devices: self.shapes[shape].devices_taken.clone(), ..Bin::default() });
         self.bins.len() - 1
     }
 
@@ -287,11 +326,12 @@ impl Packing {
 
     /// What one more allocation of the need would take in the bin, if it has room.
     fn room(&self, need: usize, bin: &Bin, number: usize) -> Option<Capacity> {
-        let (requirements, shape) = (&self.demand.needs[need].requirements, self.shape(bin));
-        let dynamic = bin.ports + requirements.ports().iter().filter(|port| **port == 0).count();
+        let (it, shape) = (&self.demand.needs[need], self.shape(bin));
+        let (requirements, dynamic) = (&it.requirements, bin.ports + it.count_dynamic_ports());
         let takes = requirements.takes(&shape.id, &shape.profile)?;
         let fits = shape.profile.usable().holds(bin.used.plus(takes))
-            && !requirements.ports().iter().any(|port| bin.static_ports.contains(port))
+            && !it.static_ports().any(|port| bin.static_ports.contains(&port))
+            && requirements.devices_on(&shape.id, &shape.profile, &bin.devices).is_some()
             && (dynamic == 0 || dynamic <= dynamic_ports(&shape.profile))
             && self.limit_reached(need, bin.shape, number).is_none();
         fits.then_some(takes)
@@ -304,8 +344,9 @@ impl Packing {
         it.left -= 1;
         *bin.contents.entry(need).or_default() += 1;
         bin.used = bin.used.plus(takes);
-        bin.static_ports.extend(it.requirements.ports().iter().filter(|port| **port != 0));
-        bin.ports += it.requirements.ports().iter().filter(|port| **port == 0).count();
+        bin.static_ports.extend(it.static_ports());
+        bin.ports += it.count_dynamic_ports();
+        it.take_devices(&self.shapes[bin.shape], &mut bin.devices, 1);
         let tallies = it.limits.iter().map(|it| it.0).chain(it.spreads.iter().map(|it| it.0));
         for tally in BTreeSet::from_iter(tallies) {
             let tally = &mut self.demand.tallies[tally];
@@ -319,14 +360,15 @@ impl Packing {
     /// The bin in another shape, if that holds its contents and changes nothing that has a limit.
     fn moved(&self, bin: &Bin, shape: usize) -> Option<Bin> {
         let (from, to) = (self.shape(bin), &self.shapes[shape]);
-        let mut used = Capacity::default();
+        let (mut used, mut devices) = (Capacity::default(), to.devices_taken.clone());
         for (need, count) in bin.contents.iter().map(|(need, count)| (&self.demand.needs[*need], *count)) {
             used = used.plus(times(need.requirements.takes(&to.id, &to.profile)?, count));
+            (need.take_devices(to, &mut devices, count) == count).then_some(())?;
             let mut limited = need.limits.iter().map(|(tally, _)| &self.demand.tallies[*tally]);
             limited.all(|tally| tally.value(from, 0) == tally.value(to, 0)).then_some(())?;
         }
         let fits = to.profile.usable().holds(used) && bin.ports <= dynamic_ports(&to.profile);
-        fits.then(|| Bin { shape, used, ..bin.clone() })
+        fits.then(|| Bin { shape, used, devices, ..bin.clone() })
     }
 
     /// The types that would do for a new bin, best first, and the zones in which any of them would.
@@ -335,7 +377,9 @@ impl Packing {
         let suits = |at: &usize| self.moved(bin, *at).is_some();
         let others = (0..self.for_sale).filter(|at| {
             let it = &self.shapes[*at];
-            it.zone == chosen.zone && it.instance_type != chosen.instance_type
+            it.zone == chosen.zone
+                && it.instance_type != chosen.instance_type
+                && (chosen.is_for_devices || !it.is_for_devices)
         });
         let others = others.filter(suits).map(|at| &self.shapes[at]);
         let types = std::iter::once(chosen).chain(others).take(TYPES_PER_MACHINE);
@@ -377,6 +421,8 @@ impl Packing {
                     _ => format!("it needs {needed} {unit}, and the largest offers {has}"),
                 },
             );
-        format!("no instance type can hold it: {}", lacks.collect::<Vec<_>>().join("; "))
+        let lacks = lacks.collect::<Vec<_>>().join("; ");
+        let lacks = if lacks.is_empty() { "none has enough devices for all its tasks" } else { &lacks };
+        format!("no instance type can hold it: {lacks}")
     }
 }

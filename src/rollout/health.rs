@@ -177,10 +177,15 @@ impl HealthTracker {
             return None;
         }
         // What was last heard of it may be out of date. Its watch begins again when its machine is heard.
-        if allocation.is_live() && store.is_suspected(allocation.machine) {
+        if allocation.is_disconnected() || (allocation.is_live() && store.is_suspected(allocation.machine)) {
             return None;
         }
         let group = store.group_of(allocation);
+        // Batch work needs a verdict only to get traffic.
+        if allocation.job_type.finishes() && !(allocation.is_live() && group.all_services().next().is_some())
+        {
+            return None;
+        }
         let rules = Rules::of(allocation.deployment, group);
         (rules.check != HealthCheck::Manual).then_some((allocation, group, rules))
     }
@@ -236,6 +241,8 @@ impl HealthTracker {
                 }
             }
         };
+        // Its exit says how it has done.
+        let time = time.filter(|_| health == Health::Healthy || !allocation.job_type.finishes());
         self.due.set(id, time);
         time.is_some_and(|time| time <= now).then_some((health, reason))
     }

@@ -4,11 +4,14 @@
 use super::deployments::update_deployment;
 use super::surge::end_broken_pair;
 use crate::model::job::Reschedule;
-use crate::model::{AllocationId, Health, Timestamp};
-use crate::store::{AllocationRecord, DeploymentRecord, JobKey, Store, Tx, VersionKey, Which};
+use crate::model::{AllocationId, Health, JobType, Timestamp};
+use crate::store::{
+    AllocationRecord, DeploymentRecord, JobKey, Slot, Store, Tx, VersionKey, Which, stop_reason,
+};
 
 pub(crate) fn insert_allocation(tx: &mut Tx, new: AllocationRecord) -> AllocationId {
-    tx.insert_with(|id| AllocationRecord { id, ..new }, follow_write)
+    let job_type = tx.jobs[new.job].job_type;
+    tx.insert_with(|id| AllocationRecord { id, job_type, ..new }, follow_write)
 }
 
 pub(crate) fn update_allocation(tx: &mut Tx, id: AllocationId, edit: impl FnOnce(&mut AllocationRecord)) {
@@ -19,9 +22,24 @@ fn follow_write(tx: &mut Tx, it: &mut AllocationRecord, before: Option<&Allocati
     if before.map_or(Health::Unset, |before| before.health) != it.health {
         note_verdict(tx, it, before);
     }
+    if let Some(before) = before.filter(|before| before.is_live() && it.status.is_terminal()) {
+        note_end(tx, it, before);
+    }
     end_broken_pair(tx, it);
     count_in_deployment(tx, it, before);
     touch_unpromoted_deployment(tx, it, before);
+}
+
+fn note_end(tx: &Tx, it: &mut AllocationRecord, before: &AllocationRecord) {
+    if before.slot() == Slot::Standby {
+        it.stop(stop_reason::RECONNECTED);
+    } else if !it.owed {
+        it.forget_disconnection();
+    }
+    let is_final = |it: &AllocationRecord| !may_reschedule(it, &tx.group_of(it).reschedule, tx.now);
+    if it.job_type != JobType::Service && it.slot() == Slot::Failed && is_final(it) {
+        it.detail_mut().spent = true;
+    }
 }
 
 fn note_verdict(tx: &Tx, it: &mut AllocationRecord, before: Option<&AllocationRecord>) {
@@ -94,5 +112,5 @@ pub(crate) fn count_holders(store: &Store, job: JobKey, group: &str, version: Ve
 pub(crate) fn may_reschedule(allocation: &AllocationRecord, policy: &Reschedule, time: Timestamp) -> bool {
     let recent =
         allocation.detail().attempts.iter().filter(|attempt| time.since(attempt.at) < policy.interval);
-    policy.unlimited || recent.count() < policy.attempts as usize
+    !allocation.job_type.is_per_machine() && (policy.unlimited || recent.count() < policy.attempts as usize)
 }

@@ -1,7 +1,7 @@
 //! A group's budget for disruption. Whatever takes its allocations away asks here, with a limit of
 //! its own, so that together they never have more away than the highest of those limits.
 
-use crate::model::DeploymentId;
+use crate::model::{DeploymentId, JobType};
 use crate::store::{AllocationRecord, GroupIndex, JobKey, Store};
 
 /// How many more allocations the group can spare, if `limit` of its count may be away.
@@ -9,6 +9,23 @@ pub(crate) fn spare(store: &Store, job: JobKey, group: &str, limit: u32) -> u32 
     let (index, version) = (store.group_index(job, group), store.current_version(job));
     let count = store.group(version, group).map_or(0, |it| it.count);
     serving(store, index, group, count).saturating_sub(count.saturating_sub(limit))
+}
+
+/// Whether the allocation may be evicted, after `taken` others of its group. Only services have a budget:
+/// their `migrate` block's.
+pub(crate) fn may_evict(store: &Store, allocation: &AllocationRecord, taken: u32) -> bool {
+    if allocation.job_type != JobType::Service {
+        return true;
+    }
+    let (job, name) = (allocation.job, &*allocation.group);
+    let Some(group) = store.group(store.current_version(job), name) else { return true };
+    let (index, limit) = (store.group_index(job, name), group.migrate.max_parallel);
+    // One without a verdict is not counted as serving, but may well be.
+    let left = match allocation.is_settled() {
+        true => spare(store, job, name, limit),
+        false => limit.saturating_sub((index.displaced.len() + index.settling_in.len()) as u32),
+    };
+    taken < left && !store.has_suspected_allocations(job)
 }
 
 /// How many allocations serve, and will go on serving however the group's rollout ends.

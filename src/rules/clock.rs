@@ -3,11 +3,12 @@
 //! outage was then, so each wait goes on with the time that it had left at that write.
 
 use super::allocations::update_allocation;
+use super::children::launch_after;
 use super::deployments::update_deployment;
 use crate::model::{EvaluationStatus, Timestamp};
 use crate::store::Record;
 use crate::store::{
-    AllocationRecord, DeploymentRecord, EvaluationRecord, MachineRecord, PoolRecord, Stage, Tx,
+    AllocationRecord, DeploymentRecord, EvaluationRecord, JobRecord, MachineRecord, PoolRecord, Stage, Tx,
 };
 
 type Visit<'a> = dyn FnMut(&mut Timestamp) + 'a;
@@ -46,7 +47,8 @@ impl Timed for AllocationRecord {
     fn visit_times(&mut self, visit: &mut Visit) {
         let detail = self.detail_mut();
         let attempts = detail.attempts.iter_mut().map(|it| &mut it.at);
-        visit_all(attempts.chain(&mut detail.ended_at).chain(&mut detail.reschedule_at), visit);
+        let since = detail.disconnection.as_mut().map(|it| &mut it.since);
+        visit_all(attempts.chain(&mut detail.ended_at).chain(&mut detail.reschedule_at).chain(since), visit);
     }
 }
 
@@ -107,6 +109,11 @@ pub(crate) fn set_waits_back(tx: &mut Tx) {
     }
     for id in ahead::<PoolRecord>(tx) {
         tx.update(id, |it: &mut PoolRecord| it.visit_times(&mut back));
+    }
+    // A schedule goes by the calendar.
+    for job in Vec::from_iter(tx.jobs.iter().filter(|it| it.is_parent).map(|it| it.id)) {
+        let next = launch_after(tx, job, tx.now);
+        tx.update(job, |it: &mut JobRecord| it.next_launch = next);
     }
 }
 

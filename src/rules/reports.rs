@@ -62,6 +62,10 @@ fn merge(allocation: &mut AllocationRecord, report: &Report) {
     }
     match report.status {
         Some(ClientStatus::Lost) => allocation.lose(),
+        // It is unknown until its machine is back.
+        Some(status) if !status.is_terminal() && allocation.is_disconnected() => {
+            allocation.detail_mut().disconnection.iter_mut().for_each(|it| it.status = status);
+        }
         Some(status) => allocation.status = status,
         None => {}
     }

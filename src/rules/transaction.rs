@@ -1,7 +1,9 @@
-//! Opening a transaction. Each ends by bringing the statuses of the jobs that it concerns up to date.
+//! Opening a transaction. Each ends by having system jobs follow the machines that it changed, and by
+//! bringing the statuses of the jobs that it concerns up to date.
 
 use std::convert::Infallible;
 
+use super::arrivals::follow_machines;
 use super::job_status::refresh_job_statuses;
 use crate::model::{Commit, Timestamp};
 use crate::store::{Store, Tx};
@@ -15,6 +17,7 @@ pub(crate) fn try_write<T, E>(
     let start = store.changes().len();
     store.transact(now, |tx| {
         let value = body(tx)?;
+        follow_machines(tx, start);
         refresh_job_statuses(tx, start);
         Ok(value)
     })

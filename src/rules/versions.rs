@@ -1,7 +1,9 @@
 //! Storing, keeping and forgetting the versions of a job.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use super::children::launch_after;
 use super::deployments::update_deployment;
 use crate::model::deployment::description;
 use crate::model::{DeploymentStatus, Job};
@@ -39,7 +41,10 @@ pub(crate) fn submit(tx: &mut Tx, spec: Arc<Job>) -> JobKey {
     let job = match tx.find_job(&name).map(|job| (job.id, tx.current_version(job.id))) {
         Some((job, current)) if !current.stopped && current.spec == spec => return job,
         Some((job, _)) => job,
-        None => tx.insert(|id| JobRecord { id, name, ..Default::default() }),
+        None => {
+            let (job_type, is_parent) = (spec.job_type(), spec.is_parent());
+            tx.insert(|id| JobRecord { id, name, job_type, is_parent, ..Default::default() })
+        }
     };
     add_version(tx, job, spec, Origin::Submitted);
     job
@@ -74,6 +79,12 @@ pub(crate) fn add_version(tx: &mut Tx, job: JobKey, spec: Arc<Job>, origin: Orig
         stamps,
     });
     tx.update(job, |job: &mut JobRecord| job.versions.push(key));
+    if tx.jobs[job].is_parent {
+        // A launch that is due stays so.
+        let due = tx.jobs[job].next_launch.filter(|time| *time <= tx.now);
+        let next = launch_after(tx, job, due.map_or(tx.now, |time| time.earlier_by(Duration::from_nanos(1))));
+        tx.update(job, |job: &mut JobRecord| job.next_launch = next);
+    }
     if let Some(id) = tx.active_deployment(job).map(|deployment| deployment.id) {
         let reason = if stopped { description::JOB_STOPPED } else { description::NEWER_JOB };
         update_deployment(tx, id, |it| it.set_status(DeploymentStatus::Cancelled, reason));

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use super::apply::Run;
+use super::jobs::{check_successor, evaluated, warnings};
 use super::plan::{Action, own_deployment};
 use super::reconcile::Memo;
 use super::reconcile::reconcile;
 use crate::fit::Fitter;
 use crate::model::{
-    DeploymentStatus, DryRun, GroupChanges, Job, PlannedWave, StepKind, StepProgress, Timestamp, Trigger,
+    DeploymentStatus, DryRun, GroupChanges, Job, PlannedWave, Preemption, Result, StepKind, StepProgress,
+    Timestamp, Trigger,
 };
 use crate::rules;
 use crate::store::{JobKey, Store, Tx};
@@ -20,22 +22,31 @@ const SHORT: (usize, usize) = (2000, 20_000);
 pub(crate) fn is_long_dry_run(store: &Store, spec: &Job) -> bool {
     let stored = store.find_job(&spec.job_id()).map_or(0, |job| store.job_index(job.id).allocations.len());
     let wanted: usize = spec.groups.iter().map(|group| group.count as usize).sum();
+    let wanted = wanted * if spec.job_type().is_per_machine() { store.machines.len() } else { 1 };
     stored + wanted > SHORT.0 || spec.groups.len() * store.machines.len() > SHORT.1
 }
 
-pub(crate) fn dry_run(store: &mut Store, now: Timestamp, spec: Arc<Job>) -> DryRun {
-    rules::rehearse(store, now, |tx| {
+/// `spec` has been validated.
+pub(crate) fn dry_run(
+    store: &mut Store,
+    now: Timestamp,
+    spec: Arc<Job>,
+    preemption: Preemption,
+) -> Result<DryRun> {
+    check_successor(store, &spec)?;
+    let warnings = warnings(&spec);
+    let (dry_run, victims) = rules::rehearse(store, now, |tx| {
         // The version's key will be given again, so no lasting cache may learn it.
-        let mut fitter = Fitter::new(None);
-        let job = rules::submit(tx, spec);
-        let evaluation = rules::evaluate(tx, job, Trigger::JobRegister);
+        let mut fitter = Fitter::new(None).preempting(preemption);
+        let (job, newest) = (rules::submit(tx, spec), tx.allocations.last_id());
         let version = tx.current_version(job);
         let (job_version, changed) = (version.number, version.stamps.created == tx.index());
-        let version = version.id;
+        let mut dry_run = DryRun { job_version, changed, warnings, ..DryRun::default() };
+        let Some(evaluation) = evaluated(tx, job, Trigger::JobRegister).evaluation else {
+            return (dry_run, Vec::new());
+        };
         let mut schedule = |tx: &mut Tx| {
-            let mut plan = reconcile(tx, job, now, &mut Memo::default(), &mut |allocation| {
-                fitter.still_fits(tx, version, allocation)
-            });
+            let mut plan = reconcile(tx, job, now, &mut Memo::default(), &mut fitter);
             let mut groups = std::mem::take(&mut plan.changes);
             if own_deployment(tx, job).is_some_and(|it| it.status == DeploymentStatus::Failed) {
                 for group in groups.iter_mut() {
@@ -53,8 +64,12 @@ pub(crate) fn dry_run(store: &mut Store, now: Timestamp, spec: Arc<Job>) -> DryR
         if begin_waves(tx, job) {
             (_, shortfalls) = schedule(tx);
         }
-        DryRun { job_version, changed, groups, shortfalls }
-    })
+        (dry_run.groups, dry_run.shortfalls) = (groups, shortfalls);
+        let victims = tx.allocations.after(newest.0).flat_map(|it| it.detail().preempted.clone());
+        (dry_run, victims.collect())
+    });
+    let preempted = victims.iter().map(|id| store.show_allocation(&store.allocations[*id])).collect();
+    Ok(DryRun { preempted, ..dry_run })
 }
 
 /// What a failed version does not place at once, it never will.

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use crate::control::{AT_ONCE, Controller, Timers, Turn};
-use crate::model::{AllocationId, Health, Timestamp, Trigger};
+use super::disconnection;
+use crate::control::{AT_ONCE, Controller, Timers, Turn, earliest};
+use crate::model::{AllocationId, Health, JobType, Timestamp, Trigger};
 use crate::rules;
 use crate::store::{AllocationRecord, Change, JobKey, MachineKey, MachineRecord, Store, Tx};
 
@@ -37,19 +38,13 @@ fn awaits_its_turn(store: &Store, allocation: &AllocationRecord) -> bool {
     allocation.is_staying() && machine.is_some_and(|it| it.drain.is_some() && !it.is_suspected())
 }
 
-fn mark(tx: &mut Tx, allocations: &[AllocationId], trigger: Trigger, edit: fn(&mut AllocationRecord)) {
-    let live = allocations.iter().map(|id| &tx.allocations[*id]).filter(|it| it.is_live());
-    let jobs: BTreeSet<JobKey> = live.map(|it| it.job).collect();
-    for id in allocations {
-        rules::update_allocation(tx, *id, edit);
-    }
-    for job in jobs {
-        rules::evaluate(tx, job, trigger);
-    }
-}
-
 fn migrate(tx: &mut Tx, allocations: &[AllocationId]) {
-    mark(tx, allocations, Trigger::MachineDrain, |it| it.migrate = true);
+    for id in allocations {
+        rules::update_allocation(tx, *id, |it| it.migrate = true);
+    }
+    for job in BTreeSet::from_iter(allocations.iter().map(|id| tx.allocations[*id].job)) {
+        rules::evaluate(tx, job, Trigger::MachineDrain);
+    }
 }
 
 impl Evacuator {
@@ -58,26 +53,33 @@ impl Evacuator {
     }
 
     fn look(&mut self, tx: &mut Tx, key: MachineKey) {
-        let load = tx.load(key);
-        let machine = tx.machines.get(key);
-        let drain = machine.filter(|machine| !machine.is_suspected()).and_then(|machine| machine.drain);
-        if machine.is_none_or(MachineRecord::is_down) {
-            let lost: Vec<AllocationId> = load.live.keys().chain(&load.stopping).copied().collect();
-            mark(tx, &lost, Trigger::MachineUpdate, AllocationRecord::lose);
-        }
-        let (Some(drain), load) = (drain, tx.load(key)) else { return };
-        if load.live.is_empty() && (load.stopping.is_empty() || !self.has_runner) {
-            return match rules::stopping_until(tx, &tx.machines[key], tx.now) {
-                Some(deadline) => self.looks.set(key, deadline),
-                None => tx.update(key, |machine: &mut MachineRecord| machine.drain = None),
-            };
-        }
+        let next = earliest([disconnection::follow(tx, key), self.drain(tx, key)]);
+        self.looks.set(key, next);
+    }
+
+    /// Services move in turn, and batch work gets until the deadline to finish. System allocations stop
+    /// last, since the others may need them until they have stopped. Returns when to look again.
+    fn drain(&mut self, tx: &mut Tx, key: MachineKey) -> Option<Timestamp> {
+        let machine = tx.machines.get(key).filter(|machine| !machine.is_suspected())?;
+        let (drain, load) = (machine.drain?, tx.load(key));
         let unmarked = load.live.keys().map(|id| &tx.allocations[*id]).filter(|it| it.is_staying());
-        if drain.deadline.is_some_and(|deadline| deadline <= tx.now) {
-            let rest: Vec<AllocationId> = unmarked.map(|it| it.id).collect();
-            return migrate(tx, &rest);
+        if load.has_only_systems() {
+            let until = rules::stopping_until(tx, machine, tx.now);
+            if until.is_none() && load.live.is_empty() && (load.stopping.is_empty() || !self.has_runner) {
+                tx.update(key, |machine: &mut MachineRecord| machine.drain = None);
+            } else if until.is_none() {
+                migrate(tx, &Vec::from_iter(unmarked.map(|it| it.id)));
+            }
+            return until;
         }
-        for allocation in unmarked {
+        if drain.deadline.is_some_and(|deadline| deadline <= tx.now) {
+            migrate(
+                tx,
+                &Vec::from_iter(unmarked.filter(|it| it.job_type != JobType::System).map(|it| it.id)),
+            );
+            return None;
+        }
+        for allocation in unmarked.filter(|it| it.job_type == JobType::Service) {
             let group = (allocation.job, allocation.group.clone());
             let waiting = self.waiting.entry(group.clone()).or_default();
             if waiting.all.insert(allocation.id) {
@@ -85,7 +87,7 @@ impl Evacuator {
                 self.changed.insert(group);
             }
         }
-        self.looks.set(key, drain.deadline);
+        drain.deadline
     }
 
     /// For a machine whose drain may have been called off or held up.
@@ -139,7 +141,10 @@ impl Controller for Evacuator {
 
     fn reset(&mut self, store: &Store, _: Timestamp) {
         *self = Self::new(self.has_runner);
-        let troubled = |key: &MachineKey| store.machines.get(*key).is_none_or(MachineRecord::is_down);
+        let troubled = |key: &MachineKey| {
+            store.machines.get(*key).is_none_or(MachineRecord::is_down)
+                || !store.load(*key).awaited.is_empty()
+        };
         let loaded =
             store.loaded_machines().into_iter().filter(|key| *key != MachineKey::default()).filter(troubled);
         let draining = store.machines.iter().filter(|it| it.drain.is_some()).map(|it| it.id);
@@ -165,14 +170,17 @@ impl Controller for Evacuator {
         }
         match change {
             Change::Machine(key, _)
-                if store.machines.get(*key).is_none_or(|it| it.is_down() || it.drain.is_some()) =>
+                if store
+                    .machines
+                    .get(*key)
+                    .is_none_or(|it| it.is_down() || it.disconnected || it.drain.is_some()) =>
             {
                 self.looks.set(*key, AT_ONCE);
             }
             Change::Allocation(id, before) => {
                 let Some(allocation) = store.allocations.get(*id) else { return };
                 // A draining machine's others are waiting already, until the last has left.
-                let is_news = || before.is_none() || store.load(allocation.machine).live.is_empty();
+                let is_news = || before.is_none() || store.load(allocation.machine).has_only_systems();
                 let machine = store.machines.get(allocation.machine);
                 if machine.is_some_and(|it| it.is_down() || (it.drain.is_some() && is_news())) {
                     self.looks.set(allocation.machine, AT_ONCE);

@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 
 use super::allocate::{insert, start_deadline};
 use super::plan::{Cause, own_deployment, predecessors};
-use crate::fit::demand;
+use crate::fit::{Fitter, demand};
 use crate::model::job::{Group, forcing_fields};
 use crate::model::{
     AllocationId, ClientStatus, DeploymentId, DeploymentStatus, Error, GroupProgress, Placement, Plan,
     Planned, Profile, Result, Trigger,
 };
 use crate::rules;
-use crate::store::{AllocationRecord, JobKey, Store, Tx, VersionRecord, Which, stop_reason};
+use crate::store::{AllocationRecord, JobKey, MachineRecord, Store, Tx, VersionRecord, Which, stop_reason};
 
 pub(super) fn apply(tx: &mut Tx, job: JobKey, plan: &Plan) -> Result<Planned> {
     if tx.current_version(job).stopped
@@ -97,6 +97,9 @@ fn enter(tx: &mut Tx, job: JobKey, plan: &Plan) -> Result<Option<DeploymentId>> 
     let active = active.map(|deployment| deployment.id);
     if entering.is_empty() {
         return Ok(active);
+    }
+    if tx.jobs[job].job_type.finishes() {
+        return Err(Error::Invalid(format!("a {} job has no deployments", tx.jobs[job].job_type)));
     }
     if own_deployment(tx, job).is_some_and(|it| it.status == DeploymentStatus::Failed) {
         return Err(Error::Conflict(
@@ -212,7 +215,7 @@ fn place(
     }
     let replaces =
         placement.replaces.map(|id| Ok::<_, Error>((id, cause(allocation_of(tx, job, id)?)?))).transpose()?;
-    let new = AllocationRecord {
+    let mut new = AllocationRecord {
         job,
         version: version.id,
         group: group.name.as_str().into(),
@@ -226,6 +229,18 @@ fn place(
         canary,
         ..Default::default()
     };
+    // On a machine that lists no devices, they are the host's own affair.
+    let has_devices =
+        |_: &&MachineRecord| group.tasks.iter().any(|task| !task.resources.devices().is_empty());
+    if let Some(machine) = machine.filter(|it| !it.profile.devices.is_empty()).filter(has_devices)
+        && let Some(examiner) = Fitter::new(None).examiner(tx, version.id, &group.name)
+    {
+        let old =
+            replaces.map(|(id, _)| &tx.allocations[id]).filter(|it| it.is_live() && it.machine == machine.id);
+        new.detail_mut().devices = examiner.devices(tx, machine, old).map_err(|lacking| {
+            Error::Conflict(format!("machine {:?} does not have {lacking} free", machine.name.as_str()))
+        })?;
+    }
     Ok(insert(tx, new, replaces))
 }
 

@@ -2,19 +2,54 @@
 
 use std::sync::Arc;
 
-use crate::model::{AllocationId, Commit, Error, EvaluationId, Index, Job, JobId, Result, Trigger};
+use crate::model::{
+    AllocationId, Commit, Error, Index, Job, JobId, JobOutcome, JobSummary, JobType, Problem, Result, Trigger,
+};
 use crate::rules;
 use crate::rules::Origin;
-use crate::store::{JobKey, JobRecord, Tx, stop_reason};
+use crate::store::{JobKey, JobRecord, Slot, Store, Tx, stop_reason};
 
-fn evaluated(tx: &mut Tx, job: JobKey, trigger: Trigger) -> Commit {
-    let evaluation = Some(rules::evaluate(tx, job, trigger));
+/// A parent runs nothing itself, and gets no evaluation.
+pub(super) fn evaluated(tx: &mut Tx, job: JobKey, trigger: Trigger) -> Commit {
+    if trigger == Trigger::JobRegister && tx.jobs[job].job_type == JobType::System {
+        give_up_failed(tx, job);
+    }
+    let evaluation = (!tx.jobs[job].is_parent).then(|| rules::evaluate(tx, job, trigger));
     Commit {
         index: tx.index(),
         evaluation,
         job_version: Some(tx.current_version(job).number),
-        reverted_to: None,
+        ..Commit::default()
     }
+}
+
+/// Has the job's failed allocations replaced, whatever their policy says.
+fn give_up_failed(tx: &mut Tx, job: JobKey) {
+    for id in Vec::from_iter(tx.job_index(job).groups.values().flat_map(|it| &it.failed).copied()) {
+        rules::update_allocation(tx, id, |it| it.displace(stop_reason::RESCHEDULED));
+    }
+}
+
+/// The job's warnings, as a submission returns them.
+pub(crate) fn warnings(spec: &Job) -> String {
+    Vec::from_iter(spec.warnings().iter().map(Problem::to_string)).join("\n")
+}
+
+/// Refuses a version that would make its job another kind of job.
+pub(super) fn check_successor(store: &Store, spec: &Job) -> Result<()> {
+    let Some(job) = store.find_job(&spec.job_id()) else { return Ok(()) };
+    let (was, is) = (&store.current_version(job.id).spec, spec);
+    let change = |had: bool| if had { "stop being" } else { "become" };
+    let why = if job.job_type != is.job_type() {
+        format!("cannot change its type from {} to {}", job.job_type, is.job_type())
+    } else if was.periodic().is_some() != is.periodic().is_some() {
+        format!("cannot {} periodic", change(was.periodic().is_some()))
+    } else if was.parameterized().is_some() != is.parameterized().is_some() {
+        format!("cannot {} parameterized", change(was.parameterized().is_some()))
+    } else {
+        return Ok(());
+    };
+    Err(Error::Conflict(format!("job {:?} {why}; purge it first", job.name.to_string())))
 }
 
 /// Refuses a command whose caller has not seen the job's current version, having read up to `index`.
@@ -36,44 +71,54 @@ pub(crate) fn check_unchanged(tx: &Tx, id: &JobId, index: Index) -> Result<()> {
 }
 
 /// `spec` has been validated.
-pub(crate) fn submit(tx: &mut Tx, spec: Arc<Job>) -> Commit {
+pub(crate) fn submit(tx: &mut Tx, spec: Arc<Job>) -> Result<Commit> {
+    check_successor(tx, &spec)?;
     let job = rules::submit(tx, spec);
-    evaluated(tx, job, Trigger::JobRegister)
-}
-
-pub(crate) fn evaluate(tx: &mut Tx, id: &JobId) -> Result<Commit> {
-    let job = tx.job(id)?.id;
     Ok(evaluated(tx, job, Trigger::JobRegister))
 }
 
-/// As in Nomad, a job that is stopped already gets another version too.
-fn store_stopped(tx: &mut Tx, job: JobKey) {
-    let current = tx.current_version(job);
-    rules::add_version(tx, job, current.spec.clone(), Origin::Stopped);
+/// The job, unless it is a parent, which has nothing to `verb`.
+fn runnable<'a>(store: &'a Store, id: &JobId, verb: &str) -> Result<&'a JobRecord> {
+    let job = store.job(id)?;
+    match job.is_parent {
+        true => Err(Error::Conflict(format!("can't {verb} job {:?}: only its children run", id.to_string()))),
+        false => Ok(job),
+    }
 }
 
+pub(crate) fn evaluate(tx: &mut Tx, id: &JobId) -> Result<Commit> {
+    let job = runnable(tx, id, "evaluate")?.id;
+    Ok(evaluated(tx, job, Trigger::JobRegister))
+}
+
+pub(crate) fn retry(tx: &mut Tx, id: &JobId) -> Result<Commit> {
+    let job = runnable(tx, id, "retry")?.id;
+    give_up_failed(tx, job);
+    Ok(evaluated(tx, job, Trigger::JobRegister))
+}
+
+/// The job, if it has finished.
+pub(crate) fn show_if_finished(store: &Store, id: &JobId) -> Result<Option<JobSummary>> {
+    let job = runnable(store, id, "wait for the end of")?;
+    if !job.job_type.finishes() {
+        return Err(Error::Conflict(format!(
+            "job {:?} is a {} job, which never finishes",
+            id.to_string(),
+            job.job_type
+        )));
+    }
+    Ok((job.outcome != JobOutcome::Unfinished).then(|| store.show_job(job)))
+}
+
+/// As in Nomad, a job that is stopped already gets another version too.
 pub(crate) fn stop(tx: &mut Tx, id: &JobId) -> Result<Commit> {
     let job = tx.job(id)?.id;
-    store_stopped(tx, job);
+    rules::add_version(tx, job, tx.current_version(job).spec.clone(), Origin::Stopped);
     Ok(evaluated(tx, job, Trigger::JobDeregister))
 }
 
-/// Stops the allocations here and now, since no scheduler will see the job again.
 pub(crate) fn purge(tx: &mut Tx, id: &JobId) -> Result<Commit> {
-    let job = tx.job(id)?.id;
-    store_stopped(tx, job);
-    let index = tx.job_index(job);
-    let holders: Vec<AllocationId> =
-        index.allocations.iter().copied().filter(|id| tx.allocations[*id].holds_slot()).collect();
-    let open: Vec<EvaluationId> =
-        index.pending.iter().map(|(_, id)| id).chain(&index.blocked).copied().collect();
-    for id in holders {
-        rules::update_allocation(tx, id, |it| it.stop(stop_reason::NOT_NEEDED));
-    }
-    for id in open {
-        rules::cancel_evaluation(tx, id);
-    }
-    tx.update(job, |job: &mut JobRecord| job.purged = true);
+    rules::purge(tx, tx.job(id)?.id);
     Ok(Commit::default())
 }
 
@@ -89,7 +134,7 @@ pub(crate) fn scale(tx: &mut Tx, id: &JobId, group: &str, count: u32) -> Result<
     scaled.count = count;
     // The count was not written in the job's file, so no position there is to blame.
     spec.positions = Default::default();
-    spec.validate_bounding(|it| it.name == group)?;
+    spec.validate_scaled(group)?;
     rules::add_version(tx, job, Arc::new(spec), Origin::Scaled);
     Ok(evaluated(tx, job, Trigger::JobScaling))
 }
@@ -100,7 +145,7 @@ pub(crate) fn revert(tx: &mut Tx, id: &JobId, number: u64) -> Result<Commit> {
     if target.id == tx.jobs[job].current() {
         return Err(Error::Conflict("can't revert to current version".into()));
     }
-    Ok(Commit { reverted_to: Some(number), ..submit(tx, target.spec.clone()) })
+    Ok(Commit { reverted_to: Some(number), ..submit(tx, target.spec.clone())? })
 }
 
 pub(crate) fn set_stable(tx: &mut Tx, id: &JobId, number: u64, stable: bool) -> Result<Commit> {
@@ -116,8 +161,15 @@ pub(crate) fn replace_allocation(tx: &mut Tx, id: AllocationId) -> Result<Commit
     if !allocation.holds_slot() {
         return Err(Error::Conflict(format!("alloc \"{id}\" has been stopped or replaced already")));
     }
+    if allocation.slot() == Slot::Finished {
+        return Err(Error::Conflict(format!(
+            "alloc \"{id}\" has finished; a new version of its job runs it again"
+        )));
+    }
     rules::update_allocation(tx, id, |it| {
-        if it.is_live() {
+        if it.is_disconnected() {
+            it.lose();
+        } else if it.is_live() {
             it.migrate = true;
         } else {
             it.displace(stop_reason::RESCHEDULED);

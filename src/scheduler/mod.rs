@@ -5,6 +5,8 @@ mod allocate;
 mod apply;
 mod brake;
 mod built_in;
+pub(crate) mod children;
+mod disconnection;
 mod dry_run;
 mod evacuator;
 mod heartbeats;

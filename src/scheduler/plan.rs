@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::model::job::Group;
 use crate::model::{AllocationId, DeploymentId, DeploymentStatus, GroupChanges, GroupProgress, Timestamp};
 use crate::store::{
-    AllocationRecord, DeploymentRecord, GroupTable, JobKey, Store, VersionKey, VersionRecord,
+    AllocationRecord, DeploymentRecord, GroupTable, JobKey, MachineKey, Store, VersionKey, VersionRecord,
 };
 
 #[derive(Debug, Default, PartialEq)]
@@ -26,7 +26,15 @@ pub(super) enum Action {
     Stop(AllocationId),
     /// It leaves its machine, and is owed a replacement.
     Evacuate(AllocationId),
+    /// It gives way to a new run of its slot, whether or not it has ended.
+    Rerun(AllocationId),
     UpdateInPlace(AllocationId),
+    /// A system job's deployment follows the machines that come and go.
+    Retarget {
+        group: Arc<str>,
+        total: u32,
+        canaries: u32,
+    },
     /// Its machine does not meet the current version's rules. Noting that spares the next pass the test.
     Misfit(AllocationId),
     /// It is outdated, and waits for the wave of its machine.
@@ -52,6 +60,33 @@ pub(super) struct Request {
     pub canary: bool,
     /// It is stopped only if the new one fits.
     pub replaces: Option<(AllocationId, Cause)>,
+    /// The one machine that it is for, in a system or sysbatch job.
+    pub machine: Option<MachineKey>,
+}
+
+impl Request {
+    pub(super) fn new(
+        group: &Arc<str>,
+        index: u32,
+        target: Target,
+        replaces: Option<(AllocationId, Cause)>,
+    ) -> Self {
+        Self {
+            group: group.clone(),
+            index,
+            more: 0,
+            untried: 0,
+            target,
+            canary: false,
+            replaces,
+            machine: None,
+        }
+    }
+
+    /// How many allocations it stands for.
+    pub(super) fn len(&self) -> u32 {
+        self.more.saturating_add(self.untried).saturating_add(1)
+    }
 }
 
 /// A plan's actions, with each placement by itself.
@@ -117,7 +152,7 @@ pub(super) enum Cause {
     /// An update for which the old allocation runs until the new one is healthy.
     Surge,
     Failure,
-    /// It was lost or evacuated.
+    /// It was lost, evacuated, evicted or disconnected, or is to be run again.
     Owed,
 }
 

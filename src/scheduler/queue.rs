@@ -7,10 +7,11 @@ use crate::control::Timers;
 use crate::model::{EvaluationId, EvaluationStatus, Timestamp, Trigger};
 use crate::store::{EvaluationRecord, Store};
 
-/// An evaluation's place in line: the highest priority first, then those that replace allocations
-/// which a service has lost, then the oldest.
+/// An evaluation's place in line: system jobs for a new machine first, then the highest priority, then those
+/// that replace allocations which a job has lost, then the oldest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Rank {
+    goes_first: Reverse<bool>,
     priority: Reverse<u32>,
     replaces: Reverse<bool>,
     pub evaluation: EvaluationId,
@@ -18,18 +19,27 @@ pub(super) struct Rank {
 
 impl Rank {
     fn of(it: &EvaluationRecord) -> Self {
-        use Trigger::{AllocationFailure, AllocationStop, MachineDrain, MachineUpdate};
-        let replaces =
-            matches!(it.trigger, MachineUpdate | MachineDrain | AllocationFailure | AllocationStop);
-        Self { priority: Reverse(it.priority), replaces: Reverse(replaces), evaluation: it.id }
+        use Trigger::{AllocationFailure, AllocationStop, MachineDrain, MachineUpdate, Preemption};
+        let replaces = matches!(
+            it.trigger,
+            MachineUpdate | MachineDrain | AllocationFailure | AllocationStop | Preemption
+        );
+        Self {
+            goes_first: Reverse(it.goes_first),
+            priority: Reverse(it.priority),
+            replaces: Reverse(replaces),
+            evaluation: it.id,
+        }
     }
 
     /// A blocked evaluation stands for whatever its job lacks at present.
     pub(super) fn of_blocked(store: &Store, it: &EvaluationRecord) -> Self {
-        let mut groups = store.job_index(it.job).groups.values();
+        let index = store.job_index(it.job);
+        let is_displaced = index.groups.values().any(|group| !group.displaced.is_empty());
         Self {
+            goes_first: Reverse(false),
             priority: Reverse(store.current_version(it.job).spec.priority),
-            replaces: Reverse(groups.any(|group| !group.displaced.is_empty() || !group.failed.is_empty())),
+            replaces: Reverse(is_displaced || index.slots.failed > index.slots.spent),
             evaluation: it.id,
         }
     }

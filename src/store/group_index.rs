@@ -84,6 +84,12 @@ pub(crate) struct GroupIndex {
     pub wanted: FxHashMap<VersionKey, u32>,
     /// How many live allocations each machine has.
     pub machines: FxHashMap<MachineKey, u32>,
+    /// How many of those are there to stay.
+    pub staying: FxHashMap<MachineKey, u32>,
+    /// For a system or sysbatch job, the holders on each machine.
+    pub by_machine: BTreeMap<MachineKey, BTreeSet<AllocationId>>,
+    /// The allocations that were replaced while their machine is down, and may come back.
+    pub standby: BTreeSet<AllocationId>,
     /// How many allocations are [settled](AllocationRecord::is_settled).
     pub settled: u32,
     /// Those that are [settling in](AllocationRecord::is_settling_in).
@@ -97,7 +103,7 @@ impl AllocationRecord {
         // One that has failed waits to be rescheduled, wherever it was.
         let misfit = self.detail().misfit.filter(|_| self.is_live());
         let cohort = Cohort { version: self.version, misfit, wave: self.wave().map(|it| it.version) };
-        matches!(self.slot(), Slot::Filled | Slot::Failed).then_some(cohort)
+        matches!(self.slot(), Slot::Filled | Slot::Failed | Slot::Finished).then_some(cohort)
     }
 
     /// The wave that is to replace it, unless it has taken that version or a later one in place.
@@ -195,6 +201,13 @@ impl GroupIndex {
             |it| it.is_live().then_some(it.machine),
             |key, up| count(&mut self.machines, key, up),
         );
+        let staying = |it: &Record| (it.slot() == Slot::Filled).then_some(it.machine);
+        moved(before, after, staying, |key, up| count(&mut self.staying, key, up));
+        let tied = |it: &Record| (it.job_type.is_per_machine() && it.holds_slot()).then_some(it.machine);
+        moved(before, after, tied, |key, up| toggle_under(&mut self.by_machine, key, id, up));
+        moved(before, after, flag(|it| it.slot() == Slot::Standby), |(), up| {
+            toggle(&mut self.standby, id, up)
+        });
         moved(before, after, flag(Record::is_settled), |(), up| step(&mut self.settled, up));
         moved(before, after, flag(Record::is_settling_in), |(), up| toggle(&mut self.settling_in, id, up));
         moved(before, after, TallyEntry::of, |entry, up| self.count_in_deployment(id, entry, up));

@@ -6,14 +6,17 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::Presence;
 use super::applications::ApplicationIndex;
+use super::families::FamilyIndex;
+use super::load::{Load, Standing};
 use super::machine_log::MachineLog;
 use super::provision_index::ProvisionIndex;
 use super::silence::SilenceIndex;
-use super::{AllocationRecord, GroupIndex, JobKey, JobRecord, MachineKey, MachineRecord, Store, VersionKey};
+use super::{
+    AllocationRecord, GroupIndex, JobKey, JobRecord, MachineKey, MachineRecord, Slot, Store, VersionKey,
+};
 use crate::model::{
-    AllocationId, Capacity, DeploymentId, Error, EvaluationId, Index, JobId, MachineId, Result, Timestamp,
+    AllocationId, DeploymentId, Error, EvaluationId, Index, JobId, MachineId, Result, Timestamp,
 };
 
 #[derive(Default)]
@@ -25,6 +28,9 @@ pub(crate) struct Indexes {
     pub(super) jobs: FxHashMap<JobKey, JobIndex>,
     /// For each version with many groups, where it has each.
     pub(super) group_positions: FxHashMap<VersionKey, FxHashMap<String, usize>>,
+    /// The system and sysbatch jobs that a machine which joins gets.
+    pub(super) per_machine_jobs: BTreeSet<JobKey>,
+    pub(super) families: FamilyIndex,
     pub(super) applications: ApplicationIndex,
     pub(super) provisions: ProvisionIndex,
     pub(super) silences: SilenceIndex,
@@ -55,6 +61,7 @@ pub(crate) struct JobIndex {
     pub suspected: u32,
     /// How many have not ended, live or not.
     unended: u32,
+    pub slots: SlotCounts,
     pub deployments: BTreeSet<DeploymentId>,
     pub evaluations: BTreeSet<EvaluationId>,
     /// With the time before which each may not run, so those without one come first.
@@ -64,27 +71,33 @@ pub(crate) struct JobIndex {
     pub covered: BTreeSet<(Index, EvaluationId)>,
 }
 
-/// What is on one machine.
-#[derive(Default)]
-#[cfg_attr(test, derive(PartialEq))]
-pub(crate) struct Load {
-    /// Its live allocations, with their jobs.
-    pub live: BTreeMap<AllocationId, JobKey>,
-    /// What they take.
-    pub used: Capacity,
-    /// Their ports, with how many hold each.
-    pub ports: FxHashMap<u16, u32>,
-    /// Allocations that were told to stop and may still run.
-    pub stopping: BTreeSet<AllocationId>,
-    /// Their ports.
-    pub closing_ports: FxHashMap<u16, u32>,
-    /// Allocations whose end is [unconfirmed](Presence::Unconfirmed).
-    pub lost: BTreeSet<AllocationId>,
+/// How many of a job's allocations hold a slot without running in it.
+#[derive(Default, PartialEq)]
+pub(crate) struct SlotCounts {
+    pub finished: u32,
+    pub failed: u32,
+    /// Those of the failed that will not be rescheduled.
+    pub spent: u32,
+    pub owed: u32,
+    /// Those that are lost, and whose replacement waits until they must have stopped.
+    pub withheld: u32,
 }
 
-impl Load {
-    fn is_empty(&self) -> bool {
-        self.live.is_empty() && self.stopping.is_empty() && self.lost.is_empty()
+impl SlotCounts {
+    fn move_allocation(&mut self, before: Option<&AllocationRecord>, after: Option<&AllocationRecord>) {
+        let entry = |it: &AllocationRecord| (!it.is_live()).then(|| (it.slot(), it.detail().spent));
+        moved(before, after, entry, |(slot, is_spent), up| {
+            let counters = [
+                (&mut self.finished, slot == Slot::Finished),
+                (&mut self.failed, slot == Slot::Failed),
+                (&mut self.spent, slot == Slot::Failed && is_spent),
+                (&mut self.owed, slot == Slot::Owed),
+                (&mut self.withheld, slot == Slot::Disconnected),
+            ];
+            for (counter, _) in counters.into_iter().filter(|(_, counted)| *counted) {
+                step(counter, up);
+            }
+        });
     }
 }
 
@@ -178,6 +191,7 @@ impl Indexes {
             |it| (!it.status.is_terminal()).then_some(()),
             |(), up| step(&mut job.unended, up),
         );
+        job.slots.move_allocation(before, after);
         if !job.groups.contains_key(&*allocation.group) {
             job.groups.insert(allocation.group.clone(), GroupIndex::default());
         }
@@ -218,49 +232,24 @@ impl Indexes {
         );
     }
 
-    /// An allocation's machine, resources and set of ports never change.
     fn move_on_machine(
         &mut self,
         it: &AllocationRecord,
         before: Option<&AllocationRecord>,
         after: Option<&AllocationRecord>,
     ) {
-        moved(
-            before,
-            after,
-            |it| (!it.status.is_terminal()).then(|| it.is_live()),
-            |live, present| {
-                let load = self.loads.entry(it.machine).or_default();
-                match (live, present) {
-                    (true, true) => drop(load.live.insert(it.id, it.job)),
-                    (true, false) => drop(load.live.remove(&it.id)),
-                    (false, _) => toggle(&mut load.stopping, it.id, present),
-                }
-                let ports = if live { &mut load.ports } else { &mut load.closing_ports };
-                for port in it.ports.iter() {
-                    count(ports, *port, present);
-                }
-                if live {
-                    self.machine_log.push(it.machine);
-                    load.used = if present { load.used.plus(it.takes) } else { load.used.minus(it.takes) };
-                }
-                if load.is_empty() {
-                    self.loads.remove(&it.machine);
-                }
-            },
-        );
-        moved(
-            before,
-            after,
-            |it| (it.presence() == Presence::Unconfirmed).then_some(()),
-            |(), present| {
-                let load = self.loads.entry(it.machine).or_default();
-                toggle(&mut load.lost, it.id, present);
-                if load.is_empty() {
-                    self.loads.remove(&it.machine);
-                }
-            },
-        );
+        let [was, is] = [before, after].map(|it| it.and_then(Standing::of));
+        if was == is {
+            return;
+        }
+        let load = self.loads.entry(it.machine).or_default();
+        moved(was.as_ref(), is.as_ref(), Some, |standing, present| load.count(it, standing, present));
+        if load.is_empty() {
+            self.loads.remove(&it.machine);
+        }
+        if was.and_then(Standing::for_placement) != is.and_then(Standing::for_placement) {
+            self.machine_log.push(it.machine);
+        }
     }
 }
 
@@ -293,6 +282,11 @@ impl Store {
     /// The machines that have allocations which may not have ended, in order. Some may have no record.
     pub(crate) fn loaded_machines(&self) -> BTreeSet<MachineKey> {
         self.indexes.loads.keys().copied().collect()
+    }
+
+    /// The system and sysbatch jobs that a machine which joins gets.
+    pub(crate) fn per_machine_jobs(&self) -> &BTreeSet<JobKey> {
+        &self.indexes.per_machine_jobs
     }
 
     pub(crate) fn find_job(&self, id: &JobId) -> Option<&JobRecord> {

@@ -7,6 +7,8 @@ mod expressions;
 #[cfg(feature = "hcl")]
 mod hcl;
 #[cfg(feature = "hcl")]
+mod job_types;
+#[cfg(feature = "hcl")]
 mod limits;
 mod validation;
 

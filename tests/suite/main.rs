@@ -8,6 +8,7 @@ mod engine;
 mod etcd;
 mod every_record;
 mod job_files;
+mod job_types;
 mod journals;
 #[cfg(feature = "kubernetes")]
 mod kubernetes;

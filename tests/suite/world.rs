@@ -5,7 +5,7 @@ use std::time::Duration;
 use fleetcore::job::{Group, HealthCheck, Task};
 use fleetcore::{
     Allocation, AllocationId, Builder, Capacity, ClientStatus, Deployment, DeploymentStatus, Engine,
-    Evaluation, Filter, Health, Job, Profile, Report,
+    Evaluation, Filter, Health, Job, JobSummary, JobType, Profile, Report,
 };
 
 pub const JOB: &str = "app";
@@ -19,6 +19,17 @@ pub fn job(revision: &str, count: u32, edit: impl FnOnce(&mut Group)) -> Job {
     group.update.health_check = HealthCheck::Manual;
     edit(&mut group);
     Job::new(JOB, [group])
+}
+
+/// A job of this type and id, which is otherwise like a [`job`].
+pub fn typed(kind: JobType, id: &str, revision: &str, count: u32, edit: impl FnOnce(&mut Group)) -> Job {
+    let mut group = job(revision, count, |_| {}).groups.remove(0);
+    if kind.finishes() {
+        group.update = Default::default();
+    }
+    let mut job = Job::of_type(kind, id, [group]);
+    edit(&mut job.groups[0]);
+    job
 }
 
 /// Adds to a [`job`] a copy of its first group, under another name.
@@ -122,6 +133,34 @@ impl World {
     /// Reports that an allocation has failed.
     pub fn crash(&self, id: AllocationId) {
         self.report(Report::new(id).status(ClientStatus::Failed));
+    }
+
+    /// Reports that an allocation has done its work.
+    pub fn complete(&self, id: AllocationId) {
+        self.report(Report::new(id).status(ClientStatus::Complete));
+    }
+
+    pub fn summary(&self) -> JobSummary {
+        self.jobs().get(JOB).unwrap()
+    }
+
+    /// The machines of a job's live allocations, sorted.
+    pub fn machines_of(&self, job: &str) -> Vec<String> {
+        let live = self.allocations().list(Filter::job(job).active().limit(10_000)).unwrap().items;
+        let mut machines = Vec::from_iter(live.iter().map(|it| it.machine.to_string()));
+        machines.sort();
+        machines
+    }
+
+    /// Why the job's first waiting group finds no room.
+    pub fn reasons(&self, job: &str) -> Vec<String> {
+        self.jobs().get(job).unwrap().shortfalls[0].reasons.clone()
+    }
+
+    /// Checks that what is stored passes an import's audit.
+    #[track_caller]
+    pub fn import_own_export(&self) {
+        Engine::builder().manual_clock().import(self.export().unwrap()).open().unwrap();
     }
 
     pub fn allocation(&self, id: AllocationId) -> Allocation {

@@ -1,34 +1,47 @@
 use std::sync::Arc;
 
 use super::Jobs;
+use crate::control::Turn;
 use crate::engine::handle::{Mode, check_batch};
 use crate::engine::reader::LongQuery;
 use crate::engine::request::enabled;
 use crate::model::{
-    Commit, Deployment, DryRun, Filter, Index, Job, JobId, JobSummary, JobVersion, Page, Result,
+    Commit, Deployment, Dispatch, DryRun, Filter, Index, Job, JobId, JobSummary, JobVersion, Page, Result,
 };
 use crate::rules;
-use crate::scheduler::{dry_run, is_long_dry_run, jobs};
-use crate::store::Awaited;
-use crate::store::Snapshot;
+use crate::scheduler::{children, dry_run, is_long_dry_run, jobs};
+use crate::store::{Awaited, Snapshot, Tx};
+
+/// A job that has passed the checks, with its warnings.
+struct Admitted {
+    job: Arc<Job>,
+    warnings: String,
+}
+
+impl Admitted {
+    fn submit(self, tx: &mut Tx) -> Result<Commit> {
+        Ok(Commit { warnings: self.warnings, ..jobs::submit(tx, self.job)? })
+    }
+}
 
 impl<M: Mode> Jobs<'_, M> {
     /// Validates the job and has the runner check it, on this thread.
-    fn admit(&self, job: Job) -> Result<Arc<Job>> {
+    fn admit(&self, job: Job) -> Result<Admitted> {
         job.validate()?;
         let refusals = self.0.shared.with_ports(|ports| {
             let of_runner = ports.runner.iter().flat_map(|runner| runner.check(&job));
             of_runner.chain(ports.check_stages(&self.0.shared.settings, &job)).collect()
         })?;
         job.refuse(refusals)?;
-        Ok(Arc::new(job))
+        Ok(Admitted { warnings: jobs::warnings(&job), job: Arc::new(job) })
     }
 
     /// Stores the job as its next version and has it scheduled. An unchanged job gets an evaluation
-    /// and no version. An invalid one, or one that the runner cannot honour, changes nothing.
+    /// and no version. An invalid one, or one that the runner cannot honour, changes nothing. A periodic or
+    /// parameterized job gets no evaluation. The commit's `warnings` name the settings that have no effect.
     pub fn submit(&self, job: Job) -> Result<M::Reply<Commit>> {
         let job = self.admit(job)?;
-        self.0.write(move |tx| Ok(jobs::submit(tx, job)))
+        self.0.write(move |tx| job.submit(tx))
     }
 
     /// Submits the job only if it has got no new version since `index`, and is otherwise
@@ -36,8 +49,9 @@ impl<M: Mode> Jobs<'_, M> {
     /// own last commit; or zero if the job must not exist.
     pub fn submit_if(&self, job: Job, index: Index) -> Result<M::Reply<Commit>> {
         let job = self.admit(job)?;
-        self.0
-            .write(move |tx| jobs::check_unchanged(tx, &job.job_id(), index).map(|()| jobs::submit(tx, job)))
+        self.0.write(move |tx| {
+            jobs::check_unchanged(tx, &job.job.job_id(), index).and_then(|()| job.submit(tx))
+        })
     }
 
     /// Submits all the jobs in one write, or none.
@@ -45,22 +59,23 @@ impl<M: Mode> Jobs<'_, M> {
         check_batch(&jobs)?;
         let jobs = jobs.into_iter().map(|job| self.admit(job)).collect::<Result<Vec<_>>>()?;
         self.0.command(move |context| {
-            Ok(context.turn.write(|tx| jobs.into_iter().map(|job| jobs::submit(tx, job)).collect()))
+            context.turn.try_write(|tx| jobs.into_iter().map(|job| job.submit(tx)).collect())
         })
     }
 
-    /// What submitting the job would create, update in place, replace and stop, and which changed
+    /// What submitting the job would create, update in place, replace, stop and evict, and which changed
     /// fields force each replacement. It changes nothing, and needs the built-in scheduler.
     pub fn dry_run(&self, job: Job) -> Result<M::Reply<DryRun>> {
-        let job = self.admit(job)?;
-        let copy = job.clone();
-        let on_snapshot = move |snapshot: Snapshot, now| dry_run(&mut snapshot.into_store(), now, copy);
+        let job = self.admit(job)?.job;
+        let (copy, preemption) = (job.clone(), self.0.shared.settings.preemption);
+        let on_snapshot =
+            move |snapshot: Snapshot, now| dry_run(&mut snapshot.into_store(), now, copy, preemption);
         let (mut long, mut is_long) = (LongQuery::new(self.0.shared.reader.clone(), on_snapshot), None);
         self.0.long_query(move |context| {
             enabled(&mut context.controllers.scheduler, "scheduler")?;
             match *is_long.get_or_insert_with(|| is_long_dry_run(context.store(), &job)) {
-                true => long.poll(context.store(), context.turn.now),
-                false => Ok(Some(dry_run(context.turn.store, context.turn.now, job.clone()))),
+                true => long.poll(context.store(), context.turn.now)?.transpose(),
+                false => dry_run(context.turn.store, context.turn.now, job.clone(), preemption).map(Some),
             }
         })
     }
@@ -71,7 +86,30 @@ impl<M: Mode> Jobs<'_, M> {
         self.0.write(move |tx| jobs::evaluate(tx, &job))
     }
 
-    /// Stops the job's allocations and cancels its deployment. Its versions stay.
+    /// Has the job's failed allocations replaced now, whatever their reschedule policy says.
+    pub fn retry(&self, job: impl Into<JobId>) -> Result<M::Reply<Commit>> {
+        let job = job.into();
+        self.0.write(move |tx| jobs::retry(tx, &job))
+    }
+
+    /// Runs a child of a parameterized job, which the commit names.
+    pub fn dispatch(&self, job: impl Into<JobId>, request: Dispatch) -> Result<M::Reply<Commit>> {
+        let job = job.into();
+        request.check()?;
+        self.0.command(move |context| {
+            let Turn { store, now, random, .. } = &mut context.turn;
+            rules::command(store, *now, |tx| children::dispatch(tx, &job, &request, random))
+        })
+    }
+
+    /// Launches a child of a periodic job now, even beside one that runs, and names it in the commit. Two
+    /// launches in one second make one child.
+    pub fn launch(&self, job: impl Into<JobId>) -> Result<M::Reply<Commit>> {
+        let job = job.into();
+        self.0.write(move |tx| children::launch(tx, &job))
+    }
+
+    /// Stops the job's allocations and cancels its deployment. Its versions stay, and its children go on.
     pub fn stop(&self, job: impl Into<JobId>) -> Result<M::Reply<Commit>> {
         let job = job.into();
         self.0.write(move |tx| jobs::stop(tx, &job))
@@ -141,6 +179,15 @@ impl<M: Mode> Jobs<'_, M> {
         let job = job.into();
         self.0.until(Some(Awaited::JobsEnd(job.clone())), move |context| {
             Ok(context.store().has_stopped(&job).then_some(()))
+        })
+    }
+
+    /// Waits until a batch or sysbatch job has ended, and returns it with its `outcome`. A callback may not
+    /// wait here.
+    pub fn wait_finished(&self, job: impl Into<JobId>) -> Result<M::Reply<JobSummary>> {
+        let job = job.into();
+        self.0.until(Some(Awaited::Job(job.clone())), move |context| {
+            jobs::show_if_finished(context.store(), &job)
         })
     }
 

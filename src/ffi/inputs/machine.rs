@@ -28,6 +28,7 @@ read!(fleetcore_profile up to max_dynamic_port => Profile, or json, |it| {
         },
         min_dynamic_port: nonzero(it.min_dynamic_port).unwrap_or(default.min_dynamic_port),
         max_dynamic_port: nonzero(it.max_dynamic_port).unwrap_or(default.max_dynamic_port),
+        ..Profile::default()
     }
 });
 
@@ -112,6 +113,7 @@ read!(fleetcore_instance_type up to zone_count => InstanceType, or json, |it| In
     deprecated: it.deprecated.get(),
     zones: it.zones.strings(it.zone_count, "zones")?,
     required_tags: it.required_tags.strings(it.required_tag_count, "required_tags")?,
+    devices: Vec::new(),
 });
 
 read!(fleetcore_image up to stream => Image, or json, |it| Image {

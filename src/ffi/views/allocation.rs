@@ -8,7 +8,9 @@ use crate::ffi::enums::{fleetcore_client_status, fleetcore_desired_status, fleet
 use crate::ffi::pointer::{Arena, Ptr, Text};
 use crate::ffi::request::{Answer, fleetcore_result, to_json};
 use crate::ffi::views::ResolvedTask;
-use crate::model::{Allocation, Assignment, Assignments, CheckState, Index, Port, ResolvedCheck, TaskState};
+use crate::model::{
+    Allocation, AssignedDevice, Assignment, Assignments, CheckState, Index, Port, ResolvedCheck, TaskState,
+};
 
 /// A port given to an allocation.
 #[repr(C)]
@@ -19,8 +21,23 @@ pub struct fleetcore_port {
     value: u16,
     /// The port inside the task's network; `value` unless the job maps it.
     to: u16,
+    /// Where it is reached: the address of its host network, or else the machine's.
+    address: Text,
 }
-mirror!(Port => fleetcore_port, [label, value, to]);
+mirror!(Port => fleetcore_port, [label, value, to, address]);
+
+/// A device, or a share of one, that a task of an allocation has.
+#[repr(C)]
+pub struct fleetcore_assigned_device {
+    size: usize,
+    task: Text,
+    /// The device's name and id on its machine.
+    name: Text,
+    id: Text,
+    /// How many thousandths of it the task has; 1000 for all.
+    share: u32,
+}
+mirror!(AssignedDevice => fleetcore_assigned_device, [task, name, id, share]);
 
 /// The state of one task of an allocation.
 #[repr(C)]
@@ -103,11 +120,18 @@ pub struct fleetcore_allocation {
     /// The host's own.
     labels: Ptr<fleetcore_pair>,
     label_count: usize,
+    devices: Ptr<Ptr<fleetcore_assigned_device>>,
+    device_count: usize,
+    /// The allocation for which it was evicted, and those that were evicted for it.
+    preempted_by: u64,
+    preempted: Ptr<u64>,
+    preempted_count: usize,
 }
 mirror!(Allocation => fleetcore_allocation, [
     id, name, job, job_version, group, index, machine, address, ports, deployment, desired,
     desired_description, status, message, health, health_at, canary, placed_as_canary, reschedule, migrate,
     reschedules, previous, next, tasks, checks, created_at, create_index, modify_index, serving, labels,
+    devices, preempted_by, preempted,
 ], |it, arena| {
     job_namespace: arena.text(&it.job.namespace),
     port_count: it.ports.len(),
@@ -115,6 +139,8 @@ mirror!(Allocation => fleetcore_allocation, [
     task_count: it.tasks.len(),
     check_count: it.checks.len(),
     label_count: it.labels.len(),
+    device_count: it.devices.len(),
+    preempted_count: it.preempted.len(),
 });
 paged_answers!(Allocation => allocation, allocations);
 

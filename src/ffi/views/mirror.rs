@@ -55,6 +55,7 @@ members! {
     BTreeMap<String, String> => Ptr<fleetcore_pair>, |it, arena| arena.pairs(it);
     Timestamp => u64, |it, _| nanos(*it);
     AllocationId => u64, |it, _| it.0;
+    Vec<AllocationId> => Ptr<u64>, |it, arena| arena.array(it.iter().map(|id| id.0));
     DeploymentId => u64, |it, _| it.0;
     MachineId => Text, |it, arena| arena.text(it.as_str());
     // Its namespace is a member of its own.

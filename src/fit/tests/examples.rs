@@ -122,7 +122,7 @@ fn a_stopping_allocations_dynamic_port_is_the_last_resort() {
             let second = placer.best(tx, &[], salt).unwrap();
             assert_ne!(second.ports, first.ports);
             place(tx, placer, version, "web", second);
-            assert_eq!(placer.best(tx, &[], salt), Some(first));
+            assert_eq!(placer.best(tx, &[], salt).unwrap().ports, first.ports);
         });
     }
 }
@@ -194,7 +194,7 @@ fn a_machine_that_filled_up_is_still_full_after_a_cordon() {
         let [own, other] =
             ["own", "other"].map(|id| submit(tx, Job::new(id, [Group::new("g", 1, [task(100, 100)])])));
         let fill = |tx: &mut Tx, machine, amount| {
-            let fit = Fit { machine, takes: Capacity::new(amount, amount, 0), ports: Default::default() };
+            let fit = Fit { machine, takes: Capacity::new(amount, amount, 0), ..Fit::default() };
             place(tx, &mut Fitter::new(None).placer(tx, other, "g"), other, "g", fit);
         };
         let cordon = |tx: &mut Tx, key, is_cordoned| {

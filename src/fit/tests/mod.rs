@@ -43,7 +43,7 @@ fn submit(tx: &mut Tx, job: Job) -> VersionKey {
 }
 
 fn place(tx: &mut Tx, placer: &mut Placer, version: VersionKey, group: &str, fit: Fit) -> AllocationId {
-    let (job, Fit { machine, takes, ports }) = (tx.versions[version].job, fit);
+    let (job, Fit { machine, takes, ports, .. }) = (tx.versions[version].job, fit);
     let record =
         AllocationRecord { job, version, group: group.into(), machine, takes, ports, ..Default::default() };
     let id = rules::insert_allocation(tx, record);
@@ -64,7 +64,9 @@ fn run(store: &mut Store, job: Job) -> (Vec<String>, Vec<String>) {
         let mut placer = Fitter::new(None).placer(tx, version, &group);
         let mut machines = Vec::new();
         for salt in 0..count {
-            let Some(fit) = placer.best(tx, &[], salt.into()) else { return (machines, placer.explain(tx)) };
+            let Some(fit) = placer.best(tx, &[], salt.into()) else {
+                return (machines, placer.examiner().explain(tx));
+            };
             machines.push(tx.machines[fit.machine].name.to_string());
             place(tx, &mut placer, version, &group, fit);
         }

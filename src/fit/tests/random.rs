@@ -117,7 +117,7 @@ impl History {
         let fit = placer.best(store, &avoid, self.random.u64(..));
         assert_eq!(fit.as_ref().map(|it| it.machine), scan.best(&avoid), "seed {}", self.seed);
         let Some(fit) = fit else {
-            assert!(!placer.explain(store).is_empty(), "seed {}", self.seed);
+            assert!(!placer.examiner().explain(store).is_empty(), "seed {}", self.seed);
             return None;
         };
         let (machine, group) =

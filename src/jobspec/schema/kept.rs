@@ -89,7 +89,7 @@ shapes! {
     CRON { Start = start: Text, End = end: Text, Timezone = timezone: Text, }
     DEVICE[Name] {
         Name: Text, Count = count: OptInt, Constraints = constraint: Many(&CONSTRAINT),
-        Affinities = affinity: Many(&AFFINITY),
+        Affinities = affinity: Many(&AFFINITY), Share = share: OptInt,
     }
     NUMA { Affinity = affinity: Text, Devices = devices: Texts, }
     DNS { Servers = servers: Texts, Searches = searches: Texts, Options = options: Texts, }

@@ -77,7 +77,8 @@ impl Shape {
             ("STEP" | "ANALYSIS" | "WAVE", _)
                 | ("UPDATE", "MaxParallelPercent" | "CanaryPercent" | "MaxSurge" | "MaxSurgePercent")
                 | ("UPDATE", "Steps" | "Wave" | "After")
-                | (_, "CSIPluginConfig")
+                | ("DEVICE", "Share")
+                | (_, "CSIPluginConfig" | "DispatchedWith")
         )
     }
 }
@@ -109,7 +110,8 @@ shapes! {
         Multiregion = multiregion: One(&MULTIREGION), Spreads = spread: Many(&SPREAD),
         Periodic = periodic: One(&PERIODIC), ParameterizedJob = parameterized: One(&PARAMETERIZED),
         Reschedule = reschedule: One(&RESCHEDULE), Migrate = migrate: One(&MIGRATE), Meta = meta: TextMap,
-        UI = ui: One(&UI), Stop: OptFlag, ParentID: Server, Dispatched: Flag, DispatchIdempotencyToken: Server,
+        UI = ui: One(&UI), Stop: OptFlag, ParentID: Server, Dispatched: Flag, DispatchedWith: Free,
+        DispatchIdempotencyToken: Server,
         Payload = payload: OptText, ConsulNamespace: OptText, VaultNamespace: OptText, NomadTokenID: Server,
         Status: Server, StatusDescription: Server, Stable: Server, Version: Server, SubmitTime: Server,
         CreateIndex: Server, ModifyIndex: Server, JobModifyIndex: Server, VersionTag: Server,

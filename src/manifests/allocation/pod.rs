@@ -44,7 +44,12 @@ impl Scope {
 fn sample(job: &Arc<Job>, group: &Group) -> Assignment {
     let ports = group.ports().zip((1..=u16::MAX).rev().cycle()).map(|(request, spare)| {
         let value = if request.value == 0 { spare } else { request.value };
-        Port { label: request.label.clone(), value, to: mapped(request.to).unwrap_or(value) }
+        Port {
+            label: request.label.clone(),
+            value,
+            to: mapped(request.to).unwrap_or(value),
+            ..Port::default()
+        }
     });
     let allocation = Allocation {
         job: job.job_id(),

@@ -114,7 +114,24 @@ impl Constraint {
 impl Condition {
     /// Whether the machine meets it.
     pub(crate) fn holds(&self, id: &MachineId, profile: &Profile) -> bool {
-        match (&self.test, self.left.on(id, profile), self.right.on(id, profile)) {
+        self.compare(self.left.on(id, profile), self.right.on(id, profile))
+    }
+
+    pub(super) fn operands(&self) -> [&Operand; 2] {
+        [&self.left, &self.right]
+    }
+
+    pub(super) fn is_about_sets(&self) -> bool {
+        matches!(self.test, Test::ContainsAll | Test::ContainsAny)
+    }
+
+    pub(super) fn is_about_amounts(&self) -> bool {
+        matches!(self.test, Test::Equal | Test::NotEqual | Test::Order(_))
+    }
+
+    /// Whether it holds between these values of its operands.
+    pub(super) fn compare(&self, left: Option<&str>, right: Option<&str>) -> bool {
+        match (&self.test, left, right) {
             (Test::Always, ..) => true,
             (Test::IsSet, left, _) => left.is_some(),
             (Test::IsNotSet, left, _) => left.is_none(),

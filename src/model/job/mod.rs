@@ -4,14 +4,20 @@
 
 mod condition;
 mod delivery;
+mod device;
 mod diff;
+mod disconnect;
 pub(crate) mod kept;
 mod kind;
 mod network;
+mod parameterized;
+mod periodic;
 mod placement;
 mod policy;
 mod validate;
 mod version;
+mod volume;
+mod warnings;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -23,20 +29,25 @@ use serde_json::Value;
 pub(crate) use condition::{Condition, Operand, Patterns};
 pub(crate) use delivery::share;
 pub use delivery::{Analysis, Step, Waves};
+pub use device::DeviceRequest;
 pub(crate) use diff::{forcing_fields, immutable_fields, merged_meta};
-pub(crate) use kind::JobType;
+pub use disconnect::{Disconnect, Reconcile};
+pub use kind::JobType;
 pub use network::{Check, NamedCheck, Network, OnUpdate, PortRequest, Service};
+pub use parameterized::{Dispatch, Parameterized, PayloadRule};
+pub use periodic::Periodic;
 pub use placement::{Affinity, Constraint, Spread, SpreadTarget};
 pub use policy::{DelayFunction, HealthCheck, Migrate, Reschedule, Restart, RestartMode, Update};
 pub(crate) use validate::{
     Bounded, MAX_COUNT, MAX_DEPTH, MAX_NAME_BYTES, MAX_PROBLEMS, go_duration, percent_complaint,
 };
+pub use volume::VolumeRequest;
 
 use super::time::nanos;
 use super::{JobId, Position, Problem, Problems, is_default, word_enum};
 
-/// Blocks and attributes that fleetcore does not act on, under their JSON names (`Templates`,
-/// `Vault`). They reach the runner and count as changes.
+/// Blocks and attributes that have no field, under their JSON names (`Templates`, `Vault`). They reach
+/// the runner and count as changes. Methods such as [`Job::periodic`] read those that the engine acts on.
 pub type Extra = BTreeMap<String, Value>;
 
 /// What should run.
@@ -54,7 +65,7 @@ pub struct Job {
     pub namespace: String,
     /// Its region, which is only passed on to tasks.
     pub region: String,
-    /// Its type. Only `service` jobs can be submitted.
+    /// Its type: `service`, `batch`, `system` or `sysbatch`.
     #[serde(rename = "Type")]
     pub kind: String,
     /// From 1 to 100; higher ones are scheduled first.
@@ -125,11 +136,15 @@ impl Job {
     }
 
     /// Fails with `problems`, if there are any, each at the place where its field was written.
-    pub(crate) fn refuse(&self, mut problems: Vec<Problem>) -> Result<(), Problems> {
+    pub(crate) fn refuse(&self, problems: Vec<Problem>) -> Result<(), Problems> {
+        if problems.is_empty() { Ok(()) } else { Err(Problems(self.locate(problems))) }
+    }
+
+    fn locate(&self, mut problems: Vec<Problem>) -> Vec<Problem> {
         for problem in problems.iter_mut().filter(|problem| problem.position.is_none()) {
             problem.position = self.positions.nearest(&problem.path);
         }
-        if problems.is_empty() { Ok(()) } else { Err(Problems(problems)) }
+        problems
     }
 }
 
@@ -243,10 +258,16 @@ pub struct EphemeralDisk {
     /// Its size; 300 by default.
     #[serde(rename = "SizeMB")]
     pub size_mib: u32,
-    /// Passed to the runner.
+    /// Whether a replacement stays on the same machine, if it fits there. Keeping the data is up to the runner.
     pub sticky: bool,
-    /// Passed to the runner.
+    /// The same, and the runner is asked to take the data along to another machine.
     pub migrate: bool,
+}
+
+impl EphemeralDisk {
+    pub(crate) fn is_kept(&self) -> bool {
+        self.sticky || self.migrate
+    }
 }
 
 impl Default for EphemeralDisk {

@@ -41,7 +41,7 @@ pub struct PortRequest {
     pub value: u16,
     /// The port inside the task's network; zero or -1 for the same as outside.
     pub to: i32,
-    /// Passed to the runner.
+    /// The name of one of the machine's [host networks](crate::Profile::host_networks); empty for its address.
     pub host_network: String,
     /// The rest.
     #[serde(flatten)]

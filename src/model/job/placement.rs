@@ -33,7 +33,7 @@ impl Constraint {
 }
 
 /// A condition that makes a machine more, or less, attractive.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(from = "WrittenAffinity")]
 #[non_exhaustive]

@@ -65,7 +65,10 @@ pub(super) fn load(dir: &AllocationDir, fleet: &str) -> io::Result<Option<Assign
             job: job.job_id(),
             group: job.groups.first()?.name.clone(),
             address: profile.address.clone(),
-            ports: ports.into_iter().map(|(label, value, to)| Port { label, value, to }).collect(),
+            ports: ports
+                .into_iter()
+                .map(|(label, value, to)| Port { label, value, to, ..Port::default() })
+                .collect(),
             ..Allocation::default()
         };
         Some(Assignment { allocation, job: Arc::new(job), profile, instance: None })

@@ -12,10 +12,10 @@ use std::time::Duration;
 use super::lacks::Lacks;
 use crate::control::AT_ONCE;
 use crate::fit::Lack;
-use crate::model::{EvaluationId, EvaluationStatus, Timestamp};
+use crate::model::{EvaluationId, EvaluationStatus, JobType, Timestamp};
 use crate::scheduler::queue::Rank;
 use crate::scheduler::unplaced::FEW;
-use crate::store::{Change, MachineKey, Store};
+use crate::store::{AllocationRecord, Change, MachineKey, Store};
 
 /// A shortfall's reasons count the machines, so they age as the fleet changes. They are worked out
 /// again when nothing else waits, and each time is followed by a rest for each machine, and as for
@@ -34,6 +34,8 @@ pub(super) struct Blocked {
     by_seen: BTreeSet<(u64, Rank)>,
     /// Those whose own job has let go of something, which may free a distinct value anywhere.
     woken: BTreeSet<Rank>,
+    /// Those that would fit by evictions, once a service can spare more.
+    awaiting_budgets: BTreeSet<Rank>,
     /// The machines for the next search.
     openings: BTreeSet<MachineKey>,
     /// The machines of the present search.
@@ -87,6 +89,15 @@ impl Blocked {
         self.insert(Waiter { rank, lacks, seen });
     }
 
+    /// Has one that is filed run again whenever a service may be able to spare more.
+    pub(super) fn await_budgets(&mut self, rank: Rank) {
+        self.awaiting_budgets.insert(rank);
+    }
+
+    pub(super) fn awaits_budgets(&self, id: EvaluationId) -> bool {
+        self.waiters.get(&id).is_some_and(|it| self.awaiting_budgets.contains(&it.rank))
+    }
+
     fn insert(&mut self, waiter: Waiter) {
         for lack in &waiter.lacks {
             self.lacks.edit(lack, |ranks| _ = ranks.insert(waiter.rank));
@@ -99,12 +110,16 @@ impl Blocked {
         let Some(Waiter { rank, lacks, seen }) = self.waiters.remove(&id) else { return };
         self.by_seen.remove(&(seen, rank));
         self.woken.remove(&rank);
+        self.awaiting_budgets.remove(&rank);
         for lack in lacks {
             self.lacks.edit(&lack, |ranks| _ = ranks.remove(&rank));
         }
     }
 
     pub(super) fn observe(&mut self, store: &Store, change: &Change) {
+        if !self.awaiting_budgets.is_empty() && may_raise_budget(store, change) {
+            self.woken.extend(&self.awaiting_budgets);
+        }
         match change {
             Change::Evaluation(id, Some(_))
                 if store.evaluations.get(*id).is_none_or(|it| it.status != EvaluationStatus::Blocked) =>
@@ -262,5 +277,21 @@ impl Blocked {
 
     pub(super) fn deadline(&self) -> Option<Timestamp> {
         if self.is_searching() { Some(AT_ONCE) } else { self.refresh_time() }
+    }
+}
+
+fn may_raise_budget(store: &Store, change: &Change) -> bool {
+    match change {
+        Change::Allocation(id, Some(before)) if before.job_type == JobType::Service => {
+            let standing =
+                |it: &AllocationRecord| (it.is_settled(), it.is_settling_in(), it.is_displaced(), it.canary);
+            store.allocations.get(*id).is_some_and(|it| standing(it) != standing(before))
+        }
+        Change::Deployment(id, Some(before)) => {
+            store.deployments.get(*id).is_some_and(|it| it.status != before.status)
+        }
+        Change::Machine(key, Some(before)) => before.is_suspected() && !store.is_suspected(*key),
+        Change::Version(_, None) => true,
+        _ => false,
     }
 }

@@ -40,9 +40,7 @@ fn still_unplaced(
 ) -> Option<Vec<(Shortfall, Lack)>> {
     let newest = tx.allocations.last_id();
     tx.suppose_running(failed.id);
-    let plan = reconcile(tx, failed.job, tx.now, &mut Memo::default(), &mut |it| {
-        fitter.still_fits(tx, failed.version, it)
-    });
+    let plan = reconcile(tx, failed.job, tx.now, &mut Memo::default(), fitter);
     let mut run = Run::begin(tx, evaluation, plan);
     let lacking_room = || failed.groups.iter().filter(|it| failed.lacked_room.contains(&it.name));
     while run.remaining() > 0 {

@@ -109,14 +109,14 @@ impl Scheduler {
         reasons: Reasons,
     ) -> Run {
         let job = tx.evaluations[id].job;
-        let version = tx.jobs[job].current();
         let (mut memo, mut unplaced) = self.memos.remove(&job).unwrap_or_default();
-        if reasons == Reasons::MayLag && awaited.is_empty() {
+        let awaits_budgets = tx.blocked_evaluation(job).is_some_and(|it| self.blocked.awaits_budgets(it.id));
+        if reasons == Reasons::MayLag && awaited.is_empty() && !awaits_budgets {
             unplaced.wake_some(tx, &mut memo);
         } else {
             unplaced.wake_all(tx, &mut memo);
         }
-        let plan = reconcile(tx, job, tx.now, &mut memo, &mut |it| self.fitter.still_fits(tx, version, it));
+        let plan = reconcile(tx, job, tx.now, &mut memo, &mut self.fitter);
         for group in &plan.changes {
             unplaced.forget(&group.name);
         }
@@ -159,6 +159,7 @@ impl Scheduler {
         }
         let (job, has_old_reasons) = (run.job, !run.explained.is_empty() || !run.unplaced.is_empty());
         let explained = (run.shortfalls.len() + run.awaited.len()).saturating_sub(run.explained.len());
+        let awaits_budgets = run.awaits_budgets;
         let (lacks, unplaced) = run.finish(tx);
         if let Some((_, kept)) = self.memos.get_mut(&job) {
             *kept = unplaced;
@@ -168,6 +169,9 @@ impl Scheduler {
             match has_old_reasons {
                 true => self.blocked.file_with_old_reasons(rank, lacks),
                 false => self.blocked.file(rank, lacks),
+            }
+            if awaits_budgets {
+                self.blocked.await_budgets(rank);
             }
         }
         cost + explained * tx.machines.len() / MACHINES_PER_ACTION

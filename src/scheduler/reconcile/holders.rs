@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use super::memo::Failures;
 use super::pass::Pass;
 use crate::control::AT_ONCE;
-use crate::model::job::immutable_fields;
-use crate::model::job::{Group, forcing_fields};
+use crate::fit::Fitter;
+use crate::model::job::{Group, forcing_fields, immutable_fields};
 use crate::model::{AllocationId, Replacement, Timestamp};
 use crate::scheduler::plan::Action;
 use crate::scheduler::reschedule;
@@ -14,10 +14,7 @@ use crate::store::{AllocationRecord, Cohort};
 
 /// How many allocations of one kind a pass tries to replace in a group that has found no room.
 const MOST_TRIED: usize = 16;
-const MISFIT: &str = "its machine no longer meets the job's constraints";
-
-/// Whether an allocation's machine still meets the current version's rules.
-pub(crate) type StillFits<'a> = dyn FnMut(&AllocationRecord) -> bool + 'a;
+pub(super) const MISFIT: &str = "its machine no longer meets the job's constraints";
 
 /// The holders that must be replaced to take the current version.
 #[derive(Default)]
@@ -129,7 +126,7 @@ impl<'a> Pass<'a> {
     pub(super) fn sort_updates(
         &mut self,
         group: &Group,
-        mut in_place: Option<(&mut StillFits, &mut Vec<Action>)>,
+        mut in_place: Option<(&mut Fitter, &mut Vec<Action>)>,
     ) -> Outdated<'a> {
         let (store, current) = (self.job.store, self.job.version);
         let mut outdated = Outdated::default();
@@ -149,13 +146,14 @@ impl<'a> Pass<'a> {
                 outdated.cohorts.push((cohort, members));
                 let is_member = |id: &&AllocationId| members.contains(&(store.allocations[**id].index, **id));
                 members.len() - self.gone.iter().filter(is_member).count()
-            } else if let Some((still_fits, in_place)) = &mut in_place {
+            } else if let Some((fitter, in_place)) = &mut in_place {
                 // One that has failed stays as it is until it is rescheduled.
                 if self.index.failed_in.get(&cohort) == Some(&(members.len() as u32)) {
                     continue;
                 }
                 let live = self.remaining(members.iter().map(|(_, id)| id)).filter(|it| it.is_live());
-                let (fitting, misfits): (Vec<_>, Vec<_>) = live.partition(|it| still_fits(it));
+                let (fitting, misfits): (Vec<_>, Vec<_>) =
+                    live.partition(|it| fitter.still_fits(store, current.id, it));
                 self.changes.update_in_place += fitting.len() as u32;
                 in_place.extend(fitting.iter().map(|it| Action::UpdateInPlace(it.id)));
                 self.actions.extend(misfits.iter().map(|it| Action::Misfit(it.id)));

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
+use super::coverage::Coverage;
 use super::pass::{JobView, Pass};
 use crate::control::{AT_ONCE, DueGroups, Timers};
 use crate::model::{AllocationId, DeploymentId, DeploymentStatus, Timestamp};
@@ -26,6 +27,8 @@ pub(crate) struct Memo {
     busy: BTreeSet<Arc<str>>,
     /// For the groups that had failed allocations at their last pass.
     failures: BTreeMap<Arc<str>, Failures>,
+    /// For the groups of a system or sysbatch job.
+    coverages: BTreeMap<Arc<str>, Coverage>,
 }
 
 /// What the passes over all groups depend on.
@@ -85,13 +88,16 @@ impl Failures {
 impl Memo {
     /// Whether it would spare a pass more than it costs.
     pub(crate) fn is_worth_keeping(&self) -> bool {
-        self.order.len() > 1 || !self.failures.is_empty()
+        self.order.len() > 1 || !self.failures.is_empty() || !self.coverages.is_empty()
     }
 
     pub(crate) fn note_allocation(&mut self, allocation: &AllocationRecord) {
         self.due.wake(&allocation.group);
         if let Some(failures) = self.failures.get_mut(&allocation.group) {
             failures.looks.set(allocation.id, AT_ONCE);
+        }
+        if let Some(coverage) = self.coverages.get_mut(&allocation.group) {
+            coverage.changed.insert(allocation.machine);
         }
     }
 
@@ -120,9 +126,15 @@ impl Memo {
             return all;
         }
         self.decided.append(&mut self.due.take(progress, soon));
+        // Any machine's change may concern these.
+        self.decided.extend(self.coverages.keys().cloned());
         let mut due = Vec::from_iter(std::mem::take(&mut self.decided));
         due.sort_by_cached_key(|name| self.order.get(name).copied());
         due
+    }
+
+    pub(super) fn coverage(&mut self, group: &Arc<str>) -> &mut Coverage {
+        self.coverages.entry(group.clone()).or_default()
     }
 
     pub(super) fn take_failures(&mut self, group: &str) -> Failures {

@@ -1,33 +1,41 @@
 //! Compares a job with its allocations, group by group, and decides what should change.
 //!
-//! A pass over a group asks three things in turn:
+//! A pass over a service's group asks three things in turn:
 //!
-//! 1. which [`slots`] the job wants, by its type;
+//! 1. which [`slots`] it wants;
 //! 2. in what state their [`holders`] are;
 //! 3. what may be [placed](placements) now, given the rollout's [`gates`], [`canaries`] and [`pace`].
+//!
+//! A [`batch`] job has no rollout. A system or sysbatch job goes [by machine](per_machine).
 //!
 //! It reads the group's index and never all of its allocations, and a [`Memo`] spares it the groups and
 //! the failed allocations that have not changed. So reconciling costs what it decides.
 
+mod batch;
 mod canaries;
+mod coverage;
 mod gates;
 mod holders;
 mod memo;
 mod names;
 mod pace;
 mod pass;
+mod per_machine;
 mod placements;
 mod slots;
+mod spread;
 mod surplus;
+mod survey;
 mod versions;
 
-use self::holders::StillFits;
 use self::memo::Failures;
 pub(super) use self::memo::Memo;
 use self::pass::{JobView, Pass};
 use self::placements::Lacking;
 use super::plan::{Action, JobPlan, Request, own_deployment};
-use crate::model::{DeploymentStatus, GroupProgress, Timestamp};
+use crate::fit::Fitter;
+use crate::model::job::Group;
+use crate::model::{DeploymentStatus, GroupProgress, JobType, Timestamp};
 use crate::store::{JobKey, Store};
 
 pub(super) fn reconcile(
@@ -35,7 +43,7 @@ pub(super) fn reconcile(
     job: JobKey,
     now: Timestamp,
     memo: &mut Memo,
-    still_fits: &mut StillFits,
+    fitter: &mut Fitter,
 ) -> JobPlan {
     let view = JobView {
         store,
@@ -47,7 +55,20 @@ pub(super) fn reconcile(
     for name in memo.take_due(view) {
         let (mut pass, mut failures) = (Pass::new(view, &name), memo.take_failures(&name));
         let entered = plan.entering.len();
-        let requests = decide(&mut pass, &mut failures, &mut plan.entering, still_fits);
+        let requests = match (pass.group, store.jobs[job].job_type) {
+            (None, _) => {
+                pass.stop_all();
+                Vec::new()
+            }
+            (Some(group), JobType::Service) => {
+                decide(&mut pass, group, &mut failures, &mut plan.entering, fitter)
+            }
+            (Some(group), JobType::Batch) => batch::decide(&mut pass, group, &mut failures, fitter),
+            (Some(group), JobType::System | JobType::Sysbatch) => {
+                per_machine::decide(&mut pass, group, memo.coverage(&name), &mut plan.entering, fitter)
+            }
+        };
+        pass.stop_needless_standbys();
         let enters = plan.entering.len() > entered;
         let has_decided = enters || !pass.actions.is_empty() || !requests.is_empty();
         memo.note_pass(&pass, has_decided, (!enters).then_some(failures));
@@ -63,25 +84,22 @@ pub(super) fn reconcile(
     plan
 }
 
-/// Returns the group's placements, and adds it to `entering` if it enters the deployment.
+/// Returns the placements of a service's group, and adds it to `entering` if it enters the deployment.
 fn decide(
     pass: &mut Pass,
+    group: &Group,
     failures: &mut Failures,
     entering: &mut Vec<GroupProgress>,
-    still_fits: &mut StillFits,
+    fitter: &mut Fitter,
 ) -> Vec<Request> {
-    let Some(group) = pass.group else {
-        pass.match_slots(None);
-        return Vec::new();
-    };
     pass.stop_stale_canaries(&group.name);
-    let missing = pass.match_slots(Some(group));
+    let missing = pass.match_count(group.count);
 
     let (failed, untried) = pass.due_for_reschedule(failures);
     let moving = pass.evacuate();
     let mut in_place = Vec::new();
     let was_waiting = pass.progress.is_some_and(GroupProgress::is_waiting);
-    let outdated = pass.sort_updates(group, (!was_waiting).then_some((still_fits, &mut in_place)));
+    let outdated = pass.sort_updates(group, (!was_waiting).then_some((fitter, &mut in_place)));
     pass.changes.create = missing + failed.len() as u32 + untried + pass.count_displaced();
 
     let enters = pass.progress.is_none_or(|it| pass.lacks_gates(group, it));

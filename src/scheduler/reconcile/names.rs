@@ -25,7 +25,7 @@ impl<'a> Names<'a> {
         Self { index, count, released: BTreeMap::new(), vacated: BTreeSet::new(), gaps, next_new }
     }
 
-    fn holders(&self, name: u32) -> usize {
+    pub(super) fn holders(&self, name: u32) -> usize {
         self.index.holders_of(name).len() - self.released.get(&name).unwrap_or(&0)
     }
 

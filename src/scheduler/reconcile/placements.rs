@@ -28,19 +28,11 @@ struct Requests {
 
 impl Requests {
     fn push(&mut self, index: u32, target: Target, replaces: Option<(AllocationId, Cause)>) -> &mut Request {
-        self.list.push_mut(Request {
-            group: self.group.clone(),
-            index,
-            more: 0,
-            untried: 0,
-            target,
-            canary: false,
-            replaces,
-        })
+        self.list.push_mut(Request::new(&self.group, index, target, replaces))
     }
 
     fn len(&self) -> u32 {
-        self.list.iter().map(|it| 1 + it.more + it.untried).sum()
+        self.list.iter().map(Request::len).sum()
     }
 }
 

@@ -59,7 +59,7 @@ impl<'a> Pass<'a> {
     }
 
     /// The newest stable version, if it has the group.
-    fn stable_with(&self, group: &str) -> Option<(VersionKey, &'a Group)> {
+    pub(super) fn stable_with(&self, group: &str) -> Option<(VersionKey, &'a Group)> {
         let stable = self.job.store.stable_version(self.job.version.job)?;
         Some((stable.id, self.job.store.group(stable, group)?))
     }

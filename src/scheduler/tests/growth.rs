@@ -8,19 +8,19 @@ use crate::{
     Allocation, Capacity, ClientStatus, DeploymentStatus, Engine, Filter, Health, Job, Profile, Report,
 };
 
-fn profile(room: u32) -> Profile {
+pub(super) fn profile(room: u32) -> Profile {
     let room = u64::from(room);
     Profile::new(Capacity::new(100 * room, 300 * room, 300 * room), ["test"])
 }
 
 /// An engine with one machine, `m`.
-fn with_room(room: u32) -> Engine {
+pub(super) fn with_room(room: u32) -> Engine {
     let engine = Engine::builder().manual_clock().open().unwrap();
     engine.machines().register("m", profile(room)).unwrap();
     engine
 }
 
-fn group(number: u32, count: u32, revision: &str) -> Group {
+pub(super) fn group(number: u32, count: u32, revision: &str) -> Group {
     let mut task = Task::new("main", "test");
     task.env.insert("REV".into(), revision.into());
     let mut group = Group::new(format!("g{number:04}"), count, [task]);
@@ -32,12 +32,12 @@ fn submit(engine: &Engine, groups: impl IntoIterator<Item = Group>) {
     engine.jobs().submit(Job::new("app", groups)).unwrap();
 }
 
-fn live(engine: &Engine) -> Vec<Allocation> {
+pub(super) fn live(engine: &Engine) -> Vec<Allocation> {
     engine.allocations().list(Filter::all().active().limit(10_000)).unwrap().items
 }
 
 /// Reports each new allocation healthy, by itself, until there is none.
-fn report_one_by_one(engine: &Engine) {
+pub(super) fn report_one_by_one(engine: &Engine) {
     let mut last = 0;
     while let [next] = &engine.allocations().list(Filter::all().after(last).limit(1)).unwrap().items[..] {
         if next.health == Health::Unset {
@@ -48,18 +48,18 @@ fn report_one_by_one(engine: &Engine) {
 }
 
 #[track_caller]
-fn assert_rolled_out(engine: &Engine, version: u64) {
+pub(super) fn assert_rolled_out(engine: &Engine, version: u64) {
     assert_eq!(engine.jobs().wait("app", version).unwrap().unwrap().status, DeploymentStatus::Successful);
 }
 
-fn cost_of(work: impl FnOnce()) -> u64 {
+pub(super) fn cost_of(work: impl FnOnce()) -> u64 {
     let before = records_touched();
     work();
     records_touched() - before
 }
 
 #[track_caller]
-fn assert_linear(cost_at: impl Fn(u32) -> u64) {
+pub(super) fn assert_linear(cost_at: impl Fn(u32) -> u64) {
     let (small, large) = (cost_at(40), cost_at(400));
     assert!(small > 0 && large < 13 * small, "{small}, and {large} at ten times the size");
 }

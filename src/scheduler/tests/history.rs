@@ -31,11 +31,6 @@ pub(super) struct History {
     observed: usize,
 }
 
-/// A job's only possible constraint keeps it off the first machine.
-pub(super) fn still_fits(job: &Job, allocation: &AllocationRecord) -> bool {
-    job.constraints.is_empty() || allocation.machine_name.as_str() != MACHINES[0]
-}
-
 fn random_group(name: &str, random: &mut fastrand::Rng) -> Group {
     let mut task = Task::new("main", "test");
     task.env.insert("REV".into(), random.u8(..2).to_string());
@@ -58,7 +53,7 @@ fn submit(tx: &mut Tx, random: &mut fastrand::Rng) {
     if random.u8(..4) == 0 {
         job.constraints.push(Constraint::new("${node.unique.name}", "!=", MACHINES[0]));
     }
-    jobs::submit(tx, Arc::new(job));
+    jobs::submit(tx, Arc::new(job)).unwrap();
 }
 
 fn register(tx: &mut Tx, name: &str, room: u64) -> Result<()> {
@@ -157,8 +152,7 @@ impl History {
             }
         }
         self.observed = self.store.changes().len();
-        let spec = &self.store.current_version(self.job).spec;
-        reconcile(&self.store, self.job, self.now, &mut self.memo, &mut |it| still_fits(spec, it))
+        reconcile(&self.store, self.job, self.now, &mut self.memo, &mut self.fitter)
     }
 
     /// Lets a few seconds pass, and one thing happen.

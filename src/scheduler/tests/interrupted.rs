@@ -34,7 +34,7 @@ impl Bench {
             for name in ["m0", "m1"] {
                 machines::register(tx, name.into(), profile.clone()).unwrap();
             }
-            jobs::submit(tx, job("a", COUNT));
+            jobs::submit(tx, job("a", COUNT)).unwrap();
         });
         assert_eq!(bench.live().len(), 2000);
         bench

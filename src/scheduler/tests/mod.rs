@@ -1,5 +1,6 @@
 mod cost;
 mod growth;
+mod growth_of_types;
 mod history;
 mod interrupted;
 mod plain;
@@ -19,7 +20,9 @@ fn kind(action: &Action) -> &'static str {
         Action::Evacuate(_) => "evacuation",
         Action::UpdateInPlace(_) => "update in place",
         Action::Misfit(_) => "misfit",
-        Action::JoinWave(_) | Action::Relieve(_) => "beyond the plain scan",
+        Action::JoinWave(_) | Action::Relieve(_) | Action::Rerun(_) | Action::Retarget { .. } => {
+            "beyond the plain scan"
+        }
         Action::Postpone(..) => "later reschedule",
         Action::Place(request) if request.target != Target::Current => "earlier version",
         Action::Place(request) => match (request.canary, request.replaces) {

@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::history::still_fits;
+use crate::fit::Fitter;
 use crate::model::job::Group;
 use crate::model::{
     AllocationId, ClientStatus, DeploymentStatus, DesiredStatus, GroupProgress, Health, Timestamp,
@@ -43,7 +43,7 @@ impl Decision {
                 Action::Postpone(ids, _) => decision.postponed.extend(ids),
                 Action::Place(request) => decision.placements.push(Request { more: 0, ..request }),
                 Action::Misfit(_) => {}
-                Action::JoinWave(_) | Action::Relieve(_) => panic!("these jobs have no waves and no surge"),
+                other => panic!("these jobs are plain services, and got {other:?}"),
             }
         }
         decision
@@ -219,7 +219,7 @@ impl<'a> Scan<'a> {
                 continue;
             }
             let changed = self.store.group_of(it).tasks[0].env != self.group.tasks[0].env;
-            if changed || (it.is_live() && !still_fits(&self.version.spec, it)) {
+            if changed || (it.is_live() && !Fitter::new(None).still_fits(self.store, self.version.id, it)) {
                 needs.destructive.push(it);
             } else if it.is_live() {
                 needs.in_place.push(it);
@@ -240,6 +240,7 @@ impl<'a> Scan<'a> {
         let count = self.group.count;
         let mut names = Names { held: members.iter().map(|it| it.index).collect(), given: Vec::new(), count };
         let request = |index, target, canary, replaces| Request {
+            machine: None,
             more: 0,
             untried: 0,
             group: self.group.name.as_str().into(),

@@ -12,9 +12,9 @@ use super::{JobKey, MachineKey, VersionKey};
 use crate::model::job::Group;
 use crate::model::time::nanos;
 use crate::model::{
-    Allocation, AllocationId, Assignment, Capacity, CheckState, CheckStatus, ClientStatus, DeploymentId,
-    DesiredStatus, Error, EventKind, Health, Index, MachineId, Port, Removed, Result, TaskState, Timestamp,
-    is_default,
+    Allocation, AllocationId, AssignedDevice, Assignment, Capacity, CheckState, CheckStatus, ClientStatus,
+    DeploymentId, DesiredStatus, Device, Error, EventKind, Health, Index, JobType, MachineId, Port, Removed,
+    Result, TaskState, Timestamp, is_default,
 };
 use crate::store::export::{Audit, Finding, require};
 use crate::store::indexes::Indexes;
@@ -27,6 +27,7 @@ pub(crate) mod stop_reason {
     pub(crate) const UPDATING: &str = "alloc is being updated due to job update";
     pub(crate) const MIGRATING: &str = "alloc is being migrated";
     pub(crate) const LOST: &str = "alloc is lost since its node is down";
+    pub(crate) const RECONNECTED: &str = "alloc not needed due to disconnected client reconnect";
     pub(crate) const RESCHEDULED: &str = "alloc was rescheduled because it failed";
 }
 
@@ -40,6 +41,9 @@ pub(crate) struct AllocationRecord {
     pub id: AllocationId,
     pub job: JobKey,
     pub version: VersionKey,
+    /// Its job's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub job_type: JobType,
     pub group: Arc<str>,
     pub index: u32,
     pub machine: MachineKey,
@@ -137,6 +141,29 @@ pub(crate) struct Detail {
     /// That verdict was unhealthy, and the one whose place it took had been healthy.
     #[serde(skip_serializing_if = "is_default")]
     pub move_failed: bool,
+    /// It has failed, is no service's, and will not be rescheduled.
+    #[serde(skip_serializing_if = "is_default")]
+    pub spent: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub devices: Vec<AssignedDevice>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub preempted_by: Option<AllocationId>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub preempted: Vec<AllocationId>,
+    /// Its machine is down, and its group's `disconnect` block has it waited for.
+    #[serde(skip_serializing_if = "is_default")]
+    pub disconnection: Option<Disconnection>,
+    /// What its machine scored, if it may come to be compared with a replacement.
+    #[serde(skip_serializing_if = "is_default")]
+    pub score: Option<i64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub(crate) struct Disconnection {
+    pub since: Timestamp,
+    /// What it was last known to be doing.
+    pub status: ClientStatus,
 }
 
 /// One wave of one version's rollout. Waves go in this order.
@@ -178,6 +205,12 @@ static NO_DETAIL: Detail = Detail {
     labels: BTreeMap::new(),
     moved_in: false,
     move_failed: false,
+    spent: false,
+    devices: Vec::new(),
+    preempted_by: None,
+    preempted: Vec::new(),
+    disconnection: None,
+    score: None,
 };
 
 impl AllocationRecord {
@@ -197,9 +230,10 @@ impl AllocationRecord {
         self.health == Health::Healthy || self.was_healthy
     }
 
-    /// For one that has failed.
+    /// For one that has failed, or is disconnected.
     pub(crate) fn failed_at(&self) -> Timestamp {
-        self.detail().ended_at.unwrap_or(self.created_at)
+        let detail = self.detail();
+        detail.ended_at.or(detail.disconnection.map(|it| it.since)).unwrap_or(self.created_at)
     }
 
     /// Whether the other of its pair, if it has one, says the same of it.
@@ -236,8 +270,15 @@ impl Behaviour for AllocationRecord {
         let store = audit.store;
         let spec = &audit.version_of(self.job, self.version)?.spec;
         require(spec.group(&self.group).is_some(), "its version lacks its group")?;
+        require(spec.job_type() == self.job_type, "its job has another type")?;
         require(
-            self.index < Self::INDEX_LIMIT && self.detail().reschedules < u32::MAX / 2,
+            self.detail().disconnection.is_none() || self.is_live() || self.owed,
+            "it is disconnected although it has ended",
+        )?;
+        require(
+            self.index < Self::INDEX_LIMIT
+                && self.detail().reschedules < u32::MAX / 2
+                && self.detail().devices.iter().all(|it| (1..=Device::WHOLE).contains(&it.share)),
             "a number in it is out of range",
         )?;
         require(self.machine <= store.machines.last_id(), "its machine was never added")?;
@@ -272,7 +313,10 @@ impl Store {
 
     pub(crate) fn show_allocation(&self, it: &AllocationRecord) -> Allocation {
         let (job, detail) = (&self.jobs[it.job].name, it.detail());
+        let profile = self.machines.get(it.machine).map(|machine| &*machine.profile);
+        let address_on = |network| profile.and_then(|profile| profile.address_on(&it.machine_name, network));
         let ports = self.group_of(it).ports().zip(&it.ports).map(|(request, &value)| Port {
+            address: address_on(&request.host_network).unwrap_or_default().into(),
             label: request.label.clone(),
             value,
             to: u16::try_from(request.to).ok().filter(|to| *to > 0).unwrap_or(value),
@@ -287,7 +331,7 @@ impl Store {
             group: it.group.to_string(),
             index: it.index,
             machine: it.machine_name.clone(),
-            address: self.machines.get(it.machine).map(|it| it.profile.address.clone()).unwrap_or_default(),
+            address: profile.map(|it| it.address.clone()).unwrap_or_default(),
             ports: ports.collect(),
             deployment: it.deployment,
             desired: it.desired,
@@ -308,6 +352,9 @@ impl Store {
             created_at: it.created_at,
             create_index: it.stamps.created,
             modify_index: it.stamps.modified,
+            devices: detail.devices.clone(),
+            preempted_by: detail.preempted_by,
+            preempted: detail.preempted.clone(),
         }
     }
 

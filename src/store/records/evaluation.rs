@@ -26,6 +26,9 @@ pub(crate) struct EvaluationRecord {
     pub deployment: Option<DeploymentId>,
     pub priority: u32,
     pub trigger: Trigger,
+    /// It goes before those of any priority, so that a new machine's room is not gone when a system job comes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub goes_first: bool,
     pub status: EvaluationStatus,
     #[serde(skip_serializing_if = "is_default")]
     pub not_before: Option<Timestamp>,
@@ -90,6 +93,7 @@ impl Behaviour for EvaluationRecord {
 
     fn audit(&self, audit: &mut Audit) -> Finding {
         let job = audit.store.jobs.get(self.job).ok_or("its job is missing")?;
+        require(!job.is_parent, "its job runs nothing itself")?;
         require(!(job.purged && self.status.is_open()), "it is open for a purged job")?;
         if self.status == EvaluationStatus::Blocked {
             audit.unique("blocked evaluation of job", self.job)

@@ -8,10 +8,11 @@ use crate::model::Result;
 use crate::model::id::serial;
 use crate::model::job::{Group, JobType};
 use crate::model::{
-    Error, EventKind, Job, JobId, JobStatus, JobSummary, JobVersion, Removed, Timestamp, is_default,
+    Error, EventKind, Job, JobId, JobOutcome, JobStatus, JobSummary, JobVersion, Removed, Timestamp,
+    is_default,
 };
 use crate::store::export::{Audit, Finding, require};
-use crate::store::indexes::{Indexes, moved, toggle_under};
+use crate::store::indexes::{Indexes, moved, toggle, toggle_under};
 use crate::store::schema::{Behaviour, Independent};
 use crate::store::{Stamps, Store};
 
@@ -39,6 +40,21 @@ pub(crate) struct JobRecord {
     /// Hosts no longer see it. The record stays until its allocations have stopped.
     #[serde(skip_serializing_if = "is_default")]
     pub purged: bool,
+    /// These two are the same in all its versions.
+    #[serde(skip_serializing_if = "is_default")]
+    pub job_type: JobType,
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_parent: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub outcome: JobOutcome,
+    /// Since when it is dead, if it is a job that is then collected.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ended_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub next_launch: Option<Timestamp>,
+    /// The idempotency token of the dispatch that made it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub token: String,
     pub stamps: Stamps,
 }
 
@@ -72,6 +88,16 @@ impl Behaviour for JobRecord {
                 }
             },
         );
+        let is_open_to_machines = |it: &Self| {
+            it.job_type.is_per_machine() && !it.is_parent && !it.purged && it.status != JobStatus::Dead
+        };
+        moved(
+            before,
+            after,
+            |it| is_open_to_machines(it).then_some(it.id),
+            |key, present| toggle(&mut indexes.per_machine_jobs, key, present),
+        );
+        indexes.families.move_job(before, after);
         if let (Some(job), None) = (before, after) {
             indexes.jobs.remove(&job.id);
         }
@@ -81,6 +107,7 @@ impl Behaviour for JobRecord {
         let own = |key: &VersionKey| audit.store.versions.get(*key).is_some_and(|it| it.job == self.id);
         require(!self.versions.is_empty() && self.versions.iter().all(own), "a version of it is missing")?;
         require(self.versions.is_sorted_by(|a, b| a < b), "its versions are out of order")?;
+        require(self.is_parent || self.next_launch.is_none(), "it launches although it is no parent")?;
         if self.purged { Ok(()) } else { audit.unique("job id", &self.name) }
     }
 
@@ -123,10 +150,6 @@ pub(crate) struct VersionRecord {
 }
 
 impl VersionRecord {
-    pub(crate) fn job_type(&self) -> JobType {
-        self.spec.job_type().expect("only a valid job is stored")
-    }
-
     /// A release is a version with the copies that scaling and stopping make of it.
     pub(crate) fn release(&self) -> u64 {
         self.copy_of.unwrap_or(self.number)
@@ -155,7 +178,10 @@ impl Behaviour for VersionRecord {
             job.is_none_or(|job| job.name == self.spec.job_id() && job.versions.last() >= Some(&self.id));
         require(belongs && self.job <= audit.store.jobs.last_id(), "it does not belong to its job")?;
         require(self.number < u64::from(u32::MAX), "its number is out of range")?;
-        self.spec.validate_bounding(|_| false).map_err(|problems| problems.to_string())
+        self.spec.validate_stored().map_err(|problems| problems.to_string())?;
+        let is_alike =
+            |job: &JobRecord| (job.job_type, job.is_parent) == (self.spec.job_type(), self.spec.is_parent());
+        require(job.is_none_or(is_alike), "its job has another type")
     }
 }
 
@@ -203,14 +229,21 @@ impl Store {
     }
 
     pub(crate) fn show_job(&self, it: &JobRecord) -> JobSummary {
-        let version = &self.versions[it.current()];
+        let (version, index) = (&self.versions[it.current()], self.job_index(it.id));
         JobSummary {
+            job_type: it.job_type,
+            outcome: it.outcome,
+            completed: index.slots.finished,
+            failed: index.slots.failed,
+            parent: it.name.parent(),
+            children: self.children(&it.name),
+            next_launch: it.next_launch,
             id: it.name.clone(),
             version: version.number,
             stable: version.stable,
             stopped: version.stopped,
             status: it.status,
-            allocations: self.job_index(it.id).live,
+            allocations: index.live,
             deployment: self.latest_deployment(it.id).map(|deployment| deployment.id),
             shortfalls: self.blocked_evaluation(it.id).map(|it| it.shown_shortfalls()).unwrap_or_default(),
             create_index: it.stamps.created,

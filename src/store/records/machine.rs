@@ -48,6 +48,9 @@ pub(crate) struct MachineRecord {
     /// When it last came back up with lost allocations, which could not be told to stop before.
     #[serde(skip_serializing_if = "is_default")]
     pub returned_at: Option<Timestamp>,
+    /// It is down, and has allocations that are waited for.
+    #[serde(skip_serializing_if = "is_default")]
+    pub disconnected: bool,
     /// The provisioner's part; none if the host registered the machine itself.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "super::password::read_hashed")]
     pub provision: Option<Box<Provision>>,
@@ -86,7 +89,11 @@ impl MachineRecord {
 
     /// Its readiness as hosts see it.
     pub(crate) fn shown_readiness(&self) -> Readiness {
-        if self.is_suspected() { Readiness::Suspected } else { self.readiness }
+        match self.readiness {
+            _ if self.is_suspected() => Readiness::Suspected,
+            Readiness::Down if self.disconnected => Readiness::Disconnected,
+            readiness => readiness,
+        }
     }
 
     /// What listings have shown of its instance, once it has one.
@@ -120,7 +127,12 @@ impl MachineRecord {
         };
     }
 
-    /// Whether the allocations on it are lost.
+    /// What it offers to new allocations.
+    pub(crate) fn offer(&self) -> Option<&Arc<Profile>> {
+        self.is_schedulable().then_some(&self.profile)
+    }
+
+    /// Whether the allocations on it are lost, or disconnected.
     pub(crate) fn is_down(&self) -> bool {
         self.life != Life::Alive || self.readiness == Readiness::Down
     }
@@ -137,15 +149,12 @@ impl Behaviour for MachineRecord {
         }
         indexes.provisions.move_machine(before, after);
         indexes.silences.move_machine(before, after);
-        fn offer(machine: Option<&MachineRecord>) -> Option<&Arc<Profile>> {
-            machine.filter(|machine| machine.is_schedulable()).map(|machine| &machine.profile)
-        }
         let Some(key) = after.or(before).map(|machine| machine.id) else { return };
         let is_suspected = after.is_some_and(Self::is_suspected);
         if before.is_some_and(Self::is_suspected) != is_suspected {
             indexes.count_as_suspected(key, is_suspected);
         }
-        if offer(before) != offer(after) {
+        if before.and_then(Self::offer) != after.and_then(Self::offer) {
             indexes.offer_log.push(key);
         }
         if before.map(|it| &it.profile) != after.map(|it| &it.profile) {
@@ -174,8 +183,9 @@ impl Behaviour for MachineRecord {
         let mut settled = self.clone();
         settled.settle_doubts();
         let holds_in_vain = self.doubts.values().any(|it| it.held && !it.silence.is_open());
+        let is_only_shown = matches!(self.readiness, Readiness::Suspected | Readiness::Disconnected);
         require(
-            settled.doubts == self.doubts && !holds_in_vain && self.readiness != Readiness::Suspected,
+            settled.doubts == self.doubts && !holds_in_vain && !is_only_shown,
             "its readiness and its doubts disagree",
         )?;
         let Some(provision) = &self.provision else {

@@ -6,8 +6,8 @@
 
 use std::borrow::Cow;
 
-use super::allocation::{AllocationRecord, stop_reason};
-use crate::model::{ClientStatus, DesiredStatus, Health};
+use super::allocation::{AllocationRecord, Disconnection, stop_reason};
+use crate::model::{AllocationId, ClientStatus, DesiredStatus, Health, Timestamp};
 
 /// What an allocation has of its group's count.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -18,7 +18,15 @@ pub(crate) enum Slot {
     Migrating,
     /// It has failed, and keeps its slot until it is rescheduled.
     Failed,
-    /// It was lost or moved off its machine, and keeps its slot until a replacement fits.
+    /// It has done its work, and keeps its slot so that the work is not done again.
+    Finished,
+    /// Its machine is down, where it may still run, and it is not to be replaced yet.
+    Disconnected,
+    /// It is live on a machine that is down, and keeps its slot until a replacement fits.
+    Stranded,
+    /// It is live on a machine that is down, and its replacement has its slot.
+    Standby,
+    /// It was lost, evicted or moved off its machine, and keeps its slot until a replacement fits.
     Owed,
     /// It is live, and the replacement that started beside it has its slot.
     Outgoing,
@@ -40,16 +48,27 @@ pub(crate) enum Presence {
 
 impl AllocationRecord {
     pub(crate) fn slot(&self) -> Slot {
-        match self.is_live() {
-            true if self.detail().relieved_by.is_some() => Slot::Outgoing,
-            true if self.migrate => Slot::Migrating,
-            true => Slot::Filled,
-            false if self.owed => Slot::Owed,
-            false if self.desired == DesiredStatus::Run && self.status == ClientStatus::Failed => {
-                Slot::Failed
-            }
-            false => Slot::Released,
+        let detail = self.detail();
+        match (self.is_live(), detail.disconnection.is_some()) {
+            (true, _) if detail.relieved_by.is_some() => Slot::Outgoing,
+            (true, false) if self.migrate => Slot::Migrating,
+            (true, false) => Slot::Filled,
+            (true, true) if detail.next.is_some() => Slot::Standby,
+            (true, true) if self.migrate => Slot::Stranded,
+            (true, true) => Slot::Disconnected,
+            (false, true) if self.owed => Slot::Disconnected,
+            (false, _) if self.owed => Slot::Owed,
+            (false, _) => match (self.desired, self.status) {
+                (DesiredStatus::Run, ClientStatus::Failed) => Slot::Failed,
+                (DesiredStatus::Run, ClientStatus::Complete) if self.job_type.finishes() => Slot::Finished,
+                _ => Slot::Released,
+            },
         }
+    }
+
+    /// Whether it is live on a machine that is down.
+    pub(crate) fn is_disconnected(&self) -> bool {
+        self.is_live() && self.detail().disconnection.is_some()
     }
 
     pub(crate) fn presence(&self) -> Presence {
@@ -72,17 +91,19 @@ impl AllocationRecord {
 
     /// Whether it counts towards its group's `count`.
     pub(crate) fn holds_slot(&self) -> bool {
-        !matches!(self.slot(), Slot::Outgoing | Slot::Released)
+        !matches!(self.slot(), Slot::Outgoing | Slot::Standby | Slot::Released)
     }
 
     /// Whether it holds a slot, and must leave its machine or has done so.
     pub(crate) fn is_displaced(&self) -> bool {
-        matches!(self.slot(), Slot::Migrating | Slot::Owed)
+        matches!(self.slot(), Slot::Migrating | Slot::Stranded | Slot::Owed)
     }
 
     /// Whether it has failed, and no failing rollout can keep it from being rescheduled.
     pub(crate) fn has_crashed(&self) -> bool {
-        self.slot() == Slot::Failed && (self.has_served() || self.deployment.is_none())
+        self.slot() == Slot::Failed
+            && !self.detail().spent
+            && (self.has_served() || self.deployment.is_none())
     }
 
     /// Whether it is live, and not marked to leave its machine.
@@ -108,6 +129,7 @@ impl AllocationRecord {
     /// Tells it to stop and gives up its slot. The first reason stays.
     pub(crate) fn stop(&mut self, reason: impl Into<Cow<'static, str>>) {
         self.owed = false;
+        self.forget_disconnection();
         if self.desired == DesiredStatus::Run {
             self.desired = DesiredStatus::Stop;
             self.detail_mut().stop_reason = reason.into();
@@ -120,11 +142,43 @@ impl AllocationRecord {
         self.owed = true;
     }
 
-    /// Marks it lost with its machine. If it was live, it is owed a replacement.
+    /// Tells it to stop for the allocation `winner`, and keeps its slot for a replacement.
+    pub(crate) fn evict(&mut self, winner: AllocationId) {
+        self.stop(format!("Preempted by alloc ID {winner}"));
+        (self.desired, self.owed) = (DesiredStatus::Evict, true);
+        self.detail_mut().preempted_by = Some(winner);
+    }
+
+    /// Marks it lost with its machine. If it was live, it is owed a replacement, unless it has one.
     pub(crate) fn lose(&mut self) {
-        if self.is_live() {
-            self.displace(stop_reason::LOST);
+        match self.slot() {
+            Slot::Standby => self.stop(stop_reason::LOST),
+            _ if self.is_live() => self.displace(stop_reason::LOST),
+            _ => {}
         }
         (self.status, self.may_still_run) = (ClientStatus::Lost, true);
+    }
+
+    /// Has it waited for from `since` on. One that is live is then `unknown`.
+    pub(crate) fn disconnect(&mut self, since: Timestamp) {
+        self.detail_mut().disconnection = Some(Disconnection { since, status: self.status });
+        if self.is_live() {
+            self.status = ClientStatus::Unknown;
+        }
+    }
+
+    /// Gives one that is live its slot and its last status back.
+    pub(crate) fn reconnect(&mut self) {
+        if let Some(was) = self.detail().disconnection {
+            (self.status, self.migrate) = (was.status, false);
+            self.detail_mut().next = None;
+            self.forget_disconnection();
+        }
+    }
+
+    pub(crate) fn forget_disconnection(&mut self) {
+        if let Some(detail) = &mut self.detail {
+            detail.disconnection = None;
+        }
     }
 }

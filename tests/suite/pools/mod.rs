@@ -7,6 +7,7 @@ mod growing;
 mod local;
 mod shrinking;
 mod slow_stops;
+mod supplies;
 mod surprises;
 
 use std::time::Duration;

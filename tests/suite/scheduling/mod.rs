@@ -3,12 +3,17 @@
 mod blocked;
 mod brake;
 mod clock;
+mod devices;
+mod disconnects;
 mod dry_runs;
 mod failures;
 mod hosts_records;
 mod jobs;
 mod machines;
+mod preemption;
 mod queries;
 mod runners;
+mod spreads;
+mod supplies;
 mod unseen;
 mod updates;

@@ -72,7 +72,12 @@ fn what_a_task_was_started_with_forces_a_replacement() {
         (|it| _ = it.groups[0].meta.insert("k".into(), "v".into()), "task.meta.k"),
         (|it| it.groups[0].tasks.push(Task::new("new", "test")), "task \"new\" (added)"),
         (|it| it.groups[0].ephemeral_disk.size_mib += 1, "ephemeral_disk"),
-        (|it| _ = it.groups[0].extra.insert("Volumes".into(), json!({"v": {}})), "Volumes"),
+        (
+            |it| {
+                _ = it.groups[0].extra.insert("Volumes".into(), json!({"v": {"Type": "csi", "Source": "v"}}))
+            },
+            "Volumes",
+        ),
         (|it| it.groups[0].networks[0].mode = "bridge".into(), "network"),
         (|it| _ = it.groups[0].networks[0].extra.insert("DNS".into(), json!({})), "network"),
         (|it| port(it).label = "https".into(), "network"),

@@ -5,16 +5,17 @@ use serde_json::Value;
 #[cfg(any(feature = "kubernetes", feature = "local"))]
 use super::TABLE;
 use super::{Actor, Place, Row};
-use crate::model::job::{Check, Extra, Group, Job, Service, Task};
+use crate::model::job::{Check, Extra, Group, PortRequest, Resources, Service, Task};
 
 /// The value of `key`, or null.
-fn value<'a>(place: Place, extra: &'a Extra, key: &str) -> &'a Value {
-    let is_acted_on = |actor| !matches!(actor, Actor::NobodyYet | Actor::NoEffect);
+pub(super) fn value<'a>(place: Place, extra: &'a Extra, key: &str) -> &'a Value {
+    let Some(value) = extra.get(key) else { return &Value::Null };
+    let is_acted_on = |actor| !matches!(actor, Actor::Description | Actor::NoEffect(_));
     debug_assert!(
         place.rows().any(|row| row.key == key && is_acted_on(row.actor)),
         "{key} is read, so it needs a row that says who acts on it"
     );
-    extra.get(key).unwrap_or(&Value::Null)
+    value
 }
 
 fn text(value: &Value) -> &str {
@@ -44,11 +45,41 @@ fn asks_for_something(key: &str, value: &Value) -> bool {
     }
 }
 
-impl Job {
-    /// The blocks that it has and that validation refuses.
-    pub(crate) fn refused_blocks(&self) -> impl Iterator<Item = &'static Row> {
-        let refused = Place::Job.rows().filter(|row| row.actor == Actor::Refused);
-        refused.filter(|row| !value(Place::Job, &self.extra, row.key).is_null())
+impl Place {
+    /// The rows of the keys in `extra` that say something. A job from Nomad's API spells out zeros.
+    pub(crate) fn rows_in(self, extra: &Extra) -> impl Iterator<Item = &'static Row> {
+        let is_zero = |value: &Value| {
+            value.is_null()
+                || *value == false
+                || *value == 0
+                || *value == ""
+                || value.as_array().is_some_and(Vec::is_empty)
+        };
+        let said = extra.iter().filter(move |(_, value)| !is_zero(value));
+        said.filter_map(move |(key, _)| self.rows().find(|row| row.key == key))
+    }
+}
+
+impl Resources {
+    /// The memory that it takes, with what its directory of secrets may hold.
+    pub(crate) fn memory_with_secrets_mib(&self) -> u64 {
+        self.amount("SecretsMB").saturating_add(self.memory_mib.into())
+    }
+
+    /// The disk that it takes beyond its group's.
+    pub(crate) fn disk_mib(&self) -> u64 {
+        self.amount("DiskMB")
+    }
+
+    fn amount(&self, key: &str) -> u64 {
+        value(Place::Resources, &self.extra, key).as_u64().unwrap_or_default()
+    }
+}
+
+impl PortRequest {
+    /// Whether it may have a static port that another allocation holds.
+    pub(crate) fn ignores_collision(&self) -> bool {
+        *value(Place::Port, &self.extra, "IgnoreCollision") == true
     }
 }
 
@@ -65,7 +96,13 @@ impl Task {
     }
 
     pub(crate) fn logs_disabled(&self) -> bool {
-        self.kept("LogConfig")["Disabled"] == true
+        let logs = self.kept("LogConfig");
+        logs["Disabled"] == true || logs["Enabled"] == false
+    }
+
+    /// Where it wants the payload of a dispatch, under its own directory; none if it does not ask for it.
+    pub fn payload_file(&self) -> Option<&str> {
+        Some(self.kept("DispatchPayload")).filter(|it| !it.is_null()).map(|it| text(&it["File"]))
     }
 
     /// The limits on its logs that it sets, by their JSON and HCL names.

@@ -1,9 +1,10 @@
 //! The table of the blocks and attributes that a job keeps as data, in its [`Extra`](super::Extra) maps.
 //!
 //! Every key that the job reader keeps has a row here. Validation, the comparison of versions and the
-//! runners' refusals follow the rows, and only [`accessors`] reads a value by its key.
+//! runners' refusals and the warnings follow the rows, and only [`accessors`] and [`blocks`] read a value by its key.
 
 mod accessors;
+mod blocks;
 #[cfg(test)]
 mod tests;
 
@@ -30,18 +31,18 @@ pub(crate) enum Place {
 /// Who acts on a key. Whatever is accepted also reaches a host's own runner.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Actor {
-    /// It asks for something, and is accepted although nothing here does that.
-    NobodyYet,
-    /// It only describes the job, or is obsolete.
-    NoEffect,
+    /// It only describes the job, or the tasks of a mesh.
+    Description,
+    /// It asks for something that has no meaning here, for this reason. A submission warns of it.
+    NoEffect(&'static str),
     /// The engine itself.
     Engine,
     /// A built-in runner reads it, and refuses the values that it cannot honour.
     Runner,
     /// A task would run wrongly without it, so a built-in runner refuses it unless it implements it.
     RunnerOrRefused,
-    /// Validation refuses the job.
-    Refused,
+    /// A submission is refused, for this reason.
+    Refused(&'static str),
 }
 
 /// What a change to a key does to the group's allocations.
@@ -69,87 +70,95 @@ const fn row(place: Place, key: &'static str, hcl: &'static str, actor: Actor, c
     Row { place, key, hcl, actor, change }
 }
 
+const CATALOG: Actor = NoEffect("only Consul's catalog reads it, and nothing is registered there");
+const OBSOLETE: Actor = NoEffect("it is obsolete");
+const FIXED_ADDRESS: Actor = NoEffect("a port's host_network chooses its address");
+const ONLY_DISPATCH: Actor = Refused("only a dispatch sets it");
+
 pub(crate) static TABLE: &[Row] = &[
     // Only a job that is built in code has these two. The reader copies them to the tasks.
-    row(Job, "Vault", "vault", NobodyYet, Replace),
-    row(Job, "Secrets", "secret", NobodyYet, Replace),
-    row(Job, "VaultNamespace", "", NobodyYet, Replace),
-    row(Job, "ConsulNamespace", "", NobodyYet, Replace),
-    row(Job, "Periodic", "periodic", Refused, InPlace),
-    row(Job, "ParameterizedJob", "parameterized", Refused, InPlace),
-    row(Job, "Dispatched", "", NobodyYet, InPlace),
-    row(Job, "AllAtOnce", "all_at_once", NobodyYet, InPlace),
-    row(Job, "Multiregion", "multiregion", NobodyYet, InPlace),
-    row(Job, "Stop", "", NobodyYet, InPlace),
-    row(Job, "UI", "ui", NoEffect, InPlace),
-    // The allocations of a machine that is down are replaced whatever these four say. The last three are
-    // older spellings of parts of the first.
-    row(Group, "Disconnect", "disconnect", NobodyYet, InPlace),
-    row(Group, "MaxClientDisconnect", "max_client_disconnect", NobodyYet, InPlace),
-    row(Group, "StopAfterClientDisconnect", "stop_after_client_disconnect", NobodyYet, Replace),
-    row(Group, "PreventRescheduleOnLost", "prevent_reschedule_on_lost", NobodyYet, Replace),
-    row(Group, "Consul", "consul", NobodyYet, Replace),
+    row(Job, "Vault", "vault", RunnerOrRefused, Replace),
+    row(Job, "Secrets", "secret", RunnerOrRefused, Replace),
+    row(Job, "VaultNamespace", "", OBSOLETE, Replace),
+    row(Job, "ConsulNamespace", "", CATALOG, Replace),
+    row(Job, "Periodic", "periodic", Engine, InPlace),
+    row(Job, "ParameterizedJob", "parameterized", Engine, InPlace),
+    row(Job, "Dispatched", "", ONLY_DISPATCH, InPlace),
+    row(Job, "DispatchedWith", "", ONLY_DISPATCH, InPlace),
+    row(Job, "AllAtOnce", "all_at_once", NoEffect("plans never conflict, and what fits is placed"), InPlace),
+    row(Job, "Multiregion", "multiregion", Refused("an engine has one region"), InPlace),
+    row(Job, "Stop", "", Refused("remove it to run the job, or stop the job through the engine"), InPlace),
+    row(Job, "UI", "ui", Description, InPlace),
+    // The last three are older spellings of parts of the first.
+    row(Group, "Disconnect", "disconnect", Engine, InPlace),
+    row(Group, "MaxClientDisconnect", "max_client_disconnect", Engine, InPlace),
+    row(Group, "StopAfterClientDisconnect", "stop_after_client_disconnect", Engine, Replace),
+    row(Group, "PreventRescheduleOnLost", "prevent_reschedule_on_lost", Engine, Replace),
+    row(Group, "Consul", "consul", CATALOG, Replace),
     // Its `Min` and `Max` bound the count. The rest is for an autoscaler of the host's.
     row(Group, "Scaling", "scaling", Engine, InPlace),
-    // Placement does not look at volumes.
+    // Placement also looks at host volumes.
     row(Group, "Volumes", "volume", RunnerOrRefused, Replace),
-    row(Task, "Actions", "action", NobodyYet, InPlace),
+    row(Task, "Actions", "action", NoEffect("nothing here runs an action"), InPlace),
     row(Task, "Artifacts", "artifact", RunnerOrRefused, Replace),
     row(Task, "CSIPluginConfig", "csi_plugin", RunnerOrRefused, Replace),
-    row(Task, "Consul", "consul", NobodyYet, Replace),
+    row(Task, "Consul", "consul", CATALOG, Replace),
     row(Task, "DispatchPayload", "dispatch_payload", RunnerOrRefused, Replace),
     row(Task, "Identities", "identity", RunnerOrRefused, Replace),
     // The Kubernetes runner implements it, with the service account's token.
     row(Task, "Identity", "identity", RunnerOrRefused, Replace),
-    row(Task, "Kind", "kind", NobodyYet, Replace),
-    // A change to its `Disabled` alone replaces. Only the local runner acts on that, and none on `Enabled`.
+    row(Task, "Kind", "kind", Description, Replace),
+    // A change to whether logs are kept at all replaces.
     row(Task, "LogConfig", "logs", Runner, InPlace),
-    row(Task, "ScalingPolicies", "scaling", NobodyYet, InPlace),
+    row(Task, "ScalingPolicies", "scaling", NoEffect("it is for an autoscaler of your own"), InPlace),
     row(Task, "Schedule", "schedule", RunnerOrRefused, Replace),
     row(Task, "Secrets", "secret", RunnerOrRefused, Replace),
     row(Task, "Templates", "template", RunnerOrRefused, Replace),
     row(Task, "Vault", "vault", RunnerOrRefused, Replace),
     row(Task, "VolumeMounts", "volume_mount", RunnerOrRefused, Replace),
-    // Placement does not look at devices.
-    row(Resources, "Devices", "device", RunnerOrRefused, Replace),
-    row(Resources, "DiskMB", "disk", NobodyYet, Replace),
-    row(Resources, "IOPS", "iops", NoEffect, Replace),
+    row(Resources, "Devices", "device", Engine, Replace),
+    row(Resources, "DiskMB", "disk", Engine, Replace),
+    row(Resources, "IOPS", "iops", OBSOLETE, Replace),
     row(Resources, "NUMA", "numa", RunnerOrRefused, Replace),
-    row(Resources, "SecretsMB", "secrets", NobodyYet, Replace),
-    row(Network, "CIDR", "cidr", NobodyYet, Replace),
+    row(Resources, "SecretsMB", "secrets", Engine, Replace),
+    row(Network, "CIDR", "cidr", FIXED_ADDRESS, Replace),
     row(Network, "CNI", "cni", RunnerOrRefused, Replace),
     row(Network, "DNS", "dns", RunnerOrRefused, Replace),
-    row(Network, "Device", "device", NobodyYet, Replace),
-    row(Network, "IP", "ip", NobodyYet, Replace),
-    row(Network, "MBits", "mbits", NoEffect, Replace),
-    row(Port, "IgnoreCollision", "ignore_collision", NobodyYet, Replace),
-    // The Kubernetes runner refuses it, and the local one ignores it.
+    row(Network, "Device", "device", FIXED_ADDRESS, Replace),
+    row(Network, "IP", "ip", FIXED_ADDRESS, Replace),
+    row(Network, "MBits", "mbits", OBSOLETE, Replace),
+    row(Port, "IgnoreCollision", "ignore_collision", Engine, Replace),
     row(Service, "Address", "address", Runner, InPlace),
     row(Service, "CheckRestart", "check_restart", RunnerOrRefused, InPlace),
-    row(Service, "Cluster", "cluster", NobodyYet, InPlace),
+    row(Service, "Cluster", "cluster", CATALOG, InPlace),
     row(Service, "Connect", "connect", RunnerOrRefused, Replace),
-    row(Service, "EnableTagOverride", "enable_tag_override", NobodyYet, InPlace),
+    row(Service, "EnableTagOverride", "enable_tag_override", CATALOG, InPlace),
     row(Service, "Identity", "identity", RunnerOrRefused, InPlace),
-    row(Service, "Kind", "kind", NobodyYet, InPlace),
-    row(Service, "TaggedAddresses", "tagged_addresses", NobodyYet, InPlace),
+    row(Service, "Kind", "kind", CATALOG, InPlace),
+    row(Service, "TaggedAddresses", "tagged_addresses", CATALOG, InPlace),
     row(Service, "TaskName", "task", Runner, ReplaceIfImmutable),
-    row(Service, "Weights", "weights", NobodyYet, InPlace),
-    row(Check, "AddressMode", "address_mode", NobodyYet, ReplaceIfImmutable),
-    row(Check, "Advertise", "advertise", NobodyYet, ReplaceIfImmutable),
+    row(Service, "Weights", "weights", CATALOG, InPlace),
+    row(
+        Check,
+        "AddressMode",
+        "address_mode",
+        NoEffect("a check reaches its task wherever it listens"),
+        ReplaceIfImmutable,
+    ),
+    row(Check, "Advertise", "advertise", OBSOLETE, ReplaceIfImmutable),
     row(Check, "Body", "body", Runner, ReplaceIfImmutable),
     row(Check, "CheckRestart", "check_restart", RunnerOrRefused, ReplaceIfImmutable),
-    row(Check, "Expose", "expose", NobodyYet, ReplaceIfImmutable),
-    row(Check, "FailuresBeforeWarning", "failures_before_warning", NobodyYet, ReplaceIfImmutable),
+    row(Check, "Expose", "expose", NoEffect("it is for a service in a mesh"), ReplaceIfImmutable),
+    row(Check, "FailuresBeforeWarning", "failures_before_warning", CATALOG, ReplaceIfImmutable),
     row(Check, "GRPCService", "grpc_service", Runner, ReplaceIfImmutable),
     row(Check, "GRPCUseTLS", "grpc_use_tls", Runner, ReplaceIfImmutable),
     row(Check, "Header", "header", Runner, ReplaceIfImmutable),
-    row(Check, "InitialStatus", "initial_status", NobodyYet, ReplaceIfImmutable),
-    row(Check, "Notes", "notes", NoEffect, ReplaceIfImmutable),
+    row(Check, "InitialStatus", "initial_status", CATALOG, ReplaceIfImmutable),
+    row(Check, "Notes", "notes", Description, ReplaceIfImmutable),
     row(Check, "Protocol", "protocol", Runner, ReplaceIfImmutable),
     row(Check, "TLSServerName", "tls_server_name", Runner, ReplaceIfImmutable),
     row(Check, "TLSSkipVerify", "tls_skip_verify", Runner, ReplaceIfImmutable),
     row(Check, "TaskName", "task", Runner, ReplaceIfImmutable),
-    // The local runner ignores these two.
     row(Check, "FailuresBeforeCritical", "failures_before_critical", Runner, ReplaceIfImmutable),
     row(Check, "SuccessBeforePassing", "success_before_passing", Runner, ReplaceIfImmutable),
 ];

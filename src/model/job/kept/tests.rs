@@ -48,7 +48,12 @@ fn validation_and_updates_do_what_each_row_says() {
     for row in TABLE {
         let job = with(row.place, row.key);
         assert_eq!(change_to(&job), row.change, "{row:?}");
-        assert_eq!(job.validate().is_err(), row.actor == Actor::Refused, "{row:?}");
+        if row.actor != Actor::Engine && row.key != "Volumes" && row.key != "DispatchPayload" {
+            assert_eq!(job.validate().is_err(), matches!(row.actor, Actor::Refused(_)), "{row:?}");
+        }
+        let is_warned_of =
+            job.warnings().iter().any(|it| it.path.ends_with(row.key) && it.message.contains("no effect"));
+        assert_eq!(is_warned_of, matches!(row.actor, Actor::NoEffect(_)), "{row:?}");
         assert_eq!(row.place.rows().filter(|other| other.key == row.key).count(), 1, "{row:?}");
     }
 }

@@ -1,10 +1,14 @@
 //! What makes a job invalid. Messages follow Nomad's, so that its users recognise them.
 
+mod children;
 mod delivery;
+mod disconnect;
+mod kind;
 mod network;
 mod placement;
 mod policy;
 mod scaling;
+mod supplies;
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -14,8 +18,9 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use super::{Extra, Group, Job, Resources, Task};
-use crate::model::text::{is_unprintable, quoted};
+use super::kept::{Actor, Place};
+use super::{Extra, Group, Job, JobType, Resources, Task};
+use crate::model::text::{is_unprintable, one_line, quoted};
 use crate::model::{Problem, Problems, size};
 pub(crate) use delivery::percent_complaint;
 use placement::Level;
@@ -81,9 +86,18 @@ struct Checker {
     problems: Vec<Problem>,
     /// The regular expressions that have been checked.
     patterns: BTreeSet<String>,
+    job_type: JobType,
+    /// Whether the job is a stored one, which a launch or a dispatch may have made.
+    may_be_child: bool,
+    /// Whether it nests too deep or has too many parts, so that its kept blocks may be unsafe to walk.
+    is_beyond_limits: bool,
 }
 
 impl Checker {
+    fn for_stored() -> Self {
+        Self { may_be_child: true, ..Self::default() }
+    }
+
     /// Records a problem with `field`, or with the whole block if that is empty.
     fn fail(&mut self, field: &str, message: impl Into<String>) {
         if self.problems.len() < MAX_PROBLEMS {
@@ -142,6 +156,7 @@ impl Checker {
     /// Checks the free-form values that `field` holds.
     fn values(&mut self, field: &str, values: &Extra) {
         if values.values().any(|value| size::nests_beyond(value, MAX_DEPTH)) {
+            self.is_beyond_limits = true;
             self.fail(field, format!("nesting is deeper than the limit of {MAX_DEPTH} levels"));
         }
     }
@@ -156,6 +171,35 @@ impl Checker {
                 self.fail(key, format!("{} is a field, and cannot be an extra key too", quoted(key)));
             }
         }
+    }
+
+    /// The kept block `key`, if it is there and has the form of a `T`.
+    fn block<T: DeserializeOwned>(&mut self, place: Place, extra: &Extra, key: &str) -> Option<T> {
+        place.parse(extra, key).unwrap_or_else(|(path, cause)| {
+            let dot = if path.starts_with('[') { "" } else { "." };
+            self.fail(format!("{key}{dot}{path}").trim_end_matches('.'), one_line(&cause, 200));
+            None
+        })
+    }
+
+    /// What a submission is held to beyond a stored job: version 0.1 stored these settings unchecked.
+    fn submission(&mut self, job: &Job) {
+        for row in Place::Job.rows_in(&job.extra) {
+            if let Actor::Refused(why) = row.actor {
+                let name = if row.hcl.is_empty() { row.key } else { row.hcl };
+                self.fail(row.key, format!("{name} is not allowed: {why}"));
+            }
+        }
+        self.children(job);
+        self.each("TaskGroups", &job.groups, |checker, group| {
+            checker.scaling(group);
+            checker.disconnect(group);
+            checker.volumes(group);
+            checker.each("Tasks", &group.tasks, |checker, task| {
+                checker.payload_file(task);
+                checker.within("Resources", |checker| checker.devices(&task.resources));
+            });
+        });
     }
 
     fn job(&mut self, job: &Job) {
@@ -178,6 +222,7 @@ impl Checker {
             self.fail("", "Missing job task groups");
         }
         if job.groups.len() > MAX_GROUPS {
+            self.is_beyond_limits = true;
             return self.fail("TaskGroups", format!("Job has more than the limit of {MAX_GROUPS} groups"));
         }
         let counts = job.groups.iter().map(|group| group.count).filter(|count| *count <= MAX_COUNT);
@@ -204,7 +249,10 @@ impl Checker {
         } else if job.id.contains(' ') {
             self.fail("ID", "Job ID contains a space");
         }
-        self.name("ID", "Job ID", &job.id);
+        // A child's id is its parent's, a slash and more.
+        for part in job.id.splitn(if self.may_be_child { 3 } else { 1 }, '/') {
+            self.name("ID", "Job ID", part);
+        }
         if job.name != job.id {
             self.label("Name", "Job name", &job.name);
         }
@@ -214,18 +262,6 @@ impl Checker {
         self.name("Namespace", "Job namespace", &job.namespace);
         self.label("Region", "Job region", &job.region);
         self.label("NodePool", "Job node pool", &job.node_pool);
-    }
-
-    fn kind(&mut self, job: &Job) {
-        let only_services = |kind: &str| format!("only service jobs run here, and this is a {kind} job");
-        match job.kind.as_str() {
-            _ if job.job_type().is_some() => {}
-            "batch" | "system" | "sysbatch" => self.fail("Type", only_services(&job.kind)),
-            other => self.fail("Type", format!("Invalid job type: {}", quoted(other))),
-        }
-        for row in job.refused_blocks() {
-            self.fail(row.key, only_services(row.hcl));
-        }
     }
 
     fn group(&mut self, group: &Group) {
@@ -246,6 +282,7 @@ impl Checker {
             self.fail("EphemeralDisk.SizeMB", format!("minimum DiskMB value is 10; got {size}"));
         }
         if group.tasks.len() > MAX_TASKS {
+            self.is_beyond_limits = true;
             return self.fail("Tasks", format!("Task group has more than the limit of {MAX_TASKS} tasks"));
         }
         self.ports_and_services(group);
@@ -276,7 +313,8 @@ impl Checker {
         self.values("Config", &task.config);
         self.extra::<Task>(&task.extra);
         let deadline = group.update.progress_deadline;
-        if group.max_parallel() > 0 && !deadline.is_zero() && task.kill_timeout > deadline {
+        let is_paced = group.max_parallel() > 0 && !self.job_type.finishes();
+        if is_paced && !deadline.is_zero() && task.kill_timeout > deadline {
             let (name, timeout, deadline) =
                 (quoted(&task.name), go_duration(task.kill_timeout), go_duration(deadline));
             let message = format!(
@@ -323,19 +361,31 @@ pub(crate) fn go_duration(duration: Duration) -> String {
 impl Job {
     /// Checks the job as submission does, and reports its problems together, up to a hundred.
     pub fn validate(&self) -> Result<(), Problems> {
-        self.validate_bounding(|_| true)
+        self.check(Checker::default(), Checker::submission)
     }
 
-    /// The same, but only the groups that `is_bounded` picks are held to their `scaling` blocks. A job
-    /// that version 0.1 stored may be outside those, and must still open and scale.
-    pub(crate) fn validate_bounding(&self, is_bounded: impl Fn(&Group) -> bool) -> Result<(), Problems> {
-        let mut checker = Checker::default();
+    /// Checks what the engine takes for granted about a stored job.
+    pub(crate) fn validate_stored(&self) -> Result<(), Problems> {
+        self.check(Checker::for_stored(), |_, _| {})
+    }
+
+    /// The same, and holds the group that is being scaled to its `scaling` block.
+    pub(crate) fn validate_scaled(&self, name: &str) -> Result<(), Problems> {
+        self.check(Checker::for_stored(), |checker, job| {
+            checker.each("TaskGroups", &job.groups, |checker, group| {
+                if group.name == name {
+                    checker.scaling(group);
+                }
+            });
+        })
+    }
+
+    fn check(&self, checker: Checker, further: impl FnOnce(&mut Checker, &Self)) -> Result<(), Problems> {
+        let mut checker = Checker { job_type: self.job_type(), ..checker };
         checker.job(self);
-        checker.each("TaskGroups", &self.groups, |checker, group| {
-            if is_bounded(group) {
-                checker.scaling(group);
-            }
-        });
+        if !checker.is_beyond_limits {
+            further(&mut checker, self);
+        }
         // Only a job whose nesting has passed is safe to walk.
         if checker.problems.is_empty() && size::is_larger(self, MAX_JOB_BYTES) {
             checker.fail("", size::too_large("Job", MAX_JOB_BYTES).to_string());

@@ -32,7 +32,7 @@ fn checked(port: u16, checks: &[Value]) -> Assignment {
     let task = shell("app", "echo $$ >>$OUT/pids; exec sleep 600");
     let mut app =
         assignment(1, json!({"Tasks": [task], "Services": [{"PortLabel": "http", "Checks": checks}]}));
-    app.allocation.ports = vec![Port { label: "http".into(), value: port, to: port }];
+    app.allocation.ports = vec![Port { label: "http".into(), value: port, to: port, ..Port::default() }];
     app
 }
 

@@ -1,13 +1,15 @@
 //! Carries a plan out: chooses machines and writes the records, a slice at a time.
 
+mod placing;
+mod room;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 
-use super::allocate::{insert, start_deadline};
-use super::plan::{Action, Actions, Basis, Cause, JobPlan, Request, Target};
+use super::plan::{Action, Actions, Basis, JobPlan, Request, Target};
 use super::unplaced::UnplacedGroups;
-use crate::fit::{Fit, Fitter, Lack, Placer};
+use crate::fit::{Fitter, Lack};
 use crate::model::job::Constraint;
 use crate::model::{
     AllocationId, DeploymentId, DeploymentStatus, EvaluationId, EvaluationStatus, Index, Shortfall,
@@ -15,8 +17,7 @@ use crate::model::{
 };
 use crate::rules;
 use crate::store::{
-    AllocationRecord, DeploymentRecord, EvaluationRecord, JobKey, MachineKey, Store, Tx, VersionKey,
-    stop_reason,
+    AllocationRecord, DeploymentRecord, EvaluationRecord, JobKey, Slot, Store, Tx, stop_reason,
 };
 
 /// A plan on its way into the store. Its evaluation stays open until the last slice, so that a
@@ -50,10 +51,11 @@ pub(super) struct Run {
     pub awaited: Vec<(Shortfall, Lack)>,
     /// The other groups that have found no room.
     pub unplaced: UnplacedGroups,
+    /// Some would fit by evictions that their victims' groups cannot spare yet.
+    pub awaits_budgets: bool,
+    /// Whether it has placed something on the machine that it was meant for, and whether it has failed to.
+    pinned: [bool; 2],
 }
-
-/// The placer for the requests at hand.
-type Placing = Option<(VersionKey, Arc<str>, Option<Arc<Constraint>>, Placer)>;
 
 impl Run {
     /// Starts or extends the deployment. `tx` has written nothing since `plan` was made.
@@ -96,6 +98,8 @@ impl Run {
             explained: Vec::new(),
             awaited: Vec::new(),
             unplaced: UnplacedGroups::default(),
+            awaits_budgets: false,
+            pinned: [false; 2],
         }
     }
 
@@ -115,8 +119,22 @@ impl Run {
         for _ in 0..limit {
             match self.actions.next(|group, id| displaced_after(tx, self.job, group, id)) {
                 None => return,
-                Some(Action::Stop(id)) => edit_holder(tx, id, |it| it.stop(stop_reason::NOT_NEEDED)),
-                Some(Action::Evacuate(id)) => edit_holder(tx, id, |it| it.displace(stop_reason::MIGRATING)),
+                Some(Action::Stop(id)) => {
+                    if tx.allocations.get(id).is_some_and(|it| it.holds_slot() || it.slot() == Slot::Standby)
+                    {
+                        rules::update_allocation(tx, id, |it| it.stop(stop_reason::NOT_NEEDED));
+                    }
+                }
+                Some(Action::Rerun(id)) => edit_holder(tx, id, |it| it.displace(stop_reason::UPDATING)),
+                Some(Action::Retarget { group, total, canaries }) => {
+                    retarget(tx, self.job, &group, total, canaries)
+                }
+                Some(Action::Evacuate(id)) => edit_holder(tx, id, |it| {
+                    // Since the plan was made, it may have finished its work.
+                    if it.slot() != Slot::Finished {
+                        it.displace(stop_reason::MIGRATING);
+                    }
+                }),
                 Some(Action::UpdateInPlace(id)) => edit_holder(tx, id, |it| {
                     if it.is_live() {
                         it.adopt(current, self.updates_join);
@@ -152,92 +170,6 @@ impl Run {
                     self.place(tx, fitter, &mut placing, request, target);
                 }
             }
-        }
-    }
-
-    fn place(
-        &mut self,
-        tx: &mut Tx,
-        fitter: &mut Fitter,
-        placing: &mut Placing,
-        request: Request,
-        (version, deployment): (VersionKey, Option<DeploymentId>),
-    ) {
-        let old = request.replaces.and_then(|(id, cause)| Some((holder(tx, id)?, cause)));
-        let job_version = tx
-            .versions
-            .get(version)
-            .filter(|_| old.is_some() == request.replaces.is_some())
-            .map(|it| it.number);
-        let Some(job_version) = job_version else { return };
-        // Once one allocation of a group fits nowhere, the rest are not tried.
-        let mut own = self.shortfalls.iter_mut().rev().take_while(|it| it.group == *request.group);
-        if let Some(known) = own.find(|it| it.job_version == job_version) {
-            known.unplaced += 1 + request.more + request.untried;
-            return self.actions.skip(request.more);
-        }
-        let old = old.map(|(old, cause)| (old.clone(), cause));
-        // The new version stays within the wave, unless the job is moving off such machines.
-        let wave = self
-            .waves
-            .get(&request.group)
-            .and_then(Option::as_ref)
-            .filter(|_| request.target == Target::Current);
-        let wave = wave.filter(|_| {
-            old.as_ref().is_none_or(|(old, _)| !old.is_live() || fitter.admits(tx, version, old))
-        });
-        let explained =
-            self.explained.iter().find(|it| it.job_version == job_version && it.group == *request.group);
-        let mut look = |within: Option<&Arc<Constraint>>| {
-            placing.take_if(|it| (it.0, &it.1, it.2.as_ref()) != (version, &request.group, within));
-            let (.., placer) = placing.get_or_insert_with(|| {
-                let placer = match within {
-                    None => fitter.placer(tx, version, &request.group),
-                    Some(within) => fitter.placer_within(tx, version, &request.group, Some(within)),
-                };
-                (version, request.group.clone(), within.cloned(), placer)
-            });
-            find_room(tx, placer, old.as_ref(), explained.map(Arc::as_ref))
-        };
-        // What was lost is better replaced outside the wave than not at all.
-        let may_stray = wave.is_some() && matches!(old, Some((_, Cause::Owed)));
-        let room = look(wave).or_else(|why| if may_stray { look(None) } else { Err(why) });
-        let Fit { machine, takes, ports } = match room {
-            Ok(fit) => fit,
-            Err((reasons, lack)) => {
-                self.shortfalls.push(Shortfall {
-                    group: request.group.to_string(),
-                    job_version,
-                    unplaced: 1 + request.more + request.untried,
-                    reasons,
-                });
-                self.lacks.push(lack);
-                self.actions.skip(request.more);
-                return start_deadline(tx, self.job, &request.group);
-            }
-        };
-        let Request { group, index, canary, target, untried, .. } = request;
-        let progress = || tx.active_deployment(self.job)?.group(&group);
-        self.needs_another_pass |= untried > 0 || !self.awaited.is_empty();
-        self.needs_another_pass |=
-            target != Target::Current && progress().is_some_and(|it| it.is_staged() && !it.is_waiting());
-        let (job, machine_name) = (self.job, tx.machines[machine].name.clone());
-        let new = AllocationRecord {
-            job,
-            version,
-            group,
-            index,
-            machine,
-            machine_name,
-            takes,
-            ports,
-            deployment,
-            canary,
-            ..Default::default()
-        };
-        insert(tx, new, old.as_ref().map(|(old, cause)| (old.id, *cause)));
-        if let Some((.., placer)) = placing {
-            placer.refresh(tx, machine);
         }
     }
 
@@ -277,7 +209,8 @@ impl Run {
             }
             _ => {}
         }
-        if unplaced.needs_another_pass(tx) || self.needs_another_pass {
+        // A machine that had room when the plan was made may be barred by what was placed on another.
+        if unplaced.needs_another_pass(tx) || self.needs_another_pass || self.pinned == [true; 2] {
             rules::evaluate(tx, job, Trigger::DeploymentWatcher);
         }
         if let Some(id) = tx.active_deployment(job).map(|deployment| deployment.id).filter(|_| !self.has_work)
@@ -319,6 +252,17 @@ fn note_shortfalls(tx: &mut Tx, job: JobKey, groups: &[String], shortfalls: &[Sh
     }
 }
 
+/// A group that gets more to do gets the time for it too.
+fn retarget(tx: &mut Tx, job: JobKey, group: &str, total: u32, canaries: u32) {
+    let (Some(id), now) = (tx.active_deployment(job).map(|it| it.id), tx.now) else { return };
+    rules::edit_progress(tx, id, group, |progress, _, _| {
+        if total > progress.desired_total {
+            progress.restart_deadline(now);
+        }
+        (progress.desired_total, progress.desired_canaries) = (total, canaries);
+    });
+}
+
 fn holder(store: &Store, id: AllocationId) -> Option<&AllocationRecord> {
     store.allocations.get(id).filter(|it| it.holds_slot())
 }
@@ -337,32 +281,4 @@ fn edit_holder(tx: &mut Tx, id: AllocationId, edit: impl FnOnce(&mut AllocationR
     if holder(tx, id).is_some() {
         rules::update_allocation(tx, id, edit);
     }
-}
-
-/// The best machine, counting the room that `old` leaves; or why there is none, and what it would take.
-fn find_room(
-    tx: &mut Tx,
-    placer: &mut Placer,
-    old: Option<&(AllocationRecord, Cause)>,
-    explained: Option<&Shortfall>,
-) -> Result<Fit, (Vec<String>, Lack)> {
-    let salt = tx.allocations.last_id().0;
-    let leaving = old.filter(|(old, cause)| old.is_live() && *cause != Cause::Surge).map(|(old, _)| old.id);
-    let mut best = |store: &Store, avoid: &[MachineKey]| {
-        if let Some((old, _)) = old {
-            placer.refresh(store, old.machine);
-        }
-        placer.best(store, avoid, salt).ok_or_else(|| {
-            (explained.map_or_else(|| placer.explain(store), |it| it.reasons.clone()), placer.lack(leaving))
-        })
-    };
-    let Some((old, cause)) = old else { return best(tx, &[]) };
-    let failures = old.detail().attempts.iter().map(|attempt| attempt.machine);
-    let avoid: Vec<MachineKey> = failures.chain((*cause == Cause::Failure).then_some(old.machine)).collect();
-    if leaving.is_none() {
-        return best(tx, &avoid);
-    }
-    let mut stopped = old.clone();
-    stopped.stop("");
-    tx.supposing(stopped, |store| best(store, &avoid)).inspect_err(|_| placer.refresh(tx, old.machine))
 }

@@ -1,0 +1,40 @@
+//! The volumes that a group asks for.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::is_default;
+
+/// A volume that a group needs. Placement looks only at those of the type `host`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+#[non_exhaustive]
+pub struct VolumeRequest {
+    /// `host` or `csi`; empty means `host`.
+    #[serde(rename = "Type")]
+    pub kind: String,
+    /// Its name among a machine's [volumes](crate::Profile::volumes).
+    pub source: String,
+    /// Whether the group only reads it, and so can use one that the machine offers for reading only.
+    pub read_only: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) access_mode: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) per_alloc: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) sticky: bool,
+}
+
+impl VolumeRequest {
+    /// The host volume `source`, for reading and writing.
+    pub fn host(source: impl Into<String>) -> Self {
+        Self { kind: "host".into(), source: source.into(), ..Self::default() }
+    }
+
+    pub(crate) fn is_of_host(&self) -> bool {
+        matches!(self.kind.as_str(), "" | "host")
+    }
+
+    pub(crate) fn is_written(&self) -> bool {
+        !self.read_only && self.access_mode != "single-node-reader-only"
+    }
+}

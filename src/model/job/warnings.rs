@@ -1,0 +1,119 @@
+//! The settings of a valid job that have no effect.
+
+use std::collections::BTreeSet;
+
+use super::kept::{Actor, Place};
+use super::{Extra, Group, Job, JobType, MAX_PROBLEMS, Network, Service, Update};
+use crate::model::Problem;
+
+#[derive(Default)]
+struct Warnings(Vec<Problem>);
+
+impl Warnings {
+    /// `block` is a path that is empty or ends with a dot.
+    fn add(&mut self, block: &str, key: &str, message: String) {
+        if self.0.len() < MAX_PROBLEMS {
+            self.0.push(Problem::new(format!("{block}{key}"), message));
+        }
+    }
+
+    fn no_effect(&mut self, block: &str, key: &str, name: &str, why: &str) {
+        self.add(block, key, format!("{name} has no effect: {why}"));
+    }
+
+    fn kept(&mut self, block: &str, place: Place, extra: &Extra) {
+        for row in place.rows_in(extra) {
+            if let Actor::NoEffect(why) = row.actor {
+                self.no_effect(block, row.key, if row.hcl.is_empty() { row.key } else { row.hcl }, why);
+            }
+        }
+    }
+
+    /// For a job that runs wherever it can. `given` says whether there are spreads, and affinities.
+    fn preferences(&mut self, job: &Job, block: &str, given: [bool; 2]) {
+        let keys = [("Spreads", "spread"), ("Affinities", "affinity")].into_iter().zip(given);
+        for ((key, name), _) in keys.filter(|(_, given)| *given && job.job_type().is_per_machine()) {
+            self.no_effect(block, key, name, "the job runs on every machine that suits it");
+        }
+    }
+
+    fn group(&mut self, job: &Job, block: &str, group: &Group) {
+        self.kept(block, Place::Group, &group.extra);
+        self.preferences(job, block, [!group.spreads.is_empty(), !group.affinities.is_empty()]);
+        if group.update.stagger != Update::default().stagger {
+            self.no_effect(
+                block,
+                "Update.Stagger",
+                "stagger",
+                "an update goes on as allocations become healthy",
+            );
+        }
+        let disconnect = group.disconnect();
+        if disconnect.lost_after.is_zero() && !disconnect.replace {
+            self.no_effect(block, "Disconnect.Replace", "replace = false", "it needs lost_after");
+        }
+        let overlaps = job.job_type() == JobType::Service && group.max_surge() + group.canaries() > 0;
+        if overlaps && group.ephemeral_disk.is_kept() {
+            let message = "a canary or a surge starts beside the old allocation, and so without its data";
+            self.add(block, "EphemeralDisk", message.into());
+        }
+        self.networks(block, &group.networks);
+        self.services(block, &group.services);
+        for (index, task) in group.tasks.iter().enumerate() {
+            let block = format!("{block}Tasks[{index}].");
+            self.kept(&block, Place::Task, &task.extra);
+            self.preferences(job, &block, [false, !task.affinities.is_empty()]);
+            if task.payload_file().is_some() && job.parameterized().is_none() {
+                self.add(
+                    &block,
+                    "DispatchPayload",
+                    "no payload will come: the job is not parameterized".into(),
+                );
+            }
+            self.services(&block, &task.services);
+            let block = format!("{block}Resources.");
+            self.kept(&block, Place::Resources, &task.resources.extra);
+            self.networks(&block, &task.resources.networks);
+        }
+    }
+
+    fn networks(&mut self, block: &str, networks: &[Network]) {
+        for (index, network) in networks.iter().enumerate() {
+            self.kept(&format!("{block}Networks[{index}]."), Place::Network, &network.extra);
+        }
+    }
+
+    fn services(&mut self, block: &str, services: &[Service]) {
+        for (index, service) in services.iter().enumerate() {
+            let block = format!("{block}Services[{index}].");
+            self.kept(&block, Place::Service, &service.extra);
+            if !service.tags.is_empty() {
+                self.add(
+                    &block,
+                    "Tags",
+                    "tags only reach the runner: the service is registered in no catalog".into(),
+                );
+            }
+            for (index, check) in service.checks.iter().enumerate() {
+                self.kept(&format!("{block}Checks[{index}]."), Place::Check, &check.extra);
+            }
+        }
+    }
+}
+
+impl Job {
+    /// Its settings that are accepted and that fleetcore does not act on, up to a hundred. A submission
+    /// and a dry run return them too.
+    pub fn warnings(&self) -> Vec<Problem> {
+        let mut warnings = Warnings::default();
+        warnings.kept("", Place::Job, &self.extra);
+        warnings.preferences(self, "", [!self.spreads.is_empty(), !self.affinities.is_empty()]);
+        for (index, group) in self.groups.iter().enumerate() {
+            warnings.group(self, &format!("TaskGroups[{index}]."), group);
+        }
+        // One setting that several groups inherit is one warning.
+        let (mut warnings, mut seen) = (self.locate(warnings.0), BTreeSet::new());
+        warnings.retain(|it| seen.insert(it.to_string()));
+        warnings
+    }
+}
