@@ -16,12 +16,9 @@ job | "ID": "a\nb" | Job ID contains a control character
 job | "Namespace": ".." | Job namespace cannot be ".."
 job | "TaskGroups": [] | Missing job task groups
 job | "Type": "cron" | Invalid job type: "cron"
-job | "Type": "batch" | only service jobs run here, and this is a batch job
-job | "Type": "system" | only service jobs run
-job | "Type": "sysbatch" | only service jobs run
-job | "Periodic": {} | this is a periodic job
-job | "ParameterizedJob": {} | this is a parameterized job
-job | "Stop": true | Stop is set
+job | "Periodic": {"Spec": "@daily"} | Only batch and sysbatch jobs can be periodic, and this is a service job
+job | "ParameterizedJob": {} | Only batch and sysbatch jobs can be parameterized
+job | "Stop": true | Stop is not allowed
 job | "Priority": 0 | job priority must be between [1, 100]
 job | "Priority": -5 | job priority must be between [1, 100]
 job | "Datacenters": ["a", ""] | Job datacenter must be non-empty
