@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::Timestamp;
-use super::job::{Hook, Restart, RestartMode, Task};
+use super::job::{Hook, JobType, Restart, RestartMode, Task};
 
 /// The restarts of one task.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,6 +33,11 @@ impl Task {
         let lifecycle = self.lifecycle.as_ref()?;
         (!lifecycle.sidecar || lifecycle.hook == Hook::Poststop).then_some(lifecycle.hook)
     }
+
+    /// Whether an exit with code 0 is its success in a job of this type, and no crash.
+    pub(crate) fn is_meant_to_end(&self, kind: JobType) -> bool {
+        self.runs_once_at().is_some() || kind.finishes() && self.lifecycle.is_none()
+    }
 }
 
 impl Restarts {
@@ -45,12 +50,13 @@ impl Restarts {
     /// the task did not exit by itself, or if nobody saw how.
     pub(crate) fn after_exit(
         &mut self,
+        kind: JobType,
         task: &Task,
         code: Option<i32>,
         now: Timestamp,
         random: &mut fastrand::Rng,
     ) -> AfterExit {
-        if code == Some(0) && task.runs_once_at().is_some() {
+        if code == Some(0) && task.is_meant_to_end(kind) {
             return AfterExit::Complete;
         }
         let Some(wait) = self.wait(&task.restart, now, random) else { return AfterExit::Fail };
@@ -83,7 +89,10 @@ mod tests {
         let mut restarts = Restarts::new(Timestamp::default());
         let mut random = fastrand::Rng::with_seed(seed);
         let at = |second| Timestamp::default() + Duration::from_secs(second);
-        seconds.iter().map(|&second| restarts.after_exit(&task, Some(0), at(second), &mut random)).collect()
+        seconds
+            .iter()
+            .map(|&second| restarts.after_exit(JobType::Service, &task, Some(0), at(second), &mut random))
+            .collect()
     }
 
     fn is_jittered(after: &AfterExit) -> bool {
@@ -113,5 +122,21 @@ mod tests {
         let helper = |sidecar| Some(Lifecycle { hook: Hook::Prestart, sidecar });
         assert_eq!(exits(RestartMode::Fail, helper(false), &[1], 1), [AfterExit::Complete]);
         assert!(is_jittered(&exits(RestartMode::Fail, helper(true), &[1], 1)[0]));
+    }
+
+    #[test]
+    fn a_main_task_finishes_with_code_0_in_a_job_that_finishes() {
+        let after = |kind, lifecycle, code| {
+            let (task, now) = (Task { lifecycle, ..Task::default() }, Timestamp::default());
+            Restarts::new(now).after_exit(kind, &task, code, now, &mut fastrand::Rng::with_seed(1))
+        };
+        let sidecar = Some(Lifecycle { hook: Hook::Prestart, sidecar: true });
+        for kind in [JobType::Batch, JobType::Sysbatch] {
+            assert_eq!(after(kind, None, Some(0)), AfterExit::Complete);
+            assert_ne!(after(kind, None, Some(1)), AfterExit::Complete);
+            assert_ne!(after(kind, None, None), AfterExit::Complete);
+            assert_ne!(after(kind, sidecar.clone(), Some(0)), AfterExit::Complete);
+        }
+        assert_ne!(after(JobType::System, None, Some(0)), AfterExit::Complete);
     }
 }

@@ -61,7 +61,8 @@ impl Allocation {
     /// Takes it up where the records in its directory, if any, left it.
     pub(super) fn open(context: AllocationContext, now: Timestamp) -> io::Result<Self> {
         let AllocationContext { assignment, dir, .. } = &context;
-        let tasks = assignment.group().tasks.iter().map(|task| SupervisedTask::open(dir, task));
+        let kind = assignment.job.job_type();
+        let tasks = assignment.group().tasks.iter().map(|task| SupervisedTask::open(dir, kind, task));
         Ok(Self {
             tasks: tasks.collect::<io::Result<_>>()?,
             checks: Checks::open(&context)?,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::layout::{self, AllocationDir};
 use super::program::{AllocationContext, Exit, POLL_INTERVAL, Program};
-use crate::model::job::Task;
+use crate::model::job::{JobType, Task};
 use crate::model::restart::{AfterExit, Restarts};
 use crate::model::{TaskState, TaskStatus, Timestamp};
 use crate::os::poll::Interest;
@@ -47,6 +47,7 @@ enum Stop {
 /// A task under supervision. It is `Running` for as long as any process of its group is.
 pub(super) struct SupervisedTask {
     pub(super) task: Task,
+    kind: JobType,
     path: PathBuf,
     record: Record,
     process: Option<Process>,
@@ -55,7 +56,7 @@ pub(super) struct SupervisedTask {
 
 impl SupervisedTask {
     /// Takes the task up where its record, if any, left it.
-    pub(super) fn open(dir: &AllocationDir, task: &Task) -> io::Result<Self> {
+    pub(super) fn open(dir: &AllocationDir, kind: JobType, task: &Task) -> io::Result<Self> {
         let path = dir.record("task", &task.name);
         let record: Record = layout::load(&path)?.unwrap_or_default();
         let process = record
@@ -63,7 +64,7 @@ impl SupervisedTask {
             .clone()
             .map(|process| Process::adopt(process, &dir.environment_marker()))
             .transpose()?;
-        Ok(Self { task: task.clone(), path, record, process, stop: None })
+        Ok(Self { task: task.clone(), kind, path, record, process, stop: None })
     }
 
     pub(super) fn phase(&self) -> Phase {
@@ -201,7 +202,7 @@ impl SupervisedTask {
         now: Timestamp,
         random: &mut fastrand::Rng,
     ) {
-        let phase = match self.record.restarts.after_exit(&self.task, code, now, random) {
+        let phase = match self.record.restarts.after_exit(self.kind, &self.task, code, now, random) {
             AfterExit::Complete => Phase::Complete,
             AfterExit::Restart(wait) => Phase::Resting(now + wait),
             AfterExit::Fail => Phase::Failed,

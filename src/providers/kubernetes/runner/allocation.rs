@@ -137,12 +137,13 @@ impl TrackedAllocation {
         let counted = self.exits.get_or_insert_with(|| exits.iter().map(start).collect());
         // The kubelet chooses the delays, so their jitter is of no interest.
         let mut random = fastrand::Rng::with_seed(0);
+        let kind = self.assignment.job.job_type();
         let mut tasks = self.assignment.group().tasks.iter().zip(exits).zip(counted);
         tasks.position(|((task, exits), (counted, restarts))| {
             let new = exits.saturating_sub(*counted);
             *counted += new;
             (0..new.min(MOST_EXITS))
-                .any(|_| restarts.after_exit(task, None, now, &mut random) == AfterExit::Fail)
+                .any(|_| restarts.after_exit(kind, task, None, now, &mut random) == AfterExit::Fail)
         })
     }
 
