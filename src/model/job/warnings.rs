@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::kept::{Actor, Place};
+use super::kept::{Actor, Place, STAGGER};
 use super::{Extra, Group, Job, JobType, MAX_PROBLEMS, Network, Service, Update};
 use crate::model::Problem;
 
@@ -41,12 +41,7 @@ impl Warnings {
         self.kept(block, Place::Group, &group.extra);
         self.preferences(job, block, [!group.spreads.is_empty(), !group.affinities.is_empty()]);
         if group.update.stagger != Update::default().stagger {
-            self.no_effect(
-                block,
-                "Update.Stagger",
-                "stagger",
-                "an update goes on as allocations become healthy",
-            );
+            self.no_effect(block, "Update.Stagger", "stagger", STAGGER);
         }
         let disconnect = group.disconnect();
         if disconnect.lost_after.is_zero() && !disconnect.replace {

@@ -46,6 +46,7 @@ fn each_document_is_read() {
     for Snippet { page, language, text } in snippets() {
         match (&*page, &*language) {
             ("README.md" | "docs/job-files.md", "hcl") => assert_eq!(Job::parse(text).unwrap().id, "web"),
+            ("docs/job-types.md", "hcl") => assert!(Job::parse(text).unwrap().is_parent()),
             ("docs/configuration.md" | "docs/high-availability.md" | "docs/kubernetes-runner.md", "json") => {
                 assert_ne!(config(&text), Config::default());
             }

@@ -70,6 +70,9 @@ const fn row(place: Place, key: &'static str, hcl: &'static str, actor: Actor, c
     Row { place, key, hcl, actor, change }
 }
 
+/// Why `stagger`, which has a field, has no effect.
+pub(crate) const STAGGER: &str = "an update goes on as allocations become healthy";
+
 const CATALOG: Actor = NoEffect("only Consul's catalog reads it, and nothing is registered there");
 const OBSOLETE: Actor = NoEffect("it is obsolete");
 const FIXED_ADDRESS: Actor = NoEffect("a port's host_network chooses its address");
