@@ -1,10 +1,11 @@
 //! Runs the actions of a trace file on the manual clock, and prints the same document with
-//! fleetcore's own `error` and `state` in every step.
+//! fleetcore's own `error`, `result` and `state` in every step.
 //!
 //! ```text
 //! cargo run --release --example replay -- tests/nomad/traces.json
 //! ```
 
+mod cluster;
 mod observe;
 mod trace;
 

@@ -12,7 +12,7 @@ pub fn key(allocation: &Allocation) -> String {
     format!("{}[{}]@v{}", allocation.group, allocation.index, allocation.job_version)
 }
 
-fn every<T>(list: impl Fn(Filter) -> Result<Page<T>>) -> Result<Vec<T>> {
+pub fn every<T>(list: impl Fn(Filter) -> Result<Page<T>>) -> Result<Vec<T>> {
     let (mut items, mut next) = (Vec::new(), Some(0));
     while let Some(after) = next {
         let page = list(Filter::all().after(after))?;
@@ -31,16 +31,16 @@ pub fn allocations(engine: &Engine, job: &str) -> Result<Vec<Allocation>> {
 }
 
 /// Whether an allocation is starting or stopping.
-pub fn is_busy(engine: &Engine, job: &str) -> Result<bool> {
+pub fn is_busy(engine: &Engine) -> Result<bool> {
     let in_flight = |it: &Allocation| {
         it.status == ClientStatus::Pending
-            || (it.desired, it.status) == (DesiredStatus::Stop, ClientStatus::Running)
+            || (it.desired != DesiredStatus::Run && it.status == ClientStatus::Running)
     };
-    Ok(allocations(engine, job)?.iter().any(in_flight))
+    Ok(every(|filter| engine.allocations().list(filter))?.iter().any(in_flight))
 }
 
-/// Null until the job exists.
-pub fn observe(engine: &Engine, job: &str) -> Result<Value> {
+/// Null until the job exists. `amend` may change what is shown of each allocation.
+pub fn observe(engine: &Engine, job: &str, amend: impl Fn(&Allocation, &mut Value)) -> Result<Value> {
     let summary = match engine.jobs().get(job) {
         Err(Error::NotFound(_)) => return Ok(Value::Null),
         summary => summary?,
@@ -49,8 +49,12 @@ pub fn observe(engine: &Engine, job: &str) -> Result<Value> {
     deployments.retain(|it| it.job == summary.id);
     let (live, ended): (Vec<_>, Vec<_>) =
         allocations(engine, job)?.into_iter().partition(Allocation::is_live);
+    let amended = |it, mut shown| {
+        amend(it, &mut shown);
+        shown
+    };
     let live = live.iter().map(|it| {
-        json!({
+        let shown = json!({
             "alloc": key(it),
             "group": it.group,
             "index": it.index,
@@ -58,15 +62,17 @@ pub fn observe(engine: &Engine, job: &str) -> Result<Value> {
             "deployment": deployments.iter().position(|deployment| Some(deployment.id) == it.deployment),
             "canary": it.canary,
             "health": it.health,
-        })
+        });
+        amended(it, shown)
     });
     let ended = ended.iter().map(|it| {
-        json!({
+        let shown = json!({
             "alloc": key(it),
             "desired_status": it.desired,
             "desired_description": it.desired_description,
             "client_status": it.status,
-        })
+        });
+        amended(it, shown)
     });
     Ok(json!({
         "job": {"version": summary.version, "status": summary.status, "stopped": summary.stopped},

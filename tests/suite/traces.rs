@@ -1,5 +1,7 @@
 //! What the real Nomad did, replayed with the `replay` example's code.
 
+#[path = "../../examples/replay/cluster.rs"]
+mod cluster;
 #[path = "../../examples/replay/observe.rs"]
 mod observe;
 #[path = "../../examples/replay/trace.rs"]
