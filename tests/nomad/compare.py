@@ -4,8 +4,9 @@
     compare.py RECORDED.json REPLAYED.json [--unexplained OUT.json]
 
 A scenario is compared up to its first differing step, since the two then go their own ways. That
-step must fit one of the known differences below. Exits 1 if one does not, unless --unexplained
-names a file for those scenarios, to be recorded again.
+step must fit one of the known differences: those below for services, and those in type_classes.py,
+some of which let the comparison go on, for the other types. Exits 1 if one does not, unless
+--unexplained names a file for those scenarios, to be recorded again.
 """
 
 import argparse
@@ -17,6 +18,8 @@ import sys
 from collections import Counter
 
 import replay
+import type_classes
+from agent import Json
 
 ALLOCATIONS = ("live_allocations", "ended_allocations")
 
@@ -183,18 +186,30 @@ KNOWN = [
 ]
 
 
-def judge(recorded, replayed):
-    """Return how many steps agree, and the class of what follows them."""
+def explain_service(recorded: Json, number: int, nomad: Json, ours: Json) -> str:
+    if is_unpaced_group(recorded, number, nomad, ours):
+        return "unpaced group"
+    before = recorded["steps"][number - 1]["state"] if number else None
+    fitting = (known for known in KNOWN if before and known(before, nomad, ours))
+    return next((known.__name__.replace("_", " ") for known in fitting), "unexplained")
+
+
+def judge(recorded: Json, replayed: Json) -> tuple[list[set[str]], str]:
+    """Return the lasting differences of each step that otherwise agrees, and the class of what follows those."""
+    agreed: list[set[str]] = []
     for number, (nomad, ours) in enumerate(zip(recorded["steps"], replayed["steps"], strict=True)):
-        if causes(nomad) != causes(ours):
-            return number, "unexplained"
-        if nomad["state"] != ours["state"]:
-            if is_unpaced_group(recorded, number, nomad["state"], ours["state"]):
-                return number, "unpaced group"
-            before = recorded["steps"][number - 1]["state"] if number else None
-            fitting = (known for known in KNOWN if before and known(before, nomad["state"], ours["state"]))
-            return number, next((known.__name__.replace("_", " ") for known in fitting), "unexplained")
-    return len(recorded["steps"]), "same"
+        if causes(nomad) != causes(ours) or nomad.get("result") != ours.get("result"):
+            return agreed, "unexplained"
+        if nomad["state"] == ours["state"]:
+            agreed.append(set())
+        elif "machines" not in recorded:
+            return agreed, explain_service(recorded, number, nomad["state"], ours["state"])
+        else:
+            lasting, verdict = type_classes.explain(recorded, replayed, number)
+            if verdict:
+                return agreed, verdict
+            agreed.append(lasting)
+    return agreed, "same"
 
 
 def main():
@@ -206,10 +221,12 @@ def main():
     with open(args.recorded) as recorded, open(args.replayed) as replayed:
         pairs = list(zip(json.load(recorded)["scenarios"], json.load(replayed)["scenarios"], strict=True))
 
-    classes, steps, unexplained = Counter(), 0, []
+    classes, passed, steps, unexplained = Counter(), Counter(), [], []
     for nomad, ours in pairs:
-        agreed, verdict = judge(nomad, ours)
-        steps += agreed
+        lasting, verdict = judge(nomad, ours)
+        agreed = len(lasting)
+        steps += lasting
+        passed.update(set().union(*lasting))
         classes[verdict] += 1
         if verdict == "unexplained":
             unexplained.append(nomad | {"steps": nomad["steps"][: agreed + 1]})
@@ -222,9 +239,13 @@ def main():
                 *difflib.unified_diff(*map(str.splitlines, texts), "Nomad", "fleetcore", n=0, lineterm=""),
                 sep="\n",
             )
-    print(f"{len(pairs)} scenarios, {steps} equal steps")
+    print(f"{len(pairs)} scenarios, {steps.count(set())} equal steps")
     for verdict, count in classes.most_common():
         print(f"{count:5} {verdict}")
+    if passed:
+        print(f"{sum(map(bool, steps))} more steps differ only in their records. Scenarios that went on after:")
+    for name, count in sorted(passed.items()):
+        print(f"{count:5} {name}")
     if args.unexplained:
         with open(args.unexplained, "w") as out:
             out.write(replay.dumps({"scenarios": unexplained}) + "\n")
