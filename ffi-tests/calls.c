@@ -63,10 +63,20 @@ static void wake_nobody(uintptr_t context) { CHECK(context == 0); }
 #define WAIT ((const fleetcore_wait *)sized(p, &p->wait))
 #define ERROR (p->without_error ? NULL : &p->error)
 
+#define DEVICES                                                                                              \
+    .device_count = COUNTED(1),                                                                              \
+    .devices = ARRAY(const fleetcore_device *, STRUCT(device, .name = TEXT("nvidia/gpu"), .ids = TEXTS("0"), \
+                                                      .id_count = COUNTED(1), .attribute_count = EMPTY))
 #define PROFILE                                                                                           \
     STRUCT(profile, .name = MAYBE_TEXT("new"), .datacenter = MAYBE_TEXT("dc1"), .drivers = TEXTS("exec"), \
            .driver_count = COUNTED(1), .meta = PAIRS("rack", "7"), .meta_count = COUNTED(1),              \
-           .attribute_count = EMPTY, .reserved_port_count = EMPTY, .cpu_mhz = 1000, .memory_mib = 1024)
+           .attribute_count = EMPTY, .reserved_port_count = EMPTY, .cpu_mhz = 1000, .memory_mib = 1024,   \
+           DEVICES, .host_network_count = EMPTY, .volume_count = COUNTED(1),                              \
+           .volumes = ARRAY(const fleetcore_host_volume *, STRUCT(host_volume, .name = TEXT("disk"))))
+#define DISPATCH                                                                        \
+    MAYBE_STRUCT(dispatch, .meta_count = EMPTY, .payload = ARRAY(uint8_t, 0, 255),      \
+                 .payload_length = COUNTED(2), .idempotency_token = MAYBE_TEXT("once"), \
+                 .id_prefix = MAYBE_TEXT("run"))
 #define INSTANCE                                                                                \
     STRUCT(instance, .id = TEXT("i-1"), .zone = MAYBE_TEXT("east"), .tags = PAIRS("team", "a"), \
            .tag_count = COUNTED(1), .volume_count = EMPTY, .interface_count = COUNTED(1),       \

@@ -12,7 +12,8 @@ struct world {
     fleetcore_jobfile *file;
     const char *resolved_job;
     uint64_t deployment, allocation;
-    // The job `leased` has its evaluation taken, and the job `waiting` has one to take.
+    // The job `leased` has its evaluation taken, and the job `waiting` has one to take. The jobs
+    // `periodic` and `parameterized` have no children yet.
     uint64_t evaluation, token;
     // The machine `launched` has its instance, and SLOW_MACHINE has a pending launch with this token.
     const char *launch_token;

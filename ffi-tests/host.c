@@ -302,6 +302,13 @@ void submit_job(const fleetcore_engine *engine, const char *text) {
     fleetcore_jobfile_free(file);
 }
 
+const char *variable(const fleetcore_task *task, const char *name) {
+    for (size_t i = 0; i < task->environment_count; i++) {
+        if (SAME(task->environment[i].key, name)) return task->environment[i].value;
+    }
+    return "";
+}
+
 void start_rollout(const fleetcore_engine *engine) {
     fleetcore_machine_spec spec = {.size = sizeof spec, .id = "launched"};
     OK(provisioner_add, engine, &spec, 1, NULL, NULL);

@@ -44,6 +44,11 @@ struct host {
     "\"HealthCheck\": \"task_states\", \"MinHealthyTime\": 0}, "                                   \
     "\"Tasks\": [{\"Name\": \"server\", \"Driver\": \"exec\"}]}]}"
 
+// A job of any type, with further lines in the job, its group and its task.
+#define JOB_HCL(id, type, job, group, task)                                        \
+    "job \"" id "\" {\ntype = \"" type "\"\n" job "\ngroup \"app\" {\n" group "\n" \
+    "task \"main\" {\ndriver = \"exec\"\n" task "\n}\n}\n}\n"
+
 extern const fleetcore_profile host_profile;
 
 void host_init(struct host *host, host_hook *hook, void *argument);
@@ -65,6 +70,8 @@ void submit_job(const fleetcore_engine *engine, const char *text);
 void start_rollout(const fleetcore_engine *engine);
 // Waits until that job is deployed, on either clock.
 void finish_rollout(const fleetcore_engine *engine);
+// The value of a variable in a task's environment; empty if it has none.
+const char *variable(const fleetcore_task *task, const char *name);
 size_t thread_count(void);
 size_t descriptor_count(void);
 

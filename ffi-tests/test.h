@@ -29,6 +29,7 @@ void test_pause(void);
 
 #define FAIL(...) test_fail(__FILE__, __LINE__, __VA_ARGS__)
 #define CHECK(condition) ((condition) ? (void)0 : FAIL("%s", #condition))
+#define SAME(a, b) (strcmp(a, b) == 0)
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
 // Calls fleetcore_FUNCTION with a last argument for the error, and expects that status and a message
@@ -40,6 +41,15 @@ void test_pause(void);
         test_expect(__FILE__, __LINE__, #function, FLEETCORE_STATUS_##status, words, status_, error_); \
     } while (0)
 #define OK(function, ...) EXPECT(OK, "", function, __VA_ARGS__)
+
+// Makes a request of `engine`, whose answer takes the place of the last in `result`.
+#define ASK(function, ...)                                 \
+    do {                                                   \
+        fleetcore_result *answer_;                         \
+        OK(function, engine, __VA_ARGS__, NULL, &answer_); \
+        fleetcore_result_free(result);                     \
+        result = answer_;                                  \
+    } while (0)
 
 // Waits for what announces itself in no other way. The runner's alarm ends a wait that is in vain.
 #define AWAIT(condition) \

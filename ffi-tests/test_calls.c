@@ -12,7 +12,7 @@ static void commit_each_fault(const struct row *row, struct probe probe) {
         fleetcore_status status = probe_row(row, &probe);
         if (!probe.committed) FAIL("%s has no argument that offers a fault", row->function);
         fleetcore_status expected =
-            strstr(probe.committed, "limit") ? FLEETCORE_STATUS_LIMIT : FLEETCORE_STATUS_INVALID;
+            SAME(probe.committed, "a count past the limit") ? FLEETCORE_STATUS_LIMIT : FLEETCORE_STATUS_INVALID;
         test_expect(row->function, 0, probe.committed, expected, "", status, probe.error);
         probe.without_error = true;
         CHECK(probe_row(row, &probe) == status);

@@ -1,8 +1,6 @@
 // Applications and jobs, for a host without a JSON parser.
 #include "calls.h"
 
-#define SAME(a, b) (strcmp(a, b) == 0)
-
 struct cluster {
     const fleetcore_cluster_reporter *reporter;
     int ensured;

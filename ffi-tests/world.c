@@ -2,6 +2,10 @@
 
 #define SETTINGS "\"scheduler\": false, \"heartbeat_ttl_ms\": 3600000, \"workers\": 4, \"scoring_threads\": 1"
 
+#define PARENT_TEXT(id, block)                                                                   \
+    "{\"ID\": \"" id "\", \"Type\": \"batch\", " block ", \"TaskGroups\": [{\"Name\": \"app\", " \
+    "\"Tasks\": [{\"Name\": \"main\", \"Driver\": \"exec\"}]}]}"
+
 // Takes the next evaluation of this job, and holds any other.
 static void take(struct world *world, const char *job) {
     for (bool found = false; !found;) {
@@ -67,6 +71,8 @@ void world_open(struct world *world, bool manual_clock) {
     take(world, "leased");
     submit_job(engine, JOB_TEXT("waiting", ""));
     submit_job(engine, JOB_TEXT("waiting", "\"MaxParallel\": 2, "));
+    submit_job(engine, PARENT_TEXT("periodic", "\"Periodic\": {\"Spec\": \"@yearly\"}"));
+    submit_job(engine, PARENT_TEXT("parameterized", "\"ParameterizedJob\": {\"Payload\": \"optional\"}"));
     deploy_shop(world);
     OK(subscription_next, world->subscription, NULL, &world->event);
     OK(engine_export, engine, NULL, &world->exported);

@@ -114,7 +114,8 @@ typedef uint32_t fleetcore_status;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
-// Whether a job has a live allocation (running), only an open evaluation (pending), or neither.
+// Whether a job has a live allocation (running), only an open evaluation (pending), or neither. A system
+// job or a parent runs until it is stopped.
 enum fleetcore_job_status
 #if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
   : uint32_t
@@ -129,6 +130,46 @@ enum fleetcore_job_status
 typedef enum fleetcore_job_status fleetcore_job_status;
 #else
 typedef uint32_t fleetcore_job_status;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// The type of a job. BATCH and SYSBATCH run to their end; SYSTEM and SYSBATCH on every machine that suits them.
+enum fleetcore_job_type
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : uint32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+    FLEETCORE_JOB_TYPE_SERVICE = 0,
+    FLEETCORE_JOB_TYPE_BATCH = 1,
+    FLEETCORE_JOB_TYPE_SYSTEM = 2,
+    FLEETCORE_JOB_TYPE_SYSBATCH = 3,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum fleetcore_job_type fleetcore_job_type;
+#else
+typedef uint32_t fleetcore_job_type;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// How a batch or sysbatch job has ended.
+enum fleetcore_job_outcome
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : uint32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+    // It has work left, or is a job that never finishes.
+    FLEETCORE_JOB_OUTCOME_UNFINISHED = 0,
+    FLEETCORE_JOB_OUTCOME_SUCCEEDED = 1,
+    // Some allocations have failed for good, or it is a sysbatch job that ran nowhere or was cut short somewhere.
+    FLEETCORE_JOB_OUTCOME_FAILED = 2,
+    FLEETCORE_JOB_OUTCOME_STOPPED = 3,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum fleetcore_job_outcome fleetcore_job_outcome;
+#else
+typedef uint32_t fleetcore_job_outcome;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
@@ -301,6 +342,8 @@ enum fleetcore_readiness
     FLEETCORE_READINESS_DOWN = 2,
     // Silent together with most others. It takes no new allocations, and keeps those that it has.
     FLEETCORE_READINESS_SUSPECTED = 3,
+    // Down, with allocations that their `lost_after` still waits for.
+    FLEETCORE_READINESS_DISCONNECTED = 4,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
@@ -707,6 +750,10 @@ typedef struct fleetcore_commit {
     int64_t job_version;
     // The version that it restored, as a new version of the job, or -1.
     int64_t reverted_to;
+    // The id of the child that a dispatch or a launch made, or found. It is in its parent's namespace.
+    const char *child;
+    // For a submission, the job's settings that have no effect, one a line.
+    const char *warnings;
 } fleetcore_commit;
 
 // Why some allocations of a group fit nowhere.
@@ -720,6 +767,15 @@ typedef struct fleetcore_shortfall {
     const char *const *reasons;
     size_t reason_count;
 } fleetcore_shortfall;
+
+// How many children a periodic or parameterized job has, by their status.
+typedef struct fleetcore_children {
+    size_t size;
+    uint32_t pending;
+    uint32_t running;
+    // Those that have ended, and are still kept.
+    uint32_t dead;
+} fleetcore_children;
 
 // Where a job stands.
 typedef struct fleetcore_job_summary {
@@ -740,6 +796,18 @@ typedef struct fleetcore_job_summary {
     size_t shortfall_count;
     uint64_t create_index;
     uint64_t modify_index;
+    fleetcore_job_type job_type;
+    fleetcore_job_outcome outcome;
+    // How many allocations of a batch or sysbatch job are complete, and how many of any job have failed and
+    // are not replaced. Like `allocations`, they change without an event.
+    uint32_t completed;
+    uint32_t failed;
+    // The id of the job that launched or dispatched it, in the same namespace.
+    const char *parent;
+    // Its own children; never NULL.
+    const struct fleetcore_children *children;
+    // When it next launches one.
+    uint64_t next_launch;
 } fleetcore_job_summary;
 
 // One key of a task's `config`, or of an application's settings. Strings are given as they are, and other values as JSON.
@@ -790,6 +858,8 @@ typedef struct fleetcore_task {
     size_t meta_count;
     const struct fleetcore_job_constraint *const *constraints;
     size_t constraint_count;
+    // Where it wants the payload of a dispatch, under its `local` directory; empty if it does not ask for it.
+    const char *payload_file;
 } fleetcore_task;
 
 // Tasks that run together.
@@ -837,6 +907,13 @@ typedef struct fleetcore_job {
     size_t datacenter_count;
     // What a host with its own scheduler runs, in place of tasks.
     const char *payload;
+    fleetcore_job_type job_type;
+    // Whether it runs nothing itself, and only has children. Then one of the next two holds, or both.
+    bool is_parent;
+    // Whether it has a `periodic` block.
+    bool is_periodic;
+    // Whether it is parameterized, and not itself the child of a dispatch.
+    bool awaits_dispatch;
 } fleetcore_job;
 
 // One version of a job.
@@ -949,6 +1026,8 @@ typedef struct fleetcore_port {
     uint16_t value;
     // The port inside the task's network; `value` unless the job maps it.
     uint16_t to;
+    // Where it is reached: the address of its host network, or else the machine's.
+    const char *address;
 } fleetcore_port;
 
 // The state of one task of an allocation.
@@ -972,6 +1051,17 @@ typedef struct fleetcore_check_state {
     uint32_t status;
     const char *message;
 } fleetcore_check_state;
+
+// A device, or a share of one, that a task of an allocation has.
+typedef struct fleetcore_assigned_device {
+    size_t size;
+    const char *task;
+    // The device's name and id on its machine.
+    const char *name;
+    const char *id;
+    // How many thousandths of it the task has; 1000 for all.
+    uint32_t share;
+} fleetcore_assigned_device;
 
 // One copy of a job's group on one machine.
 typedef struct fleetcore_allocation {
@@ -1025,6 +1115,12 @@ typedef struct fleetcore_allocation {
     // The host's own.
     const struct fleetcore_pair *labels;
     size_t label_count;
+    const struct fleetcore_assigned_device *const *devices;
+    size_t device_count;
+    // The allocation for which it was evicted, and those that were evicted for it.
+    uint64_t preempted_by;
+    const uint64_t *preempted;
+    size_t preempted_count;
 } fleetcore_allocation;
 
 // A check that an allocation must pass, interpolated with the variables of its task, or else of the
@@ -1054,6 +1150,30 @@ typedef struct fleetcore_check {
     uint64_t interval_ms;
     uint64_t timeout_ms;
 } fleetcore_check;
+
+// A machine's devices of one model.
+typedef struct fleetcore_device {
+    size_t size;
+    // `vendor/type/model`, such as `nvidia/gpu/A100`. The model may be left out.
+    const char *name;
+    // One for each device, by which its tasks find it. No other device of the machine has the same.
+    const char *const *ids;
+    size_t id_count;
+    // `${device.attr.KEY}`. An amount may have a unit, as in `16 GiB`.
+    const struct fleetcore_pair *attributes;
+    size_t attribute_count;
+} fleetcore_device;
+
+// A directory of a machine that allocations may mount.
+typedef struct fleetcore_host_volume {
+    size_t size;
+    // What a group gives as a volume's `source`.
+    const char *name;
+    // Where it is on the machine. Only the runner reads this.
+    const char *path;
+    // Whether it is offered only to groups that do not write to it.
+    bool read_only;
+} fleetcore_host_volume;
 
 // What a ready machine offers.
 typedef struct fleetcore_profile {
@@ -1090,6 +1210,14 @@ typedef struct fleetcore_profile {
     // 20000 and 32000 by default.
     uint16_t min_dynamic_port;
     uint16_t max_dynamic_port;
+    const struct fleetcore_device *const *devices;
+    size_t device_count;
+    const struct fleetcore_host_volume *const *volumes;
+    size_t volume_count;
+    // Its further addresses, by the name that a port gives as its `host_network`. Each address has
+    // static ports of its own.
+    const struct fleetcore_pair *host_networks;
+    size_t host_network_count;
 } fleetcore_profile;
 
 // An allocation with all that is needed to run it. Its JSON has the whole job too.
@@ -1106,6 +1234,9 @@ typedef struct fleetcore_assignment {
     const struct fleetcore_profile *profile;
     // The broker's id for the machine's instance.
     const char *instance;
+    // The payload that its job was dispatched with, to be written to each task's `payload_file`; NULL for none.
+    const uint8_t *dispatched_payload;
+    size_t dispatched_payload_length;
 } fleetcore_assignment;
 
 // A request to schedule one job.
@@ -1313,6 +1444,11 @@ typedef struct fleetcore_dry_run {
     // What of the first step would fit nowhere.
     const struct fleetcore_shortfall *const *shortfalls;
     size_t shortfall_count;
+    // The allocations of other jobs that the first step would evict, as they are now.
+    const struct fleetcore_allocation *const *preempted;
+    size_t preempted_count;
+    // The job's settings that have no effect, one a line.
+    const char *warnings;
 } fleetcore_dry_run;
 
 // An evaluation that the host has taken. Until it answers, releases it or runs out of time, no
@@ -1439,6 +1575,9 @@ typedef struct fleetcore_pool {
     size_t problem_count;
     uint64_t create_index;
     uint64_t modify_index;
+    // The devices that it expects of a machine whose instance type lists none.
+    const struct fleetcore_device *const *devices;
+    size_t device_count;
 } fleetcore_pool;
 
 // The service in front of an application's pods.
@@ -1868,6 +2007,24 @@ typedef struct fleetcore_plan {
     bool finished;
 } fleetcore_plan;
 
+// One run of a parameterized job.
+typedef struct fleetcore_dispatch {
+    size_t size;
+    const char *json;
+    // Values for the job's `meta_required` and `meta_optional`. They reach its tasks as they are written.
+    const struct fleetcore_pair *meta;
+    size_t meta_count;
+    // Up to 16,384 bytes of any value, for the tasks that have a `dispatch_payload`.
+    const uint8_t *payload;
+    size_t payload_length;
+    // While the child of an earlier dispatch with this token is kept, that child is the answer and nothing runs.
+    const char *idempotency_token;
+    // Goes into the child's id, after `dispatch-`.
+    const char *id_prefix;
+    // The child's priority; the job's own by default.
+    uint32_t priority;
+} fleetcore_dispatch;
+
 // A machine that is ready.
 typedef struct fleetcore_registration {
     size_t size;
@@ -1875,7 +2032,7 @@ typedef struct fleetcore_registration {
     const struct fleetcore_profile *profile;
 } fleetcore_registration;
 
-// What a pool should be. Tags, network spaces and what its machines offer need `json`.
+// What a pool should be. Tags, network spaces and what else its machines offer need `json`.
 typedef struct fleetcore_pool_spec {
     size_t size;
     const char *json;
@@ -1895,6 +2052,9 @@ typedef struct fleetcore_pool_spec {
     uint64_t ready_timeout_ms;
     // How long a machine stays empty before it is removed; 5 minutes by default.
     uint64_t idle_time_ms;
+    // The devices to expect of a machine whose instance type lists none, with any ids.
+    const struct fleetcore_device *const *devices;
+    size_t device_count;
 } fleetcore_pool_spec;
 
 // A machine for the provisioner to look after. Only `id` is required. Network `spaces` and
@@ -1974,6 +2134,9 @@ typedef struct fleetcore_instance_type {
     // Those of `tags` that the constraints must ask for, unless they name the type.
     const char *const *required_tags;
     size_t required_tag_count;
+    // Its devices, with any ids. A pool takes such a type for work that needs them, whatever its `required_tags`.
+    const struct fleetcore_device *const *devices;
+    size_t device_count;
 } fleetcore_instance_type;
 
 // Something to boot an instance from. An empty `arch` is `amd64`; the members after it match
@@ -3134,7 +3297,8 @@ fleetcore_status fleetcore_facade_remove_units(const struct fleetcore_engine *en
 
 // Stores the job as its next version and has it scheduled. An unchanged job gets an evaluation and
 // no version. An invalid one, or one that the runner cannot honour, changes nothing. The runner's
-// `check` runs on this thread.
+// `check` runs on this thread. A periodic or parameterized job gets no evaluation. The commit's `warnings`
+// name the settings that have no effect.
 // [Request. Any thread. Free `*result`: `commit`.]
 fleetcore_status fleetcore_job_submit(const struct fleetcore_engine *engine,
                                       const struct fleetcore_jobfile *file,
@@ -3168,7 +3332,7 @@ fleetcore_status fleetcore_job_evaluate(const struct fleetcore_engine *engine,
                                         struct fleetcore_result **result,
                                         struct fleetcore_error **error);
 
-// Stops the job's allocations and cancels its deployment. Its versions stay.
+// Stops the job's allocations and cancels its deployment. Its versions stay, and its children go on.
 // [Request. Any thread. Free `*result`: `commit`.]
 fleetcore_status fleetcore_job_stop(const struct fleetcore_engine *engine,
                                     const char *job_namespace,
@@ -3288,6 +3452,45 @@ fleetcore_status fleetcore_job_wait_stopped(const struct fleetcore_engine *engin
                                             const struct fleetcore_wait *wait,
                                             struct fleetcore_result **result,
                                             struct fleetcore_error **error);
+
+// Waits until a batch or sysbatch job has ended, and gives it with its `outcome`. A job of another type,
+// or a parent, is FLEETCORE_STATUS_CONFLICT. A callback may not wait here.
+// [Request. Any thread. Free `*result`: `job`.]
+fleetcore_status fleetcore_job_wait_finished(const struct fleetcore_engine *engine,
+                                             const char *job_namespace,
+                                             const char *job,
+                                             const struct fleetcore_wait *wait,
+                                             struct fleetcore_result **result,
+                                             struct fleetcore_error **error);
+
+// Has the job's failed allocations replaced now, whatever their reschedule policy says.
+// [Request. Any thread. Free `*result`: `commit`.]
+fleetcore_status fleetcore_job_retry(const struct fleetcore_engine *engine,
+                                     const char *job_namespace,
+                                     const char *job,
+                                     const struct fleetcore_wait *wait,
+                                     struct fleetcore_result **result,
+                                     struct fleetcore_error **error);
+
+// Runs a child of a parameterized job, which the commit names. A NULL `dispatch` gives it nothing.
+// [Request. Any thread. Free `*result`: `commit`.]
+fleetcore_status fleetcore_job_dispatch(const struct fleetcore_engine *engine,
+                                        const char *job_namespace,
+                                        const char *job,
+                                        const struct fleetcore_dispatch *dispatch,
+                                        const struct fleetcore_wait *wait,
+                                        struct fleetcore_result **result,
+                                        struct fleetcore_error **error);
+
+// Launches a child of a periodic job now, even beside one that runs, and names it in the commit. Two
+// launches in one second make one child.
+// [Request. Any thread. Free `*result`: `commit`.]
+fleetcore_status fleetcore_job_launch(const struct fleetcore_engine *engine,
+                                      const char *job_namespace,
+                                      const char *job,
+                                      const struct fleetcore_wait *wait,
+                                      struct fleetcore_result **result,
+                                      struct fleetcore_error **error);
 
 // Reports a machine ready for allocations. A new id adds a machine that needs no broker.
 // Registering again updates the profile, and brings back one that was down.
@@ -3802,7 +4005,7 @@ fleetcore_status fleetcore_jobfile_read(const struct fleetcore_job_source *sourc
                                         struct fleetcore_error **error);
 
 // Takes a job that a program has built, in the form of fleetcore_jobfile_resolved_json. What it
-// leaves out has its default, and nothing is inherited from the job or the group.
+// leaves out has the default of its type, and nothing is inherited from the job or the group.
 // [Blocks while it reads, on a thread of its own. Any thread. Free `*file`.]
 fleetcore_status fleetcore_jobfile_build(const char *json,
                                          struct fleetcore_jobfile **file,
@@ -4297,9 +4500,17 @@ const char *fleetcore_health_word(uint32_t value);
 // [Never blocks. Any thread. The text is static.]
 const char *fleetcore_instance_status_word(uint32_t value);
 
+// The word for a fleetcore_job_outcome; empty for a number that is none.
+// [Never blocks. Any thread. The text is static.]
+const char *fleetcore_job_outcome_word(uint32_t value);
+
 // The word for a fleetcore_job_status; empty for a number that is none.
 // [Never blocks. Any thread. The text is static.]
 const char *fleetcore_job_status_word(uint32_t value);
+
+// The word for a fleetcore_job_type; empty for a number that is none.
+// [Never blocks. Any thread. The text is static.]
+const char *fleetcore_job_type_word(uint32_t value);
 
 // The word for a fleetcore_life; empty for a number that is none.
 // [Never blocks. Any thread. The text is static.]

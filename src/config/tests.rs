@@ -10,6 +10,14 @@ fn an_empty_document_gives_the_defaults() {
 }
 
 #[test]
+fn preemption_keeps_the_defaults_of_the_types_that_are_not_named() {
+    let config: Config = r#"{"preemption": {"batch": true}, "job_retention_ms": 0}"#.parse().unwrap();
+    let Settings { preemption, job_retention, .. } = config.settings;
+    assert!(preemption.batch && preemption.system && !preemption.service && job_retention.is_zero());
+    assert!(refusal(r#"{"preemption": {"cron": true}}"#).contains("preemption.cron: unknown field"));
+}
+
+#[test]
 fn a_refusal_names_the_key() {
     for (text, start) in [
         (r#"{"wrokers": 1}"#, "wrokers: unknown field"),

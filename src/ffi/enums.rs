@@ -5,8 +5,8 @@ use crate::model::application::DeploymentMode;
 use crate::model::workload::StatusValue;
 use crate::model::{
     CheckStatus, ClientStatus, DeploymentStatus, DesiredStatus, Error, EvaluationStatus, Harvest, Health,
-    InstanceStatus, JobStatus, Life, MachineStatus, ModificationStatus, NoticeKind, Readiness, Result,
-    StepKind, TaskStatus, Verdict, WaveStatus,
+    InstanceStatus, JobOutcome, JobStatus, JobType, Life, MachineStatus, ModificationStatus, NoticeKind,
+    Readiness, Result, StepKind, TaskStatus, Verdict, WaveStatus,
 };
 
 /// Turns an enum of the model into its namesake in C.
@@ -175,7 +175,8 @@ pub enum fleetcore_check_status {
 }
 both_ways!(CheckStatus => fleetcore_check_status: Pending Passing Warning Failing);
 
-/// Whether a job has a live allocation (running), only an open evaluation (pending), or neither.
+/// Whether a job has a live allocation (running), only an open evaluation (pending), or neither. A system
+/// job or a parent runs until it is stopped.
 #[repr(u32)]
 #[derive(Clone, Copy)]
 pub enum fleetcore_job_status {
@@ -184,6 +185,30 @@ pub enum fleetcore_job_status {
     Dead = 2,
 }
 to_c!(JobStatus => fleetcore_job_status: Pending Running Dead);
+
+/// The type of a job. BATCH and SYSBATCH run to their end; SYSTEM and SYSBATCH on every machine that suits them.
+#[repr(u32)]
+#[derive(Clone, Copy)]
+pub enum fleetcore_job_type {
+    Service = 0,
+    Batch = 1,
+    System = 2,
+    Sysbatch = 3,
+}
+to_c!(JobType => fleetcore_job_type: Service Batch System Sysbatch);
+
+/// How a batch or sysbatch job has ended.
+#[repr(u32)]
+#[derive(Clone, Copy)]
+pub enum fleetcore_job_outcome {
+    /// It has work left, or is a job that never finishes.
+    Unfinished = 0,
+    Succeeded = 1,
+    /// Some allocations have failed for good, or it is a sysbatch job that ran nowhere or was cut short somewhere.
+    Failed = 2,
+    Stopped = 3,
+}
+to_c!(JobOutcome => fleetcore_job_outcome: Unfinished Succeeded Failed Stopped);
 
 /// Where an evaluation is. A blocked one waits for room on some machine.
 #[repr(u32)]

@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use super::built_job;
 use super::error::{fleetcore_error, fleetcore_status, guard, guard_free, guard_output};
 use super::pointer::{Arena, Out, OwnedText, Ptr, Text, required, versioned};
 use super::request::{fleetcore_result, to_json};
@@ -170,7 +171,7 @@ pub extern "C" fn fleetcore_jobfile_read(
 }
 
 /// Takes a job that a program has built, in the form of fleetcore_jobfile_resolved_json. What it
-/// leaves out has its default, and nothing is inherited from the job or the group.
+/// leaves out has the default of its type, and nothing is inherited from the job or the group.
 /// [Blocks while it reads, on a thread of its own. Any thread. Free `*file`.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_jobfile_build(
@@ -180,7 +181,7 @@ pub extern "C" fn fleetcore_jobfile_build(
 ) -> fleetcore_status {
     guard_output((file, "file"), error, || {
         let json = json.get("json")?;
-        let job = on_large_stack(|| from_text::<Job>("job", json).map(|job| job.validate().map(|()| job)))??;
+        let job = on_large_stack(|| built_job::read(json).map(|job| job.validate().map(|()| job)))??;
         Ok(fleetcore_jobfile::new(None, job))
     })
 }

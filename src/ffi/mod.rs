@@ -11,6 +11,7 @@
 #![allow(non_camel_case_types, reason = "types have their names in C")]
 
 mod bootstrap;
+mod built_job;
 mod bulk;
 mod calls;
 mod constraints;

@@ -36,7 +36,7 @@ const INPUT: &[Document] = documents! {
     "caller": application::Caller, "status-report": StatusReport, "service-report": ServiceReport,
     "units-report": UnitsReport, "new-unit": NewUnit, "cluster-report": ClusterReport, "observation": Observation,
     "kubernetes": providers::KubernetesSettings, "bootstrap-request": bootstrap::Request,
-    "position": Position,
+    "position": Position, "dispatch": Dispatch,
 };
 
 /// What it reads besides, and Go passes on as text.

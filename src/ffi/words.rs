@@ -104,11 +104,25 @@ pub extern "C" fn fleetcore_instance_status_word(value: u32) -> Text {
     Text::terminated(fleetcore_instance_status::word(value))
 }
 
+/// The word for a fleetcore_job_outcome; empty for a number that is none.
+/// [Never blocks. Any thread. The text is static.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_job_outcome_word(value: u32) -> Text {
+    Text::terminated(fleetcore_job_outcome::word(value))
+}
+
 /// The word for a fleetcore_job_status; empty for a number that is none.
 /// [Never blocks. Any thread. The text is static.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_job_status_word(value: u32) -> Text {
     Text::terminated(fleetcore_job_status::word(value))
+}
+
+/// The word for a fleetcore_job_type; empty for a number that is none.
+/// [Never blocks. Any thread. The text is static.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_job_type_word(value: u32) -> Text {
+    Text::terminated(fleetcore_job_type::word(value))
 }
 
 /// The word for a fleetcore_life; empty for a number that is none.

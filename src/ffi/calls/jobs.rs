@@ -5,7 +5,8 @@ use crate::ffi::jobfile::{self, fleetcore_jobfile};
 
 /// Stores the job as its next version and has it scheduled. An unchanged job gets an evaluation and
 /// no version. An invalid one, or one that the runner cannot honour, changes nothing. The runner's
-/// `check` runs on this thread.
+/// `check` runs on this thread. A periodic or parameterized job gets no evaluation. The commit's `warnings`
+/// name the settings that have no effect.
 /// [Request. Any thread. Free `*result`: `commit`.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_job_submit(
@@ -67,7 +68,7 @@ pub extern "C" fn fleetcore_job_evaluate(
     send(engine, wait, result, error, |calls| calls.jobs().evaluate(job_id(job_namespace, job)?))
 }
 
-/// Stops the job's allocations and cancels its deployment. Its versions stay.
+/// Stops the job's allocations and cancels its deployment. Its versions stay, and its children go on.
 /// [Request. Any thread. Free `*result`: `commit`.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_job_stop(
@@ -254,4 +255,65 @@ pub extern "C" fn fleetcore_job_wait_stopped(
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
     send(engine, wait, result, error, |calls| calls.jobs().wait_stopped(job_id(job_namespace, job)?))
+}
+
+/// Waits until a batch or sysbatch job has ended, and gives it with its `outcome`. A job of another type,
+/// or a parent, is FLEETCORE_STATUS_CONFLICT. A callback may not wait here.
+/// [Request. Any thread. Free `*result`: `job`.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_job_wait_finished(
+    engine: Option<&fleetcore_engine>,
+    job_namespace: Text,
+    job: Text,
+    wait: Ptr<fleetcore_wait>,
+    result: Out<Box<fleetcore_result>>,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    send(engine, wait, result, error, |calls| calls.jobs().wait_finished(job_id(job_namespace, job)?))
+}
+
+/// Has the job's failed allocations replaced now, whatever their reschedule policy says.
+/// [Request. Any thread. Free `*result`: `commit`.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_job_retry(
+    engine: Option<&fleetcore_engine>,
+    job_namespace: Text,
+    job: Text,
+    wait: Ptr<fleetcore_wait>,
+    result: Out<Box<fleetcore_result>>,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    send(engine, wait, result, error, |calls| calls.jobs().retry(job_id(job_namespace, job)?))
+}
+
+/// Runs a child of a parameterized job, which the commit names. A NULL `dispatch` gives it nothing.
+/// [Request. Any thread. Free `*result`: `commit`.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_job_dispatch(
+    engine: Option<&fleetcore_engine>,
+    job_namespace: Text,
+    job: Text,
+    dispatch: Ptr<fleetcore_dispatch>,
+    wait: Ptr<fleetcore_wait>,
+    result: Out<Box<fleetcore_result>>,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    send(engine, wait, result, error, |calls| {
+        calls.jobs().dispatch(job_id(job_namespace, job)?, dispatch.optional_record()?.unwrap_or_default())
+    })
+}
+
+/// Launches a child of a periodic job now, even beside one that runs, and names it in the commit. Two
+/// launches in one second make one child.
+/// [Request. Any thread. Free `*result`: `commit`.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_job_launch(
+    engine: Option<&fleetcore_engine>,
+    job_namespace: Text,
+    job: Text,
+    wait: Ptr<fleetcore_wait>,
+    result: Out<Box<fleetcore_result>>,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    send(engine, wait, result, error, |calls| calls.jobs().launch(job_id(job_namespace, job)?))
 }

@@ -4,8 +4,8 @@ use super::{nonzero, read};
 use crate::ffi::pointer::{Bool, Ptr, Text};
 use crate::ffi::views::*;
 use crate::model::{
-    Agent, Capacity, Correction, Credentials, Hardware, Image, Instance, InstanceType, Interface,
-    MachineSpec, Profile, Registration,
+    Agent, Capacity, Correction, Credentials, Device, Hardware, HostVolume, Image, Instance, InstanceType,
+    Interface, MachineSpec, Profile, Registration,
 };
 use crate::ports::MachineReport;
 
@@ -28,9 +28,22 @@ read!(fleetcore_profile up to max_dynamic_port => Profile, or json, |it| {
         },
         min_dynamic_port: nonzero(it.min_dynamic_port).unwrap_or(default.min_dynamic_port),
         max_dynamic_port: nonzero(it.max_dynamic_port).unwrap_or(default.max_dynamic_port),
-        ..Profile::default()
+        devices: it.devices.each_record(it.device_count, "devices")?,
+        volumes: it.volumes.each_record(it.volume_count, "volumes")?,
+        host_networks: it.host_networks.map(it.host_network_count, "host_networks")?,
     }
 });
+
+read!(fleetcore_device up to attribute_count => Device, |it| Device {
+    name: it.name.get("a device's name")?.into(),
+    ids: it.ids.strings(it.id_count, "ids")?,
+    attributes: it.attributes.map(it.attribute_count, "attributes")?,
+});
+
+read!(fleetcore_host_volume up to read_only => (String, HostVolume), |it| (
+    it.name.get("a volume's name")?.into(),
+    HostVolume { path: it.path.string("path")?, read_only: it.read_only.get() },
+));
 
 /// A machine that is ready.
 #[repr(C)]
@@ -91,10 +104,7 @@ read!(fleetcore_instance up to volume_count => Instance, or json, |it| Instance 
         root_disk_source: it.root_disk_source.string("root_disk_source")?,
         tags: it.hardware_tags.strings(it.hardware_tag_count, "hardware_tags")?,
     },
-    interfaces: {
-        let interfaces = it.interfaces.items(it.interface_count, "interfaces")?;
-        interfaces.iter().map(|interface| interface.record("an interface")).collect::<Result<_, _>>()?
-    },
+    interfaces: it.interfaces.each_record(it.interface_count, "interfaces")?,
     volumes: it.volumes.strings(it.volume_count, "volumes")?,
     profile: it.profile.optional_record()?,
 });
@@ -113,7 +123,7 @@ read!(fleetcore_instance_type up to zone_count => InstanceType, or json, |it| In
     deprecated: it.deprecated.get(),
     zones: it.zones.strings(it.zone_count, "zones")?,
     required_tags: it.required_tags.strings(it.required_tag_count, "required_tags")?,
-    devices: Vec::new(),
+    devices: it.devices.each_record(it.device_count, "devices")?,
 });
 
 read!(fleetcore_image up to stream => Image, or json, |it| Image {

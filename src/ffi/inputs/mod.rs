@@ -1,5 +1,6 @@
 //! The structs that C fills, and how they become records.
 
+mod dispatch;
 mod machine;
 mod observation;
 mod pool;
@@ -7,6 +8,7 @@ mod work;
 
 use std::collections::BTreeMap;
 
+pub(super) use dispatch::*;
 pub(super) use machine::*;
 pub(super) use observation::*;
 pub(super) use pool::*;
@@ -65,6 +67,13 @@ impl<T: Read> Ptr<T> {
 
     pub(super) fn records(self, count: usize, name: &str) -> Result<Vec<T::Record>> {
         self.copies(count, name)?.iter().map(T::read).collect()
+    }
+}
+
+/// A list in a struct that C is also given, and so an array of pointers.
+impl<T: Read> Ptr<Ptr<T>> {
+    pub(super) fn each_record<C: FromIterator<T::Record>>(self, count: usize, name: &str) -> Result<C> {
+        self.items(count, name)?.iter().map(|item| item.record(&format!("an item of {name}"))).collect()
     }
 }
 

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use super::read;
 use crate::ffi::pointer::{Ptr, Text};
-use crate::model::PoolSpec;
+use crate::ffi::views::fleetcore_device;
+use crate::model::{PoolProfile, PoolSpec};
 
-/// What a pool should be. Tags, network spaces and what its machines offer need `json`.
+/// What a pool should be. Tags, network spaces and what else its machines offer need `json`.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct fleetcore_pool_spec {
@@ -28,6 +29,9 @@ pub struct fleetcore_pool_spec {
     ready_timeout_ms: u64,
     /// How long a machine stays empty before it is removed; 5 minutes by default.
     idle_time_ms: u64,
+    /// The devices to expect of a machine whose instance type lists none, with any ids.
+    devices: Ptr<Ptr<fleetcore_device>>,
+    device_count: usize,
 }
 read!(fleetcore_pool_spec up to idle_time_ms => PoolSpec, or json, |it| {
     let default = PoolSpec::default();
@@ -41,6 +45,7 @@ read!(fleetcore_pool_spec up to idle_time_ms => PoolSpec, or json, |it| {
         base: it.base.string("base")?,
         ready_timeout: duration(it.ready_timeout_ms, default.ready_timeout),
         idle_time: duration(it.idle_time_ms, default.idle_time),
+        profile: PoolProfile { devices: it.devices.each_record(it.device_count, "devices")?, ..default.profile },
         ..default
     }
 });

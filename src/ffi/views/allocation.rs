@@ -10,6 +10,7 @@ use crate::ffi::request::{Answer, fleetcore_result, to_json};
 use crate::ffi::views::ResolvedTask;
 use crate::model::{
     Allocation, AssignedDevice, Assignment, Assignments, CheckState, Index, Port, ResolvedCheck, TaskState,
+    bytes,
 };
 
 /// A port given to an allocation.
@@ -159,13 +160,16 @@ pub struct fleetcore_assignment {
     profile: Ptr<fleetcore_profile>,
     /// The broker's id for the machine's instance.
     instance: Text,
+    /// The payload that its job was dispatched with, to be written to each task's `payload_file`; NULL for none.
+    dispatched_payload: Ptr<u8>,
+    dispatched_payload_length: usize,
 }
 
 impl Show for Assignment {
     type View = fleetcore_assignment;
 
     fn show(&self, arena: &Arena) -> fleetcore_assignment {
-        let ResolvedAssignment { tasks, checks, .. } = ResolvedAssignment::new(self);
+        let ResolvedAssignment { tasks, checks, dispatched_payload, .. } = ResolvedAssignment::new(self);
         fleetcore_assignment {
             size: size_of::<fleetcore_assignment>(),
             allocation: arena.one(&self.allocation),
@@ -175,6 +179,8 @@ impl Show for Assignment {
             check_count: checks.len(),
             profile: arena.one(&*self.profile),
             instance: arena.text(self.instance.as_deref().unwrap_or_default()),
+            dispatched_payload_length: dispatched_payload.len(),
+            dispatched_payload: arena.array(dispatched_payload),
         }
     }
 }
@@ -188,11 +194,20 @@ pub(in crate::ffi) struct ResolvedAssignment<'a> {
     assignment: &'a Assignment,
     tasks: Vec<ResolvedTask<'a>>,
     checks: Vec<ResolvedCheck>,
+    /// The payload that its job was dispatched with, in base64.
+    #[serde(serialize_with = "bytes::serialize")]
+    #[cfg_attr(test, schemars(with = "String", extend("contentEncoding" = "base64")))]
+    dispatched_payload: Vec<u8>,
 }
 
 impl<'a> ResolvedAssignment<'a> {
     fn new(assignment: &'a Assignment) -> Self {
-        Self { assignment, tasks: ResolvedTask::tasks_of(assignment), checks: assignment.checks() }
+        Self {
+            assignment,
+            tasks: ResolvedTask::tasks_of(assignment),
+            checks: assignment.checks(),
+            dispatched_payload: assignment.job.dispatched_payload(),
+        }
     }
 }
 

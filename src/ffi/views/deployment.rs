@@ -21,12 +21,18 @@ pub struct fleetcore_commit {
     job_version: i64,
     /// The version that it restored, as a new version of the job, or -1.
     reverted_to: i64,
+    /// The id of the child that a dispatch or a launch made, or found. It is in its parent's namespace.
+    child: Text,
+    /// For a submission, the job's settings that have no effect, one a line.
+    warnings: Text,
 }
-show!(Commit => fleetcore_commit, |it, _| {
+show!(Commit => fleetcore_commit, |it, arena| {
     index: it.index,
     evaluation: it.evaluation.unwrap_or_default().0,
     job_version: version(it.job_version),
     reverted_to: version(it.reverted_to),
+    child: arena.text(it.child.as_ref().map_or("", |child| &child.id)),
+    warnings: arena.text(&it.warnings),
 });
 
 answers! {

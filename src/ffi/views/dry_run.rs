@@ -1,6 +1,6 @@
 //! What a submission would do.
 
-use super::{fleetcore_shortfall, fleetcore_step_progress, show};
+use super::{fleetcore_allocation, fleetcore_shortfall, fleetcore_step_progress, show};
 use crate::ffi::pointer::{Ptr, Text};
 use crate::ffi::request::answers;
 use crate::model::{DryRun, GroupChanges, PlannedWave, Replacement};
@@ -95,6 +95,11 @@ pub struct fleetcore_dry_run {
     /// What of the first step would fit nowhere.
     shortfalls: Ptr<Ptr<fleetcore_shortfall>>,
     shortfall_count: usize,
+    /// The allocations of other jobs that the first step would evict, as they are now.
+    preempted: Ptr<Ptr<fleetcore_allocation>>,
+    preempted_count: usize,
+    /// The job's settings that have no effect, one a line.
+    warnings: Text,
 }
 show!(DryRun => fleetcore_dry_run, |it, arena| {
     job_version: it.job_version,
@@ -103,6 +108,9 @@ show!(DryRun => fleetcore_dry_run, |it, arena| {
     group_count: it.groups.len(),
     shortfalls: arena.list(&it.shortfalls),
     shortfall_count: it.shortfalls.len(),
+    preempted: arena.list(&it.preempted),
+    preempted_count: it.preempted.len(),
+    warnings: arena.text(&it.warnings),
 });
 
 answers! {

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{fleetcore_pair, fleetcore_shortfall, millis, nanos, paged_answers, show};
-use crate::ffi::enums::fleetcore_job_status;
+use super::{fleetcore_pair, fleetcore_shortfall, millis, mirror, nanos, paged_answers, show};
+use crate::ffi::enums::{fleetcore_job_outcome, fleetcore_job_status, fleetcore_job_type};
 use crate::ffi::pointer::{Ptr, Text};
 use crate::ffi::request::answers;
 use crate::model::job::{Constraint, Group, Task};
-use crate::model::{Assignment, Job, JobSummary, JobVersion};
+use crate::model::{Assignment, Children, Job, JobSummary, JobVersion};
 
 /// One key of a task's `config`, or of an application's settings. Strings are given as they are, and other values as JSON.
 #[repr(C)]
@@ -43,11 +43,14 @@ pub(in crate::ffi) struct ResolvedTask<'a> {
     driver: &'a str,
     config: BTreeMap<String, Value>,
     environment: BTreeMap<String, String>,
+    /// Where it wants the payload of a dispatch, under its `local` directory; empty if it does not ask for it.
+    payload_file: &'a str,
 }
 
 impl<'a> ResolvedTask<'a> {
     fn new(task: &'a Task, config: BTreeMap<String, Value>, environment: BTreeMap<String, String>) -> Self {
-        Self { task, name: &task.name, driver: &task.driver, config, environment }
+        let payload_file = task.payload_file().unwrap_or_default();
+        Self { task, name: &task.name, driver: &task.driver, config, environment, payload_file }
     }
 
     fn as_written(task: &'a Task) -> Self {
@@ -102,6 +105,8 @@ pub struct fleetcore_task {
     meta_count: usize,
     constraints: Ptr<Ptr<fleetcore_job_constraint>>,
     constraint_count: usize,
+    /// Where it wants the payload of a dispatch, under its `local` directory; empty if it does not ask for it.
+    payload_file: Text,
 }
 show!(ResolvedTask<'_> => fleetcore_task, |it, arena| {
     name: arena.text(it.name),
@@ -123,6 +128,7 @@ show!(ResolvedTask<'_> => fleetcore_task, |it, arena| {
     meta_count: it.task.meta.len(),
     constraints: arena.list(&it.task.constraints),
     constraint_count: it.task.constraints.len(),
+    payload_file: arena.text(it.payload_file),
 });
 
 /// Tasks that run together.
@@ -193,6 +199,13 @@ pub struct fleetcore_job {
     datacenter_count: usize,
     /// What a host with its own scheduler runs, in place of tasks.
     payload: Text,
+    job_type: fleetcore_job_type,
+    /// Whether it runs nothing itself, and only has children. Then one of the next two holds, or both.
+    is_parent: bool,
+    /// Whether it has a `periodic` block.
+    is_periodic: bool,
+    /// Whether it is parameterized, and not itself the child of a dispatch.
+    awaits_dispatch: bool,
 }
 show!(Job => fleetcore_job, |it, arena| {
     job_namespace: arena.text(&it.namespace),
@@ -209,6 +222,10 @@ show!(Job => fleetcore_job, |it, arena| {
     datacenters: arena.texts(&it.datacenters),
     datacenter_count: it.datacenters.len(),
     payload: arena.text(&it.payload),
+    job_type: it.job_type().into(),
+    is_parent: it.is_parent(),
+    is_periodic: it.periodic().is_some(),
+    awaits_dispatch: it.awaits_dispatch(),
 });
 
 /// One version of a job.
@@ -230,6 +247,17 @@ show!(JobVersion => fleetcore_job_version, |it, arena| {
     job: arena.one(&*it.job),
 });
 
+/// How many children a periodic or parameterized job has, by their status.
+#[repr(C)]
+pub struct fleetcore_children {
+    size: usize,
+    pending: u32,
+    running: u32,
+    /// Those that have ended, and are still kept.
+    dead: u32,
+}
+mirror!(Children => fleetcore_children, [pending, running, dead]);
+
 /// Where a job stands.
 #[repr(C)]
 pub struct fleetcore_job_summary {
@@ -250,6 +278,18 @@ pub struct fleetcore_job_summary {
     shortfall_count: usize,
     create_index: u64,
     modify_index: u64,
+    job_type: fleetcore_job_type,
+    outcome: fleetcore_job_outcome,
+    /// How many allocations of a batch or sysbatch job are complete, and how many of any job have failed and
+    /// are not replaced. Like `allocations`, they change without an event.
+    completed: u32,
+    failed: u32,
+    /// The id of the job that launched or dispatched it, in the same namespace.
+    parent: Text,
+    /// Its own children; never NULL.
+    children: Ptr<fleetcore_children>,
+    /// When it next launches one.
+    next_launch: u64,
 }
 show!(JobSummary => fleetcore_job_summary, |it, arena| {
     job_namespace: arena.text(&it.id.namespace),
@@ -264,6 +304,13 @@ show!(JobSummary => fleetcore_job_summary, |it, arena| {
     shortfall_count: it.shortfalls.len(),
     create_index: it.create_index,
     modify_index: it.modify_index,
+    job_type: it.job_type.into(),
+    outcome: it.outcome.into(),
+    completed: it.completed,
+    failed: it.failed,
+    parent: arena.text(it.parent.as_ref().map_or("", |parent| &parent.id)),
+    children: arena.one(&it.children),
+    next_launch: nanos(it.next_launch),
 });
 paged_answers!(JobSummary => job, jobs);
 

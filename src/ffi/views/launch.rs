@@ -1,6 +1,6 @@
 //! What a broker is asked to start.
 
-use super::{fleetcore_pair, show};
+use super::{fleetcore_device, fleetcore_pair, show};
 use crate::ffi::pointer::{Bool, Ptr, Text};
 use crate::ffi::request::answers;
 use crate::model::{Agent, Image, InstanceType, Launch, MachineConstraints};
@@ -90,6 +90,9 @@ pub struct fleetcore_instance_type {
     /// Those of `tags` that the constraints must ask for, unless they name the type.
     pub required_tags: Ptr<Text>,
     pub required_tag_count: usize,
+    /// Its devices, with any ids. A pool takes such a type for work that needs them, whatever its `required_tags`.
+    pub devices: Ptr<Ptr<fleetcore_device>>,
+    pub device_count: usize,
 }
 show!(InstanceType => fleetcore_instance_type, |it, arena| {
     json: Text::default(),
@@ -109,6 +112,8 @@ show!(InstanceType => fleetcore_instance_type, |it, arena| {
     zone_count: it.zones.len(),
     required_tags: arena.texts(&it.required_tags),
     required_tag_count: it.required_tags.len(),
+    devices: arena.list(&it.devices),
+    device_count: it.devices.len(),
 });
 
 /// Something to boot an instance from. An empty `arch` is `amd64`; the members after it match

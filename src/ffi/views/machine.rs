@@ -1,6 +1,9 @@
 //! Machines, their instances, and the provisioner.
 
-use super::{fleetcore_constraints, fleetcore_pair, nanos, paged_answers, show};
+use super::{
+    fleetcore_constraints, fleetcore_device, fleetcore_host_volume, fleetcore_pair, nanos, paged_answers,
+    show,
+};
 use crate::ffi::enums::*;
 use crate::ffi::pointer::{Bool, Ptr, Text};
 use crate::ffi::request::answers;
@@ -43,6 +46,14 @@ pub struct fleetcore_profile {
     /// 20000 and 32000 by default.
     pub min_dynamic_port: u16,
     pub max_dynamic_port: u16,
+    pub devices: Ptr<Ptr<fleetcore_device>>,
+    pub device_count: usize,
+    pub volumes: Ptr<Ptr<fleetcore_host_volume>>,
+    pub volume_count: usize,
+    /// Its further addresses, by the name that a port gives as its `host_network`. Each address has
+    /// static ports of its own.
+    pub host_networks: Ptr<fleetcore_pair>,
+    pub host_network_count: usize,
 }
 show!(Profile => fleetcore_profile, |it, arena| {
     json: Text::default(),
@@ -68,6 +79,12 @@ show!(Profile => fleetcore_profile, |it, arena| {
     cores: it.cores,
     min_dynamic_port: it.min_dynamic_port,
     max_dynamic_port: it.max_dynamic_port,
+    devices: arena.list(&it.devices),
+    device_count: it.devices.len(),
+    volumes: arena.list(&Vec::from_iter(&it.volumes)),
+    volume_count: it.volumes.len(),
+    host_networks: arena.pairs(&it.host_networks),
+    host_network_count: it.host_networks.len(),
 });
 
 /// A network interface of an instance.

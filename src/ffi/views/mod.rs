@@ -14,6 +14,7 @@ mod mirror;
 mod pool;
 mod stages;
 mod stray;
+mod supplies;
 mod workload;
 
 pub(super) use allocation::*;
@@ -30,6 +31,7 @@ use mirror::mirror;
 pub(super) use pool::*;
 pub(super) use stages::*;
 pub(super) use stray::*;
+pub(super) use supplies::*;
 pub(super) use workload::*;
 
 use super::pointer::{Arena, Ptr, Text};

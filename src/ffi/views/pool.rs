@@ -1,6 +1,6 @@
 //! Pools.
 
-use super::show;
+use super::{fleetcore_device, show};
 use crate::ffi::enums::fleetcore_life;
 use crate::ffi::pointer::{Ptr, Text};
 use crate::ffi::request::answers;
@@ -28,6 +28,9 @@ pub struct fleetcore_pool {
     problem_count: usize,
     create_index: u64,
     modify_index: u64,
+    /// The devices that it expects of a machine whose instance type lists none.
+    devices: Ptr<Ptr<fleetcore_device>>,
+    device_count: usize,
 }
 show!(Pool => fleetcore_pool, |it, arena| {
     name: arena.text(&it.spec.name),
@@ -44,6 +47,8 @@ show!(Pool => fleetcore_pool, |it, arena| {
     problem_count: it.status.problems.len(),
     create_index: it.create_index,
     modify_index: it.modify_index,
+    devices: arena.list(&it.spec.profile.devices),
+    device_count: it.spec.profile.devices.len(),
 });
 
 answers! {

@@ -1,0 +1,39 @@
+//! Reading a job that a program has built, and has left the defaults out of.
+
+use serde_json::{Map, Value, json};
+
+use crate::config::json::{from_text, from_value};
+use crate::model::{Job, JobType, Result};
+
+/// The job of this JSON. What its restart and reschedule policies leave out is as its type has it.
+pub(super) fn read(text: &str) -> Result<Job> {
+    let job: Job = from_text("job", text)?;
+    let kind = job.job_type();
+    if kind == JobType::Service {
+        return Ok(job);
+    }
+    let (restart, reschedule) = (json!(kind.usual_restart()), json!(kind.usual_reschedule()));
+    let mut document: Map<String, Value> = from_text("job", text)?;
+    for group in each(&mut document, "TaskGroups") {
+        complete(group, "RestartPolicy", &restart);
+        complete(group, "ReschedulePolicy", &reschedule);
+        for task in each(group, "Tasks") {
+            complete(task, "RestartPolicy", &restart);
+        }
+    }
+    from_value("job", "", document.into())
+}
+
+fn each<'a>(
+    block: &'a mut Map<String, Value>,
+    key: &str,
+) -> impl Iterator<Item = &'a mut Map<String, Value>> {
+    block.get_mut(key).and_then(Value::as_array_mut).into_iter().flatten().filter_map(Value::as_object_mut)
+}
+
+fn complete(block: &mut Map<String, Value>, key: &str, usual: &Value) {
+    let Value::Object(policy) = block.entry(key).or_insert_with(|| json!({})) else { return };
+    for (name, value) in usual.as_object().into_iter().flatten() {
+        policy.entry(name).or_insert_with(|| value.clone());
+    }
+}
