@@ -44,6 +44,8 @@ type Assignment struct {
 	Instance   string          // The broker's id for the machine's instance, if there is one.
 	Tasks      []ResolvedTask  // The group's tasks, in order.
 	Checks     []ResolvedCheck // The group's checks, and then each task's.
+	// DispatchedPayload is what its job was dispatched with, to be written to each task's PayloadFile.
+	DispatchedPayload []byte
 }
 
 // Group gives the allocation's group.
@@ -56,6 +58,7 @@ type ResolvedTask struct {
 	Driver      string
 	Config      map[string]any
 	Environment map[string]string // The NOMAD_* variables, and then the task's own.
+	PayloadFile string            // Where it wants a dispatch's payload, under its local directory; empty for nowhere.
 }
 
 // A ResolvedCheck is a check as one allocation runs it, interpolated with the variables of its task,

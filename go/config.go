@@ -65,6 +65,8 @@ type Config struct {
 	HeartbeatTTL      time.Duration  // How long a machine may be silent; for ever by default.
 	Grace             *time.Duration // How long overdue deadlines wait after an outage; 30 seconds.
 	Retention         *time.Duration // How long ended records are kept; 1 hour.
+	JobRetention      *time.Duration // How long a dead batch or sysbatch job is kept; 4 hours. Zero is until it is purged.
+	Preemption        Preemption     // Which types of job may evict others; only system jobs by default.
 	RetainedVersions  int            // How many releases of each job are kept to revert to; 6.
 	OnError           OnError        // What a component does when a callback fails.
 	Seed              *uint64        // Of every random choice; random, or fixed on the manual clock.
@@ -81,6 +83,16 @@ type Quotas struct {
 	Stops    int // Stopping instances.
 	Runner   int // Starting and stopping allocations.
 	Analyses int // Asking the analyzer.
+}
+
+// Preemption says which types of job evict allocations whose priority is at least 10 lower, when
+// nothing else gives them room.
+type Preemption struct {
+	_             growing
+	Service       bool
+	Batch         bool
+	Sysbatch      bool
+	DisableSystem bool `wire:"system,not"`
 }
 
 // OnError is what a component does when a callback fails.

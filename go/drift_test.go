@@ -19,7 +19,7 @@ var documentTypes = map[string]any{
 	"PoolSpec": PoolSpec{}, "MachineSpec": MachineSpec{}, "ConstraintRules": ConstraintRules{}, "Image": Image{}, "Agent": Agent{},
 	"Definition": Definition{}, "ApplicationUpdate": ApplicationUpdate{}, "Caller": Caller{}, "StatusReport": StatusReport{},
 	"ServiceReport": ServiceReport{}, "UnitsReport": UnitsReport{}, "NewUnit": NewUnit{}, "ClusterReport": ClusterReport{},
-	"BootstrapRequest": BootstrapRequest{}, "Correction": Correction{}, "Position": Position{},
+	"BootstrapRequest": BootstrapRequest{}, "Correction": Correction{}, "Position": Position{}, "Dispatch": Dispatch{},
 
 	"Changes": Changes{}, "Commit": Commit{}, "Page": Page[Allocation]{}, "Assignments": Assignments{}, "DryRun": DryRun{},
 	"Lease": Lease{}, "Planned": Planned{}, "Inquiry": Inquiry{}, "Strays": Strays{}, "Launch": Launch{}, "Wanted": Wanted{},
@@ -49,6 +49,8 @@ func jsonKind(kind reflect.Type) string {
 		return "integer"
 	case zero.CanFloat():
 		return "number"
+	case kind == reflect.TypeFor[[]byte]():
+		return "string"
 	}
 	return map[reflect.Kind]string{
 		reflect.String: "string", reflect.Bool: "boolean", reflect.Slice: "array", reflect.Array: "array",
@@ -101,7 +103,8 @@ func goKeys(kind reflect.Type, declared map[string]schema.Declaration) (keys []s
 		return declared[kind.Name()].Words
 	}
 	for _, field := range wire.Fields(kind) {
-		if field.Option != "rest" {
+		// A twin's key is another field's, or is among the rest, which the schemas do not describe.
+		if !slices.Contains([]string{"rest", "twin", "asread"}, field.Option) {
 			keys = append(keys, field.Key)
 		}
 	}

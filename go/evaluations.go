@@ -22,6 +22,8 @@ const (
 	TriggerAllocationFailure Trigger = "alloc-failure"
 	TriggerAllocationStop    Trigger = "alloc-stop"
 	TriggerQueuedAllocations Trigger = "queued-allocs"
+	TriggerPreemption        Trigger = "preemption"
+	TriggerPeriodicJob       Trigger = "periodic-job"
 )
 
 // A Lease is an evaluation that the host has taken. Until it answers, releases it or runs out of

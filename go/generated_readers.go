@@ -47,6 +47,13 @@ func readAllocation(it *C.fleetcore_allocation, known *bool) (record Allocation)
 		}
 		record.Labels[C.GoString(pair.key)] = C.GoString(pair.value)
 	}
+	for _, item := range view(&it.devices, it.device_count) {
+		record.Devices = append(record.Devices, readAssignedDevice(item, known))
+	}
+	record.PreemptedBy = AllocationID(it.preempted_by)
+	for _, item := range view(&it.preempted, it.preempted_count) {
+		record.Preempted = append(record.Preempted, AllocationID(item))
+	}
 	return record
 }
 
@@ -54,6 +61,7 @@ func readPort(it *C.fleetcore_port, known *bool) (record Port) {
 	record.Label = C.GoString(it.label)
 	record.Value = uint16(it.value)
 	record.To = uint16(it.to)
+	record.Address = C.GoString(it.address)
 	return record
 }
 
@@ -90,6 +98,14 @@ func readCheckState(it *C.fleetcore_check_state, known *bool) (record CheckState
 	record.Name = C.GoString(it.name)
 	record.Status = wordAt(checkStatusWords, C.uint32_t(it.status), known)
 	record.Message = C.GoString(it.message)
+	return record
+}
+
+func readAssignedDevice(it *C.fleetcore_assigned_device, known *bool) (record AssignedDevice) {
+	record.Task = C.GoString(it.task)
+	record.Name = C.GoString(it.name)
+	record.ID = C.GoString(it.id)
+	record.Share = int(it.share)
 	return record
 }
 

@@ -67,6 +67,12 @@ type Allocation struct {
 	Serving bool
 	// The host's own labels. The engine only keeps them.
 	Labels map[string]string
+	// The devices of its tasks.
+	Devices []AssignedDevice
+	// The allocation for which it was evicted.
+	PreemptedBy AllocationID
+	// Those that were evicted for it.
+	Preempted []AllocationID
 }
 
 // AllocationID identifies an allocation. Zero is none.
@@ -104,6 +110,19 @@ type Application struct {
 	ModifyIndex Index
 }
 
+// AssignedDevice is a device, or a share of one, that a task of an allocation has.
+type AssignedDevice struct {
+	_ growing
+	// The task's name.
+	Task string
+	// The device's name on its machine.
+	Name string
+	// Its id there.
+	ID string
+	// How many thousandths of it the task has; 1000 for all.
+	Share int
+}
+
 // CheckState is the state of one check of an allocation.
 type CheckState struct {
 	_ growing
@@ -129,6 +148,17 @@ const (
 	// It failed.
 	CheckFailing CheckStatus = "failing"
 )
+
+// Children is how many children a periodic or parameterized job has, by their status.
+type Children struct {
+	_ growing
+	// Those that wait to run.
+	Pending int
+	// Those that run.
+	Running int
+	// Those that have ended, and are still kept.
+	Dead int
+}
 
 // ClientStatus is what an allocation is doing, as last reported.
 type ClientStatus string
@@ -209,7 +239,7 @@ const (
 	DesiredRun DesiredStatus = "run"
 	// It should stop.
 	DesiredStop DesiredStatus = "stop"
-	// It should stop to make room. Only a host's own scheduler asks for this.
+	// It should stop to make room for one of a higher priority.
 	DesiredEvict DesiredStatus = "evict"
 )
 
@@ -312,6 +342,15 @@ type Filesystem struct {
 	Status TimedStatus
 }
 
+// HostVolume is a directory of a machine that allocations may mount.
+type HostVolume struct {
+	_ growing
+	// Where it is on the machine. Only the runner reads this.
+	Path string
+	// Whether it is offered only to groups that do not write to it.
+	ReadOnly bool
+}
+
 // InstanceStatus is where a machine's instance is.
 type InstanceStatus string
 
@@ -331,6 +370,21 @@ const (
 	InstanceMissing InstanceStatus = "missing"
 )
 
+// JobOutcome is how a batch or sysbatch job has ended.
+type JobOutcome string
+
+// The values of [JobOutcome].
+const (
+	// It has work left, or is a job that never finishes.
+	JobOutcomeUnfinished JobOutcome = "unfinished"
+	// All its allocations are complete.
+	JobOutcomeSucceeded JobOutcome = "succeeded"
+	// Some have failed for good, or it is a sysbatch job that ran nowhere or was cut short somewhere.
+	JobOutcomeFailed JobOutcome = "failed"
+	// It was stopped.
+	JobOutcomeStopped JobOutcome = "stopped"
+)
+
 // JobStatus is whether a job is doing anything.
 type JobStatus string
 
@@ -338,7 +392,7 @@ type JobStatus string
 const (
 	// It has no live allocation, but an open evaluation.
 	JobPending JobStatus = "pending"
-	// It has a live allocation.
+	// It has a live allocation, or is a system job or a parent that is not stopped.
 	JobRunning JobStatus = "running"
 	// It has neither.
 	JobDead JobStatus = "dead"
@@ -367,7 +421,36 @@ type JobSummary struct {
 	CreateIndex Index
 	// The write that last changed it.
 	ModifyIndex Index
+	// Its type.
+	JobType JobType
+	// How it has ended, if it is a batch or sysbatch job.
+	Outcome JobOutcome
+	// How many of such a job's allocations are complete. Like Allocations, it changes without an event.
+	Completed int
+	// How many of its allocations have failed and are not replaced. It changes without an event too.
+	Failed int
+	// The job that launched or dispatched it.
+	Parent JobID
+	// Its own children.
+	Children Children
+	// When it next launches one.
+	NextLaunch time.Time
 }
+
+// JobType is the type of a job.
+type JobType string
+
+// The values of [JobType].
+const (
+	// Each group keeps `count` allocations running.
+	JobTypeService JobType = "service"
+	// Each group runs `count` allocations to their end.
+	JobTypeBatch JobType = "batch"
+	// Each group keeps one allocation running on every machine that suits it.
+	JobTypeSystem JobType = "system"
+	// Each group runs to its end on every machine that suits it.
+	JobTypeSysbatch JobType = "sysbatch"
+)
 
 // Life is how far a record is on its way out. It only moves forwards.
 type Life string
@@ -537,6 +620,8 @@ type Port struct {
 	Value uint16
 	// The port inside the task's network; Value unless the job maps it.
 	To uint16
+	// Where it is reached: the address of its host network, or else the machine's.
+	Address string
 }
 
 // Provisioning is the provisioner's part of a machine's record.
@@ -584,6 +669,8 @@ const (
 	// Silent together with most others, so that the fault may be the observer's. It takes no new
 	// allocations, and keeps those that it has.
 	ReadinessSuspected Readiness = "suspected"
+	// Down, with allocations that their `lost_after` still waits for.
+	ReadinessDisconnected Readiness = "disconnected"
 )
 
 // Removed is a record that is gone.

@@ -30,20 +30,25 @@ func (j JobID) qualified() JobID {
 	return j
 }
 
-// Extra holds the blocks and attributes of a job that fleetcore does not act on, under their names
-// in Nomad's JSON, such as Templates. They reach the runner and count as changes.
+// Extra holds the further blocks and attributes of a job, under their names in Nomad's JSON, such as
+// Templates. They reach the runner and count as changes.
+//
+// Periodic, ParameterizedJob, Disconnect, Volumes and Devices have typed fields too, and a job from the
+// library has them in both places. If you set or change the field, that counts; otherwise Extra does.
 type Extra = map[string]any
 
 // A Job is what should run. Write one as a literal, or read one with [ParseJob] or [ReadJobFile].
 // In a literal nothing is inherited: each group has its own Update, and each task its own Restart.
-// In a job from the library, every default is filled in.
+// What a literal's Restart and Reschedule leave out is as its type has it. In a job from the library,
+// the defaults of all but the blocks in [Extra] are filled in.
 type Job struct {
 	_           wire.Pascal
 	ID          string
 	Name        string            // Its display name; its id by default.
 	Namespace   string            // "default" by default.
 	Region      string            // Only passed on to tasks.
-	Kind        string            `wire:"Type"` // Only "service", the default, can be submitted.
+	Type        JobType           `wire:",twin"` // A service by default.
+	Kind        string            `wire:"Type"`  // The same as text, which counts unless you set or change Type.
 	Priority    int               // From 1 to 100, higher first; 50 by default.
 	Datacenters []string          // Where it may run, with * as a wildcard; anywhere by default.
 	NodePool    string            // The pool of machines that it runs in.
@@ -53,7 +58,11 @@ type Job struct {
 	Meta        map[string]string // Passed to every task.
 	Groups      []Group           `wire:"TaskGroups"`
 	Payload     string            // What a host with its own scheduler runs, in place of tasks.
-	Extra       Extra             `wire:",rest"`
+	// With either of these a batch or sysbatch job runs nothing itself, and has children.
+	Periodic      *Periodic      `wire:",twin"`
+	Parameterized *Parameterized `wire:"ParameterizedJob,twin"`
+	Extra         Extra          `wire:",rest"`
+	AsRead        string         `wire:",asread"` // The package's own, to tell which fields you have changed.
 }
 
 // JobID gives its namespace and id.
@@ -75,7 +84,7 @@ func find[T any](items []T, wanted func(T) bool) *T {
 type Group struct {
 	_             wire.Pascal
 	Name          string
-	Count         int `wire:",always"` // How many allocations it should have. Zero is none.
+	Count         int `wire:",always"` // How many allocations it should have. Zero is none; a system job has 1.
 	Constraints   []Constraint
 	Affinities    []Affinity
 	Spreads       []Spread
@@ -89,7 +98,10 @@ type Group struct {
 	Services      []Service
 	ShutdownDelay time.Duration // How long its tasks keep running after they are told to stop.
 	Tasks         []Task
-	Extra         Extra `wire:",rest"`
+	Disconnect    *Disconnect              `wire:",twin"`
+	Volumes       map[string]VolumeRequest `wire:",twin"` // By the names that its tasks mount.
+	Extra         Extra                    `wire:",rest"`
+	AsRead        string                   `wire:",asread"` // The package's own, to tell which fields you have changed.
 }
 
 // Task gives the task of this name, or nil.
@@ -135,8 +147,8 @@ func (g Group) share(percent int) int { return (g.Count*min(percent, 100) + 99) 
 type EphemeralDisk struct {
 	_       wire.Pascal
 	SizeMiB *int `wire:"SizeMB"` // 300 by default.
-	Sticky  bool
-	Migrate bool
+	Sticky  bool // Whether a replacement stays on the same machine, if it fits there.
+	Migrate bool // The same, and the runner is asked to take the data along to another machine.
 }
 
 // A Task is one program of a group.
@@ -181,12 +193,14 @@ type Lifecycle struct {
 // Resources are what a task takes from its machine.
 type Resources struct {
 	_            wire.Pascal
-	CPUMHz       int       `wire:"CPU,with=Cores"` // 100 by default, unless Cores is set.
-	Cores        int       // Whole cores, in place of CPUMHz.
-	MemoryMiB    int       `wire:"MemoryMB"`    // 300 by default.
-	MemoryMaxMiB int64     `wire:"MemoryMaxMB"` // The most that it may use; -1 for no limit.
-	Networks     []Network // Ports declared in the older way, on the task.
-	Extra        Extra     `wire:",rest"`
+	CPUMHz       int          `wire:"CPU,with=Cores"` // 100 by default, unless Cores is set.
+	Cores        int          // Whole cores, in place of CPUMHz.
+	MemoryMiB    int          `wire:"MemoryMB"`    // 300 by default.
+	MemoryMaxMiB int64        `wire:"MemoryMaxMB"` // The most that it may use; -1 for no limit.
+	Networks     []Network    // Ports declared in the older way, on the task.
+	Devices      []TaskDevice `wire:",twin"`
+	Extra        Extra        `wire:",rest"`
+	AsRead       string       `wire:",asread"` // The package's own, to tell which fields you have changed.
 }
 
 // A Network holds the ports that an allocation needs.
@@ -205,8 +219,8 @@ type PortRequest struct {
 	Label       string
 	Value       uint16 // Its fixed number; zero for a dynamic port.
 	To          int    // The port inside the task's network; zero or -1 for the same as outside.
-	HostNetwork string
-	Extra       Extra `wire:",rest"`
+	HostNetwork string // One of the machine's [Profile.HostNetworks]; empty for its own address.
+	Extra       Extra  `wire:",rest"`
 }
 
 // OnUpdate is what a check's result means for a rollout.

@@ -26,6 +26,8 @@ type DryRun struct {
 	Changed    bool           // Whether that is a new one.
 	Groups     []GroupChanges // Each group that the job has or would lose.
 	Shortfalls []Shortfall    // What of the first step would fit nowhere.
+	Preempted  []Allocation   // The allocations of other jobs that the first step would evict, as they are now.
+	Warnings   string         // The job's settings that have no effect, one a line.
 }
 
 // GroupChanges count what a submission would do to one group's allocations, over the whole rollout.
@@ -87,7 +89,7 @@ func (j Jobs) DryRun(ctx context.Context, job Job) (DryRun, error) {
 	})
 }
 
-// Stop stops the job's allocations and cancels its deployment. Its versions stay.
+// Stop stops the job's allocations and cancels its deployment. Its versions stay, and its children go on.
 func (j Jobs) Stop(ctx context.Context, job JobID) (Commit, error) {
 	return request[Commit](ctx, j.engine, func(f *frame) status {
 		return C.fleetcore_job_stop(f.engine, f.namespace(job), f.text("job", job.ID), f.wait, f.result, f.err)
@@ -217,5 +219,20 @@ func (j Jobs) ScaleIf(ctx context.Context, job JobID, group string, count int, i
 func (j Jobs) WaitStopped(ctx context.Context, job JobID) error {
 	return j.engine.do(ctx, func(f *frame) status {
 		return C.fleetcore_job_wait_stopped(f.engine, f.namespace(job), f.text("job", job.ID), f.wait, nil, f.err)
+	})
+}
+
+// WaitFinished waits until a batch or sysbatch job has ended, and gives it with its Outcome. A job of
+// another type, or a parent, is [ErrConflict].
+func (j Jobs) WaitFinished(ctx context.Context, job JobID) (JobSummary, error) {
+	return request[JobSummary](ctx, j.engine, func(f *frame) status {
+		return C.fleetcore_job_wait_finished(f.engine, f.namespace(job), f.text("job", job.ID), f.wait, f.result, f.err)
+	})
+}
+
+// Retry has the job's failed allocations replaced now, whatever their [Reschedule] says.
+func (j Jobs) Retry(ctx context.Context, job JobID) (Commit, error) {
+	return request[Commit](ctx, j.engine, func(f *frame) status {
+		return C.fleetcore_job_retry(f.engine, f.namespace(job), f.text("job", job.ID), f.wait, f.result, f.err)
 	})
 }

@@ -18,6 +18,8 @@ type Commit struct {
 	Evaluation EvaluationID // The evaluation that it created, if any.
 	JobVersion uint64       // The job's current version afterwards, if it concerned a job.
 	RevertedTo *uint64      // The version that it restored, as a new version of the job.
+	Child      JobID        // The child that a dispatch or a launch made, or found.
+	Warnings   string       // For a submission, the job's settings that have no effect, one a line.
 }
 
 // A Filter says which records to list. A record must match every field that is set; a field that

@@ -34,6 +34,9 @@ type Profile struct {
 	ReservedPorts  []uint16
 	MinDynamicPort uint16 // 20000 by default.
 	MaxDynamicPort uint16 // 32000 by default.
+	Devices        []Device
+	Volumes        map[string]HostVolume // By the name that a group gives as a volume's Source.
+	HostNetworks   map[string]string     // Its further addresses, by the name that a port gives as its HostNetwork.
 }
 
 // A Registration is a machine that is ready.

@@ -64,7 +64,8 @@ const (
 	RestartDelay RestartMode = "delay" // The task waits for the interval to end.
 )
 
-// Restart says when a task that exits is started again on the same machine.
+// Restart says when a task that exits is started again on the same machine. In a batch or sysbatch
+// job the defaults are 3 attempts in 24 hours.
 type Restart struct {
 	_               wire.Pascal
 	Attempts        *int           // How many restarts are allowed in one interval; 2.
@@ -84,13 +85,40 @@ const (
 	DelayFibonacci   DelayFunction = "fibonacci"
 )
 
-// Reschedule says when a failed allocation is replaced.
+// Reschedule says when a failed allocation is replaced. In a batch job the default is one attempt in 24
+// hours, after a constant 5 seconds. System and sysbatch jobs have none.
 type Reschedule struct {
-	_             wire.Pascal
-	Attempts      int // How many replacements are allowed in one interval, unless unlimited.
-	Interval      time.Duration
+	_ wire.Pascal
+	// Attempts is how many replacements are allowed in one Interval. If Unlimited is set, these two have
+	// no default, so setting it to false and nothing else allows none.
+	Attempts      int            `wire:",with=Unlimited"`
+	Interval      time.Duration  `wire:",with=Unlimited"`
 	Delay         *time.Duration // The first wait; 30 seconds.
 	DelayFunction DelayFunction
 	MaxDelay      *time.Duration // The longest wait; 1 hour.
 	Unlimited     *bool          // True by default.
+}
+
+// Reconcile says which of the two stays when a machine returns with an allocation that has been replaced.
+type Reconcile string
+
+// The choices.
+const (
+	ReconcileBestScore       Reconcile = "best_score" // The default.
+	ReconcileKeepOriginal    Reconcile = "keep_original"
+	ReconcileKeepReplacement Reconcile = "keep_replacement"
+	ReconcileLongestRunning  Reconcile = "longest_running"
+)
+
+// Disconnect says what becomes of a group's allocations while their machine is down. Its older
+// spellings, such as MaxClientDisconnect, are in the group's Extra.
+type Disconnect struct {
+	_         wire.Pascal
+	LostAfter time.Duration // For how long they are unknown, and may come back, before they are lost.
+	Replace   *bool         // Whether they are replaced meanwhile; true by default.
+	Reconcile Reconcile
+	// StopOnClientAfter is how long the machine's agent may be cut off before it stops them. Their
+	// replacements wait for that. It excludes LostAfter.
+	StopOnClientAfter time.Duration
+	Extra             Extra `wire:",rest"`
 }

@@ -25,7 +25,7 @@ type PoolSpec struct {
 	IdleTime     *time.Duration // How long a machine stays empty before it is removed; 5 minutes.
 }
 
-// A PoolProfile is what a pool's machines offer. Drivers and Capacity say what to expect of a
+// A PoolProfile is what a pool's machines offer. Drivers, Capacity and Devices say what to expect of a
 // machine, whose own report then counts. The rest is added to each machine's profile.
 type PoolProfile struct {
 	_          growing
@@ -36,6 +36,7 @@ type PoolProfile struct {
 	Class      string
 	Attributes map[string]string
 	Meta       map[string]string
+	Devices    []Device // For where the instance type lists none, with any ids.
 }
 
 // Pools holds the calls about pools, which need a broker.

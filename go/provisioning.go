@@ -129,6 +129,8 @@ type InstanceType struct {
 
 	// RequiredTags are those of Tags that the constraints must ask for, unless they name the type.
 	RequiredTags []string
+	// Devices may have any ids. A pool takes such a type for work that needs them, whatever its RequiredTags.
+	Devices []Device
 }
 
 // An Instance is a computer at the provider. Only ID is required.

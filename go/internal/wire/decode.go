@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"reflect"
@@ -52,6 +53,11 @@ func decode(tree any, target reflect.Value, key string) error {
 			return decodeStruct(tree, target)
 		}
 	default:
+		if text, ok := tree.(string); ok && target.Type() == bytesType {
+			bytes, err := base64.StdEncoding.AppendDecode(nil, []byte(text))
+			target.SetBytes(bytes)
+			return err
+		}
 		if value := reflect.ValueOf(tree); value.Kind() == target.Kind() {
 			target.Set(value.Convert(target.Type()))
 			return nil
@@ -106,11 +112,16 @@ func decodeMap(object map[string]any, target reflect.Value) error {
 }
 
 func decodeStruct(object map[string]any, target reflect.Value) error {
+	if err := decodeTwins(object, target); err != nil {
+		return err
+	}
 	var rest reflect.Value
 	for _, field := range Fields(target.Type()) {
 		member := target.FieldByIndex(field.index)
 		item, present := object[field.Key]
 		switch {
+		case field.Option == "twin" || field.Option == "asread":
+			continue
 		case field.Option == "rest":
 			rest = member
 			continue

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -92,13 +93,18 @@ func encodeEntries(object map[string]any, entries reflect.Value, depth int) erro
 
 func encodeStruct(value reflect.Value, depth int) (any, error) {
 	object := map[string]any{}
+	var asRead reflect.Value
 	for _, field := range Fields(value.Type()) {
 		member := value.FieldByIndex(field.index)
 		sibling, conditional := strings.CutPrefix(field.Option, "with=")
 		required := field.Option == "always" || conditional && !value.FieldByName(sibling).IsZero()
 		var err error
 		switch {
-		case member.IsZero() && !required:
+		case field.Option == "asread":
+			asRead = member
+		case member.IsZero() && !required, field.Option == "twin":
+		case field.Type == bytesType:
+			object[field.Key] = base64.StdEncoding.EncodeToString(member.Bytes())
 		case field.Option == "not":
 			object[field.Key] = false
 		case field.Option == "null":
@@ -111,6 +117,9 @@ func encodeStruct(value reflect.Value, depth int) (any, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", field.Key, err)
 		}
+	}
+	if asRead.IsValid() {
+		return object, encodeTwins(object, value, asRead.String(), depth)
 	}
 	return object, nil
 }

@@ -3,8 +3,8 @@
 //
 // A field's key is its name in snake_case, or the name itself in a struct that has a [Pascal]
 // field. Zero fields are left out. A time is nanoseconds since the Unix epoch. A duration is
-// nanoseconds, or milliseconds if its key ends in _ms. The tag `wire:"key,option"` gives another
-// key, or "-" for none, and one of these options:
+// nanoseconds, or milliseconds if its key ends in _ms. A field of bytes is base64. The tag
+// `wire:"key,option"` gives another key, or "-" for none, and one of these options:
 //
 //	always  written even if zero
 //	with=F  written even if zero, when the field F is not zero
@@ -12,6 +12,8 @@
 //	null    a bool that stands for null
 //	inline  a struct whose keys are those of the outer object
 //	rest    a map that holds the keys that no field has
+//	twin    a typed copy of what another field, or the rest, also holds: see twins.go
+//	asread  a string that holds the JSON of the twins as they were read
 package wire
 
 import (
@@ -37,6 +39,7 @@ type Field struct {
 var (
 	timeType     = reflect.TypeFor[time.Time]()
 	durationType = reflect.TypeFor[time.Duration]()
+	bytesType    = reflect.TypeFor[[]byte]()
 	initialisms  = strings.NewReplacer("MiB", "Mib", "MHz", "Mhz", "CPU", "Cpu")
 	wordStart    = regexp.MustCompile(`([a-z0-9])([A-Z])`)
 	known        sync.Map // reflect.Type to []Field
