@@ -8,7 +8,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use serde::Deserialize;
 
-use crate::model::{Capacity, Instance, InstanceType, Launch, Profile, Zone, time};
+use crate::model::{Capacity, Device, Instance, InstanceType, Launch, Profile, Zone, time};
 use crate::ports::{Broker, BrokerError, Call, Completer, Started};
 
 /// What a [`SimulatedBroker`] sells.
@@ -190,6 +190,9 @@ fn sized(mut profile: Profile, launch: &Launch) -> Profile {
         profile.capacity =
             Capacity::new(cpu_mhz, kind.memory_mib, disk_mib.unwrap_or(profile.capacity.disk_mib));
         profile.cores = kind.cores.try_into().unwrap_or(u32::MAX);
+        if !kind.devices.is_empty() {
+            profile.devices = Device::renumbered(&kind.devices);
+        }
     }
     profile
 }
@@ -257,5 +260,20 @@ impl Broker for SimulatedBroker {
 
     fn detach(&self) {
         self.0.lock().completer = None;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_instance_has_its_types_devices() {
+        let mut kind = InstanceType::new("gpu", 4, 4096, 1);
+        kind.devices = vec![Device::numbered("nvidia/gpu/T4", 2), Device::numbered("acme/fpga", 1)];
+        let launch = Launch { instance_type: Some(kind), ..Launch::new("fleet", "m1", "token") };
+        let instance = SimulatedBroker::default().0.lock().launch(&launch).unwrap();
+        let expected = [Device::new("nvidia/gpu/T4", ["0", "1"]), Device::new("acme/fpga", ["2"])];
+        assert_eq!(instance.profile.unwrap().devices, expected);
     }
 }

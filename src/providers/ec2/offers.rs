@@ -7,7 +7,7 @@ use super::client::{Request, Session};
 use super::failure::Failure;
 use super::signature::iso_8601;
 use super::xml::Element;
-use crate::model::InstanceType;
+use crate::model::{Device, InstanceType};
 use crate::ports::BrokerError;
 
 /// A cost is millionths of the price for an hour.
@@ -135,6 +135,24 @@ fn read(item: &Element) -> Option<InstanceType> {
         virt_type: if item.lists("supportedVirtualizationTypes", "hvm") { "hvm" } else { "pv" }.into(),
         tags: tags.into_iter().filter(|(_, applies)| *applies).map(|(tag, _)| tag.into()).collect(),
         deprecated: item.get("currentGeneration") == "false",
+        devices: gpus(item),
         ..InstanceType::new(item.get("instanceType"), cores, item.number("memoryInfo/sizeInMiB")?, 0)
     })
+}
+
+/// A type's GPUs; none if they are described in a way that no machine could offer.
+fn gpus(item: &Element) -> Vec<Device> {
+    let read = |gpu: &Element| {
+        // A type with a fraction of a GPU has a count of zero, and its system sees one with less memory.
+        let mut counts = ["count", "logicalGpuCount"].into_iter().filter_map(|key| gpu.number::<u16>(key));
+        let count = counts.find(|count| *count > 0)?;
+        let vendor = gpu.get("manufacturer").to_lowercase().replace([' ', '/'], "-");
+        let name = format!("{vendor}/gpu/{}", gpu.get("name"));
+        let mut device = Device::numbered(name.trim_end_matches('/'), count.into());
+        let memory = gpu.number::<u64>("memoryInfo/sizeInMiB");
+        device.attributes.extend(memory.map(|mib| ("memory".into(), format!("{mib} MiB"))));
+        Some(device)
+    };
+    let devices = Device::renumbered(&Vec::from_iter(item.items("gpuInfo/gpus").filter_map(read)));
+    if Device::objection(&devices).is_none() { devices } else { Vec::new() }
 }

@@ -195,8 +195,16 @@ const TYPES: [(&str, u32, [f64; 2]); 3] =
 /// Names and what marks them out. Each is larger and cheaper than any of [`TYPES`].
 const SPECIAL_TYPES: [(&str, &str); 8] = [
     ("f2.big", "<fpgaInfo><fpgas><item/></fpgas></fpgaInfo>"),
-    ("g5.big", "<gpuInfo><gpus><item/></gpus></gpuInfo>"),
-    ("g5.metal", "<gpuInfo><gpus><item/></gpus></gpuInfo><bareMetal>true</bareMetal>"),
+    (
+        "g5.big",
+        "<gpuInfo><gpus><item><name>A10G</name><manufacturer>NVIDIA</manufacturer><count>4</count>\
+        <memoryInfo><sizeInMiB>24576</sizeInMiB></memoryInfo></item></gpus></gpuInfo>",
+    ),
+    (
+        "g5.metal",
+        "<gpuInfo><gpus><item/><item><name>L4</name><manufacturer>NVIDIA</manufacturer><count>0</count>\
+        <logicalGpuCount>1</logicalGpuCount></item></gpus></gpuInfo><bareMetal>true</bareMetal>",
+    ),
     (
         "inf1.big",
         "<inferenceAcceleratorInfo><accelerators><member/></accelerators></inferenceAcceleratorInfo>",

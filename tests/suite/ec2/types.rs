@@ -1,6 +1,6 @@
 //! Which instance types are offered, and at what cost.
 
-use fleetcore::InstanceType;
+use fleetcore::{Device, InstanceType};
 use serde_json::json;
 
 use super::fake::Fake;
@@ -33,4 +33,14 @@ fn special_hardware_is_chosen_only_when_it_is_asked_for() {
         let found = InstanceType::matching(&types, "", &constraints.parse().unwrap()).unwrap();
         assert_eq!(Vec::from_iter(found.iter().map(|it| &*it.name)).join(" "), expected, "{constraints}");
     }
+}
+
+#[test]
+fn a_types_gpus_are_its_devices() {
+    let fake = Fake::start();
+    fake.cloud().sells_special = true;
+    let types = fake.broker(json!({})).instance_types(&call()).unwrap();
+    let devices = Vec::from_iter(types.into_iter().flat_map(|it| it.devices));
+    let whole = Device::numbered("nvidia/gpu/A10G", 4).attribute("memory", "24576 MiB");
+    assert_eq!(devices, [whole, Device::numbered("nvidia/gpu/L4", 1)]);
 }
