@@ -47,6 +47,11 @@ fn hook(task: &Task) -> Option<Hook> {
     task.lifecycle.as_ref().map(|lifecycle| lifecycle.hook)
 }
 
+/// Whether batch work waits for its end: it is neither a sidecar nor a poststop task.
+fn is_work(task: &Task) -> bool {
+    task.lifecycle.as_ref().is_none_or(|lifecycle| !lifecycle.sidecar && lifecycle.hook != Hook::Poststop)
+}
+
 /// Tasks stop in this order: the leader, then the rest, then sidecars. Poststop tasks are not stopped.
 fn stop_rank(task: &Task) -> Option<u8> {
     match &task.lifecycle {
@@ -100,6 +105,23 @@ impl Allocation {
         if self.ending.is_none() {
             self.end(Ending::Failed(message));
         }
+    }
+
+    /// For an allocation that the engine wants running. Batch work that was stopped for an earlier store, or
+    /// as a stray, must not pass for done.
+    pub(super) fn fail_if_cut_short(&mut self) {
+        if self.finishes() && matches!(self.ending, Some(Ending::Stopped(_))) {
+            self.end(Ending::Failed("it was stopped before it had done its work".into()));
+        }
+    }
+
+    /// Whether it is batch work that has ended well.
+    pub(super) fn has_done_its_work(&self) -> bool {
+        self.finishes() && matches!(self.ending, Some(Ending::Finished))
+    }
+
+    fn finishes(&self) -> bool {
+        self.context.assignment.job.job_type().finishes()
     }
 
     /// Skips shutdown delays from now on.
@@ -190,6 +212,7 @@ impl Allocation {
             self.end(Ending::Failed(format!("task {name:?} failed: {message}")));
         } else if self.ending.is_none()
             && (self.next_to_stop().is_none()
+                || self.finishes() && self.tasks.iter().all(|task| task.has_ended() || !is_work(&task.task))
                 || self.tasks.iter().any(|task| task.task.leader && task.has_ended()))
         {
             self.end(Ending::Finished);

@@ -12,7 +12,7 @@ use super::layout::{self, AllocationDir, INSTANCE};
 use super::port_blocks::{self, Block, Claims};
 use super::program::{self, POLL_INTERVAL, Reaper};
 use super::{LocalRunner, LocalSettings};
-use crate::model::{Capacity, Hardware, Instance, InstanceType, Launch, Profile, Zone};
+use crate::model::{Capacity, Device, Hardware, Instance, InstanceType, Launch, Profile, Zone};
 use crate::ports::{Broker, BrokerError, Call, Completer, Started};
 
 const ADDRESS: &str = "127.0.0.1";
@@ -90,7 +90,11 @@ impl LocalBroker {
             ("unique.hostname", id.into()),
             ("unique.network.ip-address", ADDRESS.into()),
         ];
+        let of_type = launch.instance_type.as_ref().map(|kind| &kind.devices).filter(|it| !it.is_empty());
         let profile = Profile {
+            devices: of_type.map_or_else(|| self.settings.devices.clone(), |it| Device::renumbered(it)),
+            volumes: self.settings.volumes.clone(),
+            host_networks: self.settings.host_networks.clone(),
             address: ADDRESS.into(),
             datacenter: self.settings.datacenter.clone(),
             attributes: attributes.map(|(key, value)| (key.into(), value)).into(),

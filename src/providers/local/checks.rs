@@ -30,11 +30,32 @@ struct Scheduled {
     definition: Definition,
     interval: Duration,
     timeout: Duration,
+    streak: Streak,
     outcome: Outcome,
     reported: Outcome,
     /// `None` while its task does not run.
     timing: Option<Timing>,
     probe: Option<Probe>,
+}
+
+/// The latest runs in a row that have all failed, or all not failed.
+#[derive(Default)]
+struct Streak {
+    success_before_passing: u64,
+    failures_before_critical: u64,
+    is_failing: bool,
+    length: u64,
+}
+
+impl Streak {
+    /// Counts a run, and says whether its result replaces the `present` one.
+    fn confirms(&mut self, result: CheckStatus, present: CheckStatus) -> bool {
+        let is_failing = result == CheckStatus::Failing;
+        self.length = if is_failing == self.is_failing { self.length + 1 } else { 1 };
+        self.is_failing = is_failing;
+        let needed = if is_failing { self.failures_before_critical } else { self.success_before_passing };
+        result == present || self.length >= needed
+    }
 }
 
 struct Timing {
@@ -73,12 +94,23 @@ impl Checks {
             let same = old.iter().position(|check| {
                 check.definition == definition && (check.interval, check.timeout) == (interval, timeout)
             });
-            let check = same.map(|at| old.swap_remove(at)).unwrap_or_else(|| {
+            let mut check = same.map(|at| old.swap_remove(at)).unwrap_or_else(|| {
                 let namesake = old.iter().find(|check| check.definition.name == definition.name);
                 let reported = namesake.map(|check| check.reported.clone()).unwrap_or_default();
-                let outcome = Outcome::default();
-                Scheduled { definition, interval, timeout, outcome, reported, timing: None, probe: None }
+                let (streak, outcome) = Default::default();
+                Scheduled {
+                    definition,
+                    interval,
+                    timeout,
+                    streak,
+                    outcome,
+                    reported,
+                    timing: None,
+                    probe: None,
+                }
             });
+            check.streak.success_before_passing = named.check.success_before_passing();
+            check.streak.failures_before_critical = named.check.failures_before_critical();
             self.all.push(check);
         }
         for check in old.iter_mut() {
@@ -158,7 +190,11 @@ impl Scheduled {
             outcome.get_or_insert_with(|| failing(format!("timed out after {:?}", self.timeout)));
         }
         if let Some(outcome) = outcome {
-            if outcome.0 == CheckStatus::Passing {
+            let has_passed = outcome.0 == CheckStatus::Passing;
+            if self.streak.confirms(outcome.0, self.outcome.0) {
+                self.outcome = outcome;
+            }
+            if has_passed || self.outcome.0 == CheckStatus::Passing {
                 timing.unproven_since = None;
             }
             // Until it first passes, the wait is an eighth of the time so far: a quick task is found
@@ -166,7 +202,6 @@ impl Scheduled {
             let wait =
                 timing.unproven_since.map_or(self.interval, |since| self.interval.min(now.since(since) / 8));
             (timing.due, timing.awaits_outcome) = (now + wait.max(MIN_WAIT), false);
-            self.outcome = outcome;
         }
         self.timing = Some(timing);
     }
@@ -177,6 +212,6 @@ impl Scheduled {
 
     fn pause(&mut self, reaper: &mut Reaper) {
         self.end_run(reaper);
-        self.timing = None;
+        (self.timing, self.streak.length) = (None, 0);
     }
 }

@@ -6,6 +6,8 @@
 //! MACHINE/ID-STAMP/TASK/       a task's working directory: local, secrets, tmp
 //! MACHINE/ID-STAMP/.run/       what a later runner needs to adopt the processes
 //! MACHINE/failed/ID-STAMP/     a failed allocation, kept for its logs
+//! MACHINE/finished             the latest batch allocations that have done their work
+//! .kept/                       `alloc/data` of ended allocations, for their replacements
 //! ```
 
 use std::fs::{self, DirBuilder, Permissions};
@@ -96,6 +98,10 @@ impl AllocationDir {
         self.0.join("alloc")
     }
 
+    pub(super) fn data(&self) -> PathBuf {
+        self.shared().join("data")
+    }
+
     pub(super) fn task(&self, task: &str) -> PathBuf {
         self.0.join(encode(task))
     }
@@ -176,7 +182,7 @@ pub(super) fn create_private(directory: &Path) -> io::Result<()> {
 }
 
 /// Turns the error for something that is not there into `None`.
-fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+pub(super) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
             Ok(None)
@@ -190,9 +196,13 @@ pub(super) fn entries(directory: &Path) -> io::Result<Vec<PathBuf>> {
     if_present(fs::read_dir(directory))?.into_iter().flatten().map(|entry| Ok(entry?.path())).collect()
 }
 
+/// Whether `path` is a directory, and no link to one.
+pub(super) fn is_directory(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir())
+}
+
 /// Removes whatever is at `path`, without following links, even if a task made parts read-only.
 pub(super) fn remove_tree(path: &Path) -> io::Result<()> {
-    let is_directory = |path: &Path| path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir());
     if !is_directory(path) {
         return if_present(fs::remove_file(path)).map(drop);
     }

@@ -1,6 +1,7 @@
 //! Whether a machine is this host. The runner's processes are children of this one, whatever machine
 //! they were placed on.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::net::{IpAddr, ToSocketAddrs};
 use std::path::Path;
@@ -43,16 +44,31 @@ pub(super) fn refusal(
     declared: &[String],
 ) -> io::Result<Option<String>> {
     let (address, instance) = (assignment.allocation.address.as_str(), assignment.instance.as_deref());
-    if declared.iter().any(|it| it == address)
-        || instance.is_some_and(is_simulated)
-        || instance.map_or(Ok(false), |id| root.join(layout::encode(id)).join(INSTANCE).try_exists())?
-    {
+    if instance.is_some_and(is_simulated) {
+        return Ok(None);
+    }
+    // Checks connect to the addresses of its ports' host networks.
+    let of_ports = assignment.allocation.ports.iter().map(|port| port.address.as_str());
+    for other in BTreeSet::from_iter(of_ports.filter(|it| !it.is_empty() && *it != address)) {
+        if let Some(refusal) = look_up(other, declared)? {
+            return Ok(Some(refusal));
+        }
+    }
+    if instance.map_or(Ok(false), |id| root.join(layout::encode(id)).join(INSTANCE).try_exists())? {
         return Ok(None);
     }
     if address.is_empty() {
         return Ok(instance.map(|id| {
             format!("{ONLY_HERE}, and instance {id:?} is not the local broker's and has no address to say so")
         }));
+    }
+    look_up(address, declared)
+}
+
+/// Why an address or a name is refused.
+fn look_up(address: &str, declared: &[String]) -> io::Result<Option<String>> {
+    if declared.iter().any(|it| it == address) {
+        return Ok(None);
     }
     let addresses = match literal(address) {
         Some(address) => vec![address],

@@ -3,9 +3,13 @@
 mod allocation;
 mod broker;
 mod checks;
+mod cleanup;
+mod finished;
+mod kept_data;
 mod layout;
 mod locality;
 mod owner;
+mod payload;
 mod port_blocks;
 mod probe;
 mod program;

@@ -84,9 +84,11 @@ impl Plan {
 
 fn address(assignment: &Assignment, port: &str) -> Result<SocketAddr, String> {
     let allocation = &assignment.allocation;
-    let number = allocation.port(port).or_else(|| port.parse().ok());
+    let known = allocation.ports.iter().find(|it| it.label == port);
+    let number = known.map(|it| it.value).or_else(|| port.parse().ok());
+    let own = known.map(|it| &it.address).filter(|address| !address.is_empty());
     // Looking a name up would block.
-    let ip: IpAddr = match allocation.address.as_str() {
+    let ip: IpAddr = match own.unwrap_or(&allocation.address).as_str() {
         "" | "localhost" => Ipv4Addr::LOCALHOST.into(),
         other => {
             other.parse().map_err(|_| format!("the machine's address {other:?} is not an IP address"))?

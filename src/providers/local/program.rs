@@ -43,8 +43,18 @@ impl AllocationContext {
         ];
         let mut base = self.base.clone();
         base.extend(directories.map(|(name, path)| (name.into(), path.display().to_string())));
+        // With no container runtime to hide the other GPUs, CUDA itself must be told.
+        let own = self.assignment.allocation.devices.iter().filter(|it| it.task == task.name);
+        let gpus = Vec::from_iter(own.filter(|it| is_nvidia_gpu(&it.name)).map(|it| it.id.as_str()));
+        if !gpus.is_empty() {
+            base.insert("CUDA_VISIBLE_DEVICES".into(), gpus.join(","));
+        }
         self.assignment.environment_over(task, base)
     }
+}
+
+fn is_nvidia_gpu(device: &str) -> bool {
+    device.split('/').take(2).eq(["nvidia", "gpu"])
 }
 
 /// A command, interpolated.
@@ -82,7 +92,7 @@ impl Program {
             directory: context.dir.task(&task.name).join(text("work_dir")),
             logs: (!task.logs_disabled())
                 .then(|| ["stdout", "stderr"].map(|stream| context.dir.log(&task.name, stream))),
-            records_exit_code: task.runs_once_at().is_some(),
+            records_exit_code: task.is_meant_to_end(context.assignment.job.job_type()),
         }
     }
 

@@ -6,15 +6,33 @@ use super::probe::request;
 use super::program::argument;
 use crate::model::Problem;
 use crate::model::job::kept::runner_blocks;
-use crate::model::job::{Check, Extra, Group, Network, Service, Task};
+use crate::model::job::{Check, Extra, Group, Job, Network, Service, Task};
 use crate::os::process::signal_named;
 
+/// The problems of a job that is submitted.
+pub(super) fn of_job(job: &Job) -> Vec<Problem> {
+    let blocks = runner_blocks(&job.extra).map(|(path, row)| refusal(path, format!("the {} block", row.hcl)));
+    let groups = job.groups.iter().enumerate();
+    blocks.chain(groups.flat_map(|(index, group)| of_group(index, group, Occasion::Submission))).collect()
+}
+
+/// When a group is looked at. Release 0.1 accepted some settings and ignored them, and its stored jobs keep
+/// running, so only a submission refuses those.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Occasion {
+    Submission,
+    Start,
+}
+
 /// The problems of the job's group at `index`.
-pub(super) fn of_group(index: usize, group: &Group) -> Vec<Problem> {
-    let mut refusals = Refusals { group, problems: Vec::new() };
+pub(super) fn of_group(index: usize, group: &Group, occasion: Occasion) -> Vec<Problem> {
+    let mut refusals = Refusals { group, occasion, problems: Vec::new() };
     let path = format!("TaskGroups[{index}]");
     if group.tasks.is_empty() {
         refusals.refuse(format!("{path}.Tasks"), "a group without tasks");
+    }
+    if let Some(key) = group.stop_on_client_path().filter(|_| occasion == Occasion::Submission) {
+        refusals.refuse(format!("{path}.{key}"), "stop_on_client_after; its tasks outlive the engine");
     }
     refusals.blocks(&path, &group.extra);
     refusals.networks(&path, &group.networks);
@@ -25,18 +43,27 @@ pub(super) fn of_group(index: usize, group: &Group) -> Vec<Problem> {
     refusals.problems
 }
 
+fn refusal(path: String, what: impl std::fmt::Display) -> Problem {
+    Problem::new(path, format!("the local runner does not support {what}"))
+}
+
 struct Refusals<'a> {
     group: &'a Group,
+    occasion: Occasion,
     problems: Vec<Problem>,
 }
 
 impl Refusals<'_> {
     fn refuse(&mut self, path: String, what: impl std::fmt::Display) {
-        self.problems.push(Problem::new(path, format!("the local runner does not support {what}")));
+        self.problems.push(refusal(path, what));
     }
 
     fn blocks(&mut self, path: &str, extra: &Extra) {
-        for (place, row) in runner_blocks(extra) {
+        self.blocks_but(path, extra, "");
+    }
+
+    fn blocks_but(&mut self, path: &str, extra: &Extra, implemented: &str) {
+        for (place, row) in runner_blocks(extra).filter(|(_, row)| row.key != implemented) {
             self.refuse(format!("{path}.{place}"), format!("the {} block", row.hcl));
         }
     }
@@ -58,7 +85,7 @@ impl Refusals<'_> {
         for (key, name) in task.log_limits() {
             self.refuse(format!("{path}.LogConfig.{key}"), format!("{name}; it does not rotate logs"));
         }
-        self.blocks(path, &task.extra);
+        self.blocks_but(path, &task.extra, "DispatchPayload");
         self.services(path, &task.services);
         let resources = format!("{path}.Resources");
         self.blocks(&resources, &task.resources.extra);
@@ -100,9 +127,6 @@ impl Refusals<'_> {
                     if port.to > 0 && port.to != i32::from(port.value) {
                         self.refuse(format!("{path}.{key}[{index}].To"), "mapping a port with to");
                     }
-                    if !matches!(port.host_network.as_str(), "" | "default") {
-                        self.refuse(format!("{path}.{key}[{index}].HostNetwork"), "host_network");
-                    }
                 }
             }
         }
@@ -112,6 +136,9 @@ impl Refusals<'_> {
         for (index, service) in services.iter().enumerate() {
             let path = format!("{path}.Services[{index}]");
             self.blocks(&path, &service.extra);
+            if !service.address().is_empty() && self.occasion == Occasion::Submission {
+                self.refuse(format!("{path}.Address"), "a service's own address");
+            }
             self.task_name(&path, service.task_name());
             for (index, check) in service.checks.iter().enumerate() {
                 self.check(&format!("{path}.Checks[{index}]"), check, service);

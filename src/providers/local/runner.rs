@@ -7,6 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::layout::{AllocationDir, create_private};
+use super::refusals::Occasion;
 use super::supervisor::{Command, Mailbox, Options, Threads};
 use super::{LocalSettings, locality, owner, refusals};
 use crate::model::{Assignment, Job, Problem, Problems, Stray};
@@ -75,7 +76,7 @@ impl fmt::Debug for LocalRunner {
 
 impl Runner for LocalRunner {
     fn check(&self, job: &Job) -> Vec<Problem> {
-        job.groups.iter().enumerate().flat_map(|(index, group)| refusals::of_group(index, group)).collect()
+        refusals::of_job(job)
     }
 
     fn attach(&self, reporter: Arc<dyn Reporter>) {
@@ -87,7 +88,8 @@ impl Runner for LocalRunner {
         // The job may have been submitted while the engine had another runner.
         let groups = assignment.job.groups.iter().enumerate();
         let own = groups.filter(|(_, group)| group.name == assignment.allocation.group);
-        let problems: Vec<_> = own.flat_map(|(index, group)| refusals::of_group(index, group)).collect();
+        let problems: Vec<_> =
+            own.flat_map(|(index, group)| refusals::of_group(index, group, Occasion::Start)).collect();
         if !problems.is_empty() {
             return Err(PortError::Rejected(Problems(problems).to_string().replace('\n', "; ")));
         }

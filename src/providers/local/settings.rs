@@ -5,8 +5,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::port_blocks;
-use crate::model::{Capacity, Error, InstanceType, Result};
+use super::{locality, port_blocks};
+use crate::model::{Capacity, Device, Error, HostVolume, InstanceType, Profile, Result};
 
 /// The settings of the [`Local`](super::Local) provider.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,6 +42,13 @@ pub struct LocalSettings {
     /// Addresses and names that lead to this host though none of its interfaces has them, as behind
     /// NAT. The runner refuses machines at other hosts' addresses. None by default.
     pub addresses: Vec<String>,
+    /// The devices that every machine offers, unless its type has some; none by default.
+    pub devices: Vec<Device>,
+    /// The host volumes that every machine offers; none by default.
+    pub volumes: BTreeMap<String, HostVolume>,
+    /// Every machine's further addresses, by the name that a port gives as its `host_network`. Each must
+    /// lead to this host. None by default.
+    pub host_networks: BTreeMap<String, String>,
 }
 
 impl Default for LocalSettings {
@@ -60,6 +67,9 @@ impl Default for LocalSettings {
             inherit_environment: Vec::new(),
             keep_failed: 5,
             addresses: Vec::new(),
+            devices: Vec::new(),
+            volumes: BTreeMap::new(),
+            host_networks: BTreeMap::new(),
         }
     }
 }
@@ -89,8 +99,13 @@ impl LocalSettings {
             "addresses must not be empty".into()
         } else if let Some(name) = names.find(|name| name.is_empty() || name.contains(['=', '\0'])) {
             format!("{name:?} cannot name an environment variable")
+        } else if let Some(why) =
+            self.host_networks.values().find_map(|it| locality::refusal_of_address(it, &self.addresses))
+        {
+            format!("in host_networks, {why}")
         } else {
-            return Ok(());
+            let (devices, host_networks) = (self.devices.clone(), self.host_networks.clone());
+            return Profile { devices, host_networks, ..Profile::default() }.check(&"local".into());
         };
         Err(Error::Invalid(format!("local provider: {problem}")))
     }

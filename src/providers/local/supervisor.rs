@@ -14,13 +14,15 @@ use std::time::{Duration, Instant, SystemTime};
 use crossbeam::channel::{Receiver, Sender, bounded, unbounded};
 
 use super::allocation::{Allocation, Ending};
+use super::cleanup::{self, Cleanup};
 use super::layout::AllocationDir;
-use super::owner;
 use super::program::{AllocationContext, POLL_INTERVAL, Reaper};
-use crate::model::{AllocationId, Assignment, ClientStatus, Report, Timestamp};
+use super::{finished, kept_data, owner};
+use crate::model::{Assignment, ClientStatus, Report, TaskState, TaskStatus, Timestamp};
 use crate::os::poll::{Interest, poll};
 use crate::os::{self, Flag};
 use crate::ports::{Call, PortError, Progress, Reporter};
+use crate::store::stop_reason;
 
 /// How long detaching waits for killed scripts, which only the kernel can hold up.
 const REAP_TIMEOUT: Duration = Duration::from_secs(2);
@@ -47,7 +49,7 @@ pub(super) enum Command {
     Detach,
 }
 
-type Answer = Result<Progress, PortError>;
+pub(super) type Answer = Result<Progress, PortError>;
 
 /// The way to send commands.
 #[derive(Clone)]
@@ -111,11 +113,9 @@ impl Threads {
             is_detaching: false,
         };
         threads.spawn("fleetcore-local", reporter, move |_| supervisor.run(&inbox, &wake))?;
-        let keep_failed = options.keep_failed;
+        let options = options.clone();
         threads.spawn("fleetcore-clean", reporter, move |reporter| {
-            for cleanup in cleanups {
-                cleanup.run(reporter, keep_failed);
-            }
+            cleanup::run_all(cleanups, reporter, &options)
         })?;
         Ok(threads)
     }
@@ -151,36 +151,12 @@ impl Drop for Threads {
     }
 }
 
-/// An allocation whose processes have all ended.
-struct Cleanup {
-    /// None for a stray.
-    id: Option<AllocationId>,
-    dir: AllocationDir,
-    failure: Option<String>,
-    waiters: Vec<Sender<Answer>>,
-}
-
-impl Cleanup {
-    /// The last report comes after the directory has gone, so that whoever waits for it finds none.
-    fn run(self, reporter: &dyn Reporter, keep_failed: usize) {
-        let cleared = self.dir.keep(if self.failure.is_some() { keep_failed } else { 0 });
-        if let Err(error) = cleared {
-            os::with_host_signals(|| log::warn!("cannot clear up {:?}: {error}", self.dir.0));
-        }
-        let status = if self.failure.is_some() { ClientStatus::Failed } else { ClientStatus::Complete };
-        if let Some(id) = self.id {
-            reporter.report(vec![Report::new(id).status(status).message(self.failure.unwrap_or_default())]);
-        }
-        for waiter in self.waiters {
-            let _ = waiter.send(Ok(Progress::Done));
-        }
-    }
-}
-
 struct Entry {
     allocation: Allocation,
     /// Its id may be another allocation's, so the engine hears nothing of it.
     is_stray: bool,
+    /// It was stopped with no replacement to come.
+    is_unneeded: bool,
     /// Calls of `stop` that are answered only once it is over.
     waiters: Vec<Sender<Answer>>,
 }
@@ -266,11 +242,15 @@ impl Supervisor {
         }
     }
 
-    fn retire(&mut self, Entry { allocation, is_stray, waiters }: Entry) {
+    fn retire(&mut self, Entry { allocation, is_stray, is_unneeded, waiters }: Entry) {
         let failure = self.record_end(&allocation);
+        let is_finished = allocation.has_done_its_work();
         let AllocationContext { assignment, dir, .. } = allocation.context;
         let id = (!is_stray).then_some(assignment.allocation.id);
-        let _ = self.cleaner.send(Cleanup { id, dir, failure, waiters });
+        let data_place = id
+            .filter(|_| !is_unneeded && assignment.group().ephemeral_disk.is_kept())
+            .map(|id| kept_data::place(&self.options.root, self.reporter.fleet_id(), &assignment, id));
+        let _ = self.cleaner.send(Cleanup { id, dir, failure, is_finished, data_place, waiters });
     }
 
     /// Notes that it has ended, and gives its failure.
@@ -322,7 +302,7 @@ impl Supervisor {
         let name = AllocationDir::name(&assignment);
         let context = AllocationContext { assignment, dir, base: self.options.environment.clone() };
         let allocation = Allocation::open(context, self.now())?;
-        let entry = Entry { allocation, is_stray: false, waiters: Vec::new() };
+        let entry = Entry { allocation, is_stray: false, is_unneeded: false, waiters: Vec::new() };
         Ok(self.allocations.entry(name).insert_entry(entry).into_mut())
     }
 
@@ -353,6 +333,8 @@ impl Supervisor {
         }
         if let Some(entry) = self.allocations.get_mut(&name) {
             entry.allocation.update(assignment);
+        } else if self.repeat_success(&assignment)? {
+            return Ok(Progress::Pending);
         } else if let Some(dir) = self.find(&name)? {
             if Ending::load(&dir)?.is_none() {
                 dir.create(&assignment)?;
@@ -368,13 +350,39 @@ impl Supervisor {
                 return self.reject(&assignment, format!("{:?} is another fleet's", dir.0));
             }
             let cannot = |error| PortError::Failed(format!("cannot create {:?}: {error}", dir.0));
+            kept_data::take(&self.options.root, self.reporter.fleet_id(), &assignment, &dir)
+                .map_err(cannot)?;
             dir.create(&assignment).map_err(cannot)?;
             owner::save(&dir, self.reporter.fleet_id(), &assignment).map_err(cannot)?;
             self.open(assignment, dir)?;
         }
+        if let Some(entry) = self.allocations.get_mut(&name) {
+            entry.allocation.fail_if_cut_short();
+        }
         self.advance(&name);
         let runs = self.allocations.get(&name).is_some_and(|entry| entry.allocation.ending().is_none());
         Ok(if runs { Progress::Done } else { Progress::Pending })
+    }
+
+    /// Reports again that it has done its work, if it has and an earlier engine did not hear.
+    fn repeat_success(&self, assignment: &Assignment) -> io::Result<bool> {
+        let dir = AllocationDir::new(&self.options.root, assignment);
+        if !assignment.job.job_type().finishes() || !finished::contains(self.reporter.fleet_id(), &dir)? {
+            return Ok(false);
+        }
+        let left_over = self.find(&AllocationDir::name(assignment))?;
+        let allocation = &assignment.allocation;
+        let mut report = Report::new(allocation.id).status(ClientStatus::Complete);
+        for task in &assignment.group().tasks {
+            let restarts =
+                allocation.tasks.iter().find(|it| it.name == task.name).map_or(0, |it| it.restarts);
+            report.tasks.push(TaskState { restarts, ..TaskState::new(&task.name, TaskStatus::Complete) });
+        }
+        self.reporter.report(vec![report]);
+        if let Some(dir) = left_over {
+            let _ = self.cleaner.send(Cleanup::new(allocation.id, dir));
+        }
+        Ok(true)
     }
 
     fn refuse(&mut self, assignment: Assignment, reason: String) -> Answer {
@@ -423,20 +431,25 @@ impl Supervisor {
         let name = AllocationDir::name(&assignment);
         // The engine ignores reports about an allocation that has ended, so it needs the answer.
         let must_wait = assignment.allocation.status.is_terminal();
+        let is_unneeded = assignment.allocation.desired_description == stop_reason::NOT_NEEDED;
         if !self.allocations.contains_key(&name) {
             let Some(dir) = self.find(&name)? else {
                 return Ok(Some(Progress::Done));
             };
             if let Some(failure) = self.recent_end(&name) {
                 let waiters = Vec::from_iter(must_wait.then(|| reply.clone()));
-                let _ =
-                    self.cleaner.send(Cleanup { id: Some(assignment.allocation.id), dir, failure, waiters });
+                let _ = self.cleaner.send(Cleanup {
+                    failure,
+                    waiters,
+                    ..Cleanup::new(assignment.allocation.id, dir)
+                });
             } else {
                 self.open(assignment, dir)?;
             }
         }
         let now = self.now();
         if let Some(entry) = self.allocations.get_mut(&name) {
+            entry.is_unneeded = is_unneeded;
             entry.allocation.stop(now);
             if must_wait {
                 entry.waiters.push(reply.clone());
@@ -448,7 +461,7 @@ impl Supervisor {
 
     fn evict(&mut self, machine: &std::path::Path) {
         let is_there = |_: &String, entry: &mut Entry| entry.allocation.context.dir.machine() == machine;
-        for (_, Entry { mut allocation, is_stray, waiters }) in
+        for (_, Entry { mut allocation, is_stray, waiters, .. }) in
             Vec::from_iter(self.allocations.extract_if(.., is_there))
         {
             self.record_end(&allocation);

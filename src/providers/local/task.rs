@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::layout::{self, AllocationDir};
+use super::payload;
 use super::program::{AllocationContext, Exit, POLL_INTERVAL, Program};
 use crate::model::job::{JobType, Task};
 use crate::model::restart::{AfterExit, Restarts};
@@ -118,6 +119,11 @@ impl SupervisedTask {
             Phase::Waiting => {}
             Phase::Resting(until) if until <= now => {}
             _ => return,
+        }
+        if !self.has_run()
+            && let Err(error) = payload::write(context, &self.task)
+        {
+            return self.enter(Phase::Failed, format!("cannot write the dispatch payload: {error}"));
         }
         let mut running = Record { phase: Phase::Running, has_run: true, ..self.record.clone() };
         let started = Program::of_task(context, &self.task).start(&self.path, |identity| {

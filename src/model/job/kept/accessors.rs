@@ -88,6 +88,15 @@ impl Group {
     pub(crate) fn scaling_bound(&self, key: &str) -> &Value {
         &value(Place::Group, &self.extra, "Scaling")[key]
     }
+
+    /// The path at which it sets `stop_on_client_after`, in either spelling, if it does.
+    #[cfg(any(feature = "kubernetes", feature = "local"))]
+    pub(crate) fn stop_on_client_path(&self) -> Option<&'static str> {
+        const OLDER: &str = "StopAfterClientDisconnect";
+        let is_older = value(Place::Group, &self.extra, OLDER).as_u64().is_some_and(|it| it > 0);
+        let path = if is_older { OLDER } else { "Disconnect.StopOnClientAfter" };
+        (!self.disconnect().stop_on_client_after.is_zero()).then_some(path)
+    }
 }
 
 impl Task {
@@ -138,7 +147,7 @@ impl Service {
     }
 
     /// The address that it gives in place of its allocation's; empty if there is none.
-    #[cfg(feature = "kubernetes")]
+    #[cfg(any(feature = "kubernetes", feature = "local"))]
     pub(crate) fn address(&self) -> &str {
         text(self.kept("Address"))
     }
@@ -190,7 +199,10 @@ impl Check {
     pub(crate) fn grpc_use_tls(&self) -> bool {
         self.kept("GRPCUseTLS") == true
     }
+}
 
+#[cfg(any(feature = "kubernetes", feature = "local"))]
+impl Check {
     /// How many passes in a row make it passing; zero if it does not say.
     pub(crate) fn success_before_passing(&self) -> u64 {
         self.kept("SuccessBeforePassing").as_u64().unwrap_or_default()

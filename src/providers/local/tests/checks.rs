@@ -149,3 +149,23 @@ fn a_check_fails_while_its_task_waits_to_restart() {
     assert_eq!((seen.tasks["app"].status, seen.tasks["app"].restarts), (TaskStatus::Pending, 1));
     assert_eq!(host.stop(&app).status, ClientStatus::Complete);
 }
+
+#[test]
+fn a_check_changes_only_after_enough_results_in_a_row() {
+    let root = Root::new();
+    let mut host = root.host();
+    let (server, port) = listener();
+    let check = json!({
+        "Name": "web", "Type": "http", "Path": "/", "Interval": 1,
+        "SuccessBeforePassing": 2, "FailuresBeforeCritical": 3,
+    });
+    let app = checked(port, &[check]);
+    host.start(&app);
+    for code in [200, 501, 429, 200, 502, 503, 200, 504, 505, 506, 200, 507] {
+        answer(&server, "\r\n\r\n", &format!("HTTP/1.1 {code} Hm\r\n\r\n"));
+    }
+    let checks = std::iter::repeat_with(|| host.reports.recv_timeout(PATIENCE).unwrap().1.checks).flatten();
+    let messages = Vec::from_iter(checks.take(3).map(|check| check.message));
+    assert_eq!(messages, ["", "HTTP status 506", "HTTP status 507"]);
+    host.stop(&app);
+}

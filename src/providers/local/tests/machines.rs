@@ -3,7 +3,7 @@
 use std::net::TcpListener;
 
 use super::*;
-use crate::model::{Capacity, Instance, InstanceType, Launch};
+use crate::model::{Capacity, Device, Instance, InstanceType, Launch};
 use crate::ports::{Broker, BrokerError, Started};
 
 fn launch(local: &Local, launch: &Launch) -> Result<Instance, BrokerError> {
@@ -50,6 +50,27 @@ fn capacity_follows_the_type_or_the_constraints() {
     let capacities =
         [typed, large].map(|request| launch(&host.local, &request).unwrap().profile.unwrap().capacity);
     assert_eq!(capacities, [Capacity::new(1000, 512, 20480), Capacity::new(8000, 16384, 20480)]);
+}
+
+#[test]
+fn a_machine_offers_what_the_settings_say_or_its_types_devices() {
+    let root = Root::new();
+    let settings = json!({
+        "devices": [{"name": "acme/fpga", "ids": ["f"]}],
+        "volumes": {"data": {"path": "/srv"}},
+        "host_networks": {"private": "127.0.0.2"},
+    });
+    let settings: LocalSettings = serde_json::from_value(settings).unwrap();
+    let local = Local::new(root.path(), settings.clone()).unwrap();
+    let plain = launch(&local, &Launch::new("f", "1", "1")).unwrap().profile.unwrap();
+    assert_eq!(
+        (plain.devices, plain.volumes, plain.host_networks),
+        (settings.devices, settings.volumes, settings.host_networks)
+    );
+    let devices = vec![Device::numbered("nvidia/gpu", 2)];
+    let kind = InstanceType { devices: devices.clone(), ..InstanceType::new("gpu", 1, 512, 1) };
+    let typed = Launch { instance_type: Some(kind), ..Launch::new("f", "2", "2") };
+    assert_eq!(launch(&local, &typed).unwrap().profile.unwrap().devices, devices);
 }
 
 #[test]
@@ -110,6 +131,9 @@ fn wrong_settings_are_refused_by_name() {
         (json!({"min_port": 30000, "max_port": 30010}), "max_port"),
         (json!({"ports_per_machine": 0}), "0 ports"),
         (json!({"environment": {"A=B": ""}}), "A=B"),
+        (json!({"devices": [{"name": "gpu"}]}), "vendor/type"),
+        (json!({"host_networks": {"default": "127.0.0.2"}}), "a name other than"),
+        (json!({"host_networks": {"far": "198.51.100.7"}}), "in host_networks"),
     ] {
         let error = Local::new(root.path(), serde_json::from_value(settings).unwrap()).unwrap_err();
         assert!(error.to_string().contains(cause), "{error}");

@@ -46,3 +46,27 @@ fn what_cannot_be_honoured_is_named_with_its_path() {
     let spelt_out = task(json!({"Templates": [], "Vault": null, "LogConfig": {"MaxFiles": 10}}));
     assert_eq!(host.local.runner.check(&assignment(1, with(spelt_out, json!({"Volumes": {}}))).job), []);
 }
+
+#[test]
+fn what_an_earlier_release_accepted_is_refused_only_at_submission() {
+    let root = Root::new();
+    let host = root.host();
+    let group = |more| with(json!({"Tasks": [shell("app", "exec sleep 600")]}), more);
+    let mut with_vault = assignment(4, group(json!({})));
+    std::sync::Arc::make_mut(&mut with_vault.job).extra.insert("Vault".into(), json!({}));
+    for (app, path) in [
+        (assignment(1, group(json!({"Services": [{"Address": "db"}]}))), "TaskGroups[0].Services[0].Address"),
+        (
+            assignment(2, group(json!({"Disconnect": {"StopOnClientAfter": SECOND}}))),
+            "TaskGroups[0].Disconnect.StopOnClientAfter",
+        ),
+        (
+            assignment(3, group(json!({"StopAfterClientDisconnect": SECOND}))),
+            "TaskGroups[0].StopAfterClientDisconnect",
+        ),
+        (with_vault, "Vault"),
+    ] {
+        assert_eq!(Vec::from_iter(host.local.runner.check(&app.job).into_iter().map(|it| it.path)), [path]);
+        assert_eq!(host.start(&app), Progress::Done);
+    }
+}
