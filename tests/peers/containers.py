@@ -16,6 +16,7 @@ The words and their order are those of the node that node-up.sh starts. A contai
 
 No container starts in a pod that mounts an absent Secret or ConfigMap, that sets a sysctl to "nonsense", or whose
 name starts with "offline". A container that exits at once is first reported as running, unless a postStart hook sleeps.
+A pod that succeeds has its sidecars stopped.
 """
 
 import re
@@ -139,6 +140,8 @@ def phase_of(spec, first, main):
         return "Failed"
     if all(ends) and spec["restartPolicy"] == "Never":
         return "Failed" if failed else "Succeeded"
+    if all(ends) and spec["restartPolicy"] == "OnFailure" and not failed:
+        return "Succeeded"
     unmade = ("ImagePullBackOff", "ContainerCreating", "PodInitializing")
     return "Pending" if any(it["state"].get("waiting", {}).get("reason") in unmade for it in main) else "Running"
 
@@ -155,6 +158,9 @@ def status_at(age, pod, is_held):
     is_due = is_initialized and not is_held
     main = [container_at(age, pod, it, False) if is_due else status_of(it, waiting) for it in spec["containers"]]
     status = {"phase": phase_of(spec, first, main)}
+    if status["phase"] == "Succeeded":
+        stopped = {"terminated": {"reason": "Error", "exitCode": 143}}
+        first = [status_of(it, stopped) if "restartPolicy" in it else was for it, was in zip(inits, first)]
     if age > 0 and (cause := eviction(spec)):
         status = {"phase": "Failed", "reason": "Evicted", "message": cause}
         main = [status_of(it, {"terminated": {"reason": "Error", "exitCode": 137}}) for it in spec["containers"]]

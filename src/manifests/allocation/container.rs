@@ -113,7 +113,7 @@ impl<'a> PodBuilder<'a> {
             0 => Some(resources.memory_mib.into()),
             most => u64::try_from(most).ok(),
         };
-        let container = json!({
+        let mut container = json!({
             "name": name,
             "image": image,
             "imagePullPolicy": config.flag("force_pull").then_some("Always"),
@@ -147,6 +147,11 @@ impl<'a> PodBuilder<'a> {
             Some(image) => self.check(format!("{path}.Config.image"), Rule::Image, &image),
             None => self.fail(format!("{path}.Config.image"), "docker needs an image, as a string"),
         }
+        for (resource, count) in self.devices(&path, task) {
+            for key in ["requests", "limits"] {
+                container["resources"][key][&resource] = json!(count.to_string());
+            }
+        }
         for label in ports {
             if self.assignment.allocation.port(&label).is_none() {
                 self.fail(
@@ -174,7 +179,7 @@ impl<'a> PodBuilder<'a> {
     }
 
     fn refuse_in_task(&mut self, path: &str, task: &Task) {
-        self.refuse_blocks(&format!("{path}."), &task.extra, &["Identity"]);
+        self.refuse_blocks(&format!("{path}."), &task.extra, &["Identity", "DispatchPayload"]);
         self.refuse_blocks(&format!("{path}.Resources."), &task.resources.extra, &[]);
         if !task.identity_path().is_empty() {
             self.refuse(format!("{path}.Identity.Filepath"), "an identity's filepath");
@@ -193,6 +198,20 @@ impl<'a> PodBuilder<'a> {
             self.refuse(
                 format!("{path}.Lifecycle"),
                 format!("a lifecycle block that runs a task once at {hook}"),
+            );
+        }
+        let is_late_sidecar =
+            task.lifecycle.as_ref().is_some_and(|it| it.hook == Hook::Poststart && it.sidecar);
+        if is_late_sidecar && self.assignment.job.job_type().finishes() {
+            self.refuse(
+                format!("{path}.Lifecycle"),
+                "a poststart sidecar in a job that finishes; use prestart",
+            );
+        }
+        if task.logs_disabled() && self.is_sample {
+            self.refuse(
+                format!("{path}.LogConfig.Disabled"),
+                "disabled logs; the kubelet keeps every container's",
             );
         }
         for (key, name) in task.log_limits() {

@@ -2,7 +2,10 @@
 
 mod capability;
 mod container;
+pub(crate) mod device;
+pub(crate) mod disconnect;
 pub(crate) mod node;
+mod payload;
 mod pod;
 mod probe;
 pub(crate) mod question;

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::Scope;
+use super::device::{self, Counts};
 use crate::manifests::names::quantity;
 use crate::manifests::object::Object;
 use crate::manifests::status::condition;
@@ -41,6 +42,7 @@ pub(crate) struct Node {
 pub(crate) struct PodUsage {
     pub(crate) takes: Capacity,
     pub(crate) ports: BTreeSet<u16>,
+    pub(crate) devices: Counts,
 }
 
 /// A thousandth of a core counts as one MHz.
@@ -97,6 +99,7 @@ impl Node {
             reserved: capacity.minus(allocatable),
             cores,
             max_dynamic_port: MAX_DYNAMIC_PORT,
+            devices: device::of_node(node),
             ..usual
         };
         let bars = |taint: &Value| {
@@ -109,6 +112,23 @@ impl Node {
             most_pods: quantity(status["allocatable"]["pods"].text()).unwrap_or_default() as usize,
         }
     }
+}
+
+/// The extended resources that a pod takes, counted as its other requests are.
+fn devices(spec: &Value) -> Counts {
+    let (mut running, mut peak) = (Counts::new(), Counts::new());
+    let first = spec["initContainers"].list().iter().map(|it| (it, it["restartPolicy"] == "Always"));
+    for (container, stays) in first.chain(spec["containers"].list().iter().map(|it| (it, true))) {
+        for (resource, count) in device::counts(&container["resources"]["requests"]) {
+            let together = count.saturating_add(running.get(&resource).copied().unwrap_or(0));
+            if stays {
+                running.insert(resource.clone(), together);
+            }
+            let most = peak.entry(resource).or_default();
+            *most = together.max(*most);
+        }
+    }
+    peak
 }
 
 impl PodUsage {
@@ -134,6 +154,6 @@ impl PodUsage {
             .flat_map(|it| it["ports"].list())
             .filter_map(|it| it["hostPort"].as_u64()?.try_into().ok());
         let takes = larger(peak, running).plus(amounts(&spec["overhead"], f64::ceil));
-        Some((node, Self { takes, ports: ports.collect() }))
+        Some((node, Self { takes, ports: ports.collect(), devices: devices(spec) }))
     }
 }

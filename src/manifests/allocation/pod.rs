@@ -10,11 +10,11 @@ use serde_json::{Value, json};
 
 use super::container::DIRECTORIES;
 use super::service::{SERVICES_ANNOTATION, port_name};
-use super::{ALLOCATION_LABEL, CREATED_ANNOTATION, Scope, label_value};
+use super::{ALLOCATION_LABEL, CREATED_ANNOTATION, Scope, disconnect, label_value};
 use crate::manifests::names::Rule;
 use crate::manifests::object::{POD, push};
 use crate::model::job::kept::runner_blocks;
-use crate::model::job::{Extra, Group, Hook, MAX_PROBLEMS, Service, Task};
+use crate::model::job::{Extra, Group, Hook, JobType, MAX_PROBLEMS, RestartMode, Service, Task};
 use crate::model::text::quoted;
 use crate::model::{Allocation, Assignment, Job, JobId, Port, Problem};
 
@@ -36,7 +36,24 @@ impl Scope {
             let assignment = sample(&job, group);
             PodBuilder { is_sample: true, ..PodBuilder::new(self, &assignment) }.finish().err()
         };
-        job.groups.iter().filter_map(of_group).flatten().take(MAX_PROBLEMS).collect()
+        let blocks = runner_blocks(&job.extra)
+            .map(|(path, row)| Problem::new(path, unsupported(format!("the {} block", row.hcl))));
+        blocks.chain(job.groups.iter().filter_map(of_group).flatten()).take(MAX_PROBLEMS).collect()
+    }
+}
+
+fn unsupported(what: impl Display) -> String {
+    format!("the Kubernetes runner does not support {what}")
+}
+
+/// A kubelet restarts a container before the runner can count its exit. So work that must not be tried twice
+/// gets a pod that restarts nothing but its sidecars.
+fn restart_policy(kind: JobType, group: &Group) -> &'static str {
+    let has_one_try = |task: &Task| task.restart.attempts == 0 && task.restart.mode == RestartMode::Fail;
+    match kind.finishes() {
+        false => "Always",
+        true if group.tasks.iter().filter(|task| task.is_meant_to_end(kind)).all(has_one_try) => "Never",
+        true => "OnFailure",
     }
 }
 
@@ -85,7 +102,8 @@ pub(super) struct PodBuilder<'a> {
     pub(super) group: &'a Group,
     /// The group's path in the job.
     path: String,
-    /// References to the machine are still in the text.
+    /// It checks a submission. References to the machine are still in the text, and what an earlier release
+    /// accepted and ignored is refused only then.
     pub(super) is_sample: bool,
     /// The labels of the ports that are opened on the node, each with a task that lists it.
     pub(super) published: BTreeMap<String, &'a str>,
@@ -119,7 +137,7 @@ impl<'a> PodBuilder<'a> {
     }
 
     pub(super) fn refuse(&mut self, path: impl Display, what: impl Display) {
-        self.fail(path, format!("the Kubernetes runner does not support {what}"));
+        self.fail(path, unsupported(what));
     }
 
     /// `prefix` is empty or ends with a dot.
@@ -135,10 +153,12 @@ impl<'a> PodBuilder<'a> {
 
     /// Every task repeats the job's meta, so this gives up as soon as they cannot fit a pod.
     fn gather_variables(&mut self) -> bool {
-        let mut bytes = 0;
+        let (mut bytes, mut assignment) = (0, self.assignment.clone());
+        // Their ids are made up, and the device plugin sets the variables that name the real ones.
+        assignment.allocation.devices.clear();
         self.group.tasks.iter().all(|task| {
             let base = DIRECTORIES.map(|(variable, name)| (variable.into(), format!("/{name}")));
-            let variables = self.assignment.environment_over(task, base.into());
+            let variables = assignment.environment_over(task, base.into());
             bytes += variables.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>();
             self.variables.insert(&task.name, variables.into());
             bytes <= MAX_POD_BYTES
@@ -175,6 +195,9 @@ impl<'a> PodBuilder<'a> {
         if group.ephemeral_disk.sticky || group.ephemeral_disk.migrate {
             self.refuse("EphemeralDisk", "an ephemeral_disk that is sticky or migrates");
         }
+        if let Some(path) = group.stop_on_client_path().filter(|_| self.is_sample) {
+            self.refuse(path, "stop_on_client_after; a kubelet that is cut off keeps its pods running");
+        }
         let tasks = group.tasks.iter().enumerate();
         let mut containers: Vec<Value> = tasks.map(|(at, task)| self.container(at, task)).collect();
         let hostname = self.networks(&group.tasks[main]);
@@ -191,9 +214,9 @@ impl<'a> PodBuilder<'a> {
             "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {
                 "nodeSelectorTerms": [{"matchFields": [node]}],
             }}},
-            "tolerations": Vec::from_iter(self.scope.tolerations.iter().map(|it| it.native())),
+            "tolerations": Vec::from_iter(self.scope.tolerations.iter().map(|it| it.native()).chain(disconnect::tolerations(group))),
             "hostname": hostname,
-            "restartPolicy": "Always",
+            "restartPolicy": restart_policy(self.assignment.job.job_type(), group),
             "terminationGracePeriodSeconds": group.tasks.iter().map(stopping).max().max(Some(1)),
             "automountServiceAccountToken": group.tasks.iter().any(Task::uses_identity),
             "enableServiceLinks": false,
@@ -201,18 +224,22 @@ impl<'a> PodBuilder<'a> {
                 json!({"name": name, "emptyDir": {"medium": (name == "secrets").then_some("Memory")}})
             }),
         });
-        for (task, container) in group.tasks.iter().zip(containers) {
-            push(&mut spec[if starts_first(task) { "initContainers" } else { "containers" }], container);
-        }
         let mut labels = self.scope.labels();
         labels[ALLOCATION_LABEL] = json!(allocation.id.to_string());
         labels["fleetcore/job"] = json!(label_value(&allocation.job.id));
+        if let Some(parent) = allocation.job.parent() {
+            labels["fleetcore/parent"] = json!(label_value(&parent.id));
+        }
         labels["fleetcore/group"] = json!(label_value(&group.name));
-        let annotations = json!({
+        let mut annotations = json!({
             "fleetcore/name": allocation.name,
             CREATED_ANNOTATION: allocation.created_at.unix_nanos().to_string(),
             SERVICES_ANNOTATION: json!(services).to_string(),
         });
+        self.add_payload(&mut containers, &mut annotations, &mut spec["volumes"]);
+        for (task, container) in group.tasks.iter().zip(containers) {
+            push(&mut spec[if starts_first(task) { "initContainers" } else { "containers" }], container);
+        }
         let body = json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": spec});
         POD.object(&self.scope.pod_name(allocation), body)
     }

@@ -9,7 +9,7 @@ use crate::manifests::events::{latest, probe_failures, setup_failure, time};
 use crate::manifests::object::Object;
 use crate::manifests::pod_status::{because, cause, has_ended, last_exit, message};
 use crate::manifests::status::condition;
-use crate::model::job::Task;
+use crate::model::job::{JobType, Task};
 use crate::model::{Assignment, CheckState, CheckStatus, ClientStatus, Report, TaskState, TaskStatus};
 
 /// A pod at one moment.
@@ -17,6 +17,8 @@ use crate::model::{Assignment, CheckState, CheckStatus, ClientStatus, Report, Ta
 pub(crate) struct PodReport {
     /// Every task and check, and the status once the pod runs.
     pub(crate) report: Report,
+    /// Whether it is batch work that has ended well. That outweighs any problem.
+    pub(crate) is_finished: bool,
     pub(crate) problem: Option<PodProblem>,
     /// How often each task has exited when it should not have.
     pub(crate) exits: Vec<u32>,
@@ -29,7 +31,7 @@ pub(crate) enum PodProblem {
     Unplaced(String),
     /// Its sandbox, a volume or a container cannot be made, for now.
     Stuck(String),
-    /// Its node has ended it.
+    /// Its node has ended it, or will not restart a task that failed.
     Failed(String),
     /// Someone has deleted or evicted it.
     Removed(String),
@@ -72,13 +74,13 @@ fn setup_problem(pod: &Value, events: &[&Value]) -> Option<String> {
 }
 
 /// The task's state, and how often it has exited when it should not have.
-fn task_state(task: &Task, container: &Value) -> (TaskState, u32) {
+fn task_state(kind: JobType, task: &Task, container: &Value) -> (TaskState, u32) {
     let now = &container["state"];
     let restarts = container["restartCount"].as_u64().unwrap_or_default().try_into().unwrap_or(u32::MAX);
     let exit = now.get("terminated").or(container["lastState"].get("terminated"));
     let (status, is_down) = match exit {
         _ if now.get("running").is_some() => (TaskStatus::Running, false),
-        Some(exit) if exit["exitCode"] == 0 && task.runs_once_at().is_some() => (TaskStatus::Complete, false),
+        Some(exit) if exit["exitCode"] == 0 && task.is_meant_to_end(kind) => (TaskStatus::Complete, false),
         _ => (TaskStatus::Pending, exit.is_some()),
     };
     let exited = last_exit(container, &[]).filter(|_| status != TaskStatus::Complete);
@@ -88,6 +90,35 @@ fn task_state(task: &Task, container: &Value) -> (TaskState, u32) {
         TaskState { name: task.name.clone(), status, restarts, message },
         restarts.saturating_add(is_down.into()),
     )
+}
+
+/// Whether the cluster is ending the pod. A task may then exit with code 0 although its work is not done.
+fn is_disrupted(pod: &Value) -> bool {
+    pod.is_deleting()
+        || !pod["status"]["reason"].text().is_empty()
+        || condition(pod, "DisruptionTarget").is_some_and(|it| it["status"] == "True")
+}
+
+/// Whether the leader, or else every task that is meant to end, has ended well.
+fn is_finished(kind: JobType, pod: &Value, tasks: &[Task], states: &[TaskState]) -> bool {
+    let work = || tasks.iter().zip(states).filter(|(task, _)| task.is_meant_to_end(kind));
+    let is_complete = |(_, state): (&Task, &TaskState)| state.status == TaskStatus::Complete;
+    kind.finishes()
+        && !is_disrupted(pod)
+        && (work().all(is_complete) || work().filter(|(task, _)| task.leader).any(is_complete))
+}
+
+/// Why a pod that restarts nothing has failed, if a task's exit is the cause.
+fn final_exit(kind: JobType, pod: &Value, tasks: &[Task]) -> Option<PodProblem> {
+    if pod["spec"]["restartPolicy"] != "Never" || is_disrupted(pod) {
+        return None;
+    }
+    tasks.iter().filter(|task| task.is_meant_to_end(kind)).find_map(|task| {
+        let container = status_of(pod, task);
+        container["state"].get("terminated").filter(|exit| exit["exitCode"] != 0)?;
+        let exit = last_exit(container, &[])?;
+        Some(PodProblem::Failed(format!("task {:?} has no restarts left: {exit}", task.name)))
+    })
 }
 
 fn problem(pod: &Value, tasks: &[Task]) -> Option<PodProblem> {
@@ -136,8 +167,10 @@ impl PodReport {
         earlier: &[CheckState],
     ) -> Self {
         let (group, mut report) = (assignment.group(), Report::new(assignment.allocation.id));
+        let kind = assignment.job.job_type();
         let exits;
-        (report.tasks, exits) = group.tasks.iter().map(|task| task_state(task, status_of(pod, task))).unzip();
+        (report.tasks, exits) =
+            group.tasks.iter().map(|task| task_state(kind, task, status_of(pod, task))).unzip();
         // The phase is `Running` as soon as the kubelet has tried every container.
         let has_begun = !group.tasks.iter().any(|task| cannot_be_run(status_of(pod, task)));
         report.status = (pod["status"]["phase"] == "Running" && has_begun).then_some(ClientStatus::Running);
@@ -145,7 +178,9 @@ impl PodReport {
             let container = prober.map_or(&Value::Null, |at| status_of(pod, &group.tasks[at]));
             report.checks.push(check_state(named.name, container, events, earlier));
         }
-        let (problem, shared_cause) = match problem(pod, &group.tasks) {
+        let (problem, shared_cause) = match final_exit(kind, pod, &group.tasks)
+            .or_else(|| problem(pod, &group.tasks))
+        {
             Some(PodProblem::Unplaced(cause)) if condition(pod, "PodScheduled").is_some() => {
                 (Some(PodProblem::Unplaced(cause.clone())), Some(cause))
             }
@@ -157,6 +192,7 @@ impl PodReport {
                 task.message.clone_from(&cause);
             }
         }
-        Self { report, problem, exits }
+        let is_finished = is_finished(kind, pod, &group.tasks, &report.tasks);
+        Self { report, is_finished, problem, exits }
     }
 }

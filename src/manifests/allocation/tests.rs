@@ -2,7 +2,7 @@ use serde_json::json;
 
 use super::node::{Node, PodUsage};
 use super::*;
-use crate::model::{AllocationId, Capacity, JobId, Timestamp};
+use crate::model::{AllocationId, Assignment, Capacity, JobId, Timestamp};
 
 #[test]
 fn any_text_gives_a_valid_name_that_no_other_text_gives() {
@@ -84,4 +84,41 @@ fn only_a_taint_that_binds_and_is_not_tolerated_bars_a_node() {
         let node = json!({"spec": {"taints": [{"key": key, "value": value, "effect": effect}]}});
         assert_eq!(Node::read(&node, &scope).is_barred, is_barred, "{node}");
     }
+}
+
+#[test]
+fn extended_resources_are_devices_within_a_machines_limit() {
+    let labels = json!({"nvidia.com/gpu.product": "Tesla-T4", "nvidia.com/gpu.memory": "15360"});
+    let allocatable = json!({
+        "cpu": "4", "hugepages-2Mi": "2Mi", "kubernetes.io/own": "1", "amd.com/gpu": "0",
+        "nvidia.com/gpu": "3", "kubevirt.io/kvm": "1k", "rdma/hca": "1k",
+    });
+    let node = json!({"metadata": {"labels": labels}, "status": {"allocatable": allocatable}});
+    let mut profile = Node::read(&node, &Scope::default()).profile;
+    assert!(profile.check(&"m1".into()).is_ok());
+    let offers = Vec::from_iter(profile.devices.iter().map(|it| (it.name.as_str(), it.ids.len())));
+    assert_eq!(offers, [("nvidia/gpu/Tesla-T4", 3), ("kubevirt.io/kvm", 510), ("rdma/hca", 511)]);
+    assert_eq!(profile.devices[0].attributes["memory"], "15360 MiB");
+
+    let asks = |count: &str| json!({"resources": {"requests": {"nvidia.com/gpu": count}}});
+    let spec = json!({"nodeName": "a", "initContainers": [asks("1")], "containers": [asks("1"), asks("1")]});
+    let taken = PodUsage::of(&json!({"spec": spec})).unwrap().1.devices;
+    device::withhold(&mut profile.devices, &taken, |id| id.ends_with("#2"));
+    assert_eq!(profile.devices[0].ids, ["nvidia.com/gpu#2"]);
+}
+
+#[test]
+fn what_an_earlier_release_accepted_is_refused_only_at_submission() {
+    let task =
+        json!({"Name": "app", "Driver": "docker", "Config": {"image": "i"}, "LogConfig": {"Disabled": true}});
+    let group = json!({"Tasks": [task], "Disconnect": {"StopOnClientAfter": 1}});
+    let mut job = crate::model::Job::new("shop", [serde_json::from_value(group).unwrap()]);
+    job.extra.insert("Vault".into(), json!({}));
+    assert_eq!(
+        Vec::from_iter(Scope::default().problems(&job).into_iter().map(|it| it.path)),
+        ["Vault", "TaskGroups[0].Disconnect.StopOnClientAfter", "TaskGroups[0].Tasks[0].LogConfig.Disabled"]
+    );
+    let allocation = Allocation { group: job.groups[0].name.clone(), ..Allocation::default() };
+    let stored = Assignment { allocation, job: job.into(), profile: Default::default(), instance: None };
+    assert!(Scope::default().pod(&stored).is_ok());
 }

@@ -24,6 +24,9 @@ pub(super) enum Stage {
     /// It is over, which is reported once its pod is being deleted. The engine makes no further
     /// call about a failed allocation, so in the other order a crash would leave the pod for ever.
     Ending(Report),
+    /// It has done its work. That is reported first, and its pod is deleted once the engine has stored the
+    /// news, or at this time. In the other order a crash would have the work done again.
+    Finished(Report, Timestamp),
     /// It is remembered until then, against a call or a pod that comes late.
     Ended(Report, Timestamp),
 }
@@ -48,6 +51,7 @@ pub(super) struct TrackedAllocation {
 pub(super) enum Outcome {
     /// It carries on, and needs another look at this time even if it does not change.
     Running(Report, Option<Timestamp>),
+    Finished(Report),
     Ended(Report),
 }
 
@@ -92,7 +96,12 @@ impl TrackedAllocation {
     ) -> Outcome {
         let allocation = &self.assignment.allocation;
         let earlier = self.reported.as_ref().map_or(&allocation.checks, |reported| &reported.checks);
-        let PodReport { report, problem, exits } = PodReport::of(pod, events, &self.assignment, earlier);
+        let PodReport { report, is_finished, problem, exits } =
+            PodReport::of(pod, events, &self.assignment, earlier);
+        if is_finished {
+            self.reported = Some(report);
+            return Outcome::Finished(self.last_report(ClientStatus::Complete, ""));
+        }
         let node = allocation.machine.to_string();
         let since = self.stuck_since.take().unwrap_or(now);
         let is_late = since + stuck_timeout <= now;

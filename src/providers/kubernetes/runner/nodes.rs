@@ -1,6 +1,6 @@
 //! The nodes and the pods on them, and when the engine should hear of them as machines.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,9 +8,10 @@ use serde_json::Value;
 
 use crate::control::{AT_ONCE, earliest};
 use crate::manifests::allocation::Scope;
+use crate::manifests::allocation::device::withhold;
 use crate::manifests::allocation::node::{Node, PodUsage};
 use crate::manifests::object::Object;
-use crate::model::{Profile, Timestamp};
+use crate::model::{Allocation, AllocationId, Profile, Timestamp};
 use crate::ports::MachineReport;
 
 #[derive(Default)]
@@ -21,6 +22,8 @@ pub(super) struct Nodes {
     known: BTreeMap<String, KnownNode>,
     /// By node, and then by UID.
     node_pods: BTreeMap<String, BTreeMap<String, NodePod>>,
+    /// The ids of the allocations' devices, by node.
+    held_devices: BTreeMap<String, BTreeMap<AllocationId, Vec<String>>>,
     /// What the engine was last told, by name, and when.
     reported: Option<(Vec<MachineReport>, Timestamp)>,
     due: Option<Timestamp>,
@@ -94,6 +97,25 @@ impl Nodes {
         }
     }
 
+    pub(super) fn hold_devices(&mut self, allocation: &Allocation) {
+        if allocation.devices.is_empty() {
+            return;
+        }
+        let (node, ids) = (allocation.machine.as_str(), allocation.devices.iter().map(|it| it.id.clone()));
+        if self.held_devices.entry(node.into()).or_default().insert(allocation.id, ids.collect()).is_none() {
+            self.touch(node);
+        }
+    }
+
+    pub(super) fn release_devices(&mut self, allocation: &Allocation) {
+        let node = allocation.machine.as_str();
+        let Some(held) = self.held_devices.get_mut(node) else { return };
+        held.remove(&allocation.id);
+        if held.is_empty() {
+            self.held_devices.remove(node);
+        }
+    }
+
     fn touch(&mut self, node: &str) {
         let Some(known) = self.known.get_mut(node) else { return };
         known.profile = None;
@@ -131,10 +153,13 @@ impl Nodes {
             let node_pods = self.node_pods.get(name);
             let profile = profile.get_or_insert_with(|| {
                 let mut profile = node.profile.clone();
+                let held = self.held_devices.get(name).into_iter().flat_map(BTreeMap::values);
+                let held = BTreeSet::from_iter(held.flatten());
                 for node_pod in node_pods.into_iter().flat_map(BTreeMap::values) {
                     let NodePod::Theirs(usage) = node_pod else { continue };
                     profile.reserved = profile.reserved.plus(usage.takes);
                     profile.reserved_ports.extend(&usage.ports);
+                    withhold(&mut profile.devices, &usage.devices, |id| held.contains(id));
                 }
                 profile.into()
             });

@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::tracker::{Action, Round, Tracker, WATCHED};
 use crate::manifests::allocation::{FLEET_LABEL, Scope};
 use crate::manifests::object::{EVENT, Kind, NODE, Object, POD, SERVICE};
-use crate::model::Timestamp;
+use crate::model::{AllocationId, Timestamp};
 use crate::ports::Reporter;
 use crate::providers::kubernetes::client::{ApiError, Client, Fault, Query, Session};
 
@@ -169,7 +169,10 @@ impl Reconciler {
             let result = match &action {
                 Action::Confirm(name) => self.confirm(name),
                 Action::Delete(pod) => self.delete(&self.session, &POD, pod),
-                Action::Relabel(pod, patch) | Action::Ask(pod, patch) => self.patch(pod, patch),
+                Action::Relabel(pod, patch) | Action::Ask(pod, patch) | Action::Tolerate(pod, patch) => {
+                    self.patch(pod, patch)
+                }
+                Action::Retire(pod, allocation) => self.retire(pod, *allocation),
                 Action::Publish(service) => self.publish(service),
                 Action::Withdraw(service) => self.delete(&self.session, &SERVICE, service),
             };
@@ -189,6 +192,15 @@ impl Reconciler {
         }
         self.with(|tracker, now| tracker.confirmed(name, pod.as_ref(), now));
         Ok(())
+    }
+
+    /// The tracker asks again for as long as the pod is there.
+    fn retire(&self, pod: &Value, allocation: AllocationId) -> Result<(), ApiError> {
+        let is_detaching = self.session.pause(Duration::ZERO).is_err();
+        match !is_detaching && self.reporter.has_ended(allocation).unwrap_or(false) {
+            true => self.delete(&self.session, &POD, pod),
+            false => Ok(()),
+        }
     }
 
     fn patch(&self, pod: &Value, patch: &Value) -> Result<(), ApiError> {

@@ -16,10 +16,11 @@ use super::nodes::Nodes;
 use super::services::Services;
 use super::strays::StrayPods;
 use crate::control::{AT_ONCE, Timers, earliest};
+use crate::manifests::allocation::disconnect::tolerate;
 use crate::manifests::allocation::service::membership;
 use crate::manifests::allocation::{Scope, allocation_of};
 use crate::manifests::object::{EVENT, Kind, NODE, Object, POD, SERVICE};
-use crate::model::{Assignment, ClientStatus, Health, Report, Stray, Timestamp};
+use crate::model::{AllocationId, Assignment, ClientStatus, Health, Report, Stray, Timestamp};
 use crate::ports::MachineReport;
 use crate::providers::kubernetes::client::{Change, Fault};
 use crate::store::stop_reason;
@@ -41,6 +42,10 @@ pub(super) enum Action {
     /// Ask whether the pod of this name exists.
     Confirm(String),
     Delete(Value),
+    /// Delete this pod if the engine has stored the end of its allocation.
+    Retire(Value, AllocationId),
+    /// Have this pod stay on a silent node, with this patch.
+    Tolerate(Value, Value),
     /// Mend this pod's labels with this patch. A deposed leader may have changed them late.
     Relabel(Value, Value),
     /// Ask this pod's kubelet for its status, with this patch.
@@ -119,6 +124,7 @@ impl Tracker {
     ) -> &mut TrackedAllocation {
         let name = self.scope.pod_name(&assignment.allocation);
         self.stray_pods.track(&name);
+        self.nodes.hold_devices(&assignment.allocation);
         let tracked = self.allocations.entry(name).and_modify(|tracked| {
             if tracked.assignment.allocation.deployment == assignment.allocation.deployment {
                 tracked.confirmation.repeat();
@@ -335,8 +341,11 @@ impl Tracker {
                         NextStep::Question(patch) => round.actions.push(Action::Ask(pod.clone(), patch)),
                         NextStep::Verdict => report.health = Health::Healthy,
                     }
+                    let patch = tolerate(pod, tracked.assignment.group());
+                    round.actions.extend(patch.map(|patch| Action::Tolerate(pod.clone(), patch)));
                     news = Some(report);
                 }
+                Outcome::Finished(report) => tracked.stage = Stage::Finished(report, now + ENDED_RETENTION),
                 Outcome::Ended(report) => tracked.stage = Stage::Ending(report),
             }
             match tracked.labelled_by.zip(membership(pod, tracked.assignment.allocation.health)) {
@@ -348,7 +357,16 @@ impl Tracker {
         if let (Stage::Ending(report), None) = (&tracked.stage, undeleted) {
             tracked.stage = Stage::Ended(report.clone(), now + ENDED_RETENTION);
         }
+        if let Stage::Finished(report, until) = &tracked.stage
+            && (undeleted.is_none() || *until <= now)
+        {
+            tracked.stage = Stage::Ended(report.clone(), now + ENDED_RETENTION);
+        }
         match (&tracked.stage, undeleted) {
+            (Stage::Finished(report, _), Some(pod)) => {
+                (news, next) = (Some(report.clone()), Some(now + WATCH_LAG));
+                round.actions.push(Action::Retire(pod.clone(), report.allocation));
+            }
             (Stage::Starting, _) => {}
             (Stage::Running(_), _) if news.is_some() => {}
             (Stage::Running(_), _) => round.actions.push(Action::Confirm(name.clone())),
@@ -359,6 +377,7 @@ impl Tracker {
         let mut is_forgotten = false;
         if let Stage::Ended(report, until) = &tracked.stage {
             (news, next, is_forgotten) = (Some(report.clone()), Some(*until), *until <= now);
+            self.nodes.release_devices(&tracked.assignment.allocation);
         }
         if news.is_some() && news != tracked.reported {
             round.reports.extend(news.clone());
@@ -415,7 +434,8 @@ impl Tracker {
     pub(super) fn failed(&mut self, action: &Action, cause: &str, now: Timestamp) {
         let (due, name, what) = match action {
             Action::Confirm(name) => (&mut self.due, name.as_str(), "look for the pod"),
-            Action::Delete(pod) => (&mut self.due, pod.name(), "delete the pod"),
+            Action::Delete(pod) | Action::Retire(pod, _) => (&mut self.due, pod.name(), "delete the pod"),
+            Action::Tolerate(pod, _) => (&mut self.due, pod.name(), "add tolerations to the pod"),
             Action::Relabel(pod, _) => (&mut self.due, pod.name(), "label the pod"),
             Action::Ask(pod, _) => (&mut self.due, pod.name(), "ask for the status of the pod"),
             Action::Publish(service) => (&mut self.services.due, service.name(), "write the Service"),

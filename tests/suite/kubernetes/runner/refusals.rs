@@ -6,7 +6,7 @@ use fleetcore::config::Config;
 use fleetcore::{Engine, EventKind, Interest, Topic};
 use serde_json::{Value, json};
 
-use super::rig::{read, site};
+use super::rig::{read, site, task, typed};
 use crate::kubernetes::plane::PATIENCE;
 use crate::world::refusal;
 
@@ -35,6 +35,7 @@ fn what_no_pod_can_honour_is_refused_by_name_and_place() {
     let http = |more: &str| check(&format!("type = \"http\"\n path = \"/\"\n {more}"));
     let second = "task \"u\" {\n driver = \"docker\"\n config {\n image = \"i\"\n ports = [\"b\"]\n }\n }";
     let clash = format!("network {{\n port \"a\" {{ to = 80 }}\n port \"b\" {{ to = 80 }}\n }}\n {second}");
+    let by_id = "resources {\n device \"gpu\" {\n constraint {\n attribute = \"${device.ids}\"\n value = \"0\"\n }\n }\n }";
     // In the group, in its task, in the task's config; and the words.
     let cases: &[[&str; 4]] = &[
         ["task \"u\" { driver = \"raw_exec\" }", "", "", "the driver \"raw_exec\""],
@@ -52,7 +53,16 @@ fn what_no_pod_can_honour_is_refused_by_name_and_place() {
         ["", "user = \"root\"", "", "the user \"root\""],
         ["", "kill_signal = \"SIGINT\"", "", "the kill_signal \"SIGINT\""],
         ["", "logs { max_files = 3 }", "", "max_files"],
-        ["", "resources {\n device \"gpu\" {}\n }", "", "the device block"],
+        ["", "logs { disabled = true }", "", "disabled logs"],
+        ["disconnect { stop_on_client_after = \"1m\" }", "", "", "stop_on_client_after"],
+        ["", "resources {\n device \"gpu\" { share = 500 }\n }", "", "a share of a device"],
+        ["", by_id, "", "choosing devices by id"],
+        [
+            "",
+            "env { NVIDIA_VISIBLE_DEVICES = \"all\" }\n resources {\n device \"gpu\" {}\n }",
+            "",
+            "plugin sets it",
+        ],
         [second, "lifecycle { hook = \"poststop\" }", "", "once at poststop"],
         ["", "", "privileged = true", "the config key \"privileged\""],
         ["", "", "cap_drop = [\"chown\", \"nonsense\"]", "\"nonsense\" is no Linux capability"],
@@ -124,4 +134,12 @@ fn meta_that_fits_a_pod_once_but_not_for_each_task_is_refused() {
     (second.name, second.config) = ("second".into(), [("image".into(), json!("web:1"))].into());
     job.groups[0].tasks.push(second);
     assert!(refusal(engine.jobs().dry_run(job)).contains("is over 1 MiB"));
+}
+
+#[test]
+fn a_job_that_finishes_has_no_poststart_sidecar() {
+    let (engine, _cluster) = open(json!({})).unwrap();
+    let late = "lifecycle {\n hook = \"poststart\"\n sidecar = true\n }";
+    let tasks = task("work", "exit 0", "") + &task("beside", "serve", late);
+    assert!(refusal(engine.jobs().submit(typed("batch", "", &tasks))).contains("a poststart sidecar"));
 }

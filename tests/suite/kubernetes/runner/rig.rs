@@ -20,6 +20,17 @@ pub fn read(text: &str) -> Job {
     Reader::new().read(text).unwrap().job().unwrap()
 }
 
+/// A task that runs `script`, with `more` in its block.
+pub fn task(name: &str, script: &str, more: &str) -> String {
+    let config = format!("config {{\n image = \"work:1\"\n args = [\"sh\", \"-c\", {script:?}]\n }}");
+    format!("task {name:?} {{\n driver = \"docker\"\n {config}\n {more}\n }}\n")
+}
+
+/// The job `work` of this type, with `more` in its block, and one group of this body.
+pub fn typed(kind: &str, more: &str, group: &str) -> Job {
+    read(&format!("job \"work\" {{\n type = {kind:?}\n {more}\n group \"g\" {{\n {group}\n }}\n }}"))
+}
+
 /// The example `site` with this image, and without its waits.
 pub fn site(image: &str) -> Job {
     let file =

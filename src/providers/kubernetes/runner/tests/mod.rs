@@ -1,5 +1,7 @@
 //! The orders in which calls, watches and the server's answers can come.
 
+mod batch;
+
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -10,7 +12,7 @@ use super::tracker::{Action, ENDED_RETENTION, Round, StartMode, Tracker, WATCHED
 use crate::manifests::allocation::Scope;
 use crate::manifests::allocation::service::{membership, offers};
 use crate::manifests::object::{EVENT, NODE, Object, POD, SERVICE};
-use crate::model::{Assignment, ClientStatus, Health, Timestamp};
+use crate::model::{Assignment, ClientStatus, Health, JobType, Timestamp};
 use crate::providers::doubles;
 use crate::providers::kubernetes::client::{ApiError, Change, Fault};
 
@@ -40,13 +42,18 @@ impl Scene {
 
     /// The same, with this change to the group.
     fn with(edit: impl FnOnce(&mut Value)) -> Self {
+        Self::of_type(JobType::Service, edit)
+    }
+
+    fn of_type(kind: JobType, edit: impl FnOnce(&mut Value)) -> Self {
         let settings = KubernetesRunnerSettings::default();
         let scope = settings.scope("shop").unwrap().for_fleet("ours");
         let task = json!({"Name": "app", "Driver": "docker", "Config": {"image": "app:1"}});
         let mut group =
             json!({"Name": "web", "Services": [{"Name": "web", "PortLabel": "80"}], "Tasks": [task]});
         edit(&mut group);
-        let assignment = doubles::assignment(1, group);
+        let mut assignment = doubles::assignment(1, group);
+        std::sync::Arc::make_mut(&mut assignment.job).kind = kind.to_string();
         let mut pod = scope.pod(&assignment).unwrap();
         (pod["metadata"]["uid"], pod["metadata"]["namespace"]) = (json!("u1"), json!("shop"));
         pod["spec"]["nodeName"] = json!("m1");
