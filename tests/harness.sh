@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Tests the C harness as its users run it: tests/harness.sh target/harness
+# Tests the C harness as its users run it: tests/harness.sh target/harness [PATTERN of the tests' names]
 set -euo pipefail
 [[ -v FLEETCORE_TEST_ETCD ]] || FLEETCORE_TEST_ETCD= exec "$(dirname "$0")/peers/with-etcd" "$0" "$@"
 harness=$(realpath "$1")
@@ -98,6 +98,28 @@ job "app" {
 END
 }
 
+# typed FILE TYPE SCRIPT [LINES_OF_THE_JOB [LINES_OF_THE_GROUP [LINES_OF_THE_TASK]]]
+typed() {
+    cat >"$1" <<END
+job "${1%.hcl}" {
+  type = "$2"
+  ${4:-}
+  group "g" {
+    restart { attempts = 0 }
+    ${5:-}
+    task "t" {
+      driver = "raw_exec"
+      ${6:-}
+      config {
+        command = "sh"
+        args    = ["-c", "echo \$\$ >>'$work/pids'; $3"]
+      }
+    }
+  }
+}
+END
+}
+
 mkfifo keyboard
 job one.hcl 1
 job two.hcl 2
@@ -112,7 +134,7 @@ test_the_command_line() {
     expect 0 --help
     says '^usage: harness run'
     for words in "" walk run "run --fast one.hcl" "run one.hcl --store" "parse --var x one.hcl" \
-        "parse one.hcl two.hcl" constraints; do
+        "parse one.hcl two.hcl" "run --meta x one.hcl" "parse --payload x one.hcl" constraints; do
         # shellcheck disable=SC2086
         expect 2 $words
         says "^Try 'harness --help'"
@@ -190,6 +212,104 @@ test_waiting_for_a_deadline_is_announced() {
 test_what_fits_nowhere_is_explained() {
     expect 1 run huge.hcl
     says 'cannot place 2: .*memory'
+}
+
+test_a_batch_job_is_waited_for_and_gives_the_exit_code() {
+    expect 0 run "$examples/batch.nomad.hcl"
+    says 'job squares: succeeded, with 4 complete and 0 failed$'
+    typed odd.hcl batch 'exit $((NOMAD_ALLOC_INDEX * 3))' '' $'count = 2\nreschedule { attempts = 0 }'
+    expect 1 run odd.hcl
+    says 'odd.g\[0\] #[0-9]+: version 0 complete$'
+    says 'job odd: failed, with 1 complete and 1 failed$'
+    says 'odd.g\[1\] failed for good on m[1-3]: .*3'
+    says '^harness: odd.hcl did not succeed'
+}
+
+test_a_batch_job_may_queue_but_not_in_vain() {
+    typed queue.hcl batch 'sleep 2.5' '' $'count = 4\nconstraint { distinct_hosts = true }'
+    expect 0 run queue.hcl
+    says 'cannot place 1'
+    typed gpu.hcl batch true '' '' $'resources {\ndevice "nvidia/gpu" {}\n}'
+    expect 1 run gpu.hcl
+    says 'cannot place 1: .*nvidia/gpu'
+    says 'giving up, as no room will come'
+    typed missing.hcl batch true
+    sed -i 's|"sh"|"/no/such/command"|' missing.hcl
+    expect 1 run missing.hcl
+    says 'failed for good .*/no/such/command'
+}
+
+test_system_and_sysbatch_jobs_run_on_every_machine() {
+    typed daemon.hcl system 'exec sleep 600' 'update { min_healthy_time = "10ms" }'
+    typed sweep.hcl sysbatch true
+    expect 0 run daemon.hcl sweep.hcl
+    says 'group g: 3/3 healthy'
+    says 'job sweep: succeeded, with 3 complete'
+    typed nowhere.hcl sysbatch true $'constraint {\nattribute = "${node.class}"\nvalue = "none"\n}'
+    expect 1 run nowhere.hcl
+    says 'no machine ran it'
+}
+
+test_an_eviction_is_shown() {
+    local port=$'network {\nport "p" { static = 19999 }\n}'
+    local where=$'constraint {\nattribute = "${node.unique.id}"\nvalue = "m1"\n}\nupdate { min_healthy_time = "10ms" }'
+    typed low.hcl service 'exec sleep 600' "$where"$'\npriority = 10' "$port"
+    typed high.hcl system 'exec sleep 600' "$where" "$port"
+    expect 0 run low.hcl high.hcl
+    says 'low.g\[0\] #1: version 0 stopped, evicted for #2$'
+}
+
+test_a_parent_is_judged_by_one_child() {
+    local periodic='periodic { crons = ["@yearly"] }' parameterized='parameterized { meta_required = ["code"] }'
+    typed tick.hcl batch true "$periodic"
+    expect 0 run tick.hcl
+    says 'job tick is periodic: running it once now'
+    says 'job tick/periodic-[0-9]+: succeeded'
+    sed 's/; true/; false/; s/restart.*/&\nreschedule { attempts = 0 }/' tick.hcl >broken.hcl
+    expect 1 run tick.hcl broken.hcl
+    says 'broken.hcl did not succeed'
+    expect 1 run --meta code=0 tick.hcl
+    says 'need a parameterized job'
+
+    printf '\0\377\n' >payload
+    typed copy.hcl batch "cmp \$NOMAD_TASK_DIR/in '$work/payload' && exit \$NOMAD_META_code" "$parameterized" \
+        'reschedule { attempts = 0 }' 'dispatch_payload { file = "in" }'
+    expect 0 run --meta code=0 --payload payload copy.hcl
+    says 'job copy/dispatch-[0-9a-f-]+: succeeded'
+    expect 1 run --meta code=7 --payload payload copy.hcl
+    says 'failed for good .*7'
+    expect 1 run copy.hcl
+    says 'requires the meta "code"'
+    expect 1 run --payload absent copy.hcl
+    says '^absent: No such file'
+
+    typed both.hcl batch true "$periodic"$'\n'"$parameterized"
+    expect 0 run --meta code=0 both.hcl
+    says 'job both/dispatch-[0-9a-f-]+/periodic-[0-9]+: succeeded'
+    expect 0 parse both.hcl
+    says '"@yearly"'
+}
+
+test_a_killed_run_finds_its_child() {
+    for block in 'periodic { crons = ["@yearly"] }' 'parameterized {}'; do
+        rm -f pids store go
+        typed slow.hcl batch "until [ -e '$work/go' ]; do sleep 0.1; done" "$block"
+        start 'version 0 running' run --store store slow.hcl
+        finish KILL 137
+        start 'job slow is p' run --store store slow.hcl
+        touch go
+        finish 0 0
+        [[ $(wc -l <pids) == 1 ]] || fail "$(wc -l <pids) processes were started for one child"
+    done
+}
+
+test_warnings_and_refusals_of_a_schedule_have_their_positions() {
+    typed idle.hcl batch true 'all_at_once = true'
+    expect 0 run idle.hcl
+    says '^warning: idle.hcl:3:[0-9]+: .*all_at_once has no effect'
+    typed never.hcl batch true 'periodic { crons = ["never"] }'
+    expect 1 run never.hcl
+    says '^never.hcl:3:[0-9]+: .*Invalid cron expression'
 }
 
 test_a_signal_stops_everything() {
@@ -288,7 +408,7 @@ test_pods_on_kubernetes_are_adopted_promoted_reverted_and_stepped() {
     says 'runner: cannot watch the cluster: the cluster refused the credential'
 }
 
-for test in $(compgen -A function test_); do
+for test in $(compgen -A function test_ | grep -E -- "${2:-.}"); do
     rm -f pids store
     $test
     left_nothing

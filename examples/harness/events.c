@@ -19,9 +19,10 @@ static void print_machine(const fleetcore_machine *machine) {
     } else if (machine->readiness == FLEETCORE_READINESS_READY) {
         tone = GOOD;
         append(line, "ready");
-    } else if (machine->readiness == FLEETCORE_READINESS_DOWN) {
+    } else if (machine->readiness == FLEETCORE_READINESS_DOWN ||
+               machine->readiness == FLEETCORE_READINESS_DISCONNECTED) {
         tone = BAD;
-        append(line, "down");
+        append(line, "%s", fleetcore_readiness_word(machine->readiness));
     } else if (provisioning && provisioning->status == FLEETCORE_MACHINE_STATUS_ERROR) {
         tone = BAD;
         append(line, "failed: %s", provisioning->message);
@@ -44,6 +45,9 @@ static void print_job(const fleetcore_job_summary *job) {
     char subject[LINE_BYTES] = "", line[LINE_BYTES] = "";
     append(subject, "job %s", job->id);
     append(line, "version %" PRIu64 "%s", job->version, job->stopped ? " stops it" : "");
+    if (job->job_type != FLEETCORE_JOB_TYPE_SERVICE && !job->stopped) {
+        append(line, ", a %s job", fleetcore_job_type_word(job->job_type));
+    }
     say_change(PLAIN, subject, line);
 
     for (size_t at = 0; at < job->shortfall_count; at++) {
@@ -123,9 +127,16 @@ static void print_allocation(const fleetcore_allocation *allocation) {
         allocation->status == FLEETCORE_CLIENT_STATUS_LOST) {
         tone = BAD;
         append(line, "%s", allocation->status == FLEETCORE_CLIENT_STATUS_LOST ? "lost" : "failed");
+    } else if (allocation->status == FLEETCORE_CLIENT_STATUS_UNKNOWN) {
+        tone = BAD;
+        append(line, "out of contact");
+    } else if (allocation->status == FLEETCORE_CLIENT_STATUS_COMPLETE &&
+               allocation->desired == FLEETCORE_DESIRED_STATUS_RUN) {
+        append(line, "complete");
     } else if (!allocation->live) {
         append(line, allocation->status == FLEETCORE_CLIENT_STATUS_COMPLETE ? "stopped" : "stopping");
         if (allocation->health == FLEETCORE_HEALTH_UNHEALTHY) append(line, ", unhealthy");
+        if (allocation->preempted_by) append(line, ", evicted for #%" PRIu64, allocation->preempted_by);
     } else if (allocation->health == FLEETCORE_HEALTH_UNHEALTHY) {
         tone = BAD;
         append(line, "unhealthy");
@@ -136,7 +147,12 @@ static void print_allocation(const fleetcore_allocation *allocation) {
         append(line, "placed on %s", allocation->machine);
         for (size_t at = 0; at < allocation->port_count; at++) {
             const fleetcore_port *port = allocation->ports[at];
-            append(line, ", %s at %s:%" PRIu16, port->label, allocation->address, port->value);
+            append(line, ", %s at %s:%" PRIu16, port->label, port->address, port->value);
+        }
+        for (size_t at = 0; at < allocation->device_count; at++) {
+            const fleetcore_assigned_device *device = allocation->devices[at];
+            append(line, ", with %s %s", device->name, device->id);
+            if (device->share < 1000) append(line, " (%" PRIu32 "/1000)", device->share);
         }
     } else {
         append(line, "running");

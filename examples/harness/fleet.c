@@ -150,6 +150,7 @@ static bool count_machines(fleet *fleet, census *count) {
         count->leaving += machine->life != FLEETCORE_LIFE_ALIVE;
         count->failed +=
             machine->readiness == FLEETCORE_READINESS_DOWN ||
+            machine->readiness == FLEETCORE_READINESS_DISCONNECTED ||
             (machine->provisioning && machine->provisioning->status == FLEETCORE_MACHINE_STATUS_ERROR);
     }
     fleetcore_result_free(page);

@@ -30,6 +30,8 @@ void say_change(enum tone tone, const char *subject, const char *line);
 void show_status(enum slot slot, const char *text);
 /* Puts a question in that line's place, or with NULL takes it away. */
 void show_question(const char *question);
+/* Prints each line of a job's warnings to stderr. */
+void warn(const char *warnings);
 /* Prints to stderr and returns false. */
 bool complain(const char *format, ...) PRINTF_LIKE(1);
 /* Whether a call succeeded. If not, it prints and frees the call's error. */
@@ -98,8 +100,12 @@ bool events_pump(fleet *fleet, bool *input_ready);
 enum promotion { ASK, PROMOTE };
 enum verdict { SUCCEEDED, FAILED, REVERTED, ABANDONED };
 
-/* Submits a job and follows it to the end, and through any revert. */
+/* Submits a job and follows it to the end, and through any revert. It may not be a parent. */
 enum verdict roll_out(fleet *fleet, const fleetcore_jobfile *file, enum promotion promotion);
+/* Whether it is a batch or sysbatch job. */
+bool finishes(const fleetcore_job *job);
+/* Follows such a job, which is stored already, to its end, and says what failed. */
+enum verdict finish(fleet *fleet, const char *job_namespace, const char *id);
 
 /* run.c */
 
@@ -108,6 +114,10 @@ typedef struct options {
     enum promotion promotion;
     /* The variables, without a path. */
     fleetcore_job_source source;
+    /* What a parameterized job is dispatched with: its meta, and the file of its payload. */
+    const fleetcore_pair *meta;
+    size_t meta_count;
+    const char *payload;
     const char **paths;
     size_t path_count;
 } options;

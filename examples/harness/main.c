@@ -9,12 +9,14 @@
 extern char **environ;
 
 static const char USAGE[] =
-    "usage: harness run [--store FILE | --etcd URL] [--kubeconfig FILE] [--promote] [VARIABLES] JOB...\n"
+    "usage: harness run [--store FILE | --etcd URL] [--kubeconfig FILE] [--promote] [VARIABLES]\n"
+    "                   [--meta KEY=VALUE] [--payload FILE] JOB...\n"
     "       harness parse [VARIABLES] JOB\n"
     "       harness constraints TEXT\n"
     "       harness --help | --version\n"
     "\n"
-    "run          rolls out each job file in turn as processes on this computer, then stops them\n"
+    "run          rolls out each job file in turn as processes on this computer, then stops them;\n"
+    "             waits for a batch job, and for one child of a periodic or parameterized job\n"
     "parse        prints a job file as Nomad API JSON\n"
     "constraints  prints machine constraints in canonical form\n"
     "\n"
@@ -22,6 +24,8 @@ static const char USAGE[] =
     "--etcd URL[,URL]  keeps the state in etcd; a second run follows, and takes over if the first dies\n"
     "--kubeconfig FILE runs docker jobs as pods of that cluster, in its context's namespace\n"
     "--promote         promotes healthy canaries without asking\n"
+    "--meta KEY=VALUE  gives a key of meta to the dispatch of a parameterized job\n"
+    "--payload FILE    gives it a payload\n"
     "--var NAME=VALUE  sets a variable, over every other source\n"
     "--var-file FILE   reads variables, over NOMAD_VAR_NAME and earlier files\n"
     "\n"
@@ -73,11 +77,20 @@ static bool option(char ***words, const char *name, char **value) {
     return true;
 }
 
+/* Splits KEY=VALUE in place. */
+static bool split(char *text, fleetcore_pair *pair) {
+    char *equals = text ? strchr(text, '=') : NULL;
+    if (!equals) return false;
+    *equals = '\0';
+    *pair = (fleetcore_pair){text, equals + 1};
+    return true;
+}
+
 /* Runs `run` or `parse`. Each array has room for all the words. */
 static int job_command(char **words, fleetcore_pair *variables, fleetcore_variable_file *variable_files,
-                       const char **paths) {
+                       fleetcore_pair *meta, const char **paths) {
     bool is_run = strcmp(*words, "run") == 0, only_paths = false;
-    options options = {.promotion = ASK, .paths = paths};
+    options options = {.promotion = ASK, .meta = meta, .paths = paths};
     fleetcore_job_source *source = &options.source;
     *source = (fleetcore_job_source){
         .size = sizeof *source, .variables = variables, .variable_files = variable_files};
@@ -100,14 +113,16 @@ static int job_command(char **words, fleetcore_pair *variables, fleetcore_variab
             options.etcd = value;
         } else if (is_run && option(&words, "--kubeconfig", &value)) {
             options.kubeconfig = value;
+        } else if (is_run && option(&words, "--payload", &value)) {
+            options.payload = value;
+        } else if (is_run && option(&words, "--meta", &value)) {
+            if (!split(value, &meta[options.meta_count++])) return usage_error("--meta needs KEY=VALUE", "");
         } else if (option(&words, "--var-file", &value)) {
             variable_files[source->variable_file_count++] =
                 (fleetcore_variable_file){.size = sizeof *variable_files, .path = value};
         } else if (option(&words, "--var", &value)) {
-            char *equals = value ? strchr(value, '=') : NULL;
-            if (!equals) return usage_error("--var needs NAME=VALUE", "");
-            *equals = '\0';
-            variables[source->variable_count++] = (fleetcore_pair){value, equals + 1};
+            if (!split(value, &variables[source->variable_count++]))
+                return usage_error("--var needs NAME=VALUE", "");
         } else {
             return usage_error("unknown option ", word);
         }
@@ -135,8 +150,8 @@ int main(int count, char **words) {
     if (strcmp(command, "run") != 0 && strcmp(command, "parse") != 0)
         return usage_error("unknown command ", command);
 
-    fleetcore_pair variables[count];
+    fleetcore_pair variables[count], meta[count];
     fleetcore_variable_file variable_files[count];
     const char *paths[count];
-    return job_command(words + 1, variables, variable_files, paths);
+    return job_command(words + 1, variables, variable_files, meta, paths);
 }

@@ -125,6 +125,14 @@ void output_end(void) {
     while (said) forget(*(char **)said);
 }
 
+void warn(const char *warnings) {
+    while (*warnings) {
+        size_t length = strcspn(warnings, "\n");
+        complain("warning: %.*s", (int)length, warnings);
+        warnings += length + (warnings[length] == '\n');
+    }
+}
+
 bool complain(const char *format, ...) {
     erase_status();
     fflush(stdout);

@@ -14,7 +14,7 @@ static const uint64_t SHORT_DEADLINE_MS = 60000;
 
 typedef struct rollout {
     fleet *fleet;
-    const fleetcore_job *job;
+    const char *job_namespace, *job;
     uint64_t version;
     enum promotion promotion;
 } rollout;
@@ -25,6 +25,7 @@ typedef struct standing {
     bool moving, unjudged, failed;
     /* Some fit nowhere; some of those that failed have a command that cannot be executed. */
     bool unplaced, unstartable;
+    uint32_t live;
     uint64_t version, deployment;
 } standing;
 
@@ -38,16 +39,17 @@ static bool is_unstartable(const fleetcore_allocation *allocation) {
 
 static bool look(const rollout *it, standing *now) {
     fleetcore_engine *engine = it->fleet->engine;
-    fleetcore_filter filter = {
-        .size = sizeof filter, .job_namespace = it->job->job_namespace, .job = it->job->id};
+    fleetcore_filter filter = {.size = sizeof filter, .job_namespace = it->job_namespace, .job = it->job};
     fleetcore_result *result;
     fleetcore_error *error;
     if (!ok(fleetcore_job_get(engine, filter.job_namespace, filter.job, NULL, &result, &error), &error)) {
         return false;
     }
     const fleetcore_job_summary *job = result->job;
-    *now = (standing){
-        .unplaced = job->shortfall_count > 0, .version = job->version, .deployment = job->deployment};
+    *now = (standing){.unplaced = job->shortfall_count > 0,
+                      .live = job->allocations,
+                      .version = job->version,
+                      .deployment = job->deployment};
     fleetcore_result_free(result);
 
     for (bool more = true; more;) {
@@ -124,27 +126,32 @@ static bool give_up_if_stuck(const rollout *it, double *stuck_since) {
     return true;
 }
 
-/* Prints events until the version's deployment has ended or needs promotion. NULL on failure. */
-static fleetcore_result *await_deployment(const rollout *it) {
-    /* The request returns a ticket at once, and its completion wakes the event loop. */
-    fleetcore_wait wait = {.size = sizeof wait, .nonblocking = true, .notify = it->fleet->events};
-    fleetcore_result *result;
+/* Prints events until a pending result has its answer, and calls `watch` meanwhile. On failure it frees the
+ * result and gives NULL. */
+static fleetcore_result *await_answer(const rollout *it, fleetcore_result *result,
+                                      bool (*watch)(const rollout *it, double *stuck_since)) {
     fleetcore_error *error;
-    if (!ok(fleetcore_job_wait(it->fleet->engine, it->job->job_namespace, it->job->id, it->version, &wait,
-                               &result, &error),
-            &error)) {
-        return NULL;
-    }
     double stuck_since = seconds_now();
     for (;;) {
         /* A pump follows every look at the ticket, so what led to its answer gets printed. */
         bool answered = fleetcore_result_take(result, NULL) != FLEETCORE_STATUS_PENDING;
         if (!events_pump(it->fleet, NULL)) break;
         if (answered && ok(fleetcore_result_take(result, &error), &error)) return result;
-        if (answered || !give_up_if_stuck(it, &stuck_since)) break;
+        if (answered || !watch(it, &stuck_since)) break;
     }
     fleetcore_result_free(result);
     return NULL;
+}
+
+/* Prints events until the version's deployment has ended or needs promotion. NULL on failure. */
+static fleetcore_result *await_deployment(const rollout *it) {
+    /* The request returns a ticket at once, and its completion wakes the event loop. */
+    fleetcore_wait wait = {.size = sizeof wait, .nonblocking = true, .notify = it->fleet->events};
+    fleetcore_result *result;
+    fleetcore_error *error;
+    fleetcore_status status =
+        fleetcore_job_wait(it->fleet->engine, it->job_namespace, it->job, it->version, &wait, &result, &error);
+    return ok(status, &error) ? await_answer(it, result, give_up_if_stuck) : NULL;
 }
 
 /* Reads a line from stdin while events go on. Only one that starts with y agrees. */
@@ -164,7 +171,7 @@ static bool ask(fleet *fleet, const char *question, bool *agreed) {
 
 static bool decide_promotion(const rollout *it, uint64_t deployment) {
     char question[LINE_BYTES] = "";
-    append(question, "Promote version %" PRIu64 " of %s? [y/N] ", it->version, it->job->id);
+    append(question, "Promote version %" PRIu64 " of %s? [y/N] ", it->version, it->job);
     bool agreed = it->promotion == PROMOTE;
     if (!agreed && !ask(it->fleet, question, &agreed)) return false;
     fleetcore_error *error;
@@ -199,16 +206,77 @@ static enum verdict follow(const rollout *it) {
     }
 }
 
-enum verdict roll_out(fleet *fleet, const fleetcore_jobfile *file, enum promotion promotion) {
-    rollout it = {.fleet = fleet, .promotion = promotion};
+bool finishes(const fleetcore_job *job) {
+    return job->job_type == FLEETCORE_JOB_TYPE_BATCH || job->job_type == FLEETCORE_JOB_TYPE_SYSBATCH;
+}
+
+/* Stops a batch job of which nothing has run since `*stuck_since`, if it waits in vain. */
+static bool stop_if_stuck(const rollout *it, double *stuck_since) {
+    standing now;
+    if (seconds_now() - *stuck_since < PATIENCE_S / 2) return true;
+    if (!look(it, &now)) return false;
+    if (now.moving || now.live > 0 || !(now.unplaced || now.unstartable)) *stuck_since = seconds_now();
+    if (seconds_now() - *stuck_since < PATIENCE_S) return true;
+    *stuck_since = seconds_now();
+    say(BAD, "harness, about job %s: giving up, as %s", it->job,
+        now.unplaced ? "no room will come" : "a task cannot start");
+    fleetcore_error *error;
+    return ok(fleetcore_job_stop(it->fleet->engine, it->job_namespace, it->job, NULL, NULL, &error), &error);
+}
+
+/* Names the allocations that have failed and were not replaced. */
+static bool list_failures(const rollout *it) {
+    fleetcore_filter filter = {
+        .size = sizeof filter, .job_namespace = it->job_namespace, .job = it->job, .status = "failed"};
+    for (bool more = true; more;) {
+        fleetcore_result *page;
+        fleetcore_error *error;
+        if (!ok(fleetcore_allocation_list(it->fleet->engine, &filter, NULL, &page, &error), &error)) return false;
+        for (size_t at = 0; at < page->count; at++) {
+            const fleetcore_allocation *one = page->allocations[at];
+            if (one->next || one->job_version != it->version) continue;
+            say(BAD, "  %s failed for good on %s: %s", one->name, one->machine, one->message);
+        }
+        more = page->more;
+        filter.after = page->next;
+        fleetcore_result_free(page);
+    }
+    return true;
+}
+
+enum verdict finish(fleet *fleet, const char *job_namespace, const char *id) {
+    rollout it = {.fleet = fleet, .job_namespace = job_namespace, .job = id};
+    fleetcore_wait wait = {.size = sizeof wait, .nonblocking = true, .notify = fleet->events};
     fleetcore_result *result;
     fleetcore_error *error;
-    if (!ok(fleetcore_jobfile_validate(file, &it.job, &error), &error) ||
+    standing now;
+    if (!look(&it, &now)) return ABANDONED;
+    it.version = now.version;
+    if (!ok(fleetcore_job_wait_finished(fleet->engine, job_namespace, id, &wait, &result, &error), &error) ||
+        !await_answer(&it, result, stop_if_stuck)) {
+        return ABANDONED;
+    }
+    const fleetcore_job_summary *job = result->job;
+    bool succeeded = job->outcome == FLEETCORE_JOB_OUTCOME_SUCCEEDED;
+    bool ran_nowhere = job->outcome == FLEETCORE_JOB_OUTCOME_FAILED && job->completed + job->failed == 0;
+    say(succeeded ? GOOD : BAD, "job %s: %s, with %" PRIu32 " complete and %" PRIu32 " failed%s", id,
+        fleetcore_job_outcome_word(job->outcome), job->completed, job->failed,
+        ran_nowhere ? ": no machine ran it to its end" : "");
+    fleetcore_result_free(result);
+    return succeeded ? SUCCEEDED : list_failures(&it) ? FAILED : ABANDONED;
+}
+
+enum verdict roll_out(fleet *fleet, const fleetcore_jobfile *file, enum promotion promotion) {
+    const fleetcore_job *job;
+    fleetcore_result *result;
+    fleetcore_error *error;
+    if (!ok(fleetcore_jobfile_validate(file, &job, &error), &error) ||
         !ok(fleetcore_job_submit(fleet->engine, file, NULL, &result, &error), &error)) {
         return ABANDONED;
     }
-    it.version = (uint64_t)result->commit->job_version;
+    rollout it = {fleet, job->job_namespace, job->id, (uint64_t)result->commit->job_version, promotion};
     fleetcore_result_free(result);
+    if (finishes(job)) return finish(fleet, job->job_namespace, job->id);
 
     enum verdict verdict = follow(&it);
     if (verdict != REVERTED) return verdict;
