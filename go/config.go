@@ -145,20 +145,23 @@ type FileSection struct {
 // A LocalSection holds the settings of the local provider. Only Root is required.
 type LocalSection struct {
 	_                  growing
-	Root               string            // The directory of its machines.
-	Zones              []string          // zone-a, zone-b and zone-c by default.
-	Datacenter         string            // Every machine's; dc1 by default.
-	Meta               map[string]string // Every machine's ${meta.KEY}.
-	Capacity           Capacity          // What a machine offers, unless its type or constraints say.
-	Cores              int               // 4 by default.
-	InstanceTypes      []InstanceType    // The types that the broker offers.
-	MinPort            uint16            // 20000 by default.
-	MaxPort            uint16            // 32000 by default.
-	PortsPerMachine    int               // 64 by default.
-	Environment        map[string]string // Variables that every task gets.
-	InheritEnvironment []string          // The host's own variables that every task gets.
-	KeepFailed         *int              // Failed allocations' directories kept on a machine; 5.
-	Addresses          []string          // Those that lead to this host though no interface has them, as behind NAT.
+	Root               string                // The directory of its machines.
+	Zones              []string              // zone-a, zone-b and zone-c by default.
+	Datacenter         string                // Every machine's; dc1 by default.
+	Meta               map[string]string     // Every machine's ${meta.KEY}.
+	Capacity           Capacity              // What a machine offers, unless its type or constraints say.
+	Cores              int                   // 4 by default.
+	InstanceTypes      []InstanceType        // The types that the broker offers.
+	MinPort            uint16                // 20000 by default.
+	MaxPort            uint16                // 32000 by default.
+	PortsPerMachine    int                   // 64 by default.
+	Environment        map[string]string     // Variables that every task gets.
+	InheritEnvironment []string              // The host's own variables that every task gets.
+	KeepFailed         *int                  // Failed allocations' directories kept on a machine; 5.
+	Addresses          []string              // Those that lead to this host though no interface has them, as behind NAT.
+	Devices            []Device              // What every machine offers, unless its type has some.
+	Volumes            map[string]HostVolume // The host volumes that every machine offers.
+	HostNetworks       map[string]string     // Every machine's further addresses, each of which leads to this host.
 }
 
 // SimulatedBrokerSettings say what the simulated broker sells.

@@ -66,3 +66,16 @@ func TestEachHostNetworkHasStaticPortsOfItsOwn(t *testing.T) {
 		equal(t, live(engine, network)[0].Ports, []Port{{Label: "dns", Value: 53, To: 53, Address: address}})
 	}
 }
+
+func TestTheLocalProviderRunsABatchJobOnItsDevices(t *testing.T) {
+	local := LocalSection{Root: t.TempDir(), Devices: gpus}
+	engine := start(t, Config{BrokerKind: BrokerLocal, RunnerKind: RunnerLocal, Local: local})
+	job := needing("web", TaskDevice{Name: "gpu", Count: 2})
+	group := &job.Groups[0]
+	job.Type, group.Reschedule.Unlimited, group.Tasks[0].Restart.Attempts = JobTypeBatch, Ptr(false), Ptr(0)
+	group.Tasks[0].Driver = "raw_exec"
+	group.Tasks[0].Config = map[string]any{"command": "/bin/sh", "args": []string{"-c", `[ "$NOMAD_DEVICE_IDS" = a,b ]`}}
+	must(engine.Provisioner().Add(background, MachineSpec{ID: "m"}))
+	must(engine.Jobs().Submit(background, job))
+	equal(t, must(engine.Jobs().WaitFinished(background, web)).Outcome, JobOutcomeSucceeded)
+}
