@@ -2,6 +2,8 @@
 
 mod batch;
 mod dispatch;
+#[cfg(feature = "local")]
+mod local;
 mod periodic;
 mod stored;
 mod sysbatch;
