@@ -55,6 +55,11 @@ def commands(built: Path, runs: int, nomad_runs: int) -> dict[str, tuple[int, li
         "tenth-floor": (runs, [speed, "floor", "100"]),
         "constrained": (runs, [speed, "place-constrained", "1000"]),
         "million-on-one-core": (runs, [*one_core, speed, "place", "1000"]),
+        **{
+            f"{name}-{length}": (few, [speed, name, str(length)])
+            for name in ("queue", "dispatches")
+            for length in (10_000, 100_000)
+        },
         **{name: (runs, [speed, name]) for name in plain},
         "roll-from-go": (runs, [str(built / "roll-from-go")]),
         "open": (runs, [speed, "open", "."]),
@@ -86,6 +91,8 @@ def ratios(figures: Figures) -> list[Ratio]:
         Ratio("place_vs_floor", times("million", "million-floor"), at_most=12),
         Ratio("place_growth", times("million", "tenth") / times("million-floor", "tenth-floor"), at_most=1.25),
         Ratio("constrained_vs_plain", times("constrained", "million"), at_most=4),
+        Ratio("queue_growth", times("queue-100000", "queue-10000") / 10, at_most=1.5),
+        Ratio("dispatch_growth", times("dispatches-100000", "dispatches-10000") / 10, at_most=1.5),
         Ratio("report_growth", times("report-in-crowd", "report-alone"), at_most=3),
         Ratio("report_vs_channel", times("report-alone", "channel"), at_most=4),
         Ratio("stall_vs_job", figures["stall"]["p99"] / figures["stall"]["seconds"], at_most=0.1),

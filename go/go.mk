@@ -11,7 +11,7 @@ WITH_GO = cd go && CGO_ENABLED=1 CC="$(CC)" GOTOOLCHAIN=local GOFLAGS=-tags=flee
 
 ## Write every generated file again: the header, the schemas, and the Go code that follows from those.
 generate:
-	$(CARGO) test --lib -- --ignored --exact ffi::schema::write_the_files
+	$(CARGO) test --lib -- --ignored --exact ffi::schema::write_the_files jobspec::schema::tests::effects::write_the_files
 	$(MAKE) header FEATURES=default
 	$(WITH_GO) go run ./internal/generate
 

@@ -6,6 +6,7 @@ mod footprint;
 mod latency;
 mod placing;
 mod provisioning;
+mod queue;
 mod rolling;
 
 use std::path::Path;
@@ -27,6 +28,8 @@ fn main() -> ExitCode {
         ["channel"] => latency::channel(),
         ["stall"] => latency::stall(),
         ["provision"] => provisioning::provision(),
+        ["queue", length] => queue::drain(length.parse().expect("a length"), queue::one_job),
+        ["dispatches", length] => queue::drain(length.parse().expect("a length"), queue::dispatches),
         ["roll"] => rolling::roll(),
         ["idle"] => footprint::idle(),
         ["open", folder] => footprint::open(Path::new(folder)),

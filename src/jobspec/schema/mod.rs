@@ -3,8 +3,6 @@
 //! Both syntaxes are read, and JSON is printed, from these tables.
 
 mod connect;
-#[cfg(test)]
-mod effects;
 mod kept;
 #[cfg(test)]
 mod tests;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crossbeam::channel::Sender;
 
-use super::layout::AllocationDir;
+use super::layout::{AllocationDir, DONE, FAILED};
 use super::supervisor::{Answer, Options};
 use super::{finished, kept_data};
 use crate::model::{AllocationId, ClientStatus, Report};
@@ -59,8 +59,12 @@ impl Cleanup {
         }
         // Until the list has it, only the directory says that the work is done.
         let noted = if self.is_finished { finished::add(reporter.fleet_id(), &self.dir) } else { Ok(()) };
-        let kept = if self.failure.is_some() { keep_failed } else { 0 };
-        warn_of(&self.dir.0, noted.and_then(|()| self.dir.keep(kept)));
+        let clear = |()| match &self.failure {
+            Some(_) => self.dir.keep(FAILED, keep_failed),
+            None if self.is_finished => self.dir.keep(DONE, keep_failed),
+            None => self.dir.remove(),
+        };
+        warn_of(&self.dir.0, noted.and_then(clear));
         let status = if self.failure.is_some() { ClientStatus::Failed } else { ClientStatus::Complete };
         if let Some(id) = self.id {
             reporter.report(vec![Report::new(id).status(status).message(self.failure.unwrap_or_default())]);

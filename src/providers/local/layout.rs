@@ -6,6 +6,7 @@
 //! MACHINE/ID-STAMP/TASK/       a task's working directory: local, secrets, tmp
 //! MACHINE/ID-STAMP/.run/       what a later runner needs to adopt the processes
 //! MACHINE/failed/ID-STAMP/     a failed allocation, kept for its logs
+//! MACHINE/done/ID-STAMP/       the same for batch work that succeeded
 //! MACHINE/finished             the latest batch allocations that have done their work
 //! .kept/                       `alloc/data` of ended allocations, for their replacements
 //! ```
@@ -23,7 +24,8 @@ use serde::de::DeserializeOwned;
 
 use crate::model::{AllocationId, Assignment, Timestamp};
 
-const FAILED: &str = "failed";
+pub(super) const FAILED: &str = "failed";
+pub(super) const DONE: &str = "done";
 /// The file that makes a directory an instance.
 pub(super) const INSTANCE: &str = "instance.json";
 
@@ -147,8 +149,8 @@ impl AllocationDir {
         Ok(())
     }
 
-    /// Moves it, without its secrets, among the machine's newest `count` failed allocations.
-    pub(super) fn keep(&self, count: usize) -> io::Result<()> {
+    /// Moves it, without its secrets, among the newest `count` in the machine's `folder`.
+    pub(super) fn keep(&self, folder: &str, count: usize) -> io::Result<()> {
         if count == 0 || !self.0.exists() {
             return self.remove();
         }
@@ -160,8 +162,8 @@ impl AllocationDir {
         if !self.records().is_symlink() {
             remove_tree(&self.owner())?;
         }
-        let failed = self.machine().join(FAILED);
-        let mut older = entries(&failed)?;
+        let folder = self.machine().join(folder);
+        let mut older = entries(&folder)?;
         older.sort_by_cached_key(|path| {
             Self(path.clone()).records().metadata().and_then(|m| m.modified()).ok()
         });
@@ -171,9 +173,9 @@ impl AllocationDir {
         // Not the machine's directory too, which the broker may just have removed.
         DirBuilder::new()
             .mode(0o700)
-            .create(&failed)
-            .or_else(|e| if failed.is_dir() { Ok(()) } else { Err(e) })?;
-        fs::rename(&self.0, self.failed_dir().0)
+            .create(&folder)
+            .or_else(|e| if folder.is_dir() { Ok(()) } else { Err(e) })?;
+        fs::rename(&self.0, folder.join(self.0.file_name().unwrap_or_default()))
     }
 }
 

@@ -37,7 +37,8 @@ pub struct LocalSettings {
     pub environment: BTreeMap<String, String>,
     /// The names of the host's own variables that every task gets, read once; none by default.
     pub inherit_environment: Vec<String>,
-    /// How many failed allocations keep their directory on each machine; 5 by default.
+    /// How many failed allocations keep their directory on each machine, and how many batch ones that
+    /// succeeded; 5 of each by default.
     pub keep_failed: usize,
     /// Addresses and names that lead to this host though none of its interfaces has them, as behind
     /// NAT. The runner refuses machines at other hosts' addresses. None by default.

@@ -37,6 +37,23 @@ fn work_is_retried_and_then_sidecars_stop_and_poststop_tasks_run() {
 }
 
 #[test]
+fn the_latest_work_keeps_its_logs_but_not_its_secrets() {
+    let root = Root::new();
+    let mut host = root.host();
+    let apps = [1, 2, 3, 4, 5, 6].map(|id| batch(id, &[shell("app", "echo result; touch secrets/key")]));
+    for app in &apps {
+        host.start(app);
+        assert_eq!(host.end(app).status, ClientStatus::Complete);
+    }
+    let last = AllocationDir::new(&root.path(), &apps[5]);
+    let done = last.machine().join(layout::DONE);
+    let kept = AllocationDir(done.join(AllocationDir::name(&apps[5])));
+    assert_eq!(fs::read_to_string(kept.log("app", "stdout")).unwrap(), "result\n");
+    assert!(!kept.task("app").join("secrets").exists() && !last.0.exists());
+    assert_eq!(done.read_dir().unwrap().count(), 5);
+}
+
+#[test]
 fn the_leader_decides_how_work_ends() {
     let root = Root::new();
     let mut host = root.host();

@@ -1,3 +1,5 @@
+mod effects;
+
 use std::collections::BTreeSet;
 
 use serde::de::DeserializeOwned;
