@@ -157,7 +157,7 @@ type LocalSection struct {
 	PortsPerMachine    int                   // 64 by default.
 	Environment        map[string]string     // Variables that every task gets.
 	InheritEnvironment []string              // The host's own variables that every task gets.
-	KeepFailed         *int                  // Failed allocations' directories kept on a machine; 5.
+	KeepFailed         *int                  // Directories of failed allocations, and of finished ones, kept on a machine; 5 of each.
 	Addresses          []string              // Those that lead to this host though no interface has them, as behind NAT.
 	Devices            []Device              // What every machine offers, unless its type has some.
 	Volumes            map[string]HostVolume // The host volumes that every machine offers.

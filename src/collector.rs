@@ -53,7 +53,11 @@ impl Collector {
     }
 
     fn is_over(&self, allocation: &AllocationRecord) -> bool {
-        !(allocation.is_live() || allocation.holds_slot() || (self.has_runner && allocation.awaits_stop()))
+        let is_awaited = allocation.detail().disconnection.is_some();
+        !(allocation.is_live()
+            || allocation.holds_slot()
+            || is_awaited
+            || (self.has_runner && allocation.awaits_stop()))
     }
 
     fn next_due(&self) -> Option<Timestamp> {

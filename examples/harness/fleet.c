@@ -1,5 +1,6 @@
 /* An engine on the local provider or on Kubernetes: its configuration, its machines, and leaving nothing behind. */
 #include <errno.h>
+#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -256,12 +257,25 @@ static bool outlast_machines(fleet *fleet) {
     return fine;
 }
 
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
+    (void)status, (void)kind, (void)place;
+    return remove(path);
+}
+
+/* The runner keeps a sticky disk's data for a replacement, and none will come. */
+static void drop_kept_data(const fleet *fleet) {
+    char path[LINE_BYTES] = "";
+    append(path, "%s/.kept", fleet->root);
+    if (strlen(path) == strlen(fleet->root) + strlen("/.kept")) nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+}
+
 bool fleet_empty(fleet *fleet) {
     fleet->stopping = true;
     fleet->troubles = 0;
     /* Removing a machine would kill its tasks. This way they get their kill signal and time-out. */
     bool stopped = stop_jobs(fleet) && outlast(fleet, "pending") && outlast(fleet, "running");
     if (fleet->kubeconfig) return stopped;
+    if (stopped) drop_kept_data(fleet);
     return (fleet->has_pool || remove_machines(fleet)) && outlast_machines(fleet) && stopped;
 }
 

@@ -279,6 +279,11 @@ enum verdict roll_out(fleet *fleet, const fleetcore_jobfile *file, enum promotio
     if (finishes(job)) return finish(fleet, job->job_namespace, job->id);
 
     enum verdict verdict = follow(&it);
+    /* A system job's deployment leaves out the machines that have no room. */
+    if (verdict == SUCCEEDED && job->job_type == FLEETCORE_JOB_TYPE_SYSTEM) {
+        standing now;
+        return !look(&it, &now) ? ABANDONED : now.unplaced ? FAILED : SUCCEEDED;
+    }
     if (verdict != REVERTED) return verdict;
     /* A revert is a new version with a deployment of its own, which can fail and revert in turn. */
     while (verdict == REVERTED) {

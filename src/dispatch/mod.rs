@@ -315,9 +315,10 @@ impl Controller for Dispatcher {
         {
             self.wake(store, *id, Rank::New);
         }
-        if let Some(before) = before.as_deref().filter(|it| {
-            it.presence() == Presence::Stopping && after.is_none_or(|it| it.presence() != Presence::Stopping)
-        }) {
+        let lingering = |it: &AllocationRecord| (it.presence(), it.detail().disconnection.is_some());
+        if let Some(before) =
+            before.as_deref().filter(|it| !it.is_live() && after.map(lingering) != Some(lingering(it)))
+        {
             let freed = self.held_back.remove(&before.machine).into_iter().flatten();
             for id in freed {
                 self.wake(store, id, Rank::New);

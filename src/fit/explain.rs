@@ -177,7 +177,7 @@ fn describe(rules: &Rules, cause: Cause, count: usize, Gap { short, needed }: Ga
             )
         }
         Cause::Budgets => {
-            format!("evictions on {machines} wait until their services can spare an allocation")
+            format!("evictions on {machines} would have more of a service away than its migrate.max_parallel")
         }
         Cause::DistinctHosts(scope) => {
             format!("distinct_hosts removed {machines} where the {scope} already runs")

@@ -43,6 +43,8 @@ pub(super) struct Shape {
     pub devices_taken: BTreeMap<String, u64>,
     /// Whether only work that needs devices may ask for it.
     pub is_for_devices: bool,
+    /// For each group of a system job that suits it, whether it has room.
+    pub holds_systems: Vec<Option<bool>>,
 }
 
 impl Shape {
@@ -159,8 +161,19 @@ impl Pools {
                 zones.map(|zone| Shape { is_for_devices, ..forecast.shape_of(&kind.name, Some(kind), zone) }),
             );
         }
+        keep_those_with_room_for_systems(&mut shapes);
         Ok(shapes)
     }
+}
+
+/// A system job that no ordinary type has room for rules none out.
+fn keep_those_with_room_for_systems(shapes: &mut Vec<Shape>) {
+    let ordinary = || shapes.iter().filter(|it| !it.is_for_devices);
+    let groups = 0..shapes.first().map_or(0, |it| it.holds_systems.len());
+    let served = Vec::from_iter(groups.filter(|at| ordinary().any(|it| it.holds_systems[*at] == Some(true))));
+    let misfits = |it: &Shape| served.iter().filter(|at| it.holds_systems[**at] == Some(false)).count();
+    let fewest = ordinary().map(misfits).min().unwrap_or(0);
+    shapes.retain(|it| it.is_for_devices || misfits(it) == fewest);
 }
 
 impl Forecast<'_> {
@@ -176,7 +189,10 @@ impl Forecast<'_> {
     /// Sets aside what the system jobs take of such a machine.
     fn less_systems(&self, mut shape: Shape) -> Shape {
         shape.devices_taken.clear();
+        shape.holds_systems.clear();
         for (system, count) in &self.systems {
+            let suits = system.objection(&shape.id, &shape.profile).is_none();
+            shape.holds_systems.push(suits.then(|| system.takes(&shape.id, &shape.profile).is_some()));
             for _ in 0..*count {
                 let devices = system.devices_on(&shape.id, &shape.profile, &shape.devices_taken);
                 let Some((takes, devices)) = system.takes(&shape.id, &shape.profile).zip(devices) else {
@@ -227,6 +243,7 @@ impl Forecast<'_> {
         self.less_systems(Shape {
             devices_taken: BTreeMap::new(),
             is_for_devices: false,
+            holds_systems: Vec::new(),
             instance_type: name.into(),
             zone: zone.into(),
             cost: kind.map_or(0, |kind| kind.cost),

@@ -4,7 +4,7 @@
 use super::deployments::update_deployment;
 use super::surge::end_broken_pair;
 use crate::model::job::Reschedule;
-use crate::model::{AllocationId, Health, JobType, Timestamp};
+use crate::model::{AllocationId, ClientStatus, Health, JobType, Timestamp};
 use crate::store::{
     AllocationRecord, DeploymentRecord, JobKey, Slot, Store, Tx, VersionKey, Which, stop_reason,
 };
@@ -30,9 +30,22 @@ fn follow_write(tx: &mut Tx, it: &mut AllocationRecord, before: Option<&Allocati
     touch_unpromoted_deployment(tx, it, before);
 }
 
-fn note_end(tx: &Tx, it: &mut AllocationRecord, before: &AllocationRecord) {
+/// Batch work that was replaced while its machine was away, and has finished after all, takes its slot back.
+fn end_standby(tx: &mut Tx, it: &mut AllocationRecord) {
+    let is_done = it.job_type.finishes() && it.status == ClientStatus::Complete;
+    let holders = tx.group_index(it.job, &it.group).holders_of(it.index).iter();
+    let rival = holders
+        .map(|id| &tx.allocations[*id])
+        .find(|rival| is_done && rival.version == it.version && rival.slot() != Slot::Finished);
+    let Some(rival) = rival.map(|it| it.id) else { return it.stop(stop_reason::RECONNECTED) };
+    update_allocation(tx, rival, |it| it.stop(stop_reason::RECONNECTED));
+    (it.migrate, it.detail_mut().next) = (false, None);
+    it.forget_disconnection();
+}
+
+fn note_end(tx: &mut Tx, it: &mut AllocationRecord, before: &AllocationRecord) {
     if before.slot() == Slot::Standby {
-        it.stop(stop_reason::RECONNECTED);
+        end_standby(tx, it);
     } else if !it.owed {
         it.forget_disconnection();
     }

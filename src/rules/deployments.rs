@@ -31,7 +31,13 @@ fn wind_up(tx: &mut Tx, it: &mut DeploymentRecord) {
             step.traffic_percent = 0;
         }
     });
-    if has_succeeded {
+    // A system job's update can end without reaching a machine, if all are cordoned or full.
+    let index = tx.job_index(it.job);
+    let is_untried = tx.jobs[it.job].job_type.is_per_machine()
+        && tx.versions[it.version].number > 0
+        && it.groups.iter().all(|group| group.desired_total == 0)
+        && (index.live > 0 || !index.blocked.is_empty());
+    if has_succeeded && !is_untried {
         set_stable(tx, it.version, true);
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! They are lost at once, unless their group's `disconnect` block says otherwise. With `lost_after` they stay
 //! live and `unknown` for that long, and may be replaced meanwhile. With `stop_on_client_after` they are lost,
-//! and their replacements wait until the machine must have stopped them.
+//! and their replacements wait until the machine must have stopped them. So do those of a singleton that was on
+//! its way out, until the machine is back or `lost_after` has passed.
 
 use std::collections::BTreeSet;
 
@@ -28,7 +29,7 @@ pub(super) fn follow(tx: &mut Tx, key: MachineKey) -> Option<Timestamp> {
         if !is_down && tx.allocations[id].is_disconnected() {
             reconnect(tx, id);
         } else {
-            next = earliest([next, wait(tx, id, is_gone)]);
+            next = earliest([next, wait(tx, id, is_down, is_gone)]);
         }
         let it = &tx.allocations[id];
         jobs.extend((it.slot() != before && it.slot() != Slot::Disconnected).then_some(it.job));
@@ -48,29 +49,38 @@ fn cut_off(tx: &mut Tx, id: AllocationId, is_gone: bool) {
     let policy = tx.group_of(it).disconnect();
     let may_return = it.slot() == Slot::Filled && !is_gone && !policy.lost_after.is_zero();
     let stops_itself = it.is_live() && !policy.stop_on_client_after.is_zero();
+    let has_successor = it.is_live() || it.owed || it.detail().next.is_some();
+    // One that is unknown and no longer waited for was given up on purpose.
+    let lingers = policy.is_singleton() && !is_gone && has_successor && it.status != ClientStatus::Unknown;
     rules::update_allocation(tx, id, |it| {
         if !may_return {
             it.lose();
         }
-        if may_return || (stops_itself && it.slot() == Slot::Owed) {
+        if may_return || lingers || (stops_itself && it.slot() == Slot::Owed) {
             it.disconnect(now);
         }
     });
 }
 
 /// Ends the waits of a disconnected allocation that are over, and says when the next one is.
-fn wait(tx: &mut Tx, id: AllocationId, is_gone: bool) -> Option<Timestamp> {
+fn wait(tx: &mut Tx, id: AllocationId, is_down: bool, is_gone: bool) -> Option<Timestamp> {
     let (it, now) = (&tx.allocations[id], tx.now);
     let (since, group) = (it.detail().disconnection?.since, tx.group_of(it));
     let policy = group.disconnect();
+    // An update does not reach it, so the current version may lengthen its wait from here.
+    let current = tx.group(tx.current_version(it.job), &it.group).map(|it| it.disconnect().lost_after);
+    let expiry = since + policy.lost_after.max(current.unwrap_or_default());
     if !it.is_live() {
-        let stopped = since + group.time_to_stop_itself(&policy).unwrap_or_default();
+        let stopped = match group.time_to_stop_itself(&policy) {
+            Some(time) => since + time,
+            None if is_down && !is_gone => expiry,
+            None => now,
+        };
         if stopped <= now {
             rules::update_allocation(tx, id, AllocationRecord::forget_disconnection);
         }
         return (stopped > now).then_some(stopped);
     }
-    let expiry = since + policy.lost_after;
     if is_gone || expiry <= now {
         rules::update_allocation(tx, id, AllocationRecord::lose);
         return None;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::apply::Run;
-use super::jobs::{check_successor, evaluated, warnings};
+use super::jobs::{check_successor, evaluated, warnings, with_schedule_warning};
 use super::plan::{Action, own_deployment};
 use super::reconcile::Memo;
 use super::reconcile::reconcile;
@@ -34,7 +34,7 @@ pub(crate) fn dry_run(
     preemption: Preemption,
 ) -> Result<DryRun> {
     check_successor(store, &spec)?;
-    let warnings = warnings(&spec);
+    let warnings = with_schedule_warning(warnings(&spec), &spec, now);
     let (dry_run, victims) = rules::rehearse(store, now, |tx| {
         // The version's key will be given again, so no lasting cache may learn it.
         let mut fitter = Fitter::new(None).preempting(preemption);

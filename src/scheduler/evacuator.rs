@@ -173,7 +173,8 @@ impl Controller for Evacuator {
                 if store
                     .machines
                     .get(*key)
-                    .is_none_or(|it| it.is_down() || it.disconnected || it.drain.is_some()) =>
+                    .is_none_or(|it| it.is_down() || it.disconnected || it.drain.is_some())
+                    || !store.load(*key).awaited.is_empty() =>
             {
                 self.looks.set(*key, AT_ONCE);
             }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use crate::model::{
-    AllocationId, Commit, Error, Index, Job, JobId, JobOutcome, JobSummary, JobType, Problem, Result, Trigger,
+    AllocationId, Commit, Error, Index, Job, JobId, JobOutcome, JobSummary, JobType, Problem, Result,
+    Timestamp, Trigger,
 };
 use crate::rules;
 use crate::rules::Origin;
@@ -33,6 +34,12 @@ fn give_up_failed(tx: &mut Tx, job: JobKey) {
 /// The job's warnings, as a submission returns them.
 pub(crate) fn warnings(spec: &Job) -> String {
     Vec::from_iter(spec.warnings().iter().map(Problem::to_string)).join("\n")
+}
+
+/// The `warnings`, and one more if the job's schedule has no time left.
+pub(crate) fn with_schedule_warning(warnings: String, spec: &Job, now: Timestamp) -> String {
+    let lines = warnings.lines().map(String::from).chain(spec.schedule_warning(now).map(|it| it.to_string()));
+    Vec::from_iter(lines).join("\n")
 }
 
 /// Refuses a version that would make its job another kind of job.
@@ -94,6 +101,14 @@ pub(crate) fn evaluate(tx: &mut Tx, id: &JobId) -> Result<Commit> {
 pub(crate) fn retry(tx: &mut Tx, id: &JobId) -> Result<Commit> {
     let job = runnable(tx, id, "retry")?.id;
     give_up_failed(tx, job);
+    // What a sysbatch job owes to a machine that was removed can never run.
+    let displaced =
+        tx.job_index(job).groups.values().flat_map(|it| &it.displaced).map(|id| &tx.allocations[*id]);
+    let orphans =
+        displaced.filter(|it| it.job_type.is_per_machine() && tx.machines.get(it.machine).is_none());
+    for id in Vec::from_iter(orphans.map(|it| it.id)) {
+        rules::update_allocation(tx, id, |it| it.stop(stop_reason::LOST));
+    }
     Ok(evaluated(tx, job, Trigger::JobRegister))
 }
 

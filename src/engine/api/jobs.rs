@@ -20,7 +20,8 @@ struct Admitted {
 
 impl Admitted {
     fn submit(self, tx: &mut Tx) -> Result<Commit> {
-        Ok(Commit { warnings: self.warnings, ..jobs::submit(tx, self.job)? })
+        let warnings = jobs::with_schedule_warning(self.warnings, &self.job, tx.now);
+        Ok(Commit { warnings, ..jobs::submit(tx, self.job)? })
     }
 }
 

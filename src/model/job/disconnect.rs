@@ -54,6 +54,11 @@ impl Disconnect {
     pub fn new(lost_after: Duration, replace: bool) -> Self {
         Self { lost_after, replace, reconcile: Reconcile::default(), stop_on_client_after: Duration::ZERO }
     }
+
+    /// Whether no replacement may start while the original may still run.
+    pub(crate) fn is_singleton(&self) -> bool {
+        !self.replace && !self.lost_after.is_zero()
+    }
 }
 
 impl Group {

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::kept::{Actor, Place, STAGGER};
-use super::{Extra, Group, Job, JobType, MAX_PROBLEMS, Network, Service, Update};
-use crate::model::Problem;
+use super::{Extra, Group, Job, JobType, MAX_PROBLEMS, Network, PayloadRule, Reconcile, Service, Update};
+use crate::model::{Problem, Timestamp};
 
 #[derive(Default)]
 struct Warnings(Vec<Problem>);
@@ -47,6 +47,12 @@ impl Warnings {
         if disconnect.lost_after.is_zero() && !disconnect.replace {
             self.no_effect(block, "Disconnect.Replace", "replace = false", "it needs lost_after");
         }
+        let may_reschedule = group.reschedule.unlimited || group.reschedule.attempts > 0;
+        let is_replaced = !disconnect.lost_after.is_zero() && disconnect.replace && may_reschedule;
+        if disconnect.reconcile != Reconcile::default() && !is_replaced {
+            let why = "it needs lost_after, replace and a reschedule policy";
+            self.no_effect(block, "Disconnect.Reconcile", "reconcile", why);
+        }
         let overlaps = job.job_type() == JobType::Service && group.max_surge() + group.canaries() > 0;
         if overlaps && group.ephemeral_disk.is_kept() {
             let message = "a canary or a surge starts beside the old allocation, and so without its data";
@@ -58,12 +64,9 @@ impl Warnings {
             let block = format!("{block}Tasks[{index}].");
             self.kept(&block, Place::Task, &task.extra);
             self.preferences(job, &block, [false, !task.affinities.is_empty()]);
-            if task.payload_file().is_some() && job.parameterized().is_none() {
-                self.add(
-                    &block,
-                    "DispatchPayload",
-                    "no payload will come: the job is not parameterized".into(),
-                );
+            let takes_payload = job.parameterized().is_some_and(|it| it.payload != PayloadRule::Forbidden);
+            if task.payload_file().is_some() && !takes_payload {
+                self.add(&block, "DispatchPayload", "no payload will come: the job takes none".into());
             }
             self.services(&block, &task.services);
             let block = format!("{block}Resources.");
@@ -97,6 +100,11 @@ impl Warnings {
 }
 
 impl Job {
+    pub(crate) fn schedule_warning(&self, now: Timestamp) -> Option<Problem> {
+        self.periodic().filter(|it| it.enabled && it.next_after(now).is_none())?;
+        self.locate(vec![Problem::new("Periodic", "nothing will launch: no time to come matches")]).pop()
+    }
+
     /// Its settings that are accepted and that fleetcore does not act on, up to a hundred. A submission
     /// and a dry run return them too.
     pub fn warnings(&self) -> Vec<Problem> {

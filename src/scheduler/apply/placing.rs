@@ -51,7 +51,7 @@ impl Run {
             (group.ephemeral_disk.is_kept(), !group.disconnect().lost_after.is_zero());
         let predecessor = match old {
             Some((old, cause)) => Predecessor::Replaced(old.clone(), cause),
-            None if canary && !(spec.spreads.is_empty() && group.spreads.is_empty()) => {
+            None if canary && (is_sticky || !spec.spreads.is_empty() || !group.spreads.is_empty()) => {
                 Predecessor::of_canary(tx, &new)
             }
             None => Predecessor::None,

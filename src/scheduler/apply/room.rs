@@ -72,7 +72,7 @@ pub(super) fn find(
         if let Some(machine) = touched {
             placer.refresh(store, machine);
         }
-        let home = old.filter(|_| is_sticky).and_then(|(old, _)| store.machines.get(old.machine));
+        let home = touched.filter(|_| is_sticky).and_then(|key| store.machines.get(key));
         let fit = home
             .and_then(|home| examiner.fit(store, home, salt))
             .or_else(|| placer.best(store, &avoid, salt));

@@ -272,7 +272,10 @@ impl Behaviour for AllocationRecord {
         require(spec.group(&self.group).is_some(), "its version lacks its group")?;
         require(spec.job_type() == self.job_type, "its job has another type")?;
         require(
-            self.detail().disconnection.is_none() || self.is_live() || self.owed,
+            self.detail().disconnection.is_none()
+                || self.is_live()
+                || self.owed
+                || self.detail().next.is_some(),
             "it is disconnected although it has ended",
         )?;
         require(

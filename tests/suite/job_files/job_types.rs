@@ -172,3 +172,20 @@ fn a_submission_and_a_dry_run_warn_of_what_has_no_effect() {
     assert_eq!(world.jobs().submit(job).unwrap().warnings, warnings);
     assert_eq!(world.jobs().submit(plain).unwrap().warnings, "");
 }
+
+#[test]
+fn settings_that_can_never_apply_are_warned_of_or_refused() {
+    let payload = "dispatch_payload { file = \"in\" }";
+    for (of_job, of_group, of_task, said) in [
+        ("periodic { cron = \"0 0 30 2 *\" }", "", "", "3:1: nothing will launch"),
+        ("", "disconnect { reconcile = \"keep_original\" }", "", "reconcile has no effect"),
+        ("parameterized { payload = \"forbidden\" }", "", payload, "no payload will come"),
+        ("", "", "volume_mount { volume = \"v\" }", "The group has no volume \"v\""),
+        ("", "volume \"v\" {\nsource = \"v\"\naccess_mode = \"x\"\n}", "", "Invalid access_mode"),
+    ] {
+        let job = Job::parse(text("batch", of_job, of_group, of_task));
+        let answer =
+            job.map_or_else(|it| it.to_string(), |job| World::new().jobs().submit(job).unwrap().warnings);
+        assert!(answer.contains(said), "{answer}");
+    }
+}

@@ -70,3 +70,13 @@ fn it_is_no_success_if_it_ran_nowhere_or_was_cut_short() {
         (vec!["m0".into(), "m2".into()], JobOutcome::Failed)
     );
 }
+
+#[test]
+fn a_retry_gives_up_what_a_removed_machine_is_owed() {
+    let world = World::with(Engine::builder(), &[1, 1]);
+    world.submit(sysbatch("1", 1));
+    world.machines().remove("m1").unwrap();
+    assert_eq!((complete_all(&world), world.summary().outcome), (vec!["m0".into()], JobOutcome::Failed));
+    world.jobs().retry(JOB).unwrap();
+    assert_eq!(world.summary().outcome, JobOutcome::Succeeded);
+}

@@ -238,3 +238,27 @@ fn a_distinct_property_limits_it_without_a_shortfall() {
     world.machines().set_down("m0").unwrap();
     assert_eq!(world.machines_of(JOB), ["m1", "m2"]);
 }
+
+#[test]
+fn an_update_that_reached_no_machine_keeps_its_canaries_and_its_revert() {
+    let (world, all) = (four(), ["m0", "m1", "m2", "m3"]);
+    all.iter().for_each(|id| _ = world.machines().cordon(*id).unwrap());
+    world.submit(system("2", |group| (group.update.canary, group.update.auto_revert) = (50, true)));
+    all.iter().for_each(|id| _ = world.machines().uncordon(*id).unwrap());
+    assert_eq!(picture(&world), "v1c v0+ v0+ v0+");
+    world.report_undecided(Health::Unhealthy);
+    assert_eq!(world.version(), 2);
+}
+
+#[test]
+fn a_canary_whose_machine_goes_is_placed_on_another() {
+    for is_drained in [false, true] {
+        let world = four();
+        world.submit(system("2", |group| group.update.canary = 1));
+        world.report_undecided(Health::Healthy);
+        assert_eq!(picture(&world), "v1c+ v0+ v0+ v0+");
+        let machines = world.machines();
+        if is_drained { machines.drain("m0", None) } else { machines.set_down("m0") }.unwrap();
+        assert_eq!(picture(&world), "v1c v0+ v0+");
+    }
+}

@@ -72,3 +72,15 @@ fn a_disconnected_machine_is_kept_until_its_allocations_are_lost() {
     site.pass(602);
     assert!(site.live().len() == 1 && !site.ids().contains(&id), "{:?}", site.status());
 }
+
+#[test]
+fn a_type_that_is_too_small_for_a_system_job_is_passed_over_unless_all_are() {
+    for (memory_mib, kind, daemons) in [(1500, "medium", 1), (1_000_000, "small", 0)] {
+        let site = Site::new(pool(0, 10));
+        site.submit(typed(JobType::System, "daemon", "1", 1, |it| {
+            it.tasks[0].resources.memory_mib = memory_mib
+        }));
+        site.submit(sized(1, 100, |_| {}));
+        assert_eq!((site.kinds(), site.machines_of("daemon").len()), (vec![kind.into()], daemons));
+    }
+}

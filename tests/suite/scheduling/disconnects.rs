@@ -1,8 +1,13 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use fleetcore::job::{Disconnect, Reconcile};
 use fleetcore::providers::MemoryJournal;
 use fleetcore::{
-    AllocationId, ClientStatus, DesiredStatus, Engine, Health, Job, JobOutcome, JobType, Readiness, Report,
+    AllocationId, Assignment, Call, ClientStatus, DesiredStatus, Engine, Health, Job, JobOutcome, JobType,
+    PortError, Progress, Readiness, Report, Runner,
 };
+use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::world::{JOB, World, job, profile, seconds, typed};
@@ -154,4 +159,78 @@ fn a_replacement_waits_until_the_machine_must_have_stopped_its_own() {
     assert_eq!(world.summary().outcome, JobOutcome::Unfinished);
     world.pass(1);
     assert_eq!(world.machines_of(JOB), ["m1"]);
+}
+
+#[test]
+fn batch_work_that_finished_while_it_was_away_is_not_done_again() {
+    let world = World::with(Engine::builder(), &[1, 1]);
+    let policy = Disconnect::new(seconds(HOUR), true);
+    world.submit(typed(JobType::Batch, JOB, "1", 1, |group| group.set_disconnect(policy)));
+    let original = world.live()[0].id;
+    world.machines().set_down("m0").unwrap();
+    world.pass(5);
+    assert_eq!(world.machines_of(JOB), ["m0", "m1"]);
+    world.complete(original);
+    world.pass(2 * HOUR);
+    let summary = world.summary();
+    assert_eq!((summary.outcome, summary.completed, world.live().len()), (JobOutcome::Succeeded, 1, 0));
+    world.import_own_export();
+}
+
+#[test]
+fn a_new_version_lengthens_a_wait_that_has_begun() {
+    let world = World::with(Engine::builder(), &[1, 1]);
+    cut_off(&world, singleton("1", false, Reconcile::BestScore));
+    world.submit(job("1", 1, |group| group.set_disconnect(Disconnect::new(seconds(48 * HOUR), false))));
+    world.pass(48 * HOUR - 1);
+    assert_eq!(world.machines_of(JOB), ["m0"]);
+    world.pass(1);
+    assert_eq!(world.machines_of(JOB), ["m1"]);
+}
+
+/// It notes where it starts something, and stops nothing on `m0` unless that `is_reachable`.
+#[derive(Clone, Default)]
+struct Partitioned {
+    started_on: Arc<Mutex<Vec<String>>>,
+    is_reachable: Arc<AtomicBool>,
+}
+
+impl Runner for Partitioned {
+    fn start(&self, _: &dyn Call, it: &Assignment) -> Result<Progress, PortError> {
+        self.started_on.lock().push(it.allocation.machine.to_string());
+        Ok(Progress::Done)
+    }
+
+    fn stop(&self, _: &dyn Call, it: &Assignment) -> Result<Progress, PortError> {
+        match it.allocation.machine.as_str() != "m0" || self.is_reachable.load(Ordering::SeqCst) {
+            true => Ok(Progress::Done),
+            false => Err(PortError::Failed("no route".into())),
+        }
+    }
+}
+
+#[test]
+fn a_singleton_that_is_cut_off_on_its_way_out_is_waited_for_too() {
+    for ending in ["time", "return", "removal"] {
+        let runner = Partitioned::default();
+        let world = World::with(Engine::builder().runner(runner.clone()), &[1, 1]);
+        world.roll_out(singleton("1", false, Reconcile::BestScore));
+        world.pass(0);
+        world.machines().drain("m0", None).unwrap();
+        world.pass(10);
+        world.machines().set_down("m0").unwrap();
+        world.pass(12 * HOUR - 1);
+        assert_eq!(*runner.started_on.lock(), ["m0"]);
+        world.import_own_export();
+        match ending {
+            "time" => world.pass(1),
+            "removal" => _ = world.machines().remove("m0").unwrap(),
+            _ => {
+                runner.is_reachable.store(true, Ordering::SeqCst);
+                world.machines().register("m0", profile(1)).unwrap();
+            }
+        }
+        world.pass(0);
+        assert_eq!(*runner.started_on.lock(), ["m0", "m1"], "{ending}");
+    }
 }

@@ -114,7 +114,7 @@ fn a_service_loses_no_more_than_its_budget_at_once() {
     world.roll_out(job("1", 3, |_| {}));
     world.submit(ranked(JobType::System, "daemon", 90, 1, |_| {}));
     assert_eq!((world.live().len(), world.machines_of("daemon").len()), (2, 1));
-    let waits = "evictions on 2 machines wait until their services can spare an allocation";
+    let waits = "evictions on 2 machines would have more of a service away than its migrate.max_parallel";
     assert_eq!(world.reasons("daemon").last().unwrap(), waits);
 
     world.machines().register("roomy", profile(4)).unwrap();

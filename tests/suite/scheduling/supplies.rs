@@ -101,3 +101,13 @@ fn a_sticky_disk_keeps_the_machine_where_it_fits() {
     world.roll_out(sticky("3", 2000));
     assert_eq!(world.machines_of(JOB), ["large"]);
 }
+
+#[test]
+fn a_canary_with_a_sticky_disk_stays_on_its_namesakes_machine() {
+    let sticky = |revision| job(revision, 1, |it| (it.ephemeral_disk.sticky, it.update.canary) = (true, 1));
+    let world = World::with(Engine::builder(), &[10]);
+    world.roll_out(sticky("1"));
+    world.machines().register("snug", profile(1)).unwrap();
+    world.submit(sticky("2"));
+    assert_eq!(world.machines_of(JOB), ["m0", "m0"]);
+}

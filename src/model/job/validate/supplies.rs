@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::Value;
+
 use super::placement::Level;
 use super::{Checker, quoted};
 use crate::model::Device;
@@ -60,6 +62,15 @@ impl Checker {
         for (name, volume) in &volumes {
             self.within(&format!("Volumes.{}", name.escape_debug()), |checker| checker.volume(volume));
         }
+        self.each("Tasks", &group.tasks, |checker, task| {
+            let mounts =
+                task.extra.get("VolumeMounts").and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
+            checker.each("VolumeMounts", mounts, |checker, mount| {
+                if let Some(name) = mount["Volume"].as_str().filter(|name| !volumes.contains_key(*name)) {
+                    checker.fail("Volume", format!("The group has no volume {}", quoted(name)));
+                }
+            });
+        });
     }
 
     fn volume(&mut self, volume: &VolumeRequest) {
@@ -70,6 +81,15 @@ impl Checker {
             self.fail("Type", format!("Invalid volume type {}; use host or csi", quoted(&volume.kind)));
         }
         let exclusive = "single-node-single-writer";
+        let modes =
+            ["", "single-node-reader-only", "single-node-writer", "single-node-multi-writer", exclusive];
+        if volume.is_of_host() && !modes.contains(&volume.access_mode.as_str()) {
+            let (mode, known) = (quoted(&volume.access_mode), modes[1..4].join(", "));
+            self.fail(
+                "AccessMode",
+                format!("Invalid access_mode {mode} for a host volume; use one of {known}"),
+            );
+        }
         for (key, what, is_given) in [
             ("PerAlloc", "per_alloc", volume.per_alloc),
             ("Sticky", "sticky; set it in ephemeral_disk to keep the machine", volume.sticky),
