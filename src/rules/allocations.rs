@@ -118,7 +118,7 @@ pub(crate) fn count_holders(store: &Store, job: JobKey, group: &str, version: Ve
         .iter()
         .filter(|(it, _)| it.version == version)
         .map(|(_, members)| members.len());
-    settled.chain(displaced).sum::<usize>() as u32
+    settled.chain(displaced).sum::<usize>() as u32 + index.withheld.get(&version).unwrap_or(&0)
 }
 
 /// Whether `policy` allows another reschedule for a failure at `time`.

@@ -42,7 +42,7 @@ pub(crate) struct Tally {
     pub unhealthy: u32,
     /// Live and healthy.
     pub healthy: u32,
-    /// Live, healthy, not displaced and counted as canaries.
+    /// Healthy, staying on a machine that is not down, and counted as canaries.
     pub healthy_canaries: u32,
     /// Settled, and flagged as canaries.
     pub settled_canaries: u32,
@@ -90,6 +90,8 @@ pub(crate) struct GroupIndex {
     pub by_machine: BTreeMap<MachineKey, BTreeSet<AllocationId>>,
     /// The allocations that were replaced while their machine is down, and may come back.
     pub standby: BTreeSet<AllocationId>,
+    /// How many holders of each version are [waited for](Slot::Disconnected), and so in no cohort.
+    pub withheld: FxHashMap<VersionKey, u32>,
     /// How many allocations are [settled](AllocationRecord::is_settled).
     pub settled: u32,
     /// Those that are [settling in](AllocationRecord::is_settling_in).
@@ -208,6 +210,8 @@ impl GroupIndex {
         moved(before, after, flag(|it| it.slot() == Slot::Standby), |(), up| {
             toggle(&mut self.standby, id, up)
         });
+        let withheld = |it: &Record| (it.slot() == Slot::Disconnected).then_some(it.version);
+        moved(before, after, withheld, |version, up| count(&mut self.withheld, version, up));
         moved(before, after, flag(Record::is_settled), |(), up| step(&mut self.settled, up));
         moved(before, after, flag(Record::is_settling_in), |(), up| toggle(&mut self.settling_in, id, up));
         moved(before, after, TallyEntry::of, |entry, up| self.count_in_deployment(id, entry, up));
@@ -248,7 +252,7 @@ impl GroupIndex {
             (&mut tally.undecided, !entry.displaced && entry.health == Health::Unset),
             (&mut tally.unhealthy, !entry.displaced && entry.health == Health::Unhealthy),
             (&mut tally.healthy, healthy),
-            (&mut tally.healthy_canaries, healthy && entry.listed && !entry.displaced),
+            (&mut tally.healthy_canaries, healthy && entry.listed && entry.stays),
             (&mut tally.settled_canaries, settled && is_canary),
             (&mut tally.settled_unhealthy, settled && !is_canary && entry.health == Health::Unhealthy),
         ];
@@ -269,6 +273,7 @@ struct TallyEntry {
     health: Health,
     live: bool,
     displaced: bool,
+    stays: bool,
     settled: bool,
     listed: bool,
 }
@@ -281,6 +286,7 @@ impl TallyEntry {
             health: it.health,
             live: it.is_live(),
             displaced: it.is_displaced(),
+            stays: it.is_staying(),
             settled: it.is_settled(),
             listed: it.listed,
         })

@@ -38,7 +38,8 @@ pub(super) struct Run {
     actions: Actions,
     has_work: bool,
     /// It has placed an earlier version amid steps or waves. A further pass puts that in its wave, or
-    /// updates it in place. If that wave is rolling, the pass after that replaces it. Or it has
+    /// updates it in place. If that wave is rolling, the pass after that replaces it. So it goes for a system
+    /// job, where a further pass may want the machine for a canary. Or it has
     /// placed something of what was `awaited`, which a further pass works out again. Or it has
     /// found room for all that it tried, and left some untried.
     needs_another_pass: bool,

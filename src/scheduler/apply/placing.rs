@@ -77,7 +77,7 @@ impl Run {
         let progress = || tx.active_deployment(self.job)?.group(&request.group);
         self.needs_another_pass |= request.untried > 0 || !self.awaited.is_empty();
         self.needs_another_pass |= request.target != Target::Current
-            && progress().is_some_and(|it| it.is_staged() && !it.is_waiting());
+            && progress().is_some_and(|it| (it.is_staged() || request.machine.is_some()) && !it.is_waiting());
         let Fit { machine, takes, ports, devices, victims, score } = fit;
         let machine_name = tx.machines[machine].name.clone();
         let mut new = AllocationRecord { machine, machine_name, takes, ports, ..new };

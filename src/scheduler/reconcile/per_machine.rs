@@ -44,7 +44,8 @@ pub(super) fn decide(
     // What is on suspected machines cannot be stopped, and the rest may be all that still serves.
     if runs && !survey.pass.job.has_suspected_allocations() {
         if awaits_promotion {
-            survey.pass.changes.canaries = canaries.saturating_sub(survey.pass.count_canaries());
+            let present = survey.canaries().filter(|it| !it.is_displaced()).count() as u32;
+            survey.pass.changes.canaries = canaries.saturating_sub(present);
             let placed = survey.replace(survey.pass.changes.canaries);
             requests.extend(placed.into_iter().map(|it| Request { canary: true, ..it }));
         } else {
@@ -83,13 +84,20 @@ impl<'a> Survey<'_, 'a> {
         self.max_parallel() > 0 && pass.progress.is_none() && pass.status().is_active() && is_news
     }
 
+    /// Those that await promotion, and that this pass does not stop.
+    fn canaries(&self) -> impl Iterator<Item = &'a AllocationRecord> {
+        let index = self.pass.index;
+        let all = self.pass.canary_deployment().into_iter().flat_map(move |id| &index.tally(id).canaries);
+        self.pass.remaining(all.map(|(_, id)| id))
+    }
+
     /// `canary` is a percentage of the allocations to replace. Fewer do if their machines have gone.
     fn desired_canaries(&self, enters: bool) -> u32 {
         let (version, update, outdated) =
             (self.pass.job.version, &self.group.update, self.coverage.count_outdated());
         match self.pass.progress {
             Some(it) if self.pass.canary_deployment().is_some() => {
-                it.desired_canaries.min(self.pass.count_canaries() + outdated)
+                it.desired_canaries.min(self.canaries().count() as u32 + outdated)
             }
             Some(it) => it.desired_canaries,
             None if enters && !version.reverts && !version.stable => {

@@ -123,7 +123,10 @@ impl AllocationRecord {
 
     /// Whether the outgoing allocation that it started beside may stop.
     pub(crate) fn can_relieve(&self) -> bool {
-        self.detail().relieves.is_some() && self.is_live() && self.health == Health::Healthy
+        self.detail().relieves.is_some()
+            && self.is_live()
+            && self.health == Health::Healthy
+            && !self.is_disconnected()
     }
 
     /// Tells it to stop and gives up its slot. The first reason stays.
