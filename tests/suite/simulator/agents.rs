@@ -4,18 +4,22 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use fleetcore::{
-    AllocationId, Assignment, Call, ClientStatus, PortError, Progress, Report, Reporter, Runner, Stray,
-    TaskState, TaskStatus, Timestamp,
+    AllocationId, AssignedDevice, Assignment, Call, ClientStatus, Port, PortError, Progress, Report,
+    Reporter, Runner, Stray, TaskState, TaskStatus, Timestamp,
 };
 
-use super::outside::{self, Link, Outside, Seen, any};
+use super::checker::supplies::WHOLE;
+use super::outside::{self, Link, Outside, Seen, any, pick};
 use super::workload::{CONDUCT, CRASHES, HANGS, TASK, is_pooled};
 
 const SHORT_STOP: u64 = 10;
+/// The most seconds that batch work takes.
+const WORK: [u64; 3] = [5, 40, 300];
 
 pub enum Due {
     Up(AllocationId),
     Crash(AllocationId),
+    /// It has stopped, or done its work.
     Stopped(AllocationId),
     /// A report that arrives a second time, late.
     Echo(Report),
@@ -28,7 +32,10 @@ struct Workload {
     /// The id of its instance, or of its machine if that was registered.
     host: String,
     created_at: Timestamp,
-    ports: Vec<u16>,
+    ports: Vec<Port>,
+    devices: Vec<AssignedDevice>,
+    /// Whether it ends by itself.
+    finishes: bool,
     status: ClientStatus,
     restarts: u32,
     is_stopping: bool,
@@ -126,8 +133,14 @@ impl Outside {
 
     fn change(&mut self, id: AllocationId, status: ClientStatus) {
         if let Some(workload) = self.agents.workloads.get_mut(&id).filter(|it| !it.status.is_terminal()) {
+            let starts_work = workload.finishes
+                && (workload.status, status) == (ClientStatus::Pending, ClientStatus::Running);
             workload.status = status;
             self.report(id);
+            if starts_work {
+                let longest = pick(self.random(), &WORK);
+                self.later(longest, Due::Stopped(id));
+            }
         }
     }
 
@@ -182,16 +195,29 @@ impl Outside {
 
     fn spawn(&mut self, assignment: &Assignment, host: String) {
         let id = assignment.allocation.id;
-        let ports: Vec<u16> = assignment.allocation.ports.iter().map(|port| port.value).collect();
-        let holders = self.agents.ids(|it| {
-            it.host == host && !it.status.is_terminal() && it.ports.iter().any(|port| ports.contains(port))
-        });
+        let (ports, devices) = (assignment.allocation.ports.clone(), assignment.allocation.devices.clone());
+        let is_wanted =
+            |held: &Port| ports.iter().any(|it| (&it.address, it.value) == (&held.address, held.value));
+        let holders = self
+            .agents
+            .ids(|it| it.host == host && !it.status.is_terminal() && it.ports.iter().any(is_wanted));
         self.seen.extend(holders.into_iter().map(|holder| Seen::PortInUse(id, holder)));
+        for device in &devices {
+            let held = |it: &Workload| -> u32 {
+                it.devices.iter().filter(|it| it.id == device.id).map(|it| it.share).sum()
+            };
+            let holders = self.agents.ids(|it| it.host == host && !it.status.is_terminal() && held(it) > 0);
+            if holders.iter().map(|id| held(&self.agents.workloads[id])).sum::<u32>() + device.share > WHOLE {
+                self.seen.push(Seen::DeviceInUse(id, holders));
+            }
+        }
         let created_at = assignment.allocation.created_at;
         let workload = Workload {
             host,
             created_at,
             ports,
+            devices,
+            finishes: assignment.job.job_type().finishes(),
             status: ClientStatus::Pending,
             restarts: 0,
             is_stopping: false,

@@ -10,6 +10,7 @@ use fleetcore::{
 };
 
 use super::outside::{self, Link, Outside, Seen, pick, seconds};
+use super::supplies;
 use super::workload::{ZONES, is_pooled, profile};
 
 pub const CATALOG_OUTAGE: &str = "the catalog is down";
@@ -40,6 +41,8 @@ pub struct Cloud {
     pub ignores_tokens: bool,
     /// The seed of the profile of a pool's machines.
     pub pool_size: u64,
+    /// Whether its instances may have devices, volumes and host networks.
+    pub has_supplies: bool,
     pub duplicates: u64,
     made: u64,
     completer: Option<Arc<dyn Completer>>,
@@ -59,10 +62,15 @@ impl Outside {
         self.cloud.made += 1;
         // A pool plans by what its machines turn out to be, so they are all alike.
         let size = if is_pooled(&launch.machine) { self.cloud.pool_size } else { self.random().u64(..) };
+        let mut own = Rng::with_seed(size);
+        let mut profile = profile(&mut own, &launch.zone);
+        if self.cloud.has_supplies {
+            supplies::equip(&mut own, &mut profile);
+        }
         let instance = Instance::new(format!("i-{}", self.cloud.made))
             .zone(&launch.zone)
             .tags(launch.tags.clone())
-            .profile(profile(&mut Rng::with_seed(size), &launch.zone));
+            .profile(profile);
         // The longest lag is more than the engine is told to expect.
         let lag = if self.fails(|it| 2 * it.broker) { &[10, 25, 200][..] } else { &[0] };
         let listed_from = self.now() + seconds(self.random(), lag);

@@ -5,8 +5,8 @@ use std::time::Duration;
 use fleetcore::application::Definition;
 use fleetcore::workload::Spec;
 use fleetcore::{
-    AllocationId, Commit, DeploymentId, Handle, Job, JobId, MachineId, MachineSpec, NonBlocking, PoolSpec,
-    Profile, Result, Ticket,
+    AllocationId, Commit, DeploymentId, Dispatch, Handle, Job, JobId, MachineId, MachineSpec, NonBlocking,
+    PoolSpec, Profile, Result, Ticket,
 };
 
 use super::workload::POOL;
@@ -18,6 +18,11 @@ pub enum Command {
     Purge(JobId),
     Scale(JobId, String, u32),
     Revert(JobId, u64),
+    Evaluate(JobId),
+    /// Has the job's failed allocations run again.
+    Rerun(JobId),
+    Launch(JobId),
+    Dispatch(JobId, Dispatch),
     Promote(DeploymentId, Option<String>),
     PromoteFully(DeploymentId),
     Pause(DeploymentId),
@@ -53,6 +58,10 @@ impl Command {
             Self::Purge(job) => jobs.purge(job),
             Self::Scale(job, group, count) => jobs.scale(job, &group, count),
             Self::Revert(job, version) => jobs.revert(job, version),
+            Self::Evaluate(job) => jobs.evaluate(job),
+            Self::Rerun(job) => jobs.retry(job),
+            Self::Launch(job) => jobs.launch(job),
+            Self::Dispatch(job, request) => jobs.dispatch(job, request),
             Self::Promote(id, None) => deployments.promote(id),
             Self::Promote(id, Some(group)) => deployments.promote_groups(id, &[group]),
             Self::PromoteFully(id) => deployments.promote_fully(id),

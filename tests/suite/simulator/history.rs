@@ -32,6 +32,7 @@ impl History {
             Seen::Start(id) => format!("the runner is to start {id}"),
             Seen::Stop(id) => format!("the runner is to stop {id}"),
             Seen::PortInUse(id, holder) => format!("{id} finds {holder} on its port"),
+            Seen::DeviceInUse(id, holders) => format!("{id} finds {holders:?} on its device"),
             Seen::Launch(id) => format!("the broker is to launch {id}"),
             Seen::Destroy(id) => format!("the broker destroys {id}"),
             Seen::Ensure(name, scale) => format!("the cluster ensures {name} at {scale}"),
@@ -44,7 +45,13 @@ impl History {
 pub fn command(command: &Command) -> String {
     match command {
         Command::Submit(job) => {
-            format!("Submit({}){}", job.id, String::from_iter(job.groups.iter().map(group)))
+            format!(
+                "Submit({}) {} priority={}{}",
+                job.id,
+                job.kind,
+                job.priority,
+                String::from_iter(job.groups.iter().map(group))
+            )
         }
         Command::Register(id, profile) => format!("Register({id}) {} {:?}", profile.class, profile.capacity),
         Command::Provision(spec) => format!("Provision({})", spec.id),
@@ -57,7 +64,7 @@ pub fn command(command: &Command) -> String {
 fn group(it: &Group) -> String {
     let (update, policy) = (&it.update, &it.reschedule);
     format!(
-        "\n      {} x{} {} parallel={} canary={} deadline={:?} attempts={:?}{} ports={:?} {:?} {:?}",
+        "\n      {} x{} {} parallel={} canary={} deadline={:?} attempts={:?}{} ports={:?} {:?} {:?} {}",
         it.name,
         it.count,
         it.tasks[0].env[CONDUCT],
@@ -69,6 +76,7 @@ fn group(it: &Group) -> String {
         Vec::from_iter(it.ports().map(|port| port.value)),
         Vec::from_iter(it.constraints.iter().map(|constraint| &constraint.operator)),
         (it.max_parallel(), it.canaries(), it.max_surge(), &update.steps, &update.waves, &update.after),
+        serde_json::json!([it.extra, it.tasks[0].resources.extra]),
     )
 }
 
@@ -84,7 +92,7 @@ fn event(event: &EventKind) -> String {
         EventKind::Job(it) => {
             let flags = flags([(it.stable, "stable"), (it.stopped, "stopped")]);
             let shortfalls = Vec::from_iter(it.shortfalls.iter().map(|it| (&it.group, it.unplaced)));
-            format!("job {} v{} {}{flags} {shortfalls:?}", it.id, it.version, it.status)
+            format!("job {} v{} {} {}{flags} {shortfalls:?}", it.id, it.version, it.status, it.outcome)
         }
         EventKind::Evaluation(it) => {
             format!("evaluation {} of {} {} {}", it.id, it.job, it.trigger, it.status)

@@ -9,7 +9,10 @@ mod command;
 mod disk;
 mod followers;
 mod found;
+mod found_mixed;
 mod history;
+mod job_types;
+mod mixed;
 mod outside;
 mod reader;
 mod recovery;
@@ -17,10 +20,10 @@ mod run;
 mod state;
 mod steps;
 mod successor;
+mod supplies;
 mod switches;
 mod workload;
 
-use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use history::History;
@@ -40,8 +43,9 @@ fn simulate(seed: u64, history: &mut History) -> Option<Tally> {
 }
 
 /// Runs the seeds on all cores, and adds up their tallies.
-fn simulate_all(seeds: Range<u64>) -> Tally {
-    let runs = seeds.into_par_iter().map(|seed| simulate(seed, &mut History(None)).ok_or(seed));
+fn simulate_all(seeds: impl Iterator<Item = u64>) -> Tally {
+    let runs =
+        Vec::from_iter(seeds).into_par_iter().map(|seed| simulate(seed, &mut History(None)).ok_or(seed));
     let (mut total, mut failed) = (Tally::new(), Vec::new());
     for run in runs.collect::<Vec<_>>() {
         match run {
@@ -69,13 +73,18 @@ fn number(variable: &str) -> Option<u64> {
 fn every_rule_holds_under_faults_and_the_fleet_recovers() {
     let tally = simulate_all(0..200);
     for what in [
+        "batch jobs that failed",
+        "batch jobs that succeeded",
+        "batch reruns",
         "batches stored unheard",
         "canaries given up",
         "contested machines",
         "crashes",
         "deleted workloads",
         "deployments carried on",
+        "dispatches with a token",
         "duplicate instances",
+        "evictions",
         "failed analyses",
         "groups that waited",
         "lags",
@@ -84,11 +93,14 @@ fn every_rule_holds_under_faults_and_the_fleet_recovers() {
         "migrations",
         "moves amid a rollout",
         "old allocations stopped",
+        "periodic launches",
         "promotions",
+        "reconnections",
         "heartbeats during a stall",
         "refused switches",
         "refused turns",
         "removals told to agents",
+        "singletons cut off",
         "starts ahead of repeated ones",
         "reverts",
         "steps",
@@ -98,6 +110,8 @@ fn every_rule_holds_under_faults_and_the_fleet_recovers() {
         "surges",
         "suspected machines that came back",
         "suspected machines that were given up",
+        "sysbatch reruns",
+        "system allocations",
         "trims",
     ] {
         assert!(tally.get(what).is_some_and(|count| *count > 0), "no run had {what}: {tally:?}");
@@ -118,7 +132,7 @@ fn the_same_seed_gives_the_same_history() {
 #[ignore = "make simulate runs it"]
 fn many_seeds() {
     let (first, count) = (number("FIRST").unwrap_or(0), number("SEEDS").unwrap_or(10_000));
-    let tally = simulate_all(first..first + count);
+    let tally = simulate_all((first..).step_by(number("STEP").unwrap_or(1) as usize).take(count as usize));
     println!("{count} seeds from {first} passed, with {tally:#?}");
 }
 

@@ -31,6 +31,8 @@ pub enum Seen {
     Stop(AllocationId),
     /// The first allocation was started on a port that the second still listens on.
     PortInUse(AllocationId, AllocationId),
+    /// It was started on a device of which these have left too little.
+    DeviceInUse(AllocationId, Vec<AllocationId>),
     Launch(MachineId),
     Destroy(String),
     /// An application is ensured at this scale.

@@ -7,8 +7,10 @@ use fleetcore::{DeploymentStatus, Readiness};
 use super::checker::Expecting;
 use super::cluster::Kube;
 use super::command::Command;
+use super::mixed::is_mixed;
 use super::run::{Simulation, host_of};
 use super::steps::is_in_error;
+use super::supplies;
 use super::workload::{self, WELL, ZONES};
 
 const ROUND: Duration = Duration::from_secs(60);
@@ -28,6 +30,7 @@ impl Simulation<'_> {
             outside.unhang_tasks();
         }
         self.pass(Duration::from_secs(2));
+        self.stop_schedules();
         if self.outside.lock().kube.applications.contains_key(Kube::ORPHAN) {
             self.send(Command::DeclareComplete);
         }
@@ -42,7 +45,9 @@ impl Simulation<'_> {
         }
         self.add_room();
         for id in Vec::from_iter(self.checker.state.jobs.keys().cloned()) {
-            let mut job = self.current(&id).unwrap();
+            // A child is not submitted, and a batch job may have been purged for its age.
+            let is_own = self.checker.state.jobs.get(&id).is_some_and(|it| it.parent.is_none());
+            let Some(mut job) = self.current(&id).filter(|job| is_own && !job.is_parent()) else { continue };
             job.groups.iter_mut().for_each(|group| workload::release(&mut self.random, group, WELL));
             self.send(Command::Submit(Box::new(job)));
         }
@@ -57,10 +62,15 @@ impl Simulation<'_> {
         let zones = ZONES.into_iter().filter(|_| has_waves).map(Some).chain([None]);
         let count = self.checker.most_machines_needed().min(ROOMY_MACHINES);
         let first = self.checker.state.machines.len() as u32 * ROOMY_MACHINES;
+        let devices = is_mixed(self.seed).then(|| self.checker.most_devices_needed());
+        let profile = move |zone| {
+            let mut it = workload::roomy_profile(zone);
+            devices.into_iter().for_each(|devices| supplies::equip_fully(&mut it, devices));
+            it
+        };
         let roomy = |zone: Option<&'static str>| {
             let name = move |number| format!("roomy{}{}", first + number, zone.unwrap_or_default());
-            (0..count)
-                .map(move |number| fleetcore::Registration::new(name(number), workload::roomy_profile(zone)))
+            (0..count).map(move |number| fleetcore::Registration::new(name(number), profile(zone)))
         };
         let machines = zones.flat_map(roomy).collect();
         self.engine.machines().register_all(machines).unwrap();

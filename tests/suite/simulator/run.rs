@@ -15,10 +15,11 @@ use super::command::Command;
 use super::disk::Frozen;
 use super::followers::Follower;
 use super::history::{self, History};
+use super::mixed::is_mixed;
 use super::outside::{Faults, Link, pick, seconds};
 use super::reader::Reader;
 use super::state::State;
-use super::workload;
+use super::{job_types, workload};
 
 /// With more heartbeats held up by the journal, agents wait.
 const MOST_UNANSWERED_HEARTBEATS: usize = 8;
@@ -85,7 +86,10 @@ pub fn host_of(machine: &Machine) -> Option<&str> {
 impl<'a> Simulation<'a> {
     pub fn new(seed: u64, history: &'a mut History) -> Self {
         let mut random = Rng::with_seed(seed);
-        let (settings, outside) = (workload::settings(&mut random), Link::new(random.fork()));
+        let (mut settings, outside) = (workload::settings(&mut random), Link::new(random.fork()));
+        if is_mixed(seed) {
+            job_types::configure(&mut random, &mut settings);
+        }
         let [journal, runner, broker, cluster] =
             [[0, 2, 10], [0, 4, 16], [0, 10, 30], [0, 5, 25]].map(|it| pick(&mut random, &it));
         let faults = Faults { journal, runner, broker, cluster };
@@ -95,6 +99,7 @@ impl<'a> Simulation<'a> {
             let mut outside = outside.lock();
             (outside.faults, outside.cloud.ignores_tokens) = (Some(faults), random.bool());
             outside.cloud.pool_size = random.u64(..);
+            outside.cloud.has_supplies = is_mixed(seed);
             let foreign = Instance::new(Checker::FOREIGN).tags(Launch::new("another", "p0", "token").tags);
             outside.cloud.instances.insert(foreign.id.clone(), (foreign, Duration::ZERO));
         }
@@ -114,6 +119,7 @@ impl<'a> Simulation<'a> {
             unanswered,
         };
         simulation.checker.waiting.heartbeat_ttl = simulation.settings.heartbeat_ttl;
+        simulation.checker.preemption = simulation.settings.preemption;
         simulation.subscribe();
         simulation
     }
@@ -225,6 +231,7 @@ impl<'a> Simulation<'a> {
             self.checker.check_promises();
             if self.unanswered.is_empty() {
                 self.checker.silence.catch_up(self.outside.lock().now());
+                self.checker.note_all_answered();
             }
         }
     }
@@ -294,6 +301,9 @@ impl<'a> Simulation<'a> {
         self.checker.excused_until = self.outside.lock().now() + self.settings.grace;
         self.checker.stages.has_just_opened = true;
         self.checker.note_opening();
+        if back > outage {
+            self.checker.launches.note_clock_set_back();
+        }
         self.engine = open(&self.settings, &self.outside);
         self.subscribe();
     }

@@ -155,11 +155,15 @@ impl State {
     }
 }
 
-/// Clears the counts of live allocations, which change without an event for their record.
+/// Clears the counts of live allocations, and an ended allocation's addresses, which go with its machine.
+/// They change without an event for their record.
 fn without_tallies(mut event: EventKind) -> EventKind {
     match &mut event {
         EventKind::Machine(it) => (it.used, it.allocations) = (Capacity::default(), 0),
-        EventKind::Job(it) => it.allocations = 0,
+        EventKind::Allocation(it) if !it.is_live() => {
+            it.ports.iter_mut().for_each(|port| port.address.clear())
+        }
+        EventKind::Job(it) => (it.allocations, it.completed, it.failed) = (0, 0, 0),
         _ => {}
     }
     event

@@ -4,8 +4,10 @@ use fleetcore::{Job, JobId, Machine, MachineId, MachineSpec, MachineStatus, Read
 
 use super::command::Command;
 use super::disk::Trouble;
+use super::mixed::is_mixed;
 use super::outside::{any, pick, seconds};
 use super::run::{Simulation, host_of};
+use super::supplies;
 use super::workload::{self, ZONES};
 
 const JOBS: [&str; 3] = ["a", "b", "c"];
@@ -27,7 +29,11 @@ impl Simulation<'_> {
             self.operate(Some(command));
         }
         let [has_applications, has_pool] = [3, 3].map(|odds| self.random.u32(..odds) == 0);
+        let other_jobs = self.choose_other_jobs();
         for _ in 0..steps {
+            if !other_jobs.is_empty() {
+                self.mixed_step(&other_jobs);
+            }
             if has_applications && self.random.bool() {
                 self.application_step();
                 self.take_news();
@@ -72,7 +78,7 @@ impl Simulation<'_> {
         }
     }
 
-    fn operate(&mut self, command: Option<Command>) {
+    pub fn operate(&mut self, command: Option<Command>) {
         if let Some(command) = command.filter(|_| self.unanswered.len() < MOST_UNANSWERED) {
             self.send(command);
         }
@@ -107,7 +113,8 @@ impl Simulation<'_> {
         let (current, is_responsive) = (self.current(&id), self.is_responsive());
         let random = &mut self.random;
         let Some(job) = current else {
-            return Some(Command::Submit(Box::new(workload::new_job(random, &id.id))));
+            let job = workload::new_job(random, &id.id);
+            return Some(Command::Submit(self.with_supplies(job, 1)));
         };
         Some(match random.u32(..24) {
             0 => Command::Stop(id),
@@ -119,7 +126,10 @@ impl Simulation<'_> {
                 Command::Revert(id, version)
             }
             7 => Command::Submit(Box::new(job)),
-            _ => Command::Submit(Box::new(workload::revise(random, job))),
+            _ => {
+                let job = workload::revise(random, job);
+                Command::Submit(self.with_supplies(job, 12))
+            }
         })
     }
 
@@ -179,7 +189,10 @@ impl Simulation<'_> {
         if random.bool() {
             // A machine that comes back offers what it did before.
             let mut own = fastrand::Rng::with_seed(self.seed ^ u64::from(number) << 48);
-            let profile = workload::profile(&mut own, ZONES[number as usize % ZONES.len()]);
+            let mut profile = workload::profile(&mut own, ZONES[number as usize % ZONES.len()]);
+            if is_mixed(self.seed) {
+                supplies::equip(&mut own, &mut profile);
+            }
             let id = format!("m{number}");
             self.outside.lock().revive_host(&id);
             return Command::Register(id.into(), Box::new(profile));

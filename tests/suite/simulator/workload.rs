@@ -25,7 +25,7 @@ pub const DISTINCT_HOSTS: &str = "distinct_hosts";
 pub const POOL: &str = "default";
 pub const TIME_TO_LIVE: Duration = Duration::from_secs(70);
 const CLASSES: [&str; 2] = ["plain", "fast"];
-const GROUPS: [&str; 2] = ["web", "api"];
+pub const GROUPS: [&str; 2] = ["web", "api"];
 const FIRST_PORT: u16 = 20_000;
 
 pub fn settings(random: &mut Rng) -> Settings {
@@ -54,6 +54,7 @@ pub fn profile(random: &mut Rng, zone: &str) -> Profile {
     it.reserved = pick(random, &[Capacity::default(), Capacity::new(100, 100, 100)]);
     (it.min_dynamic_port, it.max_dynamic_port) = (FIRST_PORT, FIRST_PORT + random.u16(3..12));
     it.reserved_ports.extend(random.bool().then_some(FIRST_PORT + 2));
+
     it
 }
 
@@ -73,6 +74,7 @@ pub fn roomy_profile(zone: Option<&str>) -> Profile {
     let mut it = Profile::new(Capacity::new(100_000, 100_000, 100_000), ["simulated"]);
     it.class = CLASSES[1].into();
     it.attributes.extend(zone.map(|zone| ("zone".into(), zone.into())));
+
     it
 }
 
@@ -86,13 +88,13 @@ fn group(random: &mut Rng, name: &str) -> Group {
     group
 }
 
-fn resize(random: &mut Rng, group: &mut Group) {
+pub fn resize(random: &mut Rng, group: &mut Group) {
     let resources = &mut group.tasks[0].resources;
     (resources.cpu_mhz, resources.memory_mib) = (random.u32(1..5) * 50, random.u32(1..5) * 50);
     group.ephemeral_disk.size_mib = random.u32(1..5) * 50;
 }
 
-fn rewire(random: &mut Rng, group: &mut Group) {
+pub fn rewire(random: &mut Rng, group: &mut Group) {
     let mut network = Network::default();
     network.dynamic_ports.extend((0..random.u32(..3)).map(|port| PortRequest::new(format!("p{port}"), 0)));
     if random.u32(..5) == 0 {
@@ -101,7 +103,7 @@ fn rewire(random: &mut Rng, group: &mut Group) {
     group.networks = vec![network];
 }
 
-fn constrain(random: &mut Rng, group: &mut Group) {
+pub fn constrain(random: &mut Rng, group: &mut Group) {
     group.constraints = match random.u32(..8) {
         0 => vec![Constraint::new(CLASS, "=", CLASSES[1])],
         1 => vec![Constraint::new("", DISTINCT_HOSTS, "true")],

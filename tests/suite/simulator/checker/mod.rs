@@ -2,8 +2,12 @@
 //! uses none of the controllers' logic, and panics at the first broken rule.
 
 mod applications;
+mod batch;
+mod children;
+mod disconnects;
 mod placement;
 mod pools;
+mod preemption;
 mod promises;
 mod records;
 mod rest;
@@ -11,7 +15,10 @@ mod rollouts;
 mod service;
 mod silence;
 pub mod stages;
+mod stops;
 pub mod strays;
+pub mod supplies;
+mod system;
 pub mod waiting;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -21,7 +28,7 @@ use std::time::Duration;
 use fleetcore::job::Group;
 use fleetcore::{
     Allocation, AllocationId, ClientStatus, DeploymentId, EventKind, Filter, Handle, Index, Job, JobId,
-    JobSummary, Life, MachineId, NoticeKind,
+    JobSummary, Life, MachineId, NoticeKind, Preemption,
 };
 
 pub use self::rest::Expecting;
@@ -49,6 +56,10 @@ pub struct Checker {
     pub silence: silence::Silence,
     pub waiting: waiting::Waiting,
     pub homes: Homes,
+    batch: batch::Batch,
+    disconnects: disconnects::Disconnects,
+    pub launches: children::Launches,
+    pub preemption: Preemption,
     /// What an operator has asked to have promoted, or uncordoned.
     promotions: BTreeSet<DeploymentId>,
     uncordoned: BTreeSet<MachineId>,
@@ -78,6 +89,11 @@ impl Checker {
     pub fn spec(&self, job: &JobSummary, version: u64) -> &Job {
         let spec = self.specs.get(&(job.create_index, version));
         spec.unwrap_or_else(|| panic!("version {version} of job {} was never listed", job.id))
+    }
+
+    /// The allocation's job, unless that has been purged.
+    fn job_of(&self, it: &Allocation) -> Option<&JobSummary> {
+        self.state.jobs.get(&it.job).filter(|job| job.create_index <= it.create_index)
     }
 
     /// The group that a live allocation runs.
@@ -149,6 +165,13 @@ impl Checker {
                     "allocation {id} starts on a port of {holder}"
                 );
             }
+            Seen::DeviceInUse(id, holders) => {
+                let is_live = self.state.allocations.get(&id).is_some_and(Allocation::is_live);
+                assert!(
+                    !is_live || holders.iter().any(|it| self.lost.contains(it)),
+                    "allocation {id} starts on a device of {holders:?}"
+                );
+            }
             Seen::Ensure(..) => {}
             Seen::Delete(name, incarnation) => {
                 self.check_deletion(&name, incarnation);
@@ -172,6 +195,10 @@ impl Checker {
         self.check_records();
         self.check_placements();
         self.check_rollouts();
+        self.check_disconnects();
+        self.check_batch();
+        self.check_system();
+        self.check_children();
         self.check_service();
         self.check_stages();
         self.check_units();

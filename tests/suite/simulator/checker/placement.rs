@@ -3,10 +3,14 @@
 use std::collections::BTreeSet;
 
 use fleetcore::job::Group;
-use fleetcore::{Allocation, EventKind, Health, Life, Machine, MachineId, Readiness, WaveProgress};
+use fleetcore::{
+    Allocation, EventKind, Health, JobSummary, Life, Machine, MachineId, Readiness, WaveProgress,
+};
 
 use super::Checker;
+use super::batch::has_finished;
 use super::rollouts::awaits_rescheduling;
+use super::supplies::{address, has_free_devices, has_supplies};
 use crate::simulator::history::allocation;
 use crate::simulator::workload::{CLASS, DISTINCT_HOSTS, is_pooled};
 
@@ -26,14 +30,16 @@ pub fn takes_allocations(machine: &Machine) -> bool {
     machine.life == Life::Alive && machine.readiness == Readiness::Ready && machine.eligible
 }
 
-pub fn has_class(machine: &Machine, group: &Group) -> bool {
+/// Whether it has the class and the supplies that the group asks for.
+pub fn suits(machine: &Machine, group: &Group) -> bool {
     group.constraints.iter().filter(|it| it.attribute == CLASS).all(|it| it.value == machine.profile.class)
+        && has_supplies(machine, group)
 }
 
 /// Every machine has ports enough for one allocation.
 pub fn fits_when_empty(machine: &Machine, group: &Group) -> bool {
     let (capacity, reserved) = (amounts(machine.profile.capacity), amounts(machine.profile.reserved));
-    has_class(machine, group) && (0..3).all(|kind| reserved[kind] + needs(group)[kind] <= capacity[kind])
+    suits(machine, group) && (0..3).all(|kind| reserved[kind] + needs(group)[kind] <= capacity[kind])
 }
 
 fn wants_distinct_hosts(group: &Group) -> bool {
@@ -46,7 +52,7 @@ pub fn is_solitary(group: &Group) -> bool {
 }
 
 impl Checker {
-    fn tenants(&self, machine: &MachineId) -> impl Iterator<Item = &Allocation> {
+    pub(super) fn tenants(&self, machine: &MachineId) -> impl Iterator<Item = &Allocation> {
         self.state.live().filter(move |it| it.machine == *machine)
     }
 
@@ -87,9 +93,10 @@ impl Checker {
             // A later one of the same turn may be of a version that does not mind.
             let earlier = self.tenants(&machine.id).filter(|other| other.id <= it.id);
             let siblings = earlier.filter(|other| (&other.job, &other.group) == (&it.job, &it.group));
-            let suits = has_class(machine, group) && (!wants_distinct_hosts(group) || siblings.count() == 1);
-            assert!(suits, "its machine does not meet its constraints: {}", allocation(it));
+            let is_met = suits(machine, group) && (!wants_distinct_hosts(group) || siblings.count() == 1);
+            assert!(is_met, "its machine does not meet its constraints: {}", allocation(it));
             self.check_ports(it, group, machine);
+            self.check_devices(it, group, machine);
             self.check_kept_room(it, machine);
         }
     }
@@ -119,7 +126,17 @@ impl Checker {
             let (wanted, taken) = (needs(self.group_of(it)), needs(self.group_of(placed)));
             let (capacity, reserved) = (amounts(machine.profile.capacity), amounts(machine.profile.reserved));
             let used = self.used(&machine.id);
-            let could_return = has_class(machine, self.group_of(it))
+            // Nothing is kept of the room that it has made itself: by evictions, or as a system job's update.
+            let own = placed
+                .previous
+                .filter(|_| self.job_of(placed).is_some_and(|it| it.job_type.is_per_machine()));
+            let makes_room = placed
+                .preempted
+                .iter()
+                .chain(&own)
+                .any(|id| self.state.allocations.was(id).is_some_and(Allocation::is_live));
+            let could_return = !makes_room
+                && suits(machine, self.group_of(it))
                 && (0..3)
                     .all(|kind| used[kind] - taken[kind] + reserved[kind] + wanted[kind] <= capacity[kind]);
             assert!(
@@ -145,11 +162,17 @@ impl Checker {
                 0 => (profile.min_dynamic_port..=profile.max_dynamic_port).contains(&port),
                 fixed => port == fixed,
             });
+            let is_there =
+                |it: &&fleetcore::Port| Some(&it.address) == address(machine, &request.host_network);
+            let is_right =
+                is_right && placed.ports.iter().filter(is_there).any(|it| it.label == request.label);
             assert!(is_right, "it lacks the port that it asked for: {}", allocation(placed));
         }
-        let mut taken = profile.reserved_ports.clone();
+        let mut taken = BTreeSet::new();
         for port in self.tenants(&machine.id).flat_map(|it| &it.ports) {
-            assert!(taken.insert(port.value), "port {} is given twice: {}", port.value, allocation(placed));
+            let is_free =
+                !profile.reserved_ports.contains(&port.value) && taken.insert((&port.address, port.value));
+            assert!(is_free, "port {} is given twice: {}", port.value, allocation(placed));
         }
     }
 
@@ -162,27 +185,53 @@ impl Checker {
     ) -> Option<&Machine> {
         let is_within =
             |it: &&Machine| wave.is_none_or(|wave| it.profile.attributes.get("zone") == wave.value.as_ref());
-        self.state
-            .machines
-            .values()
-            .filter(|it| takes_allocations(it) && has_class(it, group) && !self.may_keep_room(it, job))
-            .filter(is_within)
-            .find(|machine| {
-                let profile = &machine.profile;
-                let held = self.tenants(&machine.id).flat_map(|it| &it.ports).map(|port| port.value);
-                let mut taken: BTreeSet<u16> = held.chain(profile.reserved_ports.iter().copied()).collect();
-                let (dynamic, fixed): (Vec<u16>, Vec<u16>) =
-                    group.ports().map(|it| it.value).partition(|it| *it == 0);
-                let has_ports = fixed.into_iter().all(|port| taken.insert(port)) && {
-                    let range = profile.min_dynamic_port..=profile.max_dynamic_port;
-                    range.filter(|port| !taken.contains(port)).take(dynamic.len()).count() == dynamic.len()
-                };
-                let has_sibling =
-                    self.tenants(&machine.id).any(|it| it.job == *job && it.group == group.name);
-                has_ports
-                    && self.holds(machine, needs(group))
-                    && !(has_sibling && wants_distinct_hosts(group))
-            })
+        let open = self.state.machines.values().filter(|it| takes_allocations(it));
+        open.filter(is_within).find(|machine| self.fits_beside(job, group, machine, &|_| true))
+    }
+
+    /// Whether the group fits the machine once `own` has stopped there, and all that the job can evict at will.
+    pub(super) fn has_room(
+        &self,
+        job: &JobSummary,
+        group: &Group,
+        machine: &Machine,
+        own: Option<&Allocation>,
+    ) -> bool {
+        let stays = |it: &Allocation| own.is_none_or(|own| own.id != it.id) && !self.is_at_mercy_of(it, job);
+        self.fits_beside(&job.id, group, machine, &stays)
+    }
+
+    /// Whether one more allocation of the group would fit beside those on the machine that stay.
+    pub(super) fn fits_beside(
+        &self,
+        job: &fleetcore::JobId,
+        group: &Group,
+        machine: &Machine,
+        stays: &dyn Fn(&Allocation) -> bool,
+    ) -> bool {
+        let (profile, tenants) =
+            (&machine.profile, Vec::from_iter(self.tenants(&machine.id).filter(|it| stays(it))));
+        let held = || tenants.iter().flat_map(|it| &it.ports);
+        let mut taken: BTreeSet<u16> =
+            held().map(|it| it.value).chain(profile.reserved_ports.iter().copied()).collect();
+        let (dynamic, fixed): (Vec<_>, Vec<_>) = group.ports().partition(|it| it.value == 0);
+        let has_ports = fixed.into_iter().all(|port| {
+            taken.insert(port.value);
+            !held()
+                .any(|it| it.value == port.value && Some(&it.address) == address(machine, &port.host_network))
+        }) && {
+            let range = profile.min_dynamic_port..=profile.max_dynamic_port;
+            range.filter(|port| !taken.contains(port)).take(dynamic.len()).count() == dynamic.len()
+        };
+        let has_sibling = tenants.iter().any(|it| it.job == *job && it.group == group.name);
+        let (capacity, reserved) = (amounts(profile.capacity), amounts(profile.reserved));
+        let used = |kind: usize| tenants.iter().map(|it| needs(self.group_of(it))[kind]).sum::<u64>();
+        has_ports
+            && (0..3).all(|kind| used(kind) + reserved[kind] + needs(group)[kind] <= capacity[kind])
+            && !(has_sibling && wants_distinct_hosts(group))
+            && suits(machine, group)
+            && has_free_devices(machine, group, &tenants)
+            && !self.may_keep_room(machine, job)
     }
 
     /// The counts that listings give must be those of the live allocations.
@@ -201,6 +250,21 @@ impl Checker {
                 EventKind::Job(job) => {
                     let live = self.state.live().filter(|it| it.job == job.id).count();
                     assert_eq!(job.allocations as usize, live, "the live allocations of job {}", job.id);
+                    let own = || {
+                        self.state
+                            .allocations
+                            .values()
+                            .filter(|it| self.job_of(it).is_some_and(|of| of.id == job.id))
+                    };
+                    let completed = own().filter(|it| job.job_type.finishes() && has_finished(it)).count();
+                    let failed = own().filter(|it| awaits_rescheduling(it)).count();
+                    assert_eq!(
+                        (job.completed as usize, job.failed as usize),
+                        (completed, failed),
+                        "the ends of job {}",
+                        job.id
+                    );
+                    self.check_family(job);
                 }
                 _ => {}
             }

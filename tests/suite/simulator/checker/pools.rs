@@ -25,7 +25,8 @@ impl Checker {
             return none(self.pooled().map(|it| format!("machine {} has outlived its pool", it.id)));
         };
         let count = self.pooled().count() as u32;
-        let is_idle = |machine: &Machine| self.state.live().all(|it| it.machine != machine.id);
+        let is_idle =
+            |machine: &Machine| self.state.live().all(|it| it.machine != machine.id || self.is_system(it));
         // Canaries start again only when all fit, and the room for some of them is kept until then.
         let awaits_canaries = self.state.jobs.values().any(|job| {
             let rollout = job.deployment.and_then(|id| self.state.deployments.get(&id));

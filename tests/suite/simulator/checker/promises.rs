@@ -56,6 +56,7 @@ fn subjects(command: &Command) -> Vec<Subject> {
         Expose(name) | Unexpose(name) => Subject::Route(name.clone()),
         Deploy(definition) => return application(&definition.name).into(),
         Undeploy(name) => return application(name).into(),
+        Evaluate(_) | Rerun(_) | Launch(_) | Dispatch(..) => return Vec::new(),
         Replace(_) | Retry(_) | SetDown(_) | SetSuspectedDown | DeclareComplete => return Vec::new(),
     }]
 }
@@ -73,6 +74,10 @@ impl Checker {
             self.replaced.insert(*id);
         } else if let Command::Uncordon(id) = command {
             self.uncordoned.insert(id.clone());
+        } else if let Command::Rerun(id) = command {
+            self.batch.retries.insert(id.clone(), self.promises.sent + 1);
+        } else if let Command::Launch(id) = command {
+            *self.launches.forced.entry(id.clone()).or_default() += 1;
         }
         self.service.note(command);
         self.silence.sent(command);
@@ -83,6 +88,10 @@ impl Checker {
         self.promises.sent
     }
 
+    pub fn note_all_answered(&mut self) {
+        self.batch.settled = self.promises.sent;
+    }
+
     pub fn answered(&mut self, number: u64, command: Command, answer: Result<Commit>) {
         let commit = match answer {
             Ok(commit) => commit,
@@ -90,6 +99,14 @@ impl Checker {
             Err(error) => panic!("{} failed: {error:?}", history::command(&command)),
         };
         self.count("acknowledged commands");
+        if let Command::Dispatch(_, request) = &command {
+            let child = self.state.jobs.get(commit.child.as_ref().expect("a dispatch names its child"));
+            let token = child.map(|it| self.token(it).map_or("", String::as_str));
+            assert!(
+                token.is_none_or(|it| it == request.idempotency_token),
+                "a dispatch gets the child of {token:?}"
+            );
+        }
         let last = subjects(&command).first().and_then(|subject| self.promises.last.get_mut(subject));
         if let Some((_, promise)) = last.filter(|(last, _)| *last == number) {
             *promise = Some((command, commit));
@@ -123,7 +140,21 @@ impl Checker {
         };
         let status = |id: &DeploymentId| state.deployments.get(id).map(|it| it.status);
         let alive = |id: &MachineId| state.machines.get(id).filter(|it| it.life == Life::Alive);
+        let is_purged_for_age = |id: &JobId| self.batch.mortal.contains(id) && !state.jobs.contains_key(id);
         match command {
+            // A schedule or a forced launch may give a purged child's id again.
+            Command::Stop(id) | Command::Purge(id)
+                if state
+                    .jobs
+                    .get(id)
+                    .is_some_and(|it| it.parent.is_some() && it.create_index > commit.index) =>
+            {
+                true
+            }
+            Command::Submit(job) if is_purged_for_age(&job.job_id()) => true,
+            Command::Stop(id) | Command::Scale(id, ..) | Command::Revert(id, _) if is_purged_for_age(id) => {
+                true
+            }
             Command::Submit(job) => version(&job.job_id()) == Some(job),
             Command::Stop(id) => state.jobs.get(id).is_some_and(|job| job.stopped),
             Command::Purge(id) => !state.jobs.contains_key(id),
@@ -172,7 +203,11 @@ impl Checker {
             Command::Expose(name) => state.applications.get(name).is_some_and(|it| it.exposed),
             Command::Unexpose(name) => state.applications.get(name).is_some_and(|it| !it.exposed),
             Command::Undeploy(name) => !state.applications.contains_key(name),
-            Command::Replace(_)
+            Command::Evaluate(_)
+            | Command::Rerun(_)
+            | Command::Launch(_)
+            | Command::Dispatch(..)
+            | Command::Replace(_)
             | Command::Retry(_)
             | Command::SetDown(_)
             | Command::SetSuspectedDown

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use fleetcore::{DesiredStatus, Life};
 
 use super::Checker;
+use super::disconnects::is_unknown;
 use crate::simulator::cloud::CATALOG_OUTAGE;
 use crate::simulator::history::{allocation, deployment};
 use crate::simulator::run::host_of;
@@ -35,9 +36,16 @@ impl Checker {
             assert!(is_final, "a terminal status changed from {}: {}", was.status, allocation(it));
             let is_final = was.desired == DesiredStatus::Run || was.desired == it.desired;
             assert!(is_final, "a stop was taken back: {}", allocation(it));
-            let stays = (&was.machine, &was.ports, &was.name) == (&it.machine, &it.ports, &it.name);
+            let ports = |it: &fleetcore::Allocation| Vec::from_iter(it.ports.iter().map(|port| port.value));
+            let stays = (&was.machine, ports(was), &was.name, &was.devices)
+                == (&it.machine, ports(it), &it.name, &it.devices);
             assert!(stays, "an allocation moved: {}", allocation(it));
-            assert!(was.next.is_none() || was.next == it.next, "it was replaced twice: {}", allocation(it));
+            // One that comes back with its machine may take its place back.
+            assert!(
+                was.next.is_none() || was.next == it.next || is_unknown(was),
+                "it was replaced twice: {}",
+                allocation(it)
+            );
         }
     }
 

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use fleetcore::job::Group;
 use fleetcore::{
-    ClientStatus, DeploymentStatus, EvaluationStatus, Health, JobSummary, Launch, Life, Readiness, WaveStatus,
+    ClientStatus, DeploymentStatus, EvaluationStatus, Health, JobSummary, JobType, Launch, Life, Readiness,
+    WaveStatus,
 };
 
 use super::Checker;
@@ -32,17 +33,18 @@ pub fn none(mut complaints: impl Iterator<Item = String>) -> Verdict {
 impl Checker {
     /// How many roomy machines let every job roll out, wherever the rest are placed.
     pub fn most_machines_needed(&self) -> u32 {
-        let groups = self.state.jobs.values().flat_map(|job| &self.spec(job, job.version).groups);
+        let services = || self.state.jobs.values().filter(|it| it.job_type == JobType::Service);
+        let groups = services().flat_map(|job| &self.spec(job, job.version).groups);
         let solitary = groups
             .filter(|group| is_solitary(group))
             .map(|group| group.count + group.canaries() + group.max_surge());
         // What comes back on an earlier version may hold a static port on one of them.
         let returning = self.state.allocations.values().filter(|it| {
-            let is_earlier = self.state.jobs.get(&it.job).is_some_and(|job| job.version != it.job_version);
+            let is_earlier = services().any(|job| job.id == it.job && job.version != it.job_version);
             is_earlier && !it.is_live() && it.next.is_none()
         });
         // So may what is missing after a failed deployment.
-        let missing = self.state.jobs.values().flat_map(|job| &job.shortfalls).map(|it| it.unplaced);
+        let missing = services().flat_map(|job| &job.shortfalls).map(|it| it.unplaced);
         1 + solitary.sum::<u32>() + returning.count() as u32 + missing.sum::<u32>()
     }
 
@@ -96,6 +98,11 @@ impl Checker {
             self.state.live().filter(|it| it.job == job.id && groups.iter().all(|of| of.name != it.group));
         none(strays.map(|it| format!("its group is gone: {}", allocation(it))))?;
 
+        if job.job_type.finishes() {
+            return self.batch_rests(job, expecting);
+        } else if job.job_type.is_per_machine() {
+            return self.system_rests(job, groups, expecting);
+        }
         let rollout = job.deployment.and_then(|id| self.state.deployments.get(&id));
         let rollout = rollout.filter(|it| it.status != DeploymentStatus::Successful);
         let Some(rollout) = rollout.filter(|it| it.job_version == job.version || it.status.is_active())

@@ -3,10 +3,11 @@
 use fleetcore::job::Group;
 use fleetcore::{
     Allocation, ClientStatus, Deployment, DeploymentStatus, DesiredStatus, GroupProgress, Health, JobSummary,
-    Life, Readiness, StepKind,
+    JobType, Life, Readiness, StepKind,
 };
 
 use super::Checker;
+use super::disconnects::{RECONNECTED, is_unknown};
 use super::stages::{rounded_up, surge};
 use crate::simulator::history::{allocation, deployment};
 
@@ -19,6 +20,11 @@ pub const TOO_SLOW: &str = "Failed due to progress deadline";
 /// Whether it failed, and keeps its place in the count until it is rescheduled.
 pub fn awaits_rescheduling(it: &Allocation) -> bool {
     it.desired == DesiredStatus::Run && it.status == ClientStatus::Failed
+}
+
+/// Whether it was stopped to be placed again elsewhere.
+pub fn is_displaced(it: &Allocation) -> bool {
+    it.desired == DesiredStatus::Evict || [MIGRATING, LOST].contains(&&*it.desired_description)
 }
 
 impl Checker {
@@ -126,12 +132,13 @@ impl Checker {
         let Group { update, count, .. } = self.spec(job, it.job_version).group(&group.name).unwrap();
         let is_wanted = update.auto_promote || self.promotions.contains(&it.id);
         assert!(is_wanted, "nobody asked for the promotion of {}", deployment(it));
-        let healthy = self.healthy(job, it, &group.name, |it| it.placed_as_canary);
-        assert!(
-            healthy >= rounded_up(update.canary, update.canary_percent, *count),
-            "{healthy} healthy canaries promote {}",
-            deployment(it)
-        );
+        let healthy = self.healthy(job, it, &group.name, |it| it.placed_as_canary && !is_unknown(it));
+        // A system job's `canary` is a share of the machines that it has to update, which come and go.
+        let wanted = match job.job_type {
+            JobType::System => group.desired_canaries,
+            _ => rounded_up(update.canary, update.canary_percent, *count),
+        };
+        assert!(healthy >= wanted, "{healthy} healthy canaries promote {}", deployment(it));
     }
 
     fn check_success(&self, job: &JobSummary, it: &Deployment, group: &GroupProgress) {
@@ -159,6 +166,18 @@ impl Checker {
         let job = self.state.jobs.get(&it.job).filter(|job| job.create_index <= it.create_index)?;
         let machines = &self.state.machines;
         match it.desired_description.as_str() {
+            _ if it.desired == DesiredStatus::Evict => {
+                self.check_eviction(job, it);
+                return Some("evictions");
+            }
+            RECONNECTED => {
+                self.check_reconnection(it);
+                return Some("stops on a return");
+            }
+            reason if reason != LOST && job.job_type != JobType::Service => {
+                self.check_stop_of_other_type(job, it);
+                return None;
+            }
             UPDATING => self.check_update(job, it),
             NOT_NEEDED if self.is_unpromoted_canary(it) => return Some("canaries given up"),
             NOT_NEEDED if self.is_withdrawn(it) => return Some("surges withdrawn"),
@@ -189,7 +208,10 @@ impl Checker {
         }
         let is_owed = |other: &Allocation| {
             let has_just_left = self.state.allocations.was(&other.id).is_some_and(Allocation::is_live);
-            has_just_left && other.next.is_none() && [MIGRATING, LOST].contains(&&*other.desired_description)
+            // With `stop_on_client_after`, a lost one keeps its place while nothing can replace it.
+            let is_withheld = other.desired_description == LOST
+                && self.policy(other).is_some_and(|it| !it.stop_on_client_after.is_zero());
+            (has_just_left || is_withheld) && other.next.is_none() && is_displaced(other)
         };
         let members = self.state.members(job, &it.group).filter(|other| !self.is_unpromoted_canary(other));
         let left =
@@ -222,6 +244,9 @@ impl Checker {
         if surge(group) > 0 {
             if !self.state.allocations.either(&new.id).any(|it| it.health == Health::Healthy) {
                 complain("it stops before its replacement is healthy");
+            }
+            if self.state.allocations.either(&new.id).all(is_unknown) {
+                complain("it stops for a replacement whose machine is down");
             }
             return;
         }

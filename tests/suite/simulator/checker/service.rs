@@ -5,14 +5,15 @@ use std::collections::BTreeSet;
 
 use fleetcore::job::Group;
 use fleetcore::{
-    Allocation, AllocationId, Deployment, DeploymentId, DeploymentStatus, GroupProgress, Health, Job,
-    JobSummary, JobVersion, MachineId, Shortfall, StepKind, WaveStatus,
+    Allocation, AllocationId, Deployment, DeploymentId, DeploymentStatus, DesiredStatus, GroupProgress,
+    Health, Job, JobSummary, JobType, JobVersion, MachineId, Shortfall, StepKind, WaveStatus,
 };
 
 use super::Checker;
+use super::disconnects::is_unknown;
 use super::placement::{fits_when_empty, takes_allocations};
 use super::rest::Verdict;
-use super::rollouts::{LOST, MIGRATING, NOT_NEEDED, TOO_SLOW, UPDATING, awaits_rescheduling};
+use super::rollouts::{NOT_NEEDED, TOO_SLOW, UPDATING, awaits_rescheduling, is_displaced};
 use super::stages::surge;
 use crate::simulator::command::Command;
 use crate::simulator::history::{allocation, deployment};
@@ -23,7 +24,7 @@ pub struct Service {
     /// What moves whatever the budget: allocations that an operator replaces, and those on a machine
     /// whose drain has a deadline.
     replaced_by_hand: BTreeSet<AllocationId>,
-    hurried: BTreeSet<MachineId>,
+    pub hurried: BTreeSet<MachineId>,
     /// The replacements of moved and lost allocations, until their first verdict.
     moved_in: BTreeSet<AllocationId>,
     /// The deployments that failed with nothing wrong but a lack of room.
@@ -60,7 +61,12 @@ impl Checker {
         let mut happened = Vec::new();
         let is_unchanged =
             |it: &&JobSummary| self.state.jobs.was(&it.id).is_some_and(|was| was.version == it.version);
-        let jobs = self.state.jobs.values().filter(is_unchanged).filter(|it| !it.stopped);
+        let jobs = self
+            .state
+            .jobs
+            .values()
+            .filter(is_unchanged)
+            .filter(|it| !it.stopped && it.job_type == JobType::Service);
         for job in jobs.filter(|job| self.state.allocations.written().any(|(_, it)| it.job == job.id)) {
             for group in &self.spec(job, job.version).groups {
                 happened.extend(self.check_drain(job, group));
@@ -85,18 +91,24 @@ impl Checker {
         happened.into_iter().for_each(|what| self.count(what));
     }
 
-    /// When a drain moves an allocation, enough others must serve that are there to stay.
+    /// When a drain moves an allocation or another evicts it, enough others must serve that are there to stay.
     fn check_drain(&self, job: &JobSummary, group: &Group) -> Option<&'static str> {
         let allocations = &self.state.allocations;
         let is_paced = |it: &Allocation| {
             let is_hurried = self.service.hurried.contains(&it.machine) || is_pooled(&it.machine);
-            it.migrate && !is_hurried && !self.service.replaced_by_hand.contains(&it.id)
+            it.desired == DesiredStatus::Evict
+                || (it.migrate
+                    && !allocations.either(&it.id).any(is_unknown)
+                    && !is_hurried
+                    && !self.service.replaced_by_hand.contains(&it.id))
         };
         // An update in place clears a verdict, which may have come in the same turn.
         let was_updated =
             |it: &Allocation| allocations.was(&it.id).is_some_and(|was| was.deployment != it.deployment);
         let served = self.state.members(job, &group.name).filter(|it| {
-            allocations.was(&it.id).is_none_or(|was| was.is_live() && !was.migrate)
+            // One that is waited for has the mark only to be replaced, and loses it on its return.
+            allocations.was(&it.id).is_none_or(|was| was.is_live() && (!was.migrate || is_unknown(was)))
+                && !allocations.either(&it.id).all(is_unknown)
                 && (allocations.either(&it.id).any(|it| it.health != Health::Unset) || was_updated(it))
         });
         let (moved, others): (Vec<_>, Vec<_>) = served.partition(|it| is_paced(it));
@@ -142,7 +154,7 @@ impl Checker {
         let Some(old) = new.previous.and_then(|id| self.state.allocations.get(&id)) else { return false };
         let may_be_a_surge =
             new.is_live() && old.job_version != new.job_version && surge(self.group_of(new)) > 0;
-        [MIGRATING, LOST].contains(&&*old.desired_description) && !may_be_a_surge
+        is_displaced(old) && !may_be_a_surge
     }
 
     /// The first allocation on an empty machine is not placed ahead of a waiting job of higher priority.
@@ -156,12 +168,22 @@ impl Checker {
         for (_, machine) in opened {
             let Some(first) = placed().find(|it| it.machine == machine.id) else { continue };
             let mut earlier = state.allocations.keys().filter_map(|id| state.allocations.was(id));
-            let Some(winner) = state.jobs.get(&first.job) else { continue };
+            // System jobs take their share first, whatever their priority.
+            let Some(winner) = state.jobs.get(&first.job).filter(|it| it.job_type != JobType::System) else {
+                continue;
+            };
             if earlier.any(|it| it.machine == machine.id && it.is_live()) {
                 continue;
             }
             let priority = |job: &JobSummary| self.spec(job, job.version).priority;
-            for job in state.jobs.values().filter(|job| placed().all(|it| it.job != job.id)) {
+            // What a system or sysbatch job lacks may be for another machine.
+            let has_been_here = |job: &JobSummary| {
+                job.job_type.is_per_machine()
+                    && state.allocations.values().any(|it| it.job == job.id && it.machine == machine.id)
+            };
+            for job in
+                state.jobs.values().filter(|job| placed().all(|it| it.job != job.id) && !has_been_here(job))
+            {
                 let rollout = job.deployment.and_then(|id| state.deployments.get(&id));
                 let is_same =
                     |a: &Shortfall, b: &Shortfall| (&a.group, a.job_version) == (&b.group, b.job_version);

@@ -94,8 +94,12 @@ impl Silence {
     }
 }
 
+pub fn is_down(machine: &Machine) -> bool {
+    matches!(machine.readiness, Readiness::Down | Readiness::Disconnected)
+}
+
 fn stands(machine: &Machine) -> bool {
-    machine.life == Life::Alive && machine.readiness != Readiness::Down
+    machine.life == Life::Alive && !is_down(machine)
 }
 
 fn is_suspected(machine: &Machine) -> bool {
@@ -204,7 +208,7 @@ impl Checker {
     /// A drain ends, and a pool gives up a machine, only when nothing on it may still be stopping.
     fn check_departures(&self) {
         let allocations = &self.state.allocations;
-        for (_, machine) in self.given_up_by_pool().filter(|(_, it)| it.readiness != Readiness::Down) {
+        for (_, machine) in self.given_up_by_pool().filter(|(_, it)| !is_down(it)) {
             let cut_short = allocations.written().map(|(_, it)| it).find(|it| {
                 (it.machine == machine.id && it.status == ClientStatus::Lost)
                     && self.silence.stopping.get(&it.id).is_some_and(|until| *until > self.stages.now)

@@ -6,11 +6,12 @@ use std::time::Duration;
 use fleetcore::job::{Group, Step, Task};
 use fleetcore::{
     Allocation, AllocationId, ClientStatus, Deployment, DeploymentId, GroupProgress, Inquiry, JobSummary,
-    PortError, StepKind, Verdict, WaveStatus,
+    JobType, PortError, StepKind, Verdict, WaveStatus,
 };
 
 use super::Checker;
-use super::placement::has_class;
+use super::disconnects::is_replaced_in_absence;
+use super::placement::suits;
 use super::rollouts::{UPDATING, awaits_rescheduling};
 use crate::simulator::history::{allocation, deployment};
 
@@ -117,7 +118,7 @@ impl Checker {
         for (_, new) in self.state.allocations.written().filter(|(was, _)| was.is_none()) {
             memory.zones.extend(self.zone_of(new).map(|zone| (new.id, zone.into())));
             let Some(previous) = new.previous else { continue };
-            let runs_on = self.state.allocations.get(&previous).is_some_and(Allocation::is_live);
+            let runs_on = self.state.allocations.get(&previous).is_some_and(|it| it.is_live() && !it.migrate);
             let old = if runs_on { Some(previous) } else { memory.beside.get(&previous).copied() };
             memory.beside.extend(old.map(|old| (new.id, old)));
         }
@@ -127,8 +128,13 @@ impl Checker {
                 memory.carry_on(failed.id, &part.key);
                 happened.push("deployments carried on");
             }
-            let in_place =
-                Vec::from_iter(self.of_new_version(part).filter(|it| self.came_in_place(part, it, &memory)));
+            // A group gets its steps late if all that it had to replace was on machines that were down.
+            let had_no_steps = part.was.is_some_and(|it| it.step.is_none()) && part.is.step.is_some();
+            let came_before = |it: &Allocation| had_no_steps && self.state.allocations.was(&it.id).is_some();
+            let in_place = Vec::from_iter(
+                self.of_new_version(part)
+                    .filter(|it| came_before(it) || self.came_in_place(part, it, &memory)),
+            );
             memory.in_place.extend(in_place.into_iter().map(|it| (part.rollout.id, it.id)));
             let is_over = part.is.step.as_ref().is_none_or(|it| it.kind == StepKind::Done)
                 && part.is.wave.as_ref().is_none_or(|it| it.status == WaveStatus::Done);
@@ -168,6 +174,8 @@ impl Checker {
             let was = self.state.deployments.was(&rollout.id);
             let job =
                 self.state.jobs.get(&rollout.job).filter(|job| job.create_index <= rollout.create_index);
+            // Only a service has surges, steps, waves or an order.
+            let job = job.filter(|it| it.job_type == JobType::Service);
             let Some(job) = job.filter(|_| was.is_none_or(|was| was.status.is_active())) else { continue };
             let was = was.or_else(|| self.carried_on_by(rollout));
             parts.extend(rollout.groups.iter().map(|is| Part {
@@ -248,7 +256,10 @@ impl Checker {
 
     fn check_surge(&self, part: &Part) -> Option<&'static str> {
         let placed = self.just_placed(part).next().filter(|_| surge(part.group) > 0)?;
-        let live = self.state.members(part.job, &part.group.name).filter(|it| it.is_live() && !it.canary);
+        let live = self
+            .state
+            .members(part.job, &part.group.name)
+            .filter(|it| it.is_live() && !it.canary && !is_replaced_in_absence(it));
         let most = part.group.count + surge(part.group);
         assert!(live.count() as u32 <= most, "more than {most} run with {}", allocation(placed));
         Some("surges")
@@ -277,8 +288,9 @@ impl Checker {
         assert!(!self.is_reverting(part), "a revert takes steps: {}", deployment(rollout));
         let percent = percent_at(group, step.number);
         let target = rounded_up(0, percent, group.count);
-        let placed =
-            self.of_new_version(part).filter(|it| it.is_live() && it.create_index >= rollout.create_index);
+        let placed = self.of_new_version(part).filter(|it| {
+            it.is_live() && it.create_index >= rollout.create_index && !is_replaced_in_absence(it)
+        });
         let placed = placed.filter(|it| !memory.in_place.contains(&(rollout.id, it.id)));
         // After a failure the stable version fills the group, and that may be this one.
         let placed = placed.filter(|it| !(part.job.stable && part.is_placed_afterwards(it)));
@@ -356,7 +368,11 @@ impl Checker {
             // What was refilled on the stable version after a failure may take this one in place at once.
             let may_be_refill = self.carried_on_by(part.rollout).is_some();
             assert!(new.previous.is_some() || may_be_refill, "it is added amid waves: {}", allocation(new));
-            let Some(old) = old.filter(|it| !it.migrate && it.status != ClientStatus::Lost) else { continue };
+            let Some(old) =
+                old.filter(|it| !it.migrate && it.status != ClientStatus::Lost && it.preempted_by.is_none())
+            else {
+                continue;
+            };
             let is_update = old.job_version != new.job_version;
             if is_update && memory.in_place.contains(&(part.rollout.id, new.id)) {
                 continue;
@@ -365,7 +381,7 @@ impl Checker {
             let is_due =
                 self.zone_of(old) <= zone || (old.status == ClientStatus::Failed && placed_in <= zone);
             assert!(!is_update || (wave.number > 0 && is_due), "before its wave: {}", allocation(old));
-            let moves_out = self.state.machines.get(&old.machine).is_none_or(|it| !has_class(it, part.group));
+            let moves_out = self.state.machines.get(&old.machine).is_none_or(|it| !suits(it, part.group));
             let was_replaced_by_hand = old.desired_description.contains("rescheduled")
                 || (self.replaced.contains(&old.id) && !self.state.allocations.contains_key(&old.id));
             assert!(

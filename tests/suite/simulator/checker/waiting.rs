@@ -8,6 +8,7 @@ use fleetcore::{
 };
 
 use super::Checker;
+use super::silence::is_down;
 use crate::simulator::history::{allocation, deployment};
 
 /// A reading of the clocks.
@@ -33,7 +34,7 @@ pub struct Waiting {
     /// Each group's progress deadline, and the sum of the stalls before it was seen.
     deadlines: BTreeMap<(DeploymentId, String), (Timestamp, Duration)>,
     /// The allocations whose start this engine merely has to repeat, and those that it has placed and
-    /// not started. Neither has ports, for which a start may have to wait.
+    /// not started. The start of neither has anything to wait for.
     to_repeat: BTreeSet<AllocationId>,
     to_start: BTreeSet<AllocationId>,
 }
@@ -55,9 +56,15 @@ impl Waiting {
 }
 
 impl Checker {
+    /// Whether its start may wait for another to give up a port, a device, its room or its disk.
+    fn may_wait(&self, it: &Allocation) -> bool {
+        !(it.ports.is_empty() && it.devices.is_empty() && it.preempted.is_empty())
+            || (it.previous.is_some() && self.group_of(it).ephemeral_disk.sticky)
+    }
+
     pub fn note_opening(&mut self) {
         let is_settled = |it: &&Allocation| {
-            it.status == ClientStatus::Running && it.health != Health::Unset && it.ports.is_empty()
+            it.status == ClientStatus::Running && it.health != Health::Unset && !self.may_wait(it)
         };
         self.waiting.to_repeat = self.state.live().filter(is_settled).map(|it| it.id).collect();
         self.waiting.to_start.clear();
@@ -68,7 +75,7 @@ impl Checker {
         let waiting = &mut self.waiting;
         if waiting.to_repeat.remove(&id) {
             let mut new = waiting.to_start.iter().filter_map(|id| self.state.allocations.get(id));
-            if let Some(it) = new.find(|it| it.is_live()) {
+            if let Some(it) = new.find(|it| it.is_live() && it.status != ClientStatus::Unknown) {
                 panic!("the start of {id} is repeated ahead of {}", allocation(it));
             }
         } else if waiting.to_start.remove(&id) && !waiting.to_repeat.is_empty() {
@@ -82,7 +89,8 @@ impl Checker {
             self.waiting.to_repeat.remove(&it.id);
             if was.is_none() {
                 self.waiting.placed.insert(it.id, self.waiting.earliest.listened);
-                self.waiting.to_start.extend(it.ports.is_empty().then_some(it.id));
+                let starts_at_once = it.is_live() && !self.may_wait(it);
+                self.waiting.to_start.extend(starts_at_once.then_some(it.id));
             }
             self.check_verdict(was, it);
         }
@@ -107,7 +115,7 @@ impl Checker {
             let was_ready = was.is_some_and(|was| was.readiness == Readiness::Ready);
             if it.readiness == Readiness::Ready && !was_ready {
                 waiting.heard.insert(it.id.clone(), waiting.earliest.listened);
-            } else if it.readiness == Readiness::Down && was_ready && !waiting.set_down.contains(&it.id) {
+            } else if is_down(it) && was_ready && !waiting.set_down.contains(&it.id) {
                 let silence =
                     waiting.latest.listened - waiting.heard.get(&it.id).copied().unwrap_or_default();
                 assert!(silence >= waiting.heartbeat_ttl, "{} is down after {silence:?} of listening", it.id);
