@@ -25,7 +25,10 @@ pub(crate) fn may_evict(store: &Store, allocation: &AllocationRecord, taken: u32
         true => spare(store, job, name, limit),
         false => limit.saturating_sub((index.displaced.len() + index.settling_in.len()) as u32),
     };
-    taken < left && !store.has_suspected_allocations(job)
+    // If it runs, as after an update in place, enough others must do so too.
+    let running = serving(store, index, name, group.count) + index.up_unsettled;
+    let leaves_enough = !allocation.is_up() || taken + group.count.saturating_sub(limit) < running;
+    taken < left && leaves_enough && !store.has_suspected_allocations(job)
 }
 
 /// How many allocations serve, and will go on serving however the group's rollout ends.

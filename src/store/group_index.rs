@@ -94,6 +94,8 @@ pub(crate) struct GroupIndex {
     pub withheld: FxHashMap<VersionKey, u32>,
     /// How many allocations are [settled](AllocationRecord::is_settled).
     pub settled: u32,
+    /// How many are [up](AllocationRecord::is_up) and not settled.
+    pub up_unsettled: u32,
     /// Those that are [settling in](AllocationRecord::is_settling_in).
     pub settling_in: BTreeSet<AllocationId>,
     no_tally: Tally,
@@ -213,6 +215,9 @@ impl GroupIndex {
         let withheld = |it: &Record| (it.slot() == Slot::Disconnected).then_some(it.version);
         moved(before, after, withheld, |version, up| count(&mut self.withheld, version, up));
         moved(before, after, flag(Record::is_settled), |(), up| step(&mut self.settled, up));
+        moved(before, after, flag(|it| it.is_up() && !it.is_settled()), |(), up| {
+            step(&mut self.up_unsettled, up)
+        });
         moved(before, after, flag(Record::is_settling_in), |(), up| toggle(&mut self.settling_in, id, up));
         moved(before, after, TallyEntry::of, |entry, up| self.count_in_deployment(id, entry, up));
         self.members

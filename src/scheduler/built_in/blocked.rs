@@ -283,8 +283,9 @@ impl Blocked {
 fn may_raise_budget(store: &Store, change: &Change) -> bool {
     match change {
         Change::Allocation(id, Some(before)) if before.job_type == JobType::Service => {
-            let standing =
-                |it: &AllocationRecord| (it.is_settled(), it.is_settling_in(), it.is_displaced(), it.canary);
+            let standing = |it: &AllocationRecord| {
+                (it.is_up(), it.is_settled(), it.is_settling_in(), it.is_displaced(), it.canary)
+            };
             store.allocations.get(*id).is_some_and(|it| standing(it) != standing(before))
         }
         Change::Deployment(id, Some(before)) => {

@@ -116,6 +116,11 @@ impl AllocationRecord {
         self.is_staying() && self.health != Health::Unset && !self.detail().move_failed
     }
 
+    /// Whether it stays and was last reported running, with or without a verdict.
+    pub(crate) fn is_up(&self) -> bool {
+        self.is_staying() && self.status == ClientStatus::Running
+    }
+
     /// Whether it took the place of one that was moved or lost, and has no verdict yet.
     pub(crate) fn is_settling_in(&self) -> bool {
         self.detail().moved_in && self.is_staying()

@@ -75,3 +75,17 @@ fn an_allocation_that_is_waited_for_counts_towards_its_step() {
     world.jobs().evaluate(JOB).unwrap();
     assert_eq!(world.picture(), "0@v1 1@v0+");
 }
+
+#[test]
+fn an_update_in_place_does_not_lift_a_services_budget_for_evictions() {
+    let world = World::with(Engine::builder(), &[1, 1]);
+    world.roll_out(job("1", 2, |_| {}));
+    for it in world.live() {
+        world.report(Report::new(it.id).status(ClientStatus::Running));
+    }
+    world.submit(job("1", 3, |_| {}));
+    let mut daemon = typed(JobType::System, "daemon", "1", 1, |_| {});
+    daemon.priority = 90;
+    world.submit(daemon);
+    assert_eq!(world.picture(), "0@v1 1@v1");
+}

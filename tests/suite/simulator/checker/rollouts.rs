@@ -207,7 +207,8 @@ impl Checker {
             wanted = wanted.min(count(job.version - 1));
         }
         let is_owed = |other: &Allocation| {
-            let has_just_left = self.state.allocations.was(&other.id).is_some_and(Allocation::is_live);
+            let was = self.state.allocations.was(&other.id);
+            let has_just_left = was.map_or(other.preempted_by.is_some(), Allocation::is_live);
             // With `stop_on_client_after`, a lost one keeps its place while nothing can replace it.
             let is_withheld = other.desired_description == LOST
                 && self.policy(other).is_some_and(|it| !it.stop_on_client_after.is_zero());

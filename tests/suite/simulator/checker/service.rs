@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 
 use fleetcore::job::Group;
 use fleetcore::{
-    Allocation, AllocationId, Deployment, DeploymentId, DeploymentStatus, DesiredStatus, GroupProgress,
-    Health, Job, JobSummary, JobType, JobVersion, MachineId, Shortfall, StepKind, WaveStatus,
+    Allocation, AllocationId, ClientStatus, Deployment, DeploymentId, DeploymentStatus, DesiredStatus,
+    GroupProgress, Health, Job, JobSummary, JobType, JobVersion, MachineId, Shortfall, StepKind, WaveStatus,
 };
 
 use super::Checker;
@@ -113,7 +113,13 @@ impl Checker {
         });
         let (moved, others): (Vec<_>, Vec<_>) = served.partition(|it| is_paced(it));
         // Canaries, and replacements that turned out unhealthy, may go without waiting.
-        let waits = |it: &Allocation| !it.canary && (it.health != Health::Unhealthy || it.previous.is_none());
+        // So may one that is evicted before it runs.
+        let has_not_begun = |it: &Allocation| {
+            it.preempted_by.is_some() && it.health == Health::Unset && it.status == ClientStatus::Pending
+        };
+        let waits = |it: &Allocation| {
+            !it.canary && !has_not_begun(it) && (it.health != Health::Unhealthy || it.previous.is_none())
+        };
         let moved = moved.into_iter().find(|it| allocations.either(&it.id).all(waits))?;
         let was_relieved = |it: &Allocation| {
             it.desired_description == UPDATING
@@ -123,7 +129,21 @@ impl Checker {
         let staying = others
             .into_iter()
             .filter(|it| !was_relieved(it) && !was_surplus(it) && !self.is_unpromoted_canary(it));
-        let (left, needed) = (staying.count() as u32, group.count.saturating_sub(group.migrate.max_parallel));
+        // One that is evicted without a verdict is worth no more than the others that run without one.
+        let is_unjudged = |it: &Allocation| {
+            it.health == Health::Unset
+                && allocations.either(&it.id).any(|it| it.status == ClientStatus::Running)
+        };
+        let staying: BTreeSet<AllocationId> = staying
+            .chain(self.state.members(job, &group.name).filter(|it| {
+                moved.preempted_by.is_some()
+                    && moved.health == Health::Unset
+                    && it.is_live()
+                    && is_unjudged(it)
+            }))
+            .map(|it| it.id)
+            .collect();
+        let (left, needed) = (staying.len() as u32, group.count.saturating_sub(group.migrate.max_parallel));
         assert!(left >= needed, "{left} of {needed} are left serving by the move of {}", allocation(moved));
         let rollout = job.deployment.and_then(|id| self.state.deployments.get(&id));
         rollout.filter(|it| it.status.is_active()).map(|_| "moves amid a rollout")
