@@ -257,6 +257,8 @@ fn a_canary_whose_machine_goes_is_placed_on_another() {
         world.submit(system("2", |group| group.update.canary = 1));
         world.report_undecided(Health::Healthy);
         assert_eq!(picture(&world), "v1c+ v0+ v0+ v0+");
+        // A drain waits for the allocation that the canary replaced to stop.
+        world.report_stops();
         let machines = world.machines();
         if is_drained { machines.drain("m0", None) } else { machines.set_down("m0") }.unwrap();
         assert_eq!(picture(&world), "v1c v0+ v0+");
