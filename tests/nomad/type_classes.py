@@ -14,8 +14,6 @@ from agent import Json
 UPDATED = "alloc is being updated due to job update"
 NOT_NEEDED = "alloc not needed due to job update"
 RESCHEDULED = "alloc was rescheduled because it failed"
-MIGRATED = "alloc is being migrated"
-TAINTED = "alloc not needed as node is tainted"
 LIVE, ENDED = "live_allocations", "ended_allocations"
 NOMAD_VERSIONS = 6
 
@@ -168,10 +166,6 @@ def unsuited_is_not_needed(step: Step) -> bool:
     return step.type != "batch" and step.reworded(UPDATED, NOT_NEEDED, step.has_lost_its_machine)
 
 
-def fault_said_to_migrate(step: Step) -> bool:
-    return step.type != "batch" and step.reworded(TAINTED, MIGRATED, lambda _: True)
-
-
 def promotion_is_announced_at_once(step: Step) -> bool:
     if not step.nomad["deployments"] or len(step.nomad["deployments"]) != len(step.ours["deployments"]):
         return False
@@ -306,7 +300,6 @@ LASTING = [
     releases_are_retained,
     ended_allocation_is_stopped,
     unsuited_is_not_needed,
-    fault_said_to_migrate,
     promotion_is_announced_at_once,
     ended_deployment_keeps_its_counts,
 ]

@@ -133,7 +133,8 @@ impl Run {
                 Some(Action::Evacuate(id)) => edit_holder(tx, id, |it| {
                     // Since the plan was made, it may have finished its work.
                     if it.slot() != Slot::Finished {
-                        it.displace(stop_reason::MIGRATING);
+                        let moves = !it.job_type.is_per_machine();
+                        it.displace(if moves { stop_reason::MIGRATING } else { stop_reason::TAINTED });
                     }
                 }),
                 Some(Action::UpdateInPlace(id)) => edit_holder(tx, id, |it| {

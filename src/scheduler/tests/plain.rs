@@ -219,7 +219,10 @@ impl<'a> Scan<'a> {
                 continue;
             }
             let changed = self.store.group_of(it).tasks[0].env != self.group.tasks[0].env;
-            if changed || (it.is_live() && !Fitter::new(None).still_fits(self.store, self.version.id, it)) {
+            // One that was found not to fit is replaced, even if its machine has had room since.
+            let fits = it.detail().misfit != Some(self.version.id)
+                && Fitter::new(None).still_fits(self.store, self.version.id, it);
+            if changed || (it.is_live() && !fits) {
                 needs.destructive.push(it);
             } else if it.is_live() {
                 needs.in_place.push(it);

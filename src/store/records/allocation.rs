@@ -26,6 +26,7 @@ pub(crate) mod stop_reason {
     pub(crate) const NOT_NEEDED: &str = "alloc not needed due to job update";
     pub(crate) const UPDATING: &str = "alloc is being updated due to job update";
     pub(crate) const MIGRATING: &str = "alloc is being migrated";
+    pub(crate) const TAINTED: &str = "alloc not needed as node is tainted";
     pub(crate) const LOST: &str = "alloc is lost since its node is down";
     pub(crate) const RECONNECTED: &str = "alloc not needed due to disconnected client reconnect";
     pub(crate) const RESCHEDULED: &str = "alloc was rescheduled because it failed";

@@ -14,6 +14,7 @@ use crate::simulator::history::{allocation, deployment};
 pub const NOT_NEEDED: &str = "alloc not needed due to job update";
 pub const UPDATING: &str = "alloc is being updated due to job update";
 pub const MIGRATING: &str = "alloc is being migrated";
+pub const TAINTED: &str = "alloc not needed as node is tainted";
 pub const LOST: &str = "alloc is lost since its node is down";
 pub const TOO_SLOW: &str = "Failed due to progress deadline";
 
@@ -24,7 +25,7 @@ pub fn awaits_rescheduling(it: &Allocation) -> bool {
 
 /// Whether it was stopped to be placed again elsewhere.
 pub fn is_displaced(it: &Allocation) -> bool {
-    it.desired == DesiredStatus::Evict || [MIGRATING, LOST].contains(&&*it.desired_description)
+    it.desired == DesiredStatus::Evict || [MIGRATING, TAINTED, LOST].contains(&&*it.desired_description)
 }
 
 impl Checker {

@@ -8,7 +8,7 @@ use fleetcore::{
 };
 
 use super::Checker;
-use super::rollouts::{LOST, MIGRATING, TOO_SLOW, UPDATING};
+use super::rollouts::{LOST, MIGRATING, TAINTED, TOO_SLOW, UPDATING};
 use crate::simulator::command::Command;
 use crate::simulator::history::{allocation, deployment};
 use crate::simulator::run::host_of;
@@ -179,7 +179,7 @@ impl Checker {
         for it in self.stopped_in_this_turn().filter(|it| self.stays_suspected(&it.machine)) {
             let was_leaving = allocations.was(&it.id).is_some_and(|was| was.migrate);
             let is_excused = was_leaving || self.silence.replaced.contains(&it.id);
-            let is_ours = [LOST, UPDATING, MIGRATING].contains(&&*it.desired_description);
+            let is_ours = [LOST, UPDATING, MIGRATING, TAINTED].contains(&&*it.desired_description);
             assert!(is_excused || !is_ours, "it is stopped on a suspected machine: {}", allocation(it));
         }
         for (was, it) in self.state.deployments.written() {

@@ -4,7 +4,7 @@ use fleetcore::{Allocation, JobSummary, JobType};
 
 use super::Checker;
 use super::placement::suits;
-use super::rollouts::{MIGRATING, NOT_NEEDED, UPDATING};
+use super::rollouts::{MIGRATING, NOT_NEEDED, TAINTED, UPDATING};
 use crate::simulator::history::allocation;
 use crate::simulator::workload::is_pooled;
 
@@ -14,16 +14,16 @@ impl Checker {
             (UPDATING, JobType::System) => return self.check_system_update(job, it),
             (UPDATING, _) => it.job_version < job.version,
             (NOT_NEEDED, _) => job.stopped || self.is_unwanted(job, it),
-            (MIGRATING, _) if self.replaced.contains(&it.id) => true,
+            (MIGRATING, JobType::Batch) | (TAINTED, _) if self.replaced.contains(&it.id) => true,
             // A drain stops it last.
-            (MIGRATING, JobType::System) => {
+            (TAINTED, JobType::System) => {
                 it.migrate
                     && self
                         .tenants(&it.machine)
                         .all(|other| self.is_system(other) || other.id > self.newest_allocation)
             }
             // Only a drain's deadline cuts work short.
-            (MIGRATING, _) => {
+            (MIGRATING, JobType::Batch) | (TAINTED, JobType::Sysbatch) => {
                 it.migrate && (self.service.hurried.contains(&it.machine) || is_pooled(&it.machine))
             }
             _ => false,
