@@ -181,9 +181,19 @@ impl Forecast<'_> {
         self.shape_of(instance_type, self.find(instance_type), zone)
     }
 
-    /// The shape with the profile that a machine has reported.
-    pub(super) fn as_reported(&self, shape: Shape, machine: &MachineRecord) -> Shape {
-        self.less_systems(Shape { id: machine.name.clone(), profile: machine.profile.clone(), ..shape })
+    /// The shape with the profile that a machine has reported, and without the dynamic ports that its
+    /// system allocations were given.
+    pub(super) fn as_reported(&self, store: &Store, shape: Shape, machine: &MachineRecord) -> Shape {
+        let profile = machine.profile.clone();
+        let dynamic = profile.min_dynamic_port..=profile.max_dynamic_port;
+        let mut shape = self.less_systems(Shape { id: machine.name.clone(), profile, ..shape });
+        let live = store.load(machine.id).live.keys().map(|id| &store.allocations[*id]);
+        for port in live.filter(|it| it.job_type.is_per_machine()).flat_map(|it| &it.ports) {
+            if dynamic.contains(port) && !shape.profile.reserved_ports.contains(port) {
+                Arc::make_mut(&mut shape.profile).reserved_ports.extend([*port]);
+            }
+        }
+        shape
     }
 
     /// Sets aside what the system jobs take of such a machine.

@@ -103,7 +103,7 @@ impl Pools {
                 let mut shape =
                     expected.entry((kind, zone)).or_insert_with(|| forecast.shape(kind, zone)).clone();
                 if !phase.is_starting() {
-                    shape = forecast.as_reported(shape, machine);
+                    shape = forecast.as_reported(store, shape, machine);
                 }
                 packing.count_on(machine.id, shape, &member.shares);
             }

@@ -1,7 +1,7 @@
 //! What system jobs, devices and disconnected machines mean for a pool.
 
-use fleetcore::job::{DeviceRequest, Disconnect};
-use fleetcore::{Device, InstanceType, JobType, Readiness};
+use fleetcore::job::{DeviceRequest, Disconnect, Network, PortRequest};
+use fleetcore::{Device, Filter, InstanceType, JobType, Readiness};
 
 use super::{Site, offering, pool, sized};
 use crate::world::{JOB, seconds, typed};
@@ -83,4 +83,17 @@ fn a_type_that_is_too_small_for_a_system_job_is_passed_over_unless_all_are() {
         site.submit(sized(1, 100, |_| {}));
         assert_eq!((site.kinds(), site.machines_of("daemon").len()), (vec![kind.into()], daemons));
     }
+}
+
+#[test]
+fn a_machine_whose_system_allocation_was_given_the_needed_port_is_not_counted_on() {
+    let site = Site::new(pool(1, 10));
+    let mut network = Network::default();
+    network.dynamic_ports.push(PortRequest::new("any", 0));
+    site.submit(typed(JobType::System, "daemon", "1", 1, |group| group.networks.push(network)));
+    let daemon = site.allocations().list(Filter::job("daemon")).unwrap().items.remove(0);
+    let mut network = Network::default();
+    network.static_ports.push(PortRequest::new("fixed", daemon.ports[0].value));
+    site.submit(sized(1, 100, |group| group.networks.push(network)));
+    assert_ne!(site.live()[0].machine, daemon.machine);
 }
