@@ -41,6 +41,8 @@ pub(super) struct Shape {
     pub profile: Arc<Profile>,
     /// How many thousandths of each device they take.
     pub devices_taken: BTreeMap<String, u64>,
+    /// How many dynamic ports they take, besides the profile's reserved ones.
+    pub ports_taken: usize,
     /// Whether only work that needs devices may ask for it.
     pub is_for_devices: bool,
     /// For each group of a system job that suits it, whether it has room.
@@ -191,6 +193,7 @@ impl Forecast<'_> {
         for port in live.filter(|it| it.job_type.is_per_machine()).flat_map(|it| &it.ports) {
             if dynamic.contains(port) && !shape.profile.reserved_ports.contains(port) {
                 Arc::make_mut(&mut shape.profile).reserved_ports.extend([*port]);
+                shape.ports_taken = shape.ports_taken.saturating_sub(1);
             }
         }
         shape
@@ -200,6 +203,7 @@ impl Forecast<'_> {
     fn less_systems(&self, mut shape: Shape) -> Shape {
         shape.devices_taken.clear();
         shape.holds_systems.clear();
+        shape.ports_taken = 0;
         for (system, count) in &self.systems {
             let suits = system.objection(&shape.id, &shape.profile).is_none();
             shape.holds_systems.push(suits.then(|| system.takes(&shape.id, &shape.profile).is_some()));
@@ -212,6 +216,7 @@ impl Forecast<'_> {
                 profile.reserved = profile.reserved.plus(takes);
                 let own = system.ports().iter().filter(|it| it.is_exclusive() && it.network.is_empty());
                 profile.reserved_ports.extend(own.map(|it| it.value));
+                shape.ports_taken += system.ports().iter().filter(|it| it.value == 0).count();
                 take_devices(&mut shape.devices_taken, devices);
             }
         }
@@ -252,6 +257,7 @@ impl Forecast<'_> {
         let mut avoided = self.pool.failures.avoided.iter();
         self.less_systems(Shape {
             devices_taken: BTreeMap::new(),
+            ports_taken: 0,
             is_for_devices: false,
             holds_systems: Vec::new(),
             instance_type: name.into(),

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::demand::{Demand, Need};
 use super::forecast::{PLENTY, Shape, take_devices};
 use crate::fit::{PortNeed, demand};
+use crate::model::Capacity;
 use crate::model::job::Spread;
-use crate::model::{Capacity, Profile};
 use crate::store::{JobKey, MachineKey};
 
 /// How many types a new machine may fall back through, its first choice included.
@@ -58,9 +58,11 @@ pub(super) struct Packing {
     pub crowded_out: u32,
 }
 
-fn dynamic_ports(profile: &Profile) -> usize {
+fn dynamic_ports(shape: &Shape) -> usize {
+    let profile = &shape.profile;
     let range = profile.min_dynamic_port..=profile.max_dynamic_port;
-    range.len().saturating_sub(profile.reserved_ports.iter().filter(|port| range.contains(port)).count())
+    let reserved = profile.reserved_ports.iter().filter(|port| range.contains(port)).count();
+    range.len().saturating_sub(reserved + shape.ports_taken)
 }
 
 fn times(takes: Capacity, count: u32) -> Capacity {
@@ -73,11 +75,14 @@ impl Need {
     fn fits_on(&self, shape: &Shape) -> Option<u32> {
         let (takes, usable) = (self.requirements.takes(&shape.id, &shape.profile)?, shape.profile.usable());
         let ports = self.requirements.ports();
+        if dynamic_ports(shape) < self.count_dynamic_ports() {
+            return None;
+        }
         let bounds = [
             usable.cpu_mhz.checked_div(takes.cpu_mhz),
             usable.memory_mib.checked_div(takes.memory_mib),
             usable.disk_mib.checked_div(takes.disk_mib),
-            dynamic_ports(&shape.profile).checked_div(ports.len()).map(|count| count as u64),
+            dynamic_ports(shape).checked_div(ports.len()).map(|count| count as u64),
             ports.iter().any(PortNeed::is_exclusive).then_some(1),
             self.limits.iter().map(|(_, limit)| u64::from(*limit)).min(),
         ];
@@ -332,7 +337,7 @@ impl Packing {
         let fits = shape.profile.usable().holds(bin.used.plus(takes))
             && !it.static_ports().any(|port| bin.static_ports.contains(&port))
             && requirements.devices_on(&shape.id, &shape.profile, &bin.devices).is_some()
-            && (dynamic == 0 || dynamic <= dynamic_ports(&shape.profile))
+            && (dynamic == 0 || dynamic <= dynamic_ports(shape))
             && self.limit_reached(need, bin.shape, number).is_none();
         fits.then_some(takes)
     }
@@ -367,7 +372,7 @@ impl Packing {
             let mut limited = need.limits.iter().map(|(tally, _)| &self.demand.tallies[*tally]);
             limited.all(|tally| tally.value(from, 0) == tally.value(to, 0)).then_some(())?;
         }
-        let fits = to.profile.usable().holds(used) && bin.ports <= dynamic_ports(&to.profile);
+        let fits = to.profile.usable().holds(used) && bin.ports <= dynamic_ports(to);
         fits.then(|| Bin { shape, used, devices, ..bin.clone() })
     }
 
@@ -422,7 +427,7 @@ impl Packing {
                 },
             );
         let lacks = lacks.collect::<Vec<_>>().join("; ");
-        let lacks = if lacks.is_empty() { "none has enough devices for all its tasks" } else { &lacks };
+        let lacks = if lacks.is_empty() { "none has enough devices or dynamic ports left" } else { &lacks };
         format!("no instance type can hold it: {lacks}")
     }
 }

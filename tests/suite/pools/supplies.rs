@@ -97,3 +97,16 @@ fn a_machine_whose_system_allocation_was_given_the_needed_port_is_not_counted_on
     site.submit(sized(1, 100, |group| group.networks.push(network)));
     assert_ne!(site.live()[0].machine, daemon.machine);
 }
+
+#[test]
+fn no_machine_is_started_for_work_whose_dynamic_ports_the_system_jobs_would_take() {
+    let site = Site::selling(pool(0, 10), |it| {
+        let profile = it.profile.as_mut().unwrap();
+        (profile.min_dynamic_port, profile.max_dynamic_port) = (25_000, 25_000);
+    });
+    let mut network = Network::default();
+    network.dynamic_ports.push(PortRequest::new("any", 0));
+    site.submit(typed(JobType::System, "daemon", "1", 1, |group| group.networks.push(network.clone())));
+    site.submit(sized(1, 100, |group| group.networks.push(network)));
+    assert_eq!((site.kinds().len(), site.status().problems.len()), (0, 1), "{:?}", site.status());
+}

@@ -192,7 +192,11 @@ impl Checker {
                     let is_the_same = machine.create_index < it.create_index;
                     is_the_same && machine.life == Life::Alive && machine.readiness == Readiness::Ready
                 });
-                assert!(!is_up, "it is lost on a machine that is up: {}", allocation(it));
+                // The host may give up one that is waited for in the turn in which its machine returns.
+                let was_away =
+                    self.state.allocations.was(&it.id).is_some_and(|it| it.status == ClientStatus::Unknown);
+                let is_given_up = was_away && self.replaced.contains(&it.id);
+                assert!(!is_up || is_given_up, "it is lost on a machine that is up: {}", allocation(it));
                 return Some("lost allocations");
             }
             _ => panic!("it is stopped for no known reason: {}", allocation(it)),

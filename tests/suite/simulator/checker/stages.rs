@@ -384,8 +384,10 @@ impl Checker {
             let moves_out = self.state.machines.get(&old.machine).is_none_or(|it| !suits(it, part.group));
             let was_replaced_by_hand = old.desired_description.contains("rescheduled")
                 || (self.replaced.contains(&old.id) && !self.state.allocations.contains_key(&old.id));
+            // A wave whose last placement is evicted at once may end in the same turn.
+            let is_evicted = new.preempted_by.is_some();
             assert!(
-                moves_out || was_replaced_by_hand || self.zone_of(new) == zone,
+                moves_out || was_replaced_by_hand || is_evicted || self.zone_of(new) == zone,
                 "outside the wave: {}",
                 allocation(new)
             );

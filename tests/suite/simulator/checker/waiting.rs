@@ -56,10 +56,15 @@ impl Waiting {
 }
 
 impl Checker {
-    /// Whether its start may wait for another to give up a port, a device, its room or its disk.
+    /// Whether its start may wait for another to give up a port, a device, its room or its disk, or for a
+    /// singleton's earlier copy.
     fn may_wait(&self, it: &Allocation) -> bool {
+        let previous = it.previous.and_then(|id| self.state.allocations.get(&id));
         !(it.ports.is_empty() && it.devices.is_empty() && it.preempted.is_empty())
             || (it.previous.is_some() && self.group_of(it).ephemeral_disk.sticky)
+            || previous
+                .and_then(|it| self.policy(it))
+                .is_some_and(|it| !it.replace && !it.lost_after.is_zero())
     }
 
     pub fn note_opening(&mut self) {
