@@ -296,7 +296,8 @@ impl Controller for Dispatcher {
             self.machine_failures.remove(key);
         }
         let Change::Allocation(id, before) = change else { return };
-        let request = |allocation: &AllocationRecord| Some((verb(allocation)?, allocation.version));
+        // A stop that was under way is asked for again once it is lost, since its report is then ignored.
+        let request = |it: &AllocationRecord| Some((verb(it)?, it.version, it.presence()));
         let after = store.allocations.get(*id);
         let is_judged = |after: &AllocationRecord| {
             after.is_live()

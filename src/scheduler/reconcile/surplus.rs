@@ -4,7 +4,7 @@
 use std::cmp::Reverse;
 
 use crate::model::DeploymentId;
-use crate::store::{AllocationRecord, GroupIndex, Slot, Store};
+use crate::store::{AllocationRecord, GroupIndex, Store};
 
 fn holders<'a>(
     store: &'a Store,
@@ -30,11 +30,9 @@ pub(super) fn cheapest<'a>(
     index: &'a GroupIndex,
     promoted: Option<DeploymentId>,
 ) -> impl Iterator<Item = &'a AllocationRecord> {
-    let displaced = move |is_migrating: bool| {
+    let displaced = move |is_live: bool| {
         let displaced = index.displaced.iter().map(|id| &store.allocations[*id]);
-        in_order(displaced.filter(|it| (it.slot() == Slot::Migrating) == is_migrating), |it| {
-            (0, Reverse(it.index))
-        })
+        in_order(displaced.filter(|it| it.is_live() == is_live), |it| (0, Reverse(it.index)))
     };
     let namesakes = std::iter::once_with(move || {
         let was_canary = |it: &AllocationRecord| promoted.is_some() && it.deployment == promoted && it.listed;

@@ -234,3 +234,46 @@ fn a_singleton_that_is_cut_off_on_its_way_out_is_waited_for_too() {
         assert_eq!(*runner.started_on.lock(), ["m0", "m1"], "{ending}");
     }
 }
+
+/// Its first stop is still under way when the call returns.
+#[derive(Clone, Default)]
+struct SlowToStop(Arc<Mutex<Vec<&'static str>>>);
+
+impl Runner for SlowToStop {
+    fn start(&self, _: &dyn Call, _: &Assignment) -> Result<Progress, PortError> {
+        self.0.lock().push("start");
+        Ok(Progress::Done)
+    }
+
+    fn stop(&self, _: &dyn Call, _: &Assignment) -> Result<Progress, PortError> {
+        let mut calls = self.0.lock();
+        let progress = if calls.contains(&"stop") { Progress::Done } else { Progress::Pending };
+        calls.push("stop");
+        Ok(progress)
+    }
+}
+
+#[test]
+fn a_stop_that_was_under_way_is_asked_for_again_when_its_machine_is_lost() {
+    let runner = SlowToStop::default();
+    let world = World::with(Engine::builder().runner(runner.clone()), &[1]);
+    world.roll_out(job("1", 1, |_| {}));
+    world.pass(0);
+    world.jobs().stop(JOB).unwrap();
+    world.pass(0);
+    world.machines().set_down("m0").unwrap();
+    world.pass(HOUR);
+    assert_eq!(*runner.0.lock(), ["start", "stop", "stop"]);
+}
+
+#[test]
+fn scaling_down_gives_up_a_lost_allocation_before_one_that_may_come_back() {
+    let world = World::with(Engine::builder(), &[1, 1]);
+    world.roll_out(job("1", 2, |group| group.set_disconnect(Disconnect::new(seconds(HOUR), true))));
+    let [first, second] = [0, 1].map(|index| world.allocation(world.id(index, 0)));
+    world.machines().remove(&first.machine).unwrap();
+    world.machines().set_down(&second.machine).unwrap();
+    world.pass(30);
+    world.jobs().scale(JOB, "web", 1).unwrap();
+    assert_eq!(world.allocation(second.id).status, ClientStatus::Unknown);
+}
