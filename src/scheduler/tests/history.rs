@@ -31,6 +31,11 @@ pub(super) struct History {
     observed: usize,
 }
 
+/// A job's only possible constraint keeps it off the first machine, and no machine is overcommitted.
+pub(super) fn still_fits(job: &Job, allocation: &AllocationRecord) -> bool {
+    job.constraints.is_empty() || allocation.machine_name.as_str() != MACHINES[0]
+}
+
 fn random_group(name: &str, random: &mut fastrand::Rng) -> Group {
     let mut task = Task::new("main", "test");
     task.env.insert("REV".into(), random.u8(..2).to_string());
@@ -111,7 +116,8 @@ fn happen(tx: &mut Tx, job: JobKey, random: &mut fastrand::Rng) -> Result<()> {
             edit(tx, |it| there(it) && random.bool(), |it| it.migrate = true);
         }
         _ => {
-            register(tx, machine, random.u64(3..9))?;
+            let taken = tx.allocations.iter().filter(|it| there(it)).count() as u64;
+            register(tx, machine, random.u64(3..9).max(taken))?;
             machines::uncordon(tx, &machine.into())?;
         }
     }

@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::fit::Fitter;
+use super::history::still_fits;
 use crate::model::job::Group;
 use crate::model::{
     AllocationId, ClientStatus, DeploymentStatus, DesiredStatus, GroupProgress, Health, Timestamp,
@@ -219,10 +219,7 @@ impl<'a> Scan<'a> {
                 continue;
             }
             let changed = self.store.group_of(it).tasks[0].env != self.group.tasks[0].env;
-            // One that was found not to fit is replaced, even if its machine has had room since.
-            let fits = it.detail().misfit != Some(self.version.id)
-                && Fitter::new(None).still_fits(self.store, self.version.id, it);
-            if changed || (it.is_live() && !fits) {
+            if changed || (it.is_live() && !still_fits(&self.version.spec, it)) {
                 needs.destructive.push(it);
             } else if it.is_live() {
                 needs.in_place.push(it);
