@@ -248,13 +248,13 @@ test_system_and_sysbatch_jobs_run_on_every_machine() {
     typed nowhere.hcl sysbatch true $'constraint {\nattribute = "${node.class}"\nvalue = "none"\n}'
     expect 1 run nowhere.hcl
     says 'no machine ran it'
-    typed huge.hcl system 'exec sleep 600' 'ephemeral_disk { size = 2000000000 }'
+    typed huge.hcl system 'exec sleep 600' '' 'ephemeral_disk { size = 2000000000 }'
     expect 1 run huge.hcl
     says 'cannot place'
 }
 
 test_a_sticky_disk_is_removed_with_the_rest() {
-    typed sticky.hcl batch 'touch $NOMAD_ALLOC_DIR/data/x' 'ephemeral_disk { sticky = true }'
+    typed sticky.hcl batch 'touch $NOMAD_ALLOC_DIR/data/x' '' 'ephemeral_disk { sticky = true }'
     expect 0 run sticky.hcl
 }
 
