@@ -248,8 +248,8 @@ test_system_and_sysbatch_jobs_run_on_every_machine() {
     typed nowhere.hcl sysbatch true $'constraint {\nattribute = "${node.class}"\nvalue = "none"\n}'
     expect 1 run nowhere.hcl
     says 'no machine ran it'
-    typed huge.hcl system 'exec sleep 600' '' 'ephemeral_disk { size = 2000000000 }'
-    expect 1 run huge.hcl
+    typed roomless.hcl system 'exec sleep 600' '' 'ephemeral_disk { size = 2000000000 }'
+    expect 1 run roomless.hcl
     says 'cannot place'
 }
 
