@@ -53,6 +53,8 @@ mod rules;
 mod scheduler;
 mod store;
 mod strays;
+#[cfg(feature = "templates")]
+mod template;
 
 pub use engine::public::*;
 pub use model::public::*;

@@ -146,6 +146,8 @@ pub struct Allocation {
     pub preempted_by: Option<AllocationId>,
     /// Those that were evicted for it.
     pub preempted: Vec<AllocationId>,
+    /// Whether its turn has come to restart the tasks that are `outdated`.
+    pub may_restart: bool,
 }
 
 impl Allocation {

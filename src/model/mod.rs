@@ -20,19 +20,26 @@ pub(crate) mod instance_type;
 pub mod job;
 pub(crate) mod labels;
 pub(crate) mod listing;
+mod logs;
+pub(crate) mod lookup;
 pub(crate) mod machine;
 pub(crate) mod plan;
 mod pool;
 mod preemption;
 pub(crate) mod provisioning;
+mod rendering;
 pub(crate) mod report;
 pub(crate) mod restart;
+pub(crate) mod service;
 pub(crate) mod size;
 mod stages;
 mod stray;
 pub(crate) mod summary;
+pub(crate) mod task_path;
 pub(crate) mod text;
 pub(crate) mod time;
+mod trust;
+pub(crate) mod variable;
 pub mod workload;
 
 pub(crate) use public::*;
@@ -54,6 +61,8 @@ pub(crate) mod public {
     pub use super::instance_type::{Image, InstanceType};
     pub use super::job::{self, Dispatch, Job, JobType};
     pub use super::listing::{Assignments, Filter, Page};
+    pub use super::logs::*;
+    pub use super::lookup::{Secret, SecretRequest};
     pub use super::machine::{Capacity, HostVolume, Life, Machine, Profile, Readiness, Registration};
     pub use super::plan::{
         DryRun, GroupChanges, Lease, Placement, Plan, Planned, PlannedGroup, PlannedWave, Replacement,
@@ -61,11 +70,15 @@ pub(crate) mod public {
     pub use super::pool::{Pool, PoolProfile, PoolSpec, PoolStatus};
     pub use super::preemption::Preemption;
     pub use super::provisioning::*;
-    pub use super::report::{CheckState, CheckStatus, Report, TaskState, TaskStatus};
+    pub use super::rendering::*;
+    pub use super::report::{CheckState, CheckStatus, Report, TaskEvent, TaskState, TaskStatus};
+    pub use super::service::*;
     pub use super::stages::{StepKind, StepProgress, WaveProgress, WaveStatus};
     pub use super::stray::{Stray, Strays};
     pub use super::summary::{Children, JobOutcome, JobStatus, JobSummary, JobVersion};
     pub use super::time::Timestamp;
+    pub use super::trust::Trust;
+    pub use super::variable::*;
     pub use super::workload;
 }
 

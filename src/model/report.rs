@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{AllocationId, ClientStatus, Health, Result, is_default, size, word_enum};
+use super::{AllocationId, ClientStatus, Health, Result, Timestamp, is_default, size, word_enum};
 
 /// News about one allocation. Whatever it leaves out stays as it was.
 ///
@@ -98,6 +98,36 @@ pub struct TaskState {
     #[serde(skip_serializing_if = "is_default")]
     pub restarts: u32,
     /// What last happened to it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub message: String,
+    /// The code of its last exit, if it has exited; 128 plus the number if a signal ended it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub exit_code: Option<i32>,
+    /// Whether its templates have changed so that it must restart. It waits for its allocation's `may_restart`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub outdated: bool,
+    /// When it last started. If a report leaves it out, the engine takes the time at which it heard.
+    #[serde(skip_serializing_if = "is_default")]
+    pub started_at: Option<Timestamp>,
+    /// When it ended for good. Likewise.
+    #[serde(skip_serializing_if = "is_default")]
+    pub finished_at: Option<Timestamp>,
+    /// Its last ten changes, oldest first. The engine keeps them; those in a report are not read.
+    #[serde(skip_serializing_if = "is_default")]
+    pub events: Vec<TaskEvent>,
+}
+
+/// A change of a task's status, restarts or message.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct TaskEvent {
+    /// When the engine heard of it.
+    pub at: Timestamp,
+    /// The task's status from then on.
+    pub status: TaskStatus,
+    /// The task's message.
     #[serde(skip_serializing_if = "is_default")]
     pub message: String,
 }

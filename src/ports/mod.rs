@@ -6,6 +6,7 @@ pub(crate) mod call;
 pub(crate) mod cluster;
 pub(crate) mod journal;
 pub(crate) mod runner;
+mod vault;
 
 pub(crate) use public::*;
 
@@ -17,4 +18,5 @@ pub(crate) mod public {
     pub use super::cluster::{Cluster, ClusterReporter};
     pub use super::journal::{Appended, Batch, Bid, Election, Head, Journal, Term};
     pub use super::runner::{MachineReport, Reporter, Runner};
+    pub use super::vault::Vault;
 }

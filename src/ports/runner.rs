@@ -4,7 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Call, PortError, Progress};
-use crate::model::{AllocationId, Assignment, Job, MachineId, Problem, Profile, Report, Result, Stray};
+use crate::model::{
+    AllocationId, Assignment, Error, Job, LogChunk, LogRequest, MachineId, Problem, Profile, RenderRequest,
+    Rendering, Report, Result, Stray,
+};
 
 /// Starts and stops allocations.
 ///
@@ -28,6 +31,8 @@ pub trait Runner: Send + Sync {
 
     /// Makes the allocation run. It is called again after an in-place update, with the new version,
     /// and when an allocation with a service gets a verdict, so that traffic can follow health.
+    /// It is also called when a value that [`Reporter::render`] read for it has changed, and when its
+    /// `may_restart` changes.
     ///
     /// [`Progress::Done`] marks the allocation `running`. [`PortError::Rejected`] marks it `failed`.
     fn start(&self, call: &dyn Call, assignment: &Assignment) -> Result<Progress, PortError>;
@@ -45,6 +50,38 @@ pub trait Runner: Send + Sync {
     fn stop_stray(&self, call: &dyn Call, stray: &Stray) -> Result<Progress, PortError> {
         let _ = (call, stray);
         Err(PortError::Rejected("this runner cannot stop strays".into()))
+    }
+
+    /// Reads a task's output, also after its allocation has ended. It runs on the worker pool, and does not wait
+    /// for more. The request names a task of the group, and has a limit above zero.
+    fn logs(
+        &self,
+        call: &dyn Call,
+        assignment: &Assignment,
+        request: &LogRequest,
+    ) -> Result<LogChunk, PortError> {
+        let _ = (call, assignment, request);
+        Err(PortError::Rejected("this runner cannot read logs".into()))
+    }
+
+    /// Sends a signal, such as `SIGHUP`, to `task`, or to every task that runs if that is empty. It runs on the
+    /// worker pool, and is not repeated.
+    fn signal(
+        &self,
+        call: &dyn Call,
+        assignment: &Assignment,
+        task: &str,
+        signal: &str,
+    ) -> Result<(), PortError> {
+        let _ = (call, assignment, task, signal);
+        Err(PortError::Rejected("this runner cannot send signals".into()))
+    }
+
+    /// Begins to restart `task`, or every task that runs if that is empty, without using an attempt of its
+    /// `restart` policy. It runs on the worker pool, and is not repeated.
+    fn restart(&self, call: &dyn Call, assignment: &Assignment, task: &str) -> Result<(), PortError> {
+        let _ = (call, assignment, task);
+        Err(PortError::Rejected("this runner cannot restart tasks".into()))
     }
 
     /// For the local runner: it runs allocations on this host, whatever their machine.
@@ -94,6 +131,16 @@ pub trait Reporter: Send + Sync {
     /// fails the engine, which would otherwise act on stale reports. It never blocks.
     fn report_failure(&self, cause: String) {
         self.report_trouble(cause);
+    }
+
+    /// Renders a task's templates, and has [`Runner::start`] called when something that they read changes or
+    /// appears. It blocks for up to the engine's `call_timeout`, and ends when the runner is detached.
+    ///
+    /// [`Error::Invalid`] means that a template is at fault, and should fail the task. After any other error,
+    /// ask again later.
+    fn render(&self, allocation: AllocationId, request: RenderRequest) -> Result<Rendering> {
+        let _ = (allocation, request);
+        Err(Error::Disabled("this reporter renders no templates".into()))
     }
 
     /// The id with which to mark what belongs to this fleet.

@@ -8,7 +8,7 @@ mod ec2;
 mod etcd;
 mod file_journal;
 pub mod files;
-#[cfg(any(feature = "ec2", feature = "etcd", feature = "kubernetes"))]
+#[cfg(any(feature = "ec2", feature = "etcd", feature = "kubernetes", feature = "local"))]
 pub(crate) mod http;
 mod journal_rules;
 #[cfg(feature = "kubernetes")]

@@ -1,6 +1,7 @@
 //! The tests that use only the public API, as one binary.
 
 mod applications;
+mod catalog;
 #[cfg(feature = "ec2")]
 mod ec2;
 mod engine;
@@ -16,6 +17,8 @@ mod layers;
 mod limits;
 #[cfg(all(feature = "ec2", feature = "etcd", feature = "hcl", feature = "kubernetes", feature = "local"))]
 mod manual;
+#[cfg(all(feature = "hcl", feature = "templates"))]
+mod operating;
 mod pools;
 mod process;
 mod properties;
@@ -28,7 +31,11 @@ mod rollouts;
 mod scheduling;
 mod signals;
 mod simulator;
+#[cfg(all(feature = "hcl", feature = "local"))]
+mod stack;
 mod strays;
+#[cfg(all(feature = "hcl", feature = "templates"))]
+mod templates;
 #[cfg(feature = "hcl")]
 mod traces;
 mod world;

@@ -63,6 +63,11 @@ read!(fleetcore_task_state up to message => TaskState, |it| TaskState {
     status: fleetcore_task_status::read(it.status)?,
     restarts: it.restarts,
     message: it.message.string("a task's message")?,
+    exit_code: it.has_exit_code.get().then_some(it.exit_code),
+    outdated: it.outdated.get(),
+    started_at: (it.started_at > 0).then(|| crate::model::Timestamp::from_unix_nanos(it.started_at)),
+    finished_at: (it.finished_at > 0).then(|| crate::model::Timestamp::from_unix_nanos(it.finished_at)),
+    events: Vec::new(),
 });
 
 read!(fleetcore_check_state up to message => CheckState, |it| CheckState {

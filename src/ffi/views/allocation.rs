@@ -3,14 +3,14 @@
 use serde::Serialize;
 
 use super::check::fleetcore_check;
-use super::{Show, fleetcore_pair, fleetcore_profile, fleetcore_task, mirror, paged_answers};
+use super::{Show, ToMember, fleetcore_pair, fleetcore_profile, fleetcore_task, mirror, paged_answers, show};
 use crate::ffi::enums::{fleetcore_client_status, fleetcore_desired_status, fleetcore_health};
-use crate::ffi::pointer::{Arena, Ptr, Text};
+use crate::ffi::pointer::{Arena, Bool, Ptr, Text};
 use crate::ffi::request::{Answer, fleetcore_result, to_json};
 use crate::ffi::views::ResolvedTask;
 use crate::model::{
-    Allocation, AssignedDevice, Assignment, Assignments, CheckState, Index, Port, ResolvedCheck, TaskState,
-    bytes,
+    Allocation, AssignedDevice, Assignment, Assignments, CheckState, Index, Port, ResolvedCheck, TaskEvent,
+    TaskState, bytes,
 };
 
 /// A port given to an allocation.
@@ -52,8 +52,43 @@ pub struct fleetcore_task_state {
     pub restarts: u32,
     /// What last happened to it.
     pub message: Text,
+    /// Whether it has exited, and the code of its last exit; 128 plus the number if a signal ended it.
+    pub has_exit_code: Bool,
+    pub exit_code: i32,
+    /// Whether its templates have changed so that it must restart. It waits for its allocation's `may_restart`.
+    pub outdated: Bool,
+    /// When it last started, and when it ended for good. For a zero in a report, the engine takes the time at
+    /// which it heard.
+    pub started_at: u64,
+    pub finished_at: u64,
+    /// Its last ten changes, oldest first. The engine keeps them; those in a report are not read.
+    pub events: Ptr<Ptr<fleetcore_task_event>>,
+    pub event_count: usize,
 }
-mirror!(TaskState => fleetcore_task_state, [name, status, restarts, message]);
+show!(TaskState => fleetcore_task_state, |it, arena| {
+    name: arena.text(&it.name),
+    status: it.status.to_member(arena),
+    restarts: it.restarts,
+    message: arena.text(&it.message),
+    has_exit_code: it.exit_code.is_some().into(),
+    exit_code: it.exit_code.unwrap_or(0),
+    outdated: it.outdated.into(),
+    started_at: it.started_at.to_member(arena),
+    finished_at: it.finished_at.to_member(arena),
+    events: it.events.to_member(arena),
+    event_count: it.events.len(),
+});
+
+/// A change of a task's status, restarts or message.
+#[repr(C)]
+pub struct fleetcore_task_event {
+    size: usize,
+    at: u64,
+    /// A fleetcore_task_status.
+    status: u32,
+    message: Text,
+}
+mirror!(TaskEvent => fleetcore_task_event, [at, status, message]);
 
 /// The state of one check of an allocation.
 #[repr(C)]
@@ -127,12 +162,14 @@ pub struct fleetcore_allocation {
     preempted_by: u64,
     preempted: Ptr<u64>,
     preempted_count: usize,
+    /// Whether its turn has come to restart the tasks that are `outdated`.
+    may_restart: bool,
 }
 mirror!(Allocation => fleetcore_allocation, [
     id, name, job, job_version, group, index, machine, address, ports, deployment, desired,
     desired_description, status, message, health, health_at, canary, placed_as_canary, reschedule, migrate,
     reschedules, previous, next, tasks, checks, created_at, create_index, modify_index, serving, labels,
-    devices, preempted_by, preempted,
+    devices, preempted_by, preempted, may_restart,
 ], |it, arena| {
     job_namespace: arena.text(&it.job.namespace),
     port_count: it.ports.len(),

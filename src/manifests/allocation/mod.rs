@@ -4,6 +4,7 @@ mod capability;
 mod container;
 pub(crate) mod device;
 pub(crate) mod disconnect;
+pub(crate) mod files;
 pub(crate) mod node;
 mod payload;
 mod pod;
@@ -41,6 +42,7 @@ pub(crate) struct Scope {
     pub(crate) namespace: String,
     pub(crate) tolerations: Vec<Toleration>,
     pub(crate) host_ports: bool,
+    pub(crate) trust: crate::model::Trust,
 }
 
 impl Scope {

@@ -87,7 +87,7 @@ fn task_state(kind: JobType, task: &Task, container: &Value) -> (TaskState, u32)
     let crashing = (now["waiting"]["reason"] == "CrashLoopBackOff").then(|| cause(&now["waiting"]));
     let message = waiting_cause(container).or(exited).or(crashing).unwrap_or_default();
     (
-        TaskState { name: task.name.clone(), status, restarts, message },
+        TaskState { name: task.name.clone(), status, restarts, message, ..TaskState::default() },
         restarts.saturating_add(is_down.into()),
     )
 }

@@ -2,6 +2,7 @@
 //!
 //! These types read and write as Nomad API JSON, with durations in nanoseconds.
 
+mod artifact;
 mod condition;
 mod delivery;
 mod device;
@@ -14,6 +15,8 @@ mod parameterized;
 mod periodic;
 mod placement;
 mod policy;
+mod supervision;
+mod template;
 mod validate;
 mod version;
 mod volume;
@@ -26,6 +29,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use artifact::Artifact;
 pub(crate) use condition::{Condition, Operand, Patterns};
 pub(crate) use delivery::share;
 pub use delivery::{Analysis, Step, Waves};
@@ -38,10 +42,12 @@ pub use parameterized::{Dispatch, Parameterized, PayloadRule};
 pub use periodic::Periodic;
 pub use placement::{Affinity, Constraint, Spread, SpreadTarget};
 pub use policy::{DelayFunction, HealthCheck, Migrate, Reschedule, Restart, RestartMode, Update};
+pub use supervision::{CheckRestart, LogPolicy};
+pub use template::{ChangeMode, ChangeScript, Template, TemplateWait};
 pub(crate) use validate::{
     Bounded, MAX_COUNT, MAX_DEPTH, MAX_NAME_BYTES, MAX_PROBLEMS, go_duration, percent_complaint,
 };
-pub use volume::VolumeRequest;
+pub use volume::{VolumeMount, VolumeRequest};
 
 use super::time::nanos;
 use super::{JobId, Position, Problem, Problems, is_default, word_enum};

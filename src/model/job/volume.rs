@@ -38,3 +38,28 @@ impl VolumeRequest {
         !self.read_only && self.access_mode != "single-node-reader-only"
     }
 }
+
+/// A task's `volume_mount` block.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+#[non_exhaustive]
+pub struct VolumeMount {
+    /// One of its group's [volumes](super::Group::volumes).
+    pub volume: String,
+    /// Where the task sees it.
+    pub destination: String,
+    /// Whether the task may only read it.
+    pub read_only: bool,
+    /// `private`, `host-to-task` or `bidirectional`; empty means `private`.
+    pub propagation_mode: String,
+    /// `z` or `Z`, if the volume is to be labelled for SELinux.
+    #[serde(rename = "SELinuxLabel")]
+    pub selinux_label: String,
+}
+
+impl VolumeMount {
+    /// Shows `volume` at `destination`.
+    pub fn new(volume: impl Into<String>, destination: impl Into<String>) -> Self {
+        Self { volume: volume.into(), destination: destination.into(), ..Self::default() }
+    }
+}

@@ -1,6 +1,8 @@
 //! Machines as directories, and allocations as child processes of this host.
 
 mod allocation;
+mod artifact;
+mod beneath;
 mod broker;
 mod checks;
 mod cleanup;
@@ -8,6 +10,7 @@ mod finished;
 mod kept_data;
 mod layout;
 mod locality;
+mod logs;
 mod owner;
 mod payload;
 mod port_blocks;
@@ -15,6 +18,7 @@ mod probe;
 mod program;
 mod refusals;
 mod runner;
+mod sandbox;
 mod settings;
 mod supervisor;
 mod task;

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{locality, port_blocks};
-use crate::model::{Capacity, Device, Error, HostVolume, InstanceType, Profile, Result};
+use crate::model::{Capacity, Device, Error, HostVolume, InstanceType, Profile, Result, Trust};
 
 /// The settings of the [`Local`](super::Local) provider.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,6 +50,8 @@ pub struct LocalSettings {
     /// Every machine's further addresses, by the name that a port gives as its `host_network`. Each must
     /// lead to this host. None by default.
     pub host_networks: BTreeMap<String, String>,
+    /// What a task may reach of this host beyond its own directories; nothing by default.
+    pub trust: Trust,
 }
 
 impl Default for LocalSettings {
@@ -71,6 +73,7 @@ impl Default for LocalSettings {
             devices: Vec::new(),
             volumes: BTreeMap::new(),
             host_networks: BTreeMap::new(),
+            trust: Trust::default(),
         }
     }
 }

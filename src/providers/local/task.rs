@@ -88,7 +88,13 @@ impl SupervisedTask {
             Phase::Failed => TaskStatus::Failed,
         };
         let Record { restarts, message, .. } = &self.record;
-        TaskState { name: self.task.name.clone(), status, restarts: restarts.total, message: message.clone() }
+        TaskState {
+            name: self.task.name.clone(),
+            status,
+            restarts: restarts.total,
+            message: message.clone(),
+            ..TaskState::default()
+        }
     }
 
     pub(super) fn interest(&self) -> Option<Interest<'_>> {

@@ -157,6 +157,9 @@ pub(crate) struct Detail {
     /// What its machine scored, if it may come to be compared with a replacement.
     #[serde(skip_serializing_if = "is_default")]
     pub score: Option<i64>,
+    /// It may restart its outdated tasks, and counts as away until it has proved itself.
+    #[serde(skip_serializing_if = "is_default")]
+    pub may_restart: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -212,6 +215,7 @@ static NO_DETAIL: Detail = Detail {
     preempted: Vec::new(),
     disconnection: None,
     score: None,
+    may_restart: false,
 };
 
 impl AllocationRecord {
@@ -359,6 +363,7 @@ impl Store {
             devices: detail.devices.clone(),
             preempted_by: detail.preempted_by,
             preempted: detail.preempted.clone(),
+            may_restart: detail.may_restart,
         }
     }
 

@@ -14,7 +14,8 @@ use super::Place;
 use super::accessors::value;
 use crate::model::job::parameterized::Given;
 use crate::model::job::{
-    DeviceRequest, Disconnect, Extra, Group, Job, Parameterized, Periodic, Resources, VolumeRequest,
+    Artifact, CheckRestart, DeviceRequest, Disconnect, Extra, Group, Job, LogPolicy, NamedCheck,
+    Parameterized, Periodic, Resources, Task, Template, VolumeMount, VolumeRequest,
 };
 
 /// Nomad's JSON has null or an empty string for what was not written.
@@ -136,5 +137,64 @@ impl Resources {
     pub fn add_device(&mut self, device: DeviceRequest) {
         let all = [self.devices(), vec![device]].concat();
         write(&mut self.extra, "Devices", Some(all));
+    }
+}
+
+impl Task {
+    /// Its `template` blocks.
+    pub fn templates(&self) -> Vec<Template> {
+        Place::Task.read(&self.extra, "Templates").unwrap_or_default()
+    }
+
+    /// Adds one.
+    pub fn add_template(&mut self, template: Template) {
+        let all = [self.templates(), vec![template]].concat();
+        write(&mut self.extra, "Templates", Some(all));
+    }
+
+    /// Its `artifact` blocks.
+    pub fn artifacts(&self) -> Vec<Artifact> {
+        Place::Task.read(&self.extra, "Artifacts").unwrap_or_default()
+    }
+
+    /// Adds one.
+    pub fn add_artifact(&mut self, artifact: Artifact) {
+        let all = [self.artifacts(), vec![artifact]].concat();
+        write(&mut self.extra, "Artifacts", Some(all));
+    }
+
+    /// Its `volume_mount` blocks.
+    pub fn volume_mounts(&self) -> Vec<VolumeMount> {
+        Place::Task.read(&self.extra, "VolumeMounts").unwrap_or_default()
+    }
+
+    /// Adds one.
+    pub fn add_volume_mount(&mut self, mount: VolumeMount) {
+        let all = [self.volume_mounts(), vec![mount]].concat();
+        write(&mut self.extra, "VolumeMounts", Some(all));
+    }
+
+    /// Its `logs` block, or else the default.
+    pub fn log_policy(&self) -> LogPolicy {
+        let policy = Place::Task.read(&self.extra, "LogConfig").unwrap_or_default();
+        LogPolicy { disabled: self.logs_disabled(), ..policy }
+    }
+
+    /// Sets or removes the block.
+    pub fn set_log_policy(&mut self, policy: impl Into<Option<LogPolicy>>) {
+        write(&mut self.extra, "LogConfig", policy.into());
+    }
+}
+
+impl NamedCheck<'_> {
+    /// Its service's `check_restart` block, with what its own says over that. None if it restarts nothing.
+    pub fn check_restart(&self) -> Option<CheckRestart> {
+        let blocks = [(Place::Service, &self.service.extra), (Place::Check, &self.check.extra)];
+        let blocks = blocks.map(|(place, extra)| written(value(place, extra, "CheckRestart")));
+        let fields = blocks.iter().filter_map(Value::as_object).flatten();
+        // Nomad's JSON spells these two out although they were not written.
+        let said = fields.filter(|(key, value)| **value != false && (*key != "Limit" || **value != 0));
+        let merged: Value = said.map(|(key, value)| (key.clone(), value.clone())).collect();
+        serde_json::from_value(merged).ok().filter(|it: &CheckRestart| it.limit > 0)
     }
 }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use crate::manifests::allocation::{Scope, Toleration};
 use crate::manifests::names::Rule;
 use crate::model::time::millis;
-use crate::model::{Error, Result};
+use crate::model::{Error, Result, Trust};
 
 /// The settings of a [`KubernetesRunner`](super::KubernetesRunner).
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
@@ -31,6 +31,8 @@ pub struct KubernetesRunnerSettings {
     #[serde(rename = "stuck_timeout_ms", with = "millis")]
     #[cfg_attr(test, schemars(with = "u64"))]
     pub stuck_timeout: Duration,
+    /// What a job may reach of its node; nothing by default.
+    pub trust: Trust,
 }
 
 impl Default for KubernetesRunnerSettings {
@@ -41,6 +43,7 @@ impl Default for KubernetesRunnerSettings {
             host_ports: true,
             node_grace: Duration::from_secs(30),
             stuck_timeout: Duration::from_secs(120),
+            trust: Trust::default(),
         }
     }
 }
@@ -56,12 +59,16 @@ impl KubernetesRunnerSettings {
         if self.stuck_timeout < Duration::from_secs(1) {
             return Err(Error::Invalid("stuck_timeout_ms must be at least 1000".into()));
         }
+        if let Some(complaint) = self.trust.complaint() {
+            return Err(Error::Invalid(complaint));
+        }
         let read = |text: &String| Toleration::read(text).map_err(|cause| invalid("tolerations", cause));
         Ok(Scope {
             fleet: String::new(),
             namespace: namespace.into(),
             tolerations: self.tolerations.iter().map(read).collect::<Result<_>>()?,
             host_ports: self.host_ports,
+            trust: self.trust.clone(),
         })
     }
 }

@@ -1,9 +1,11 @@
 //! The local provider with real processes, and test doubles in place of the engine.
 
 mod adoption;
+mod artifacts;
 mod batch;
 mod checks;
 mod machines;
+mod processes;
 mod refusals;
 mod supplies;
 mod tasks;

@@ -1,5 +1,6 @@
 //! Jobs on the Kubernetes runner.
 
+mod containers;
 mod failures;
 mod job_types;
 mod on_node;

@@ -1,0 +1,1 @@
+//! Fetching and unpacking a task's artifacts.

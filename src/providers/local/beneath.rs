@@ -1,0 +1,1 @@
+//! Files under a directory that a task can write to, reached without following a link out of it.

@@ -1,0 +1,1 @@
+//! A task's output: keeping it within its limits, and reading it.

@@ -1,0 +1,1 @@
+//! Artifacts, from servers of the tests' own.

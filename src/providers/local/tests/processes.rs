@@ -1,0 +1,1 @@
+//! Users, isolation, volumes, logs, and processes that try to stay.

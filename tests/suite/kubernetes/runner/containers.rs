@@ -1,0 +1,1 @@
+//! Docker's keys and volumes, and what needs the host's trust.

@@ -1,0 +1,1 @@
+//! Logs, signals, restarts and rendering, for any runner.

@@ -1,0 +1,1 @@
+//! The example stack of six jobs, on the local provider.

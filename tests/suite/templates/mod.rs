@@ -1,0 +1,1 @@
+//! Templates' language and functions.
