@@ -7,6 +7,8 @@ pub mod application;
 pub(crate) mod bootstrap;
 pub(crate) mod bytes;
 mod check;
+#[cfg(any(feature = "kubernetes", feature = "local"))]
+pub(crate) mod check_failures;
 pub(crate) mod commit;
 pub(crate) mod constraints;
 pub(crate) mod deployment;
@@ -36,6 +38,8 @@ mod stages;
 mod stray;
 pub(crate) mod summary;
 pub(crate) mod task_path;
+#[cfg(any(feature = "kubernetes", feature = "local"))]
+pub(crate) mod template_changes;
 pub(crate) mod text;
 pub(crate) mod time;
 mod trust;

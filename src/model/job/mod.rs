@@ -2,7 +2,7 @@
 //!
 //! These types read and write as Nomad API JSON, with durations in nanoseconds.
 
-mod artifact;
+pub(crate) mod artifact;
 mod condition;
 mod delivery;
 mod device;
@@ -16,7 +16,7 @@ mod periodic;
 mod placement;
 mod policy;
 mod supervision;
-mod template;
+pub(crate) mod template;
 mod validate;
 mod version;
 mod volume;

@@ -1,0 +1,1 @@
+//! When failing checks restart a task.

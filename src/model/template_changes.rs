@@ -1,0 +1,1 @@
+//! When a changed template is rewritten, and what then happens to its task.
