@@ -179,7 +179,11 @@ impl<'a> PodBuilder<'a> {
     }
 
     fn refuse_in_task(&mut self, path: &str, task: &Task) {
-        self.refuse_blocks(&format!("{path}."), &task.extra, &["Identity", "DispatchPayload"]);
+        self.refuse_blocks(
+            &format!("{path}."),
+            &task.extra,
+            &["Identity", "DispatchPayload", "Templates", "Artifacts"],
+        );
         self.refuse_blocks(&format!("{path}.Resources."), &task.resources.extra, &[]);
         if !task.identity_path().is_empty() {
             self.refuse(format!("{path}.Identity.Filepath"), "an identity's filepath");

@@ -3,6 +3,7 @@
 mod capability;
 mod container;
 pub(crate) mod device;
+pub(crate) mod directories;
 pub(crate) mod disconnect;
 pub(crate) mod files;
 pub(crate) mod node;
@@ -15,12 +16,14 @@ pub(crate) mod service;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
+
 use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
 use super::names::Rule;
 use super::object::Object;
-use crate::model::{Allocation, AllocationId, Stray, Timestamp};
+use crate::model::{Allocation, AllocationId, HostVolume, Stray, Timestamp, Trust};
 
 pub(crate) const FLEET_LABEL: &str = "fleetcore/fleet";
 const ALLOCATION_LABEL: &str = "fleetcore/allocation";
@@ -42,7 +45,11 @@ pub(crate) struct Scope {
     pub(crate) namespace: String,
     pub(crate) tolerations: Vec<Toleration>,
     pub(crate) host_ports: bool,
-    pub(crate) trust: crate::model::Trust,
+    pub(crate) trust: Trust,
+    /// The host volumes that every node offers.
+    pub(crate) volumes: BTreeMap<String, HostVolume>,
+    /// Where a node keeps sticky disks; empty if nowhere.
+    pub(crate) sticky_directory: String,
 }
 
 impl Scope {

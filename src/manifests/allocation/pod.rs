@@ -97,7 +97,7 @@ pub(super) fn refers_to_machine(text: &str) -> bool {
 
 /// A pod in the making.
 pub(super) struct PodBuilder<'a> {
-    scope: &'a Scope,
+    pub(super) scope: &'a Scope,
     pub(super) assignment: &'a Assignment,
     pub(super) group: &'a Group,
     /// The group's path in the job.
@@ -142,7 +142,7 @@ impl<'a> PodBuilder<'a> {
 
     /// `prefix` is empty or ends with a dot.
     pub(super) fn refuse_blocks(&mut self, prefix: &str, extra: &Extra, but: &[&str]) {
-        for (place, row) in runner_blocks(extra).filter(|(place, _)| !but.contains(&place.as_str())) {
+        for (place, row) in runner_blocks(extra).filter(|(_, row)| !but.contains(&row.key)) {
             self.refuse(format!("{prefix}{place}"), format!("the {} block", row.hcl));
         }
     }
@@ -318,7 +318,7 @@ impl<'a> PodBuilder<'a> {
     fn services(&mut self, main: &Task, ports: &mut Vec<Value>) -> BTreeMap<String, u16> {
         let (mut offers, mut targets) = (BTreeMap::new(), BTreeSet::new());
         for (path, service, task) in self.all_services() {
-            self.refuse_blocks(&format!("{path}."), &service.extra, &[]);
+            self.refuse_blocks(&format!("{path}."), &service.extra, &["CheckRestart"]);
             if !service.address().is_empty() {
                 self.refuse(format!("{path}.Address"), "a service's own address");
             }

@@ -36,7 +36,7 @@ impl PodBuilder<'_> {
             (0..service.checks.len()).map(move |index| format!("{path}.Checks[{index}]"))
         });
         for (path, (named, prober)) in paths.zip(assign_probes(self.group)) {
-            self.refuse_blocks(&format!("{path}."), &named.check.extra, &[]);
+            self.refuse_blocks(&format!("{path}."), &named.check.extra, &["CheckRestart"]);
             let owner = named.task_name().map(|name| self.group.task(name).ok_or(name)).transpose();
             match (owner, prober) {
                 (Err(name), _) => {

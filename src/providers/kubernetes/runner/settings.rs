@@ -69,6 +69,7 @@ impl KubernetesRunnerSettings {
             tolerations: self.tolerations.iter().map(read).collect::<Result<_>>()?,
             host_ports: self.host_ports,
             trust: self.trust.clone(),
+            ..Scope::default()
         })
     }
 }

@@ -46,8 +46,6 @@ fn what_no_pod_can_honour_is_refused_by_name_and_place() {
         ["network { hostname = \"A B\" }", "", "", "\"A B\" is not a valid name"],
         ["network {\n dns { servers = [\"192.0.2.1\"] }\n }", "", "", "the dns block"],
         [&clash, "", "ports = [\"a\"]", "the port 80 in both"],
-        ["", "template { data = \"x\" }", "", "the template block"],
-        ["", "artifact { source = \"x\" }", "", "the artifact block"],
         ["", "vault {}", "", "the vault block"],
         ["", "identity { name = \"aws\" }", "", "the identity block"],
         ["", "user = \"root\"", "", "the user \"root\""],
@@ -80,7 +78,6 @@ fn what_no_pod_can_honour_is_refused_by_name_and_place() {
         ["", &http("method = \"POST\""), "", "the method \"POST\""],
         ["", &http("protocol = \"https\""), "", "set tls_skip_verify"],
         ["", &http("header { X = [\"a\\r\\nb\"] }"), "", "one line of text"],
-        ["", &http("check_restart { limit = 2 }"), "", "the check_restart block"],
     ];
     for [group, task, config, words] in cases {
         let task = format!(
