@@ -1,5 +1,7 @@
 //! The boundary to the operating system, for what `std` does not offer.
 
+#[cfg(feature = "local")]
+pub(crate) mod beneath;
 mod flag;
 #[cfg(feature = "local")]
 pub(crate) mod fork;
@@ -14,6 +16,8 @@ pub(crate) mod process;
 mod thread;
 #[cfg(feature = "kubernetes")]
 mod unblocked;
+#[cfg(feature = "local")]
+pub(crate) mod user;
 
 pub(crate) use flag::Flag;
 #[cfg(feature = "ffi")]

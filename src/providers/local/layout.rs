@@ -23,6 +23,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::model::{AllocationId, Assignment, Timestamp};
+use crate::os::beneath::Directory;
 
 pub(super) const FAILED: &str = "failed";
 pub(super) const DONE: &str = "done";
@@ -108,8 +109,17 @@ impl AllocationDir {
         self.0.join(encode(task))
     }
 
+    pub(super) fn logs(&self) -> PathBuf {
+        self.shared().join("logs")
+    }
+
+    /// The directory of the logs, unless a task has put a link on the way to it.
+    pub(super) fn open_logs(&self) -> io::Result<Directory> {
+        Directory::open(&self.0)?.child("alloc".as_ref())?.child("logs".as_ref())
+    }
+
     pub(super) fn log(&self, task: &str, stream: &str) -> PathBuf {
-        self.shared().join("logs").join(format!("{}.{stream}.0", encode(task)))
+        self.logs().join(format!("{}.{stream}.0", encode(task)))
     }
 
     pub(super) fn records(&self) -> PathBuf {

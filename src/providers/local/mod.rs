@@ -6,6 +6,7 @@ mod beneath;
 mod broker;
 mod checks;
 mod cleanup;
+mod facilities;
 mod finished;
 mod kept_data;
 mod layout;

@@ -6,16 +6,19 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::facilities::Facilities;
 use super::layout::{self, AllocationDir};
 use crate::model::Assignment;
 use crate::model::job::Task;
 use crate::os::fork::{self, Exec};
 use crate::os::process::{Identity, Process};
+use crate::os::user::{User, own_uid};
 
 /// How often to look at a process when no descriptor will announce its end.
 pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(25);
@@ -28,12 +31,25 @@ const EXIT_CODE_WRAPPER: &str = r#""$@"; set -- $?; echo $1 >"$0"; exit $1"#;
 pub(super) struct AllocationContext {
     pub(super) assignment: Assignment,
     pub(super) dir: AllocationDir,
-    /// The variables that every task starts from.
-    pub(super) base: BTreeMap<String, String>,
+    pub(super) facilities: Arc<Facilities>,
+    /// The variables that each task's templates give it, by its name.
+    pub(super) rendered: BTreeMap<String, BTreeMap<String, String>>,
 }
 
 impl AllocationContext {
+    pub(super) fn new(assignment: Assignment, dir: AllocationDir, facilities: Arc<Facilities>) -> Self {
+        Self { assignment, dir, facilities, rendered: BTreeMap::new() }
+    }
+
+    /// All the variables of `task`.
     pub(super) fn environment(&self, task: &Task) -> BTreeMap<String, String> {
+        let mut environment = self.assignment.environment_over(task, self.base_environment(task));
+        environment.extend(self.rendered.get(&task.name).cloned().unwrap_or_default());
+        environment
+    }
+
+    /// The runner's own variables for `task`, with its directories where it sees them.
+    pub(super) fn base_environment(&self, task: &Task) -> BTreeMap<String, String> {
         let own = self.dir.task(&task.name);
         let directories = [
             ("NOMAD_ALLOC_DIR", self.dir.shared()),
@@ -41,7 +57,7 @@ impl AllocationContext {
             ("NOMAD_SECRETS_DIR", own.join("secrets")),
             ("TMPDIR", own.join("tmp")),
         ];
-        let mut base = self.base.clone();
+        let mut base = self.facilities.environment.clone();
         base.extend(directories.map(|(name, path)| (name.into(), path.display().to_string())));
         // With no container runtime to hide the other GPUs, CUDA itself must be told.
         let own = self.assignment.allocation.devices.iter().filter(|it| it.task == task.name);
@@ -49,7 +65,21 @@ impl AllocationContext {
         if !gpus.is_empty() {
             base.insert("CUDA_VISIBLE_DEVICES".into(), gpus.join(","));
         }
-        self.assignment.environment_over(task, base)
+        base
+    }
+}
+
+/// The user that `task` runs as, unless that is the host's own.
+pub(super) fn user_of(task: &Task) -> io::Result<Option<User>> {
+    let name = match task.user.as_str() {
+        "" => return Ok(None),
+        name => name,
+    };
+    let unknown = || io::Error::other(format!("this host has no user {name:?}"));
+    match (User::find(name)?.ok_or_else(unknown)?, own_uid()) {
+        (user, own) if user.uid == own => Ok(None),
+        (user, 0) => Ok(Some(user)),
+        _ => Err(io::Error::other(format!("only a host that is root can run a task as {name:?}"))),
     }
 }
 

@@ -2,18 +2,22 @@
 
 use serde_json::Value;
 
+use super::facilities::Facilities;
 use super::probe::request;
 use super::program::argument;
 use crate::model::Problem;
 use crate::model::job::kept::runner_blocks;
-use crate::model::job::{Check, Extra, Group, Job, Network, Service, Task};
+use crate::model::job::{ChangeMode, Check, Extra, Group, Job, Network, Service, Task};
 use crate::os::process::signal_named;
+use crate::os::user::own_uid;
 
 /// The problems of a job that is submitted.
-pub(super) fn of_job(job: &Job) -> Vec<Problem> {
+pub(super) fn of_job(job: &Job, facilities: &Facilities) -> Vec<Problem> {
     let blocks = runner_blocks(&job.extra).map(|(path, row)| refusal(path, format!("the {} block", row.hcl)));
     let groups = job.groups.iter().enumerate();
-    blocks.chain(groups.flat_map(|(index, group)| of_group(index, group, Occasion::Submission))).collect()
+    blocks
+        .chain(groups.flat_map(|(index, group)| of_group(index, group, Occasion::Submission, facilities)))
+        .collect()
 }
 
 /// When a group is looked at. Release 0.1 accepted some settings and ignored them, and its stored jobs keep
@@ -25,8 +29,13 @@ pub(super) enum Occasion {
 }
 
 /// The problems of the job's group at `index`.
-pub(super) fn of_group(index: usize, group: &Group, occasion: Occasion) -> Vec<Problem> {
-    let mut refusals = Refusals { group, occasion, problems: Vec::new() };
+pub(super) fn of_group(
+    index: usize,
+    group: &Group,
+    occasion: Occasion,
+    facilities: &Facilities,
+) -> Vec<Problem> {
+    let mut refusals = Refusals { group, facilities, problems: Vec::new() };
     let path = format!("TaskGroups[{index}]");
     if group.tasks.is_empty() {
         refusals.refuse(format!("{path}.Tasks"), "a group without tasks");
@@ -49,7 +58,7 @@ fn refusal(path: String, what: impl std::fmt::Display) -> Problem {
 
 struct Refusals<'a> {
     group: &'a Group,
-    occasion: Occasion,
+    facilities: &'a Facilities,
     problems: Vec<Problem>,
 }
 
@@ -59,11 +68,11 @@ impl Refusals<'_> {
     }
 
     fn blocks(&mut self, path: &str, extra: &Extra) {
-        self.blocks_but(path, extra, "");
+        self.blocks_but(path, extra, &[]);
     }
 
-    fn blocks_but(&mut self, path: &str, extra: &Extra, implemented: &str) {
-        for (place, row) in runner_blocks(extra).filter(|(_, row)| row.key != implemented) {
+    fn blocks_but(&mut self, path: &str, extra: &Extra, implemented: &[&str]) {
+        for (place, row) in runner_blocks(extra).filter(|(_, row)| !implemented.contains(&row.key)) {
             self.refuse(format!("{path}.{place}"), format!("the {} block", row.hcl));
         }
     }
@@ -85,11 +94,26 @@ impl Refusals<'_> {
         for (key, name) in task.log_limits() {
             self.refuse(format!("{path}.LogConfig.{key}"), format!("{name}; it does not rotate logs"));
         }
-        self.blocks_but(path, &task.extra, "DispatchPayload");
+        self.blocks_but(path, &task.extra, &["Artifacts", "DispatchPayload", "Templates"]);
+        self.templates(path, task);
         self.services(path, &task.services);
         let resources = format!("{path}.Resources");
         self.blocks(&resources, &task.resources.extra);
         self.networks(&resources, &task.resources.networks);
+    }
+
+    fn templates(&mut self, path: &str, task: &Task) {
+        for (index, template) in task.templates().iter().enumerate() {
+            let path = format!("{path}.Templates[{index}]");
+            let signal = &template.change_signal;
+            if template.change_mode == ChangeMode::Signal && signal_named(signal).is_none() {
+                self.refuse(format!("{path}.ChangeSignal"), format!("the change_signal {signal:?}"));
+            }
+            if own_uid() != 0 && template.uid.is_some_and(|uid| uid >= 0 && uid != i64::from(own_uid())) {
+                let message = "only a host that is root can give a file to another user";
+                self.problems.push(Problem::new(format!("{path}.Uid"), message));
+            }
+        }
     }
 
     fn config(&mut self, path: &str, task: &Task) {
@@ -135,10 +159,7 @@ impl Refusals<'_> {
     fn services(&mut self, path: &str, services: &[Service]) {
         for (index, service) in services.iter().enumerate() {
             let path = format!("{path}.Services[{index}]");
-            self.blocks(&path, &service.extra);
-            if !service.address().is_empty() && self.occasion == Occasion::Submission {
-                self.refuse(format!("{path}.Address"), "a service's own address");
-            }
+            self.blocks_but(&path, &service.extra, &["CheckRestart"]);
             self.task_name(&path, service.task_name());
             for (index, check) in service.checks.iter().enumerate() {
                 self.check(&format!("{path}.Checks[{index}]"), check, service);
@@ -156,7 +177,7 @@ impl Refusals<'_> {
     }
 
     fn check(&mut self, path: &str, check: &Check, service: &Service) {
-        self.blocks(path, &check.extra);
+        self.blocks_but(path, &check.extra, &["CheckRestart"]);
         self.task_name(path, check.task_name());
         match check.kind.as_str() {
             "script" => return,
@@ -171,7 +192,7 @@ impl Refusals<'_> {
             return;
         }
         let protocol = check.protocol();
-        if !matches!(protocol, "" | "http") {
+        if !matches!(protocol, "" | "http" | "https") {
             self.refuse(format!("{path}.Protocol"), format!("checks with the protocol {protocol:?}"));
         }
         // What a reference stands for is known only on a machine.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::facilities::Facilities;
 use super::layout::{AllocationDir, create_private};
 use super::refusals::Occasion;
 use super::supervisor::{Command, Mailbox, Options, Threads};
@@ -36,9 +37,13 @@ struct State {
 
 impl LocalRunner {
     pub(super) fn new(root: PathBuf, settings: &LocalSettings) -> Self {
-        let options =
-            Options { root, environment: settings.base_environment(), keep_failed: settings.keep_failed };
+        let facilities = Arc::new(Facilities::new(settings));
+        let options = Options { root, facilities, keep_failed: settings.keep_failed };
         Self(Arc::new(Shared { options, addresses: settings.addresses.clone(), state: Mutex::default() }))
+    }
+
+    pub(super) fn facilities(&self) -> &Facilities {
+        &self.0.options.facilities
     }
 
     /// Kills and forgets the allocations that it follows in a machine's directory.
@@ -76,7 +81,7 @@ impl fmt::Debug for LocalRunner {
 
 impl Runner for LocalRunner {
     fn check(&self, job: &Job) -> Vec<Problem> {
-        refusals::of_job(job)
+        refusals::of_job(job, &self.0.options.facilities)
     }
 
     fn attach(&self, reporter: Arc<dyn Reporter>) {
@@ -88,8 +93,11 @@ impl Runner for LocalRunner {
         // The job may have been submitted while the engine had another runner.
         let groups = assignment.job.groups.iter().enumerate();
         let own = groups.filter(|(_, group)| group.name == assignment.allocation.group);
-        let problems: Vec<_> =
-            own.flat_map(|(index, group)| refusals::of_group(index, group, Occasion::Start)).collect();
+        let problems: Vec<_> = own
+            .flat_map(|(index, group)| {
+                refusals::of_group(index, group, Occasion::Start, &self.0.options.facilities)
+            })
+            .collect();
         if !problems.is_empty() {
             return Err(PortError::Rejected(Problems(problems).to_string().replace('\n', "; ")));
         }

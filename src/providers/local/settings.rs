@@ -5,8 +5,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{locality, port_blocks};
-use crate::model::{Capacity, Device, Error, HostVolume, InstanceType, Profile, Result, Trust};
+use super::facilities::Facilities;
+use super::{locality, port_blocks, refusals};
+use crate::model::{Capacity, Device, Error, HostVolume, InstanceType, Job, Problem, Profile, Result, Trust};
 
 /// The settings of the [`Local`](super::Local) provider.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -89,6 +90,12 @@ impl fmt::Debug for LocalSettings {
 }
 
 impl LocalSettings {
+    /// What a runner with these settings would refuse in `job`, on this host. It needs no root directory,
+    /// and neither runs nor fetches anything of the job.
+    pub fn check(&self, job: &Job) -> Vec<Problem> {
+        refusals::of_job(job, &Facilities::new(self))
+    }
+
     pub(super) fn validate(&self) -> Result<()> {
         let zones: BTreeSet<_> = self.zones.iter().filter(|zone| !zone.is_empty()).collect();
         let mut names = self.environment.keys().chain(&self.inherit_environment);
@@ -103,6 +110,8 @@ impl LocalSettings {
             "addresses must not be empty".into()
         } else if let Some(name) = names.find(|name| name.is_empty() || name.contains(['=', '\0'])) {
             format!("{name:?} cannot name an environment variable")
+        } else if let Some(complaint) = self.trust.complaint() {
+            complaint
         } else if let Some(why) =
             self.host_networks.values().find_map(|it| locality::refusal_of_address(it, &self.addresses))
         {

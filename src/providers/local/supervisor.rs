@@ -15,6 +15,7 @@ use crossbeam::channel::{Receiver, Sender, bounded, unbounded};
 
 use super::allocation::{Allocation, Ending};
 use super::cleanup::{self, Cleanup};
+use super::facilities::Facilities;
 use super::layout::AllocationDir;
 use super::program::{AllocationContext, POLL_INTERVAL, Reaper};
 use super::{finished, kept_data, owner};
@@ -33,7 +34,7 @@ const MAX_ENDED: usize = 4096;
 #[derive(Clone)]
 pub(super) struct Options {
     pub(super) root: PathBuf,
-    pub(super) environment: BTreeMap<String, String>,
+    pub(super) facilities: Arc<Facilities>,
     pub(super) keep_failed: usize,
 }
 
@@ -300,7 +301,7 @@ impl Supervisor {
 
     fn open(&mut self, assignment: Assignment, dir: AllocationDir) -> io::Result<&mut Entry> {
         let name = AllocationDir::name(&assignment);
-        let context = AllocationContext { assignment, dir, base: self.options.environment.clone() };
+        let context = AllocationContext::new(assignment, dir, self.options.facilities.clone());
         let allocation = Allocation::open(context, self.now())?;
         let entry = Entry { allocation, is_stray: false, is_unneeded: false, waiters: Vec::new() };
         Ok(self.allocations.entry(name).insert_entry(entry).into_mut())

@@ -13,8 +13,6 @@ fn what_cannot_be_honoured_is_named_with_its_path() {
     let mapped = json!({"Networks": [{"DynamicPorts": [{"To": 80}]}]});
     for (group, path, word) in [
         (task(json!({"Driver": "exec"})), "Tasks[0].Driver", "\"exec\""),
-        (task(json!({"Templates": [{}]})), "Tasks[0].Templates[0]", "template"),
-        (task(json!({"Artifacts": [{}]})), "Tasks[0].Artifacts[0]", "artifact"),
         (task(json!({"Vault": {}})), "Tasks[0].Vault", "vault"),
         (task(json!({"Identity": {"Env": true}})), "Tasks[0].Identity", "identity"),
         (task(json!({"User": "nobody"})), "Tasks[0].User", "user"),
@@ -28,7 +26,7 @@ fn what_cannot_be_honoured_is_named_with_its_path() {
         (group(mapped), "Networks[0].DynamicPorts[0].To", "mapping"),
         (group(json!({"Services": [{"Connect": {}}]})), "Services[0].Connect", "connect"),
         (check(json!({"Type": "grpc"})), "Services[0].Checks[0].Type", "grpc"),
-        (check(json!({"Type": "http", "Protocol": "https"})), "Services[0].Checks[0].Protocol", "https"),
+        (check(json!({"Type": "http", "Protocol": "ftp"})), "Services[0].Checks[0].Protocol", "ftp"),
         (check(json!({"Type": "http", "Header": {"A": ["b\r\nC: d"]}})), "Services[0].Checks[0]", "header"),
         (check(json!({"Type": "script", "TaskName": "x"})), "Services[0].Checks[0].TaskName", "no task"),
     ] {
@@ -55,7 +53,6 @@ fn what_an_earlier_release_accepted_is_refused_only_at_submission() {
     let mut with_vault = assignment(4, group(json!({})));
     std::sync::Arc::make_mut(&mut with_vault.job).extra.insert("Vault".into(), json!({}));
     for (app, path) in [
-        (assignment(1, group(json!({"Services": [{"Address": "db"}]}))), "TaskGroups[0].Services[0].Address"),
         (
             assignment(2, group(json!({"Disconnect": {"StopOnClientAfter": SECOND}}))),
             "TaskGroups[0].Disconnect.StopOnClientAfter",
