@@ -1,5 +1,5 @@
-//! HTTP and TLS as every provider uses them: certificates are verified, redirects are not followed,
-//! and proxies in the environment are ignored.
+//! HTTP and TLS as every provider uses them: certificates are verified unless a job says otherwise, redirects are
+//! not followed, and proxies in the environment are ignored.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use rustls::{SignatureAlgorithm, SignatureScheme};
 use ureq::Agent;
 use ureq::config::Config;
 use ureq::http::Uri;
-use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig};
+use ureq::tls::{Certificate, ClientCert, RootCerts, TlsConfig};
 use ureq::unversioned::resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver};
 use ureq::unversioned::transport::{DefaultConnector, NextTimeout};
 
@@ -34,12 +34,19 @@ const SYSTEM_BUNDLES: [&str; 5] = [
 pub(crate) struct Tls {
     roots: RootCerts,
     identity: Option<ClientCert>,
+    is_verified: bool,
 }
 
 impl Tls {
     /// Trusts nobody, which is enough for `http://`.
     pub(crate) fn none() -> Self {
-        Self { roots: RootCerts::new_with_certs(&[]), identity: None }
+        Self { roots: RootCerts::new_with_certs(&[]), identity: None, is_verified: true }
+    }
+
+    /// Trusts anybody, for a job that asks for that.
+    #[cfg(feature = "local")]
+    pub(crate) fn unverified() -> Self {
+        Self { is_verified: false, ..Self::none() }
     }
 
     /// Trusts the certificate authorities in `pem`, and no others.
@@ -49,7 +56,7 @@ impl Tls {
         if usable == 0 {
             return Err("none of the certificates is a valid X.509 certificate".into());
         }
-        Ok(Self { roots: RootCerts::new_with_certs(&for_ureq(&chain)), identity: None })
+        Ok(Self { roots: RootCerts::new_with_certs(&for_ureq(&chain)), identity: None, is_verified: true })
     }
 
     /// Trusts the operating system's certificate authorities.
@@ -69,13 +76,13 @@ impl Tls {
         // ureq panics when it first connects with a key that rustls refuses, so ask rustls now.
         let der = PrivateKeyDer::from_pem_slice(key).map_err(|_| NO_KEY)?;
         check_pair(&chain[0], der)?;
-        let key = PrivateKey::from_pem(key).map_err(|_| NO_KEY)?;
+        let key = ureq::tls::PrivateKey::from_pem(key).map_err(|_| NO_KEY)?;
         Ok(Self { identity: Some(ClientCert::new_with_certs(&for_ureq(&chain), key)), ..self })
     }
 
     /// An agent with connections of its own; `Agent::shutdown` interrupts them all. An error status
     /// is a response, not an `Err`. A read or write fails when it stalls for `stall`.
-    #[cfg(any(feature = "ec2", feature = "etcd"))]
+    #[cfg(any(feature = "ec2", feature = "etcd", feature = "local"))]
     pub(crate) fn agent(&self, stall: Duration) -> Agent {
         self.agent_via(None, stall)
     }
@@ -89,6 +96,7 @@ impl Tls {
                 ..crypto()
             }))
             .root_certs(self.roots.clone())
+            .disable_verification(!self.is_verified)
             .client_cert(self.identity.clone())
             .build();
         let config = Agent::config_builder()

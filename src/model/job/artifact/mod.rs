@@ -1,8 +1,18 @@
 //! The files that are fetched for a task.
 
+#[cfg(any(feature = "kubernetes", feature = "local"))]
+mod plan;
+#[cfg(any(feature = "kubernetes", feature = "local"))]
+mod source;
+#[cfg(all(test, any(feature = "kubernetes", feature = "local")))]
+mod tests;
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+
+#[cfg(any(feature = "kubernetes", feature = "local"))]
+pub(crate) use self::{plan::*, source::escape_url};
 
 /// A task's `artifact` block.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -1,1 +1,0 @@
-//! Fetching and unpacking a task's artifacts.
