@@ -50,6 +50,10 @@ pub(crate) struct Scope {
     pub(crate) volumes: BTreeMap<String, HostVolume>,
     /// Where a node keeps sticky disks; empty if nowhere.
     pub(crate) sticky_directory: String,
+    /// An image with a static BusyBox.
+    pub(crate) helper_image: String,
+    /// An image with curl and BusyBox.
+    pub(crate) fetch_image: String,
 }
 
 impl Scope {

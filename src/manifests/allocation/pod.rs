@@ -180,7 +180,10 @@ impl<'a> PodBuilder<'a> {
             self.refuse("Tasks", "a group without a main task");
             return Err(self.problems);
         };
-        let pod = self.gather_variables().then(|| self.pod(main));
+        let mut pod = self.gather_variables().then(|| self.pod(main));
+        if let Some(pod) = &mut pod {
+            self.add_files(pod);
+        }
         let pod = pod.filter(|pod| pod.to_string().len() <= MAX_POD_BYTES);
         if pod.is_none() {
             self.refuse("Tasks", "a group whose pod, with its variables and meta, is over 1 MiB");
