@@ -25,7 +25,7 @@ const CATCH_UP_SLICE: usize = 10_000;
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Interest {
-    /// Only these topics; all if empty.
+    /// Only these topics. If empty, all but `services`.
     pub topics: Vec<Topic>,
     /// Leaves out the events that are about another job, removals included.
     pub job: Option<JobId>,
@@ -39,7 +39,7 @@ pub struct Interest {
 }
 
 impl Interest {
-    /// Every event from now on.
+    /// Every event from now on, apart from those of [`Topic::Services`].
     pub fn all() -> Self {
         Self::default()
     }
@@ -71,14 +71,19 @@ impl Interest {
         self
     }
 
-    fn has(&self, topic: Topic) -> bool {
-        self.topics.is_empty() || self.topics.contains(&topic)
+    pub(super) fn has(&self, topic: Topic) -> bool {
+        (self.topics.is_empty() && is_implied(topic)) || self.topics.contains(&topic)
     }
 
     fn admits(&self, about: &About) -> bool {
         self.job.as_ref().zip(about.job).is_none_or(|(wanted, job)| wanted == job)
             && self.machine.as_ref().zip(about.machine).is_none_or(|(wanted, machine)| wanted == machine)
     }
+}
+
+/// Whether a subscription that names no topic gets this one. Services only repeat what allocations say.
+pub(super) fn is_implied(topic: Topic) -> bool {
+    topic != Topic::Services
 }
 
 /// The side of a subscription that the control loop fills.
@@ -246,20 +251,20 @@ impl CatchUp {
         let (Some(since), interest) = (self.passed, &self.queue.interest) else { return true };
         let began = *self.began.get_or_insert(store.index());
         // A reader that starts from nothing needs no earlier deletions.
-        if !store.remembers(if interest.since == Some(0) { since.max(began) } else { since }) {
+        let has = |topic| interest.has(topic);
+        if !store.remembers_of(if interest.since == Some(0) { since.max(began) } else { since }, has) {
             self.queue.lag(since);
             return true;
         }
         let (mut passed, mut is_done) = (since, true);
         // What was written after it began is never put off, or it might never be done.
-        let slice = store.feed_since(since).enumerate().take_while(|(count, entry)| {
+        let slice = store.feed_of(since, has).enumerate().take_while(|(count, entry)| {
             is_done = *count < CATCH_UP_SLICE || entry.index == passed || entry.index > began;
             passed = if is_done { entry.index } else { passed };
             is_done
         });
         let wanted = slice.map(|(_, entry)| entry);
-        let wanted =
-            wanted.filter(|it| it.about(|topic| interest.has(topic)).is_some_and(|it| interest.admits(&it)));
+        let wanted = wanted.filter(|it| it.about(has).is_some_and(|it| interest.admits(&it)));
         self.queue.offer(wanted.filter_map(|entry| entry.event()), None);
         self.passed = Some(passed);
         is_done

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
 use std::sync::Arc;
 
-use super::event_queue::Queue;
+use super::event_queue::{Queue, is_implied};
 use crate::model::{Event, Index, JobId, MachineId, Topic};
 use crate::store::{About, Store};
 
@@ -61,7 +61,7 @@ impl<K: Hash + Eq + Clone, V: Node> ByKey<K, V> {
 #[derive(Default)]
 pub(super) struct Subscribers {
     all: Queues,
-    /// Under none, those who want every topic.
+    /// Under none, those who name no topic.
     by_topic: BTreeMap<Option<Topic>, Readers>,
 }
 
@@ -106,7 +106,11 @@ impl Subscribers {
     }
 
     fn readers(&self, topic: Topic) -> impl Iterator<Item = &Readers> {
-        [None, Some(topic)].into_iter().filter_map(|topic| self.by_topic.get(&topic))
+        is_implied(topic)
+            .then_some(None)
+            .into_iter()
+            .chain([Some(topic)])
+            .filter_map(|topic| self.by_topic.get(&topic))
     }
 
     /// Gives each queue its share of what the store has had written after `since`, and then of `notices`.
@@ -115,8 +119,15 @@ impl Subscribers {
             return;
         }
         let mut shares = HashMap::new();
-        for entry in store.feed_since(since) {
-            if let Some(about) = entry.about(|topic| self.readers(topic).next().is_some()) {
+        let is_read = |topic| self.readers(topic).next().is_some();
+        // A follower may have applied so many turns at once that the first deletions are forgotten already.
+        if !store.remembers_of(since, is_read) {
+            let has_missed =
+                |queue: &&Arc<Queue>| !store.remembers_of(since, |topic| queue.interest.has(topic));
+            self.all.values().filter(has_missed).for_each(|queue| queue.lag(since));
+        }
+        for entry in store.feed_of(since, is_read) {
+            if let Some(about) = entry.about(is_read) {
                 self.share(&mut shares, entry.index, about, || entry.event());
             }
         }

@@ -29,9 +29,11 @@ pub enum fleetcore_topic {
     Notices = 6,
     Pools = 7,
     Applications = 8,
+    Services = 9,
+    Variables = 10,
 }
 both_ways!(Topic => fleetcore_topic: Machines Jobs Deployments Allocations Evaluations Notices Pools
-    Applications);
+    Applications Services Variables);
 
 /// Which events a subscription gets. NULL, or all zeroes, is every event from now on.
 #[repr(C)]
@@ -120,6 +122,8 @@ impl Show for Removed {
             Self::Application(name) => (Kind::Application, 0, name.as_str(), ""),
             Self::Unit(name) => (Kind::Unit, 0, name.as_str(), ""),
             Self::Storage(name) => (Kind::Storage, 0, name.as_str(), ""),
+            Self::Service(it) => (Kind::Other, it.allocation.0, it.id.as_str(), it.namespace.as_str()),
+            Self::Variable(it) => (Kind::Other, 0, it.path.as_str(), it.namespace.as_str()),
         };
         let (name, job_namespace) = (arena.text(name), arena.text(namespace));
         fleetcore_removed { size: size_of::<fleetcore_removed>(), kind, id, name, job_namespace }
@@ -188,6 +192,7 @@ impl Show for Event {
             EventKind::Notice(it) => (view.kind, view.notice) = (Kind::Notice, arena.one(it)),
             EventKind::Lagged { since } => (view.kind, view.since) = (Kind::Lagged, *since),
             EventKind::Completed { ticket } => (view.kind, view.ticket) = (Kind::Completed, *ticket),
+            EventKind::Service(_) | EventKind::Variable(_) => view.kind = Kind::Other,
         }
         view
     }

@@ -44,6 +44,10 @@ pub struct ResolvedCheck {
     #[serde(with = "time::millis", rename = "timeout_ms")]
     #[cfg_attr(test, schemars(with = "u64"))]
     pub timeout: Duration,
+    /// The host to probe: its service's own `address` if that has one, and else its port's.
+    pub address: String,
+    /// The number of its port there; zero if it has none.
+    pub port_number: u16,
 }
 
 impl Assignment {
@@ -62,10 +66,14 @@ impl Assignment {
                 let value = value.as_str().map_or_else(|| value.to_string(), expand);
                 headers.entry(expand(name)).or_default().push(value);
             }
+            let (port, own) = (expand(named.port()), expand(named.service.address()));
+            let (address, port_number) = self.endpoint(named.service, task, &port, &own);
             ResolvedCheck {
+                address,
+                port_number,
                 kind: check.kind.clone(),
                 task: task.into(),
-                port: expand(named.port()),
+                port,
                 protocol: check.protocol().into(),
                 method: expand(&check.method),
                 path: expand(&check.path),

@@ -1,17 +1,20 @@
 //! A task's environment variables, and `${...}` references to them and to its machine.
 
 use std::collections::BTreeMap;
+use std::iter::{repeat, repeat_n};
 
 use serde_json::Value;
 
-use super::Assignment;
-use super::job::{Task, merged_meta};
+use super::job::{Network, Task, merged_meta};
+use super::{Assignment, Port};
 
 type Variables = BTreeMap<String, String>;
 
 impl Assignment {
     /// The environment of `task`: the `NOMAD_*` variables for its ids, names, limits, ports, devices and
     /// meta, and then its own `env`, interpolated.
+    ///
+    /// A port in another task's resources is also named with that task, as in `NOMAD_ADDR_task_label`.
     ///
     /// In a name, whatever is not a letter, digit or dot becomes `_`.
     pub fn environment(&self, task: &Task) -> BTreeMap<String, String> {
@@ -27,7 +30,7 @@ impl Assignment {
     ) -> BTreeMap<String, String> {
         let mut variables = base;
         variables.extend(self.identity(task).map(|(name, value)| (format!("NOMAD_{name}"), value)));
-        variables.extend(self.addresses());
+        variables.extend(self.addresses(task));
         variables.extend(self.devices(task));
 
         let (mut meta, dispatched) = (Variables::new(), self.job.dispatched_meta_keys());
@@ -132,21 +135,48 @@ impl Assignment {
             .map(|(name, items)| (name.into(), items.join(",")))
     }
 
-    fn addresses(&self) -> impl Iterator<Item = (String, String)> {
-        self.allocation.ports.iter().flat_map(move |port| {
-            let ip = if port.address.is_empty() { &self.allocation.address } else { &port.address };
-            let host = if ip.contains(':') { format!("[{ip}]") } else { ip.clone() };
-            [
-                ("IP", ip.clone()),
-                ("HOST_IP", ip.clone()),
-                ("PORT", port.to.to_string()),
-                ("ALLOC_PORT", port.to.to_string()),
-                ("HOST_PORT", port.value.to_string()),
-                ("ADDR", format!("{host}:{}", port.value)),
-                ("HOST_ADDR", format!("{host}:{}", port.value)),
-            ]
-            .map(|(kind, value)| (variable_name(&format!("NOMAD_{kind}_{}", port.label)), value))
-        })
+    /// The allocation's ports, each with the task whose resources ask for it; none for the group's.
+    fn owned_ports(&self) -> impl Iterator<Item = (&Port, Option<&str>)> {
+        let count =
+            |all: &[Network]| all.iter().map(|it| it.static_ports.len() + it.dynamic_ports.len()).sum();
+        let group = self.group();
+        let of_tasks = (group.tasks.iter())
+            .flat_map(move |task| repeat_n(Some(task.name.as_str()), count(&task.resources.networks)));
+        let owners = repeat_n(None, count(&group.networks)).chain(of_tasks).chain(repeat(None));
+        self.allocation.ports.iter().zip(owners)
+    }
+
+    /// The port that `task` knows as `label`. Tasks may repeat each other's labels.
+    pub(crate) fn port_of(&self, task: &str, label: &str) -> Option<&Port> {
+        let labelled = self.owned_ports().filter(|(port, _)| port.label == label);
+        labelled.min_by_key(|(_, owner)| owner.is_some_and(|owner| owner != task)).map(|(port, _)| port)
+    }
+
+    /// Where a name repeats, the last is the one that `task` means.
+    fn addresses(&self, task: &Task) -> Vec<(String, String)> {
+        let (siblings, own): (Vec<_>, Vec<_>) =
+            self.owned_ports().partition(|(_, owner)| owner.is_some_and(|owner| owner != task.name));
+        let by_task = siblings.iter().flat_map(|(port, owner)| {
+            self.port_variables(port, format!("{}_{}", owner.unwrap_or_default(), port.label))
+        });
+        let by_label =
+            siblings.iter().chain(&own).flat_map(|(port, _)| self.port_variables(port, port.label.clone()));
+        by_task.chain(by_label).collect()
+    }
+
+    fn port_variables(&self, port: &Port, suffix: String) -> [(String, String); 7] {
+        let ip = if port.address.is_empty() { &self.allocation.address } else { &port.address };
+        let host = if ip.contains(':') { format!("[{ip}]") } else { ip.clone() };
+        [
+            ("IP", ip.clone()),
+            ("HOST_IP", ip.clone()),
+            ("PORT", port.to.to_string()),
+            ("ALLOC_PORT", port.to.to_string()),
+            ("HOST_PORT", port.value.to_string()),
+            ("ADDR", format!("{host}:{}", port.value)),
+            ("HOST_ADDR", format!("{host}:{}", port.value)),
+        ]
+        .map(|(kind, value)| (variable_name(&format!("NOMAD_{kind}_{suffix}")), value))
     }
 }
 
@@ -161,7 +191,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::model::{Allocation, AllocationId, Port, Profile};
+    use crate::model::{Allocation, AllocationId, Profile};
 
     fn web() -> (Assignment, Task) {
         let job = json!({"ID": "shop", "Meta": {"tier": "job", "zone": "${meta.rack}"}, "TaskGroups": [{

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::application::{Application, Storage, Unit};
 use super::{
     Allocation, AllocationId, Deployment, DeploymentId, Evaluation, EvaluationId, Index, JobId, JobSummary,
-    Machine, MachineId, Pool, word_enum,
+    Machine, MachineId, Pool, RemovedService, RemovedVariable, ServiceInstance, VariableSummary, word_enum,
 };
 
 /// Something that happened, and is durable.
@@ -62,6 +62,10 @@ pub enum EventKind {
         /// The number of its ticket.
         ticket: u64,
     },
+    /// An instance entered the service catalog, or changed.
+    Service(ServiceInstance),
+    /// A variable was set. The event has none of its items.
+    Variable(VariableSummary),
 }
 
 word_enum! {
@@ -83,6 +87,10 @@ word_enum! {
         Applications = "applications",
         /// Pools, and their removal.
         Pools = "pools",
+        /// Instances in the service catalog, and their leaving it. A subscription gets them only if it names this topic.
+        Services = "services",
+        /// Variables, and their removal.
+        Variables = "variables",
     }
 }
 
@@ -102,6 +110,8 @@ impl EventKind {
                 Topic::Applications
             }
             Self::Pool(_) | Self::Removed(Removed::Pool(_)) => Topic::Pools,
+            Self::Service(_) | Self::Removed(Removed::Service(_)) => Topic::Services,
+            Self::Variable(_) | Self::Removed(Removed::Variable(_)) => Topic::Variables,
             Self::Notice(_) => Topic::Notices,
             Self::Lagged { .. } | Self::Completed { .. } => return None,
         })
@@ -132,6 +142,10 @@ pub enum Removed {
     Storage(String),
     /// The pool of this name was removed.
     Pool(String),
+    /// An instance left the service catalog.
+    Service(RemovedService),
+    /// A variable was removed.
+    Variable(RemovedVariable),
 }
 
 word_enum! {

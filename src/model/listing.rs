@@ -83,6 +83,62 @@ pub struct Page<T> {
     pub index: Index,
 }
 
+/// Which services or variables to list.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct NameFilter {
+    /// Only those in this namespace.
+    pub namespace: Option<String>,
+    /// Only services whose name starts with this, or variables whose path does.
+    pub prefix: String,
+    /// Where to go on: the `next` of the page before.
+    pub after: String,
+    /// The most in the page: 1,000 if zero, and never more than 10,000.
+    pub limit: usize,
+}
+
+impl NameFilter {
+    /// Matches everything, in every namespace.
+    pub fn all() -> Self {
+        Self::default()
+    }
+
+    /// Matches what is in one namespace.
+    pub fn namespace(namespace: impl Into<String>) -> Self {
+        Self { namespace: Some(namespace.into()), ..Self::default() }
+    }
+
+    /// Sets `prefix`.
+    pub fn prefix(self, prefix: impl Into<String>) -> Self {
+        Self { prefix: prefix.into(), ..self }
+    }
+
+    /// Sets `after`.
+    pub fn after(self, after: impl Into<String>) -> Self {
+        Self { after: after.into(), ..self }
+    }
+
+    /// Sets `limit`.
+    pub fn limit(self, limit: usize) -> Self {
+        Self { limit, ..self }
+    }
+}
+
+/// Some services or variables, by namespace and then by name or path.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct NamePage<T> {
+    /// The services or variables.
+    pub items: Vec<T>,
+    /// The `after` of the next page's filter; none on the last.
+    pub next: Option<String>,
+    /// The index that the page reflects.
+    pub index: Index,
+}
+
 /// What should run on one machine.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]

@@ -1,10 +1,13 @@
 //! The service catalog's entries.
 
-use std::collections::BTreeMap;
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::{AllocationId, CheckState, CheckStatus, JobId, MachineId};
+use super::job::{Group, Service, Task};
+pub use super::listing::{NameFilter, NamePage};
+use super::{AllocationId, Assignment, CheckState, CheckStatus, Health, JobId, MachineId};
 
 /// One `service` block of one allocation, interpolated.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
@@ -54,4 +57,195 @@ pub struct ServiceSummary {
     pub name: String,
     /// Every tag that one of its instances has, sorted.
     pub tags: Vec<String>,
+}
+
+/// An instance that has left the catalog.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct RemovedService {
+    /// The instance's id.
+    pub id: String,
+    /// Its namespace.
+    pub namespace: String,
+    /// Its service's name.
+    pub name: String,
+    /// Its allocation.
+    pub allocation: AllocationId,
+}
+
+/// Which instances of a service to list.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct InstanceFilter {
+    /// Only those with this tag.
+    pub tag: Option<String>,
+    /// Where to go on: the `next` of the page before.
+    pub after: u64,
+    /// About the most in the page, which never ends inside one allocation: 1,000 if zero, and at most 10,000.
+    pub limit: usize,
+}
+
+impl InstanceFilter {
+    /// Matches every instance.
+    pub fn all() -> Self {
+        Self::default()
+    }
+
+    /// Matches the instances that have `tag`.
+    pub fn tag(tag: impl Into<String>) -> Self {
+        Self { tag: Some(tag.into()), ..Self::default() }
+    }
+
+    /// Sets `after`.
+    pub fn after(self, after: u64) -> Self {
+        Self { after, ..self }
+    }
+
+    /// Sets `limit`.
+    pub fn limit(self, limit: usize) -> Self {
+        Self { limit, ..self }
+    }
+}
+
+impl Group {
+    /// Whether it or one of its tasks has a `service` block.
+    pub(crate) fn has_services(&self) -> bool {
+        self.all_services().next().is_some()
+    }
+}
+
+/// A task's environment, which is built only if some text refers to it.
+struct Scope<'a> {
+    assignment: &'a Assignment,
+    task: Option<&'a Task>,
+    environment: OnceCell<BTreeMap<String, String>>,
+}
+
+impl Scope<'_> {
+    fn environment(&self) -> &BTreeMap<String, String> {
+        self.environment
+            .get_or_init(|| self.task.map(|it| self.assignment.environment(it)).unwrap_or_default())
+    }
+
+    fn expand(&self, text: &str) -> String {
+        if text.contains("${") { self.assignment.interpolate(text, self.environment()) } else { text.into() }
+    }
+
+    /// A name may also refer to its `owners`: the job, the group and perhaps the task.
+    fn name(&self, name: &str, owners: &[&str]) -> String {
+        if !name.is_empty() && !name.contains("${") {
+            return name.into();
+        }
+        let base = owners.join("-");
+        if name.is_empty() {
+            return base;
+        }
+        let own = ["JOB", "TASKGROUP", "TASK"].into_iter().zip(owners.iter().copied());
+        let mut environment = self.environment().clone();
+        environment.extend(own.chain([("BASE", &*base)]).map(|(key, value)| (key.into(), value.into())));
+        self.assignment.interpolate(name, &environment)
+    }
+}
+
+impl Assignment {
+    /// The group's services and then each task's, whether or not they run. The catalog has those that do.
+    ///
+    /// Each is interpolated with the variables of the task that declares it or that it names, or else of the
+    /// group's first.
+    pub fn services(&self) -> Vec<ServiceInstance> {
+        let (allocation, group) = (&self.allocation, self.group());
+        let mut checks = self.check_states(group).into_iter();
+        let (mut scopes, mut ids) = (BTreeMap::new(), Ids::default());
+        let resolve = |(service, task): (&Service, Option<&Task>)| {
+            let declarer = task.map(|task| task.name.as_str());
+            let owner = declarer.or(service.task_name()).unwrap_or_default();
+            let scope = scopes.entry(owner.to_owned()).or_insert_with(|| Scope {
+                assignment: self,
+                task: group.task(owner).or(group.tasks.first()),
+                environment: OnceCell::new(),
+            });
+            let owners = Vec::from_iter([&*self.job.name, &group.name].into_iter().chain(declarer));
+            let (name, label) = (scope.name(&service.name, &owners), scope.expand(&service.port));
+            let (address, port) = self.endpoint(service, owner, &label, &scope.expand(service.address()));
+            let is_canary = |is_empty: bool| allocation.canary && !is_empty;
+            let tags =
+                if is_canary(service.canary_tags.is_empty()) { &service.canary_tags } else { &service.tags };
+            let meta =
+                if is_canary(service.canary_meta.is_empty()) { &service.canary_meta } else { &service.meta };
+            let checks = Vec::from_iter(checks.by_ref().take(service.checks.len()));
+            let id = format!("{}-{}-{name}-{label}", allocation.id, declarer.unwrap_or(&group.name));
+            ServiceInstance {
+                id: ids.unique(id.trim_end_matches('-')),
+                name,
+                tags: tags.iter().map(|tag| scope.expand(tag)).collect(),
+                meta: meta.iter().map(|(key, value)| (scope.expand(key), scope.expand(value))).collect(),
+                address,
+                port,
+                provider: if service.provider.is_empty() { "consul" } else { &service.provider }.into(),
+                job: allocation.job.clone(),
+                allocation: allocation.id,
+                task: declarer.unwrap_or_default().into(),
+                machine: allocation.machine.clone(),
+                datacenter: self.profile.datacenter.clone(),
+                canary: allocation.canary,
+                status: worst(&checks),
+                checks,
+            }
+        };
+        group.all_services().map(resolve).collect()
+    }
+
+    /// The state of each of the group's checks, in their order.
+    fn check_states(&self, group: &Group) -> Vec<CheckState> {
+        let reported: BTreeMap<_, _> = self.allocation.checks.iter().map(|it| (&it.name, it)).collect();
+        // An agent may give verdicts and report no check.
+        let is_vouched_for = self.allocation.health == Health::Healthy;
+        let unreported = if is_vouched_for { CheckStatus::Passing } else { CheckStatus::Pending };
+        let state =
+            |name| reported.get(&name).map_or_else(|| CheckState::new(&name, unreported), |&it| it.clone());
+        group.checks().into_iter().map(|named| state(named.name)).collect()
+    }
+
+    /// The address and the port at which `service` of `task` is reached, given its interpolated port label
+    /// and own address.
+    pub(crate) fn endpoint(&self, service: &Service, task: &str, label: &str, own: &str) -> (String, u16) {
+        let number = label.parse().ok();
+        // No runner tells of an address inside the allocation's network, so a number that is meant for that
+        // network stands for the machine's port that leads to it.
+        let is_inside = matches!(&*service.address_mode, "driver" | "alloc" | "alloc_ipv6") && own.is_empty();
+        let mapped = || self.allocation.ports.iter().find(|port| is_inside && Some(port.to) == number);
+        let port = self.port_of(task, label).or_else(mapped);
+        let addresses = [own, port.map_or("", |port| &port.address), &self.allocation.address];
+        let address = addresses.into_iter().find(|it| !it.is_empty()).unwrap_or_default();
+        (address.into(), port.map(|port| port.value).or(number).unwrap_or_default())
+    }
+}
+
+fn worst(checks: &[CheckState]) -> CheckStatus {
+    [CheckStatus::Failing, CheckStatus::Pending, CheckStatus::Warning]
+        .into_iter()
+        .find(|status| checks.iter().any(|check| check.status == *status))
+        .unwrap_or(CheckStatus::Passing)
+}
+
+/// The ids of one allocation's instances. A repeated one gets `-2`, `-3` and so on.
+#[derive(Default)]
+struct Ids {
+    taken: BTreeSet<String>,
+    repeats: BTreeMap<String, u32>,
+}
+
+impl Ids {
+    fn unique(&mut self, stem: &str) -> String {
+        let mut id = stem.to_owned();
+        while !self.taken.insert(id.clone()) {
+            let repeat = self.repeats.entry(stem.into()).or_insert(1);
+            *repeat += 1;
+            id = format!("{stem}-{repeat}");
+        }
+        id
+    }
 }

@@ -227,8 +227,11 @@ impl Compaction {
     }
 }
 
-/// Whether the record had a password in the clear that it no longer has.
+/// Whether the record had a password in the clear that it no longer has. A variable's values count as such.
 fn spends_password(store: &Store, change: &Change) -> bool {
+    if let Change::Variable(_, Some(_)) = change {
+        return true;
+    }
     let Change::Machine(key, Some(before)) = change else { return false };
     let had = before.password();
     had.is_some() && had != store.machines.get(*key).and_then(MachineRecord::password)

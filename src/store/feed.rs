@@ -3,9 +3,12 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+use super::catalog::Listed;
 use super::schema::Key;
 use super::{Change, JobKey, Store};
-use crate::model::{Changes, DeploymentId, Event, EventKind, Index, JobId, MachineId, Removed, Topic};
+use crate::model::{
+    Changes, DeploymentId, Event, EventKind, Index, JobId, MachineId, Removed, RemovedService, Topic,
+};
 
 /// A reader that misses more deletions than this starts again from nothing.
 const REMEMBERED_DELETIONS: usize = 65_536;
@@ -14,9 +17,31 @@ const REMEMBERED_DELETIONS: usize = 65_536;
 pub(super) struct Feed {
     /// Writes in order. An entry is outdated once its record has a later index, or is gone.
     writes: Vec<(Index, Key)>,
-    deletions: VecDeque<(Index, Deletion)>,
-    /// Deletions up to this index are forgotten.
+    deletions: Deletions,
+    /// The instances that left the catalog. They are kept apart, so that they crowd out no record's deletion.
+    departures: Deletions,
+}
+
+#[derive(Default)]
+struct Deletions {
+    remembered: VecDeque<(Index, Deletion)>,
+    /// Those up to this index are forgotten.
     horizon: Index,
+}
+
+impl Deletions {
+    /// Adds those of the turn that ends at `index`, and forgets none of them: they are yet to be published.
+    fn add(&mut self, index: Index, deletions: impl Iterator<Item = Deletion>) {
+        self.remembered.extend(deletions.map(|deletion| (index, deletion)));
+        while self.remembered.len() > REMEMBERED_DELETIONS && self.remembered[0].0 < index {
+            self.horizon = self.remembered.pop_front().map_or(self.horizon, |(index, _)| index);
+        }
+    }
+
+    fn since<'a>(&'a self, store: &'a Store, since: Index) -> impl Iterator<Item = Entry<'a>> {
+        let later = self.remembered.range(self.remembered.partition_point(|(index, _)| *index <= since)..);
+        later.map(move |(index, deletion)| Entry { index: *index, store, what: What::Deletion(deletion) })
+    }
 }
 
 /// A record that is gone, and whom that concerns.
@@ -60,6 +85,19 @@ pub(crate) struct Entry<'a> {
 enum What<'a> {
     Write(Key),
     Deletion(&'a Deletion),
+    Instance(&'a Listed),
+}
+
+/// Both in the order of their indexes. At the same index, those of `first` come first.
+fn merged<'a>(
+    first: impl Iterator<Item = Entry<'a>>,
+    second: impl Iterator<Item = Entry<'a>>,
+) -> impl Iterator<Item = Entry<'a>> {
+    let (mut first, mut second) = (first.peekable(), second.peekable());
+    std::iter::from_fn(move || {
+        let next = first.peek().map_or(Index::MAX, |entry| entry.index);
+        second.next_if(|entry| entry.index < next).or_else(|| first.next())
+    })
 }
 
 impl<'a> Entry<'a> {
@@ -67,6 +105,7 @@ impl<'a> Entry<'a> {
     pub(crate) fn about(&self, wanted: impl Fn(Topic) -> bool) -> Option<About<'a>> {
         let (key, store) = match self.what {
             What::Write(key) => (key, self.store),
+            What::Instance(listed) => return wanted(Topic::Services).then(|| listed.about()),
             What::Deletion(Deletion { topic, job, machine, .. }) => {
                 return wanted(*topic).then_some(About {
                     topic: *topic,
@@ -104,7 +143,7 @@ impl<'a> Entry<'a> {
                 self.store.allocations.get(id).is_some_and(|it| it.status.is_terminal())
             }
             What::Deletion(_) => true,
-            What::Write(_) => false,
+            What::Write(_) | What::Instance(_) => false,
         };
         let ended =
             self.about(|topic| has_ended && topic == Topic::Allocations).and_then(|about| about.job.cloned());
@@ -130,6 +169,7 @@ impl<'a> Entry<'a> {
                 self.store.row(key).filter(|row| row.modified() == self.index)?.event(self.store)?
             }
             What::Deletion(deletion) => EventKind::Removed(deletion.removed.clone()),
+            What::Instance(listed) => EventKind::Service(listed.show()),
         };
         Some(Event { index: self.index, kind })
     }
@@ -141,6 +181,7 @@ impl Key {
         Some(match self {
             Self::Fleet(_) | Self::Mark(_) | Self::Version(_) | Self::Leftover(_) => return None,
             Self::Pool(_) => Topic::Pools,
+            Self::Variable(_) => Topic::Variables,
             Self::Machine(_) => Topic::Machines,
             Self::Job(_) => Topic::Jobs,
             Self::Deployment(_) => Topic::Deployments,
@@ -166,10 +207,19 @@ impl Store {
         let start = feed.writes.len();
         feed.writes.extend(self.touched().filter_map(|key| Some((self.row(key)?.modified(), key))));
         feed.writes[start..].sort_unstable();
-        feed.deletions.extend(self.deletions().map(|deletion| (self.index, deletion)));
-        while feed.deletions.len() > REMEMBERED_DELETIONS {
-            feed.horizon = feed.deletions.pop_front().map_or(feed.horizon, |(index, _)| index);
-        }
+        feed.deletions.add(self.index, self.deletions());
+        let departures = self.update_catalog().into_iter().map(|it| Deletion {
+            removed: Removed::Service(RemovedService {
+                id: it.id,
+                namespace: it.job.namespace.clone(),
+                name: it.name,
+                allocation: it.allocation,
+            }),
+            topic: Topic::Services,
+            job: Some(Arc::new(it.job)),
+            machine: Some(it.machine),
+        });
+        feed.departures.add(self.index, departures);
         if feed.writes.len() > 2 * self.len() + 1024 {
             feed.writes.retain(|(index, key)| self.row(*key).is_some_and(|row| row.modified() == *index));
         }
@@ -215,43 +265,62 @@ impl Store {
             Removed::Machine(id) => self.find_machine(id).is_some(),
             Removed::Application(name) => self.find_application(name).is_some(),
             Removed::Unit(name) => self.unit(name).is_ok(),
+            Removed::Variable(it) => self.find_variable(&it.namespace, &it.path).is_some(),
             _ => false,
         }
     }
 
-    /// Builds the feed of a store that was just loaded, which knows of no deletions.
+    /// Builds the feed and the catalog of a store that was just loaded, which knows of no deletions.
     pub(super) fn start_feed(&mut self) {
         let writes = self.keys_after(None).filter_map(|key| Some((self.row(key)?.modified(), key)));
-        self.feed = Feed { writes: writes.collect(), deletions: VecDeque::new(), horizon: self.index };
+        let none = || Deletions { remembered: VecDeque::new(), horizon: self.index };
+        self.feed = Feed { writes: writes.collect(), deletions: none(), departures: none() };
         self.feed.writes.sort_unstable();
+        self.build_catalog();
     }
 
-    /// The committed writes and deletions after `since`, in order.
+    /// The committed writes and deletions of records after `since`, in order.
     pub(crate) fn feed_since(&self, since: Index) -> impl Iterator<Item = Entry<'_>> {
-        let Feed { writes, deletions, .. } = &self.feed;
-        let mut writes = writes[writes.partition_point(|(index, _)| *index <= since)..].iter().peekable();
-        let mut deletions =
-            deletions.range(deletions.partition_point(|(index, _)| *index <= since)..).peekable();
-        std::iter::from_fn(move || {
-            let next_write = writes.peek().map_or(Index::MAX, |(index, _)| *index);
-            let (index, what) = match deletions.next_if(|(index, _)| *index < next_write) {
-                Some((index, deletion)) => (*index, What::Deletion(deletion)),
-                None => writes.next().map(|(index, key)| (*index, What::Write(*key)))?,
-            };
-            Some(Entry { index, store: self, what })
+        let writes = &self.feed.writes[self.feed.writes.partition_point(|(index, _)| *index <= since)..];
+        let writes = writes.iter().map(|&(index, key)| Entry { index, store: self, what: What::Write(key) });
+        merged(writes, self.feed.deletions.since(self, since))
+    }
+
+    /// The same, with the catalog's changes if their topic is `wanted`.
+    pub(crate) fn feed_of(
+        &self,
+        since: Index,
+        wanted: impl Fn(Topic) -> bool,
+    ) -> impl Iterator<Item = Entry<'_>> {
+        let from = if wanted(Topic::Services) { since } else { Index::MAX };
+        let instances = self.catalog.changed_since(from);
+        let instances = instances.map(|(index, it)| Entry { index, store: self, what: What::Instance(it) });
+        merged(self.feed_since(since), merged(instances, self.feed.departures.since(self, from)))
+    }
+
+    fn horizon(&self, wanted: impl Fn(Topic) -> bool) -> Index {
+        self.feed.deletions.horizon.max(if wanted(Topic::Services) {
+            self.feed.departures.horizon
+        } else {
+            0
         })
     }
 
     /// Whether [`Self::feed_since`] has every deletion that a reader at `since` needs.
     pub(crate) fn remembers(&self, since: Index) -> bool {
-        since == 0 || (self.feed.horizon..=self.committed).contains(&since)
+        self.remembers_of(since, |topic| topic != Topic::Services)
+    }
+
+    /// The same of [`Self::feed_of`].
+    pub(crate) fn remembers_of(&self, since: Index, wanted: impl Fn(Topic) -> bool) -> bool {
+        since == 0 || (self.horizon(wanted)..=self.committed).contains(&since)
     }
 
     /// A page of about `limit` events. It never ends inside one write.
     pub(crate) fn changes_since(&self, since: Index, limit: usize) -> Changes {
         let mut events: Vec<Event> = Vec::new();
         let mut more = false;
-        for event in self.feed_since(since).filter_map(|entry| entry.event()) {
+        for event in self.feed_of(since, |_| true).filter_map(|entry| entry.event()) {
             more = events.len() >= limit && events.last().is_some_and(|last| last.index != event.index);
             if more {
                 break;
@@ -259,6 +328,6 @@ impl Store {
             events.push(event);
         }
         let index = events.last().filter(|_| more).map_or(self.committed, |last| last.index);
-        Changes { events, index, more, deletions_known_from: self.feed.horizon }
+        Changes { events, index, more, deletions_known_from: self.horizon(|_| true) }
     }
 }

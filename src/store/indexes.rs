@@ -13,7 +13,8 @@ use super::machine_log::MachineLog;
 use super::provision_index::ProvisionIndex;
 use super::silence::SilenceIndex;
 use super::{
-    AllocationRecord, GroupIndex, JobKey, JobRecord, MachineKey, MachineRecord, Slot, Store, VersionKey,
+    AllocationRecord, GroupIndex, JobKey, JobRecord, MachineKey, MachineRecord, Slot, Store, VariableIndex,
+    VersionKey,
 };
 use crate::model::{
     AllocationId, DeploymentId, Error, EvaluationId, Index, JobId, MachineId, Result, Timestamp,
@@ -34,6 +35,7 @@ pub(crate) struct Indexes {
     pub(super) applications: ApplicationIndex,
     pub(super) provisions: ProvisionIndex,
     pub(super) silences: SilenceIndex,
+    pub(super) variables: VariableIndex,
     loads: FxHashMap<MachineKey, Load>,
     /// Each machine's allocations that [have crashed](AllocationRecord::has_crashed).
     crashed: FxHashMap<MachineKey, BTreeMap<VersionKey, BTreeSet<AllocationId>>>,

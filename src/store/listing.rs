@@ -18,6 +18,11 @@ const LONGEST_SCAN: usize = 100_000;
 
 type Rows<'a, R> = Box<dyn Iterator<Item = &'a R> + 'a>;
 
+/// How many items a page has whose filter gives this `limit`.
+pub(super) fn page_length(limit: usize) -> usize {
+    if limit == 0 { DEFAULT_PAGE } else { limit.min(LONGEST_PAGE) }
+}
+
 /// Whether `value` is the wanted one, if one is wanted.
 fn admits<T: PartialEq>(wanted: Option<T>, value: T) -> bool {
     wanted.is_none_or(|wanted| wanted == value)
@@ -58,7 +63,7 @@ impl Store {
         matches: impl Fn(&R) -> bool,
         show: impl Fn(&Self, &R) -> T,
     ) -> Page<T> {
-        let limit = if filter.limit == 0 { DEFAULT_PAGE } else { filter.limit.min(LONGEST_PAGE) };
+        let limit = page_length(filter.limit);
         let mut page = Page { items: Vec::new(), next: None, index: self.index };
         for (scanned, row) in rows.enumerate() {
             let matched = matches(row);

@@ -5,6 +5,7 @@
 
 mod applications;
 mod batch;
+mod catalog;
 mod checksum;
 mod export;
 mod families;
@@ -14,7 +15,9 @@ mod group_index;
 mod indexes;
 mod listing;
 mod load;
+mod lookups;
 mod machine_log;
+mod names;
 mod provision_index;
 mod records;
 mod salvage;

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::catalog::Catalog;
 use super::export::{Audit, Finding, require};
 use super::feed::Feed;
 use super::indexes::Indexes;
@@ -97,6 +98,7 @@ macro_rules! tables {
             /// What was written since then, oldest first.
             pub(super) changes: Vec<Change>,
             pub(super) feed: Feed,
+            pub(super) catalog: Catalog,
         }
 
         /// A record that was written, and what it was before. Its table has what it is now.
@@ -313,6 +315,7 @@ macro_rules! tables {
                     committed_at: self.committed_at,
                     changes: Vec::new(),
                     feed: Feed::default(),
+ catalog: Catalog::default(),
                 }
             }
 
@@ -345,4 +348,5 @@ tables! {
     units: Unit(UnitKey, UnitRecord),
     storage: Storage(StorageKey, StorageRecord),
     leftovers: Leftover(LeftoverKey, LeftoverRecord),
+    variables: Variable(VariableKey, VariableRecord),
 }

@@ -10,7 +10,9 @@ mod jobs;
 mod machines;
 mod pools;
 mod provisioner;
+mod services;
 mod strays;
+mod variables;
 
 pub use self::facade::Facade;
 use super::handle::{Blocking, Handle, Mode};
@@ -51,4 +53,8 @@ nouns! {
     provisioner: Provisioner,
     /// The calls about pools, whose machines follow demand.
     pools: Pools,
+    /// The calls about the service catalog.
+    services: Services,
+    /// The calls about variables, which templates read.
+    variables: Variables,
 }

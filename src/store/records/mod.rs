@@ -12,6 +12,7 @@ mod password;
 mod pool;
 mod provision;
 mod slot;
+mod variable;
 
 pub(crate) use allocation::{AllocationRecord, Attempt, Ports, Wave, stop_reason};
 pub(crate) use application::{
@@ -29,3 +30,5 @@ pub(crate) use provision::{
     ListingState, Mark, MarkKey, MarkRecord, Offer, OpenLaunch, Prepared, Provision, Stage,
 };
 pub(crate) use slot::{Presence, Slot};
+pub(super) use variable::VariableIndex;
+pub(crate) use variable::{VariableKey, VariableRecord};
