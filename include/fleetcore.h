@@ -1030,6 +1030,15 @@ typedef struct fleetcore_port {
     const char *address;
 } fleetcore_port;
 
+// A change of a task's status, restarts or message.
+typedef struct fleetcore_task_event {
+    size_t size;
+    uint64_t at;
+    // A fleetcore_task_status.
+    uint32_t status;
+    const char *message;
+} fleetcore_task_event;
+
 // The state of one task of an allocation.
 typedef struct fleetcore_task_state {
     size_t size;
@@ -1040,6 +1049,18 @@ typedef struct fleetcore_task_state {
     uint32_t restarts;
     // What last happened to it.
     const char *message;
+    // Whether it has exited, and the code of its last exit; 128 plus the number if a signal ended it.
+    bool has_exit_code;
+    int32_t exit_code;
+    // Whether its templates have changed so that it must restart. It waits for its allocation's `may_restart`.
+    bool outdated;
+    // When it last started, and when it ended for good. For a zero in a report, the engine takes the time at
+    // which it heard.
+    uint64_t started_at;
+    uint64_t finished_at;
+    // Its last ten changes, oldest first. The engine keeps them; those in a report are not read.
+    const struct fleetcore_task_event *const *events;
+    size_t event_count;
 } fleetcore_task_state;
 
 // The state of one check of an allocation.
@@ -1121,6 +1142,8 @@ typedef struct fleetcore_allocation {
     uint64_t preempted_by;
     const uint64_t *preempted;
     size_t preempted_count;
+    // Whether its turn has come to restart the tasks that are `outdated`.
+    bool may_restart;
 } fleetcore_allocation;
 
 // A check that an allocation must pass, interpolated with the variables of its task, or else of the
@@ -1806,6 +1829,48 @@ typedef struct fleetcore_item {
     const struct fleetcore_item_error *scale_error;
 } fleetcore_item;
 
+// A part of a task's output.
+typedef struct fleetcore_log_chunk {
+    size_t size;
+    // Bytes of any value, with no NUL after them; NULL if there are no more for now.
+    const uint8_t *data;
+    size_t length;
+    // Where the next chunk starts.
+    const char *cursor;
+    // Whether the task has ended and there is no more to read.
+    bool ended;
+} fleetcore_log_chunk;
+
+// One rendered template.
+typedef struct fleetcore_rendered_file {
+    size_t size;
+    // Which of the task's templates it is, from zero.
+    size_t template_index;
+    // Where it goes, from the task's directory: such as `local/app.conf`, or `../alloc/data/shared.conf` for the
+    // directory that the tasks share. It has no other `..`.
+    const char *path;
+    // Its content. A NUL follows these `length` bytes, and may be among them.
+    const char *text;
+    size_t length;
+    // Its permissions.
+    uint32_t mode;
+} fleetcore_rendered_file;
+
+// A task's templates, rendered. It may hold secrets.
+typedef struct fleetcore_rendering {
+    size_t size;
+    // The templates that have all their values, in the job's order.
+    const struct fleetcore_rendered_file *const *files;
+    size_t file_count;
+    // The variables that those with `env` give the task, over its own.
+    const struct fleetcore_pair *environment;
+    size_t environment_count;
+    // What the other templates wait for, in words. A task does not start until there is nothing here. One that
+    // runs keeps the files that it has.
+    const char *const *missing;
+    size_t missing_count;
+} fleetcore_rendering;
+
 // The answer to a request, or the ticket for it. Members that the request does not name are zero.
 typedef struct fleetcore_result {
     size_t size;
@@ -1864,6 +1929,8 @@ typedef struct fleetcore_result {
     // An application's settings.
     const struct fleetcore_config_entry *const *config;
     const char *kubernetes_namespace;
+    const struct fleetcore_log_chunk *log;
+    const struct fleetcore_rendering *rendering;
 } fleetcore_result;
 
 // One thing that is wrong with a document.
@@ -2255,15 +2322,34 @@ typedef struct fleetcore_broker {
     bool idempotent;
 } fleetcore_broker;
 
+// Which part of a task's output to read.
+typedef struct fleetcore_log_request {
+    size_t size;
+    const char *json;
+    // It may be left out if the group has only one.
+    const char *task;
+    // A fleetcore_log_stream.
+    uint32_t stream;
+    // Where to go on: the `cursor` of the chunk before. Without one, that is the oldest output that is kept.
+    const char *cursor;
+    // Whether, without a cursor, to start `tail` bytes before the end.
+    bool has_tail;
+    uint64_t tail;
+    // The most bytes in the chunk: 64 KiB by default, and never more than 1 MiB.
+    size_t limit;
+    // Whether to wait until there is some output, or the task has ended. The engine does the waiting.
+    bool follow;
+} fleetcore_log_request;
+
 // Starts and stops allocations. `start` and `stop` run on the worker pool, several at once but one
 // at a time for each allocation. Both must be safe to repeat, and return a fleetcore_outcome.
 typedef struct fleetcore_runner {
     size_t size;
     uintptr_t context;
     void (*destroy)(uintptr_t context);
-    // Required. Makes the allocation run; it is called again after an update in place, and when
-    // one with a service gets a verdict. DONE marks it running and REJECTED failed. After PENDING,
-    // the runner reports its status.
+    // Required. Makes the allocation run; it is called again after an update in place, when one with a service
+    // gets a verdict, when a value that was rendered for it has changed, and when its `may_restart` changes.
+    // DONE marks it running and REJECTED failed. After PENDING, the runner reports its status.
     uint32_t (*start)(uintptr_t context,
                       const struct fleetcore_call *call,
                       const struct fleetcore_assignment *assignment);
@@ -2285,6 +2371,25 @@ typedef struct fleetcore_runner {
     uint32_t (*stop_stray)(uintptr_t context,
                            const struct fleetcore_call *call,
                            const struct fleetcore_stray *stray);
+    // Answers with fleetcore_call_add_log, also after the allocation has ended. It does not wait for more output.
+    // The request names a task of the group, and has a limit above 0. Like the next two it runs on the worker
+    // pool, returns DONE or a failure that goes to the caller, and has the assignment as its call's JSON.
+    uint32_t (*logs)(uintptr_t context,
+                     const struct fleetcore_call *call,
+                     const struct fleetcore_assignment *assignment,
+                     const struct fleetcore_log_request *request);
+    // Sends a signal, such as `SIGHUP`, to `task`, or to every task that runs if that is empty.
+    uint32_t (*signal)(uintptr_t context,
+                       const struct fleetcore_call *call,
+                       const struct fleetcore_assignment *assignment,
+                       const char *task,
+                       const char *signal);
+    // Begins to restart `task`, or every task that runs if that is empty, without using an attempt of its
+    // `restart` policy.
+    uint32_t (*restart)(uintptr_t context,
+                        const struct fleetcore_call *call,
+                        const struct fleetcore_assignment *assignment,
+                        const char *task);
 } fleetcore_runner;
 
 // An engine's request to lead, or to go on leading.
@@ -2652,6 +2757,21 @@ typedef struct fleetcore_machine_report {
     // Not zero if it has stopped answering, and will be reported down if that lasts.
     uint64_t late;
 } fleetcore_machine_report;
+
+// Which task's templates to render, and what only its runner knows.
+typedef struct fleetcore_render_request {
+    size_t size;
+    const char *json;
+    const char *task;
+    // The runner's own variables for it, such as NOMAD_TASK_DIR. The job's are added.
+    const struct fleetcore_pair *environment;
+    size_t environment_count;
+    // The text of each template that has a `source`, under that source as the job wrote it.
+    const struct fleetcore_pair *sources;
+    size_t source_count;
+    // Whether the task runs already. It then gets the secrets that it started with.
+    bool running;
+} fleetcore_render_request;
 
 #ifdef __cplusplus
 extern "C" {
@@ -4037,6 +4157,15 @@ fleetcore_status fleetcore_jobfile_validate(const struct fleetcore_jobfile *file
                                             const struct fleetcore_job **job,
                                             struct fleetcore_error **error);
 
+// Says what the runner that `config` chooses would refuse, as FLEETCORE_STATUS_DOCUMENT, like whatever makes the
+// job invalid. `config` is as for fleetcore_engine_open, but no engine opens, no file is read and nothing is
+// contacted. The result has the job's settings that have no effect, one a line.
+// [Blocks briefly, on a thread of its own. Any thread. Free `*result`: `text`.]
+fleetcore_status fleetcore_jobfile_check(const struct fleetcore_jobfile *file,
+                                         const char *config,
+                                         struct fleetcore_result **result,
+                                         struct fleetcore_error **error);
+
 // The job as indented Nomad API JSON, `{"Job": ...}`, with null for what was not written.
 // [Blocks briefly. Any thread. `*json` lives as long as the file.]
 fleetcore_status fleetcore_jobfile_json(const struct fleetcore_jobfile *file,
@@ -4081,8 +4210,8 @@ fleetcore_status fleetcore_completer_complete(const struct fleetcore_completer *
                                               uint64_t delay_ms,
                                               struct fleetcore_error **error);
 
-// The callback's arguments as JSON: the launch, assignment, job, wanted, workload or inquiry, or an object
-// of the named arguments (call-arguments.schema.json). It is `null` for the others. It may hold secrets.
+// The callback's arguments as JSON: the launch, assignment, job, wanted, workload, inquiry or secret-request, or an
+// object of the named arguments (call-arguments.schema.json). It is `null` for the others. It may hold secrets.
 // [Never blocks. Any thread. `*json` lives as long as the call.]
 fleetcore_status fleetcore_call_json(const struct fleetcore_call *call,
                                      const char **json,
@@ -4262,6 +4391,16 @@ fleetcore_status fleetcore_call_add_batch(const struct fleetcore_call *call,
                                           size_t length,
                                           struct fleetcore_error **error);
 
+// Adds a task's output to the answer of a runner's `logs`, in all no more than the request's limit. `cursor` is
+// where these bytes end, in words of your own, and comes back in the next request. With no output yet, add 0
+// bytes, or else the request's cursor stays.
+// [Never blocks. Any thread.]
+fleetcore_status fleetcore_call_add_log(const struct fleetcore_call *call,
+                                        const uint8_t *data,
+                                        size_t length,
+                                        const char *cursor,
+                                        struct fleetcore_error **error);
+
 // Answers a catalog's `credentials`. With a NULL `nonce`, the engine makes one.
 // [Never blocks. Any thread.]
 fleetcore_status fleetcore_call_add_credentials(const struct fleetcore_call *call,
@@ -4316,6 +4455,17 @@ fleetcore_status fleetcore_reporter_report_strays(const struct fleetcore_reporte
 fleetcore_status fleetcore_reporter_report_failure(const struct fleetcore_reporter *reporter,
                                                    const char *cause,
                                                    struct fleetcore_error **error);
+
+// Renders a task's templates, and has `start` called when something that they read changes or appears.
+// FLEETCORE_STATUS_INVALID means that a template is at fault, and should fail the task. After any other status,
+// ask again later. The thread that serves a queue cannot wait for this, and asks fleetcore_allocation_render.
+// [Blocks for up to `call_timeout_ms`, or until the runner is detached. Any other thread. Free `*result`:
+// `rendering`.]
+fleetcore_status fleetcore_reporter_render(const struct fleetcore_reporter *reporter,
+                                           uint64_t allocation,
+                                           const struct fleetcore_render_request *request,
+                                           struct fleetcore_result **result,
+                                           struct fleetcore_error **error);
 
 // The id with which to mark what belongs to this fleet.
 // [Never blocks. Any thread. `*id` lives as long as the reporter.]
@@ -4519,6 +4669,10 @@ const char *fleetcore_life_word(uint32_t value);
 // The word for a fleetcore_log_level; empty for a number that is none.
 // [Never blocks. Any thread. The text is static.]
 const char *fleetcore_log_level_word(uint32_t value);
+
+// The word for a fleetcore_log_stream; empty for a number that is none.
+// [Never blocks. Any thread. The text is static.]
+const char *fleetcore_log_stream_word(uint32_t value);
 
 // The word for a fleetcore_machine_status; empty for a number that is none.
 // [Never blocks. Any thread. The text is static.]

@@ -134,7 +134,8 @@ test_the_command_line() {
     expect 0 --help
     says '^usage: harness run'
     for words in "" walk run "run --fast one.hcl" "run one.hcl --store" "parse --var x one.hcl" \
-        "parse one.hcl two.hcl" "run --meta x one.hcl" "parse --payload x one.hcl" constraints; do
+        "parse one.hcl two.hcl" "run --meta x one.hcl" "parse --payload x one.hcl" constraints \
+        check "check --promote one.hcl" "parse --trust one.hcl" "run --volume x one.hcl"; do
         # shellcheck disable=SC2086
         expect 2 $words
         says "^Try 'harness --help'"
@@ -175,6 +176,45 @@ test_bad_files_are_all_named_and_nothing_starts() {
     says "^invalid.hcl:10:[0-9]+: .*can't be negative"
     says '^docker.hcl:12:[0-9]+: .*docker'
     [[ ! -e pids && ! -e store ]] || fail "something was started"
+}
+
+test_check_says_what_the_local_runner_refuses_and_starts_nothing() {
+    expect 0 check --var count=3 one.hcl two.hcl
+    says '^two.hcl: accepted$'
+    expect 1 check one.hcl absent.hcl malformed.hcl invalid.hcl docker.hcl
+    says '^one.hcl: accepted$'
+    says '^absent.hcl: No such file'
+    says '^malformed.hcl:10:[0-9]+: '
+    says "^invalid.hcl:10:[0-9]+: .*can't be negative"
+    says '^docker.hcl:12:[0-9]+: .*docker'
+    [[ $(grep -c ': refused$' out) == 4 ]] || fail "four files should be refused"
+    typed idle.hcl batch true 'all_at_once = true'
+    TMPDIR=/no/such/folder expect 0 check idle.hcl
+    says '^warning: idle.hcl:3:[0-9]+: .*all_at_once has no effect'
+    [[ ! -e pids && ! -e unused ]] || fail "something was started or made"
+}
+
+test_check_needs_no_cluster_and_runs_no_plug_in() {
+    cat >plugged <<END
+current-context: c
+contexts: [{name: c, context: {cluster: c, user: u}}]
+clusters: [{name: c, cluster: {server: "https://127.0.0.1:1"}}]
+users: [{name: u, user: {exec: {apiVersion: client.authentication.k8s.io/v1, command: touch, args: ["$work/ran"]}}}]
+END
+    expect 1 check --kubeconfig plugged one.hcl
+    if grep -q 'built without' out; then
+        [[ ${CI:-} != true ]] || fail "nothing may be skipped when CI=true"
+        echo "SKIPPED: build with FEATURES=default"
+        return
+    fi
+    says 'one.hcl:[0-9]+:[0-9]+: .*does not support the driver "raw_exec"'
+    expect 0 check --kubeconfig plugged "$examples/site.nomad.hcl"
+    sed 's|image .*|&\nprivileged = true\nvolumes = ["/srv:/srv"]|' "$examples/site.nomad.hcl" >reaching.hcl
+    expect 1 check --kubeconfig plugged reaching.hcl
+    says '^reaching.hcl:[0-9]+:[0-9]+: .*trust.privileged'
+    says '^reaching.hcl:[0-9]+:[0-9]+: .*trust.host_paths'
+    expect 0 check --trust --kubeconfig plugged reaching.hcl
+    [[ ! -e ran ]] || fail "the kubeconfig's plug-in was run"
 }
 
 test_promotion_is_asked_for() {

@@ -33,12 +33,39 @@ static void put_etcd(FILE *out, const char *urls) {
     fprintf(out, "]}, \"leadership\": {\"name\": \"harness %ld\", \"lease_ms\": %d}, ", (long)getpid(), LEASE_MS);
 }
 
-/* The configuration, which the caller frees. */
-static char *configuration(const fleet *fleet, const char *store) {
+/* The settings that both runners have. */
+static bool put_allowances(FILE *out, const runner *runner) {
+    fputs("\"trust\": {", out);
+    if (runner->trust) {
+        fputs("\"host_paths\": [\"/\"], \"host_network\": true, ", out);
+        fputs("\"privileged\": true, \"capabilities\": [\"all\"]", out);
+    }
+    fputs("}, \"volumes\": {", out);
+    for (size_t at = 0; at < runner->volume_count; at++) {
+        const fleetcore_pair *volume = &runner->volumes[at];
+        /* A node's directory is not this computer's. */
+        char *path = runner->kubeconfig ? strdup(volume->value) : realpath(volume->value, NULL);
+        if (!path) return complain("%s: %s", volume->value, strerror(errno));
+        if (at > 0) fputs(", ", out);
+        put_json_string(out, volume->key);
+        fputs(": {\"path\": ", out);
+        put_json_string(out, path);
+        fputc('}', out);
+        free(path);
+    }
+    fputc('}', out);
+    return true;
+}
+
+char *fleet_configuration(const fleet *fleet, const char *store) {
     char *text = NULL;
     size_t length;
     FILE *out = open_memstream(&text, &length);
-    if (!out) return NULL;
+    if (!out) {
+        complain("harness: out of memory");
+        return NULL;
+    }
+    bool fine;
     fputc('{', out);
     if (fleet->etcd) put_etcd(out, fleet->etcd);
     if (store) {
@@ -46,18 +73,24 @@ static char *configuration(const fleet *fleet, const char *store) {
         put_json_string(out, store);
         fputs("}, ", out);
     }
-    if (fleet->kubeconfig) {
+    if (fleet->runner.kubeconfig) {
         fputs("\"runner\": \"kubernetes\", \"kubernetes\": {\"access\": {\"kubeconfig\": ", out);
-        put_json_string(out, fleet->kubeconfig);
+        put_json_string(out, fleet->runner.kubeconfig);
+        fputs("}, \"runner\": {", out);
+        fine = put_allowances(out, &fleet->runner);
         fputc('}', out);
     } else {
         fputs("\"broker\": \"local\", \"runner\": \"local\", ", out);
         fputs("\"local\": {\"inherit_environment\": [\"PATH\"], \"root\": ", out);
         put_json_string(out, fleet->root);
+        fputs(", ", out);
+        fine = put_allowances(out, &fleet->runner);
     }
     fputs("}}", out);
     fclose(out);
-    return text;
+    if (fine) return text;
+    free(text);
+    return NULL;
 }
 
 /* A store's machines live beside it, where the next run finds them. Others get a new directory. */
@@ -97,14 +130,14 @@ static void count_trouble(const fleetcore_event *event, void *troubles) {
 }
 
 bool fleet_open(fleet *fleet, const char *store) {
-    if (fleet->kubeconfig) {
+    if (fleet->runner.kubeconfig) {
         fleet->on_event = count_trouble;
         fleet->context = &fleet->troubles;
     } else if (!(fleet->root = fleet->etcd ? choose_shared_root(fleet->etcd) : choose_root(store))) {
         return false;
     }
-    char *config = configuration(fleet, store);
-    if (!config) return complain("harness: out of memory");
+    char *config = fleet_configuration(fleet, store);
+    if (!config) return false;
     fleetcore_error *error;
     bool opened = ok(fleetcore_engine_open(config, NULL, &fleet->engine, &error), &error);
     free(config);
@@ -128,7 +161,7 @@ uint64_t fleet_epoch(const fleet *fleet) { return look_at_leadership(fleet, fals
 uint64_t fleet_await_lead(fleet *fleet) {
     uint64_t epoch = look_at_leadership(fleet, true);
     while (!epoch && events_pump(fleet, NULL)) epoch = fleet_epoch(fleet);
-    if (fleet->kubeconfig) return epoch;
+    if (fleet->runner.kubeconfig) return epoch;
     /* The last leader may have removed the root as it left. */
     char *root = epoch && fleet->etcd ? choose_shared_root(fleet->etcd) : NULL;
     if (fleet->etcd && !root) epoch = 0;
@@ -169,7 +202,7 @@ static bool await_nodes(fleet *fleet) {
 }
 
 bool fleet_provide_machines(fleet *fleet) {
-    if (fleet->kubeconfig) return await_nodes(fleet);
+    if (fleet->runner.kubeconfig) return await_nodes(fleet);
     /* A run that was killed has left all its machines, or was removing them all. */
     census count;
     do {
@@ -274,7 +307,7 @@ bool fleet_empty(fleet *fleet) {
     fleet->troubles = 0;
     /* Removing a machine would kill its tasks. This way they get their kill signal and time-out. */
     bool stopped = stop_jobs(fleet) && outlast(fleet, "pending") && outlast(fleet, "running");
-    if (fleet->kubeconfig) return stopped;
+    if (fleet->runner.kubeconfig) return stopped;
     if (stopped) drop_kept_data(fleet);
     return (fleet->has_pool || remove_machines(fleet)) && outlast_machines(fleet) && stopped;
 }

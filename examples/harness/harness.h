@@ -24,6 +24,8 @@ double seconds_now(void);
 /* Appends to a line of LINE_BYTES. */
 void append(char *line, const char *format, ...) PRINTF_LIKE(2);
 void say(enum tone tone, const char *format, ...) PRINTF_LIKE(2);
+/* Whether `line` differs from the last one that was given for the subject. */
+bool is_change(const char *subject, const char *line);
 /* Says "subject: line", unless that is what was last said about the subject. */
 void say_change(enum tone tone, const char *subject, const char *line);
 /* Sets a part of the line that a terminal keeps at the bottom. */
@@ -48,13 +50,23 @@ void signals_pass_on(void);
 
 /* fleet.c */
 
+/* Which runner to use, and what its jobs may have. */
+typedef struct runner {
+    /* Optional: the cluster whose nodes are the machines, in place of the local provider's. */
+    const char *kubeconfig;
+    /* Whether jobs may reach into the machine. */
+    bool trust;
+    /* The host volumes of every machine: names and directories. */
+    const fleetcore_pair *volumes;
+    size_t volume_count;
+} runner;
+
 typedef struct fleet {
     fleetcore_engine *engine;
     fleetcore_subscription *events;
     /* Optional: the members of the etcd that keeps the state, as URLs with commas between them. */
     const char *etcd;
-    /* Optional: the cluster whose nodes are the machines, in place of the local provider's. */
-    const char *kubeconfig;
+    runner runner;
     /* How many times the runner has said that it is in trouble. */
     unsigned troubles;
     /* The directory of the local provider's machines. */
@@ -69,7 +81,9 @@ typedef struct fleet {
     void *context;
 } fleet;
 
-/* Opens an engine in a `fleet` that is zeroed but for `etcd` and `kubeconfig`. With neither etcd nor
+/* The configuration of such an engine, which the caller frees; NULL on failure. */
+char *fleet_configuration(const fleet *fleet, const char *store);
+/* Opens an engine in a `fleet` that is zeroed but for `etcd` and `runner`. With neither etcd nor
  * a store it is in memory. */
 bool fleet_open(fleet *fleet, const char *store);
 /* The epoch in which this engine leads; 0 while it follows. */
@@ -110,7 +124,8 @@ enum verdict finish(fleet *fleet, const char *job_namespace, const char *id);
 /* run.c */
 
 typedef struct options {
-    const char *store, *etcd, *kubeconfig;
+    const char *store, *etcd;
+    runner runner;
     enum promotion promotion;
     /* The variables, without a path. */
     fleetcore_job_source source;
@@ -122,7 +137,8 @@ typedef struct options {
     size_t path_count;
 } options;
 
-/* The command `run`. */
+/* The commands `check` and `run`. */
+bool check(const options *options);
 bool run(const options *options);
 
 #endif

@@ -1,4 +1,4 @@
-/* The command line, and the two commands that need no engine. */
+/* The command line, and the commands `parse` and `constraints`. */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,23 +9,31 @@
 extern char **environ;
 
 static const char USAGE[] =
-    "usage: harness run [--store FILE | --etcd URL] [--kubeconfig FILE] [--promote] [VARIABLES]\n"
+    "usage: harness run [--store FILE | --etcd URL] [RUNNER] [--promote] [VARIABLES]\n"
     "                   [--meta KEY=VALUE] [--payload FILE] JOB...\n"
+    "       harness check [RUNNER] [VARIABLES] JOB...\n"
     "       harness parse [VARIABLES] JOB\n"
     "       harness constraints TEXT\n"
     "       harness --help | --version\n"
     "\n"
     "run          rolls out each job file in turn as processes on this computer, then stops them;\n"
     "             waits for a batch job, and for one child of a periodic or parameterized job\n"
+    "check        says what the runner would refuse; runs, fetches and contacts nothing\n"
     "parse        prints a job file as Nomad API JSON\n"
     "constraints  prints machine constraints in canonical form\n"
     "\n"
     "--store FILE      keeps the state in FILE, so that a run that was killed can carry on\n"
     "--etcd URL[,URL]  keeps the state in etcd; a second run follows, and takes over if the first dies\n"
-    "--kubeconfig FILE runs docker jobs as pods of that cluster, in its context's namespace\n"
     "--promote         promotes healthy canaries without asking\n"
     "--meta KEY=VALUE  gives a key of meta to the dispatch of a parameterized job\n"
     "--payload FILE    gives it a payload\n"
+    "\n"
+    "RUNNER:\n"
+    "--kubeconfig FILE runs docker jobs as pods of that cluster, in its context's namespace\n"
+    "--trust           lets jobs have host paths, the host's network, privileges and capabilities\n"
+    "--volume NAME=DIR has every machine offer that directory as a host volume\n"
+    "\n"
+    "VARIABLES, of the job file:\n"
     "--var NAME=VALUE  sets a variable, over every other source\n"
     "--var-file FILE   reads variables, over NOMAD_VAR_NAME and earlier files\n"
     "\n"
@@ -86,11 +94,14 @@ static bool split(char *text, fleetcore_pair *pair) {
     return true;
 }
 
-/* Runs `run` or `parse`. Each array has room for all the words. */
-static int job_command(char **words, fleetcore_pair *variables, fleetcore_variable_file *variable_files,
-                       fleetcore_pair *meta, const char **paths) {
-    bool is_run = strcmp(*words, "run") == 0, only_paths = false;
-    options options = {.promotion = ASK, .meta = meta, .paths = paths};
+/* Runs `run`, `check` or `parse`. */
+static int job_command(int count, char **words) {
+    fleetcore_pair variables[count], meta[count], volumes[count];
+    fleetcore_variable_file variable_files[count];
+    const char *paths[count];
+    bool is_run = strcmp(*words, "run") == 0, is_parse = strcmp(*words, "parse") == 0, only_paths = false;
+    options options = {.promotion = ASK, .meta = meta, .paths = paths, .runner.volumes = volumes};
+    runner *runner = &options.runner;
     fleetcore_job_source *source = &options.source;
     *source = (fleetcore_job_source){
         .size = sizeof *source, .variables = variables, .variable_files = variable_files};
@@ -111,8 +122,12 @@ static int job_command(char **words, fleetcore_pair *variables, fleetcore_variab
             options.store = value;
         } else if (is_run && option(&words, "--etcd", &value)) {
             options.etcd = value;
-        } else if (is_run && option(&words, "--kubeconfig", &value)) {
-            options.kubeconfig = value;
+        } else if (!is_parse && option(&words, "--kubeconfig", &value)) {
+            runner->kubeconfig = value;
+        } else if (!is_parse && strcmp(word, "--trust") == 0) {
+            runner->trust = true;
+        } else if (!is_parse && option(&words, "--volume", &value)) {
+            if (!split(value, &volumes[runner->volume_count++])) return usage_error("--volume needs NAME=DIR", "");
         } else if (is_run && option(&words, "--payload", &value)) {
             options.payload = value;
         } else if (is_run && option(&words, "--meta", &value)) {
@@ -131,8 +146,8 @@ static int job_command(char **words, fleetcore_pair *variables, fleetcore_variab
     }
     if (options.store && options.etcd) return usage_error("give either --store or --etcd", "");
     if (options.path_count == 0) return usage_error("no job file was given", "");
-    if (!is_run && options.path_count > 1) return usage_error("parse takes one job file", "");
-    bool succeeded = is_run ? run(&options) : parse(&options);
+    if (is_parse && options.path_count > 1) return usage_error("parse takes one job file", "");
+    bool succeeded = is_run ? run(&options) : is_parse ? parse(&options) : check(&options);
     signals_pass_on();
     return exit_code(succeeded);
 }
@@ -147,11 +162,7 @@ int main(int count, char **words) {
     if (strcmp(command, "constraints") == 0) {
         return count == 3 ? exit_code(constraints(words[2])) : usage_error("constraints takes one text", "");
     }
-    if (strcmp(command, "run") != 0 && strcmp(command, "parse") != 0)
+    if (strcmp(command, "run") != 0 && strcmp(command, "check") != 0 && strcmp(command, "parse") != 0)
         return usage_error("unknown command ", command);
-
-    fleetcore_pair variables[count], meta[count];
-    fleetcore_variable_file variable_files[count];
-    const char *paths[count];
-    return job_command(words + 1, variables, variable_files, meta, paths);
+    return job_command(count, words + 1);
 }

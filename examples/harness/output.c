@@ -90,10 +90,10 @@ static void forget(char *entry) {
     free(entry);
 }
 
-void say_change(enum tone tone, const char *subject, const char *line) {
+bool is_change(const char *subject, const char *line) {
     size_t line_at = strlen(subject) + 1;
     char **last = tfind(subject, &said, by_subject);
-    if (last && strcmp(*last + line_at, line) == 0) return;
+    if (last && strcmp(*last + line_at, line) == 0) return false;
     if (last) forget(*last);
 
     char *entry = malloc(line_at + strlen(line) + 1);
@@ -102,7 +102,11 @@ void say_change(enum tone tone, const char *subject, const char *line) {
         strcpy(entry + line_at, line);
         if (!tsearch(entry, &said, by_subject)) free(entry);
     }
-    say(tone, "%s: %s", subject, line);
+    return true;
+}
+
+void say_change(enum tone tone, const char *subject, const char *line) {
+    if (is_change(subject, line)) say(tone, "%s: %s", subject, line);
 }
 
 void show_status(enum slot slot, const char *text) {

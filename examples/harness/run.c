@@ -1,4 +1,4 @@
-/* The command `run`: check every file, roll each out in turn, and clean up. */
+/* The command `check`, and `run`: check every file, roll each out in turn, and clean up. */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -19,10 +19,33 @@ typedef struct step {
     bool passed;
 } step;
 
+bool check(const options *options) {
+    /* The local provider needs a root in its configuration, which a check does not touch. */
+    char root[] = "unused";
+    char *config = fleet_configuration(&(fleet){.runner = options->runner, .root = root}, NULL);
+    bool fine = config != NULL;
+    for (size_t at = 0; config && at < options->path_count; at++) {
+        fleetcore_job_source source = options->source;
+        fleetcore_jobfile *file = NULL;
+        fleetcore_result *result = NULL;
+        fleetcore_error *error;
+        source.path = options->paths[at];
+        bool accepted = ok(fleetcore_jobfile_read(&source, &file, &error), &error) &&
+                        ok(fleetcore_jobfile_check(file, config, &result, &error), &error);
+        if (result) warn(result->text);
+        printf("%s: %s\n", source.path, accepted ? "accepted" : "refused");
+        fine &= accepted;
+        fleetcore_result_free(result);
+        fleetcore_jobfile_free(file);
+    }
+    free(config);
+    return fine;
+}
+
 /* Reads every file, and has an empty engine say whether it would take the job, so that a store is
  * not even opened for bad input. It reports on all the files. */
 static bool check_files(const options *options, step *steps) {
-    fleet scratch = {.kubeconfig = options->kubeconfig};
+    fleet scratch = {.runner = options->runner};
     bool opened = fleet_open(&scratch, NULL), fine = opened;
     for (size_t at = 0; opened && at < options->path_count; at++) {
         fleetcore_job_source source = options->source;
@@ -173,7 +196,7 @@ bool run(const options *options) {
     bool fine = signals_catch() && check_files(options, steps) && prepare_dispatches(options, steps) &&
                 !interrupted();
     if (fine) {
-        fleet fleet = {.etcd = options->etcd, .kubeconfig = options->kubeconfig};
+        fleet fleet = {.etcd = options->etcd, .runner = options->runner};
         fine = fleet_open(&fleet, options->store) && lead(&fleet, options, steps);
         fine &= fleet_close(&fleet);
     }

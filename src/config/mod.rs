@@ -37,7 +37,8 @@ use crate::providers::{
 use crate::providers::{KubernetesCluster, KubernetesRunner, KubernetesSettings};
 #[cfg(feature = "local")]
 use crate::providers::{Local, LocalSettings};
-use crate::{Builder, Engine, Error, Result, Settings};
+use crate::scheduler::jobs::warnings;
+use crate::{Builder, Engine, Error, Job, Result, Settings};
 
 const DOCUMENT: &str = "configuration";
 
@@ -320,6 +321,21 @@ impl Config {
             }
         }
         self.settings.check()
+    }
+
+    /// Validates the job and has this configuration's runner check it, as a submission would. It opens no engine,
+    /// reads no file and contacts nothing. It gives the job's settings that have no effect, one a line.
+    pub fn check_job(&self, job: &Job) -> Result<String> {
+        self.check()?;
+        job.validate()?;
+        job.refuse(match self.runner {
+            #[cfg(feature = "local")]
+            RunnerKind::Local => self.local.iter().flat_map(|it| it.settings.check(job)).collect(),
+            #[cfg(feature = "kubernetes")]
+            RunnerKind::Kubernetes => self.kubernetes.iter().flat_map(|it| it.runner.check(job)).collect(),
+            _ => Vec::new(),
+        })?;
+        Ok(warnings(job))
     }
 
     /// Like [`builder`](Self::builder), for an EC2 broker whose credentials are `callback`.

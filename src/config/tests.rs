@@ -77,3 +77,25 @@ fn the_kubernetes_section_goes_with_its_cluster() {
     assert!(refusal(&format!("{{{section}}}")).contains("the section kubernetes is unused"));
     assert!(refusal(r#"{"cluster": "kubernetes"}"#).contains("needs kubernetes.access"));
 }
+
+#[cfg(all(feature = "local", feature = "kubernetes"))]
+#[test]
+fn a_job_is_checked_against_the_chosen_runner_which_is_not_opened() {
+    use crate::job::{Group, Task};
+
+    let folder = tempfile::tempdir().unwrap();
+    let absent = folder.path().join("absent");
+    let local = serde_json::json!({"runner": "local", "local": {"root": absent}});
+    let pods = serde_json::json!({"runner": "kubernetes", "kubernetes": {"access": {"kubeconfig": absent}}});
+    let check = |config: &Value, driver: &str, key: &str| {
+        let mut task = Task::new("t", driver);
+        task.config.insert(key.into(), "true".into());
+        let job = Job::new("j", [Group::new("g", 1, [task])]);
+        config.to_string().parse::<Config>().unwrap().check_job(&job).map_err(|it| it.to_string())
+    };
+    assert_eq!(check(&local, "raw_exec", "command"), Ok(String::new()));
+    assert!(check(&local, "docker", "image").unwrap_err().contains("docker"));
+    assert_eq!(check(&pods, "docker", "image"), Ok(String::new()));
+    assert!(check(&pods, "raw_exec", "command").unwrap_err().contains("raw_exec"));
+    assert!(!absent.exists());
+}

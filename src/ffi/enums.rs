@@ -5,8 +5,8 @@ use crate::model::application::DeploymentMode;
 use crate::model::workload::StatusValue;
 use crate::model::{
     CheckStatus, ClientStatus, DeploymentStatus, DesiredStatus, Error, EvaluationStatus, Harvest, Health,
-    InstanceStatus, JobOutcome, JobStatus, JobType, Life, MachineStatus, ModificationStatus, NoticeKind,
-    Readiness, Result, StepKind, TaskStatus, Verdict, WaveStatus,
+    InstanceStatus, JobOutcome, JobStatus, JobType, Life, LogStream, MachineStatus, ModificationStatus,
+    NoticeKind, Readiness, Result, StepKind, TaskStatus, Verdict, WaveStatus,
 };
 
 /// Turns an enum of the model into its namesake in C.
@@ -359,3 +359,12 @@ pub enum fleetcore_status_value {
 }
 both_ways!(StatusValue => fleetcore_status_value: Unknown Allocating Blocked Maintenance Running Idle Waiting
     Active Terminated Error Pending Attached Detached);
+
+/// One of a task's two outputs.
+#[repr(u32)]
+#[derive(Clone, Copy)]
+pub enum fleetcore_log_stream {
+    Stdout = 0,
+    Stderr = 1,
+}
+both_ways!(LogStream => fleetcore_log_stream: Stdout Stderr);

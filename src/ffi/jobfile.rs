@@ -11,6 +11,7 @@ use super::error::{fleetcore_error, fleetcore_status, guard, guard_free, guard_o
 use super::pointer::{Arena, Out, OwnedText, Ptr, Text, required, versioned};
 use super::request::{fleetcore_result, to_json};
 use super::views::{fleetcore_job, fleetcore_pair};
+use crate::config::Config;
 use crate::config::json::from_text;
 use crate::jobspec::{JobFile, Reader};
 use crate::model::{Error, Job, MachineConstraints, Problems, Result};
@@ -244,6 +245,24 @@ pub extern "C" fn fleetcore_jobfile_validate(
     guard_output((job, "job"), error, || {
         let file = required(file, "file")?;
         Ok(file.job.as_ref().map(|_| file.outline.0).map_err(Problems::clone)?)
+    })
+}
+
+/// Says what the runner that `config` chooses would refuse, as FLEETCORE_STATUS_DOCUMENT, like whatever makes the
+/// job invalid. `config` is as for fleetcore_engine_open, but no engine opens, no file is read and nothing is
+/// contacted. The result has the job's settings that have no effect, one a line.
+/// [Blocks briefly, on a thread of its own. Any thread. Free `*result`: `text`.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_jobfile_check(
+    file: Option<&fleetcore_jobfile>,
+    config: Text,
+    result: Out<Box<fleetcore_result>>,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    guard_output((result, "result"), error, || {
+        let config: Config = config.optional("config")?.unwrap_or("{}").parse()?;
+        let job = required(file, "file")?.job.as_ref().map_err(Problems::clone)?;
+        Ok(fleetcore_result::of(on_large_stack(|| config.check_job(job))??))
     })
 }
 

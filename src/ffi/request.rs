@@ -121,6 +121,8 @@ pub struct fleetcore_result {
     /// An application's settings.
     pub config: Ptr<Ptr<fleetcore_config_entry>>,
     pub kubernetes_namespace: Text,
+    pub log: Ptr<fleetcore_log_chunk>,
+    pub rendering: Ptr<fleetcore_rendering>,
 }
 
 /// What a request can answer.

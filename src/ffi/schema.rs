@@ -36,7 +36,7 @@ const INPUT: &[Document] = documents! {
     "caller": application::Caller, "status-report": StatusReport, "service-report": ServiceReport,
     "units-report": UnitsReport, "new-unit": NewUnit, "cluster-report": ClusterReport, "observation": Observation,
     "kubernetes": providers::KubernetesSettings, "bootstrap-request": bootstrap::Request,
-    "position": Position, "dispatch": Dispatch,
+    "position": Position, "dispatch": Dispatch, "log-request": LogRequest, "render-request": RenderRequest,
 };
 
 /// What it reads besides, and Go passes on as text.
@@ -54,6 +54,7 @@ const OUTPUT: &[Document] = documents! {
     "owner": Owner, "workload": Workload, "provisioning-info": workload::ProvisioningInfo,
     "watch": application::Watch, "item": BulkItem<UnitsUpdate>,
     "bootstrap-progress": bootstrap::Progress, "bootstrapped": bootstrap::Bootstrapped, "found": bootstrap::Found,
+    "log-chunk": LogChunk, "rendering": Rendering, "secret-request": SecretRequest,
 };
 
 /// What it writes besides, for which Go needs no type of its own. Documents of one name share a file.

@@ -139,6 +139,13 @@ pub extern "C" fn fleetcore_log_level_word(value: u32) -> Text {
     Text::terminated(fleetcore_log_level::word(value))
 }
 
+/// The word for a fleetcore_log_stream; empty for a number that is none.
+/// [Never blocks. Any thread. The text is static.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_log_stream_word(value: u32) -> Text {
+    Text::terminated(fleetcore_log_stream::word(value))
+}
+
 /// The word for a fleetcore_machine_status; empty for a number that is none.
 /// [Never blocks. Any thread. The text is static.]
 #[unsafe(no_mangle)]

@@ -254,8 +254,8 @@ pub(super) fn add<T: 'static>(
     })
 }
 
-/// The callback's arguments as JSON: the launch, assignment, job, wanted, workload or inquiry, or an object
-/// of the named arguments (call-arguments.schema.json). It is `null` for the others. It may hold secrets.
+/// The callback's arguments as JSON: the launch, assignment, job, wanted, workload, inquiry or secret-request, or an
+/// object of the named arguments (call-arguments.schema.json). It is `null` for the others. It may hold secrets.
 /// [Never blocks. Any thread. `*json` lives as long as the call.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_call_json(

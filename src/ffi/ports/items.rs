@@ -4,7 +4,7 @@ use super::call::{add, fleetcore_call};
 use crate::ffi::error::{fleetcore_error, fleetcore_status};
 use crate::ffi::pointer::{Bool, Out, Ptr, Text};
 use crate::ffi::views::{fleetcore_agent, fleetcore_image, fleetcore_instance, fleetcore_instance_type};
-use crate::model::{Credentials, Problem, Zone};
+use crate::model::{Credentials, LogChunk, Problem, Zone};
 use crate::ports::Batch;
 
 /// Adds an instance to the answer. Here and in every fleetcore_call_add_*, an item that is refused
@@ -88,6 +88,21 @@ pub extern "C" fn fleetcore_call_add_batch(
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
     add(call, error, || Ok(Batch::new(epoch, number, bytes.bytes(length, "bytes")?.into())))
+}
+
+/// Adds a task's output to the answer of a runner's `logs`, in all no more than the request's limit. `cursor` is
+/// where these bytes end, in words of your own, and comes back in the next request. With no output yet, add 0
+/// bytes, or else the request's cursor stays.
+/// [Never blocks. Any thread.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_call_add_log(
+    call: Ptr<fleetcore_call>,
+    data: Ptr<u8>,
+    length: usize,
+    cursor: Text,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    add(call, error, || Ok(LogChunk::new(data.bytes(length, "data")?, cursor.get("cursor")?)))
 }
 
 /// Answers a catalog's `credentials`. With a NULL `nonce`, the engine makes one.

@@ -8,9 +8,11 @@ use super::{Host, table};
 use crate::ffi::error::{fleetcore_error, fleetcore_status, guard, guard_output};
 use crate::ffi::inputs::{fleetcore_machine_report, fleetcore_report};
 use crate::ffi::pointer::{Context, Out, OwnedText, Ptr, Text, required};
-use crate::ffi::request::{Answer, to_json};
-use crate::ffi::views::{fleetcore_assignment, fleetcore_job, fleetcore_stray};
-use crate::model::{AllocationId, Assignment, Job, Problem, Stray};
+use crate::ffi::request::{Answer, fleetcore_result, to_json};
+use crate::ffi::views::{
+    fleetcore_assignment, fleetcore_job, fleetcore_log_request, fleetcore_render_request, fleetcore_stray,
+};
+use crate::model::{AllocationId, Assignment, Job, LogChunk, LogRequest, Problem, Stray};
 use crate::ports::{Call, PortError, Progress, Reporter, Runner};
 
 /// Where a runner sends its news. It lives until the runner's `destroy` returns.
@@ -24,9 +26,9 @@ pub struct fleetcore_runner {
     size: usize,
     context: Context,
     destroy: Option<extern "C" fn(context: Context)>,
-    /// Required. Makes the allocation run; it is called again after an update in place, and when
-    /// one with a service gets a verdict. DONE marks it running and REJECTED failed. After PENDING,
-    /// the runner reports its status.
+    /// Required. Makes the allocation run; it is called again after an update in place, when one with a service
+    /// gets a verdict, when a value that was rendered for it has changed, and when its `may_restart` changes.
+    /// DONE marks it running and REJECTED failed. After PENDING, the runner reports its status.
     start: Option<
         extern "C" fn(
             context: Context,
@@ -55,6 +57,37 @@ pub struct fleetcore_runner {
     /// until it is DONE or REJECTED, or the stray is left out of a report.
     stop_stray: Option<
         extern "C" fn(context: Context, call: Ptr<fleetcore_call>, stray: Ptr<fleetcore_stray>) -> u32,
+    >,
+    /// Answers with fleetcore_call_add_log, also after the allocation has ended. It does not wait for more output.
+    /// The request names a task of the group, and has a limit above 0. Like the next two it runs on the worker
+    /// pool, returns DONE or a failure that goes to the caller, and has the assignment as its call's JSON.
+    logs: Option<
+        extern "C" fn(
+            context: Context,
+            call: Ptr<fleetcore_call>,
+            assignment: Ptr<fleetcore_assignment>,
+            request: Ptr<fleetcore_log_request>,
+        ) -> u32,
+    >,
+    /// Sends a signal, such as `SIGHUP`, to `task`, or to every task that runs if that is empty.
+    signal: Option<
+        extern "C" fn(
+            context: Context,
+            call: Ptr<fleetcore_call>,
+            assignment: Ptr<fleetcore_assignment>,
+            task: Text,
+            signal: Text,
+        ) -> u32,
+    >,
+    /// Begins to restart `task`, or every task that runs if that is empty, without using an attempt of its
+    /// `restart` policy.
+    restart: Option<
+        extern "C" fn(
+            context: Context,
+            call: Ptr<fleetcore_call>,
+            assignment: Ptr<fleetcore_assignment>,
+            task: Text,
+        ) -> u32,
     >,
 }
 table!(fleetcore_runner up to detach, requires start stop);
@@ -94,6 +127,10 @@ fn progress(reply: Reply<()>) -> Result<Progress, PortError> {
     reply.for_port().map(|_| Progress::Done)
 }
 
+fn optional<F>(callback: Option<F>, purpose: &str) -> Result<F, PortError> {
+    callback.ok_or_else(|| PortError::Rejected(format!("this runner cannot {purpose}")))
+}
+
 impl Runner for HostRunner {
     fn check(&self, job: &Job) -> Vec<Problem> {
         let (table, json) = (&self.host.table, || to_json(job));
@@ -124,10 +161,52 @@ impl Runner for HostRunner {
 
     fn stop_stray(&self, call: &dyn Call, stray: &Stray) -> Result<Progress, PortError> {
         let (table, json) = (&self.host.table, || to_json(stray));
-        let stop = table.stop_stray.ok_or(PortError::Rejected("this runner cannot stop strays".into()))?;
+        let stop = optional(table.stop_stray, "stop strays")?;
         progress(self.host.invoke(Some(stop), CallInfo::new(call, &json), |stop, call, arena| {
             stop(table.context, call, arena.one(stray))
         }))
+    }
+
+    fn logs(
+        &self,
+        call: &dyn Call,
+        assignment: &Assignment,
+        request: &LogRequest,
+    ) -> Result<LogChunk, PortError> {
+        let (table, json) = (&self.host.table, || assignment.json());
+        let logs = optional(table.logs, "read logs")?;
+        let reply = self.host.invoke(Some(logs), CallInfo::new(call, &json), |logs, call, arena| {
+            logs(table.context, call, arena.one(assignment), arena.one(request))
+        });
+        let parts: Vec<LogChunk> = reply.for_port()?;
+        let cursor = parts.last().map_or(&request.cursor, |last| &last.cursor).clone();
+        Ok(LogChunk::new(Vec::from_iter(parts.into_iter().map(|part| part.data)).concat(), cursor))
+    }
+
+    fn signal(
+        &self,
+        call: &dyn Call,
+        assignment: &Assignment,
+        task: &str,
+        signal: &str,
+    ) -> Result<(), PortError> {
+        let (table, json) = (&self.host.table, || assignment.json());
+        let send = optional(table.signal, "send signals")?;
+        let reply: Reply<()> =
+            self.host.invoke(Some(send), CallInfo::new(call, &json), |send, call, arena| {
+                send(table.context, call, arena.one(assignment), arena.text(task), arena.text(signal))
+            });
+        reply.for_port().map(drop)
+    }
+
+    fn restart(&self, call: &dyn Call, assignment: &Assignment, task: &str) -> Result<(), PortError> {
+        let (table, json) = (&self.host.table, || assignment.json());
+        let restart = optional(table.restart, "restart tasks")?;
+        let reply: Reply<()> =
+            self.host.invoke(Some(restart), CallInfo::new(call, &json), |restart, call, arena| {
+                restart(table.context, call, arena.one(assignment), arena.text(task))
+            });
+        reply.for_port().map(drop)
     }
 
     fn detach(&self) {
@@ -217,6 +296,25 @@ pub extern "C" fn fleetcore_reporter_report_failure(
     guard(error, || {
         required(reporter, "reporter")?.0.report_failure(cause.get("cause")?.into());
         Ok(())
+    })
+}
+
+/// Renders a task's templates, and has `start` called when something that they read changes or appears.
+/// FLEETCORE_STATUS_INVALID means that a template is at fault, and should fail the task. After any other status,
+/// ask again later. The thread that serves a queue cannot wait for this, and asks fleetcore_allocation_render.
+/// [Blocks for up to `call_timeout_ms`, or until the runner is detached. Any other thread. Free `*result`:
+/// `rendering`.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_reporter_render(
+    reporter: Option<&fleetcore_reporter>,
+    allocation: u64,
+    request: Ptr<fleetcore_render_request>,
+    result: Out<Box<fleetcore_result>>,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    guard_output((result, "result"), error, || {
+        let (reporter, request) = (&required(reporter, "reporter")?.0, request.record("request")?);
+        Ok(fleetcore_result::of(reporter.render(AllocationId(allocation), request)?))
     })
 }
 

@@ -27,7 +27,7 @@ macro_rules! mirror {
         }
     };
 }
-pub(super) use mirror;
+pub(in crate::ffi) use mirror;
 
 /// A field that C sees as a member of type `C`.
 pub(in crate::ffi) trait ToMember<C> {
