@@ -1,9 +1,29 @@
 //! Go's template language: a template and its values to text, and what it depends on.
+//!
+//! [`render`] looks nothing up itself. It says what it needs, and the engine runs it again with the answers.
+
+mod env_file;
+mod executor;
+mod format;
+mod functions;
+mod lexer;
+mod limits;
+mod literal;
+mod parser;
+mod reader;
+mod syntax;
+mod value;
 
 use std::collections::BTreeSet;
 
-use crate::model::Rendering;
-use crate::model::lookup::Lookup;
+pub(crate) use self::env_file::parse_env;
+use self::functions::Context;
+use self::limits::{Budget, Failure};
+use self::reader::Reader;
+use self::syntax::Program;
+use crate::model::job::{Task, Template};
+use crate::model::lookup::{Answers, Lookup};
+use crate::model::{Assignment, Problem, RenderRequest, RenderedFile, Rendering, Timestamp};
 
 /// How far rendering got with the answers that it had.
 pub(crate) enum Step {
@@ -11,4 +31,90 @@ pub(crate) enum Step {
     Ask(BTreeSet<Lookup>),
     /// It is done, and depends on what it `read`.
     Done { rendering: Rendering, read: BTreeSet<Lookup> },
+}
+
+/// The first syntax error or unknown function in the `data` of each template, with paths from the task.
+pub(crate) fn problems(task: &Task) -> Vec<Problem> {
+    let problem = |(index, template): (usize, &Template)| {
+        let Failure { line, cause } = parse(template, &template.data).err()?;
+        let message = format!("Template {:?}, line {line}: {cause}", template.destination);
+        Some(Problem::new(format!("Templates[{index}].EmbeddedTmpl"), message))
+    };
+    task.templates().iter().enumerate().filter_map(problem).collect()
+}
+
+/// Renders all of a task's templates. An error names the template and its line, and has no value in it.
+pub(crate) fn render(
+    assignment: &Assignment,
+    request: &RenderRequest,
+    answers: &Answers,
+    now: Timestamp,
+) -> Result<Step, String> {
+    let task = assignment.group().tasks.iter().find(|task| task.name == request.task);
+    let task = task.ok_or_else(|| format!("the group has no task {:?}", request.task))?;
+    let mut templates: Vec<(usize, Template)> = task.templates().into_iter().enumerate().collect();
+    // The others may read what these load.
+    templates.sort_by_key(|(_, template)| !template.env);
+
+    let reader =
+        Reader::new(assignment, answers, assignment.environment_over(task, request.environment.clone()));
+    let mut context = Context::new(reader, Budget::new(), now);
+    let (mut files, mut paths) = (Vec::new(), BTreeSet::new());
+    for (index, template) in &templates {
+        let failed = |cause: &str| format!("template {:?}: {cause}", template.destination);
+        let path = assignment.task_path(task, &template.destination).map_err(|cause| failed(&cause))?;
+        if ["", "local", "secrets", "../alloc"].contains(&path.as_str()) {
+            return Err(failed("its destination is a directory"));
+        }
+        if !paths.insert(path.clone()) {
+            return Err(failed("another template has the same destination"));
+        }
+        let mode = template.mode().ok_or_else(|| failed("its perms are not an octal mode"))?;
+        let source = match template.source.as_str() {
+            "" => &template.data,
+            name => request
+                .sources
+                .get(name)
+                .ok_or_else(|| failed(&format!("its source {name:?} was not read")))?,
+        };
+        if let Some(text) = text(template, source, &mut context)? {
+            files.push(RenderedFile { template: *index, path, text, mode });
+        }
+    }
+
+    let Reader { unanswered, read, missing, loaded, .. } = context.reader;
+    if !unanswered.is_empty() {
+        return Ok(Step::Ask(unanswered));
+    }
+    files.sort_by_key(|file| file.template);
+    Ok(Step::Done { rendering: Rendering { files, environment: loaded, missing }, read })
+}
+
+fn parse<'a>(template: &'a Template, source: &'a str) -> Result<Program<'a>, Failure> {
+    let or = |written: &'a String, default| if written.is_empty() { default } else { written.as_str() };
+    parser::parse(source, or(&template.left_delimiter, "{{"), or(&template.right_delimiter, "}}"))
+}
+
+/// None if it lacks a value.
+fn text<'a>(
+    template: &'a Template,
+    source: &'a str,
+    context: &mut Context<'a>,
+) -> Result<Option<String>, String> {
+    let name = &template.destination;
+    let failed = |Failure { line, cause }| format!("template {name:?}, line {line}: {cause}");
+    context.budget.spend(source.len()).map_err(|cause| failed(Failure::new(1, cause)))?;
+    let program = parse(template, source).map_err(failed)?;
+    context.begin(template, source);
+    let ran = executor::run(&program, context);
+    if context.reader.is_incomplete {
+        context.reader.lacks_loaded |= template.env;
+        return Ok(None);
+    }
+    let text = ran.map_err(failed)?;
+    if template.env {
+        let pairs = parse_env(&text).map_err(|cause| format!("template {name:?}: {cause}"))?;
+        context.reader.loaded.extend(pairs);
+    }
+    Ok(Some(text))
 }

@@ -96,6 +96,13 @@ impl Template {
             error_on_missing_key: false,
         }
     }
+
+    /// Its `perms` as a number, if they are a mode.
+    pub(crate) fn mode(&self) -> Option<u32> {
+        u32::from_str_radix(&self.perms, 8)
+            .ok()
+            .filter(|mode| *mode <= 0o7777 && !self.perms.starts_with('+'))
+    }
 }
 
 /// A changed file is rewritten once it has stayed the same for `min`, or after `max`.
