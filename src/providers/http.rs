@@ -40,7 +40,7 @@ pub(crate) struct Tls {
 impl Tls {
     /// Trusts nobody, which is enough for `http://`.
     pub(crate) fn none() -> Self {
-        Self { roots: RootCerts::new_with_certs(&[]), identity: None, is_verified: true }
+        Self::with_roots(&[])
     }
 
     /// Trusts anybody, for a job that asks for that.
@@ -50,22 +50,18 @@ impl Tls {
     }
 
     /// Trusts the certificate authorities in `pem`, and no others.
+    #[cfg(any(test, feature = "ec2", feature = "etcd", feature = "kubernetes"))]
     pub(crate) fn trusting(pem: &[u8]) -> Result<Self, String> {
-        let chain = certificates(pem)?;
-        let (usable, _) = rustls::RootCertStore::empty().add_parsable_certificates(chain.iter().cloned());
-        if usable == 0 {
-            return Err("none of the certificates is a valid X.509 certificate".into());
-        }
-        Ok(Self { roots: RootCerts::new_with_certs(&for_ureq(&chain)), identity: None, is_verified: true })
+        authorities(pem).map(|chain| Self::with_roots(&chain))
     }
 
     /// Trusts the operating system's certificate authorities.
     pub(crate) fn system() -> Result<Self, String> {
-        let bundle = SYSTEM_BUNDLES.iter().find_map(|path| Some((path, std::fs::read(path).ok()?)));
-        let (path, pem) = bundle.ok_or_else(|| {
-            format!("found no certificate authorities in any of {}", SYSTEM_BUNDLES.join(", "))
-        })?;
-        Self::trusting(&pem).map_err(|cause| format!("{path}: {cause}"))
+        system_authorities().map(|chain| Self::with_roots(&chain))
+    }
+
+    fn with_roots(chain: &[CertificateDer<'_>]) -> Self {
+        Self { roots: RootCerts::new_with_certs(&for_ureq(chain)), identity: None, is_verified: true }
     }
 
     /// Presents this certificate chain and key, both in PEM.
@@ -133,7 +129,7 @@ pub(crate) fn escape(text: &str) -> String {
     deprecated,
     reason = "ring lacks post-quantum key exchange, but its C symbols cannot clash with a host's"
 )]
-fn crypto() -> CryptoProvider {
+pub(crate) fn crypto() -> CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 
@@ -176,6 +172,23 @@ impl SigningKey for UncheckedKey {
     fn algorithm(&self) -> SignatureAlgorithm {
         self.0.algorithm()
     }
+}
+
+/// The operating system's certificate authorities.
+pub(crate) fn system_authorities() -> Result<Vec<CertificateDer<'static>>, String> {
+    let bundle = SYSTEM_BUNDLES.iter().find_map(|path| Some((path, std::fs::read(path).ok()?)));
+    let (path, pem) = bundle
+        .ok_or_else(|| format!("found no certificate authorities in any of {}", SYSTEM_BUNDLES.join(", ")))?;
+    authorities(&pem).map_err(|cause| format!("{path}: {cause}"))
+}
+
+fn authorities(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, String> {
+    let chain = certificates(pem)?;
+    let (usable, _) = rustls::RootCertStore::empty().add_parsable_certificates(chain.iter().cloned());
+    if usable == 0 {
+        return Err("none of the certificates is a valid X.509 certificate".into());
+    }
+    Ok(chain)
 }
 
 fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, String> {

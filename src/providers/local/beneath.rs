@@ -10,6 +10,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{PermissionsExt, fchown};
 use std::path::Path;
 
+use super::layout::if_present;
 use crate::os::beneath::Directory;
 
 const MAX_LINKS: usize = 16;
@@ -54,6 +55,15 @@ pub(super) fn read(task_dir: &Path, path: &str, limit_bytes: u64) -> io::Result<
 pub(super) fn write(task_dir: &Path, path: &str, contents: &[u8], mode: u32, owner: Owner) -> io::Result<()> {
     let (directory, name) = create_parent(task_dir, path, owner)?;
     replace(&directory, &name, mode, owner, |file| file.write_all(contents))
+}
+
+/// Removes what [`write`] would replace, if there is anything.
+pub(super) fn remove(task_dir: &Path, path: &str) -> io::Result<()> {
+    let removed = Walk::new(task_dir, path).and_then(|mut walk| {
+        let name = walk.reach_last_name(None)?;
+        walk.here().remove(&name)
+    });
+    if_present(removed).map(drop)
 }
 
 /// Opens a directory, after making what is missing of it.

@@ -68,8 +68,9 @@ impl Fetch<'_> {
         };
         let agent = tls.agent(self.limits.stall);
         self.cancel.interrupt(Some(agent.clone()))?;
-        let request =
-            headers.iter().fold(agent.get(uri), |request, (name, value)| request.header(name, value));
+        let request = headers
+            .iter()
+            .fold(agent.get(uri), |request, (name, value)| request.header(name, value.as_bytes()));
         request.config().timeout_global(Some(self.limits.request)).build().call().map_err(failure)
     }
 }

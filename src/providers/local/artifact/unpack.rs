@@ -93,8 +93,31 @@ impl Fetch<'_> {
         };
         match self.plan.archive {
             Some(Archive::Tar(compression)) => tar_entries(download, compression, budget, visit),
-            _ => zip_entries(download, budget, visit),
+            _ => self.check_zip_count(&download).and_then(|()| zip_entries(download, budget, visit)),
         }
+    }
+
+    /// The zip reader reserves memory for as many entries as a Zip64 record claims, up to five times the file's
+    /// size, and a failed reservation would end the host. Such a record can be anywhere in the file.
+    fn check_zip_count(&self, download: &File) -> Result<(), FetchError> {
+        const RECORD_BYTES: usize = 40;
+        const ENTRY_BYTES: u64 = 46;
+        // The reader refuses more itself. Fewer may be those of a zip within this one.
+        let length = download.metadata()?.len();
+        let dangerous = self.limits.entries * 10..=length / ENTRY_BYTES;
+        let (mut buffer, mut offset) = (vec![0; 1 << 20], 0);
+        while !dangerous.is_empty() && offset + RECORD_BYTES as u64 <= length {
+            self.cancel.check()?;
+            buffer.truncate((length - offset).try_into().unwrap_or(usize::MAX));
+            download.read_exact_at(&mut buffer, offset)?;
+            let records = buffer.windows(RECORD_BYTES).filter(|it| it.starts_with(b"PK\x06\x06"));
+            let mut counts = records.filter_map(|it| it.last_chunk().copied().map(u64::from_le_bytes));
+            if counts.any(|count| dangerous.contains(&count)) {
+                return Err(too_many(self.limits.entries));
+            }
+            offset += (buffer.len() - RECORD_BYTES + 1) as u64;
+        }
+        Ok(())
     }
 }
 

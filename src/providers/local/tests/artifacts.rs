@@ -1,1 +1,0 @@
-//! Artifacts, from servers of the tests' own.
