@@ -13,6 +13,8 @@ mod interfaces;
 pub(crate) mod poll;
 #[cfg(feature = "local")]
 pub(crate) mod process;
+#[cfg(feature = "local")]
+pub(crate) mod readiness;
 mod thread;
 #[cfg(feature = "kubernetes")]
 mod unblocked;
