@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::capability::capability;
+use super::config::{Config, Unknowns};
 use super::container_name;
-use super::pod::{PodBuilder, refers_to_machine, seconds};
+use super::mounts::{MOUNT_KEYS, marked_directories};
+use super::pod::{PodBuilder, Variables};
 use crate::manifests::literal::literal;
 use crate::manifests::names::Rule;
 use crate::model::job::{Hook, Task};
@@ -16,76 +17,121 @@ use crate::model::text::quoted;
 pub(super) const DIRECTORIES: [(&str, &str); 3] =
     [("NOMAD_ALLOC_DIR", "alloc"), ("NOMAD_TASK_DIR", "local"), ("NOMAD_SECRETS_DIR", "secrets")];
 
-/// The directories in `/alloc`.
-const SHARED: [&str; 3] = ["data", "logs", "tmp"];
+/// The blocks of a task that a pod honours.
+const BLOCKS: [&str; 5] = ["Identity", "DispatchPayload", "Templates", "Artifacts", "VolumeMounts"];
 
-const KEYS: &str = "image, command, args, entrypoint, work_dir, ports, force_pull, auth_soft_fail, \
-    cpu_hard_limit, readonly_rootfs and cap_drop";
+/// The keys into which the kubelet puts a template's variables, so that the pod does not show them.
+const COMMAND_KEYS: [&str; 3] = ["entrypoint", "command", "args"];
 
-/// A task's `config`, from which keys are taken one by one.
-struct Config<'d, 'a> {
-    builder: &'d mut PodBuilder<'a>,
-    path: String,
-    keys: BTreeMap<String, Value>,
-}
+/// Docker's keys that a pod has nothing for, with the reason.
+const LACKING: [(&[&str], &str); 8] = [
+    (&["ulimit"], "a pod has its container runtime's limits"),
+    (&["load"], "a node takes images from a registry"),
+    (&["network_aliases"], "give the task a service, whose name the cluster resolves"),
+    (
+        &["ipv4_address", "ipv6_address", "mac_address", "advertise_ipv6_address"],
+        "the cluster gives a pod its addresses",
+    ),
+    (
+        &["pids_limit", "cpu_cfs_period", "cpuset_cpus", "oom_score_adj"],
+        "the kubelet sets that for every pod",
+    ),
+    (&["storage_opt", "isolation", "cgroupns"], "the container runtime sets that for every pod"),
+    (&["container_exists_attempts"], "the kubelet makes the containers"),
+    (&["volume_driver"], "use a mount of the type \"volume\", or a host volume"),
+];
 
-fn word(value: &Value) -> Option<String> {
-    let is_plain = value.is_number() || value.is_boolean();
-    value.as_str().map(Into::into).or(is_plain.then(|| value.to_string()))
-}
-
-impl Config<'_, '_> {
-    fn take<T: Default>(&mut self, key: &str, form: &str, read: impl FnOnce(&Value) -> Option<T>) -> T {
-        let Some(value) = self.keys.remove(key).filter(|value| !value.is_null()) else { return T::default() };
-        read(&value).unwrap_or_else(|| {
-            self.builder.fail(format!("{}.{key}", self.path), format!("{key} must be {form}"));
-            T::default()
-        })
-    }
-
-    fn text(&mut self, key: &str) -> Option<String> {
-        Some(self.take(key, "a string", word)).filter(|text| !text.is_empty())
-    }
-
-    fn texts(&mut self, key: &str) -> Vec<String> {
-        self.take(key, "a list of strings", |value| value.as_array()?.iter().map(word).collect())
-    }
-
-    fn flag(&mut self, key: &str) -> bool {
-        self.take(key, "true or false", |value| word(value)?.parse().ok())
-    }
-
-    /// Only submission refuses a name: it is no reason to end an allocation that runs.
-    fn capabilities(&mut self, key: &str) -> Vec<&'static str> {
-        let names = self.texts(key);
-        for name in names.iter().filter(|name| capability(name).is_none()) {
-            if self.builder.is_sample && !refers_to_machine(name) {
-                let cause =
-                    format!("{} is no Linux capability, such as \"net_raw\" or \"all\"", quoted(name));
-                self.builder.fail(format!("{}.{key}", self.path), cause);
-            }
-        }
-        names.iter().filter_map(|name| capability(name)).collect()
-    }
-}
-
-fn mounts(container: &str) -> Vec<Value> {
-    let own = DIRECTORIES.map(|(_, volume)| {
-        json!({"name": volume, "mountPath": format!("/{volume}"), "subPath": (volume != "alloc").then_some(container)})
-    });
-    // The kubelet makes a sub-path's directory, open to every user. They are mounted out of the way, so
-    // that /alloc stays one mount and a file can be renamed from one of them to another.
-    let shared =
-        SHARED.map(|name| json!({"name": "alloc", "mountPath": format!("/.alloc/{name}"), "subPath": name}));
-    own.into_iter().chain(shared).collect()
-}
+/// What a kubelet keeps of a container's output, unless it is told otherwise: five files of 10 MiB.
+const KEPT_LOG_MIB: u64 = 50;
 
 /// None for no words, which leaves the image's own.
 fn command_line(words: impl IntoIterator<Item = String>) -> Option<Vec<String>> {
     Some(Vec::from_iter(words.into_iter().map(|word| literal(&word)))).filter(|words| !words.is_empty())
 }
 
+/// A size as Docker's log options give it, in whole MiB.
+fn mebibytes(size: &str) -> Option<u64> {
+    let size = size.to_ascii_lowercase();
+    let (number, unit) = size.split_at(size.find(|c: char| !c.is_ascii_digit()).unwrap_or(size.len()));
+    let power = ["", "k", "m", "g"].iter().position(|it| *it == unit.trim_end_matches('b'))?;
+    Some(number.parse::<u64>().ok()?.saturating_mul(1 << (10 * power)) >> 20)
+}
+
+fn too_few_logs(mib: u64) -> String {
+    format!("keeping logs to {mib} MiB; the kubelet rotates them, and keeps {KEPT_LOG_MIB} MiB")
+}
+
+/// Takes the drivers that keep logs in files on the machine, as the kubelet does.
+fn logging(config: &mut Config) {
+    for mut logging in config.blocks("logging") {
+        let (kind, driver) = (logging.text("type"), logging.text("driver"));
+        let mut options = logging.pairs("config");
+        if let Some(other) = kind.or(driver).filter(|it| !matches!(it.as_str(), "json-file" | "local")) {
+            let what = format!("the logging driver {}; the kubelet keeps logs in files", quoted(&other));
+            logging.refuse("type", what);
+            continue;
+        }
+        let files = options.remove("max-file").map_or(Some(1), |count| count.parse::<u64>().ok());
+        let size = options.remove("max-size").map_or(Some(u64::MAX), |size| mebibytes(&size));
+        match files.zip(size).map(|(files, size)| size.saturating_mul(files)) {
+            None => logging.fail("config", "max-file must be a number, and max-size a size such as \"10m\""),
+            Some(mib) if mib < KEPT_LOG_MIB => logging.refuse("config", too_few_logs(mib)),
+            Some(_) => {}
+        }
+        for option in options.keys() {
+            logging.refuse("config", format!("the logging option {}", quoted(option)));
+        }
+        logging.refuse_rest();
+    }
+}
+
+fn resources(task: &Task, config: &mut Config) -> Value {
+    let asked = &task.resources;
+    let cpu = format!("{}m", u64::from(asked.cpu_mhz) + 1000 * u64::from(asked.cores));
+    let hard_limit = config.number("memory_hard_limit");
+    if (1..asked.memory_mib.into()).contains(&hard_limit) {
+        config.fail("memory_hard_limit", "memory_hard_limit must be at least the task's memory");
+    }
+    let memory_limit = match asked.memory_max_mib {
+        0 => Some(asked.memory_mib.into()),
+        most => u64::try_from(most).ok(),
+    };
+    json!({
+        "requests": {"cpu": cpu, "memory": format!("{}Mi", asked.memory_mib)},
+        "limits": {
+            "cpu": config.flag("cpu_hard_limit").then_some(&cpu),
+            "memory": memory_limit.map(|mib| format!("{}Mi", mib.max(hard_limit))),
+        },
+    })
+}
+
 impl<'a> PodBuilder<'a> {
+    /// The task's `config`, interpolated.
+    pub(super) fn config(&self, index: usize, task: &Task) -> Config {
+        let (assignment, variables) = (self.assignment, self.variables(task));
+        let interpolated = |rendered: &Variables| {
+            let over = |own: &Variables| BTreeMap::from_iter(own.clone().into_iter().chain(rendered.clone()));
+            let mut keys = assignment.config(task, &over(&variables));
+            if MOUNT_KEYS.iter().any(|key| keys.contains_key(*key)) {
+                let marked = over(&assignment.environment_over(task, marked_directories()));
+                let all = assignment.config(task, &marked).into_iter();
+                keys.extend(all.filter(|(key, _)| MOUNT_KEYS.contains(&key.as_str())));
+            }
+            keys
+        };
+        let mut keys = interpolated(&Variables::new());
+        let rendered = self.rendered.and_then(|all| all.get(&task.name)).filter(|it| !it.is_empty());
+        let mut changed = rendered.map(interpolated).unwrap_or_default();
+        changed.retain(|key, value| keys[key] != *value && !COMMAND_KEYS.contains(&key.as_str()));
+        let confidential = changed.keys().cloned().collect();
+        keys.extend(changed);
+        let variables = self.rendered.is_none() && task.templates().iter().any(|it| it.env);
+        let unknowns = Unknowns { machine: self.is_sample, variables };
+        let mut config = Config::new(format!("Tasks[{index}].Config"), keys, unknowns);
+        config.confidential = confidential;
+        config
+    }
+
     pub(super) fn container(&mut self, index: usize, task: &'a Task) -> Value {
         let path = format!("Tasks[{index}]");
         self.refuse_in_task(&path, task);
@@ -98,128 +144,92 @@ impl<'a> PodBuilder<'a> {
         for name in variables.keys() {
             self.check(format!("{path}.Env"), Rule::Variable, name);
         }
-        let (user, group) = self.user(&path, task).unzip();
-        let delay = seconds(self.stop_delay(task));
-
-        let keys = self.assignment.config(task, &variables);
-        let mut config = Config { builder: self, path: format!("{path}.Config"), keys };
-        // There are no credentials to fail: the pod's service account brings the pull secrets.
-        config.flag("auth_soft_fail");
-        let (image, ports) = (config.text("image"), config.texts("ports"));
-        let dropped = config.capabilities("cap_drop");
-        let (name, resources) = (container_name(&task.name), &task.resources);
-        let cpu = format!("{}m", u64::from(resources.cpu_mhz) + 1000 * u64::from(resources.cores));
-        let memory_limit = match resources.memory_max_mib {
-            0 => Some(resources.memory_mib.into()),
-            most => u64::try_from(most).ok(),
-        };
+        let (name, mut config) = (container_name(&task.name), self.config(index, task));
         let mut container = json!({
             "name": name,
-            "image": image,
+            "image": self.image(&mut config),
             "imagePullPolicy": config.flag("force_pull").then_some("Always"),
             // Docker's command follows the entry point, as the arguments of Kubernetes do.
             "command": command_line(config.texts("entrypoint")),
             "args": command_line(config.text("command").into_iter().chain(config.texts("args"))),
             "workingDir": config.text("work_dir"),
+            "tty": config.flag("tty").then_some(true),
+            "stdin": config.flag("interactive").then_some(true),
             "env": Vec::from_iter(variables.iter().map(|(name, value)| json!({"name": name, "value": literal(value)}))),
-            "resources": {
-                "requests": {"cpu": cpu, "memory": format!("{}Mi", resources.memory_mib)},
-                "limits": {
-                    "cpu": config.flag("cpu_hard_limit").then_some(&cpu),
-                    "memory": memory_limit.map(|mib| format!("{mib}Mi")),
-                },
-            },
-            "securityContext": {
-                "runAsUser": user,
-                "runAsGroup": group.flatten(),
-                "readOnlyRootFilesystem": config.flag("readonly_rootfs").then_some(true),
-                "capabilities": (!dropped.is_empty()).then(|| json!({"drop": dropped})),
-            },
-            "volumeMounts": mounts(&name),
+            "resources": resources(task, &mut config),
+            "securityContext": self.security(&path, task, &mut config),
             "restartPolicy": task.lifecycle.as_ref().filter(|it| it.hook == Hook::Prestart && it.sidecar).map(|_| "Always"),
-            "lifecycle": (delay > 0 && task.runs_once_at().is_none()).then(|| json!({"preStop": {"sleep": {"seconds": delay}}})),
         });
-        for key in config.keys.into_keys() {
-            let what = format!("the config key {}; it has {KEYS}", quoted(&key));
-            self.refuse(format!("{path}.Config.{}", key.escape_debug()), what);
+        self.add_mounts(&path, task, &mut config, &mut container);
+        self.join_network(task, &mut config);
+        self.add_labels(&name, &mut config);
+        logging(&mut config);
+        for mut checks in config.blocks("healthchecks") {
+            // A kubelet never runs the image's own, and nothing would read its result.
+            checks.flag("disable");
+            checks.refuse_rest();
         }
-        match image {
-            Some(image) => self.check(format!("{path}.Config.image"), Rule::Image, &image),
-            None => self.fail(format!("{path}.Config.image"), "docker needs an image, as a string"),
+        for (keys, reason) in LACKING {
+            keys.iter().for_each(|key| config.lacks(key, reason));
+        }
+        for (path, message) in config.finish() {
+            self.fail(path, message);
         }
         for (resource, count) in self.devices(&path, task) {
             for key in ["requests", "limits"] {
                 container["resources"][key][&resource] = json!(count.to_string());
             }
         }
-        for label in ports {
-            if self.assignment.allocation.port(&label).is_none() {
-                self.fail(
-                    format!("{path}.Config.ports"),
-                    format!("the group has no port {}", quoted(&label)),
-                );
-            }
-            self.published.insert(label, &task.name);
-        }
         container
     }
 
-    /// A user's name means something only inside the image.
-    fn user(&mut self, path: &str, task: &Task) -> Option<(i32, Option<i32>)> {
-        let id = |text: &str| text.parse().ok().filter(|id: &i32| *id >= 0);
-        let ids = match task.user.split_once(':') {
-            Some((user, group)) => id(user).zip(id(group).map(Some)),
-            None => id(&task.user).map(|user| (user, None)),
-        };
-        if ids.is_none() && !task.user.is_empty() {
-            let what = format!("the user {}; give numbers, as UID or UID:GID", quoted(&task.user));
-            self.refuse(format!("{path}.User"), what);
+    /// Labels become annotations. One with a domain in its key could give orders to the cluster, so those,
+    /// and whatever else no annotation of its own can hold, go into one that has them as JSON.
+    fn add_labels(&mut self, container: &str, config: &mut Config) {
+        let mut rest = config.pairs("labels");
+        rest.retain(|key, value| {
+            let is_plain = !key.contains('/') && Rule::Key.check(key).is_ok();
+            !is_plain || self.annotations.entry(key.clone()).or_insert_with(|| value.clone()) != value
+        });
+        if !rest.is_empty() {
+            self.annotations.insert(format!("labels.fleetcore/{container}"), json!(rest).to_string());
         }
-        ids
     }
 
     fn refuse_in_task(&mut self, path: &str, task: &Task) {
-        self.refuse_blocks(
-            &format!("{path}."),
-            &task.extra,
-            &["Identity", "DispatchPayload", "Templates", "Artifacts"],
-        );
+        self.refuse_blocks(&format!("{path}."), &task.extra, &BLOCKS);
         self.refuse_blocks(&format!("{path}.Resources."), &task.resources.extra, &[]);
         if !task.identity_path().is_empty() {
             self.refuse(format!("{path}.Identity.Filepath"), "an identity's filepath");
         }
-        if !task.resources.networks.is_empty() {
-            self.refuse(
-                format!("{path}.Resources.Networks[0]"),
-                "a network block in a task; move it to the group",
-            );
-        }
-        if !task.kill_signal.is_empty() && !task.kill_signal.eq_ignore_ascii_case("SIGTERM") {
-            let what = format!("the kill_signal {}; set STOPSIGNAL in the image", quoted(&task.kill_signal));
-            self.refuse(format!("{path}.KillSignal"), what);
-        }
-        if let Some(hook @ (Hook::Poststart | Hook::Poststop)) = task.runs_once_at() {
-            self.refuse(
-                format!("{path}.Lifecycle"),
-                format!("a lifecycle block that runs a task once at {hook}"),
-            );
-        }
         let is_late_sidecar =
             task.lifecycle.as_ref().is_some_and(|it| it.hook == Hook::Poststart && it.sidecar);
-        if is_late_sidecar && self.assignment.job.job_type().finishes() {
-            self.refuse(
-                format!("{path}.Lifecycle"),
-                "a poststart sidecar in a job that finishes; use prestart",
-            );
+        let lifecycle = match (task.runs_once_at(), self.assignment.job.job_type().finishes()) {
+            (Some(Hook::Poststop), _) => {
+                Some("a task that runs once at poststop; a pod starts nothing as it ends")
+            }
+            (Some(Hook::Poststart), false) => {
+                Some("a task that runs once at poststart in a service; the kubelet would run it again")
+            }
+            (_, true) if is_late_sidecar => Some("a poststart sidecar in a job that finishes; use prestart"),
+            _ => None,
+        };
+        if let Some(what) = lifecycle {
+            self.refuse(format!("{path}.Lifecycle"), what);
         }
-        if task.logs_disabled() && self.is_sample {
+        if !self.is_sample {
+            return;
+        }
+        let logs = task.log_policy();
+        // The limits are for each of the two streams, which the kubelet keeps together.
+        let mib = (u64::from(logs.max_files) * u64::from(logs.max_file_size_mib)).saturating_mul(2);
+        if logs.disabled {
             self.refuse(
                 format!("{path}.LogConfig.Disabled"),
                 "disabled logs; the kubelet keeps every container's",
             );
-        }
-        for (key, name) in task.log_limits() {
-            self.refuse(format!("{path}.LogConfig.{key}"), format!("{name}; the kubelet rotates logs"));
+        } else if mib < KEPT_LOG_MIB {
+            self.refuse(format!("{path}.LogConfig"), too_few_logs(mib));
         }
     }
 }

@@ -1,17 +1,25 @@
 //! Allocations to pods and Services, and pods and nodes back to reports.
 
 mod capability;
+mod config;
 mod container;
 pub(crate) mod device;
 pub(crate) mod directories;
 pub(crate) mod disconnect;
+mod disk;
 pub(crate) mod files;
+mod helper;
+mod image;
+mod mounts;
+mod network;
 pub(crate) mod node;
 mod payload;
 mod pod;
+mod ports;
 mod probe;
 pub(crate) mod question;
 pub(crate) mod reading;
+mod security;
 pub(crate) mod service;
 #[cfg(test)]
 mod tests;

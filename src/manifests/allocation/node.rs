@@ -1,6 +1,7 @@
 //! A node as a machine, and what pods take of it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 
 use serde_json::Value;
 
@@ -9,7 +10,8 @@ use super::device::{self, Counts};
 use crate::manifests::names::quantity;
 use crate::manifests::object::Object;
 use crate::manifests::status::condition;
-use crate::model::{Capacity, Profile};
+use crate::model::machine::is_usual_network;
+use crate::model::{Capacity, HostVolume, Profile};
 
 /// Kubernetes gives out node ports from the next one up.
 const MAX_DYNAMIC_PORT: u16 = 29999;
@@ -59,6 +61,26 @@ fn larger(a: Capacity, b: Capacity) -> Capacity {
     a.plus(b.minus(a))
 }
 
+/// The node's annotations under `domain`, by the rest of their keys.
+fn offers<'a>(node: &'a Value, domain: &'a str) -> impl Iterator<Item = (String, &'a str)> {
+    let all = node["metadata"]["annotations"].as_object().into_iter().flatten();
+    all.filter_map(move |(key, value)| Some((key.strip_prefix(domain)?.into(), value.text().trim())))
+}
+
+/// Each is `PATH` or `PATH:ro`. One that is not an absolute path is not offered.
+fn volumes(node: &Value) -> impl Iterator<Item = (String, HostVolume)> {
+    offers(node, "volume.fleetcore/").filter_map(|(name, text)| {
+        let (path, read_only) = text.strip_suffix(":ro").map_or((text, false), |path| (path, true));
+        let is_plain = path.starts_with('/') && path.split('/').all(|part| part != "..");
+        is_plain.then(|| (name, HostVolume { path: path.into(), read_only }))
+    })
+}
+
+fn host_networks(node: &Value) -> impl Iterator<Item = (String, String)> {
+    let named = offers(node, "network.fleetcore/").filter(|(name, _)| !is_usual_network(name));
+    named.filter_map(|(name, address)| Some((name, address.parse::<IpAddr>().ok()?.to_string())))
+}
+
 impl Node {
     pub(crate) fn read(node: &Value, scope: &Scope) -> Self {
         let (status, taints) = (&node["status"], node["spec"]["taints"].list());
@@ -100,6 +122,8 @@ impl Node {
             cores,
             max_dynamic_port: MAX_DYNAMIC_PORT,
             devices: device::of_node(node),
+            volumes: scope.volumes.clone().into_iter().chain(volumes(node)).collect(),
+            host_networks: host_networks(node).collect(),
             ..usual
         };
         let bars = |taint: &Value| {

@@ -4,20 +4,17 @@
 
 use serde_json::{Value, json};
 
+use super::directories::place;
 use super::pod::PodBuilder;
-use crate::manifests::object::push;
+use crate::manifests::object::Object;
+use crate::model::task_path;
 
 const ANNOTATION: &str = "fleetcore/payload";
 const NAME: &str = "payload";
 
 impl PodBuilder<'_> {
     /// Gives it to the tasks that ask for it. An empty payload makes no file.
-    pub(super) fn add_payload(
-        &mut self,
-        containers: &mut [Value],
-        annotations: &mut Value,
-        volumes: &mut Value,
-    ) {
+    pub(super) fn add_payload(&mut self, containers: &mut [Value]) {
         let tasks = self.group.tasks.iter().enumerate();
         let files = Vec::from_iter(tasks.filter_map(|(at, task)| Some((at, task.payload_file()?))));
         let Some((first, _)) = files.first() else { return };
@@ -29,13 +26,24 @@ impl PodBuilder<'_> {
             return;
         }
         for (at, file) in files {
-            let path = format!("/local/{}", file.trim_start_matches("./"));
-            let mount = json!({"name": NAME, "mountPath": path, "subPath": NAME, "readOnly": true});
-            push(&mut containers[at]["volumeMounts"], mount);
+            let path = task_path::clean(&format!("local/{file}")).unwrap_or_default();
+            let (volume, inside) = place(containers[at]["name"].text(), &path);
+            let Some(mounts) = containers[at]["volumeMounts"].as_array_mut() else { continue };
+            // It shows wherever the task sees that place: under /local, and in Docker's volumes.
+            let shown_by = |mount: &Value| {
+                let below =
+                    inside.strip_prefix(mount["subPath"].text()).filter(|_| mount["name"] == volume)?;
+                (below.is_empty() || below.starts_with('/'))
+                    .then(|| format!("{}{below}", mount["mountPath"].text()))
+            };
+            for path in Vec::from_iter(mounts.iter().filter_map(shown_by)) {
+                mounts.retain(|mount| mount["mountPath"] != path);
+                mounts.push(json!({"name": NAME, "mountPath": path, "subPath": NAME, "readOnly": true}));
+            }
         }
         let item =
             json!({"path": NAME, "fieldRef": {"fieldPath": format!("metadata.annotations['{ANNOTATION}']")}});
-        push(volumes, json!({"name": NAME, "downwardAPI": {"items": [item]}}));
-        annotations[ANNOTATION] = text.into();
+        self.volumes.push(json!({"name": NAME, "downwardAPI": {"items": [item]}}));
+        self.annotations.insert(ANNOTATION.into(), text);
     }
 }

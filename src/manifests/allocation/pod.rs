@@ -2,38 +2,63 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
+use std::net::IpAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::config::{Config, Unknowns};
 use super::container::DIRECTORIES;
-use super::service::{SERVICES_ANNOTATION, port_name};
+use super::disk::Filling;
+use super::ports::with_port_maps;
+use super::service::SERVICES_ANNOTATION;
 use super::{ALLOCATION_LABEL, CREATED_ANNOTATION, Scope, disconnect, label_value};
 use crate::manifests::names::Rule;
 use crate::manifests::object::{POD, push};
 use crate::model::job::kept::runner_blocks;
-use crate::model::job::{Extra, Group, Hook, JobType, MAX_PROBLEMS, RestartMode, Service, Task};
-use crate::model::text::quoted;
-use crate::model::{Allocation, Assignment, Job, JobId, Port, Problem};
+use crate::model::job::{Extra, Group, Hook, JobType, MAX_PROBLEMS, RestartMode, Task, VolumeRequest};
+use crate::model::{Allocation, Assignment, Job, Port, Problem, Profile};
 
-type Variables = BTreeMap<String, String>;
+pub(super) type Variables = BTreeMap<String, String>;
+
+/// The variables that each task's templates give it, by the task's name.
+type Rendered = BTreeMap<String, Variables>;
 
 /// etcd takes half as much again, which leaves room for the pod's status.
 const MAX_POD_BYTES: usize = 1 << 20;
 
 impl Scope {
-    /// The pod for an allocation, outside any Service as yet.
+    /// The pod for an allocation, outside any Service as yet. Where a task's `config` refers to variables from
+    /// its templates, only [`pod_with`](Self::pod_with) gives one that can be created.
     pub(crate) fn pod(&self, assignment: &Assignment) -> Result<Value, Vec<Problem>> {
-        PodBuilder::new(self, assignment).finish()
+        PodBuilder::new(self, &with_port_maps(assignment)).finish()
+    }
+
+    pub(crate) fn pod_with(
+        &self,
+        assignment: &Assignment,
+        rendered: &Rendered,
+    ) -> Result<Value, Vec<Problem>> {
+        PodBuilder { rendered: Some(rendered), ..PodBuilder::new(self, &with_port_maps(assignment)) }.finish()
+    }
+
+    /// The Secret with the tasks' `auth`, which the pod names, if they have any.
+    pub(crate) fn pull_secret(&self, assignment: &Assignment, rendered: &Rendered) -> Option<Value> {
+        let mut builder = PodBuilder { rendered: Some(rendered), ..PodBuilder::new(self, assignment) };
+        builder.gather_variables().then_some(())?;
+        for (index, task) in assignment.group().tasks.iter().enumerate() {
+            builder.image(&mut builder.config(index, task));
+        }
+        builder.pull_secret()
     }
 
     /// What no pod can honour in `job`.
     pub(crate) fn problems(&self, job: &Job) -> Vec<Problem> {
         let job = Arc::new(job.clone());
         let of_group = |group: &Group| {
-            let assignment = sample(&job, group);
+            let assignment = with_port_maps(&sample(&job, group));
             PodBuilder { is_sample: true, ..PodBuilder::new(self, &assignment) }.finish().err()
         };
         let blocks = runner_blocks(&job.extra)
@@ -42,7 +67,7 @@ impl Scope {
     }
 }
 
-fn unsupported(what: impl Display) -> String {
+pub(super) fn unsupported(what: impl Display) -> String {
     format!("the Kubernetes runner does not support {what}")
 }
 
@@ -57,24 +82,29 @@ fn restart_policy(kind: JobType, group: &Group) -> &'static str {
     }
 }
 
-/// An allocation of `group` on a machine of which nothing is known.
+/// An allocation of `group` on a machine of which nothing is known. Its name and address are made up.
 fn sample(job: &Arc<Job>, group: &Group) -> Assignment {
+    let (name, address) = ("node", "192.0.2.1");
     let ports = group.ports().zip((1..=u16::MAX).rev().cycle()).map(|(request, spare)| {
         let value = if request.value == 0 { spare } else { request.value };
         Port {
             label: request.label.clone(),
             value,
             to: mapped(request.to).unwrap_or(value),
-            ..Port::default()
+            address: address.into(),
         }
     });
     let allocation = Allocation {
         job: job.job_id(),
         group: group.name.clone(),
+        machine: name.into(),
+        address: address.into(),
         ports: ports.collect(),
         ..Allocation::default()
     };
-    Assignment { allocation, job: job.clone(), profile: Arc::default(), instance: None }
+    let attributes = [("unique.network.ip-address".into(), address.into())].into();
+    let profile = Profile { name: name.into(), attributes, ..Profile::default() };
+    Assignment { allocation, job: job.clone(), profile: profile.into(), instance: None }
 }
 
 fn mapped(to: i32) -> Option<u16> {
@@ -91,8 +121,13 @@ pub(super) fn starts_first(task: &Task) -> bool {
     task.lifecycle.as_ref().is_some_and(|it| it.hook == Hook::Prestart)
 }
 
-pub(super) fn refers_to_machine(text: &str) -> bool {
-    ["${attr.", "${meta."].iter().any(|start| text.contains(start))
+/// A field of the pod's spec that a task has asked for.
+pub(super) struct Shared {
+    /// Where it was asked for.
+    pub(super) path: String,
+    pub(super) value: Value,
+    /// It has text from a template.
+    pub(super) is_confidential: bool,
 }
 
 /// A pod in the making.
@@ -105,8 +140,25 @@ pub(super) struct PodBuilder<'a> {
     /// It checks a submission. References to the machine are still in the text, and what an earlier release
     /// accepted and ignored is refused only then.
     pub(super) is_sample: bool,
-    /// The labels of the ports that are opened on the node, each with a task that lists it.
-    pub(super) published: BTreeMap<String, &'a str>,
+    /// None until the templates have been rendered.
+    pub(super) rendered: Option<&'a Rendered>,
+    /// The positions of the ports that are opened on the node, each with a task that lists it.
+    pub(super) published: BTreeMap<usize, &'a str>,
+    /// The tasks that have asked for the machine's network.
+    pub(super) on_machines_network: BTreeSet<&'a str>,
+    /// By their dotted paths in the spec.
+    pub(super) shared: BTreeMap<&'static str, Shared>,
+    /// The names that `/etc/hosts` gives to each address.
+    pub(super) hosts: BTreeMap<IpAddr, BTreeSet<String>>,
+    pub(super) annotations: BTreeMap<String, String>,
+    /// The login for each registry.
+    pub(super) credentials: BTreeMap<String, Value>,
+    /// The group's `volume` blocks.
+    pub(super) host_volumes: BTreeMap<String, VolumeRequest>,
+    pub(super) volumes: Vec<Value>,
+    pub(super) fillings: Vec<Filling>,
+    /// The helpers that run, in order, before any task.
+    pub(super) preparations: Vec<Value>,
     /// By task.
     variables: BTreeMap<&'a str, Rc<Variables>>,
     problems: Vec<Problem>,
@@ -123,7 +175,19 @@ impl<'a> PodBuilder<'a> {
             group,
             path,
             is_sample: false,
+            rendered: None,
             published: BTreeMap::new(),
+            on_machines_network: BTreeSet::new(),
+            shared: BTreeMap::new(),
+            hosts: BTreeMap::new(),
+            annotations: BTreeMap::new(),
+            credentials: BTreeMap::new(),
+            host_volumes: group.volumes(),
+            volumes: Vec::from(DIRECTORIES.map(|(_, name)| {
+                json!({"name": name, "emptyDir": {"medium": (name == "secrets").then_some("Memory")}})
+            })),
+            fillings: Vec::new(),
+            preparations: Vec::new(),
             variables: BTreeMap::new(),
             problems: Vec::new(),
         }
@@ -165,14 +229,18 @@ impl<'a> PodBuilder<'a> {
         })
     }
 
-    /// The number inside the pod of a port that is given by its label or number.
-    pub(super) fn port(&mut self, path: &str, label: &str) -> Option<u16> {
-        let known = self.assignment.allocation.ports.iter().find(|port| port.label == label);
-        let number = known.map(|port| port.to).or(label.parse().ok()).filter(|number| *number > 0);
-        if number.is_none() {
-            self.fail(format!("{path}.PortLabel"), format!("the group has no port {}", quoted(label)));
+    /// Sets a field that the pod has once for all its tasks, as the `key` of one of them asks.
+    pub(super) fn share(&mut self, config: &Config, key: &str, field: &'static str, value: Value) {
+        let (path, is_confidential) = (config.path_of(key), config.confidential.contains(key));
+        if self
+            .shared
+            .entry(field)
+            .or_insert_with(|| Shared { path, value: value.clone(), is_confidential })
+            .value
+            != value
+        {
+            config.refuse(key, format!("two values of {key} in a group, whose tasks share a pod"));
         }
-        number
     }
 
     fn finish(mut self) -> Result<Value, Vec<Problem>> {
@@ -183,6 +251,7 @@ impl<'a> PodBuilder<'a> {
         let mut pod = self.gather_variables().then(|| self.pod(main));
         if let Some(pod) = &mut pod {
             self.add_files(pod);
+            self.keep_disk(pod);
         }
         let pod = pod.filter(|pod| pod.to_string().len() <= MAX_POD_BYTES);
         if pod.is_none() {
@@ -193,171 +262,105 @@ impl<'a> PodBuilder<'a> {
 
     /// `main` is the position of the first main task.
     fn pod(&mut self, main: usize) -> Value {
-        let (group, allocation) = (self.group, &self.assignment.allocation);
-        self.refuse_blocks("", &group.extra, &[]);
-        if group.ephemeral_disk.sticky || group.ephemeral_disk.migrate {
-            self.refuse("EphemeralDisk", "an ephemeral_disk that is sticky or migrates");
-        }
-        if let Some(path) = group.stop_on_client_path().filter(|_| self.is_sample) {
-            self.refuse(path, "stop_on_client_after; a kubelet that is cut off keeps its pods running");
-        }
+        let group = self.group;
+        self.refuse_in_group();
         let tasks = group.tasks.iter().enumerate();
         let mut containers: Vec<Value> = tasks.map(|(at, task)| self.container(at, task)).collect();
-        let hostname = self.networks(&group.tasks[main]);
+        self.networks(&group.tasks[main]);
+        self.reconcile_namespaces();
         // The containers share one network, so it makes no difference which of them has the ports.
         let mut ports = self.published_ports();
         let services = self.services(&group.tasks[main], &mut ports);
         containers[main]["ports"] = json!(ports);
-        self.add_probes(&mut containers);
+        let probers = self.add_probes(&mut containers);
+        for (at, task) in group.tasks.iter().enumerate() {
+            self.add_stop_hook(at, task, &mut containers[at]);
+        }
+        self.add_fillers(&containers);
+        self.add_payload(&mut containers);
 
-        let stopping = |task: &Task| seconds(self.stop_delay(task).saturating_add(task.kill_timeout));
-        // Unlike `nodeName`, this has the cluster's scheduler wait while the room is still taken.
-        let node = json!({"key": "metadata.name", "operator": "In", "values": [allocation.machine]});
-        let mut spec = json!({
-            "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {
-                "nodeSelectorTerms": [{"matchFields": [node]}],
-            }}},
-            "tolerations": Vec::from_iter(self.scope.tolerations.iter().map(|it| it.native()).chain(disconnect::tolerations(group))),
-            "hostname": hostname,
-            "restartPolicy": restart_policy(self.assignment.job.job_type(), group),
-            "terminationGracePeriodSeconds": group.tasks.iter().map(stopping).max().max(Some(1)),
-            "automountServiceAccountToken": group.tasks.iter().any(Task::uses_identity),
-            "enableServiceLinks": false,
-            "volumes": DIRECTORIES.map(|(_, name)| {
-                json!({"name": name, "emptyDir": {"medium": (name == "secrets").then_some("Memory")}})
-            }),
-        });
-        let mut labels = self.scope.labels();
+        let mut pod = json!({"metadata": self.metadata(&services), "spec": self.spec()});
+        let spec = &mut pod["spec"];
+        spec["volumes"] = json!(self.volumes);
+        for helper in std::mem::take(&mut self.preparations) {
+            push(&mut spec["initContainers"], helper);
+        }
+        // The kubelet starts containers in their order.
+        let mut tasks = Vec::from_iter(group.tasks.iter().zip(containers));
+        tasks.sort_by_key(|(task, _)| task.runs_once_at() == Some(Hook::Poststart));
+        for (task, container) in tasks {
+            push(&mut spec[if starts_first(task) { "initContainers" } else { "containers" }], container);
+        }
+        for prober in probers {
+            push(&mut spec["containers"], prober);
+        }
+        POD.object(&self.scope.pod_name(&self.assignment.allocation), pod)
+    }
+
+    fn refuse_in_group(&mut self) {
+        let group = self.group;
+        self.refuse_blocks("", &group.extra, &["Volumes"]);
+        for (name, _) in group.volumes().iter().filter(|(_, volume)| !volume.is_of_host()) {
+            self.refuse(format!("Volumes.{}.Type", name.escape_debug()), "a CSI volume; use a host volume");
+        }
+        if let Some(path) = group.stop_on_client_path().filter(|_| self.is_sample) {
+            self.refuse(path, "stop_on_client_after; a kubelet that is cut off keeps its pods running");
+        }
+    }
+
+    fn metadata(&self, services: &BTreeMap<String, u16>) -> Value {
+        let (allocation, mut labels) = (&self.assignment.allocation, self.scope.labels());
         labels[ALLOCATION_LABEL] = json!(allocation.id.to_string());
         labels["fleetcore/job"] = json!(label_value(&allocation.job.id));
         if let Some(parent) = allocation.job.parent() {
             labels["fleetcore/parent"] = json!(label_value(&parent.id));
         }
-        labels["fleetcore/group"] = json!(label_value(&group.name));
-        let mut annotations = json!({
-            "fleetcore/name": allocation.name,
-            CREATED_ANNOTATION: allocation.created_at.unix_nanos().to_string(),
-            SERVICES_ANNOTATION: json!(services).to_string(),
+        labels["fleetcore/group"] = json!(label_value(&self.group.name));
+        let mut annotations = json!(self.annotations);
+        annotations["fleetcore/name"] = json!(allocation.name);
+        annotations[CREATED_ANNOTATION] = json!(allocation.created_at.unix_nanos().to_string());
+        annotations[SERVICES_ANNOTATION] = json!(json!(services).to_string());
+        json!({"labels": labels, "annotations": annotations})
+    }
+
+    /// All but its containers and volumes.
+    fn spec(&self) -> Value {
+        let group = self.group;
+        let stopping = |task: &Task| seconds(self.stop_delay(task).saturating_add(task.kill_timeout));
+        // Unlike `nodeName`, this has the cluster's scheduler wait while the room is still taken.
+        let node =
+            json!({"key": "metadata.name", "operator": "In", "values": [self.assignment.allocation.machine]});
+        let mut spec = json!({
+            "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {
+                "nodeSelectorTerms": [{"matchFields": [node]}],
+            }}},
+            "tolerations": Vec::from_iter(self.scope.tolerations.iter().map(|it| it.native()).chain(disconnect::tolerations(group))),
+            "restartPolicy": restart_policy(self.assignment.job.job_type(), group),
+            "terminationGracePeriodSeconds": group.tasks.iter().map(stopping).max().max(Some(1)),
+            "automountServiceAccountToken": group.tasks.iter().any(Task::uses_identity),
+            "enableServiceLinks": false,
+            "imagePullSecrets": self.pull_secret_name().map(|name| json!([{"name": name}])),
         });
-        self.add_payload(&mut containers, &mut annotations, &mut spec["volumes"]);
-        for (task, container) in group.tasks.iter().zip(containers) {
-            push(&mut spec[if starts_first(task) { "initContainers" } else { "containers" }], container);
+        for (field, shared) in &self.shared {
+            *field.split('.').fold(&mut spec, |above, key| &mut above[key]) = shared.value.clone();
         }
-        let body = json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": spec});
-        POD.object(&self.scope.pod_name(allocation), body)
+        self.add_resolution(&mut spec);
+        spec
     }
 
     pub(super) fn stop_delay(&self, task: &Task) -> Duration {
         self.group.shutdown_delay.saturating_add(task.shutdown_delay)
     }
 
-    /// Returns the pod's host name, if the job gives one.
-    fn networks(&mut self, main: &Task) -> Option<String> {
-        let mut hostname = None;
-        for (index, network) in self.group.networks.iter().enumerate() {
-            let path = format!("Networks[{index}]");
-            self.refuse_blocks(&format!("{path}."), &network.extra, &[]);
-            if !matches!(network.mode.as_str(), "" | "host" | "bridge") {
-                self.refuse(format!("{path}.Mode"), format!("the network mode {}", quoted(&network.mode)));
-            }
-            for (key, ports) in
-                [("ReservedPorts", &network.static_ports), ("DynamicPorts", &network.dynamic_ports)]
-            {
-                for (index, port) in ports.iter().enumerate() {
-                    if !matches!(port.host_network.as_str(), "" | "default") {
-                        self.refuse(format!("{path}.{key}[{index}].HostNetwork"), "host_network");
-                    }
-                    if network.mode == "bridge" {
-                        self.published.insert(port.label.clone(), "");
-                    }
-                }
-            }
-            if !network.hostname.is_empty() {
-                let name = self.assignment.interpolate(&network.hostname, &self.variables(main));
-                self.check(format!("{path}.Hostname"), Rule::Label, &name);
-                hostname = Some(name);
-            }
-        }
-        hostname
-    }
-
     /// What a reference to the machine stands for is checked when the allocation starts.
     pub(super) fn check(&mut self, path: impl Display, rule: Rule, text: &str) {
-        let is_open = self.is_sample && refers_to_machine(text);
-        if let Some(cause) = rule.check(text).err().filter(|_| !is_open) {
+        if let Some(cause) = rule.check(text).err().filter(|_| !self.is_open(text)) {
             self.fail(path, cause);
         }
     }
 
-    fn published_ports(&mut self) -> Vec<Value> {
-        let (mut listeners, mut ports) = (BTreeMap::new(), Vec::new());
-        for port in &self.assignment.allocation.ports {
-            let Some(&task) = self.published.get(&port.label) else { continue };
-            if let Some(other) = listeners.insert(port.to, task).filter(|other| *other != task) {
-                let (tasks, number) = (format!("{} and {}", quoted(other), quoted(task)), port.to);
-                self.refuse(
-                    "Networks[0]",
-                    format!("the port {number} in both {tasks}, which share a network"),
-                );
-            }
-            let host_port = self.scope.host_ports.then_some(port.value);
-            let entry =
-                |protocol| json!({"containerPort": port.to, "hostPort": host_port, "protocol": protocol});
-            ports.extend(["TCP", "UDP"].map(entry));
-        }
-        ports
-    }
-
-    /// Every service, with its path and the task that declares it.
-    pub(super) fn all_services(&self) -> Vec<(String, &'a Service, Option<&'a Task>)> {
-        let of_tasks = self.group.tasks.iter().enumerate().flat_map(|(task, it)| {
-            (0..it.services.len()).map(move |index| format!("Tasks[{task}].Services[{index}]"))
-        });
-        let paths = (0..self.group.services.len()).map(|index| format!("Services[{index}]")).chain(of_tasks);
-        paths.zip(self.group.all_services()).map(|(path, (service, task))| (path, service, task)).collect()
-    }
-
-    /// Names a port for each Service, and returns the number under which each offers it.
-    fn services(&mut self, main: &Task, ports: &mut Vec<Value>) -> BTreeMap<String, u16> {
-        let (mut offers, mut targets) = (BTreeMap::new(), BTreeSet::new());
-        for (path, service, task) in self.all_services() {
-            self.refuse_blocks(&format!("{path}."), &service.extra, &["CheckRestart"]);
-            if !service.address().is_empty() {
-                self.refuse(format!("{path}.Address"), "a service's own address");
-            }
-            let variables = self.variables(task.unwrap_or(main));
-            let [name, label] =
-                [&service.name, &service.port].map(|it| self.assignment.interpolate(it, &variables));
-            let Some(target) = (!label.is_empty()).then(|| self.port(&path, &label)).flatten() else {
-                continue;
-            };
-            let job = &self.assignment.job;
-            let name = match job.namespace.as_str() {
-                JobId::DEFAULT_NAMESPACE => name.to_ascii_lowercase(),
-                namespace => format!("{namespace}-{name}").to_ascii_lowercase(),
-            };
-            if let Err(cause) = Rule::Service.check(&name) {
-                self.fail(format!("{path}.Name"), cause);
-            }
-            if !targets.insert((name.clone(), target)) {
-                continue;
-            }
-            let is_fixed = |label: &str| {
-                self.group.ports().find(|it| it.label == label).is_none_or(|it| it.value > 0 || it.to > 0)
-            };
-            if offers.insert(name.clone(), if is_fixed(&label) { target } else { 80 }).is_some() {
-                self.refuse(format!("{path}.Name"), format!("two ports for the service {}", quoted(&name)));
-            }
-            let is_free = |it: &&mut Value| {
-                it["containerPort"] == target && it["protocol"] == "TCP" && it["name"].is_null()
-            };
-            match ports.iter_mut().find(is_free) {
-                Some(port) => port["name"] = json!(port_name(&name)),
-                None => {
-                    ports.push(json!({"name": port_name(&name), "containerPort": target, "protocol": "TCP"}))
-                }
-            }
-        }
-        offers
+    /// Whether `text` refers to a machine that is not known yet.
+    pub(super) fn is_open(&self, text: &str) -> bool {
+        Unknowns { machine: self.is_sample, variables: false }.are_in(text)
     }
 }
