@@ -1,5 +1,6 @@
 //! A task's environment variables, and `${...}` references to them and to its machine.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::iter::{repeat, repeat_n};
 
@@ -9,6 +10,41 @@ use super::job::{Network, Task, merged_meta};
 use super::{Assignment, Port};
 
 type Variables = BTreeMap<String, String>;
+
+/// How much references may put into one environment.
+const MAX_INSERTED_BYTES: usize = 16 << 20;
+
+/// How many more bytes references may put in. A job can refer to a long value very many times, and the
+/// control loop interpolates for the catalog.
+pub(super) struct Allowance(Cell<usize>);
+
+impl Allowance {
+    pub(super) fn new(bytes: usize) -> Self {
+        Self(Cell::new(bytes))
+    }
+
+    /// Replaces each `${reference}` that `resolve` knows, and whose value is within the allowance.
+    pub(super) fn substitute<'a>(
+        &self,
+        text: &'a str,
+        resolve: impl Fn(&'a str) -> Option<&'a str>,
+    ) -> String {
+        let value = |reference| {
+            let value = resolve(reference)?;
+            self.0.set(self.0.get().checked_sub(value.len())?);
+            Some(value)
+        };
+        let mut result = String::with_capacity(text.len());
+        for piece in text.split_inclusive('}') {
+            let reference = piece.strip_suffix('}').and_then(|piece| piece.rsplit_once("${"));
+            match reference.and_then(|(before, name)| Some([before, value(name)?])) {
+                Some(parts) => result.extend(parts),
+                None => result.push_str(piece),
+            }
+        }
+        result
+    }
+}
 
 impl Assignment {
     /// The environment of `task`: the `NOMAD_*` variables for its ids, names, limits, ports, devices and
@@ -33,18 +69,21 @@ impl Assignment {
         variables.extend(self.addresses(task));
         variables.extend(self.devices(task));
 
+        let allowance = Allowance::new(MAX_INSERTED_BYTES);
+        let expand =
+            |text: &str, variables: &Variables| allowance.substitute(text, |it| self.resolve(it, variables));
         let (mut meta, dispatched) = (Variables::new(), self.job.dispatched_meta_keys());
         for (key, value) in merged_meta((&self.job, self.group()), task) {
             let name = variable_name(&format!("NOMAD_META_{key}"));
             // Whoever dispatches a job may be trusted with less than whoever wrote it.
             let is_given = dispatched.contains(&key) && self.job.meta.get(&key) == Some(&value);
-            let value = if is_given { value } else { self.interpolate(&value, &variables) };
+            let value = if is_given { value } else { expand(&value, &variables) };
             meta.entry(name.to_ascii_uppercase()).or_insert_with(|| value.clone());
             meta.insert(name, value);
         }
         variables.extend(meta);
 
-        let expand = |text: &str| self.interpolate(text, &variables);
+        let expand = |text: &str| expand(text, &variables);
         let own: Variables =
             task.env.iter().map(|(name, value)| (variable_name(&expand(name)), expand(value))).collect();
         variables.extend(own);
@@ -55,15 +94,7 @@ impl Assignment {
     /// `${attr.…}` and `${meta.…}` of the machine. Unknown references stay as they are, for a shell
     /// to read, and what was put in is not read again.
     pub fn interpolate(&self, text: &str, environment: &BTreeMap<String, String>) -> String {
-        let mut result = String::with_capacity(text.len());
-        for piece in text.split_inclusive('}') {
-            let reference = piece.strip_suffix('}').and_then(|piece| piece.rsplit_once("${"));
-            match reference.and_then(|(before, name)| Some([before, self.resolve(name, environment)?])) {
-                Some(parts) => result.extend(parts),
-                None => result.push_str(piece),
-            }
-        }
-        result
+        Allowance::new(usize::MAX).substitute(text, |reference| self.resolve(reference, environment))
     }
 
     /// The `config` of `task`, with every string in it [interpolated](Self::interpolate).
@@ -81,7 +112,7 @@ impl Assignment {
         config
     }
 
-    fn resolve<'a>(&'a self, reference: &str, environment: &'a Variables) -> Option<&'a str> {
+    pub(super) fn resolve<'a>(&'a self, reference: &str, environment: &'a Variables) -> Option<&'a str> {
         let quoted = reference.strip_prefix("env[\"").and_then(|rest| rest.strip_suffix("\"]"));
         let name = quoted.unwrap_or(reference);
         // A label may have a dash, but in `${NAME-default}` the dash is the shell's.

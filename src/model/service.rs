@@ -5,9 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::environment::Allowance;
 use super::job::{Group, Service, Task};
 pub use super::listing::{NameFilter, NamePage};
 use super::{AllocationId, Assignment, CheckState, CheckStatus, Health, JobId, MachineId};
+
+/// How much references may put into the services of one allocation.
+const MAX_INSERTED_BYTES: usize = 1 << 20;
 
 /// One `service` block of one allocation, interpolated.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
@@ -122,31 +126,27 @@ struct Scope<'a> {
     assignment: &'a Assignment,
     task: Option<&'a Task>,
     environment: OnceCell<BTreeMap<String, String>>,
+    allowance: &'a Allowance,
 }
 
 impl Scope<'_> {
-    fn environment(&self) -> &BTreeMap<String, String> {
-        self.environment
-            .get_or_init(|| self.task.map(|it| self.assignment.environment(it)).unwrap_or_default())
+    fn resolve<'a>(&'a self, reference: &str) -> Option<&'a str> {
+        let build = || self.task.map(|it| self.assignment.environment(it)).unwrap_or_default();
+        self.assignment.resolve(reference, self.environment.get_or_init(build))
     }
 
     fn expand(&self, text: &str) -> String {
-        if text.contains("${") { self.assignment.interpolate(text, self.environment()) } else { text.into() }
+        self.allowance.substitute(text, |reference| self.resolve(reference))
     }
 
     /// A name may also refer to its `owners`: the job, the group and perhaps the task.
     fn name(&self, name: &str, owners: &[&str]) -> String {
-        if !name.is_empty() && !name.contains("${") {
-            return name.into();
-        }
         let base = owners.join("-");
-        if name.is_empty() {
-            return base;
-        }
-        let own = ["JOB", "TASKGROUP", "TASK"].into_iter().zip(owners.iter().copied());
-        let mut environment = self.environment().clone();
-        environment.extend(own.chain([("BASE", &*base)]).map(|(key, value)| (key.into(), value.into())));
-        self.assignment.interpolate(name, &environment)
+        self.allowance.substitute(if name.is_empty() { "${BASE}" } else { name }, |reference| {
+            let owner = ["JOB", "TASKGROUP", "TASK"].iter().zip(owners).find(|(key, _)| **key == reference);
+            let own = if reference == "BASE" { Some(&*base) } else { owner.map(|(_, name)| *name) };
+            own.or_else(|| self.resolve(reference))
+        })
     }
 }
 
@@ -158,6 +158,7 @@ impl Assignment {
     pub fn services(&self) -> Vec<ServiceInstance> {
         let (allocation, group) = (&self.allocation, self.group());
         let mut checks = self.check_states(group).into_iter();
+        let allowance = Allowance::new(MAX_INSERTED_BYTES);
         let (mut scopes, mut ids) = (BTreeMap::new(), Ids::default());
         let resolve = |(service, task): (&Service, Option<&Task>)| {
             let declarer = task.map(|task| task.name.as_str());
@@ -166,6 +167,7 @@ impl Assignment {
                 assignment: self,
                 task: group.task(owner).or(group.tasks.first()),
                 environment: OnceCell::new(),
+                allowance: &allowance,
             });
             let owners = Vec::from_iter([&*self.job.name, &group.name].into_iter().chain(declarer));
             let (name, label) = (scope.name(&service.name, &owners), scope.expand(&service.port));

@@ -54,6 +54,7 @@ fn fill(builder: Builder) -> World {
     add_application(&world);
     world.applications().deploy(Definition::new("removed")).unwrap();
     world.applications().remove("removed").unwrap();
+    world.variables().set("default", "shop/db", [("user".into(), "shop".into())].into(), Some(0)).unwrap();
     world
 }
 
@@ -69,7 +70,11 @@ fn fuzz_seed() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("fuzz/seeds/export.json")
 }
 
-fn check_and_carry_on(world: &World) {
+/// What `format` could not hold is not looked for.
+fn check_and_carry_on(world: &World, format: u32) {
+    if format >= 2 {
+        assert_eq!(world.variables().get("default", "shop/db").unwrap().items["user"], "shop");
+    }
     assert_eq!(world.fleet_id(), "kept");
     assert_eq!(*world.machines().get("own").unwrap().profile, profile(5));
     let launched = world.machines().get("launched").unwrap().provisioning.unwrap();
@@ -107,7 +112,7 @@ fn the_store_has_every_kind_of_record_and_comes_back_from_its_export() {
         )
     };
     assert_eq!(kinds("records"), kinds("serials"), "`fill` must make a record for each table");
-    check_and_carry_on(&fleet(Engine::builder().import(text), SimulatedBroker::default()));
+    check_and_carry_on(&fleet(Engine::builder().import(text), SimulatedBroker::default()), u32::MAX);
 }
 
 #[test]
@@ -117,9 +122,11 @@ fn the_files_that_each_format_wrote_open_and_carry_on() {
     for file in files {
         let directory = tempfile::tempdir().unwrap();
         let copy = directory.path().join("store");
-        fs::write(&copy, fs::read(file).unwrap()).unwrap();
+        fs::write(&copy, fs::read(&file).unwrap()).unwrap();
+        let format =
+            file.file_stem().unwrap().to_str().unwrap().strip_prefix("format-").unwrap().parse().unwrap();
         let builder = Engine::builder().journal(FileJournal::open(copy).unwrap());
-        check_and_carry_on(&fleet(builder, SimulatedBroker::default()));
+        check_and_carry_on(&fleet(builder, SimulatedBroker::default()), format);
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod agents;
 mod analyzer;
+mod catalog;
 mod checker;
 mod cloud;
 mod cluster;
@@ -87,7 +88,9 @@ fn every_rule_holds_under_faults_and_the_fleet_recovers() {
         "evictions",
         "failed analyses",
         "groups that waited",
+        "instances compared",
         "lags",
+        "lags behind the catalog",
         "later waves",
         "lost allocations",
         "migrations",

@@ -9,6 +9,7 @@ use fleetcore::{
     Timestamp,
 };
 
+use super::catalog::Mirror;
 use super::checker::Checker;
 use super::checker::waiting::Moment;
 use super::command::Command;
@@ -36,6 +37,7 @@ pub struct Simulation<'a> {
     pub engine: Engine,
     pub checker: Checker,
     pub reader: Reader,
+    pub mirror: Mirror,
     pub followers: Vec<Follower>,
     heartbeats: Vec<Heartbeat>,
     pub history: &'a mut History,
@@ -103,7 +105,7 @@ impl<'a> Simulation<'a> {
             let foreign = Instance::new(Checker::FOREIGN).tags(Launch::new("another", "p0", "token").tags);
             outside.cloud.instances.insert(foreign.id.clone(), (foreign, Duration::ZERO));
         }
-        let (checker, reader, unanswered) = Default::default();
+        let (checker, reader, mirror, unanswered) = Default::default();
         let mut simulation = Self {
             seed,
             random,
@@ -111,6 +113,7 @@ impl<'a> Simulation<'a> {
             engine,
             checker,
             reader,
+            mirror,
             followers: Vec::new(),
             heartbeats: Vec::new(),
             history,
@@ -133,6 +136,7 @@ impl<'a> Simulation<'a> {
         let faults = self.outside.lock().faults.take();
         let events = self.engine.subscribe(Interest::all().since(self.checker.index).capacity(1 << 20));
         self.reader.follow(&self.engine, self.random.usize(1..40));
+        self.mirror.follow(&self.engine, if self.seed.is_multiple_of(2) { 3 } else { 1 << 20 });
         self.followers = Follower::all(&self.engine);
         let mut outside = self.outside.lock();
         outside.faults = faults;

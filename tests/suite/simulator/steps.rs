@@ -98,6 +98,7 @@ impl Simulation<'_> {
 
     pub fn compare_copies(&mut self) {
         self.compare_listings();
+        self.mirror.check(&self.engine, &mut self.checker);
         self.followers.iter_mut().for_each(|follower| follower.check(&mut self.checker));
         self.reader.read(&self.engine, usize::MAX);
         self.reader

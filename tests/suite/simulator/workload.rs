@@ -5,8 +5,8 @@ use std::time::Duration;
 use fastrand::Rng;
 use fleetcore::application::Definition;
 use fleetcore::job::{
-    Analysis, Constraint, DelayFunction, Group, HealthCheck, Network, PortRequest, Reschedule, Spread, Step,
-    Task, Update, Waves,
+    Analysis, Constraint, DelayFunction, Group, HealthCheck, Network, PortRequest, Reschedule, Service,
+    Spread, Step, Task, Update, Waves,
 };
 use fleetcore::workload::{Spec, WorkloadType};
 use fleetcore::{Capacity, Harvest, Job, MachineId, PoolSpec, Profile, Settings};
@@ -140,6 +140,23 @@ fn repace(random: &mut Rng, group: &mut Group) {
         policy.interval = Duration::from_secs(600);
     }
     group.reschedule = policy;
+    advertise(group);
+}
+
+/// Gives some groups services, whose names and tags an update in place may change.
+fn advertise(group: &mut Group) {
+    let service = |name: &str, tag: &str| {
+        let mut it = Service::default();
+        (it.name, it.tags, it.canary_tags) = (name.into(), vec![tag.into()], vec!["canary".into()]);
+        it
+    };
+    let (own, of_task) = match group.update.min_healthy_time.as_secs() {
+        0 => (vec![service("${BASE}", "quick")], vec![]),
+        5 => (vec![service("${BASE}", "slow")], vec![service("shared", "slow")]),
+        10 => (vec![], vec![service("shared", "slower"), service(CLASS, "slower")]),
+        _ => (vec![], vec![]),
+    };
+    (group.services, group.tasks[0].services) = (own, of_task);
 }
 
 /// Adds what Nomad's `update` block lacks.

@@ -183,10 +183,11 @@ fn is_in_service(it: &AllocationRecord) -> bool {
     it.is_live() && it.status == ClientStatus::Running
 }
 
-/// The tasks that were reported, and do not run.
-fn idle_tasks(it: &AllocationRecord) -> impl Iterator<Item = &str> {
-    let idle = it.detail().tasks.iter().filter(|task| task.status != TaskStatus::Running);
-    idle.map(|task| task.name.as_str())
+/// None if no task was reported: the allocation's status then speaks for them all.
+fn running_tasks(it: &AllocationRecord) -> Option<BTreeSet<&str>> {
+    let tasks = &it.detail().tasks;
+    let running = tasks.iter().filter(|task| task.status == TaskStatus::Running);
+    (!tasks.is_empty()).then(|| running.map(|task| task.name.as_str()).collect())
 }
 
 /// Whether the two give the same instances on the same machine. It has every field that can change and
@@ -194,7 +195,7 @@ fn idle_tasks(it: &AllocationRecord) -> impl Iterator<Item = &str> {
 fn give_the_same(a: &AllocationRecord, b: &AllocationRecord) -> bool {
     (a.version, a.index, a.canary, a.health) == (b.version, b.index, b.canary, b.health)
         && a.detail().checks == b.detail().checks
-        && idle_tasks(a).eq(idle_tasks(b))
+        && running_tasks(a) == running_tasks(b)
 }
 
 impl Store {
@@ -203,9 +204,10 @@ impl Store {
         let Some(it) = self.allocations.get(id).filter(|it| self.gives_instances(it)) else {
             return Vec::new();
         };
-        let idle = BTreeSet::from_iter(idle_tasks(it));
+        let tasks = running_tasks(it);
         let instances = self.show_assignment(it).services().into_iter();
-        let running = instances.filter(|it| it.task.is_empty() || !idle.contains(&*it.task));
+        let running = instances
+            .filter(|it| it.task.is_empty() || tasks.as_ref().is_none_or(|tasks| tasks.contains(&*it.task)));
         running.map(|instance| Listed::new(instance, index)).collect()
     }
 
@@ -296,3 +298,6 @@ impl Store {
         page
     }
 }
+
+#[cfg(test)]
+mod tests;
