@@ -22,6 +22,12 @@ metadata: {name: fleetcore-runner, namespace: shop}
 rules:
   - {apiGroups: [""], resources: [pods, services], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [events], verbs: [list, watch]}
+  # For templates, and for a registry's credentials.
+  - {apiGroups: [""], resources: [secrets], verbs: [get, create, patch]}
+  - {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}
+  # For logs and signals.
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+  - {apiGroups: [""], resources: [pods/ephemeralcontainers], verbs: [patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -12,11 +12,13 @@ The words and their order are those of the node that node-up.sh starts. A contai
 | `dd `, and a limit on an emptyDir or on its storage  | has its pod evicted                         |
 | an HTTP probe, not for /, and an image in localhost/ | is not ready: the answer is 404             |
 | a probe, and an image with "unready" in its name     | the same                                    |
+| a liveness probe that fails in one of those ways     | is killed                                   |
 | an image with a word of SETTLED in its name          | is in that state from the start             |
 
 No container starts in a pod that mounts an absent Secret or ConfigMap, that sets a sysctl to "nonsense", or whose
 name starts with "offline". A container that exits at once is first reported as running, unless a postStart hook sleeps.
-A pod that succeeds has its sidecars stopped.
+A pod that succeeds has its sidecars stopped. A container's output is the plain words of each `echo WORDS;` in its
+command. An ephemeral container ends well at once.
 """
 
 import re
@@ -36,6 +38,14 @@ SETTLED = {
 
 def command_line(container):
     return " ".join(container.get("command", []) + container.get("args", []))
+
+
+def all_of(spec):
+    return spec.get("initContainers", []) + spec["containers"] + spec.get("ephemeralContainers", [])
+
+
+def output_of(container):
+    return re.findall(r"\becho ([\w ]+);", command_line(container))
 
 
 def limits(container):
@@ -65,6 +75,8 @@ def ending(spec, container):
         return {"reason": "StartError", "exitCode": 128, "message": message}
     if "tail /dev/zero" in line and "memory" in limits(container):
         return {"reason": "OOMKilled", "exitCode": 137}
+    if fails_probe(container, "livenessProbe"):
+        return {"reason": "Error", "exitCode": 137}
     if not all(may_read(spec, container, path) for path in re.findall(r"\bcat (/\S+)", line)):
         return {"reason": "Error", "exitCode": 1}
     if code := re.search(r"(?<!\|\| )\bexit (\d+)$", line):
@@ -84,8 +96,8 @@ def eviction(spec):
     return None
 
 
-def fails_probe(container):
-    probe, image = container.get("readinessProbe"), container["image"]
+def fails_probe(container, kind="readinessProbe"):
+    probe, image = container.get(kind), container["image"]
     path = (probe or {}).get("httpGet", {}).get("path", "/")
     return bool(probe) and ("unready" in image or (image.startswith("localhost/") and path != "/"))
 
@@ -94,7 +106,7 @@ def status_of(container, state, restarts=0, last=None):
     return {
         "name": container["name"],
         "image": container["image"],
-        "imageID": "",
+        "imageID": "" if "waiting" in state and not last else "sha256:0a1b",
         "state": state,
         "lastState": {"terminated": last} if last else {},
         "ready": "running" in state and not fails_probe(container),
@@ -175,6 +187,7 @@ def status_at(age, pod, is_held):
     return status | generation | {
         "containerStatuses": main,
         "initContainerStatuses": first,
+        "ephemeralContainerStatuses": [status_of(it, DONE) for it in spec.get("ephemeralContainers", [])],
         "conditions": [{"type": name, "status": str(holds)} | generation for name, holds in conditions.items()],
     }
 
@@ -213,3 +226,5 @@ def events_of(spec, container):
     yield "Normal", "Started", f"Started container {container['name']}"
     if fails_probe(container):
         yield "Warning", "Unhealthy", "Readiness probe failed: HTTP probe failed with statuscode: 404"
+    if fails_probe(container, "livenessProbe"):
+        yield "Warning", "Unhealthy", "Liveness probe failed: HTTP probe failed with statuscode: 404"

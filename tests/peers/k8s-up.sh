@@ -10,7 +10,7 @@
 # WORKDIR must be new or empty. It gets kubeconfig (contexts "cert" and "token"), pki/,
 # logs/, pids and, while the cluster is usable, a file named ready. Creating WORKDIR/outage kills
 # the API server, and removing it starts the server again.
-# Optional: API_PORT, ETCD_PORT, ETCD_PEER_PORT (default: free ports), and extra flags in
+# Optional: API_PORT, ETCD_PORT, ETCD_PEER_PORT, KUBELET_PORT (default: free ports), and extra flags in
 # APISERVER_FLAGS and CONTROLLER_FLAGS; CONTROLLERS replaces the --controllers list.
 set -euo pipefail
 die() { echo "k8s-up: $*" >&2; exit 1; }
@@ -48,6 +48,7 @@ pick_port() {
 pick_port API_PORT
 pick_port ETCD_PORT
 pick_port ETCD_PEER_PORT
+pick_port KUBELET_PORT
 api=https://127.0.0.1:$API_PORT
 etcd_url=https://127.0.0.1:$ETCD_PORT
 peer_url=https://127.0.0.1:$ETCD_PEER_PORT
@@ -147,6 +148,9 @@ start etcd --name test --data-dir "$work/etcd" --initial-cluster "test=$peer_url
   --peer-cert-file "$pki/server.crt" --peer-key-file "$pki/server.key"
 await "$etcd_url/health"
 
+# The server asks for logs only at a node's InternalDNS, so it never dials the addresses that tests make up.
+kubelets=
+[[ ${STAND_IN:-} == no ]] || kubelets="--kubelet-preferred-address-types=InternalDNS --kubelet-port=$KUBELET_PORT"
 start_apiserver() {
   # shellcheck disable=SC2086 # the extra flags are meant to be split
   start kube-apiserver --bind-address=127.0.0.1 --secure-port="$API_PORT" \
@@ -158,7 +162,7 @@ start_apiserver() {
     --anonymous-auth=false --authorization-mode=RBAC \
     --service-account-issuer="$api" --service-account-key-file="$pki/sa.pub" \
     --service-account-signing-key-file="$pki/sa.key" \
-    --service-cluster-ip-range=10.96.0.0/16 ${APISERVER_FLAGS:-}
+    --service-cluster-ip-range=10.96.0.0/16 $kubelets ${APISERVER_FLAGS:-}
   apiserver=$!
   await "$api/readyz"
 }
@@ -173,7 +177,7 @@ start kube-controller-manager --kubeconfig="$work/kubeconfig" --secure-port=0 \
   --kube-api-qps=200 --kube-api-burst=400 ${CONTROLLER_FLAGS:-}
 start kube-scheduler --kubeconfig="$work/kubeconfig" --secure-port=0 --leader-elect=false
 if [[ ${STAND_IN:-} != no ]]; then
-  start python3 -B "$here/kubelet.py" "$api" "$pki"
+  start python3 -B "$here/kubelet.py" "$api" "$pki" "$KUBELET_PORT"
   await "$api/apis/storage.k8s.io/v1/storageclasses/standard"
 fi
 await "$api/api/v1/namespaces/default/serviceaccounts/default"

@@ -1,15 +1,20 @@
 """Stands in for the kubelets, volume provisioner and load balancer of a test cluster.
 
-Usage: kubelet.py SERVER PKI_DIRECTORY
+Usage: kubelet.py SERVER PKI_DIRECTORY PORT
 
 No container runs: containers.py says what becomes of a scheduled pod. The pods of a node that is
 not ready are left as they are.
 Nodes node-a, node-b and node-c are in zone-a, zone-b and zone-c; node-c has GPUs.
 Claims are provisioned for any class of the provisioner fleetcore.test/disk, such as the default
 class "standard", and for no other.
+On PORT it answers for nodes whose InternalDNS is localhost. A command in a container succeeds without
+running, and becomes an event of the pod with the reason Exec.
 """
 
+import base64
+import hashlib
 import http.client
+import http.server
 import ipaddress
 import itertools
 import json
@@ -101,9 +106,25 @@ class Life:
         self.began, self.hold, self.answered = None, None, 0
         # Its age at the last report, and those at which the next are due.
         self.age, self.due = 0, []
+        # By container, each name that its image has had. A new one restarts it.
+        self.images = {}
+        self.since = time.strftime("%Y-%m-%dT%H:%M:%S.000000000Z", time.gmtime())
+
+    def note_images(self):
+        """Whether a container is new, or has another image."""
+        is_changed = False
+        for container in containers.all_of(self.pod["spec"]):
+            names = self.images.setdefault(container["name"], [])
+            if names[-1:] != [container["image"]]:
+                names.append(container["image"])
+                is_changed = True
+        return is_changed
 
     def report(self, age):
+        self.note_images()
         status = containers.status_at(age, self.pod, self.hold is not None)
+        for it in status["initContainerStatuses"] + status["containerStatuses"]:
+            it["restartCount"] += len(self.images[it["name"]]) - 1
         if not self.hold:
             status |= {"podIP": self.ip, "podIPs": [{"ip": self.ip}]}
         self.patch(status)
@@ -141,8 +162,55 @@ class Life:
             # A kubelet answers a new spec with what it has known since its last report.
             self.report(self.age)
             self.age = age
+        elif generation > self.answered and self.note_images():
+            self.report(self.age)
         elif generation > self.answered:
             self.patch({"observedGeneration": generation})
+
+
+class Streams(http.server.BaseHTTPRequestHandler):
+    """/containerLogs/NAMESPACE/POD/CONTAINER and /exec/NAMESPACE/POD/CONTAINER."""
+
+    protocol_version = "HTTP/1.1"
+
+    def do_GET(self):
+        url = urllib.parse.urlsplit(self.path)
+        query, (what, *where, name) = urllib.parse.parse_qs(url.query), url.path.split("/")[1:]
+        named = (it for it in list(lives.values()) if [it.pod["metadata"][key] for key in ("namespace", "name")] == where)
+        life = next(named, None)
+        if not life or life.began is None or "previous" in query:
+            self.send_error(400)
+        elif what == "exec":
+            self.execute(life.pod, name, query["command"])
+        else:
+            container = next(it for it in containers.all_of(life.pod["spec"]) if it["name"] == name)
+            text = "".join(f"{life.since} {line}\n" for line in containers.output_of(container)).encode()
+            self.send_response(200)
+            self.send_header("Content-Length", str(len(text)))
+            self.end_headers()
+            self.wfile.write(text)
+
+    def execute(self, pod, name, command):
+        local.connection = http.client.HTTPSConnection(SERVER, context=TLS)
+        announce(pod, f"spec.containers{{{name}}}", "Normal", "Exec", " ".join(command)[-500:])
+        local.connection.close()
+        key = self.headers["Sec-WebSocket-Key"] + "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
+        self.send_response(101)
+        self.send_header("Upgrade", "websocket")
+        self.send_header("Connection", "Upgrade")
+        self.send_header("Sec-WebSocket-Accept", base64.b64encode(hashlib.sha1(key.encode()).digest()).decode())
+        self.end_headers()
+        status = b'\x03{"status": "Success"}'
+        self.wfile.write(bytes([0x82, len(status)]) + status)
+        self.close_connection = True
+
+
+def serve_streams():
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(f"{sys.argv[2]}/server.crt", f"{sys.argv[2]}/server.key")
+    server = http.server.ThreadingHTTPServer(("127.0.0.1", int(sys.argv[3])), Streams)
+    server.socket = tls.wrap_socket(server.socket, server_side=True)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
 
 
 def is_ready(node):
@@ -264,6 +332,7 @@ def follow(plural, tend):
 
 def main():
     local.connection = http.client.HTTPSConnection(SERVER, context=TLS)
+    serve_streams()
     for letter in "abc":
         add_node(letter)
     default = {

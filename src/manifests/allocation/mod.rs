@@ -13,12 +13,14 @@ mod image;
 mod mounts;
 mod network;
 pub(crate) mod node;
+pub(crate) mod operating;
 mod payload;
 mod pod;
 mod ports;
 mod probe;
 pub(crate) mod question;
 pub(crate) mod reading;
+pub(crate) mod restart;
 mod security;
 pub(crate) mod service;
 #[cfg(test)]

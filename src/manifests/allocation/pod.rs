@@ -266,6 +266,7 @@ impl<'a> PodBuilder<'a> {
         self.refuse_in_group();
         let tasks = group.tasks.iter().enumerate();
         let mut containers: Vec<Value> = tasks.map(|(at, task)| self.container(at, task)).collect();
+        self.lend_to_templates(&mut containers);
         self.networks(&group.tasks[main]);
         self.reconcile_namespaces();
         // The containers share one network, so it makes no difference which of them has the ports.

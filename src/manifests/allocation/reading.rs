@@ -3,14 +3,17 @@
 use serde_json::Value;
 
 use super::container_name;
-use super::pod::starts_first;
-use super::probe::assign_probes;
+use super::files::{KEEPER, PREFIX, fetcher, secret};
+use super::probe::{assign_probes, prober};
+use super::restart::{Asked, is_outdated};
 use crate::manifests::events::{latest, probe_failures, setup_failure, time};
 use crate::manifests::object::Object;
-use crate::manifests::pod_status::{because, cause, has_ended, last_exit, message};
+use crate::manifests::pod_status::{because, cause, containers, has_ended, last_exit, message};
 use crate::manifests::status::condition;
 use crate::model::job::{JobType, Task};
-use crate::model::{Assignment, CheckState, CheckStatus, ClientStatus, Report, TaskState, TaskStatus};
+use crate::model::{
+    Assignment, CheckState, CheckStatus, ClientStatus, Report, TaskState, TaskStatus, Timestamp,
+};
 
 /// A pod at one moment.
 #[derive(Debug)]
@@ -37,12 +40,46 @@ pub(crate) enum PodProblem {
     Removed(String),
 }
 
-fn status_of<'a>(pod: &'a Value, task: &Task) -> &'a Value {
-    let (key, name) = (
-        if starts_first(task) { "initContainerStatuses" } else { "containerStatuses" },
-        container_name(&task.name),
-    );
-    pod["status"][key].list().iter().find(|it| it["name"] == *name).unwrap_or(&Value::Null)
+fn status_named<'a>(pod: &'a Value, name: &str) -> &'a Value {
+    containers(pod).find(|it| it["name"] == name).unwrap_or(&Value::Null)
+}
+
+pub(super) fn status_of<'a>(pod: &'a Value, task: &Task) -> &'a Value {
+    status_named(pod, &container_name(&task.name))
+}
+
+pub(super) fn restarts(container: &Value) -> u32 {
+    container["restartCount"].as_u64().unwrap_or_default().try_into().unwrap_or(u32::MAX)
+}
+
+/// How the container's last run ended.
+fn last_end(container: &Value) -> Option<&Value> {
+    container["state"].get("terminated").or(container["lastState"].get("terminated"))
+}
+
+/// A container that could not be started has the epoch for its start.
+fn timestamp(time: &Value) -> Option<Timestamp> {
+    let nanos = time.text().parse::<jiff::Timestamp>().ok()?.as_nanosecond();
+    nanos.try_into().ok().filter(|nanos| *nanos > 0).map(Timestamp::from_unix_nanos)
+}
+
+/// What a helper that runs once has said of its failure, unless it has succeeded since.
+fn helper_failure(helper: &Value) -> Option<String> {
+    let end = last_end(helper).filter(|end| end["exitCode"] != 0)?;
+    Some(message(end)).filter(|text| !text.is_empty()).or_else(|| last_exit(helper, &[]))
+}
+
+/// Why one of the runner's own containers gets no further. A failed fetch is its task's exit instead.
+fn helper_problem(pod: &Value, tasks: &[Task]) -> Option<String> {
+    let is_task = |name: &str| tasks.iter().any(|task| container_name(&task.name) == name);
+    containers(pod).find_map(|helper| {
+        let name = Some(helper["name"].text()).filter(|name| name.starts_with(PREFIX) && !is_task(name))?;
+        let prepares = pod["status"]["initContainerStatuses"].list().contains(helper)
+            && name != KEEPER
+            && (0..tasks.len()).all(|at| name != fetcher(at));
+        let cause = waiting_cause(helper).or_else(|| helper_failure(helper).filter(|_| prepares))?;
+        Some(format!("the runner's container {name} has failed: {cause}"))
+    })
 }
 
 /// Why the container cannot be made, if it waits for more than the usual.
@@ -67,29 +104,57 @@ fn cannot_be_run(container: &Value) -> bool {
 fn setup_problem(pod: &Value, events: &[&Value]) -> Option<String> {
     let has_sandbox = condition(pod, "PodReadyToStartContainers").is_some_and(|it| it["status"] == "True");
     let failure = setup_failure(events).filter(|_| pod["status"]["phase"] == "Pending" && !has_sandbox)?;
+    // The runner makes that Secret just after the pod, and says itself why it cannot.
+    if failure["message"].text().ends_with(&format!("{:?} not found", secret::name(pod))) {
+        return None;
+    }
     let is_progress = |event: &&Value| {
         !event["involvedObject"]["fieldPath"].text().is_empty() && time(event) >= time(failure)
     };
     (!events.iter().any(is_progress)).then(|| because("its pod cannot start", failure))
 }
 
-/// The task's state, and how often it has exited when it should not have.
-fn task_state(kind: JobType, task: &Task, container: &Value) -> (TaskState, u32) {
-    let now = &container["state"];
-    let restarts = container["restartCount"].as_u64().unwrap_or_default().try_into().unwrap_or(u32::MAX);
-    let exit = now.get("terminated").or(container["lastState"].get("terminated"));
+/// The state of the task at position `at`, and how often it has exited when it should not have.
+fn task_state(kind: JobType, pod: &Value, events: &[&Value], at: usize, task: &Task) -> (TaskState, u32) {
+    let (container, asked) = (status_of(pod, task), Asked::of(pod, task));
+    let (now, restarts, exit) = (&container["state"], restarts(container), last_end(container));
     let (status, is_down) = match exit {
+        _ if asked.is_under_way => (TaskStatus::Pending, false),
         _ if now.get("running").is_some() => (TaskStatus::Running, false),
         Some(exit) if exit["exitCode"] == 0 && task.is_meant_to_end(kind) => (TaskStatus::Complete, false),
         _ => (TaskStatus::Pending, exit.is_some()),
     };
-    let exited = last_exit(container, &[]).filter(|_| status != TaskStatus::Complete);
+    let on_purpose = match status {
+        _ if asked.is_under_way => Some(format!("restarting, since {}", asked.cause)),
+        TaskStatus::Running if asked.began_run(restarts) => Some(format!("restarted, since {}", asked.cause)),
+        _ => None,
+    };
+    let exited = last_exit(container, events).filter(|_| status != TaskStatus::Complete);
     let crashing = (now["waiting"]["reason"] == "CrashLoopBackOff").then(|| cause(&now["waiting"]));
-    let message = waiting_cause(container).or(exited).or(crashing).unwrap_or_default();
-    (
-        TaskState { name: task.name.clone(), status, restarts, message, ..TaskState::default() },
-        restarts.saturating_add(is_down.into()),
-    )
+    let fetcher = status_named(pod, &fetcher(at));
+    let (unfetched, is_fetching) = (helper_failure(fetcher), fetcher["state"].get("running").is_some());
+    let exits = [restarts.saturating_sub(asked.done()), self::restarts(fetcher)]
+        .into_iter()
+        .chain([is_down, unfetched.is_some() && !is_fetching].map(u32::from))
+        .fold(0, u32::saturating_add);
+    let fetching = unfetched.map(|cause| format!("cannot fetch an artifact: {cause}"));
+    let fetching = fetching.or(is_fetching.then(|| "fetching its artifacts".into()));
+    let run = now.get("running").or(exit).unwrap_or(&Value::Null);
+    let state = TaskState {
+        restarts,
+        message: waiting_cause(container)
+            .or(on_purpose)
+            .or(exited)
+            .or(crashing)
+            .or(fetching)
+            .unwrap_or_default(),
+        exit_code: exit.and_then(|exit| exit["exitCode"].as_i64()?.try_into().ok()),
+        outdated: status != TaskStatus::Complete && is_outdated(pod, task),
+        started_at: timestamp(&run["startedAt"]),
+        finished_at: timestamp(&run["finishedAt"]).filter(|_| status == TaskStatus::Complete),
+        ..TaskState::new(&task.name, status)
+    };
+    (state, exits)
 }
 
 /// Whether the cluster is ending the pod. A task may then exit with code 0 although its work is not done.
@@ -113,12 +178,17 @@ fn final_exit(kind: JobType, pod: &Value, tasks: &[Task]) -> Option<PodProblem> 
     if pod["spec"]["restartPolicy"] != "Never" || is_disrupted(pod) {
         return None;
     }
-    tasks.iter().filter(|task| task.is_meant_to_end(kind)).find_map(|task| {
+    let failed = tasks.iter().enumerate().find_map(|(at, task)| {
         let container = status_of(pod, task);
-        container["state"].get("terminated").filter(|exit| exit["exitCode"] != 0)?;
-        let exit = last_exit(container, &[])?;
-        Some(PodProblem::Failed(format!("task {:?} has no restarts left: {exit}", task.name)))
-    })
+        let has_failed = container["state"].get("terminated").is_some_and(|exit| exit["exitCode"] != 0)
+            && task.is_meant_to_end(kind)
+            && !Asked::of(pod, task).is_under_way;
+        let unfetched = helper_failure(status_named(pod, &fetcher(at)));
+        let unfetched = unfetched.map(|cause| format!("cannot fetch an artifact: {cause}"));
+        let exit = unfetched.or(last_exit(container, &[]).filter(|_| has_failed))?;
+        Some(format!("task {:?} has no restarts left: {exit}", task.name))
+    });
+    failed.or(helper_problem(pod, tasks).filter(|_| has_ended(pod))).map(PodProblem::Failed)
 }
 
 fn problem(pod: &Value, tasks: &[Task]) -> Option<PodProblem> {
@@ -170,23 +240,26 @@ impl PodReport {
         let kind = assignment.job.job_type();
         let exits;
         (report.tasks, exits) =
-            group.tasks.iter().map(|task| task_state(kind, task, status_of(pod, task))).unzip();
+            group.tasks.iter().enumerate().map(|(at, task)| task_state(kind, pod, events, at, task)).unzip();
         // The phase is `Running` as soon as the kubelet has tried every container.
         let has_begun = !group.tasks.iter().any(|task| cannot_be_run(status_of(pod, task)));
         report.status = (pod["status"]["phase"] == "Running" && has_begun).then_some(ClientStatus::Running);
-        for (named, prober) in assign_probes(group) {
-            let container = prober.map_or(&Value::Null, |at| status_of(pod, &group.tasks[at]));
+        for (index, (named, task)) in assign_probes(group).into_iter().enumerate() {
+            let container =
+                task.map_or(status_named(pod, &prober(index)), |at| status_of(pod, &group.tasks[at]));
             report.checks.push(check_state(named.name, container, events, earlier));
         }
-        let (problem, shared_cause) = match final_exit(kind, pod, &group.tasks)
-            .or_else(|| problem(pod, &group.tasks))
-        {
-            Some(PodProblem::Unplaced(cause)) if condition(pod, "PodScheduled").is_some() => {
-                (Some(PodProblem::Unplaced(cause.clone())), Some(cause))
-            }
-            None => setup_problem(pod, events).map(|cause| (PodProblem::Stuck(cause.clone()), cause)).unzip(),
-            problem => (problem, None),
-        };
+        let (problem, shared_cause) =
+            match final_exit(kind, pod, &group.tasks).or_else(|| problem(pod, &group.tasks)) {
+                Some(PodProblem::Unplaced(cause)) if condition(pod, "PodScheduled").is_some() => {
+                    (Some(PodProblem::Unplaced(cause.clone())), Some(cause))
+                }
+                None => helper_problem(pod, &group.tasks)
+                    .or_else(|| setup_problem(pod, events))
+                    .map(|cause| (PodProblem::Stuck(cause.clone()), cause))
+                    .unzip(),
+                problem => (problem, None),
+            };
         if let Some(cause) = shared_cause {
             for task in &mut report.tasks {
                 task.message.clone_from(&cause);

@@ -8,9 +8,11 @@ mod credentials;
 mod error;
 mod exec;
 mod objects;
+mod pods;
 mod session;
 #[cfg(test)]
 mod tests;
+mod upgrade;
 mod watch;
 
 use std::sync::Arc;
@@ -20,6 +22,7 @@ use self::config::{Config, Server};
 use self::credentials::Credentials;
 pub(crate) use self::error::{ApiError, Fault};
 pub(crate) use self::objects::Query;
+pub(crate) use self::pods::Exit;
 pub(crate) use self::session::Session;
 pub(crate) use self::watch::Change;
 use super::KubernetesSettings;

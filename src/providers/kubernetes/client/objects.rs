@@ -8,7 +8,7 @@ use ureq::http::Method;
 use super::session::Request;
 use super::{ApiError, Fault, Session};
 use crate::manifests::names::Rule;
-use crate::manifests::object::{Kind, Object};
+use crate::manifests::object::{Kind, Object, POD};
 use crate::providers::http::escape;
 
 const PAGE: u32 = 250;
@@ -95,7 +95,7 @@ fn collection(kind: &Kind, namespace: Option<&str>) -> Result<String, ApiError> 
     Ok(format!("{}{scope}/{}", group(&kind.api_version)?, segment(&kind.plural)?))
 }
 
-fn path(kind: &Kind, namespace: &str, name: &str) -> Result<String, ApiError> {
+pub(super) fn path(kind: &Kind, namespace: &str, name: &str) -> Result<String, ApiError> {
     Ok(format!("{}/{}", collection(kind, Some(namespace))?, segment(name)?))
 }
 
@@ -184,6 +184,15 @@ impl Session {
         let result = self
             .exchange(&Request::new(Method::PATCH, path).with_body("application/merge-patch+json", &patch));
         self.unless_replaced(kind, live, result)
+    }
+
+    /// A strategic merge patch, which merges containers by name, to `pod` or to a `part` such as `/status`.
+    pub(crate) fn merge(&self, pod: &Value, part: &str, mut patch: Value) -> Result<Value, ApiError> {
+        let path = format!("{}{part}?{MANAGER}", path(&POD, pod.meta("namespace"), pod.name())?);
+        patch["metadata"]["uid"] = json!(pod.uid());
+        let request =
+            Request::new(Method::PATCH, path).with_body("application/strategic-merge-patch+json", &patch);
+        self.unless_replaced(&POD, pod, self.exchange(&request))
     }
 
     /// The server calls a write to another UID invalid, as if repeating could not help.

@@ -10,6 +10,7 @@ use ureq::http::{self, Method, Response, header};
 use ureq::{Agent, Body};
 
 use super::credentials::Credential;
+use super::upgrade::{Handover, Socket};
 use super::{ApiError, Client, Fault};
 use crate::ports::Call;
 
@@ -27,11 +28,13 @@ pub(super) struct Request {
     pub(super) body: Option<(&'static str, String)>,
     /// Whether the answer goes on for as long as a watch lasts.
     pub(super) is_stream: bool,
+    /// Who gets the connection, if the request is for a WebSocket.
+    pub(super) handover: Option<Handover>,
 }
 
 impl Request {
     pub(super) fn new(method: Method, path: String) -> Self {
-        Self { method, path, accept: "application/json", body: None, is_stream: false }
+        Self { method, path, accept: "application/json", body: None, is_stream: false, handover: None }
     }
 
     pub(super) fn with_body(self, media_type: &'static str, body: &Value) -> Self {
@@ -52,7 +55,20 @@ struct Link {
     is_interrupted: bool,
     /// A client certificate is part of an agent, so each credential gets its own. Older ones may
     /// still carry a watch, and are kept for as long as someone holds them.
-    agents: Vec<(Arc<Credential>, Arc<Agent>)>,
+    /// So is one that serves a single WebSocket, which is listed without its credential.
+    agents: Vec<(Option<Arc<Credential>>, Arc<Agent>)>,
+}
+
+impl Link {
+    /// Has `agent` interrupted with the session.
+    fn enlist(&mut self, credential: Option<Arc<Credential>>, agent: Agent) -> Arc<Agent> {
+        if self.is_interrupted {
+            agent.clone().shutdown();
+        }
+        let agent = Arc::new(agent);
+        self.agents.push((credential, agent.clone()));
+        agent
+    }
 }
 
 impl Session {
@@ -105,9 +121,23 @@ impl Session {
 
     /// Sends `request` and reads its answer.
     pub(super) fn exchange(&self, request: &Request) -> Result<Value, ApiError> {
+        self.object(&self.fetch(request)?)
+    }
+
+    pub(super) fn fetch(&self, request: &Request) -> Result<Vec<u8>, ApiError> {
         let (mut response, _agent) = self.open(request)?;
         let body = response.body_mut().with_config().limit(MAX_RESPONSE_BYTES).read_to_vec();
-        self.object(&body.map_err(|error| self.broken(error))?)
+        body.map_err(|error| self.broken(error))
+    }
+
+    /// Opens a WebSocket of Kubernetes' channel protocol, for reading. Reads fail once `limit` has passed.
+    pub(super) fn upgrade(&self, request: Request, limit: Duration) -> Result<Socket, ApiError> {
+        let handover = Handover::default();
+        let (response, agent) = self.open(&Request { handover: Some(handover.clone()), ..request })?;
+        let has_switched = response.status() == 101;
+        drop(response);
+        let socket = handover.take(agent, self.at_most(limit)).filter(|_| has_switched);
+        socket.ok_or_else(|| self.broken("it has not opened a WebSocket"))
     }
 
     /// Reads what must be a JSON object.
@@ -130,10 +160,17 @@ impl Session {
                 self.client.credentials.get(&self.client.settings, &|time| self.pause(time).is_ok());
             self.pause(Duration::ZERO)?;
             let credential = credential.map_err(|cause| ApiError::new(Fault::Credential, cause))?;
-            let agent = self.agent(&credential);
+            let mut agent = self.agent(&credential);
+            if let Some(handover) = &request.handover {
+                agent = self
+                    .link
+                    .0
+                    .lock()
+                    .enlist(None, handover.agent(&agent, self.client.server.address.clone()));
+            }
             let mut response = self.send(&agent, &credential, request)?;
             let code = response.status();
-            if code.is_success() {
+            if code.is_success() || (code == 101 && request.handover.is_some()) {
                 return Ok((response, agent));
             }
             let asked = response
@@ -160,19 +197,14 @@ impl Session {
 
     fn agent(&self, credential: &Arc<Credential>) -> Arc<Agent> {
         let mut link = self.link.0.lock();
-        link.agents
-            .retain(|(made_for, agent)| Arc::ptr_eq(made_for, credential) || Arc::strong_count(agent) > 1);
-        if let Some((_, agent)) = link.agents.iter().find(|(made_for, _)| Arc::ptr_eq(made_for, credential)) {
+        let is_for = |it: &Option<Arc<Credential>>| it.as_ref().is_some_and(|it| Arc::ptr_eq(it, credential));
+        link.agents.retain(|(made_for, agent)| is_for(made_for) || Arc::strong_count(agent) > 1);
+        if let Some((_, agent)) = link.agents.iter().find(|(made_for, _)| is_for(made_for)) {
             return agent.clone();
         }
         let agent =
             credential.tls.agent_via(Some(self.client.server.address.clone()), self.longest_silence());
-        if link.is_interrupted {
-            agent.clone().shutdown();
-        }
-        let agent = Arc::new(agent);
-        link.agents.push((credential.clone(), agent.clone()));
-        agent
+        link.enlist(Some(credential.clone()), agent)
     }
 
     fn longest_silence(&self) -> Duration {
@@ -193,6 +225,15 @@ impl Session {
             credential.authorization().map_err(|cause| ApiError::new(Fault::Credential, cause))?
         {
             builder = builder.header(header::AUTHORIZATION, value);
+        }
+        if request.handover.is_some() {
+            // The key only guards against caches, and TLS keeps those out.
+            builder = builder
+                .header(header::CONNECTION, "Upgrade")
+                .header(header::UPGRADE, "websocket")
+                .header(header::SEC_WEBSOCKET_VERSION, "13")
+                .header(header::SEC_WEBSOCKET_KEY, "ZmxlZXRjb3JlIHJ1bm5lcg==")
+                .header(header::SEC_WEBSOCKET_PROTOCOL, "v4.channel.k8s.io");
         }
         let prompt = self.client.settings.request_timeout;
         let whole = if request.is_stream { self.longest_silence() } else { prompt };

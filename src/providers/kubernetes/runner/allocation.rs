@@ -1,15 +1,20 @@
 //! One allocation's hold on its pod, from the first call until well after its end.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde_json::Value;
 
 use super::confirmation::HealthConfirmation;
 use super::nodes::Nodes;
+use super::templates::TemplateMemory;
+use super::tracker::StartMode;
+use crate::manifests::allocation::files::has_templates;
 use crate::manifests::allocation::reading::{PodProblem, PodReport};
+use crate::manifests::allocation::restart::{FOR_TEMPLATES, restart};
 use crate::manifests::object::Object;
 use crate::model::restart::{AfterExit, Restarts};
-use crate::model::{Assignment, ClientStatus, Report, TaskStatus, Timestamp};
+use crate::model::{Assignment, ClientStatus, Report, TaskState, TaskStatus, Timestamp};
 
 /// More exits than this between two looks are not counted one by one.
 const MOST_EXITS: u32 = 10_000;
@@ -42,6 +47,12 @@ pub(super) struct TrackedAllocation {
     pub(super) labelled_by: Option<Timestamp>,
     /// Each call to start asks for its proof again.
     pub(super) confirmation: HealthConfirmation,
+    pub(super) templates: TemplateMemory,
+    /// Whether there has been another call since its templates were last looked at.
+    pub(super) is_renewed: bool,
+    /// What its templates have done to the task at each position, and that task's state then. A note is the task's
+    /// message until its status or restarts change.
+    notes: BTreeMap<usize, TaskState>,
     stuck_since: Option<Timestamp>,
     /// For each task, the exits that have been counted against its restart policy.
     exits: Option<Vec<(u32, Restarts)>>,
@@ -66,17 +77,72 @@ impl TrackedAllocation {
             reported: None,
             labelled_by: None,
             confirmation,
+            templates: TemplateMemory::default(),
+            is_renewed: false,
+            notes: BTreeMap::new(),
             stuck_since: None,
             exits: None,
         }
+    }
+
+    /// Another call has begun.
+    pub(super) fn renew(&mut self, assignment: &Assignment, now: Timestamp) {
+        // What templates read may change more often than `min_healthy_time`.
+        let is_for_templates = has_templates(assignment.group())
+            && self.assignment.allocation.job_version == assignment.allocation.job_version
+            && !self.confirmation.is_passed();
+        if self.assignment.allocation.deployment != assignment.allocation.deployment {
+            self.confirmation = HealthConfirmation::new(now, false);
+        } else if !is_for_templates {
+            self.confirmation.repeat();
+        }
+        (self.assignment, self.reported, self.labelled_by) = (assignment.clone(), None, None);
+        self.is_renewed = true;
+    }
+
+    pub(super) fn start_mode(&self) -> StartMode {
+        match self.stage {
+            Stage::Starting if self.assignment.allocation.status == ClientStatus::Pending => {
+                StartMode::Create
+            }
+            Stage::Starting | Stage::Running(_) => StartMode::Adopt,
+            _ => StartMode::Nothing,
+        }
+    }
+
+    /// The tasks' states, as the engine has last been told.
+    fn tasks(&self) -> &[TaskState] {
+        self.reported.as_ref().map_or(&self.assignment.allocation.tasks, |reported| &reported.tasks)
+    }
+
+    pub(super) fn note(&mut self, task: usize, message: String) {
+        let name = &self.assignment.group().tasks[task].name;
+        let known = self.tasks().iter().find(|it| it.name == *name);
+        let (status, restarts) = known.map_or((TaskStatus::Pending, 0), |it| (it.status, it.restarts));
+        self.notes.insert(task, TaskState { restarts, message, ..TaskState::new(name, status) });
+    }
+
+    /// What the tasks wait for while there is no pod.
+    pub(super) fn waiting_report(&self) -> Option<Report> {
+        let tasks = self.notes.values().cloned().collect();
+        Some(Report { tasks, ..Report::new(self.assignment.allocation.id) })
+            .filter(|_| !self.notes.is_empty())
+    }
+
+    /// The patches that restart its outdated tasks, if it has its turn.
+    pub(super) fn granted_restarts(&self, pod: &Value, report: &Report) -> Vec<Value> {
+        let tasks = self.assignment.group().tasks.iter().zip(&report.tasks);
+        let due = tasks.filter(|(_, state)| state.outdated && self.assignment.allocation.may_restart);
+        due.filter_map(|(task, _)| restart(pod, task, FOR_TEMPLATES)).collect()
     }
 
     /// A report that it has ended, with every task that had not.
     pub(super) fn last_report(&self, status: ClientStatus, cause: &str) -> Report {
         let allocation = &self.assignment.allocation;
         let mut report = Report::new(allocation.id).status(status).message(cause);
-        report.tasks.clone_from(self.reported.as_ref().map_or(&allocation.tasks, |reported| &reported.tasks));
+        report.tasks = self.tasks().to_vec();
         for task in report.tasks.iter_mut().filter(|task| task.status != TaskStatus::Failed) {
+            task.outdated = false;
             task.status = if status == ClientStatus::Failed && task.status == TaskStatus::Pending {
                 TaskStatus::Failed
             } else {
@@ -96,8 +162,17 @@ impl TrackedAllocation {
     ) -> Outcome {
         let allocation = &self.assignment.allocation;
         let earlier = self.reported.as_ref().map_or(&allocation.checks, |reported| &reported.checks);
-        let PodReport { report, is_finished, problem, exits } =
+        let PodReport { mut report, is_finished, problem, exits } =
             PodReport::of(pod, events, &self.assignment, earlier);
+        self.notes.retain(|at, note| {
+            let Some(task) = report.tasks.get_mut(*at) else { return false };
+            let holds =
+                (task.status, task.restarts) == (note.status, note.restarts) && !note.message.is_empty();
+            if holds && (task.message.is_empty() || task.status == TaskStatus::Running) {
+                task.message.clone_from(&note.message);
+            }
+            holds
+        });
         if is_finished {
             self.reported = Some(report);
             return Outcome::Finished(self.last_report(ClientStatus::Complete, ""));

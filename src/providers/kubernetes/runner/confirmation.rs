@@ -70,6 +70,10 @@ impl HealthConfirmation {
         Self { began: now, is_adopted, ..Self::default() }
     }
 
+    pub(super) fn is_passed(&self) -> bool {
+        self.progress.is_passed
+    }
+
     /// Asks for the whole proof again, by the same deadline.
     pub(super) fn repeat(&mut self) {
         self.progress = Progress::default();

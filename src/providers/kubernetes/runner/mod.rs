@@ -1,13 +1,17 @@
 //! Allocations as pods, on nodes as machines.
 
 mod allocation;
+mod chores;
 mod confirmation;
 mod events;
+mod logs;
 mod nodes;
+mod operating;
 mod reconciler;
 mod services;
 mod settings;
 mod strays;
+mod templates;
 #[cfg(test)]
 mod tests;
 mod tracker;
@@ -16,23 +20,25 @@ use std::fmt;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use serde_json::{Value, json};
 
 use self::reconciler::Reconciler;
 pub use self::settings::KubernetesRunnerSettings;
 use self::tracker::StartMode;
 use super::KubernetesSettings;
-use super::client::{ApiError, Client, Fault, Session};
+use super::client::{Client, Fault, Session};
+use crate::manifests::allocation::files::has_templates;
+use crate::manifests::allocation::restart::serving_health;
 use crate::manifests::allocation::service::{membership, offers};
 use crate::manifests::allocation::{Scope, allocation_of};
-use crate::manifests::object::{NAMESPACE, Object, POD};
-use crate::model::{Assignment, Job, Problem, Problems, Result, Stray};
+use crate::manifests::object::{Object, POD};
+use crate::model::{Assignment, ClientStatus, Job, LogChunk, LogRequest, Problem, Problems, Result, Stray};
 use crate::ports::{Call, PortError, Progress, Reporter, Runner};
 
 /// A [`Runner`] whose machines are the nodes of a Kubernetes cluster, and whose `docker` tasks are
 /// containers of pods in one namespace.
 ///
-/// While attached it has five threads: watches on nodes, pods, Services and events, and one that reports.
+/// While attached it has nine threads: watches on nodes, pods, Services and events, one that reports, and four
+/// for templates and logs.
 /// Detaching leaves the pods running, for a later runner of the same fleet to adopt.
 pub struct KubernetesRunner {
     client: Arc<Client>,
@@ -56,22 +62,6 @@ impl KubernetesRunner {
             .lock()
             .clone()
             .ok_or(PortError::Failed("the Kubernetes runner is not attached".into()))
-    }
-
-    fn create(&self, reconciler: &Reconciler, session: &Session, pod: &Value) -> Result<Value, ApiError> {
-        // An allocation that could never get its traffic should not replace one that has it.
-        for service in offers(pod).keys() {
-            reconciler.own_service(session, service)?;
-        }
-        let namespace = self.client.namespace();
-        let result = session.create(&POD, namespace, pod);
-        if result.as_ref().is_err_and(|error| error.fault == Fault::NotFound) {
-            return match session.create(&NAMESPACE, "", &NAMESPACE.object(namespace, json!({}))) {
-                Err(error) if error.fault != Fault::Conflict => Err(error),
-                _ => session.create(&POD, namespace, pod),
-            };
-        }
-        result
     }
 }
 
@@ -99,9 +89,15 @@ impl Runner for KubernetesRunner {
         if mode == StartMode::Nothing {
             return Ok(Progress::Pending);
         }
+        let waits_for_templates = has_templates(assignment.group());
+        if waits_for_templates {
+            reconciler.render(name);
+        }
         let pod = match reconciler.own_pod(&session, name)? {
+            None if mode == StartMode::Create && waits_for_templates => return Ok(Progress::Pending),
             None if mode == StartMode::Create => {
-                Some(self.create(&reconciler, &session, &wanted).inspect_err(|error| {
+                let wanted = reconciler.scope.pod_with(assignment, &Default::default()).map_err(refusal)?;
+                Some(reconciler.create_pod(&session, &wanted).inspect_err(|error| {
                     if error.fault == Fault::Invalid {
                         reconciler.with(|tracker, now| tracker.reject(name, &error.message, now));
                     }
@@ -110,9 +106,14 @@ impl Runner for KubernetesRunner {
             pod => pod,
         };
         reconciler.with(|tracker, now| tracker.found(name, pod.as_ref(), now));
-        if let Some(pod) = pod
-            && let Some(patch) = membership(&pod, assignment.allocation.health)
+        let (Some(pod), allocation) = (pod, &assignment.allocation) else { return Ok(Progress::Pending) };
+        if !waits_for_templates
+            && allocation.status == ClientStatus::Pending
+            && let Some(secret) = reconciler.scope.pull_secret(assignment, &Default::default())
         {
+            reconciler.store_secret(&session, &pod, secret)?;
+        }
+        if let Some(patch) = membership(&pod, serving_health(&pod, allocation, assignment.group())) {
             session.patch(&POD, &pod, patch)?;
         }
         Ok(Progress::Pending)
@@ -126,7 +127,10 @@ impl Runner for KubernetesRunner {
         match reconciler.own_pod(&session, &reconciler.scope.pod_name(&assignment.allocation))? {
             // The engine takes no report about a lost allocation.
             None if assignment.allocation.status.is_terminal() => return Ok(Progress::Done),
-            Some(pod) if !pod.is_deleting() => session.delete(&POD, &pod)?,
+            Some(pod) if !pod.is_deleting() => {
+                reconciler.keep_logs(&session, &pod, &assignment.group().tasks);
+                session.delete(&POD, &pod)?;
+            }
             _ => {}
         }
         Ok(Progress::Pending)
@@ -140,6 +144,29 @@ impl Runner for KubernetesRunner {
             session.delete(&POD, &pod)?;
         }
         Ok(Progress::Done)
+    }
+
+    fn logs(
+        &self,
+        call: &dyn Call,
+        assignment: &Assignment,
+        request: &LogRequest,
+    ) -> Result<LogChunk, PortError> {
+        self.reconciler()?.logs(&Session::for_call(&self.client, call), assignment, request)
+    }
+
+    fn signal(
+        &self,
+        call: &dyn Call,
+        assignment: &Assignment,
+        task: &str,
+        signal: &str,
+    ) -> Result<(), PortError> {
+        self.reconciler()?.signal(&Session::for_call(&self.client, call), assignment, task, signal)
+    }
+
+    fn restart(&self, call: &dyn Call, assignment: &Assignment, task: &str) -> Result<(), PortError> {
+        self.reconciler()?.restart(&Session::for_call(&self.client, call), assignment, task)
     }
 
     fn detach(&self) {

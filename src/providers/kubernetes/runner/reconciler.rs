@@ -1,35 +1,48 @@
 //! The threads that watch the cluster, report to the engine and do the tracker's actions.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::ops::ControlFlow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::chores::{Chore, Chores};
+use super::logs::KeptLogs;
 use super::tracker::{Action, Round, Tracker, WATCHED};
+use crate::control::AT_ONCE;
+use crate::manifests::allocation::files::secret::{is_owned_by, owned_by};
+use crate::manifests::allocation::service::offers;
 use crate::manifests::allocation::{FLEET_LABEL, Scope};
-use crate::manifests::object::{EVENT, Kind, NODE, Object, POD, SERVICE};
-use crate::model::{AllocationId, Timestamp};
+use crate::manifests::object::{EVENT, Kind, NAMESPACE, NODE, Object, POD, SECRET, SERVICE};
+use crate::model::Timestamp;
 use crate::ports::Reporter;
 use crate::providers::kubernetes::client::{ApiError, Client, Fault, Query, Session};
 
 /// How long the last tidying may hold up a shutdown.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
+const CHORE_THREADS: usize = 4;
 
 pub(super) struct Reconciler {
     pub(super) scope: Scope,
-    reporter: Arc<dyn Reporter>,
+    pub(super) reporter: Arc<dyn Reporter>,
     /// Interrupting it ends every thread.
-    session: Session,
+    pub(super) session: Session,
     began: Instant,
     has_panicked: AtomicBool,
     tracker: Mutex<Tracker>,
     changed: Condvar,
+    chores: Mutex<Chores>,
+    chore_added: Condvar,
+    /// The last action for each pod that has a [`Chore::Remove`].
+    removals: Mutex<BTreeMap<String, Action>>,
+    pub(super) kept_logs: Mutex<KeptLogs>,
+    numbers: AtomicU64,
     threads: Mutex<Vec<JoinHandle<()>>>,
 }
 
@@ -48,6 +61,11 @@ impl Reconciler {
             began: Instant::now(),
             has_panicked: AtomicBool::new(false),
             changed: Condvar::new(),
+            chores: Mutex::default(),
+            chore_added: Condvar::new(),
+            removals: Mutex::default(),
+            kept_logs: Mutex::default(),
+            numbers: AtomicU64::new(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64),
             threads: Mutex::default(),
         });
         let watch = |kind: &'static Kind| {
@@ -64,6 +82,7 @@ impl Reconciler {
         };
         let started = reconciler
             .spawn("tend", Self::run_loop)
+            .and_then(|()| (0..CHORE_THREADS).try_for_each(|_| reconciler.spawn("chores", Self::do_chores)))
             .and_then(|()| WATCHED.into_iter().chain([&EVENT]).try_for_each(watch));
         started.inspect_err(|_| reconciler.stop(client)).map(|()| reconciler)
     }
@@ -89,6 +108,8 @@ impl Reconciler {
     pub(super) fn stop(&self, client: &Arc<Client>) {
         self.session.interrupt();
         self.with(|_, _| {});
+        drop(self.chores.lock());
+        self.chore_added.notify_all();
         let (threads, own) = (std::mem::take(&mut *self.threads.lock()), std::thread::current().id());
         for thread in threads.into_iter().filter(|thread| thread.thread().id() != own) {
             let _ = thread.join();
@@ -105,7 +126,7 @@ impl Reconciler {
     }
 
     /// What a deposed leader has seen may be long out of date, and its successor may need what looks idle.
-    fn check_leading(&self) -> Result<(), ApiError> {
+    pub(super) fn check_leading(&self) -> Result<(), ApiError> {
         if self.reporter.is_leading() {
             Ok(())
         } else {
@@ -118,7 +139,12 @@ impl Reconciler {
         session.delete(kind, object)
     }
 
-    fn now(&self) -> Timestamp {
+    /// A number that neither this runner nor an earlier one has had.
+    pub(super) fn unique_number(&self) -> u64 {
+        self.numbers.fetch_add(1, Ordering::Relaxed)
+    }
+
+    pub(super) fn now(&self) -> Timestamp {
         Timestamp::default() + self.began.elapsed()
     }
 
@@ -168,11 +194,18 @@ impl Reconciler {
         for action in actions {
             let result = match &action {
                 Action::Confirm(name) => self.confirm(name),
-                Action::Delete(pod) => self.delete(&self.session, &POD, pod),
+                Action::Delete(pod) | Action::Retire(pod, _) => {
+                    let name = pod.name().to_owned();
+                    self.removals.lock().insert(name.clone(), action);
+                    self.add(Chore::Remove(name), AT_ONCE);
+                    continue;
+                }
+                Action::Restart(pod, patch) => {
+                    self.check_leading().and_then(|()| self.session.merge(pod, "", patch.clone()).map(drop))
+                }
                 Action::Relabel(pod, patch) | Action::Ask(pod, patch) | Action::Tolerate(pod, patch) => {
                     self.patch(pod, patch)
                 }
-                Action::Retire(pod, allocation) => self.retire(pod, *allocation),
                 Action::Publish(service) => self.publish(service),
                 Action::Withdraw(service) => self.delete(&self.session, &SERVICE, service),
             };
@@ -194,13 +227,92 @@ impl Reconciler {
         Ok(())
     }
 
-    /// The tracker asks again for as long as the pod is there.
-    fn retire(&self, pod: &Value, allocation: AllocationId) -> Result<(), ApiError> {
-        let is_detaching = self.session.pause(Duration::ZERO).is_err();
-        match !is_detaching && self.reporter.has_ended(allocation).unwrap_or(false) {
-            true => self.delete(&self.session, &POD, pod),
-            false => Ok(()),
+    fn add(&self, chore: Chore, time: Timestamp) {
+        self.chores.lock().add(chore, time);
+        self.chore_added.notify_one();
+    }
+
+    /// Has the templates of the pod `name` looked at.
+    pub(super) fn render(&self, name: &str) {
+        self.add(Chore::Render(name.into()), self.now());
+    }
+
+    fn do_chores(&self) {
+        let mut chores = self.chores.lock();
+        while self.session.pause(Duration::ZERO).is_ok() {
+            if let Some(chore) = chores.take(self.now()) {
+                // Another thread takes over the wait for the next deadline.
+                self.chore_added.notify_one();
+                let next = MutexGuard::unlocked(&mut chores, || match &chore {
+                    Chore::Render(name) => self.tend_templates(name),
+                    Chore::Remove(name) => {
+                        self.remove(name);
+                        None
+                    }
+                });
+                chores.finish(chore, next);
+            } else if let Some(deadline) = chores.deadline() {
+                self.chore_added.wait_for(&mut chores, deadline.since(self.now()));
+            } else {
+                self.chore_added.wait(&mut chores);
+            }
         }
+    }
+
+    /// The tracker asks again to retire a pod for as long as that is there.
+    fn remove(&self, name: &str) {
+        let Some(action) = self.removals.lock().remove(name) else { return };
+        let pod = match &action {
+            Action::Delete(pod) => pod,
+            Action::Retire(pod, id) if self.reporter.has_ended(*id).unwrap_or(false) => pod,
+            _ => return,
+        };
+        let assignment = self.tracker.lock().assignment(name).cloned();
+        if let Some(assignment) = assignment {
+            self.keep_logs(&self.session, pod, &assignment.group().tasks);
+        }
+        if let Err(error) = self.delete(&self.session, &POD, pod) {
+            self.with(|tracker, now| tracker.failed(&action, &error.message, now));
+        }
+    }
+
+    pub(super) fn create_pod(&self, session: &Session, pod: &Value) -> Result<Value, ApiError> {
+        // An allocation that could never get its traffic should not replace one that has it.
+        for service in offers(pod).keys() {
+            self.own_service(session, service)?;
+        }
+        let namespace = &self.scope.namespace;
+        let result = session.create(&POD, namespace, pod);
+        if result.as_ref().is_err_and(|error| error.fault == Fault::NotFound) {
+            return match session.create(&NAMESPACE, "", &NAMESPACE.object(namespace, json!({}))) {
+                Err(error) if error.fault != Fault::Conflict => Err(error),
+                _ => session.create(&POD, namespace, pod),
+            };
+        }
+        result
+    }
+
+    /// The Secret of this name, from the server. It fails if `pod` does not own that.
+    pub(super) fn own_secret(
+        &self,
+        session: &Session,
+        pod: &Value,
+        name: &str,
+    ) -> Result<Option<Value>, ApiError> {
+        match session.get(&SECRET, &self.scope.namespace, name)? {
+            Some(live) if !is_owned_by(pod, &live) => Err(ApiError::new(
+                Fault::Conflict,
+                format!("the Secret {name:?} exists and is someone else's"),
+            )),
+            live => Ok(live),
+        }
+    }
+
+    /// Makes or changes a Secret that goes when `pod` does.
+    pub(super) fn store_secret(&self, session: &Session, pod: &Value, secret: Value) -> Result<(), ApiError> {
+        let live = self.own_secret(session, pod, secret.name())?;
+        self.check_leading()?;
+        session.apply(&SECRET, &self.scope.namespace, &owned_by(pod, secret), live.as_ref()).map(drop)
     }
 
     fn patch(&self, pod: &Value, patch: &Value) -> Result<(), ApiError> {

@@ -4,19 +4,22 @@
 //! says so, and nothing is concluded while a watch is out of step.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
 use std::time::Duration;
 
 use serde_json::Value;
 
 use super::KubernetesRunnerSettings;
 use super::allocation::{Outcome, Stage, TrackedAllocation};
-use super::confirmation::{HealthConfirmation, NextStep};
+use super::confirmation::NextStep;
 use super::events::Events;
 use super::nodes::Nodes;
 use super::services::Services;
 use super::strays::StrayPods;
+use super::templates::TemplateMemory;
 use crate::control::{AT_ONCE, Timers, earliest};
 use crate::manifests::allocation::disconnect::tolerate;
+use crate::manifests::allocation::restart::serving_health;
 use crate::manifests::allocation::service::membership;
 use crate::manifests::allocation::{Scope, allocation_of};
 use crate::manifests::object::{EVENT, Kind, NODE, Object, POD, SERVICE};
@@ -50,6 +53,8 @@ pub(super) enum Action {
     Relabel(Value, Value),
     /// Ask this pod's kubelet for its status, with this patch.
     Ask(Value, Value),
+    /// Restart one of this pod's containers, with this strategic merge patch.
+    Restart(Value, Value),
     /// Make or mend this Service.
     Publish(Value),
     /// Delete this Service.
@@ -125,14 +130,7 @@ impl Tracker {
         let name = self.scope.pod_name(&assignment.allocation);
         self.stray_pods.track(&name);
         self.nodes.hold_devices(&assignment.allocation);
-        let tracked = self.allocations.entry(name).and_modify(|tracked| {
-            if tracked.assignment.allocation.deployment == assignment.allocation.deployment {
-                tracked.confirmation.repeat();
-            } else {
-                tracked.confirmation = HealthConfirmation::new(now, false);
-            }
-            (tracked.assignment, tracked.reported, tracked.labelled_by) = (assignment.clone(), None, None);
-        });
+        let tracked = self.allocations.entry(name).and_modify(|tracked| tracked.renew(assignment, now));
         tracked.or_insert_with(|| TrackedAllocation::new(assignment.clone(), services, now))
     }
 
@@ -145,11 +143,57 @@ impl Tracker {
     ) -> StartMode {
         let allocation = &assignment.allocation;
         self.due.set(self.scope.pod_name(allocation), AT_ONCE);
-        match self.track(assignment, services, now).stage {
-            Stage::Starting if allocation.status == ClientStatus::Pending => StartMode::Create,
-            Stage::Starting | Stage::Running(_) => StartMode::Adopt,
-            _ => StartMode::Nothing,
+        self.track(assignment, services, now).start_mode()
+    }
+
+    pub(super) fn assignment(&self, name: &str) -> Option<&Assignment> {
+        self.allocations.get(name).map(|tracked| &tracked.assignment)
+    }
+
+    /// What is needed to tend the templates of an allocation that has not ended, and whether there has been a
+    /// call to start since they were last borrowed.
+    pub(super) fn borrow_templates(
+        &mut self,
+        name: &str,
+    ) -> Option<(Assignment, StartMode, TemplateMemory, bool)> {
+        let tracked = self.allocations.get_mut(name)?;
+        let (memory, is_stale) = (take(&mut tracked.templates), take(&mut tracked.is_renewed));
+        Some((tracked.assignment.clone(), tracked.start_mode(), memory, is_stale))
+            .filter(|it| it.1 != StartMode::Nothing)
+    }
+
+    pub(super) fn return_templates(&mut self, name: &str, memory: TemplateMemory) {
+        if let Some(tracked) =
+            self.allocations.get_mut(name).filter(|it| it.start_mode() != StartMode::Nothing)
+        {
+            tracked.templates = memory;
         }
+    }
+
+    /// Gives the task at this position a message, or takes it away.
+    pub(super) fn note(&mut self, name: &str, task: usize, message: String) {
+        let Some(tracked) = self.allocations.get_mut(name) else { return };
+        tracked.note(task, message);
+        // A look at a pod that the watch has yet to show would cost a request.
+        if matches!(tracked.stage, Stage::Starting) || self.pods.contains_key(name) {
+            self.due.set(name.into(), AT_ONCE);
+        }
+    }
+
+    /// Says why the allocation's templates have to wait: to its tasks while it is pending, and otherwise in a
+    /// notice. An empty cause takes that back.
+    pub(super) fn hold_up(&mut self, name: &str, cause: &str, now: Timestamp) {
+        let Some(assignment) = self.assignment(name) else { return };
+        if assignment.allocation.status == ClientStatus::Pending {
+            (0..assignment.group().tasks.len()).for_each(|task| self.note(name, task, cause.into()));
+        }
+        if !cause.is_empty() {
+            self.note_trouble(format!("the templates of the pod {name:?} have to wait: {cause}"), now);
+        }
+    }
+
+    pub(super) fn is_on_silent_node(&self, pod: &Value) -> bool {
+        self.nodes.is_unready(pod["spec"]["nodeName"].text())
     }
 
     /// A call to start has learnt from the server which pod has this name, if any.
@@ -167,10 +211,16 @@ impl Tracker {
         }
     }
 
-    /// No pod can be made for the allocation.
+    /// No pod can be made for the allocation, or its templates have failed it.
     pub(super) fn reject(&mut self, name: &str, cause: &str, now: Timestamp) {
-        if self.allocations.get(name).is_some_and(|tracked| matches!(tracked.stage, Stage::Starting)) {
-            self.end(name, ClientStatus::Failed, cause, now);
+        let Some(tracked) = self.allocations.get_mut(name) else { return };
+        match tracked.stage {
+            Stage::Starting => self.end(name, ClientStatus::Failed, cause, now),
+            Stage::Running(_) => {
+                tracked.stage = Stage::Ending(tracked.last_report(ClientStatus::Failed, cause));
+                self.due.set(name.into(), AT_ONCE);
+            }
+            _ => {}
         }
     }
 
@@ -296,7 +346,7 @@ impl Tracker {
     }
 
     pub(super) fn round(&mut self, now: Timestamp) -> Round {
-        let mut round = Round { troubles: std::mem::take(&mut self.unreported_troubles), ..Round::default() };
+        let mut round = Round { troubles: take(&mut self.unreported_troubles), ..Round::default() };
         if !self.is_in_step() {
             return round;
         }
@@ -343,12 +393,15 @@ impl Tracker {
                     }
                     let patch = tolerate(pod, tracked.assignment.group());
                     round.actions.extend(patch.map(|patch| Action::Tolerate(pod.clone(), patch)));
+                    let restarts = tracked.granted_restarts(pod, &report).into_iter();
+                    round.actions.extend(restarts.map(|patch| Action::Restart(pod.clone(), patch)));
                     news = Some(report);
                 }
                 Outcome::Finished(report) => tracked.stage = Stage::Finished(report, now + ENDED_RETENTION),
                 Outcome::Ended(report) => tracked.stage = Stage::Ending(report),
             }
-            match tracked.labelled_by.zip(membership(pod, tracked.assignment.allocation.health)) {
+            let health = serving_health(pod, &tracked.assignment.allocation, tracked.assignment.group());
+            match tracked.labelled_by.zip(membership(pod, health)) {
                 Some((time, _)) if now < time => next = earliest([next, Some(time)]),
                 Some((_, patch)) => round.actions.push(Action::Relabel(pod.clone(), patch)),
                 None => {}
@@ -367,7 +420,7 @@ impl Tracker {
                 (news, next) = (Some(report.clone()), Some(now + WATCH_LAG));
                 round.actions.push(Action::Retire(pod.clone(), report.allocation));
             }
-            (Stage::Starting, _) => {}
+            (Stage::Starting, _) => news = tracked.waiting_report(),
             (Stage::Running(_), _) if news.is_some() => {}
             (Stage::Running(_), _) => round.actions.push(Action::Confirm(name.clone())),
             (_, Some(pod)) => round.actions.push(Action::Delete(pod.clone())),
@@ -377,6 +430,7 @@ impl Tracker {
         let mut is_forgotten = false;
         if let Stage::Ended(report, until) = &tracked.stage {
             (news, next, is_forgotten) = (Some(report.clone()), Some(*until), *until <= now);
+            tracked.templates = TemplateMemory::default();
             self.nodes.release_devices(&tracked.assignment.allocation);
         }
         if news.is_some() && news != tracked.reported {
@@ -436,6 +490,7 @@ impl Tracker {
             Action::Confirm(name) => (&mut self.due, name.as_str(), "look for the pod"),
             Action::Delete(pod) | Action::Retire(pod, _) => (&mut self.due, pod.name(), "delete the pod"),
             Action::Tolerate(pod, _) => (&mut self.due, pod.name(), "add tolerations to the pod"),
+            Action::Restart(pod, _) => (&mut self.due, pod.name(), "restart a task of the pod"),
             Action::Relabel(pod, _) => (&mut self.due, pod.name(), "label the pod"),
             Action::Ask(pod, _) => (&mut self.due, pod.name(), "ask for the status of the pod"),
             Action::Publish(service) => (&mut self.services.due, service.name(), "write the Service"),

@@ -10,3 +10,4 @@ mod rig;
 mod rollouts;
 mod succession;
 mod supplies;
+mod tasks;

@@ -63,7 +63,7 @@ impl Cluster {
                 "status": {
                     "capacity": {"cpu": "4", "memory": "8Gi", "pods": "110"},
                     "allocatable": {"cpu": "3900m", "memory": "7Gi", "pods": "110"},
-                    "addresses": [{"type": "InternalIP", "address": format!("192.0.2.{number}")}],
+                    "addresses": [{"type": "InternalIP", "address": format!("192.0.2.{number}")}, {"type": "InternalDNS", "address": "localhost"}],
                     "conditions": [{"type": "Ready", "status": "True"}],
                 },
             })

@@ -1,0 +1,397 @@
+//! One allocation's templates: its pod waits for them, and then follows them.
+//!
+//! A change is stored in the pod's Secret, is copied by the keeper once the kubelet has brought it, and only then
+//! has its signal, script or restart. The Secret says what is still owed, so each step may be done again.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::reconciler::Reconciler;
+use super::tracker::StartMode;
+use crate::control::earliest;
+use crate::manifests::allocation::files::environment::{self, Variables};
+use crate::manifests::allocation::files::secret::{self, FIRST_VERSION, FileKey, Files};
+use crate::manifests::allocation::files::{self, KEEPER, NOT_YET};
+use crate::manifests::allocation::operating::{container, helper_runs, is_running};
+use crate::manifests::allocation::restart::outdate;
+use crate::manifests::object::{Object, POD, SECRET};
+use crate::model::job::{Task, Template};
+use crate::model::template_changes::{Reaction, TemplateChanges, digest};
+use crate::model::text::{one_line, quoted};
+use crate::model::{Assignment, Error, Problems, RenderRequest, Timestamp};
+use crate::providers::kubernetes::client::{ApiError, Exit, Fault};
+
+/// How soon to look again at a pod whose keeper does not run, or does not have the change.
+const POLL: Duration = Duration::from_secs(1);
+const RETRY: Duration = Duration::from_secs(5);
+/// How long a command in a pod may take, besides a script's own timeout.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// What is remembered between two visits. An engine that takes over starts without it.
+#[derive(Default)]
+pub(super) struct TemplateMemory {
+    /// The latest text of each template that has its values. None if it has to be rendered again.
+    rendered: Option<BTreeMap<FileKey, String>>,
+    /// By task.
+    sources: BTreeMap<usize, BTreeMap<String, String>>,
+    changes: BTreeMap<usize, TemplateChanges>,
+    /// The signals and scripts that are due, each with its task.
+    due: Vec<(usize, Reaction)>,
+    /// The last version of the Secret that the keeper has copied.
+    delivered: u64,
+}
+
+/// Why a visit has ended early.
+enum Halt {
+    /// Tasks lack values. The engine calls when that changes.
+    Missing,
+    /// The pod has to get further.
+    Early,
+    /// It may work later.
+    Trouble(String),
+    /// The allocation fails.
+    Fatal(String),
+}
+
+impl From<ApiError> for Halt {
+    fn from(error: ApiError) -> Self {
+        if error.fault == Fault::Invalid { Self::Fatal(error.message) } else { Self::Trouble(error.message) }
+    }
+}
+
+struct Visit<'a> {
+    reconciler: &'a Reconciler,
+    name: &'a str,
+    assignment: &'a Assignment,
+    tasks: &'a [Task],
+    /// By task.
+    templates: Vec<Vec<Template>>,
+    memory: TemplateMemory,
+}
+
+fn complaint(exit: &Exit) -> String {
+    one_line(String::from_utf8_lossy(&exit.stderr).trim(), 300)
+}
+
+impl Reconciler {
+    /// Does what is due for the templates of the pod `name`, and says when to come again.
+    pub(super) fn tend_templates(&self, name: &str) -> Option<Timestamp> {
+        let (assignment, mode, mut memory, is_stale) =
+            self.with(|tracker, _| tracker.borrow_templates(name))?;
+        memory.rendered.take_if(|_| is_stale);
+        let tasks = &assignment.group().tasks;
+        let templates = tasks.iter().map(Task::templates).collect();
+        let mut visit = Visit { reconciler: self, name, assignment: &assignment, tasks, templates, memory };
+        let outcome = visit.run(mode);
+        self.with(|tracker, now| {
+            let next = match outcome {
+                Ok(next) => next,
+                Err(Halt::Missing) => None,
+                Err(Halt::Early) => Some(now + POLL),
+                Err(Halt::Trouble(cause)) => {
+                    tracker.hold_up(name, &cause, now);
+                    Some(now + RETRY)
+                }
+                Err(Halt::Fatal(cause)) => {
+                    tracker.reject(name, &cause, now);
+                    None
+                }
+            };
+            tracker.return_templates(name, visit.memory);
+            next
+        })
+    }
+}
+
+impl Visit<'_> {
+    fn run(&mut self, mode: StartMode) -> Result<Option<Timestamp>, Halt> {
+        let (reconciler, session) = (self.reconciler, &self.reconciler.session);
+        let pod = match reconciler.own_pod(session, self.name)? {
+            Some(pod) if !pod.is_deleting() => pod,
+            None if mode == StartMode::Create => self.create_pod()?,
+            _ => return Ok(None),
+        };
+        if mode == StartMode::Create {
+            reconciler.with(|tracker, now| tracker.found(self.name, Some(&pod), now));
+        }
+        let Some(stored) = reconciler.own_secret(session, &pod, &secret::name(&pod))? else {
+            return self.create_secrets(&pod);
+        };
+        let mut files = Files::of(&stored);
+        self.observe(&pod, &files)?;
+        self.store_settled(&pod, &mut files)?;
+        if let Some(owed) = files.owed.clone() {
+            if self.memory.delivered != files.version {
+                self.deliver(&pod, files.version, &Vec::from_iter(owed))?;
+            }
+            self.react(&pod)?;
+            if !self.memory.changes.values().any(TemplateChanges::has_planned) {
+                files.owed = None;
+                self.store_files(&pod, &files)?;
+            }
+        }
+        Ok(earliest(self.memory.changes.values().map(TemplateChanges::deadline)))
+    }
+
+    fn note(&self, task: usize, message: String) {
+        self.reconciler.with(|tracker, _| tracker.note(self.name, task, message));
+    }
+
+    /// Before the tasks start, every template must have its values. A source that has not been read counts as empty.
+    fn render(&self, running: bool) -> Result<BTreeMap<FileKey, String>, Halt> {
+        let (mut texts, mut is_whole) = (BTreeMap::new(), true);
+        for (at, task) in self.tasks.iter().enumerate().filter(|(at, _)| !self.templates[*at].is_empty()) {
+            let sources = self.templates[at].iter().filter(|it| !it.source.is_empty());
+            let unread = || sources.map(|template| (template.source.clone(), String::new())).collect();
+            let request = RenderRequest {
+                task: task.name.clone(),
+                environment: environment::directories(),
+                sources: self.memory.sources.get(&at).cloned().unwrap_or_else(unread),
+                running,
+            };
+            let rendering = match self.reconciler.reporter.render(self.assignment.allocation.id, request) {
+                Ok(rendering) => rendering,
+                Err(Error::Invalid(cause)) => {
+                    return Err(Halt::Fatal(format!("task {:?}: {cause}", task.name)));
+                }
+                Err(error) => return Err(Halt::Trouble(format!("cannot render its templates: {error}"))),
+            };
+            if !running {
+                let missing = rendering.missing.join(", ");
+                is_whole &= missing.is_empty();
+                self.note(at, if missing.is_empty() { missing } else { format!("waiting for {missing}") });
+            }
+            texts.extend(rendering.files.into_iter().map(|file| ((at, file.template), file.text)));
+        }
+        if is_whole { Ok(texts) } else { Err(Halt::Missing) }
+    }
+
+    /// What each task that has templates with `env` gets from these texts.
+    fn variables(&self, texts: &BTreeMap<FileKey, String>) -> Result<BTreeMap<usize, Variables>, Halt> {
+        let mut all = BTreeMap::<_, Variables>::new();
+        for ((at, index), text) in texts {
+            if self.templates.get(*at).and_then(|all| all.get(*index)).is_some_and(|it| it.env) {
+                all.entry(*at).or_default().extend(crate::template::parse_env(text).map_err(Halt::Fatal)?);
+            }
+        }
+        Ok(all)
+    }
+
+    fn create_pod(&mut self) -> Result<Value, Halt> {
+        let (reconciler, texts) = (self.reconciler, self.render(false)?);
+        let variables = self.variables(&texts)?;
+        let by_name = variables.iter().map(|(at, it)| (self.tasks[*at].name.clone(), it.clone())).collect();
+        let refusal = |problems| Halt::Fatal(Problems(problems).to_string().replace('\n', "; "));
+        let mut wanted = reconciler.scope.pod_with(self.assignment, &by_name).map_err(refusal)?;
+        for (at, rendered) in &variables {
+            environment::refer_to(&mut wanted, self.assignment, &self.tasks[*at], rendered)
+                .map_err(Halt::Fatal)?;
+        }
+        reconciler.check_leading()?;
+        let pod = reconciler.create_pod(&reconciler.session, &wanted)?;
+        self.memory.rendered = Some(texts).filter(|_| !files::has_sources(self.assignment.group()));
+        Ok(pod)
+    }
+
+    /// They come after the pod, which owns them. Its kubelet waits for them.
+    fn create_secrets(&mut self, pod: &Value) -> Result<Option<Timestamp>, Halt> {
+        let is_late = files::has_sources(self.assignment.group());
+        if is_late && self.memory.sources.is_empty() {
+            // The helpers' images may need the credentials.
+            self.store_credentials(pod, &self.render(false)?)?;
+            self.read_sources(pod)?;
+        }
+        let texts = self.memory.rendered.take().map_or_else(|| self.render(false), Ok)?;
+        self.store_credentials(pod, &texts)?;
+        self.store_variables(pod, &texts)?;
+        let files = Files { version: FIRST_VERSION, texts, owed: is_late.then(Default::default) };
+        self.store_files(pod, &files)?;
+        (self.memory.rendered, self.memory.delivered) = (Some(files.texts), 0);
+        // This clears what has held them up.
+        self.reconciler.with(|tracker, now| tracker.hold_up(self.name, "", now));
+        Ok(is_late.then(|| self.reconciler.now()))
+    }
+
+    fn read_sources(&mut self, pod: &Value) -> Result<(), Halt> {
+        let mut sources = BTreeMap::<_, BTreeMap<_, _>>::new();
+        for (at, task) in self.tasks.iter().enumerate() {
+            for source in self.templates[at].iter().map(|it| &it.source).filter(|it| !it.is_empty()) {
+                let command = files::read_command(self.assignment, task, source).map_err(Halt::Fatal)?;
+                let exit = self.in_keeper(pod, &command)?;
+                let Some(text) = String::from_utf8(exit.stdout).ok().filter(|_| exit.code == 0) else {
+                    let cause = "is not a text file among its artifacts";
+                    return Err(Halt::Fatal(format!(
+                        "task {:?}: the source {} {cause}",
+                        task.name,
+                        quoted(source)
+                    )));
+                };
+                sources.entry(at).or_default().insert(source.clone(), text);
+            }
+        }
+        self.memory.sources = sources;
+        Ok(())
+    }
+
+    fn in_keeper(&self, pod: &Value, command: &[String]) -> Result<Exit, Halt> {
+        if !helper_runs(pod, KEEPER) || self.reconciler.with(|tracker, _| tracker.is_on_silent_node(pod)) {
+            return Err(Halt::Early);
+        }
+        self.run_in(pod, KEEPER, command, PATIENCE)
+    }
+
+    fn run_in(
+        &self,
+        pod: &Value,
+        container: &str,
+        command: &[String],
+        limit: Duration,
+    ) -> Result<Exit, Halt> {
+        self.reconciler.check_leading()?;
+        let result = self.reconciler.session.run_in(pod, container, command, limit);
+        result.map_err(|error| Halt::Trouble(format!("cannot run a command in its pod: {error}")))
+    }
+
+    fn store(&self, pod: &Value, secret: Result<Value, String>) -> Result<(), Halt> {
+        Ok(self.reconciler.store_secret(&self.reconciler.session, pod, secret.map_err(Halt::Fatal)?)?)
+    }
+
+    fn store_files(&self, pod: &Value, files: &Files) -> Result<(), Halt> {
+        self.store(pod, self.reconciler.scope.files_secret(pod, files))
+    }
+
+    fn store_variables(&self, pod: &Value, texts: &BTreeMap<FileKey, String>) -> Result<(), Halt> {
+        self.variables(texts)?.iter().try_for_each(|(at, rendered)| {
+            self.store(pod, self.reconciler.scope.variables_secret(pod, self.assignment, *at, rendered))
+        })
+    }
+
+    fn store_credentials(&self, pod: &Value, texts: &BTreeMap<FileKey, String>) -> Result<(), Halt> {
+        let by_name =
+            self.variables(texts)?.into_iter().map(|(at, it)| (self.tasks[at].name.clone(), it)).collect();
+        self.reconciler
+            .scope
+            .pull_secret(self.assignment, &by_name)
+            .map_or(Ok(()), |it| self.store(pod, Ok(it)))
+    }
+
+    /// Renders again if something has changed, and compares that with what the pod is meant to have.
+    fn observe(&mut self, pod: &Value, files: &Files) -> Result<(), Halt> {
+        if self.memory.rendered.is_none() {
+            if self.memory.sources.is_empty() {
+                self.read_sources(pod)?;
+            }
+            self.memory.rendered = Some(self.render(true)?);
+        }
+        let now = self.reconciler.now();
+        for (&(at, index), present) in &files.texts {
+            let Some(template) = self.templates.get(at).and_then(|all| all.get(index)) else { continue };
+            let changes = self.memory.changes.entry(at).or_default();
+            match self.memory.rendered.as_ref().and_then(|texts| texts.get(&(at, index))) {
+                Some(text) => changes.observe((index, template), &digest(present), &digest(text), now),
+                None => changes.forget(index),
+            }
+        }
+        Ok(())
+    }
+
+    fn store_settled(&mut self, pod: &Value, files: &mut Files) -> Result<(), Halt> {
+        let (now, before) = (self.reconciler.now(), files.version);
+        for (at, changes) in &mut self.memory.changes {
+            for key in changes.settled(now).into_iter().map(|index| (*at, index)) {
+                files
+                    .texts
+                    .extend(self.memory.rendered.as_ref().and_then(|it| Some((key, it.get(&key)?.clone()))));
+                files.owed.get_or_insert_default().insert(key);
+                files.version = before + 1;
+            }
+        }
+        if files.version != before {
+            self.store_credentials(pod, &files.texts)?;
+            self.store_variables(pod, &files.texts)?;
+            self.store_files(pod, files)?;
+        }
+        Ok(())
+    }
+
+    /// Has the keeper write the `owed` files, and plans what follows.
+    fn deliver(&mut self, pod: &Value, version: u64, owed: &[FileKey]) -> Result<(), Halt> {
+        let command = files::write_command(self.assignment, pod, version, owed.iter().copied());
+        if helper_runs(pod, KEEPER) {
+            self.patch(pod, secret::nudge(self.reconciler.unique_number()))?;
+        }
+        let exit = self.in_keeper(pod, &command.map_err(Halt::Fatal)?)?;
+        match exit.code {
+            0 => {}
+            NOT_YET => return Err(Halt::Early),
+            _ => return Err(Halt::Trouble(format!("cannot write a template's file: {}", complaint(&exit)))),
+        }
+        // A restart that was asked for meanwhile may have come too early.
+        let pod = self.reconciler.own_pod(&self.reconciler.session, self.name)?.ok_or(Halt::Early)?;
+        let mut random = fastrand::Rng::with_seed(self.reconciler.unique_number());
+        for (at, task) in self.tasks.iter().enumerate() {
+            let written = Vec::from_iter(owed.iter().filter(|key| key.0 == at).map(|key| key.1));
+            let changes = self.memory.changes.entry(at).or_default();
+            if changes.rewritten(&self.templates[at], &written, self.reconciler.now(), &mut random)
+                && task.runs_once_at().is_none()
+            {
+                self.patch(&pod, outdate(&pod, task))?;
+            }
+        }
+        self.memory.delivered = version;
+        Ok(())
+    }
+
+    fn patch(&self, pod: &Value, patch: Value) -> Result<(), ApiError> {
+        self.reconciler.check_leading()?;
+        self.reconciler.session.patch(&POD, pod, patch).map(drop)
+    }
+
+    /// Sends the signals and runs the scripts that are due. A task that does not run reads the files when it starts.
+    fn react(&mut self, pod: &Value) -> Result<(), Halt> {
+        for (at, changes) in &mut self.memory.changes {
+            self.memory.due.extend(changes.take_due(self.reconciler.now()).into_iter().map(|it| (*at, it)));
+        }
+        while let Some((at, reaction)) = self.memory.due.first() {
+            if is_running(pod, &self.tasks[*at]) {
+                self.note(
+                    *at,
+                    format!("its templates changed, and {}", self.react_with(pod, *at, reaction)?),
+                );
+            }
+            self.memory.due.remove(0);
+        }
+        Ok(())
+    }
+
+    /// Says what happened. A script's output may hold values, and is not shown.
+    fn react_with(&self, pod: &Value, at: usize, reaction: &Reaction) -> Result<String, Halt> {
+        let task = &self.tasks[at];
+        match reaction {
+            Reaction::Signal(signal) => {
+                let exit = self.run_in(pod, &container(task), &files::signal_command(signal), PATIENCE)?;
+                Ok(match exit.code {
+                    0 | 137 => format!("it got {signal}"),
+                    _ => format!("{signal} could not be sent: {}", complaint(&exit)),
+                })
+            }
+            Reaction::Script(index) => {
+                let script = self.templates[at][*index].change_script.clone().unwrap_or_default();
+                let command = files::script_command(self.assignment, task, &script);
+                let failure =
+                    match self.run_in(pod, &container(task), &command, PATIENCE + script.timeout)?.code {
+                        0 => return Ok("its change_script ran".into()),
+                        137 => "its change_script timed out or was killed".into(),
+                        code => format!("its change_script exited with code {code}"),
+                    };
+                if script.fail_on_error {
+                    Err(Halt::Fatal(format!("task {:?}: {failure}", task.name)))
+                } else {
+                    Ok(failure)
+                }
+            }
+        }
+    }
+}
