@@ -48,6 +48,8 @@ mod pools;
 mod ports;
 pub mod providers;
 mod provisioner;
+#[cfg(feature = "templates")]
+mod readings;
 mod rollout;
 mod rules;
 mod scheduler;

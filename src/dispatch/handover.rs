@@ -1,6 +1,7 @@
 //! What a new allocation must wait for before it starts.
 
 use crate::model::{AllocationId, ClientStatus, Device};
+use crate::rules;
 use crate::store::{AllocationRecord, MachineKey, Presence, Store};
 
 /// The machine on which something has yet to stop: what still has one of the allocation's ports or devices,
@@ -25,17 +26,11 @@ pub(super) fn awaited_machine(store: &Store, it: &AllocationRecord) -> Option<Ma
     {
         return Some(it.machine);
     }
-    let before = |it: &AllocationRecord| store.allocations.get(it.previous?);
-    let is_singleton = |it: &&AllocationRecord| store.group_of(it).disconnect().is_singleton();
     let may_run = |it: &&AllocationRecord| {
         let is_reachable = store.machines.get(it.machine).is_some_and(|it| !it.is_down());
-        !it.is_live() && (it.detail().disconnection.is_some() || it.presence() == Presence::Stopping)
-            || (it.awaits_stop() && is_reachable)
+        rules::lingers(it) || (it.awaits_stop() && is_reachable)
     };
-    // One that was replaced before it could start leaves its wait to its successor.
-    let earlier =
-        std::iter::successors(before(it), |it| before(it).filter(|_| it.status != ClientStatus::Failed));
-    if let Some(copy) = earlier.take_while(is_singleton).find(may_run) {
+    if let Some(copy) = rules::earlier_copies(store, it).find(may_run) {
         return Some(copy.machine);
     }
     let previous = stopping(&it.previous?)?;

@@ -137,6 +137,12 @@ impl Dispatcher {
             .extend(self.calls.iter().filter(|(_, call)| call.is_excused).map(|(id, _)| (*id, true)));
     }
 
+    /// Something that the allocation's templates read has changed.
+    #[cfg(feature = "templates")]
+    pub(crate) fn note_outdated(&mut self, store: &Store, id: AllocationId) {
+        self.wake(store, id, Rank::New);
+    }
+
     /// These allocations' calls have got their workers.
     pub(crate) fn note_begun(&mut self, store: &Store, ids: &[AllocationId]) {
         for id in ids {
@@ -297,7 +303,8 @@ impl Controller for Dispatcher {
         }
         let Change::Allocation(id, before) = change else { return };
         // A stop that was under way is asked for again once it is lost, since its report is then ignored.
-        let request = |it: &AllocationRecord| Some((verb(it)?, it.version, it.presence()));
+        let request =
+            |it: &AllocationRecord| Some((verb(it)?, it.version, it.presence(), it.detail().may_restart));
         let after = store.allocations.get(*id);
         let is_judged = |after: &AllocationRecord| {
             after.is_live()

@@ -20,7 +20,7 @@ use super::settings::Settings;
 use super::shared::Shared;
 use super::stalls::StallMeter;
 use crate::model::{Error, Result};
-use crate::ports::{Analyzer, Broker, Catalog, Cluster, Journal, Runner};
+use crate::ports::{Analyzer, Broker, Catalog, Cluster, Journal, Runner, Vault};
 use crate::rules;
 use crate::store::{FleetRecord, Loader, Store};
 
@@ -82,6 +82,12 @@ impl Builder {
     /// Has `runner` run the allocations. Without one, the host reads them and reports back.
     pub fn runner(mut self, runner: impl Runner + 'static) -> Self {
         self.ports.runner = Some(Arc::new(runner));
+        self
+    }
+
+    /// Has `vault` answer the `secret` function of templates. Without one, a task whose template calls it fails.
+    pub fn vault(mut self, vault: impl Vault + 'static) -> Self {
+        self.ports.vault = Some(Arc::new(vault));
         self
     }
 

@@ -18,7 +18,9 @@ use crate::periodic::Launcher;
 use crate::pools::{self, Pools};
 use crate::ports::Broker;
 use crate::provisioner::{self, Provisioner};
-use crate::rollout::{HealthTracker, Stages, Watcher, WatcherSettings};
+#[cfg(feature = "templates")]
+use crate::readings::Readings;
+use crate::rollout::{HealthTracker, Restarts, Stages, Watcher, WatcherSettings};
 use crate::rules::{self, Admission, apply_runner_reports};
 use crate::scheduler::{Brake, BrakeSettings, Evacuator, Heartbeats, Leases, Scheduler, machines};
 use crate::store::{Change, Store};
@@ -84,6 +86,9 @@ pub(super) struct Controllers {
     pub scheduler: Option<Scheduler>,
     /// In place of the scheduler.
     pub leases: Option<Leases>,
+    restarts: Option<Restarts>,
+    #[cfg(feature = "templates")]
+    pub readings: Option<Readings>,
     pub dispatcher: Option<Dispatcher>,
     pub strays: Option<StrayStopper>,
     pub applications: Option<Worker>,
@@ -164,6 +169,9 @@ impl Controllers {
             launcher: Some(Launcher::default()),
             scheduler: settings.scheduler.then(|| Scheduler::new(fitter)),
             leases: (!settings.scheduler).then(|| Leases::new(settings.evaluation_timeout)),
+            restarts: Some(Restarts::default()),
+            #[cfg(feature = "templates")]
+            readings: Some(Readings::default()),
             dispatcher: has_runner.then(|| Dispatcher::new(settings.on_error)),
             strays: has_runner.then(|| StrayStopper::new(settings.on_error)),
             applications: ports.application_worker(settings)?,
@@ -196,6 +204,9 @@ impl Controllers {
             driven(&mut self.launcher),
             driven(&mut self.scheduler),
             driven(&mut self.leases),
+            driven(&mut self.restarts),
+            #[cfg(feature = "templates")]
+            driven(&mut self.readings),
             driven(&mut self.dispatcher),
             driven(&mut self.strays),
             driven(&mut self.applications),
@@ -300,6 +311,16 @@ impl Controllers {
         }
     }
 
+    /// Has the runner hear of the allocations whose templates may now give another text.
+    #[cfg(feature = "templates")]
+    fn relay_readings(&mut self, store: &Store) {
+        for id in self.readings.iter_mut().flat_map(Readings::take_outdated) {
+            if let Some(dispatcher) = &mut self.dispatcher {
+                dispatcher.note_outdated(store, id);
+            }
+        }
+    }
+
     /// Tells the pools what the broker offers. No record shows that either.
     fn relay_offerings(&mut self, now: Timestamp) {
         let pools = self.pools.as_mut().filter(|pools| pools.are_used());
@@ -379,6 +400,7 @@ impl Controllers {
             driven(&mut self.heartbeats),
             driven(&mut self.health),
             driven(&mut self.watcher),
+            driven(&mut self.restarts),
             driven(&mut self.leases),
             driven(&mut self.pools),
         ];
@@ -404,6 +426,8 @@ impl Controllers {
                 controller.observe(turn.store, unseen, turn.now);
             }
         }
+        #[cfg(feature = "templates")]
+        self.relay_readings(turn.store);
         self.relay_queue_news(turn.store, turn.now);
         self.relay_offerings(turn.now);
     }

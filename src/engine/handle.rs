@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::errand::{self, Errand};
 use super::event_queue::{CatchUp, Interest, Queue};
 use super::leadership::lease::Leadership;
 use super::metrics::Metrics;
@@ -268,6 +269,17 @@ impl<M: Mode> Handle<M> {
         read: impl FnOnce(&Store) -> Result<T> + Send + 'static,
     ) -> Result<M::Reply<T>> {
         self.between_turns(move |context| read(context.store()))
+    }
+
+    /// A call that needs ports too, and so runs outside the loop.
+    pub(super) fn errand<T: Send + 'static>(
+        &self,
+        name: &'static str,
+        run: impl FnOnce(&Errand) -> Result<T> + Send + 'static,
+    ) -> Result<M::Reply<T>> {
+        M::reply(errand::start(&self.shared, self.mode.wait(), name, run)?, |ticket| {
+            ticket.wait(Wait::FOREVER)
+        })
     }
 
     /// A query that takes several turns. `poll` must see to it that the loop is woken for each.

@@ -8,7 +8,7 @@ use super::logging::Logger;
 use super::settings::Settings;
 use crate::applications::worker::Worker;
 use crate::model::{Error, Job, Problem, Result};
-use crate::ports::{Analyzer, Broker, Catalog, Cluster, Runner};
+use crate::ports::{Analyzer, Broker, Catalog, Cluster, Runner, Vault};
 use crate::rollout::Capabilities;
 
 /// What the host has supplied, apart from the journal.
@@ -16,6 +16,7 @@ use crate::rollout::Capabilities;
 pub(super) struct Ports {
     pub runner: Option<Arc<dyn Runner>>,
     pub analyzer: Option<Arc<dyn Analyzer>>,
+    pub vault: Option<Arc<dyn Vault>>,
     pub broker: Option<Arc<dyn Broker>>,
     pub catalog: Option<Arc<dyn Catalog>>,
     pub cluster: Option<Arc<dyn Cluster>>,
@@ -60,6 +61,7 @@ impl Ports {
             self.driven_cluster(settings).map(|_| Part::Cluster),
             self.catalog.is_some().then_some(Part::Catalog),
             self.analyzer.is_some().then_some(Part::Analyzer),
+            self.vault.is_some().then_some(Part::Vault),
             (!settings.heartbeat_ttl.is_zero()).then_some(Part::Heartbeats),
             Some(if settings.scheduler { Part::Scheduler } else { Part::OwnScheduler }),
             Some(if settings.watcher { Part::Watcher } else { Part::OwnWatcher }),

@@ -1,7 +1,7 @@
 //! What hosts' threads, the workers and the control loop have in common.
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
 use crossbeam::channel::{self, Receiver, Sender};
@@ -52,6 +52,8 @@ pub(super) struct Shared {
     pub manual_loop: OnceLock<Arc<dyn ManualLoop>>,
     /// When it is full, callers wait or are told [`Error::Busy`].
     pub inputs: (Sender<Input>, Receiver<Input>),
+    /// How many errands have been sent to the pool, and a token of which each open one holds a clone.
+    pub errands: (AtomicU64, Arc<()>),
     /// How many threads wait for room in `inputs`.
     senders: AtomicUsize,
     /// The machines whose heartbeats met a crowded queue. They count at once, and also if they never get in.
@@ -96,6 +98,7 @@ impl Shared {
             host_calls: RwLock::new(()),
             manual_loop: OnceLock::new(),
             inputs: channel::bounded(settings.queue_depth),
+            errands: Default::default(),
             senders: AtomicUsize::new(0),
             early_beats: Mutex::default(),
             outcomes,

@@ -1,7 +1,7 @@
 //! Sending a command or query, and the ticket for its answer.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 
 use crossbeam::channel::{self, Receiver, Sender};
 use parking_lot::Mutex;
@@ -24,6 +24,9 @@ enum Notify {
     Answered,
 }
 
+/// Takes the answer, and whether it is stale.
+type Answer<T> = Sender<(Result<T>, bool)>;
+
 struct Pending<T, F> {
     kind: Kind,
     awaited: Option<Awaited>,
@@ -31,7 +34,7 @@ struct Pending<T, F> {
     answer: Option<Result<T>>,
     is_stale: bool,
     on_success: Option<OnSuccess>,
-    sender: Sender<(Result<T>, bool)>,
+    sender: Answer<T>,
     /// Shared with the ticket alone, so its count tells whether that is gone.
     notify: Arc<Mutex<Notify>>,
     callbacks: Callbacks,
@@ -73,11 +76,7 @@ impl<T: Send, F: FnMut(&mut Context) -> Option<Result<T>> + Send> Request for Pe
             }
             let _ = self.sender.send((answer, self.is_stale));
         }
-        let notify = std::mem::replace(&mut *self.notify.lock(), Notify::Answered);
-        match notify {
-            Notify::Subscriber(queue, number) => queue.complete(number),
-            _ => self.callbacks.wake_serving_thread(),
-        }
+        announce(&self.notify, &self.callbacks);
     }
 }
 
@@ -87,10 +86,8 @@ pub(super) fn request<T: Send + 'static>(
     awaited: Option<Awaited>,
     run: impl FnMut(&mut Context) -> Option<Result<T>> + Send + 'static,
 ) -> (Box<dyn Request>, Ticket<T>) {
-    let (sender, receiver) = channel::bounded(1);
-    let notify = Arc::<Mutex<Notify>>::default();
-    let ticket =
-        Ticket { shared: shared.clone(), kind, receiver, is_stale: false.into(), notify: notify.clone() };
+    let (sender, ticket) = Ticket::new(shared, kind);
+    let notify = ticket.notify.clone();
     (
         Box::new(Pending {
             kind,
@@ -105,6 +102,50 @@ pub(super) fn request<T: Send + 'static>(
         }),
         ticket,
     )
+}
+
+/// Gives a ticket its answer, without the loop. If it is dropped first, the answer is why the engine has ceased to lead.
+pub(super) struct Promise<T> {
+    shared: Weak<Shared>,
+    open: Mutex<Option<(Answer<T>, Arc<Mutex<Notify>>)>>,
+    callbacks: Callbacks,
+}
+
+impl<T> Promise<T> {
+    pub(super) fn new(shared: &Arc<Shared>) -> (Self, Ticket<T>) {
+        let (sender, ticket) = Ticket::new(shared, Kind::Query);
+        let open = Mutex::new(Some((sender, ticket.notify.clone())));
+        (Self { shared: Arc::downgrade(shared), open, callbacks: shared.callbacks.clone() }, ticket)
+    }
+
+    /// Only the first answer counts.
+    pub(super) fn keep(&self, answer: Result<T>) {
+        let Some((sender, notify)) = self.open.lock().take() else { return };
+        let _ = sender.send((answer, false));
+        announce(&notify, &self.callbacks);
+    }
+
+    pub(super) fn give_up(&self) {
+        if self.open.lock().is_some() {
+            let leading = self.shared.upgrade().ok_or(Error::ShutDown);
+            let refusal = leading.and_then(|it| it.check_open().map(|()| it.lease.refusal(it.clock.now())));
+            self.keep(Err(refusal.unwrap_or_else(|ended| ended)));
+        }
+    }
+}
+
+impl<T> Drop for Promise<T> {
+    fn drop(&mut self) {
+        self.give_up();
+    }
+}
+
+fn announce(notify: &Mutex<Notify>, callbacks: &Callbacks) {
+    let notify = std::mem::replace(&mut *notify.lock(), Notify::Answered);
+    match notify {
+        Notify::Subscriber(queue, number) => queue.complete(number),
+        _ => callbacks.wake_serving_thread(),
+    }
 }
 
 /// Runs a query, and blocks for its answer.
@@ -129,6 +170,14 @@ pub struct Ticket<T> {
 }
 
 impl<T> Ticket<T> {
+    fn new(shared: &Arc<Shared>, kind: Kind) -> (Answer<T>, Self) {
+        let (sender, receiver) = channel::bounded(1);
+        (
+            sender,
+            Self { shared: shared.clone(), kind, receiver, is_stale: false.into(), notify: Arc::default() },
+        )
+    }
+
     /// Takes the answer, if it has come. It never blocks.
     pub fn take(&self) -> Option<Result<T>> {
         self.receiver.try_recv().ok().map(|answer| self.open(answer))

@@ -137,6 +137,31 @@ impl TaskState {
     pub fn new(name: impl Into<String>, status: TaskStatus) -> Self {
         Self { name: name.into(), status, ..Self::default() }
     }
+
+    /// What is on record once `reported` has been heard.
+    pub(crate) fn after(known: Option<&Self>, reported: &Self, now: Timestamp) -> Self {
+        const MOST_EVENTS: usize = 10;
+        const LONGEST_MESSAGE: usize = 512;
+
+        let (status, message) = (reported.status, &reported.message);
+        let is_same_run = known.is_some_and(|it| (it.status, it.restarts) == (status, reported.restarts));
+        let mut events = known.map(|it| it.events.clone()).unwrap_or_default();
+        if !is_same_run || known.is_some_and(|it| it.message != *message) {
+            events.drain(..events.len().saturating_sub(MOST_EVENTS - 1));
+            let message = message[..message.floor_char_boundary(LONGEST_MESSAGE)].into();
+            events.push(TaskEvent { at: now, status, message });
+        }
+        let has_started = status == TaskStatus::Running && !is_same_run;
+        let has_ended = matches!(status, TaskStatus::Complete | TaskStatus::Failed);
+        let kept = |time: fn(&Self) -> Option<Timestamp>| known.and_then(time);
+        Self {
+            exit_code: reported.exit_code.or(known.and_then(|it| it.exit_code)),
+            started_at: reported.started_at.or(has_started.then_some(now)).or(kept(|it| it.started_at)),
+            finished_at: has_ended.then(|| reported.finished_at.or(kept(|it| it.finished_at)).unwrap_or(now)),
+            events,
+            ..reported.clone()
+        }
+    }
 }
 
 word_enum! {

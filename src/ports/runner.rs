@@ -134,7 +134,7 @@ pub trait Reporter: Send + Sync {
     }
 
     /// Renders a task's templates, and has [`Runner::start`] called when something that they read changes or
-    /// appears. It blocks for up to the engine's `call_timeout`, and ends when the runner is detached.
+    /// appears. It blocks for up to the engine's `call_timeout`, and ends when the engine does or ceases to lead.
     ///
     /// [`Error::Invalid`] means that a template is at fault, and should fail the task. After any other error,
     /// ask again later.

@@ -150,6 +150,11 @@ fn condition(allocation: &State, group: &Group, check: HealthCheck) -> Condition
     Condition::Well
 }
 
+/// Whether all is well with it now, by its group's `update` block. No host gives a verdict on a restart.
+pub(super) fn is_well(allocation: &AllocationRecord, group: &Group) -> bool {
+    matches!(condition(&State::of(allocation), group, group.update.health_check), Condition::Well)
+}
+
 impl HealthTracker {
     pub(crate) fn new(has_runner: bool) -> Self {
         Self { has_runner, ..Self::default() }

@@ -154,13 +154,15 @@ impl Watcher {
         self.watches.get_mut(&likely.or_else(|| Some(store.active_deployment(job)?.id))?)
     }
 
-    /// An allocation that was away for a move has its verdict, which gives its group's budget back.
-    fn note_move(&mut self, store: &Store, allocation: &AllocationRecord) {
+    /// An allocation that was away for a move or a restart is back, and with it its group's budget.
+    fn note_move(&mut self, store: &Store, allocation: &AllocationRecord, before: &AllocationRecord) {
+        let back_at =
+            if before.is_restarting() { allocation.stamps.modified } else { allocation.health_index };
         let active = store.active_deployment(allocation.job).map(|it| it.id);
-        if let Some(id) = active.filter(|id| allocation.deployment != Some(*id))
+        if let Some(id) = active.filter(|id| allocation.deployment != Some(*id) || before.is_restarting())
             && let Some(watch) = self.watches.get_mut(&id)
         {
-            watch.healthy_index = watch.healthy_index.max(allocation.health_index);
+            watch.healthy_index = watch.healthy_index.max(back_at);
             watch.moved.insert(allocation.group.clone());
             self.looks.set(id, AT_ONCE);
         }
@@ -297,9 +299,10 @@ impl Controller for Watcher {
                     }
                     self.note_allocation(allocation, before.as_deref());
                     if allocation.health != Health::Unset
-                        && before.as_ref().is_some_and(|it| it.is_settling_in())
+                        && !allocation.is_settling_in()
+                        && let Some(before) = before.as_ref().filter(|it| it.is_settling_in())
                     {
-                        self.note_move(store, allocation);
+                        self.note_move(store, allocation, before);
                     }
                 }
             }

@@ -2,6 +2,7 @@
 //! deployment's counters.
 
 use super::deployments::update_deployment;
+use super::singletons::{lingers, touch_successor};
 use super::surge::end_broken_pair;
 use crate::model::job::Reschedule;
 use crate::model::{AllocationId, ClientStatus, Health, JobType, Timestamp};
@@ -24,6 +25,9 @@ fn follow_write(tx: &mut Tx, it: &mut AllocationRecord, before: Option<&Allocati
     }
     if let Some(before) = before.filter(|before| before.is_live() && it.status.is_terminal()) {
         note_end(tx, it, before);
+    }
+    if before.is_some_and(lingers) && !lingers(it) {
+        touch_successor(tx, it);
     }
     end_broken_pair(tx, it);
     count_in_deployment(tx, it, before);

@@ -55,12 +55,12 @@ fn serving(store: &Store, index: &GroupIndex, group: &str, count: u32) -> u32 {
     index.settled.saturating_sub(not_counted + regular.saturating_sub(count))
 }
 
-/// The allocations that are away for a move, and that `deployment` does not count as its own.
+/// The allocations that are away for a move or a restart, and that `deployment` does not count as its own.
 pub(crate) fn away_beside<'a>(
     store: &'a Store,
     index: &'a GroupIndex,
     deployment: Option<DeploymentId>,
 ) -> impl Iterator<Item = &'a AllocationRecord> {
     let settling = index.settling_in.iter().map(|id| &store.allocations[*id]);
-    settling.filter(move |it| deployment.is_none() || it.deployment != deployment)
+    settling.filter(move |it| deployment.is_none() || it.deployment != deployment || it.is_restarting())
 }

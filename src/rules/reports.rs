@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::allocations::update_allocation;
 use super::evaluations::evaluate;
-use crate::model::{ClientStatus, Health, Report, Trigger};
+use crate::model::{ClientStatus, Health, Report, TaskState, Timestamp, Trigger};
 use crate::store::{AllocationRecord, Presence, Tx};
 
 /// An allocation keeps the states of this many tasks, and of as many checks.
@@ -12,7 +12,7 @@ const MOST_STATES: usize = 4096;
 
 /// A job whose allocations ended by themselves gets one evaluation.
 pub(crate) fn apply_reports(tx: &mut Tx, reports: &[Report]) {
-    let mut jobs = BTreeSet::new();
+    let (mut jobs, now) = (BTreeSet::new(), tx.now);
     for report in reports {
         let Some(allocation) = tx.allocations.get(report.allocation).filter(|it| !it.status.is_terminal())
         else {
@@ -21,11 +21,24 @@ pub(crate) fn apply_reports(tx: &mut Tx, reports: &[Report]) {
         if allocation.is_live() && report.status.is_some_and(ClientStatus::is_terminal) {
             jobs.insert(allocation.job);
         }
-        update_allocation(tx, report.allocation, |allocation| merge(allocation, report));
+        update_allocation(tx, report.allocation, |allocation| merge(allocation, report, now));
     }
     for job in jobs {
         evaluate(tx, job, Trigger::AllocationFailure);
     }
+}
+
+/// An agent is never asked to stop what was lost, so its own word that a singleton has ended is the only one.
+pub(crate) fn apply_agent_reports(tx: &mut Tx, reports: &[Report]) {
+    let has_stopped = |it: &&Report| matches!(it.status, Some(ClientStatus::Complete | ClientStatus::Failed));
+    let is_awaited =
+        |it: &AllocationRecord| it.presence() == Presence::Unconfirmed && it.detail().disconnection.is_some();
+    for report in reports.iter().filter(has_stopped) {
+        if tx.allocations.get(report.allocation).is_some_and(is_awaited) {
+            update_allocation(tx, report.allocation, |it| it.may_still_run = false);
+        }
+    }
+    apply_reports(tx, reports);
 }
 
 /// A runner that confirms health does not know of every verdict, and overrules none.
@@ -50,7 +63,7 @@ fn note_survivors(tx: &mut Tx, reports: &[Report]) {
     }
 }
 
-fn merge(allocation: &mut AllocationRecord, report: &Report) {
+fn merge(allocation: &mut AllocationRecord, report: &Report, now: Timestamp) {
     // A new status outdates the reason for the old one, but not the reason for an unhealthy verdict.
     let is_outdated = allocation.health != Health::Unhealthy
         && report.status.is_some_and(|status| status != allocation.status);
@@ -70,17 +83,19 @@ fn merge(allocation: &mut AllocationRecord, report: &Report) {
         None => {}
     }
     for task in &report.tasks {
-        put(&mut allocation.detail_mut().tasks, task, |it| &it.name);
+        let tasks = &mut allocation.detail_mut().tasks;
+        let state = TaskState::after(tasks.iter().find(|it| it.name == task.name), task, now);
+        put(tasks, state, |it| &it.name);
     }
     for check in &report.checks {
-        put(&mut allocation.detail_mut().checks, check, |it| &it.name);
+        put(&mut allocation.detail_mut().checks, check.clone(), |it| &it.name);
     }
 }
 
-fn put<T: Clone>(states: &mut Vec<T>, state: &T, name: fn(&T) -> &String) {
-    match states.iter().position(|known| name(known) == name(state)) {
-        Some(known) => states[known].clone_from(state),
-        None if states.len() < MOST_STATES => states.push(state.clone()),
+fn put<T>(states: &mut Vec<T>, state: T, name: fn(&T) -> &String) {
+    match states.iter().position(|known| name(known) == name(&state)) {
+        Some(known) => states[known] = state,
+        None if states.len() < MOST_STATES => states.push(state),
         None => {}
     }
 }

@@ -15,7 +15,7 @@ use crate::rules;
 use crate::store::{AllocationRecord, JobKey, MachineKey, MachineRecord, Slot, Store, Tx, stop_reason};
 
 /// Brings the machine's allocations up to date with it, and says when to do so again.
-pub(super) fn follow(tx: &mut Tx, key: MachineKey) -> Option<Timestamp> {
+pub(super) fn follow(tx: &mut Tx, key: MachineKey, has_runner: bool) -> Option<Timestamp> {
     let (load, machine) = (tx.load(key), tx.machines.get(key));
     let (is_down, is_gone) = (machine.is_none_or(MachineRecord::is_down), machine.is_none());
     let mut ids = load.awaited.clone();
@@ -29,7 +29,9 @@ pub(super) fn follow(tx: &mut Tx, key: MachineKey) -> Option<Timestamp> {
         if !is_down && tx.allocations[id].is_disconnected() {
             reconnect(tx, id);
         } else {
-            next = earliest([next, wait(tx, id, is_down, is_gone)]);
+            // The dispatcher holds a start until its runner has stopped the old copy. An agent must say so itself.
+            let may_run = is_down || (!has_runner && tx.allocations[id].may_still_run);
+            next = earliest([next, wait(tx, id, may_run, is_gone)]);
         }
         let it = &tx.allocations[id];
         jobs.extend((it.slot() != before && it.slot() != Slot::Disconnected).then_some(it.job));
@@ -63,7 +65,7 @@ fn cut_off(tx: &mut Tx, id: AllocationId, is_gone: bool) {
 }
 
 /// Ends the waits of a disconnected allocation that are over, and says when the next one is.
-fn wait(tx: &mut Tx, id: AllocationId, is_down: bool, is_gone: bool) -> Option<Timestamp> {
+fn wait(tx: &mut Tx, id: AllocationId, may_run: bool, is_gone: bool) -> Option<Timestamp> {
     let (it, now) = (&tx.allocations[id], tx.now);
     let (since, group) = (it.detail().disconnection?.since, tx.group_of(it));
     let policy = group.disconnect();
@@ -73,7 +75,7 @@ fn wait(tx: &mut Tx, id: AllocationId, is_down: bool, is_gone: bool) -> Option<T
     if !it.is_live() {
         let stopped = match group.time_to_stop_itself(&policy) {
             Some(time) => since + time,
-            None if is_down && !is_gone => expiry,
+            None if may_run && !is_gone => expiry,
             None => now,
         };
         if stopped <= now {

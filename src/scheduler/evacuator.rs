@@ -53,7 +53,7 @@ impl Evacuator {
     }
 
     fn look(&mut self, tx: &mut Tx, key: MachineKey) {
-        let next = earliest([disconnection::follow(tx, key), self.drain(tx, key)]);
+        let next = earliest([disconnection::follow(tx, key, self.has_runner), self.drain(tx, key)]);
         self.looks.set(key, next);
     }
 
@@ -114,10 +114,8 @@ impl Evacuator {
                 waiting.all.remove(&id);
                 continue;
             };
-            // These serve nobody, and waiting for one could wedge the drain.
-            if ((it.canary && it.health == Health::Unset) || it.detail().move_failed)
-                && waiting.all.remove(&id)
-            {
+            // Waiting for such a one could wedge the drain.
+            if it.is_out_of_service() && waiting.all.remove(&id) {
                 moving.push(id);
             }
         }
@@ -183,7 +181,9 @@ impl Controller for Evacuator {
                 // A draining machine's others are waiting already, until the last has left.
                 let is_news = || before.is_none() || store.load(allocation.machine).has_only_systems();
                 let machine = store.machines.get(allocation.machine);
-                if machine.is_some_and(|it| it.is_down() || (it.drain.is_some() && is_news())) {
+                if machine.is_some_and(|it| it.is_down() || (it.drain.is_some() && is_news()))
+                    || (!self.has_runner && allocation.detail().disconnection.is_some())
+                {
                     self.looks.set(allocation.machine, AT_ONCE);
                 }
                 if !self.waiting.is_empty() {

@@ -28,7 +28,7 @@ const LAYERS: [&[&str]; 14] = [
         "strays",
         "collector",
         "periodic",
-        "restarts",
+        "readings",
     ],
     &["os"],
     &["engine"],

@@ -3,7 +3,8 @@ use std::collections::BTreeMap;
 use super::Allocations;
 use crate::engine::handle::{Mode, check_batch};
 use crate::model::{
-    Allocation, AllocationId, Assignment, Commit, Error, Filter, Page, Report, Result, labels, size,
+    Allocation, AllocationId, Assignment, Commit, Error, Filter, LogChunk, LogRequest, Page, RenderRequest,
+    Rendering, Report, Result, labels, size,
 };
 use crate::rules;
 use crate::scheduler::jobs;
@@ -14,7 +15,7 @@ impl<M: Mode> Allocations<'_, M> {
         check_batch(&reports)?;
         reports.iter().try_for_each(Report::check_size)?;
         self.0.write(move |tx| {
-            rules::apply_reports(tx, &reports);
+            rules::apply_agent_reports(tx, &reports);
             Ok(Commit::default())
         })
     }
@@ -55,6 +56,33 @@ impl<M: Mode> Allocations<'_, M> {
                 found.ok_or_else(|| Error::NotFound(format!("allocation {id} has no task {task:?}")))?;
             Ok(it.interpolate(&text, &it.environment(found)))
         })
+    }
+
+    /// Renders a task's templates, from its namespace's services and variables and from the vault. A fault in a
+    /// template is [`Error::Invalid`]. It needs the Cargo feature `templates`.
+    pub fn render(&self, id: AllocationId, request: RenderRequest) -> Result<M::Reply<Rendering>> {
+        self.0.errand("the rendering of templates", move |errand| errand.render(id, request))
+    }
+
+    /// Reads a part of a task's output, through the runner. To follow it, set `follow` and pass each chunk's cursor
+    /// back until one has `ended`. A call waits for ten seconds at most, and not at all in a callback or on the
+    /// manual clock.
+    pub fn logs(&self, id: AllocationId, request: LogRequest) -> Result<M::Reply<LogChunk>> {
+        size::check("the request", &request)?;
+        self.0.errand("the reading of logs", move |errand| errand.logs(id, request))
+    }
+
+    /// Has the runner send a signal, such as `SIGHUP`, to `task`, or to every task that runs if that is empty.
+    pub fn signal(&self, id: AllocationId, task: &str, signal: &str) -> Result<M::Reply<()>> {
+        let (task, signal) = (task.to_owned(), signal.to_owned());
+        self.0.errand("a signal", move |errand| errand.signal(id, task, &signal))
+    }
+
+    /// Has the runner restart `task` now, or every task that runs if that is empty. It answers once that has
+    /// begun; the task's `restarts` rises when it is done.
+    pub fn restart(&self, id: AllocationId, task: &str) -> Result<M::Reply<()>> {
+        let task = task.to_owned();
+        self.0.errand("a restart", move |errand| errand.restart(id, task))
     }
 
     /// A page of allocations.

@@ -8,6 +8,7 @@ use crate::engine::request::enabled;
 use crate::model::{
     Assignments, Commit, Error, Filter, Machine, MachineId, Page, Profile, Registration, Result, labels, size,
 };
+use crate::rules;
 use crate::scheduler::machines;
 use crate::store::MachineRecord;
 
@@ -121,15 +122,14 @@ impl<M: Mode> Machines<'_, M> {
         self.0.query(move |store| store.list_machines(&filter))
     }
 
-    /// What should run on a machine, for a host without a runner.
+    /// What should run on a machine, for a host without a runner. A singleton's replacement is left out
+    /// while an earlier copy may still run, and has an event when that ends.
     pub fn assignments(&self, id: impl Into<MachineId>) -> Result<M::Reply<Assignments>> {
         let id = id.into();
         self.0.query(move |store| {
-            let live = store.load(store.machine(&id)?.id).live.keys();
-            Ok(Assignments {
-                items: live.map(|id| store.show_assignment(&store.allocations[*id])).collect(),
-                index: store.index(),
-            })
+            let live = store.load(store.machine(&id)?.id).live.keys().map(|id| &store.allocations[*id]);
+            let due = live.filter(|it| !rules::earlier_copies(store, it).any(rules::lingers));
+            Ok(Assignments { items: due.map(|it| store.show_assignment(it)).collect(), index: store.index() })
         })
     }
 }

@@ -8,11 +8,12 @@ use rustc_hash::FxBuildHasher;
 
 use super::sink::{Sink, unless_interrupted};
 use crate::dispatch::{self, Effect, Verb};
+use crate::engine::errand::Errand;
 use crate::engine::outcome::Outcome;
 use crate::engine::pool::{Lane, Order, Route, Routed, Work};
 use crate::engine::settings::Settings;
 use crate::engine::ticket::ask;
-use crate::model::{AllocationId, ClientStatus, Error, Report, Result, Stray};
+use crate::model::{AllocationId, ClientStatus, Error, RenderRequest, Rendering, Report, Result, Stray};
 use crate::ports::{MachineReport, PortError, Reporter, Runner};
 use crate::strays;
 
@@ -100,6 +101,11 @@ impl Reporter for RunnerSink {
 
     fn report_failure(&self, cause: String) {
         self.sink.fail(cause);
+    }
+
+    fn render(&self, allocation: AllocationId, request: RenderRequest) -> Result<Rendering> {
+        let shared = self.sink.0.upgrade().ok_or(Error::ShutDown)?;
+        Errand::here(&shared, &shared.settings.call_timeout.into()).render(allocation, request)
     }
 
     fn fleet_id(&self) -> &str {

@@ -31,14 +31,17 @@ word_enum! {
         OwnScheduler = "own-scheduler",
         /// The host's control of deployments, with the watcher disabled at the start.
         OwnWatcher = "own-watcher",
+        /// A vault.
+        Vault = "vault",
     }
 }
 
 use Part::{
-    Analyzer, Broker, Catalog, Cluster, Heartbeats, OwnScheduler, OwnWatcher, Runner, Scheduler, Watcher,
+    Analyzer, Broker, Catalog, Cluster, Heartbeats, OwnScheduler, OwnWatcher, Runner, Scheduler, Vault,
+    Watcher,
 };
 
-const PORTS: [Part; 5] = [Runner, Broker, Cluster, Catalog, Analyzer];
+const PORTS: [Part; 6] = [Runner, Broker, Cluster, Catalog, Analyzer, Vault];
 const BUILT_IN: [Part; 2] = [Scheduler, Watcher];
 const OWN: [Part; 2] = [OwnScheduler, OwnWatcher];
 

@@ -74,6 +74,22 @@ impl Pool {
         }
     }
 
+    /// Queues a call from outside the loop, under the epoch of the last turn. It is dropped if the pool is closed.
+    pub(super) fn submit_now(self: &Arc<Self>, call: Routed) -> std::io::Result<()> {
+        let mut workers = self.workers.lock();
+        if workers.closed {
+            return Ok(());
+        }
+        workers.calls.submit(call, self.engine.clock.now());
+        // The loop times the call.
+        let _ = self.engine.outcomes.send(Outcome::Nothing);
+        self.find_thread(&mut workers)
+    }
+
+    pub(super) fn epoch(&self) -> u64 {
+        self.workers.lock().calls.epoch
+    }
+
     /// Has `run` called on the pool. The loop is woken when it has returned.
     pub(super) fn call<T: Send + 'static>(
         &self,

@@ -24,6 +24,8 @@ pub(in crate::engine) enum Lane {
     /// A follower's reads of the journal.
     Following,
     Analysis,
+    /// What a host waits for: logs, signals, restarts and secrets.
+    Errand,
     Journal,
 }
 

@@ -160,6 +160,9 @@ pub(crate) struct Detail {
     /// It may restart its outdated tasks, and counts as away until it has proved itself.
     #[serde(skip_serializing_if = "is_default")]
     pub may_restart: bool,
+    /// It has not done so within its `healthy_deadline`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub restart_failed: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -216,6 +219,7 @@ static NO_DETAIL: Detail = Detail {
     disconnection: None,
     score: None,
     may_restart: false,
+    restart_failed: false,
 };
 
 impl AllocationRecord {
@@ -363,7 +367,7 @@ impl Store {
             devices: detail.devices.clone(),
             preempted_by: detail.preempted_by,
             preempted: detail.preempted.clone(),
-            may_restart: detail.may_restart,
+            may_restart: detail.may_restart && it.is_live(),
         }
     }
 

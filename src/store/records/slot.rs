@@ -111,9 +111,12 @@ impl AllocationRecord {
         matches!(self.slot(), Slot::Filled | Slot::Outgoing)
     }
 
-    /// Whether it stays, has a verdict, and is not what a failed move left.
+    /// Whether it stays, has a verdict, is not what a failed move left, and is not restarting.
     pub(crate) fn is_settled(&self) -> bool {
-        self.is_staying() && self.health != Health::Unset && !self.detail().move_failed
+        self.is_staying()
+            && self.health != Health::Unset
+            && !self.detail().move_failed
+            && !self.detail().may_restart
     }
 
     /// Whether it stays and was last reported running, with or without a verdict.
@@ -121,9 +124,21 @@ impl AllocationRecord {
         self.is_staying() && self.status == ClientStatus::Running
     }
 
-    /// Whether it took the place of one that was moved or lost, and has no verdict yet.
+    /// Whether it took the place of one that was moved or lost, and has no verdict yet, or else is restarting.
     pub(crate) fn is_settling_in(&self) -> bool {
-        self.detail().moved_in && self.is_staying()
+        (self.detail().moved_in || self.is_restarting()) && self.is_staying()
+    }
+
+    /// Whether it is away for a restart. Without a verdict it is away already.
+    pub(crate) fn is_restarting(&self) -> bool {
+        self.detail().may_restart && !self.detail().restart_failed && self.health != Health::Unset
+    }
+
+    /// Whether it serves nobody, and may never.
+    pub(crate) fn is_out_of_service(&self) -> bool {
+        (self.canary && self.health == Health::Unset)
+            || self.detail().move_failed
+            || self.detail().restart_failed
     }
 
     /// Whether the outgoing allocation that it started beside may stop.

@@ -1,0 +1,38 @@
+//! A singleton's replacement may not start while an earlier copy may still run.
+
+use super::allocations::update_allocation;
+use crate::model::{AllocationId, ClientStatus};
+use crate::store::{AllocationRecord, Presence, Store, Tx};
+
+/// The earlier copies of an allocation that has yet to start, latest first. One that was replaced before it
+/// could start leaves its wait to its successor.
+pub(crate) fn earlier_copies<'a>(
+    store: &'a Store,
+    it: &AllocationRecord,
+) -> impl Iterator<Item = &'a AllocationRecord> + use<'a> {
+    let before = |it: &AllocationRecord| store.allocations.get(it.previous?);
+    let first = before(it).filter(|_| it.status == ClientStatus::Pending);
+    let earlier =
+        std::iter::successors(first, move |it| before(it).filter(|_| it.status != ClientStatus::Failed));
+    earlier.take_while(|it| store.group_of(it).disconnect().is_singleton())
+}
+
+/// Whether it is not meant to run, and is still waited for.
+pub(crate) fn lingers(it: &AllocationRecord) -> bool {
+    !it.is_live() && (it.detail().disconnection.is_some() || it.presence() == Presence::Stopping)
+}
+
+/// An agent hears only of its own machine's allocations, so the one that has waited for `ended` gets an event.
+pub(super) fn touch_successor(tx: &mut Tx, ended: &AllocationRecord) {
+    if ended.detail().next.is_none() || !tx.group_of(ended).disconnect().is_singleton() {
+        return;
+    }
+    let next = |id: Option<AllocationId>| tx.allocations.get(id?);
+    let mut later = std::iter::successors(next(ended.detail().next), |it| next(it.detail().next));
+    if let Some(id) =
+        later.find(|it| it.is_live()).filter(|it| it.status == ClientStatus::Pending).map(|it| it.id)
+    {
+        let index = tx.index();
+        update_allocation(tx, id, |it| it.stamps.modified = index);
+    }
+}
