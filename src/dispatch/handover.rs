@@ -33,7 +33,9 @@ pub(super) fn awaited_machine(store: &Store, it: &AllocationRecord) -> Option<Ma
     if let Some(copy) = rules::earlier_copies(store, it).find(may_run) {
         return Some(copy.machine);
     }
-    let previous = stopping(&it.previous?)?;
     let disk = &store.group_of(it).ephemeral_disk;
-    (disk.migrate || (disk.sticky && previous.machine == it.machine)).then_some(previous.machine)
+    let holds_data = |old: &&AllocationRecord| {
+        old.presence() == Presence::Stopping && (disk.migrate || old.machine == it.machine)
+    };
+    rules::predecessors(store, it).take_while(|_| disk.is_kept()).find(holds_data).map(|old| old.machine)
 }

@@ -64,7 +64,7 @@ pub(crate) mod public {
     pub use super::id::{AllocationId, DeploymentId, EvaluationId, Index, JobId, MachineId};
     pub use super::instance_type::{Image, InstanceType};
     pub use super::job::{self, Dispatch, Job, JobType};
-    pub use super::listing::{Assignments, Filter, Page};
+    pub use super::listing::{Assignments, Filter, NameFilter, NamePage, Page};
     pub use super::logs::*;
     pub use super::lookup::{Secret, SecretRequest};
     pub use super::machine::{Capacity, HostVolume, Life, Machine, Profile, Readiness, Registration};

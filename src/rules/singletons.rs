@@ -4,17 +4,23 @@ use super::allocations::update_allocation;
 use crate::model::{AllocationId, ClientStatus};
 use crate::store::{AllocationRecord, Presence, Store, Tx};
 
-/// The earlier copies of an allocation that has yet to start, latest first. One that was replaced before it
+/// Those that came before an allocation that has yet to start, latest first. One that was replaced before it
 /// could start leaves its wait to its successor.
-pub(crate) fn earlier_copies<'a>(
+pub(crate) fn predecessors<'a>(
     store: &'a Store,
     it: &AllocationRecord,
 ) -> impl Iterator<Item = &'a AllocationRecord> + use<'a> {
     let before = |it: &AllocationRecord| store.allocations.get(it.previous?);
     let first = before(it).filter(|_| it.status == ClientStatus::Pending);
-    let earlier =
-        std::iter::successors(first, move |it| before(it).filter(|_| it.status != ClientStatus::Failed));
-    earlier.take_while(|it| store.group_of(it).disconnect().is_singleton())
+    std::iter::successors(first, move |it| before(it).filter(|_| it.status != ClientStatus::Failed))
+}
+
+/// Those of them that are copies of a singleton.
+pub(crate) fn earlier_copies<'a>(
+    store: &'a Store,
+    it: &AllocationRecord,
+) -> impl Iterator<Item = &'a AllocationRecord> + use<'a> {
+    predecessors(store, it).take_while(|it| store.group_of(it).disconnect().is_singleton())
 }
 
 /// Whether it is not meant to run, and is still waited for.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::disconnection;
 use crate::control::{AT_ONCE, Controller, Timers, Turn, earliest};
-use crate::model::{AllocationId, Health, JobType, Timestamp, Trigger};
+use crate::model::{AllocationId, JobType, Timestamp, Trigger};
 use crate::rules;
 use crate::store::{AllocationRecord, Change, JobKey, MachineKey, MachineRecord, Store, Tx};
 

@@ -67,7 +67,7 @@ word_enum! {
     }
 }
 
-/// Something that an allocation serves. fleetcore runs its checks and registers it nowhere.
+/// Something that an allocation serves. It is in the service catalog while it runs.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "PascalCase")]
@@ -88,7 +88,7 @@ pub struct Service {
     pub canary_meta: BTreeMap<String, String>,
     /// `consul` or `nomad`, which decides the check types that are allowed.
     pub provider: String,
-    /// Passed to the runner.
+    /// With `driver` or `alloc`, a port's number is one inside the allocation's network.
     pub address_mode: String,
     /// The setting that its checks in a job file inherit.
     pub on_update: OnUpdate,

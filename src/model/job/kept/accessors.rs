@@ -147,7 +147,6 @@ impl Service {
     }
 
     /// The address that it gives in place of its allocation's; empty if there is none.
-    #[cfg(any(feature = "kubernetes", feature = "local"))]
     pub(crate) fn address(&self) -> &str {
         text(self.kept("Address"))
     }

@@ -131,7 +131,7 @@ pub(crate) static TABLE: &[Row] = &[
     row(Network, "IP", "ip", FIXED_ADDRESS, Replace),
     row(Network, "MBits", "mbits", OBSOLETE, Replace),
     row(Port, "IgnoreCollision", "ignore_collision", Engine, Replace),
-    row(Service, "Address", "address", Runner, InPlace),
+    row(Service, "Address", "address", Engine, InPlace),
     row(Service, "CheckRestart", "check_restart", RunnerOrRefused, InPlace),
     row(Service, "Cluster", "cluster", CATALOG, InPlace),
     row(Service, "Connect", "connect", RunnerOrRefused, Replace),
