@@ -48,6 +48,15 @@ impl Warnings {
             self.no_effect(block, "Disconnect.Replace", "replace = false", "it needs lost_after");
         }
         let may_reschedule = group.reschedule.unlimited || group.reschedule.attempts > 0;
+        if !disconnect.lost_after.is_zero()
+            && disconnect.replace
+            && !may_reschedule
+            && !job.job_type().is_per_machine()
+        {
+            let message =
+                "nothing is replaced within lost_after, since the reschedule policy allows no attempt";
+            self.add(block, "Disconnect.Replace", message.into());
+        }
         let is_replaced = !disconnect.lost_after.is_zero() && disconnect.replace && may_reschedule;
         if disconnect.reconcile != Reconcile::default() && !is_replaced {
             let why = "it needs lost_after, replace and a reschedule policy";
@@ -85,13 +94,6 @@ impl Warnings {
         for (index, service) in services.iter().enumerate() {
             let block = format!("{block}Services[{index}].");
             self.kept(&block, Place::Service, &service.extra);
-            if !service.tags.is_empty() {
-                self.add(
-                    &block,
-                    "Tags",
-                    "tags only reach the runner: the service is registered in no catalog".into(),
-                );
-            }
             for (index, check) in service.checks.iter().enumerate() {
                 self.kept(&format!("{block}Checks[{index}]."), Place::Check, &check.extra);
             }

@@ -73,7 +73,7 @@ const fn row(place: Place, key: &'static str, hcl: &'static str, actor: Actor, c
 /// Why `stagger`, which has a field, has no effect.
 pub(crate) const STAGGER: &str = "an update goes on as allocations become healthy";
 
-const CATALOG: Actor = NoEffect("only Consul's catalog reads it, and nothing is registered there");
+const CATALOG: Actor = NoEffect("only Consul reads it, and the engine's own catalog has no such setting");
 const OBSOLETE: Actor = NoEffect("it is obsolete");
 const FIXED_ADDRESS: Actor = NoEffect("a port's host_network chooses its address");
 const ONLY_DISPATCH: Actor = Refused("only a dispatch sets it");
