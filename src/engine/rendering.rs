@@ -50,6 +50,7 @@ impl Errand<'_> {
         answers: &mut Answers,
     ) -> Result<Rendering> {
         let (id, now) = (assignment.allocation.id, self.shared.clock.now());
+        let task = task_of(assignment, &request.task)?;
         let too_many =
             |what: String| Error::Invalid(format!("the templates of task {:?} {what}", request.task));
         for _ in 0..MOST_ROUNDS {
@@ -72,6 +73,8 @@ impl Errand<'_> {
                         group: assignment.allocation.group.clone(),
                         task: request.task.clone(),
                         allocation: id,
+                        role: task.vault("Role").as_str().unwrap_or_default().into(),
+                        policies: serde_json::from_value(task.vault("Policies").clone()).unwrap_or_default(),
                     })?;
                     answers.insert(lookup.clone(), secret);
                 }

@@ -55,4 +55,8 @@ pub struct SecretRequest {
     pub task: String,
     /// The allocation.
     pub allocation: AllocationId,
+    /// The `role` of the task's `vault` block, if it has one. It is the job's own claim, as are the policies.
+    pub role: String,
+    /// That block's `policies`.
+    pub policies: Vec<String>,
 }

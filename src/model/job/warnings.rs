@@ -73,6 +73,11 @@ impl Warnings {
             let block = format!("{block}Tasks[{index}].");
             self.kept(&block, Place::Task, &task.extra);
             self.preferences(job, &block, [false, !task.affinities.is_empty()]);
+            if task.expects_vault_token() {
+                let message =
+                    "a built-in runner gives the task no Vault token: only its templates read secrets";
+                self.add(&block, "Vault", message.into());
+            }
             let takes_payload = job.parameterized().is_some_and(|it| it.payload != PayloadRule::Forbidden);
             if task.payload_file().is_some() && !takes_payload {
                 self.add(&block, "DispatchPayload", "no payload will come: the job takes none".into());

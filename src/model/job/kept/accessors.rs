@@ -104,6 +104,16 @@ impl Task {
         value(Place::Task, &self.extra, key)
     }
 
+    /// A key of its `vault` block.
+    pub(crate) fn vault(&self, key: &str) -> &Value {
+        &self.kept("Vault")[key]
+    }
+
+    /// Whether it has a `vault` block that does not decline both forms of the token.
+    pub(crate) fn expects_vault_token(&self) -> bool {
+        !self.kept("Vault").is_null() && (*self.vault("Env") != false || *self.vault("DisableFile") != true)
+    }
+
     pub(crate) fn logs_disabled(&self) -> bool {
         let logs = self.kept("LogConfig");
         logs["Disabled"] == true || logs["Enabled"] == false
@@ -210,5 +220,32 @@ impl Check {
     /// How many failures in a row make it failing; zero if it does not say.
     pub(crate) fn failures_before_critical(&self) -> u64 {
         self.kept("FailuresBeforeCritical").as_u64().unwrap_or_default()
+    }
+}
+
+#[cfg(feature = "kubernetes")]
+impl crate::model::job::Network {
+    /// A key of its `dns` block.
+    pub(crate) fn dns(&self, key: &str) -> &Value {
+        &value(Place::Network, &self.extra, "DNS")[key]
+    }
+}
+
+#[cfg(any(feature = "kubernetes", feature = "local"))]
+impl Group {
+    /// Why a built-in runner refuses the task's `vault` block. Nothing logs in to Vault, so the block may only say
+    /// with which role the templates read their secrets.
+    pub(crate) fn vault_refusal(&self, task: &Task) -> Option<&'static str> {
+        let reads_secrets =
+            |it: &Task| it.templates().iter().any(|it| it.data.contains("secret") || !it.source.is_empty());
+        let names_token = || {
+            let text = serde_json::to_string(task).unwrap_or_default();
+            text.contains("VAULT_TOKEN") || text.contains("vault_token")
+        };
+        let needs_token = task.expects_vault_token()
+            && (*task.vault("Env") == true || names_token() || !self.tasks.iter().any(reads_secrets));
+        needs_token.then_some(
+            "a Vault token; a vault block may only serve templates, whose secrets come from the host",
+        )
     }
 }

@@ -117,6 +117,7 @@ pub(crate) static TABLE: &[Row] = &[
     row(Task, "Schedule", "schedule", RunnerOrRefused, Replace),
     row(Task, "Secrets", "secret", RunnerOrRefused, Replace),
     row(Task, "Templates", "template", RunnerOrRefused, Replace),
+    // The built-in runners take it where it only serves templates.
     row(Task, "Vault", "vault", RunnerOrRefused, Replace),
     row(Task, "VolumeMounts", "volume_mount", RunnerOrRefused, Replace),
     row(Resources, "Devices", "device", Engine, Replace),
@@ -131,7 +132,7 @@ pub(crate) static TABLE: &[Row] = &[
     row(Network, "IP", "ip", FIXED_ADDRESS, Replace),
     row(Network, "MBits", "mbits", OBSOLETE, Replace),
     row(Port, "IgnoreCollision", "ignore_collision", Engine, Replace),
-    row(Service, "Address", "address", Engine, InPlace),
+    row(Service, "Address", "address", Engine, ReplaceIfImmutable),
     row(Service, "CheckRestart", "check_restart", RunnerOrRefused, InPlace),
     row(Service, "Cluster", "cluster", CATALOG, InPlace),
     row(Service, "Connect", "connect", RunnerOrRefused, Replace),
