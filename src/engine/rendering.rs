@@ -9,8 +9,7 @@ use crate::ports::PortError;
 use crate::template::{self, Step};
 
 /// A lookup that needs the answer to another takes a further round.
-const MOST_ROUNDS: usize = 32;
-const MOST_LOOKUPS: usize = 10_000;
+const MOST_ROUNDS: usize = 64;
 const MOST_SECRETS: usize = 100;
 
 fn is_secret(lookup: &Lookup) -> bool {
@@ -58,9 +57,6 @@ impl Errand<'_> {
                 Step::Done { rendering, .. } => return Ok(rendering),
                 Step::Ask(lookups) => lookups,
             };
-            if answers.len() + lookups.len() > MOST_LOOKUPS {
-                return Err(too_many(format!("read more than {MOST_LOOKUPS} services and variables")));
-            }
             if answers.keys().chain(&lookups).filter(|it| is_secret(it)).count() > MOST_SECRETS {
                 return Err(too_many(format!("read more than {MOST_SECRETS} secrets")));
             }

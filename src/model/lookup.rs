@@ -38,7 +38,7 @@ pub(crate) type Answers = BTreeMap<Lookup, Found>;
 /// What a template's `secret` gives as `.Data`.
 pub type Secret = BTreeMap<String, Value>;
 
-/// A task's template asks for a secret.
+/// What a task's template asks of the vault.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]

@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use fleetcore::{
-    AllocationId, Builder, Cancel, ClientStatus, Engine, Error, Filter, LogRequest, Report, Result, Settings,
-    Wait,
+    AllocationId, Builder, Cancel, ClientStatus, Engine, Error, Filter, LogRequest, Report, Result, Wait,
 };
 
 use super::Noting;
@@ -85,9 +84,8 @@ fn signals_and_restarts_name_a_task_that_runs() {
 
 #[test]
 fn a_runner_that_hangs_holds_its_caller_only_until_a_cancel_a_time_out_or_the_end() {
-    let mut settings = Settings::default();
-    settings.call_timeout = Duration::from_millis(200);
-    let (engine, _, id) = running(Engine::builder().settings(settings));
+    let (engine, _, id) =
+        running(Engine::builder().configure(|it| it.call_timeout = Duration::from_millis(200)));
     assert!(matches!(engine.allocations().signal(id, "", "STOP"), Err(Error::TimedOut(_))));
 
     let (engine, runner, id) = running(Engine::builder());
@@ -100,7 +98,7 @@ fn a_runner_that_hangs_holds_its_caller_only_until_a_cancel_a_time_out_or_the_en
         engine.allocations().restart(id, "").unwrap();
         cancel.cancel();
         assert_eq!(cancelled.join().unwrap(), Err(Error::Cancelled));
-        engine.shutdown().unwrap();
+        engine.shutdown(seconds(120)).unwrap();
         assert_eq!(ended.join().unwrap(), Err(Error::ShutDown));
     });
 }

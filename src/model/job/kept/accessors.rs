@@ -191,7 +191,7 @@ impl Check {
     }
 }
 
-#[cfg(feature = "kubernetes")]
+#[cfg(any(feature = "kubernetes", feature = "local"))]
 impl Check {
     pub(crate) fn tls_server_name(&self) -> &str {
         text(self.kept("TLSServerName"))
@@ -201,10 +201,12 @@ impl Check {
         self.kept("TLSSkipVerify") == true
     }
 
+    #[cfg(feature = "kubernetes")]
     pub(crate) fn grpc_service(&self) -> &str {
         text(self.kept("GRPCService"))
     }
 
+    #[cfg(feature = "kubernetes")]
     pub(crate) fn grpc_use_tls(&self) -> bool {
         self.kept("GRPCUseTLS") == true
     }
