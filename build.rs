@@ -1,10 +1,32 @@
-//! Generates the C header into `OUT_DIR`. `make header` copies it to `include/`.
+//! Generates the C header into `OUT_DIR`, from where `make header` copies it to `include/`, and compiles the
+//! keeper that the local provider carries.
 
 fn main() -> std::io::Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
     #[cfg(feature = "ffi")]
     header::generate()?;
+    #[cfg(feature = "local")]
+    compile_keeper()?;
     Ok(())
+}
+
+/// Cargo cannot make a library depend on a program, so this calls the compiler itself.
+#[cfg(feature = "local")]
+fn compile_keeper() -> std::io::Result<()> {
+    let cargo = |name| std::env::var(name).unwrap_or_default();
+    if cargo("CARGO_CFG_TARGET_OS") != "linux" {
+        return Ok(());
+    }
+    println!("cargo::rerun-if-changed=src/os/keeper/program");
+    println!("cargo::rerun-if-changed=src/os/keeper/protocol.rs");
+    let is_static = cargo("CARGO_CFG_TARGET_FEATURE").split(',').any(|feature| feature == "crt-static");
+    let mut rustc = std::process::Command::new(cargo("RUSTC"));
+    rustc.args(["src/os/keeper/program/main.rs", "--edition=2024", "--crate-name=keeper"]);
+    rustc.args(["-Copt-level=s", "-Cpanic=abort", "-Cstrip=symbols", "--target", &cargo("TARGET")]);
+    rustc.args(is_static.then_some("-Ctarget-feature=+crt-static"));
+    rustc.args(std::env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
+    let status = rustc.arg("-o").arg(format!("{}/fleetcore-keeper", cargo("OUT_DIR"))).status()?;
+    status.success().then_some(()).ok_or_else(|| std::io::Error::other("cannot compile the keeper"))
 }
 
 #[cfg(feature = "ffi")]

@@ -3,12 +3,12 @@
 #[cfg(feature = "local")]
 pub(crate) mod beneath;
 mod flag;
-#[cfg(feature = "local")]
-pub(crate) mod fork;
 #[cfg(feature = "ffi")]
 mod guest;
 #[cfg(feature = "local")]
 mod interfaces;
+#[cfg(feature = "local")]
+pub(crate) mod keeper;
 #[cfg(feature = "local")]
 pub(crate) mod poll;
 #[cfg(feature = "local")]

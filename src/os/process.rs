@@ -1,15 +1,21 @@
-//! Following and signalling a process group, whether or not its leader is our child.
+//! Following and signalling a program, whether or not it is our child.
+//!
+//! Its [keeper](super::keeper) stands for it. One that release 0.1 started has none, and is a process group.
 #![allow(unsafe_code)]
 
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
+use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use libc::{c_int, pid_t};
 use serde::{Deserialize, Serialize};
 
+use super::keeper::protocol::{Request, State};
 use super::poll::{Interest, is_ready};
+use crate::model::job::LogPolicy;
 
 /// Tells one process from every other that had or will have its pid.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,6 +24,9 @@ pub(crate) struct Identity {
     /// When it started, in clock ticks since the boot.
     pub(crate) started: u64,
     boot: String,
+    /// The file of its state, if it is a keeper.
+    #[serde(default)]
+    keeper: Option<PathBuf>,
 }
 
 /// Names this boot of the system. It fails where processes cannot be followed.
@@ -28,7 +37,6 @@ pub(crate) fn boot_id() -> io::Result<String> {
 /// What `/proc` says about a pid.
 struct Stat {
     has_exited: bool,
-    group: pid_t,
     started: u64,
 }
 
@@ -48,54 +56,106 @@ impl Stat {
         let started = fields.get(19)?.parse().ok()?;
         // A process whose first thread has ended looks like a zombie, but has other threads.
         let has_exited = matches!(fields[0], "Z" | "X") && matches!(fields[17], "0" | "1");
-        Some(Self { has_exited, group: fields[2].parse().ok()?, started })
+        Some(Self { has_exited, started })
     }
 }
 
-/// A process, and the group that it leads.
+impl Identity {
+    pub(crate) fn has_no_keeper(&self) -> bool {
+        self.keeper.is_none()
+    }
+
+    /// What its keeper last wrote, if it has one.
+    fn state(&self) -> io::Result<Option<State>> {
+        match self.keeper.as_ref().map(fs::read_to_string) {
+            Some(Ok(text)) => Ok(State::decode(&text, self.pid)),
+            Some(Err(error)) if matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)) => {
+                Err(error)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// The program's first process and the one that holds its sandbox, if it runs under a keeper.
+    pub(crate) fn running(&self) -> io::Result<Option<Running>> {
+        let Some(State::Running { pid, started, sandbox }) = self.state()? else { return Ok(None) };
+        let runs = Stat::read(pid)?.is_some_and(|stat| stat.started == started && !stat.has_exited);
+        Ok((runs && self.boot == boot_id()?)
+            .then_some(Running { pid, sandbox: (sandbox > 0).then_some(sandbox) }))
+    }
+}
+
+/// The pids of a program that runs.
+pub(crate) struct Running {
+    #[cfg_attr(not(test), allow(dead_code, reason = "the host reaches it only through its keeper"))]
+    pub(crate) pid: pid_t,
+    pub(crate) sandbox: Option<pid_t>,
+}
+
+/// A program with all its processes.
 #[derive(Debug)]
 pub(crate) struct Process {
     identity: Identity,
-    /// Becomes readable when the leader exits. Older kernels have none.
+    /// Becomes readable when it exits. There is none on older kernels, or when descriptors are scarce.
     pidfd: Option<OwnedFd>,
     has_exited: bool,
     status: Option<ExitStatus>,
+    was_abandoned: bool,
     /// Set once the group is known to be gone, after which its number may be anybody's.
     is_gone: bool,
+    /// A member of the group that was last seen running, which spares a search for one.
+    survivor: Option<pid_t>,
+    /// When it was last started, adopted or stopped.
+    touched: Instant,
 }
 
 impl Process {
-    /// Follows a child that cannot have exited yet.
-    pub(super) fn child(pid: pid_t) -> io::Result<Self> {
+    /// Follows a child that cannot have exited yet, and is a keeper if it has a file for its `state`.
+    pub(super) fn child(pid: pid_t, state: Option<&Path>) -> io::Result<Self> {
         let stat = Stat::read(pid)?.ok_or_else(|| io::Error::from_raw_os_error(libc::ESRCH))?;
-        Ok(Self::follow(Identity { pid, started: stat.started, boot: boot_id()? }))
+        Ok(Self::follow(Identity {
+            pid,
+            started: stat.started,
+            boot: boot_id()?,
+            keeper: state.map(Into::into),
+        }))
     }
 
     fn follow(identity: Identity) -> Self {
-        Self { pidfd: open_pidfd(identity.pid), identity, has_exited: false, status: None, is_gone: false }
+        Self {
+            pidfd: open_pidfd(identity.pid).filter(leaves_enough_descriptors),
+            identity,
+            has_exited: false,
+            status: None,
+            was_abandoned: false,
+            is_gone: false,
+            survivor: None,
+            touched: Instant::now(),
+        }
     }
 
     /// Follows a process that was started earlier, and may be long gone.
     ///
-    /// If the leader is gone, a group with its number counts as the same one only if a member's
+    /// If a group's leader is gone, a group with its number counts as the same one only if a member's
     /// environment has an entry that starts with `mark`.
     pub(crate) fn adopt(identity: Identity, mark: &str) -> io::Result<Self> {
         // The descriptor is opened first, so it is the leader's if the check then holds.
         let mut process = Self::follow(identity);
-        let Identity { pid, started, ref boot } = process.identity;
+        let Identity { pid, started, ref boot, ref keeper } = process.identity;
         let leader = Stat::read(pid)?;
         let is_marked = |member: &pid_t| {
             let environment = fs::read(format!("/proc/{member}/environ")).unwrap_or_default();
             environment.split(|&byte| byte == 0).any(|entry| entry.starts_with(mark.as_bytes()))
         };
-        process.is_gone = pid <= 1
+        let is_gone = pid <= 1
             || *boot != boot_id()?
             || match &leader {
                 Some(leader) => leader.started != started,
-                None => !members(pid)?.iter().any(is_marked),
+                None => keeper.is_some() || !members(pid)?.iter().any(is_marked),
             };
-        if process.is_gone || leader.is_none() {
-            (process.has_exited, process.pidfd) = (true, None);
+        if is_gone || leader.is_none() {
+            process.note_exit()?;
+            process.is_gone |= is_gone;
         }
         Ok(process)
     }
@@ -104,12 +164,17 @@ impl Process {
         &self.identity
     }
 
-    /// What to wait on for the leader's exit. Without it, the caller must ask from time to time.
+    /// What to wait on for its exit. Without it, the caller must ask after each [`Self::look_interval`].
     pub(crate) fn interest(&self) -> Option<Interest<'_>> {
         self.pidfd.as_ref().map(|pidfd| Interest::Read(pidfd.as_fd()))
     }
 
-    /// Whether the leader has exited. If it is our child, this reaps it.
+    /// It grows while nothing happens, since there may be thousands to look at.
+    pub(crate) fn look_interval(&self) -> Duration {
+        (self.touched.elapsed() / 8).clamp(Duration::from_millis(25), Duration::from_secs(1))
+    }
+
+    /// Whether the keeper, or else the group's leader, has exited. If it is our child, this reaps it.
     pub(crate) fn has_exited(&mut self) -> bool {
         if self.has_exited || self.interest().is_some_and(|interest| !is_ready(interest)) {
             return self.has_exited;
@@ -122,49 +187,136 @@ impl Process {
             Ok(None) => {}
             Ok(Some(_)) | Err(_) => return false,
         }
-        self.has_exited = true;
-        true
+        self.note_exit().is_ok()
     }
 
-    /// How the leader exited, unless someone else reaped it.
+    fn note_exit(&mut self) -> io::Result<()> {
+        self.pidfd = None;
+        match self.identity.state()? {
+            Some(State::Ended(status)) => self.status = Some(ExitStatus::from_raw(status)),
+            Some(State::Abandoned) => self.was_abandoned = true,
+            // The keeper was killed. What is left of the program must not run beside its next start.
+            Some(State::Running { pid, started, .. }) => {
+                let group = Identity { pid, started, keeper: None, ..self.identity.clone() };
+                Self::adopt(group, "NOMAD_ALLOC_DIR=")?.signal(libc::SIGKILL);
+            }
+            None => {}
+        }
+        self.has_exited = true;
+        self.is_gone |= self.identity.keeper.is_some();
+        Ok(())
+    }
+
+    /// Blocks until our child has exited.
+    pub(crate) fn wait(self) {
+        // SAFETY: the status may be null.
+        while unsafe { libc::waitpid(self.identity.pid, std::ptr::null_mut(), 0) } < 0
+            && io::Error::last_os_error().kind() == io::ErrorKind::Interrupted
+        {}
+    }
+
+    /// How the first process exited, if that is known.
     pub(crate) fn status(&self) -> Option<ExitStatus> {
         self.status
     }
 
-    /// Whether nothing of the group runs any more.
+    /// Whether its keeper ran nothing, since the host died while starting it.
+    pub(crate) fn was_abandoned(&self) -> bool {
+        self.was_abandoned
+    }
+
+    /// Whether nothing of it runs any more.
     pub(crate) fn is_gone(&mut self) -> bool {
-        if self.has_exited() && !self.is_gone {
+        let group = self.identity.pid;
+        if self.has_exited() && !self.is_gone && !self.survivor.is_some_and(|pid| is_member(pid, group)) {
             // Zombies can be signalled, and in a container nobody may ever reap them.
-            self.is_gone = !self.signal(0) || members(self.identity.pid).is_ok_and(|all| all.is_empty());
+            if let Ok(all) = if self.signal(0) { members(group) } else { Ok(Vec::new()) } {
+                (self.survivor, self.is_gone) = (all.first().copied(), all.is_empty());
+            }
         }
         self.is_gone
     }
 
-    /// Sends `signal` to the whole group, and says whether there is one.
+    /// Stops it with `signal`, which all its processes get, and says whether there are any. Those that outlast
+    /// the first then run on until `SIGKILL`.
     pub(crate) fn signal(&mut self, signal: c_int) -> bool {
+        self.touched = Instant::now();
+        self.send(Request::Stop(signal as u32), Some((-self.identity.pid, signal)))
+    }
+
+    /// Sends `signal` to its first process alone, and says whether it runs.
+    pub(crate) fn signal_task(&mut self, signal: c_int) -> bool {
+        !self.has_exited && self.send(Request::Signal(signal as u32), Some((self.identity.pid, signal)))
+    }
+
+    /// Changes the limits on its logs, from its next output on.
+    pub(crate) fn limit_logs(&mut self, policy: &LogPolicy) {
+        let (files, file_mib) = log_limits(policy);
+        self.send(Request::LogFileMib(file_mib), None);
+        self.send(Request::LogFiles(files), None);
+    }
+
+    /// Sends `request` to its keeper. If it has none, this sends `otherwise`: a pid and a signal.
+    fn send(&mut self, request: Request, otherwise: Option<(pid_t, c_int)>) -> bool {
         // A pid is given out again only once its group is empty.
-        if let Ok(Some(stat)) = Stat::read(self.identity.pid)
+        if !self.is_gone
+            && let Ok(Some(stat)) = Stat::read(self.identity.pid)
             && stat.started != self.identity.started
         {
-            (self.has_exited, self.is_gone, self.pidfd) = (true, true, None);
+            (self.is_gone, self.pidfd) = (true, None);
         }
-        // SAFETY: the call takes no pointers.
-        !self.is_gone && unsafe { libc::kill(-self.identity.pid, signal) } == 0
+        match (&self.identity.keeper, otherwise) {
+            _ if self.is_gone => false,
+            (Some(_), _) => ask_keeper(self.identity.pid, request),
+            // SAFETY: the call takes no pointers.
+            (None, Some((pid, signal))) => 0 == unsafe { libc::kill(pid, signal) },
+            (None, None) => false,
+        }
     }
+}
+
+/// How many files a keeper keeps of each output, and their size in MiB.
+pub(crate) fn log_limits(policy: &LogPolicy) -> (u32, u32) {
+    // Nomad's JSON has zero for what was not written.
+    let (usual, or) = (LogPolicy::default(), |said, usual| if said == 0 { usual } else { said });
+    let files = if policy.disabled { 0 } else { or(policy.max_files, usual.max_files) };
+    (files, or(policy.max_file_size_mib, usual.max_file_size_mib))
+}
+
+fn is_member(pid: pid_t, group: pid_t) -> bool {
+    // SAFETY: the call takes no pointers.
+    let is_in_group = unsafe { libc::getpgid(pid) } == group;
+    is_in_group && !Stat::read(pid).is_ok_and(|stat| stat.is_none_or(|stat| stat.has_exited))
 }
 
 /// The processes of a group that have not exited.
 fn members(group: pid_t) -> io::Result<Vec<pid_t>> {
     let mut members = Vec::new();
     for entry in fs::read_dir("/proc")? {
-        let Some(pid) = entry?.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
-        match Stat::read(pid) {
-            Ok(Some(stat)) if stat.group == group && !stat.has_exited => members.push(pid),
-            Err(error) if error.kind() != io::ErrorKind::PermissionDenied => return Err(error),
-            _ => {}
-        }
+        let pid = entry?.file_name().to_str().and_then(|name| name.parse().ok());
+        members.extend(pid.filter(|&pid| is_member(pid, group)));
     }
     Ok(members)
+}
+
+/// Whether it is outside the last quarter of the descriptors that the host may have. A new one has the
+/// lowest number that is free.
+fn leaves_enough_descriptors(fd: &OwnedFd) -> bool {
+    // SAFETY: the call takes no pointers.
+    let limit = unsafe { libc::sysconf(libc::_SC_OPEN_MAX) };
+    limit < 0 || libc::c_long::from(fd.as_raw_fd()) < limit - limit / 4
+}
+
+#[cfg(target_os = "linux")]
+fn ask_keeper(pid: pid_t, request: Request) -> bool {
+    let value = libc::sigval { sival_ptr: std::ptr::without_provenance_mut(request.encode() as usize) };
+    // SAFETY: the value is only a number.
+    unsafe { libc::sigqueue(pid, super::keeper::protocol::REQUEST_SIGNAL, value) == 0 }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn ask_keeper(_: pid_t, _: Request) -> bool {
+    false
 }
 
 fn reap(pid: pid_t) -> Option<ExitStatus> {
@@ -209,7 +361,7 @@ mod tests {
     #[test]
     fn a_pid_alone_adopts_nothing() {
         let mut child = Command::new("cat").stdin(Stdio::piped()).process_group(0).spawn().unwrap();
-        let real = Process::child(child.id() as pid_t).unwrap().identity;
+        let real = Process::child(child.id() as pid_t, None).unwrap().identity;
         let earlier = Identity { started: real.started - 1, ..real.clone() };
         for other in [earlier, Identity { boot: "another".into(), ..real.clone() }] {
             let mut process = Process::adopt(other, "").unwrap();
@@ -223,7 +375,7 @@ mod tests {
     fn an_exit_is_seen_without_a_pidfd_and_after_the_host_reaped_it() {
         for has_pidfd in [true, false] {
             let mut child = Command::new("cat").stdin(Stdio::piped()).process_group(0).spawn().unwrap();
-            let mut process = Process::child(child.id() as pid_t).unwrap();
+            let mut process = Process::child(child.id() as pid_t, None).unwrap();
             if !has_pidfd {
                 process.pidfd = None;
             }

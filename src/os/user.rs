@@ -1,7 +1,9 @@
 //! The system's users.
 #![allow(unsafe_code)]
 
+use std::collections::BTreeSet;
 use std::ffi::{CStr, CString, c_char, c_int};
+use std::fs::File;
 use std::{io, mem, ptr};
 
 /// The kernel's limit on the groups of a process.
@@ -22,6 +24,32 @@ pub(crate) struct User {
 pub(crate) fn own_uid() -> u32 {
     // SAFETY: the call takes no pointers.
     unsafe { libc::geteuid() }
+}
+
+/// Closes `directory` to all but its owner and `uids`, who may only pass through it.
+#[cfg(target_os = "linux")]
+pub(crate) fn let_through(directory: &File, uids: &BTreeSet<u32>) -> io::Result<()> {
+    // The kernel's form of an access control list: a version, then a tag, permissions and an id for each entry.
+    const VERSION: u32 = 2;
+    let [owner, user, group, mask, others] = [0x01u16, 0x02, 0x04, 0x10, 0x20];
+    let users = uids.iter().map(|&uid| (user, 0o1, uid));
+    let rest = [(group, 0, u32::MAX), (mask, 0o1, u32::MAX), (others, 0, u32::MAX)];
+    let mut list = Vec::from(VERSION.to_le_bytes());
+    for (tag, permissions, id) in [(owner, 0o7u16, u32::MAX)].into_iter().chain(users).chain(rest) {
+        list.extend([tag, permissions].map(u16::to_le_bytes).as_flattened());
+        list.extend(id.to_le_bytes());
+    }
+    let (fd, name) = (std::os::fd::AsRawFd::as_raw_fd(directory), c"system.posix_acl_access");
+    // SAFETY: the name is terminated, and the pointer and the length describe `list`.
+    match unsafe { libc::fsetxattr(fd, name.as_ptr(), list.as_ptr().cast(), list.len(), 0) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn let_through(_: &File, _: &BTreeSet<u32>) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
 }
 
 impl User {

@@ -86,10 +86,12 @@ impl LocalBroker {
             ("cpu.numcores", cores.to_string()),
             ("cpu.totalcompute", capacity.cpu_mhz.to_string()),
             ("memory.totalbytes", capacity.memory_mib.saturating_mul(1 << 20).to_string()),
-            ("driver.raw_exec", "1".into()),
             ("unique.hostname", id.into()),
             ("unique.network.ip-address", ADDRESS.into()),
         ];
+        let has_exec = self.runner.facilities().bubblewrap().is_ok();
+        let drivers = ["raw_exec"].into_iter().chain(has_exec.then_some("exec"));
+        let of_drivers = drivers.clone().map(|name| (format!("driver.{name}"), "1".into()));
         let of_type = launch.instance_type.as_ref().map(|kind| &kind.devices).filter(|it| !it.is_empty());
         let profile = Profile {
             devices: of_type.map_or_else(|| self.settings.devices.clone(), |it| Device::renumbered(it)),
@@ -97,13 +99,17 @@ impl LocalBroker {
             host_networks: self.settings.host_networks.clone(),
             address: ADDRESS.into(),
             datacenter: self.settings.datacenter.clone(),
-            attributes: attributes.map(|(key, value)| (key.into(), value)).into(),
+            attributes: attributes
+                .into_iter()
+                .map(|(key, value)| (key.into(), value))
+                .chain(of_drivers)
+                .collect(),
             meta: self.settings.meta.clone(),
             cores: cores.try_into().unwrap_or(u32::MAX),
             min_dynamic_port: *ports.start(),
             max_dynamic_port: *ports.end(),
             reserved_ports: taken,
-            ..Profile::new(capacity, ["raw_exec"])
+            ..Profile::new(capacity, drivers)
         };
         let hardware = Hardware {
             arch: arch().into(),

@@ -11,10 +11,10 @@
 //! .kept/                       `alloc/data` of ended allocations, for their replacements
 //! ```
 
-use std::fs::{self, DirBuilder, Permissions};
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::hash::Hasher;
-use std::io;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use fnv::FnvHasher;
@@ -22,6 +22,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::users;
 use crate::model::{AllocationId, Assignment, Timestamp};
 use crate::os::beneath::Directory;
 
@@ -92,6 +93,10 @@ impl AllocationDir {
         self.0.parent().unwrap_or(&self.0)
     }
 
+    pub(super) fn root(&self) -> &Path {
+        self.machine().parent().unwrap_or(&self.0)
+    }
+
     /// Where it goes if it fails.
     pub(super) fn failed_dir(&self) -> Self {
         Self(self.machine().join(FAILED).join(self.0.file_name().unwrap_or_default()))
@@ -118,6 +123,20 @@ impl AllocationDir {
         Directory::open(&self.0)?.child("alloc".as_ref())?.child("logs".as_ref())
     }
 
+    /// The same for a task that starts. It is made anew if a task has removed or replaced it.
+    pub(super) fn create_logs(&self) -> io::Result<File> {
+        let (shared, name) = (Directory::open(&self.0)?.child("alloc".as_ref())?, "logs".as_ref());
+        let logs = shared.child(name).or_else(|error| {
+            shared
+                .remove(name)
+                .or_else(|it| if it.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
+            shared.create_child(name, 0o755)
+        })?;
+        logs.as_file().try_clone()
+    }
+
+    /// The first file of one of a task's outputs.
+    #[cfg(test)]
     pub(super) fn log(&self, task: &str, stream: &str) -> PathBuf {
         self.logs().join(format!("{}.{stream}.0", encode(task)))
     }
@@ -141,15 +160,20 @@ impl AllocationDir {
         format!("NOMAD_ALLOC_DIR={}", self.shared().display())
     }
 
+    /// Makes it, unless that was done. From then on tasks may have put links in it.
     pub(super) fn create(&self, assignment: &Assignment) -> io::Result<()> {
+        if self.records().is_dir() && is_directory(&self.shared()) {
+            return Ok(());
+        }
         let shared = ["data", "logs", "tmp"].map(|name| self.shared().join(name));
         let tasks = assignment.group().tasks.iter();
         let own =
             tasks.flat_map(|task| ["local", "secrets", "tmp"].map(|name| self.task(&task.name).join(name)));
-        for directory in own.chain(shared).chain([self.records()]) {
+        for directory in own.chain(shared) {
             create_private(&directory)?;
         }
-        Ok(())
+        users::open_directories(self, assignment.group())?;
+        create_private(&self.records())
     }
 
     /// Removes it, and the machine's directory if nothing else is in that.
@@ -232,7 +256,8 @@ pub(super) fn remove_tree(path: &Path) -> io::Result<()> {
 /// Replaces a record atomically. It is not synced: a power cut ends the processes that it is about.
 pub(super) fn save(path: &Path, record: &impl Serialize) -> io::Result<()> {
     let draft = path.with_extension("draft");
-    fs::write(&draft, serde_json::to_vec(record)?)?;
+    let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+    file.write_all(&serde_json::to_vec(record)?)?;
     fs::rename(draft, path)
 }
 

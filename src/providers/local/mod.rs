@@ -6,6 +6,7 @@ mod beneath;
 mod broker;
 mod checks;
 mod cleanup;
+mod driver;
 mod facilities;
 mod finished;
 mod kept_data;
@@ -25,6 +26,7 @@ mod supervisor;
 mod task;
 #[cfg(test)]
 mod tests;
+mod users;
 
 use std::io;
 use std::path::Path;

@@ -1,31 +1,31 @@
 //! A task's or a script check's command: starting it, and learning how it ended.
 
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
+use super::driver::{Config, Driver, Values, refusal_of_capabilities};
 use super::facilities::Facilities;
 use super::layout::{self, AllocationDir};
+use super::sandbox::{self, Mount};
+use super::users;
 use crate::model::Assignment;
-use crate::model::job::Task;
-use crate::os::fork::{self, Exec};
-use crate::os::process::{Identity, Process};
-use crate::os::user::{User, own_uid};
+use crate::model::job::{LogPolicy, Task};
+use crate::os::keeper::Launch;
+use crate::os::keeper::protocol::Order;
+use crate::os::process::{Identity, Process, log_limits};
+use crate::os::user::User;
 
 /// How often to look at a process when no descriptor will announce its end.
 pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(25);
-
-/// Runs its arguments, and writes their exit code to the file `$0`. The kernel tells an exit code
-/// only to the parent, and only if the host neither ignores `SIGCHLD` nor reaps children itself.
-const EXIT_CODE_WRAPPER: &str = r#""$@"; set -- $?; echo $1 >"$0"; exit $1"#;
+/// How long a start holds up its caller at most.
+const START_PATIENCE: Duration = Duration::from_secs(2);
 
 /// An allocation and its place.
 pub(super) struct AllocationContext {
@@ -50,9 +50,12 @@ impl AllocationContext {
 
     /// The runner's own variables for `task`, with its directories where it sees them.
     pub(super) fn base_environment(&self, task: &Task) -> BTreeMap<String, String> {
-        let own = self.dir.task(&task.name);
+        let (own, shared) = match Driver::of(task) {
+            Some(Driver::Exec) => ("/".into(), "/alloc".into()),
+            _ => (self.dir.task(&task.name), self.dir.shared()),
+        };
         let directories = [
-            ("NOMAD_ALLOC_DIR", self.dir.shared()),
+            ("NOMAD_ALLOC_DIR", shared),
             ("NOMAD_TASK_DIR", own.join("local")),
             ("NOMAD_SECRETS_DIR", own.join("secrets")),
             ("TMPDIR", own.join("tmp")),
@@ -71,59 +74,75 @@ impl AllocationContext {
 
 /// The user that `task` runs as, unless that is the host's own.
 pub(super) fn user_of(task: &Task) -> io::Result<Option<User>> {
-    let name = match task.user.as_str() {
-        "" => return Ok(None),
-        name => name,
-    };
-    let unknown = || io::Error::other(format!("this host has no user {name:?}"));
-    match (User::find(name)?.ok_or_else(unknown)?, own_uid()) {
-        (user, own) if user.uid == own => Ok(None),
-        (user, 0) => Ok(Some(user)),
-        _ => Err(io::Error::other(format!("only a host that is root can run a task as {name:?}"))),
-    }
+    users::find(users::name_of(task))
 }
 
 fn is_nvidia_gpu(device: &str) -> bool {
     device.split('/').take(2).eq(["nvidia", "gpu"])
 }
 
-/// A command, interpolated.
-#[derive(Clone, PartialEq)]
+/// A command, interpolated, and all that it takes to run it like its task.
+#[derive(Clone)]
 pub(super) struct Program {
     pub(super) command: String,
     pub(super) args: Vec<String>,
-    pub(super) environment: BTreeMap<String, String>,
-    pub(super) directory: PathBuf,
-    /// The files for standard output and error, which are otherwise discarded.
-    pub(super) logs: Option<[PathBuf; 2]>,
-    /// Whether something depends on its exit code, which must then be written down.
+    /// None for a script, whose output is discarded and which joins its task's sandbox.
+    pub(super) logs: Option<LogPolicy>,
+    /// Whether `/bin/sh` runs a file that names no interpreter.
     pub(super) records_exit_code: bool,
+    pub(super) setting: Setting,
+    pub(super) dir: AllocationDir,
+    pub(super) facilities: Arc<Facilities>,
 }
 
-/// A string, number or boolean as an argument.
-pub(super) fn argument(value: &Value) -> Option<String> {
-    match value {
-        Value::String(text) => Some(text.clone()),
-        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
-        _ => None,
+/// What a task and its scripts have in common.
+#[derive(Clone, PartialEq)]
+pub(super) struct Setting {
+    task: String,
+    driver: Driver,
+    config: Config,
+    user: String,
+    environment: BTreeMap<String, String>,
+    /// Its volumes, or why it cannot run.
+    mounts: Result<Vec<Mount>, String>,
+}
+
+impl PartialEq for Program {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.command, &self.args, &self.setting) == (&other.command, &other.args, &other.setting)
     }
 }
 
 impl Program {
     pub(super) fn of_task(context: &AllocationContext, task: &Task) -> Self {
-        let environment = context.environment(task);
-        let config = context.assignment.config(task, &environment);
-        let text = |key| config.get(key).and_then(Value::as_str).unwrap_or_default();
-        let args = config.get("args").and_then(Value::as_array).into_iter().flatten();
+        let AllocationContext { assignment, dir, facilities, .. } = context;
+        let (driver, environment) = (Driver::of(task).unwrap_or(Driver::RawExec), context.environment(task));
+        let config = assignment.config(task, &environment);
+        let (config, problems) = Config::read(driver, &config, Values::Interpolated, &facilities.trust);
+        let mounts = problems
+            .into_iter()
+            .next()
+            .map_or_else(|| sandbox::mounts(assignment, task), |it| Err(it.message));
+        let user = users::name_of(task).into();
         Self {
-            command: text("command").into(),
-            args: args.filter_map(argument).collect(),
-            environment,
-            directory: context.dir.task(&task.name).join(text("work_dir")),
-            logs: (!task.logs_disabled())
-                .then(|| ["stdout", "stderr"].map(|stream| context.dir.log(&task.name, stream))),
-            records_exit_code: task.is_meant_to_end(context.assignment.job.job_type()),
+            command: config.command.clone(),
+            args: config.args.clone(),
+            logs: Some(task.log_policy()),
+            records_exit_code: task.is_meant_to_end(assignment.job.job_type()),
+            setting: Setting { task: task.name.clone(), driver, config, user, environment, mounts },
+            dir: dir.clone(),
+            facilities: facilities.clone(),
         }
+    }
+
+    /// A script that runs like `task`, and in its sandbox if it has one.
+    pub(super) fn of_script(
+        context: &AllocationContext,
+        task: &Task,
+        command: String,
+        args: Vec<String>,
+    ) -> Self {
+        Self { command, args, logs: None, records_exit_code: true, ..Self::of_task(context, task) }
     }
 
     /// Starts it, once `save` has written the record at `record` for its identity.
@@ -132,53 +151,76 @@ impl Program {
         record: &Path,
         save: impl FnOnce(&Identity) -> io::Result<()>,
     ) -> io::Result<Process> {
-        if !self.directory.is_dir() {
-            return Err(io::Error::new(io::ErrorKind::NotFound, "its working directory does not exist"));
-        }
-        let path = self.locate()?;
-        let (code, abandoned) = (record.with_extension("code"), record.with_extension("abandoned"));
-        layout::remove_tree(&code).and_then(|()| layout::remove_tree(&abandoned))?;
-
-        let mut arguments: Vec<&OsStr> = Vec::new();
-        if self.records_exit_code {
-            arguments.extend(["/bin/sh", "-c", EXIT_CODE_WRAPPER].map(OsStr::new));
-            arguments.push(code.as_ref());
-        }
-        arguments.push(path.as_ref());
-        arguments.extend(self.args.iter().map(OsStr::new));
-        let environment: Vec<_> =
-            self.environment.iter().map(|(name, value)| format!("{name}={value}")).collect();
-        let output = |stream: usize| match &self.logs {
-            Some(logs) => File::options().append(true).create(true).open(&logs[stream]),
-            None => File::options().write(true).open("/dev/null"),
-        };
-        let exec = Exec {
-            arguments: &arguments,
-            environment: &environment,
-            directory: &self.directory,
-            files: [File::open("/dev/null")?, output(0)?, output(1)?],
-            abandoned: &abandoned,
-        };
-        fork::start(&exec, save)
+        let order = self.order()?;
+        let logs = self.logs.map(|_| self.dir.create_logs()).transpose()?;
+        let state = record.with_extension("state");
+        let launch = Launch { state: Some(&state), logs, patience: START_PATIENCE };
+        self.facilities.keeper()?.start(&order, launch, save)
     }
 
-    /// The command's file. A bare name is looked for in `local`, the working directory and `PATH`.
-    fn locate(&self) -> io::Result<PathBuf> {
-        let search = self.environment.get("PATH").map_or("", String::as_str).split(':');
-        let places: Vec<&str> = if self.command.contains('/') {
-            vec![""]
-        } else {
-            ["local", ""].into_iter().chain(search).collect()
+    fn order(&self) -> io::Result<Order> {
+        let Setting { task, driver, config, user, environment, mounts } = &self.setting;
+        let mounts = mounts.as_ref().map_err(|why| io::Error::other(why.as_str()))?;
+        let user = users::find(user)?;
+        let (own, all) = match driver {
+            Driver::RawExec => (self.dir.task(task), self.dir.0.as_path()),
+            Driver::Exec => ("/".into(), Path::new("/")),
         };
-        let mut reason = io::Error::from_raw_os_error(libc::ENOENT);
-        for path in places.iter().map(|place| self.directory.join(place).join(&self.command)) {
-            match fork::check_executable(&path) {
-                Ok(()) => return Ok(path),
-                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                Err(error) => reason = error,
+        let directory = own.join(&config.work_dir);
+        let of_user = user.iter().flat_map(|user| {
+            let home = if *driver == Driver::Exec { "/" } else { &user.home };
+            [("HOME", home), ("USER", &user.name), ("LOGNAME", &user.name)]
+        });
+        let variables = BTreeMap::from_iter(of_user.chain(environment.iter().map(|(k, v)| (&**k, &**v))));
+        let allowed = variables.iter().filter(|(name, _)| !config.denies(name));
+        let (log_files, log_file_mib) = self.logs.as_ref().map(log_limits).unwrap_or_default();
+        let mut order = Order {
+            paths: self.paths(&own, &directory, mounts),
+            arguments: self.args.clone(),
+            environment: allowed.map(|(name, value)| format!("{name}={value}")).collect(),
+            directory: directory.display().to_string(),
+            own_directory: Some(all.display().to_string()),
+            may_lack_interpreter: self.records_exit_code,
+            ids: user.iter().flat_map(|it| [it.uid, it.gid].into_iter().chain(it.groups.clone())).collect(),
+            oom_score_adj: config.oom_score_adj,
+            log_name: self.logs.map(|_| layout::encode(task)),
+            log_files,
+            log_file_mib,
+            capabilities: config.capabilities(),
+            ..Order::default()
+        };
+        if *driver == Driver::Exec {
+            if let Some(why) = refusal_of_capabilities(config) {
+                return Err(io::Error::other(why));
+            } else if self.logs.is_some() {
+                order.new_sandbox =
+                    sandbox::prepare(self.facilities.bubblewrap()?, &self.dir, task, config, mounts)?;
+            } else {
+                order.sandbox = Some(self.sandbox_of_task()?);
             }
         }
-        Err(reason)
+        Ok(order)
+    }
+
+    /// Where the command may be, as the task sees it from `directory`.
+    fn paths(&self, own: &Path, directory: &Path, mounts: &[Mount]) -> Vec<String> {
+        let mut places = vec![directory.to_owned()];
+        if !self.command.contains('/') {
+            let search = self.setting.environment.get("PATH").map_or("", String::as_str).split(':');
+            places.insert(0, directory.join("local"));
+            places.extend(mounts.iter().map(|mount| own.join(&mount.destination)));
+            places.extend(search.map(|place| directory.join(place)));
+        }
+        places.extend([own.to_owned(), own.join("local")]);
+        let mut paths = Vec::from_iter(places.iter().map(|it| it.join(&self.command).display().to_string()));
+        paths.dedup();
+        paths
+    }
+
+    fn sandbox_of_task(&self) -> io::Result<i32> {
+        let record = layout::load::<ProcessRecord>(&self.dir.record("task", &self.setting.task))?;
+        let running = record.map(|record| record.process.running()).transpose()?.flatten();
+        running.and_then(|it| it.sandbox).ok_or_else(|| io::Error::other("its task is not running"))
     }
 }
 
@@ -187,7 +229,7 @@ impl Program {
 pub(super) enum Exit {
     Code(i32),
     Signal(i32),
-    /// Someone else reaped it.
+    /// Nothing wrote down how, as after a power cut.
     Unseen,
     /// It never ran, since the host died while starting it.
     Abandoned,
@@ -196,11 +238,19 @@ pub(super) enum Exit {
 impl Exit {
     /// How `process`, which has exited and was started with `record`, ended.
     pub(super) fn of(process: &Process, record: &Path) -> Self {
-        let written = fs::read_to_string(record.with_extension("code")).unwrap_or_default();
+        // Release 0.1 had no keepers, and left these files beside the record.
+        let old = |kind| {
+            process
+                .identity()
+                .has_no_keeper()
+                .then(|| fs::read_to_string(record.with_extension(kind)).ok())?
+        };
         let status = process.status();
-        if record.with_extension("abandoned").exists() {
+        if process.was_abandoned() || old("abandoned").is_some() {
             Self::Abandoned
-        } else if let Some(code) = written.trim().parse().ok().or_else(|| status?.code()) {
+        } else if let Some(code) =
+            old("code").and_then(|it| it.trim().parse().ok()).or_else(|| status?.code())
+        {
             Self::Code(code)
         } else {
             status.and_then(|status| status.signal()).map_or(Self::Unseen, Self::Signal)

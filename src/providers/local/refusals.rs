@@ -1,13 +1,13 @@
 //! What the local runner cannot honour in a job.
 
-use serde_json::Value;
-
+use super::driver::{Config, Driver, Values, refusal_of_capabilities};
 use super::facilities::Facilities;
 use super::probe::request;
-use super::program::argument;
-use crate::model::Problem;
+use super::program::user_of;
+use super::sandbox;
 use crate::model::job::kept::runner_blocks;
-use crate::model::job::{ChangeMode, Check, Extra, Group, Job, Network, Service, Task};
+use crate::model::job::{ChangeMode, Check, Extra, Group, Job, Network, Service, Task, artifact};
+use crate::model::{Problem, task_path};
 use crate::os::process::signal_named;
 use crate::os::user::own_uid;
 
@@ -35,7 +35,7 @@ pub(super) fn of_group(
     occasion: Occasion,
     facilities: &Facilities,
 ) -> Vec<Problem> {
-    let mut refusals = Refusals { group, facilities, problems: Vec::new() };
+    let mut refusals = Refusals { group, occasion, facilities, problems: Vec::new() };
     let path = format!("TaskGroups[{index}]");
     if group.tasks.is_empty() {
         refusals.refuse(format!("{path}.Tasks"), "a group without tasks");
@@ -43,7 +43,8 @@ pub(super) fn of_group(
     if let Some(key) = group.stop_on_client_path().filter(|_| occasion == Occasion::Submission) {
         refusals.refuse(format!("{path}.{key}"), "stop_on_client_after; its tasks outlive the engine");
     }
-    refusals.blocks(&path, &group.extra);
+    refusals.blocks_but(&path, &group.extra, &["Volumes"]);
+    refusals.volumes(&path);
     refusals.networks(&path, &group.networks);
     refusals.services(&path, &group.services);
     for (index, task) in group.tasks.iter().enumerate() {
@@ -58,6 +59,7 @@ fn refusal(path: String, what: impl std::fmt::Display) -> Problem {
 
 struct Refusals<'a> {
     group: &'a Group,
+    occasion: Occasion,
     facilities: &'a Facilities,
     problems: Vec<Problem>,
 }
@@ -65,6 +67,12 @@ struct Refusals<'a> {
 impl Refusals<'_> {
     fn refuse(&mut self, path: String, what: impl std::fmt::Display) {
         self.problems.push(refusal(path, what));
+    }
+
+    /// Adds problems whose paths start from `path`.
+    fn add(&mut self, path: &str, problems: Vec<Problem>) {
+        self.problems
+            .extend(problems.into_iter().map(|it| Problem::new(format!("{path}.{}", it.path), it.message)));
     }
 
     fn blocks(&mut self, path: &str, extra: &Extra) {
@@ -78,23 +86,19 @@ impl Refusals<'_> {
     }
 
     fn task(&mut self, path: &str, task: &Task) {
-        if task.driver == "raw_exec" {
-            self.config(&format!("{path}.Config"), task);
-        } else {
-            let what =
-                format!("the driver {:?}; it has only \"raw_exec\", which isolates nothing", task.driver);
-            self.refuse(format!("{path}.Driver"), what);
-        }
-        if !task.user.is_empty() {
-            self.refuse(format!("{path}.User"), "user; tasks run as the host's own");
+        match Driver::of(task) {
+            Some(driver) => self.driver(path, task, driver),
+            None => {
+                let what = format!("the driver {:?}; it has \"exec\" and \"raw_exec\"", task.driver);
+                self.refuse(format!("{path}.Driver"), what);
+            }
         }
         if !task.kill_signal.is_empty() && signal_named(&task.kill_signal).is_none() {
             self.refuse(format!("{path}.KillSignal"), format!("the kill_signal {:?}", task.kill_signal));
         }
-        for (key, name) in task.log_limits() {
-            self.refuse(format!("{path}.LogConfig.{key}"), format!("{name}; it does not rotate logs"));
-        }
-        self.blocks_but(path, &task.extra, &["Artifacts", "DispatchPayload", "Templates"]);
+        self.blocks_but(path, &task.extra, &["Artifacts", "DispatchPayload", "Templates", "VolumeMounts"]);
+        self.add(path, artifact::problems(task));
+        self.add(path, crate::template::problems(task));
         self.templates(path, task);
         self.services(path, &task.services);
         let resources = format!("{path}.Resources");
@@ -116,20 +120,69 @@ impl Refusals<'_> {
         }
     }
 
-    fn config(&mut self, path: &str, task: &Task) {
-        if task.config.get("command").and_then(Value::as_str).is_none_or(str::is_empty) {
-            self.problems
-                .push(Problem::new(format!("{path}.command"), "raw_exec needs a command, as a string"));
+    fn driver(&mut self, path: &str, task: &Task, driver: Driver) {
+        let (config, problems) = Config::read(driver, &task.config, Values::Written, &self.facilities.trust);
+        self.add(&format!("{path}.Config"), problems);
+        self.mounts(path, task, driver);
+        if driver == Driver::Exec && !task.resources.devices().is_empty() {
+            self.refuse(format!("{path}.Resources.Devices[0]"), "devices for exec, whose sandbox hides them");
         }
-        for (key, value) in &task.config {
-            let path = format!("{path}.{}", key.escape_debug());
-            match (key.as_str(), value) {
-                ("command", _) | ("args" | "work_dir", Value::Null) | ("work_dir", Value::String(_)) => {}
-                ("args", Value::Array(args)) if args.iter().all(|arg| argument(arg).is_some()) => {}
-                ("args", _) => self.problems.push(Problem::new(path, "args must be a list of strings")),
-                ("work_dir", _) => self.problems.push(Problem::new(path, "work_dir must be a string")),
-                _ => self.refuse(path, format!("the config key {key:?}; it has command, args and work_dir")),
+        // A task that starts finds out for itself, and one that runs is not failed for it.
+        if self.occasion == Occasion::Start {
+            return;
+        }
+        if let Err(error) = user_of(task) {
+            self.problems.push(Problem::new(format!("{path}.User"), error.to_string()));
+        }
+        if let Some(why) = refusal_of_capabilities(&config) {
+            self.problems.push(Problem::new(format!("{path}.Config.cap_add"), why));
+        }
+        if driver == Driver::Exec
+            && let Err(error) = self.facilities.bubblewrap()
+        {
+            let message = format!("the driver \"exec\" cannot isolate tasks on this host: {error}");
+            self.problems.push(Problem::new(format!("{path}.Driver"), message));
+        }
+    }
+
+    fn volumes(&mut self, path: &str) {
+        for (name, volume) in self.group.volumes().iter().filter(|(_, volume)| !volume.is_of_host()) {
+            let path = format!("{path}.Volumes.{}.Type", name.escape_debug());
+            self.refuse(path, format!("volumes of the type {:?}; it has host volumes", volume.kind));
+        }
+    }
+
+    fn mounts(&mut self, path: &str, task: &Task, driver: Driver) {
+        let mut destinations: Vec<String> = Vec::new();
+        for (index, mount) in task.volume_mounts().iter().enumerate() {
+            let path = format!("{path}.VolumeMounts[{index}]");
+            if driver == Driver::RawExec {
+                self.refuse(path, "volume_mount for raw_exec, which has no file system of its own; use exec");
+                continue;
             }
+            if !matches!(mount.propagation_mode.as_str(), "" | "private" | "host-to-task") {
+                self.refuse(
+                    format!("{path}.PropagationMode"),
+                    format!("the propagation_mode {:?}", mount.propagation_mode),
+                );
+            }
+            if !mount.selinux_label.is_empty() {
+                self.refuse(format!("{path}.SELinuxLabel"), "selinux_label");
+            }
+            // Other references are known only on a machine, where this is checked again.
+            let written =
+                task_path::directories().iter().fold(mount.destination.clone(), |text, (name, value)| {
+                    text.replace(&format!("${{{name}}}"), value)
+                });
+            let why =
+                task_path::clean(&written).map_or(Some("it leads outside the task's directories"), |it| {
+                    let (destination, others) =
+                        (sandbox::inside(&it), destinations.iter().map(String::as_str));
+                    let why = sandbox::refusal_of_destination(destination, self.group.tasks.len(), others);
+                    destinations.push(destination.into());
+                    why
+                });
+            self.problems.extend(why.map(|why| Problem::new(format!("{path}.Destination"), why)));
         }
     }
 

@@ -73,7 +73,7 @@ fn what_ended_while_no_runner_watched_is_followed_up() {
     host.start(&prepared);
     host.until(&prepared, |seen| seen.reports > 0 && seen.tasks["app"].status == TaskStatus::Running);
     host.start(&crashed);
-    assert_eq!(host.end(&crashed).message, "task \"app\" failed: exited with an unknown code");
+    assert_eq!(host.end(&crashed).message, "task \"app\" failed: exited with code 0");
     assert!(!is_alive(&root.lines("stray", 1)[0]));
     assert_eq!(root.lines("pids", 2), pids);
     host.stop(&prepared);
@@ -149,7 +149,7 @@ fn a_host_may_ignore_sigchld() {
     assert_eq!(host.stop(&app).status, ClientStatus::Complete);
     let crashing = alone(2, shell("app", "exit 1"));
     host.start(&crashing);
-    assert_eq!(host.end(&crashing).status, ClientStatus::Failed);
+    assert_eq!(host.end(&crashing).message, "task \"app\" failed: exited with code 1");
 }
 
 #[test]

@@ -10,18 +10,42 @@ fn what_cannot_be_honoured_is_named_with_its_path() {
     let task = |more| json!({"Tasks": [with(shell("app", "true"), more)]});
     let group = |more| with(task(json!({})), more);
     let check = |check| group(json!({"Services": [{"PortLabel": "80", "Checks": [check]}]}));
+    let exec = |more| task(json!({"Driver": "exec", "Config": with(json!({"command": "a"}), more)}));
+    let mounting = |driver, places: &[&str]| {
+        let mounts = Vec::from_iter(places.iter().map(|it| json!({"Volume": "v", "Destination": it})));
+        with(
+            task(json!({"Driver": driver, "VolumeMounts": mounts})),
+            json!({"Volumes": {"v": {"Source": "v"}}}),
+        )
+    };
     let mapped = json!({"Networks": [{"DynamicPorts": [{"To": 80}]}]});
     for (group, path, word) in [
-        (task(json!({"Driver": "exec"})), "Tasks[0].Driver", "\"exec\""),
+        (task(json!({"Driver": "docker"})), "Tasks[0].Driver", "\"docker\""),
+        (
+            task(json!({"Templates": [{"DestPath": "a", "EmbeddedTmpl": "{{"}]})),
+            "Tasks[0].Templates[0].EmbeddedTmpl",
+            "",
+        ),
+        (
+            task(json!({"Artifacts": [{"GetterSource": "git::x"}]})),
+            "Tasks[0].Artifacts[0].GetterSource",
+            "git",
+        ),
+        (exec(json!({"pid_mode": "host"})), "Tasks[0].Config.pid_mode", "trust.privileged"),
+        (exec(json!({"ipc_mode": "other"})), "Tasks[0].Config.ipc_mode", "\"private\" or"),
+        (exec(json!({"cap_add": ["net_raw"]})), "Tasks[0].Config.cap_add", "trust.capabilities"),
+        (exec(json!({"cap_drop": ["nope"]})), "Tasks[0].Config.cap_drop", "no capability"),
+        (mounting("raw_exec", &["/a"]), "Tasks[0].VolumeMounts[0]", "use exec"),
+        (mounting("exec", &["../../a"]), "Tasks[0].VolumeMounts[0].Destination", "outside"),
+        (mounting("exec", &["/proc/a"]), "Tasks[0].VolumeMounts[0].Destination", "/proc"),
+        (mounting("exec", &["/a/b", "a"]), "Tasks[0].VolumeMounts[1].Destination", "in another"),
         (task(json!({"Vault": {}})), "Tasks[0].Vault", "vault"),
         (task(json!({"Identity": {"Env": true}})), "Tasks[0].Identity", "identity"),
-        (task(json!({"User": "nobody"})), "Tasks[0].User", "user"),
         (task(json!({"KillSignal": "SIGNOPE"})), "Tasks[0].KillSignal", "SIGNOPE"),
-        (task(json!({"LogConfig": {"MaxFiles": 2}})), "Tasks[0].LogConfig.MaxFiles", "max_files"),
         (task(json!({"Config": {}})), "Tasks[0].Config.command", "needs a command"),
         (task(json!({"Config": {"command": "a", "arg": 1}})), "Tasks[0].Config.arg", "\"arg\""),
         (task(json!({"Config": {"command": "a", "args": "b"}})), "Tasks[0].Config.args", "list"),
-        (group(json!({"Volumes": {"data": {}}})), "Volumes", "volume"),
+        (group(json!({"Volumes": {"data": {"Type": "csi"}}})), "Volumes.data.Type", "csi"),
         (group(json!({"Networks": [{"Mode": "bridge"}]})), "Networks[0].Mode", "bridge"),
         (group(mapped), "Networks[0].DynamicPorts[0].To", "mapping"),
         (group(json!({"Services": [{"Connect": {}}]})), "Services[0].Connect", "connect"),
@@ -33,6 +57,7 @@ fn what_cannot_be_honoured_is_named_with_its_path() {
         let app = assignment(1, group);
         let [problem] = &host.local.runner.check(&app.job)[..] else { panic!("{path}") };
         assert_eq!(problem.path, format!("TaskGroups[0].{path}"));
+        assert_eq!(LocalSettings::default().check(&app.job), std::slice::from_ref(problem));
         assert!(problem.message.contains(word), "{problem}");
         assert_eq!(
             host.local.runner.start(&NeverCancelled, &app),
