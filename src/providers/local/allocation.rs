@@ -4,10 +4,13 @@ use std::io;
 
 use serde::{Deserialize, Serialize};
 
-use super::checks::Checks;
+use super::checks::{Checks, Unhealthy};
+use super::errands::Errands;
 use super::layout::{self, AllocationDir};
+use super::probe::Means;
 use super::program::{AllocationContext, Reaper};
-use super::task::{Phase, SupervisedTask};
+use super::task::{Interruption, Phase, SupervisedTask};
+use super::templates::Patience;
 use crate::model::job::{Hook, Task};
 use crate::model::{Assignment, ClientStatus, Report, TaskState, Timestamp};
 use crate::os::poll::Interest;
@@ -32,15 +35,21 @@ impl Ending {
 pub(super) struct Allocation {
     pub(super) context: AllocationContext,
     tasks: Vec<SupervisedTask>,
-    checks: Checks,
+    pub(super) checks: Checks,
+    errands: Errands,
     ending: Option<Ending>,
-    /// Whether shutdown delays are skipped.
-    is_hurried: bool,
+    /// Its id may be another allocation's, so the engine hears nothing of it.
+    pub(super) is_stray: bool,
+    /// What is to be said of it when it first runs.
+    pub(super) remark: Option<String>,
+    /// Shutdown delays are then skipped, and no restart begins.
+    is_detaching: bool,
     /// The tasks' states as last reported; empty before the first report.
     reported: Vec<TaskState>,
+    has_reported_running: bool,
     random: fastrand::Rng,
-    /// When it next needs a look, if no descriptor will say.
-    pub(super) deadline: Option<Timestamp>,
+    /// The end of the group's shutdown delay, while that lasts.
+    delay_end: Option<Timestamp>,
 }
 
 fn hook(task: &Task) -> Option<Hook> {
@@ -62,33 +71,78 @@ fn stop_rank(task: &Task) -> Option<u8> {
     }
 }
 
+/// Restarts a task without using an attempt. Its checks fail from now, so that traffic can leave it in the delays.
+fn restart(task: &mut SupervisedTask, message: &str, group_delay_end: Timestamp) {
+    task.interrupt(Interruption::Restart(message.into()), group_delay_end + task.task.shutdown_delay);
+}
+
 impl Allocation {
     /// Takes it up where the records in its directory, if any, left it.
-    pub(super) fn open(context: AllocationContext, now: Timestamp) -> io::Result<Self> {
-        let AllocationContext { assignment, dir, .. } = &context;
-        let kind = assignment.job.job_type();
-        let tasks = assignment.group().tasks.iter().map(|task| SupervisedTask::open(dir, kind, task));
+    pub(super) fn open(
+        mut context: AllocationContext,
+        errands: Errands,
+        means: Means,
+        now: Timestamp,
+    ) -> io::Result<Self> {
+        let assignment = context.assignment.clone();
+        let mut random = fastrand::Rng::with_seed(assignment.allocation.id.0 ^ now.unix_nanos());
+        let tasks = assignment.group().tasks.iter();
+        let tasks = tasks.map(|task| SupervisedTask::open(&mut context, task, now, &mut random));
         Ok(Self {
             tasks: tasks.collect::<io::Result<_>>()?,
-            checks: Checks::open(&context)?,
-            ending: Ending::load(dir)?,
-            is_hurried: false,
+            checks: Checks::open(&context, means)?,
+            errands,
+            ending: Ending::load(&context.dir)?,
+            is_stray: false,
+            remark: None,
+            is_detaching: false,
             reported: Vec::new(),
-            random: fastrand::Rng::with_seed(assignment.allocation.id.0 ^ now.unix_nanos()),
-            deadline: None,
+            has_reported_running: false,
+            random,
+            delay_end: None,
             context,
         })
     }
 
-    /// Takes a version that was updated in place. Processes stay, and changed checks start afresh.
+    /// Takes a version that was updated in place. Processes stay, changed checks start afresh, and templates
+    /// are rendered again.
     pub(super) fn update(&mut self, assignment: Assignment) {
         for supervised in &mut self.tasks {
             if let Some(task) = assignment.group().task(&supervised.task.name) {
-                supervised.task = task.clone();
+                supervised.update(task);
             }
         }
         self.context.assignment = assignment;
         self.checks.update(&self.context);
+    }
+
+    /// Whether a task has started, and it is not ending.
+    pub(super) fn is_running(&self) -> bool {
+        self.ending.is_none() && self.tasks.iter().any(SupervisedTask::has_run)
+    }
+
+    /// The task of this name, or with no name every task, if it runs.
+    fn running_tasks(&mut self, name: &str) -> Result<Vec<&mut SupervisedTask>, String> {
+        let named = self.tasks.iter_mut().filter(|task| name.is_empty() || task.task.name == name);
+        match Vec::from_iter(named.filter(|task| task.phase() == Phase::Running)) {
+            tasks if !tasks.is_empty() => Ok(tasks),
+            _ if name.is_empty() => Err("none of the allocation's tasks is running".into()),
+            _ => Err(format!("the task {name:?} is not running")),
+        }
+    }
+
+    pub(super) fn signal(&mut self, task: &str, signal: libc::c_int) -> Result<(), String> {
+        self.running_tasks(task)?.into_iter().for_each(|task| task.signal(signal));
+        Ok(())
+    }
+
+    pub(super) fn restart(&mut self, task: &str, now: Timestamp) -> Result<(), String> {
+        if self.ending.is_some() {
+            return Err("the allocation is stopping".into());
+        }
+        let at = now + self.context.assignment.group().shutdown_delay;
+        self.running_tasks(task)?.into_iter().for_each(|task| restart(task, "restarts on request", at));
+        Ok(())
     }
 
     pub(super) fn ending(&self) -> Option<&Ending> {
@@ -124,9 +178,8 @@ impl Allocation {
         self.context.assignment.job.job_type().finishes()
     }
 
-    /// Skips shutdown delays from now on.
-    pub(super) fn skip_shutdown_delays(&mut self) {
-        self.is_hurried = true;
+    pub(super) fn begin_to_detach(&mut self) {
+        self.is_detaching = true;
     }
 
     /// Whether it is ending, and has a task that is yet to be stopped.
@@ -136,16 +189,23 @@ impl Allocation {
 
     /// Whether none of its processes runs or will run.
     pub(super) fn is_over(&self) -> bool {
-        self.ending.is_some() && self.tasks.iter().all(SupervisedTask::has_ended) && self.checks.are_stopped()
+        self.ending.is_some() && self.tasks.iter().all(SupervisedTask::is_over) && self.checks.are_stopped()
     }
 
+    /// Those of its tasks. The checks have their own.
     pub(super) fn interests(&self) -> impl Iterator<Item = Interest<'_>> {
-        self.tasks.iter().filter_map(SupervisedTask::interest).chain(self.checks.interests())
+        self.tasks.iter().flat_map(SupervisedTask::interests)
     }
 
-    /// Kills its checks' scripts.
-    pub(super) fn kill_checks(&mut self, reaper: &mut Reaper) {
+    /// When its tasks next need a look, if no descriptor or errand will say.
+    pub(super) fn deadline(&self, now: Timestamp) -> Option<Timestamp> {
+        self.tasks.iter().filter_map(|task| task.deadline(now)).chain(self.delay_end).min()
+    }
+
+    /// Kills the scripts of its checks and templates.
+    pub(super) fn kill_scripts(&mut self, reaper: &mut Reaper) {
         self.checks.kill(reaper);
+        self.tasks.iter_mut().for_each(|task| task.kill_scripts(reaper));
     }
 
     /// Kills its tasks, with no signal before and no poststop task after.
@@ -153,46 +213,97 @@ impl Allocation {
         reaper.kill(self.tasks.iter_mut().filter_map(SupervisedTask::take_process));
     }
 
-    /// Does all that is due, and says what has changed.
-    pub(super) fn advance(&mut self, now: Timestamp) -> Report {
+    /// Does all that is due, and says what has changed, step by step.
+    pub(super) fn advance(&mut self, now: Timestamp) -> Vec<Report> {
         for task in &mut self.tasks {
             task.observe(now, &mut self.random);
         }
+        // An exit is told of even if the task starts again at once.
+        let mut reports = Vec::from_iter((!self.reported.is_empty()).then(|| self.report_tasks()));
         self.notice_end();
         if self.ending.is_none() {
             self.start_tasks(now);
             self.notice_end();
         }
-        let delay = if self.ending.is_some() { self.stop_in_order(now) } else { None };
-
-        let mut report = Report::new(self.context.assignment.allocation.id);
-        if self.ending.is_none() {
-            let runs = |task: &SupervisedTask| task.phase() == Phase::Running;
-            report.checks = self.checks.advance(now, |name| match name {
-                Some(name) => self.tasks.iter().any(|task| task.task.name == name && runs(task)),
-                None => self.tasks.iter().filter(|task| hook(&task.task).is_none()).all(runs),
-            });
-            report.status = self.reported.is_empty().then_some(ClientStatus::Running);
-        } else {
-            self.checks.halt();
+        self.delay_end = if self.ending.is_some() { self.stop_in_order(now) } else { None };
+        let errands = Some(&self.errands).filter(|_| self.ending.is_none());
+        for task in &mut self.tasks {
+            task.tend(&self.context, errands, now, &mut self.random);
         }
+        if self.ending.is_some() {
+            self.checks.halt();
+            reports.push(self.report_tasks());
+            return reports;
+        }
+        if self.context.assignment.allocation.may_restart && !self.is_detaching {
+            let at = now + self.context.assignment.group().shutdown_delay;
+            for task in self.tasks.iter_mut().filter(|task| task.is_outdated()) {
+                restart(task, "restarts, since its templates have changed", at);
+            }
+        }
+        let mut report = Report { checks: self.advance_checks(now).0.checks, ..self.report_tasks() };
+        if !self.is_running() {
+            let mut waiting = report.tasks.iter().filter(|task| !task.message.is_empty());
+            report.message =
+                waiting.next().map(|it| format!("task {:?}: {}", it.name, it.message)).unwrap_or_default();
+        } else if !std::mem::replace(&mut self.has_reported_running, true) {
+            report = report.status(ClientStatus::Running).message(self.remark.take().unwrap_or_default());
+        }
+        reports.push(report);
+        reports
+    }
+
+    fn report_tasks(&mut self) -> Report {
         let states: Vec<_> = self.tasks.iter().map(SupervisedTask::state).collect();
         let changed = states.iter().enumerate().filter(|&(at, state)| self.reported.get(at) != Some(state));
-        report.tasks = changed.map(|(_, state)| state.clone()).collect();
+        let tasks = changed.map(|(_, state)| state.clone()).collect();
         self.reported = states;
+        Report { tasks, ..Report::new(self.context.assignment.allocation.id) }
+    }
 
-        let of_tasks = self.tasks.iter().filter_map(|task| task.deadline(now));
-        self.deadline = of_tasks.chain(self.checks.deadline(now)).chain(delay).min();
-        report
+    /// Does what is due for the checks alone. It also says whether they have begun to restart a task.
+    pub(super) fn advance_checks(&mut self, now: Timestamp) -> (Report, bool) {
+        let (checks, unhealthy) = self.checks.advance(now, |name| {
+            let is_meant =
+                |task: &&SupervisedTask| name.map_or(hook(&task.task).is_none(), |it| task.task.name == it);
+            let mut meant = self.tasks.iter().filter(is_meant);
+            meant.try_fold(0, |run: u32, task| task.is_up().then(|| run.wrapping_add(task.restarts())))
+        });
+        let restarts_tasks = !unhealthy.is_empty() && !self.is_detaching;
+        for Unhealthy { task: name, reason } in unhealthy.into_iter().filter(|_| restarts_tasks) {
+            for task in
+                self.tasks.iter_mut().filter(|task| name.as_ref().is_none_or(|it| task.task.name == *it))
+            {
+                task.interrupt(Interruption::Crash(reason.clone()), now);
+            }
+        }
+        (Report { checks, ..Report::new(self.context.assignment.allocation.id) }, restarts_tasks)
     }
 
     fn start_tasks(&mut self, now: Timestamp) {
+        let is_under_way = |task: &SupervisedTask| task.phase() == Phase::Running;
+        let running_before = self.tasks.iter().filter(|task| is_under_way(task)).count();
+        self.start_in_order(now);
+        // A start may have brought other variables from the templates.
+        if !self.context.rendered.is_empty()
+            && self.tasks.iter().filter(|task| is_under_way(task)).count() > running_before
+        {
+            self.checks.update(&self.context);
+        }
+    }
+
+    fn start_in_order(&mut self, now: Timestamp) {
         let mut is_clear = true;
         for stage in [Some(Hook::Prestart), None, Some(Hook::Poststart)] {
             let may_begin = is_clear;
             for task in self.tasks.iter_mut().filter(|task| hook(&task.task) == stage) {
                 if may_begin || task.phase() != Phase::Waiting {
-                    task.start_if_due(&self.context, now, &mut self.random);
+                    task.start_if_due(
+                        &mut self.context,
+                        (&self.errands, Patience::Waits),
+                        now,
+                        &mut self.random,
+                    );
                 }
                 is_clear &= match task.phase() {
                     Phase::Failed => return,
@@ -240,14 +351,14 @@ impl Allocation {
         }
         if let Some(Ending::Stopped(until)) = self.ending
             && until > now
-            && !self.is_hurried
+            && !self.is_detaching
             && self.is_stopping()
         {
             return Some(until);
         }
         while let Some(rank) = self.next_to_stop() {
             for task in self.tasks.iter_mut().filter(|task| stop_rank(&task.task) == Some(rank)) {
-                task.stop(if self.is_hurried { now } else { now + task.task.shutdown_delay });
+                task.stop(if self.is_detaching { now } else { now + task.task.shutdown_delay });
                 task.observe(now, &mut self.random);
             }
             if self.next_to_stop() == Some(rank) {
@@ -255,8 +366,19 @@ impl Allocation {
             }
         }
         let has_run = self.tasks.iter().any(SupervisedTask::has_run);
+        let patience = match (self.is_stray, self.is_detaching) {
+            (true, _) => Patience::Stray,
+            // The next engine renders for it.
+            (false, true) => Patience::Waits,
+            (false, false) => Patience::Ending,
+        };
         for task in &mut self.tasks {
-            if has_run { task.start_if_due(&self.context, now, &mut self.random) } else { task.stop(now) }
+            match has_run {
+                true => {
+                    task.start_if_due(&mut self.context, (&self.errands, patience), now, &mut self.random)
+                }
+                false => task.stop(now),
+            }
         }
         self.notice_end();
         None

@@ -1,73 +1,99 @@
 //! What is done, on a thread of its own, once an allocation's processes have all ended.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use crossbeam::channel::Sender;
+use crossbeam::channel::{Receiver, RecvTimeoutError, Sender};
 
+use super::kept_logs::KeptLogs;
 use super::layout::{AllocationDir, DONE, FAILED};
 use super::supervisor::{Answer, Options};
-use super::{finished, kept_data};
-use crate::model::{AllocationId, ClientStatus, Report};
+use super::{finished, kept_data, templates};
+use crate::model::{Assignment, ClientStatus, Report};
 use crate::os;
 use crate::ports::{Progress, Reporter};
 
 pub(super) struct Cleanup {
-    /// None for a stray.
-    pub(super) id: Option<AllocationId>,
+    pub(super) assignment: Assignment,
     pub(super) dir: AllocationDir,
     pub(super) failure: Option<String>,
+    /// Its id may be another allocation's, so the engine hears nothing of it.
+    pub(super) is_stray: bool,
     /// Whether it has done work that must not be done again.
     pub(super) is_finished: bool,
-    /// Where its data waits for its replacement, if it does.
-    pub(super) data_place: Option<PathBuf>,
+    /// It was stopped with no replacement to come.
+    pub(super) is_unneeded: bool,
     pub(super) waiters: Vec<Sender<Answer>>,
 }
 
-fn warn_of(path: &Path, result: io::Result<()>) {
+pub(super) fn warn_of(path: &Path, result: io::Result<()>) {
     if let Err(error) = result {
         os::with_host_signals(|| log::warn!("cannot clear up {path:?}: {error}"));
     }
 }
 
-/// Does each as it comes, until no more can.
-pub(super) fn run_all(
-    cleanups: impl IntoIterator<Item = Cleanup>,
-    reporter: &dyn Reporter,
-    options: &Options,
-) {
-    let expire = || warn_of(&options.root, kept_data::expire(&options.root));
-    expire();
-    for cleanup in cleanups {
-        if cleanup.data_place.is_some() {
-            expire();
+/// Does each as it comes, until no more can. In between it removes what has been kept for long enough.
+pub(super) fn run_all(cleanups: &Receiver<Cleanup>, reporter: &dyn Reporter, options: &Options) {
+    let mut logs = KeptLogs::open(&options.root);
+    let mut data = kept_data::Expiry::new(&options.root);
+    loop {
+        let next = match logs.expire().into_iter().chain(data.expire()).min() {
+            Some(wait) => cleanups.recv_timeout(wait),
+            None => cleanups.recv().map_err(RecvTimeoutError::from),
+        };
+        match next {
+            Ok(cleanup) => cleanup.run(reporter, options, &mut logs, &mut data),
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => return,
         }
-        cleanup.run(reporter, options.keep_failed);
     }
 }
 
 impl Cleanup {
-    /// Removes the directory and reports `complete`, and no more.
-    pub(super) fn new(id: AllocationId, dir: AllocationDir) -> Self {
-        Self { id: Some(id), dir, failure: None, is_finished: false, data_place: None, waiters: Vec::new() }
+    /// For one that was stopped.
+    pub(super) fn new(assignment: Assignment, dir: AllocationDir) -> Self {
+        let (is_stray, is_finished, is_unneeded) = (false, false, false);
+        Self { assignment, dir, failure: None, is_stray, is_finished, is_unneeded, waiters: Vec::new() }
     }
 
     /// The last report comes after the directory has gone, so that whoever waits for it finds none.
-    fn run(self, reporter: &dyn Reporter, keep_failed: usize) {
-        if let Some(place) = &self.data_place {
-            warn_of(&self.dir.data(), kept_data::put(&self.dir, place));
+    fn run(
+        self,
+        reporter: &dyn Reporter,
+        options: &Options,
+        logs: &mut KeptLogs,
+        data: &mut kept_data::Expiry,
+    ) {
+        let Self { assignment, dir, .. } = &self;
+        let fleet = reporter.fleet_id();
+        let stripped = templates::remove_files(assignment, dir);
+        // What may still hold a rendered secret is not kept.
+        let keep_count = if stripped.is_ok() { options.keep_failed } else { 0 };
+        warn_of(&dir.0, stripped);
+        if options.keep_failed > 0 && !self.is_stray {
+            warn_of(&dir.logs(), logs.add(fleet, dir));
+        }
+        let is_awaited = !self.is_unneeded && !self.is_stray;
+        let put = kept_data::put(&options.root, fleet, assignment, dir, is_awaited);
+        let remark = match &put {
+            Ok(remark) => remark.clone(),
+            Err(error) => Some(format!("its data stays in {:?}, and cannot be moved: {error}", dir.data())),
+        };
+        if assignment.group().ephemeral_disk.is_kept() {
+            data.note_addition();
         }
         // Until the list has it, only the directory says that the work is done.
-        let noted = if self.is_finished { finished::add(reporter.fleet_id(), &self.dir) } else { Ok(()) };
-        let clear = |()| match &self.failure {
-            Some(_) => self.dir.keep(FAILED, keep_failed),
-            None if self.is_finished => self.dir.keep(DONE, keep_failed),
-            None => self.dir.remove(),
+        let noted = if self.is_finished { finished::add(fleet, dir) } else { Ok(()) };
+        let clear = |_| match &self.failure {
+            Some(_) => dir.keep(FAILED, keep_count),
+            None if self.is_finished => dir.keep(DONE, keep_count),
+            None => dir.remove(),
         };
-        warn_of(&self.dir.0, noted.and_then(clear));
-        let status = if self.failure.is_some() { ClientStatus::Failed } else { ClientStatus::Complete };
-        if let Some(id) = self.id {
-            reporter.report(vec![Report::new(id).status(status).message(self.failure.unwrap_or_default())]);
+        warn_of(&dir.0, noted.and(put).and_then(clear));
+        if !self.is_stray {
+            let status = if self.failure.is_some() { ClientStatus::Failed } else { ClientStatus::Complete };
+            let message = Vec::from_iter(self.failure.clone().into_iter().chain(remark)).join("; ");
+            reporter.report(vec![Report::new(assignment.allocation.id).status(status).message(message)]);
         }
         for waiter in self.waiters {
             let _ = waiter.send(Ok(Progress::Done));

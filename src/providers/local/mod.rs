@@ -7,15 +7,19 @@ mod broker;
 mod checks;
 mod cleanup;
 mod driver;
+mod errands;
+mod exchange;
 mod facilities;
 mod finished;
 mod kept_data;
+mod kept_logs;
 mod layout;
 mod locality;
 mod logs;
 mod owner;
 mod payload;
 mod port_blocks;
+mod preparation;
 mod probe;
 mod program;
 mod refusals;
@@ -24,8 +28,10 @@ mod sandbox;
 mod settings;
 mod supervisor;
 mod task;
+mod templates;
 #[cfg(test)]
 mod tests;
+mod tls;
 mod users;
 
 use std::io;
@@ -40,8 +46,8 @@ use crate::model::{Error, Result};
 use crate::os::process::boot_id;
 
 /// The local provider: a broker and a runner that share one root directory. Machines are
-/// directories, and allocations are child processes. It needs Linux, and executes what a job says, as
-/// the host's user and without isolation.
+/// directories, and allocations are child processes. It needs Linux, and executes what a job says: with
+/// the driver `raw_exec` without isolation, and with `exec` in a sandbox.
 ///
 /// An engine may use either without the other. Dropping them leaves the workloads running.
 #[derive(Debug, Clone)]

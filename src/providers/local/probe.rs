@@ -1,24 +1,23 @@
 //! One run of one check, which never blocks.
 
-use std::io::{self, Read, Write};
-use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpStream};
-use std::os::fd::AsFd;
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use httparse::{EMPTY_HEADER, ParserConfig, Response, Status};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use rustls::pki_types::ServerName;
 
-use super::layout;
+use super::errands::{Errand, Errands, Kind};
+use super::exchange::{Exchange, Request};
 use super::program::{AllocationContext, Exit, ProcessRecord, Program};
+use super::{layout, tls};
 use crate::model::job::{Check, NamedCheck, Task};
-use crate::model::{Assignment, CheckStatus};
-use crate::os::poll::{Interest, connect, is_ready};
+use crate::model::{CheckStatus, ResolvedCheck};
+use crate::os::poll::Interest;
 use crate::os::process::Process;
+use crate::ports::Reporter;
 
-/// How much of a response is read.
-const MAX_RESPONSE_BYTES: usize = 64 << 10;
-/// How many headers an interim response may have.
-const MAX_HEADERS: usize = 100;
 /// What a request's target cannot hold, besides all that is not ASCII.
 const ESCAPED: &AsciiSet = &CONTROLS.add(b' ');
 
@@ -29,50 +28,54 @@ pub(super) fn failing(reason: impl ToString) -> Outcome {
     (CheckStatus::Failing, reason.to_string())
 }
 
+/// What checks need of the runner.
+pub(super) struct Means {
+    pub(super) errands: Errands,
+    pub(super) tls: Arc<tls::Clients>,
+}
+
 /// What a check does, interpolated.
 #[derive(PartialEq)]
 pub(super) enum Plan {
-    /// Connects, and sends an HTTP request if there is one.
-    Network(SocketAddr, Option<Vec<u8>>),
+    Network(Target),
     /// Runs a program, with this record.
     Script(Program, PathBuf),
     /// Fails for this reason.
     Impossible(String),
 }
 
+/// Where a check connects, and what it says there.
+#[derive(PartialEq)]
+pub(super) struct Target {
+    /// An IP address or a name.
+    host: String,
+    port: u16,
+    /// None for a TCP check.
+    request: Option<Vec<u8>>,
+    tls: Option<tls::Peer>,
+}
+
 impl Plan {
     /// The plan for `named`, whose variables are those of `task`.
-    pub(super) fn new(context: &AllocationContext, named: &NamedCheck<'_>, task: &Task) -> Self {
+    pub(super) fn new(
+        context: &AllocationContext,
+        (named, resolved): (&NamedCheck<'_>, &ResolvedCheck),
+        task: &Task,
+    ) -> Self {
         let (assignment, check) = (&context.assignment, named.check);
         let environment = context.environment(task);
         let expand = |text: &str| assignment.interpolate(text, &environment);
         if check.kind == "script" {
-            let program = Program {
-                command: expand(&check.command),
-                args: check.args.iter().map(|arg| expand(arg)).collect(),
-                logs: None,
-                records_exit_code: true,
-                ..Program::of_task(context, task)
-            };
+            let args = check.args.iter().map(|arg| expand(arg)).collect();
+            let program = Program::of_script(context, task, expand(&check.command), args);
             return Self::Script(program, context.dir.record("check", &named.name));
         }
-        let port = expand(named.port());
-        let plan = address(assignment, &port).and_then(|address| {
-            let request = (check.kind == "http").then(|| request(check, &address.to_string(), expand));
-            Ok(Self::Network(address, request.transpose()?))
-        });
-        plan.unwrap_or_else(Self::Impossible)
+        Target::new(check, resolved, expand).map_or_else(Self::Impossible, Self::Network)
     }
 
-    pub(super) fn start(&self) -> Result<Probe, Outcome> {
+    pub(super) fn start(&self, means: &Means) -> Result<Probe, Outcome> {
         match self {
-            Self::Network(address, request) => Ok(Probe::Network(Exchange {
-                stream: connect(*address).map_err(failing)?,
-                is_connected: false,
-                is_http: request.is_some(),
-                unsent: request.clone().unwrap_or_default(),
-                received: Vec::new(),
-            })),
+            Self::Network(target) => target.start(means),
             Self::Script(program, record) => program
                 .start(record, |identity| layout::save(record, &ProcessRecord { process: identity.clone() }))
                 .map(|process| Probe::Script(process, record.clone()))
@@ -82,19 +85,55 @@ impl Plan {
     }
 }
 
-fn address(assignment: &Assignment, port: &str) -> Result<SocketAddr, String> {
-    let allocation = &assignment.allocation;
-    let known = allocation.ports.iter().find(|it| it.label == port);
-    let number = known.map(|it| it.value).or_else(|| port.parse().ok());
-    let own = known.map(|it| &it.address).filter(|address| !address.is_empty());
-    // Looking a name up would block.
-    let ip: IpAddr = match own.unwrap_or(&allocation.address).as_str() {
-        "" | "localhost" => Ipv4Addr::LOCALHOST.into(),
-        other => {
-            other.parse().map_err(|_| format!("the machine's address {other:?} is not an IP address"))?
+impl Target {
+    fn new(check: &Check, resolved: &ResolvedCheck, expand: impl Fn(&str) -> String) -> Result<Self, String> {
+        let port = match resolved.port_number {
+            0 => return Err(format!("the allocation has no port {:?}", resolved.port)),
+            port => port,
+        };
+        let host = match resolved.address.trim_matches(['[', ']']) {
+            "" => Ipv4Addr::LOCALHOST.to_string(),
+            host => host.to_owned(),
+        };
+        let (mut request_bytes, mut tls) = (None, None);
+        if check.kind == "http" {
+            let authority =
+                if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
+            request_bytes = Some(request(check, &authority, &expand)?);
         }
-    };
-    Ok(SocketAddr::new(ip, number.ok_or_else(|| format!("the allocation has no port {port:?}"))?))
+        if check.kind == "http" && resolved.protocol.eq_ignore_ascii_case("https") {
+            let (name, written) = match check.tls_server_name() {
+                "" => (host.clone(), host.as_str()),
+                written => (expand(written), written),
+            };
+            let name =
+                ServerName::try_from(name).map_err(|_| format!("{written:?} is no name for a server"))?;
+            tls = Some(tls::Peer { name, is_verified: !check.tls_skip_verify() });
+        }
+        Ok(Self { host, port, request: request_bytes, tls })
+    }
+
+    fn start(&self, means: &Means) -> Result<Probe, Outcome> {
+        let tls = self
+            .tls
+            .as_ref()
+            .map(|peer| means.tls.connect(peer).map(Box::new))
+            .transpose()
+            .map_err(failing)?;
+        let request = self.request.clone().map(|unsent| Request { unsent, tls });
+        let (host, port) = (self.host.clone(), self.port);
+        let known = if host == "localhost" { Ok(Ipv4Addr::LOCALHOST.into()) } else { host.parse::<IpAddr>() };
+        if let Ok(ip) = known {
+            return Exchange::start(vec![SocketAddr::new(ip, port)], request)
+                .map(Probe::Network)
+                .map_err(failing);
+        }
+        let look_up = move |_: &dyn Reporter| match (host.as_str(), port).to_socket_addrs() {
+            Ok(addresses) => Ok(addresses.collect()),
+            Err(error) => Err(io::Error::other(format!("cannot look {host:?} up: {error}"))),
+        };
+        Ok(Probe::Lookup(means.errands.start(Kind::Lookup, look_up).map_err(failing)?, request))
+    }
 }
 
 /// The bytes of an HTTP check's request, or why it has none.
@@ -133,6 +172,8 @@ pub(super) fn request(check: &Check, host: &str, expand: impl Fn(&str) -> String
 
 /// A run under way.
 pub(super) enum Probe {
+    /// It connects once its host's name has been looked up.
+    Lookup(Errand<io::Result<Vec<SocketAddr>>>, Option<Request>),
     Network(Exchange),
     Script(Process, PathBuf),
 }
@@ -140,28 +181,29 @@ pub(super) enum Probe {
 impl Probe {
     pub(super) fn interest(&self) -> Option<Interest<'_>> {
         match self {
-            Self::Network(exchange) if exchange.is_connected && exchange.unsent.is_empty() => {
-                Some(Interest::Read(exchange.stream.as_fd()))
-            }
-            Self::Network(exchange) => Some(Interest::Write(exchange.stream.as_fd())),
+            Self::Lookup(..) => None,
+            Self::Network(exchange) => Some(exchange.interest()),
             Self::Script(process, _) => process.interest(),
         }
     }
 
-    /// Goes on as far as it can. It gives the outcome, once there is one, and whether the run is
-    /// over: a response is read to its end, so that the server sees no broken connection.
+    /// Whether nothing will announce that it can go on.
+    pub(super) fn must_be_polled(&self) -> bool {
+        matches!(self, Self::Script(process, _) if process.interest().is_none())
+    }
+
+    /// Goes on as far as it can. It gives the outcome, once there is one, and whether the run is over.
     pub(super) fn advance(&mut self) -> (Option<Outcome>, bool) {
         match self {
-            Self::Network(exchange) => match exchange.advance() {
-                Ok(()) if !exchange.is_http => (Some((CheckStatus::Passing, String::new())), true),
-                Ok(()) => {
-                    (response_outcome(&exchange.received).or_else(|| Some(failing("no HTTP response"))), true)
+            Self::Lookup(errand, request) => {
+                let Some(addresses) = errand.take_result() else { return (None, false) };
+                match addresses.and_then(|addresses| Exchange::start(addresses, request.take())) {
+                    Ok(exchange) => *self = Self::Network(exchange),
+                    Err(error) => return (Some(failing(error)), true),
                 }
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                    (response_outcome(&exchange.received), false)
-                }
-                Err(error) => (response_outcome(&exchange.received).or_else(|| Some(failing(error))), true),
-            },
+                self.advance()
+            }
+            Self::Network(exchange) => exchange.advance(),
             Self::Script(process, record) => {
                 let outcome = process.has_exited().then(|| match Exit::of(process, record) {
                     Exit::Code(0) => (CheckStatus::Passing, String::new()),
@@ -177,77 +219,8 @@ impl Probe {
     /// Ends it, and gives the process that may be left.
     pub(super) fn into_process(self) -> Option<Process> {
         match self {
-            Self::Network(_) => None,
+            Self::Lookup(..) | Self::Network(_) => None,
             Self::Script(process, _) => Some(process),
-        }
-    }
-}
-
-pub(super) struct Exchange {
-    stream: TcpStream,
-    is_connected: bool,
-    is_http: bool,
-    unsent: Vec<u8>,
-    received: Vec<u8>,
-}
-
-impl Exchange {
-    /// Fails with `WouldBlock` until it is over.
-    fn advance(&mut self) -> io::Result<()> {
-        if !self.is_connected {
-            if !is_ready(Interest::Write(self.stream.as_fd())) {
-                return Err(io::ErrorKind::WouldBlock.into());
-            }
-            self.stream.take_error()?.map_or(Ok(()), Err)?;
-            self.is_connected = true;
-        }
-        while !self.unsent.is_empty() {
-            let sent = self.stream.write(&self.unsent)?;
-            self.unsent.drain(..sent);
-        }
-        if self.is_http {
-            let room = MAX_RESPONSE_BYTES - self.received.len();
-            (&self.stream).take(room as u64).read_to_end(&mut self.received)?;
-        }
-        Ok(())
-    }
-}
-
-/// What the start of a response means, if enough of it is there.
-fn response_outcome(mut received: &[u8]) -> Option<Outcome> {
-    let mut parser = ParserConfig::default();
-    parser
-        .allow_multiple_spaces_in_response_status_delimiters(true)
-        .ignore_invalid_headers_in_responses(true);
-    loop {
-        let mut headers = [EMPTY_HEADER; MAX_HEADERS];
-        let mut response = Response::new(&mut headers);
-        let parsed = parser.parse_response(&mut response, received);
-        // There is a reason once the status line is whole. A final one decides, whatever follows it.
-        match (response.reason.and(response.code), parsed) {
-            (Some(100..200), Ok(Status::Complete(length))) => received = &received[length..],
-            (None | Some(100..200), Ok(_)) => return None,
-            (None | Some(100..200), Err(_)) => return Some(failing("the response is not HTTP")),
-            (Some(200..400), _) => return Some((CheckStatus::Passing, String::new())),
-            (Some(429), _) => return Some((CheckStatus::Warning, "HTTP status 429".into())),
-            (Some(code), _) => return Some(failing(format!("HTTP status {code}"))),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_whole_status_line_decides_whatever_follows_it() {
-        let status = |response: &str| response_outcome(response.as_bytes()).map(|(status, _)| status);
-        let crowded = format!("HTTP/1.1 200 OK\r\n{}\r\n", "a: b\r\n".repeat(2 * MAX_HEADERS));
-        for response in ["HTTP/1.1 200 OK\n", "HTTP/1.0  302\r\n", "HTTP/1.1 200 OK\nhello\0\n", &crowded] {
-            assert_eq!(status(response), Some(CheckStatus::Passing), "{response}");
-        }
-        for start in ["", "HTT", "HTTP/1.1 200", "HTTP/1.1 200 O", "HTTP/1.1 100 Continue\r\n\r\n"] {
-            assert_eq!(status(start), None, "{start}");
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The runner port, as a front for the supervisor.
 
 use std::fmt;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,14 +11,16 @@ use super::facilities::Facilities;
 use super::layout::{AllocationDir, create_private};
 use super::refusals::Occasion;
 use super::supervisor::{Command, Mailbox, Options, Threads};
-use super::{LocalSettings, locality, owner, refusals};
-use crate::model::{Assignment, Job, Problem, Problems, Stray};
+use super::{LocalSettings, kept_logs, locality, owner, refusals};
+use crate::model::{Assignment, Job, LogChunk, LogRequest, Problem, Problems, Stray};
+use crate::os::process::signal_named;
 use crate::ports::{Call, PortError, Progress, Reporter, Runner};
 
-/// A [`Runner`] whose `raw_exec` tasks are child processes. It comes from [`Local`](super::Local),
+/// A [`Runner`] whose tasks are processes on this host. It comes from [`Local`](super::Local),
 /// and its clones are the same runner.
 ///
-/// It has two threads from its first allocation until it is detached. Detaching leaves the workloads
+/// It has two threads from its first allocation until it is detached, and up to 32 more while it downloads,
+/// renders and looks names up. Detaching leaves the workloads
 /// running for a later runner on the same root to adopt, but sees through the stops that are under way.
 #[derive(Clone)]
 pub struct LocalRunner(Arc<Shared>);
@@ -54,8 +57,7 @@ impl LocalRunner {
 
     fn mailbox(&self) -> Result<Mailbox, PortError> {
         let State { reporter, threads } = &mut *self.0.state.lock();
-        let reporter =
-            reporter.as_ref().ok_or(PortError::Failed("the local runner is not attached".into()))?;
+        let reporter = reporter.as_ref().ok_or_else(not_attached)?;
         let threads = match threads {
             Some(threads) => threads,
             None => {
@@ -71,6 +73,10 @@ impl LocalRunner {
         // This joins the threads, so the lock must be free by now.
         drop(old);
     }
+}
+
+fn not_attached() -> PortError {
+    PortError::Failed("the local runner is not attached".into())
 }
 
 impl fmt::Debug for LocalRunner {
@@ -116,6 +122,48 @@ impl Runner for LocalRunner {
         // It reports none without the time.
         let Some(created_at) = stray.created_at else { return Ok(Progress::Done) };
         self.mailbox()?.ask(call, Command::StopStray(AllocationDir::name_of(stray.allocation, created_at)))
+    }
+
+    fn logs(
+        &self,
+        _: &dyn Call,
+        assignment: &Assignment,
+        request: &LogRequest,
+    ) -> Result<LogChunk, PortError> {
+        let reporter = self.0.state.lock().reporter.clone().ok_or_else(not_attached)?;
+        match kept_logs::read(&self.0.options.root, reporter.fleet_id(), assignment, request) {
+            Ok(Some(chunk)) => Ok(chunk),
+            Ok(None)
+                if assignment.allocation.status.is_terminal() && !assignment.allocation.tasks.is_empty() =>
+            {
+                Err(PortError::Rejected("the allocation's logs are no longer kept".into()))
+            }
+            // It has not started.
+            Ok(None) => Ok(LogChunk::new([], &request.cursor)),
+            Err(error) if error.kind() == ErrorKind::InvalidInput => {
+                Err(PortError::Rejected(error.to_string()))
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn signal(
+        &self,
+        call: &dyn Call,
+        assignment: &Assignment,
+        task: &str,
+        signal: &str,
+    ) -> Result<(), PortError> {
+        let signal = signal_named(signal).ok_or_else(|| {
+            PortError::Rejected(format!("{signal:?} is not the name of a signal, such as SIGHUP"))
+        })?;
+        let directory = AllocationDir::name(assignment);
+        self.mailbox()?.ask(call, Command::Signal { directory, task: task.into(), signal }).map(drop)
+    }
+
+    fn restart(&self, call: &dyn Call, assignment: &Assignment, task: &str) -> Result<(), PortError> {
+        let directory = AllocationDir::name(assignment);
+        self.mailbox()?.ask(call, Command::Restart { directory, task: task.into() }).map(drop)
     }
 
     fn is_local(&self) -> bool {

@@ -48,7 +48,7 @@ fn the_latest_work_keeps_its_logs_but_not_its_secrets() {
     let last = AllocationDir::new(&root.path(), &apps[5]);
     let done = last.machine().join(layout::DONE);
     let kept = AllocationDir(done.join(AllocationDir::name(&apps[5])));
-    assert_eq!(fs::read_to_string(kept.log("app", "stdout")).unwrap(), "result\n");
+    assert_eq!(fs::read_to_string(kept.logs().join("app.stdout.0")).unwrap(), "result\n");
     assert!(!kept.task("app").join("secrets").exists() && !last.0.exists());
     assert_eq!(done.read_dir().unwrap().count(), 5);
 }
@@ -147,7 +147,12 @@ fn a_child_gets_its_payload_inside_its_own_directory_or_fails() {
         (3, "../../../../../put", "true"),
         (4, elsewhere.to_str().unwrap(), "true"),
     ] {
-        assert!(run(id, file, before).ends_with("is not inside the task's local directory"), "{file}");
+        let cause = if id == 2 {
+            "leads outside the task's directories"
+        } else {
+            "is not inside the task's local directory"
+        };
+        assert!(run(id, file, before).ends_with(cause), "{file}");
     }
     assert!(!elsewhere.exists());
 }

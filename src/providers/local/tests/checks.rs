@@ -6,7 +6,7 @@ use std::net::TcpListener;
 use super::*;
 use crate::model::Port;
 
-fn listener() -> (TcpListener, u16) {
+pub(super) fn listener() -> (TcpListener, u16) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
     (listener, port)
@@ -26,7 +26,7 @@ fn answer(listener: &TcpListener, end: &str, response: &str) -> String {
 }
 
 /// An allocation with these checks, whose interval and time-out are an hour unless they say otherwise.
-fn checked(port: u16, checks: &[Value]) -> Assignment {
+pub(super) fn checked(port: u16, checks: &[Value]) -> Assignment {
     let hour = json!({"Interval": 3600 * SECOND, "Timeout": 3600 * SECOND});
     let checks: Vec<_> = checks.iter().map(|check| with(hour.clone(), check.clone())).collect();
     let task = shell("app", "echo $$ >>$OUT/pids; exec sleep 600");
@@ -168,4 +168,59 @@ fn a_check_changes_only_after_enough_results_in_a_row() {
     let messages = Vec::from_iter(checks.take(3).map(|check| check.message));
     assert_eq!(messages, ["", "HTTP status 506", "HTTP status 507"]);
     host.stop(&app);
+}
+
+#[test]
+fn a_services_own_address_is_what_its_checks_probe() {
+    let root = Root::new();
+    let mut host = root.host();
+    let [far, near] = ["127.0.0.2:0", "127.0.0.1:0"].map(|address| TcpListener::bind(address).unwrap());
+    // Only the resolver knows a name in capitals.
+    let services = [("127.0.0.${NOMAD_ALLOC_ID}", &far), ("LOCALHOST", &near)].map(|(address, server)| {
+        let check = json!({"Type": "http", "Path": "/", "Interval": 3600 * SECOND, "Timeout": 60 * SECOND});
+        json!({"Name": "s", "Address": address, "PortLabel": server.local_addr().unwrap().port().to_string(), "Checks": [check]})
+    });
+    let mut app = assignment(2, json!({"Tasks": [shell("app", "exec sleep 600")], "Services": services}));
+    app.allocation.address = "127.0.0.3".into();
+    host.start(&app);
+    for (server, name) in [(far, "127.0.0.2"), (near, "LOCALHOST")] {
+        assert!(answer(&server, "\r\n\r\n", "HTTP/1.1 200 OK\r\n\r\n").contains(&format!("Host: {name}:")));
+    }
+    host.until(&app, |seen| ["s", "s#2"].iter().all(|name| seen.check_is(name, CheckStatus::Passing)));
+}
+
+#[test]
+fn a_check_that_goes_on_failing_restarts_its_task_by_the_policy() {
+    let root = Root::new();
+    let mut host = root.host();
+    let service = |text: &str, restart: Value| {
+        let check = with(script("well", text), json!({"Interval": SECOND / 40, "Timeout": 60 * SECOND}));
+        json!({"Services": [{"CheckRestart": with(json!({"Limit": 2, "Grace": 0}), restart), "Checks": [check]}]})
+    };
+    let task =
+        |name| with(shell(name, "exec sleep 600"), json!({"RestartPolicy": {"Attempts": 1, "Delay": 0}}));
+    let of_task = |id, service| assignment(id, json!({"Tasks": [with(task("app"), service), task("other")]}));
+    let spared = [
+        of_task(1, service("exit 2", json!({"Grace": 3600 * SECOND}))),
+        of_task(2, service("exit 1", json!({"IgnoreWarnings": true}))),
+    ];
+    let own = of_task(3, service("exit 1", json!({})));
+    let shared =
+        assignment(4, with(json!({"Tasks": [task("app"), task("other")]}), service("exit 2", json!({}))));
+    spared.iter().chain([&own, &shared]).for_each(|app| _ = host.start(app));
+
+    let seen = host.end(&own);
+    assert_eq!(
+        seen.message,
+        "task \"app\" failed: was killed for failing its check \"well\": exited with code 1"
+    );
+    assert_eq!(["app", "other"].map(|name| seen.tasks[name].restarts), [1, 0]);
+    let seen = host.end(&shared);
+    assert_eq!(
+        (seen.status, ["app", "other"].map(|name| seen.tasks[name].restarts)),
+        (ClientStatus::Failed, [1, 1])
+    );
+    for app in &spared {
+        assert_eq!(host.stop(app).tasks["app"].restarts, 0);
+    }
 }

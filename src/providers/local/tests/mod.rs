@@ -3,10 +3,16 @@
 mod adoption;
 mod artifacts;
 mod batch;
+mod changes;
 mod checks;
+mod fleet;
+mod https;
 mod machines;
+mod operating;
+mod preparing;
 mod processes;
 mod refusals;
+mod renderer;
 mod supplies;
 mod tasks;
 
@@ -57,8 +63,11 @@ impl Root {
         read().lines().map(String::from).collect()
     }
 
+    /// Whether nothing is left but the logs of allocations that have ended.
     fn is_empty(&self) -> bool {
-        layout::entries(&self.path()).unwrap().is_empty()
+        let has_only_logs =
+            |machine: &PathBuf| layout::entries(machine).unwrap() == [machine.join(kept_logs::FOLDER)];
+        layout::entries(&self.path()).unwrap().iter().all(has_only_logs)
     }
 }
 
@@ -117,6 +126,14 @@ struct Seen {
 }
 
 impl Seen {
+    fn says(&self, task: &str, words: &str) -> bool {
+        self.tasks.get(task).is_some_and(|task| task.message.contains(words))
+    }
+
+    fn has_restarted(&self, task: &str, times: u32) -> bool {
+        self.tasks.get(task).is_some_and(|task| (task.status, task.restarts) == (TaskStatus::Running, times))
+    }
+
     fn check_is(&self, name: &str, status: CheckStatus) -> bool {
         self.checks.get(name).is_some_and(|check| check.status == status)
     }

@@ -78,5 +78,28 @@ fn data_stays_on_a_machine_if_it_is_sticky_and_leaves_it_if_it_migrates() {
     assert_eq!(root.lines("seen", 5)[4], "4 5");
     last.allocation.desired_description = stop_reason::NOT_NEEDED.into();
     host.stop(&last);
-    assert!(kept().is_empty());
+    let [place] = &kept()[..] else { panic!("{:?}", kept()) };
+    assert_eq!(host.seen[&5].message, format!("its data is kept in {:?} for 7 days", place.join("m1")));
+    assert!(place.join("m1/4").exists());
+
+    // Nobody gets that.
+    let later = keeper(7, "m1", "Sticky");
+    host.start(&later);
+    let seen = host.until(&later, |seen| seen.status == ClientStatus::Running);
+    assert_eq!(seen.message, "it started with an empty alloc/data, without the data of allocation 6");
+}
+
+#[test]
+fn data_passes_over_a_replacement_that_never_started() {
+    let root = Root::new();
+    let mut host = root.host();
+    let (first, mut other, third) =
+        (keeper(1, "m1", "Sticky"), keeper(2, "m1", "Sticky"), keeper(4, "m1", "Sticky"));
+    (other.allocation.index, other.allocation.previous) = (1, None);
+    for (count, app) in [(1, &first), (2, &other), (3, &third)] {
+        host.start(app);
+        root.lines("seen", count);
+        host.stop(app);
+    }
+    assert_eq!(root.lines("seen", 3), ["1", "2", "1 4"]);
 }

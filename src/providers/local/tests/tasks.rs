@@ -20,6 +20,7 @@ fn a_task_runs_in_its_directories_and_leaves_nothing() {
     let pids = root.lines("pids", 2);
     let dir = root.path().join("m1/1-0");
     let log = |stream| fs::read_to_string(dir.join(format!("alloc/logs/app.{stream}.0"))).unwrap();
+    eventually(|| log("stdout").ends_with('\n') && log("stderr").ends_with('\n'));
     assert_eq!(log("stdout"), format!("out {0}/app {0}/app/local shop\n", dir.display()));
     assert_eq!(log("stderr"), "err\n");
 
@@ -45,7 +46,9 @@ fn a_child_has_clean_signals_and_none_of_our_descriptors() {
     host.start(&app);
 
     let processes = program::recorded(&AllocationDir::new(&root.path(), &app), "task").unwrap();
-    let process = PathBuf::from(format!("/proc/{}", processes[0].identity().pid));
+    let running = || processes[0].identity().running().unwrap();
+    eventually(|| running().is_some());
+    let process = PathBuf::from(format!("/proc/{}", running().unwrap().pid));
     let status = fs::read_to_string(process.join("status")).unwrap();
     // The test harness ignores SIGPIPE, and the runner's thread blocks nearly everything.
     assert!(status.contains("SigBlk:\t0000000000000000\nSigIgn:\t0000000000000000"), "{status}");
