@@ -94,16 +94,15 @@ impl Keeper {
         // The keeper waits for its order, so its pid cannot have been reused.
         let started = Process::child(child.id() as libc::pid_t, launch.state).and_then(|process| {
             record(process.identity())?;
-            gate.write_all(order.as_bytes())?;
-            gate.shutdown(Shutdown::Write)?;
-            // Silence is success, and so is a time-out for now.
-            let mut failure = Vec::new();
-            let _ = gate.read_to_end(&mut failure);
-            if failure.is_empty() {
-                return Ok(process);
+            let mut answer = String::new();
+            let sent = gate.write_all(order.as_bytes()).and_then(|()| gate.shutdown(Shutdown::Write));
+            let is_late = sent.and_then(|()| gate.read_to_string(&mut answer)).is_err_and(|it| it.kind() == io::ErrorKind::WouldBlock);
+            match answer.as_str() {
+                protocol::STARTED => Ok(process),
+                "" if is_late => Ok(process),
+                "" => Err(io::Error::other("its keeper ended at once, as it does if this system's C library is older than the one that it was built with")),
+                failure => Err(protocol::decode_failure(failure)),
             }
-            let failure = String::from_utf8_lossy(&failure).into_owned();
-            Err(failure.parse().map_or_else(|_| io::Error::other(failure), io::Error::from_raw_os_error))
         });
         if started.is_err() {
             let _ = gate.shutdown(Shutdown::Both);

@@ -2,10 +2,25 @@
 //!
 //! A keeper outlives its host's release, so [`Request`] and [`State`] must stay as they are.
 
+use std::io;
+
 /// The signal whose value is a [`Request`]. It is a real-time signal in every C library, so it is queued.
 pub(crate) const REQUEST_SIGNAL: i32 = 40;
+/// The keeper's answer to an order whose program runs. Any other says why it does not: it is a number of the
+/// system's, or a text.
+pub(crate) const STARTED: &str = "started";
 /// Among [`Order::capabilities`], excuses those that the host itself lacks.
 pub(crate) const ANY_CAPABILITY: u64 = 1 << 63;
+
+/// The answer that stands for `error`.
+#[allow(dead_code, reason = "only the keeper calls it")]
+pub(crate) fn encode_failure(error: &io::Error) -> String {
+    error.raw_os_error().map_or_else(|| error.to_string(), |number| number.to_string())
+}
+
+pub(crate) fn decode_failure(answer: &str) -> io::Error {
+    answer.parse().map_or_else(|_| io::Error::other(answer), io::Error::from_raw_os_error)
+}
 
 /// What a keeper is to run.
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -96,7 +96,14 @@ impl Refusals<'_> {
         if !task.kill_signal.is_empty() && signal_named(&task.kill_signal).is_none() {
             self.refuse(format!("{path}.KillSignal"), format!("the kill_signal {:?}", task.kill_signal));
         }
-        self.blocks_but(path, &task.extra, &["Artifacts", "DispatchPayload", "Templates", "VolumeMounts"]);
+        self.blocks_but(
+            path,
+            &task.extra,
+            &["Artifacts", "DispatchPayload", "Templates", "Vault", "VolumeMounts"],
+        );
+        if let Some(what) = self.group.vault_refusal(task) {
+            self.refuse(format!("{path}.Vault"), what);
+        }
         self.add(path, artifact::problems(task));
         self.add(path, crate::template::problems(task));
         self.templates(path, task);

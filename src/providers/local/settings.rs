@@ -39,7 +39,7 @@ pub struct LocalSettings {
     /// The names of the host's own variables that every task gets, read once; none by default.
     pub inherit_environment: Vec<String>,
     /// How many failed allocations keep their directory on each machine, and how many batch ones that
-    /// succeeded; 5 of each by default.
+    /// succeeded; 5 of each by default. With zero, no logs of ended allocations are kept either.
     pub keep_failed: usize,
     /// Addresses and names that lead to this host though none of its interfaces has them, as behind
     /// NAT. The runner refuses machines at other hosts' addresses. None by default.
@@ -51,7 +51,7 @@ pub struct LocalSettings {
     /// Every machine's further addresses, by the name that a port gives as its `host_network`. Each must
     /// lead to this host. None by default.
     pub host_networks: BTreeMap<String, String>,
-    /// What a task may reach of this host beyond its own directories; nothing by default.
+    /// What a task of the driver `exec` may have of this host beyond its sandbox; nothing by default.
     pub trust: Trust,
 }
 

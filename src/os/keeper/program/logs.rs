@@ -32,7 +32,7 @@ pub(super) struct Log {
 
 impl Log {
     /// Goes on where an earlier run of the task left off.
-    pub(super) fn open(directory: PathBuf, prefix: String) -> Self {
+    pub(super) fn open(directory: PathBuf, prefix: String, limits: Limits) -> Self {
         let entries = fs::read_dir(&directory).into_iter().flatten().flatten();
         let numbers = entries.filter_map(|it| it.file_name().to_str()?.strip_prefix(&prefix)?.parse().ok());
         let numbers = numbers.filter(|&number| number < u64::MAX / 2).collect();
@@ -44,7 +44,9 @@ impl Log {
             file.ok().filter(|file| file.metadata().is_ok_and(|it| it.is_file() && it.nlink() == 1))
         });
         // Whoever follows the files finds one from the start.
-        let _ = log.current();
+        if limits.files > 0 {
+            let _ = log.current();
+        }
         log
     }
 

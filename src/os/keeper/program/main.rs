@@ -1,8 +1,7 @@
 //! The keeper: a program of its own, which needs only `std` and the C library.
 //!
-//! Its standard input is a socket, on which it reads its order and then says why the start failed, if it
-//! did: a number of the system's, or a text. Its standard output is the file for its state, and its
-//! standard error the directory of the logs. It exits when nothing that it started is left.
+//! Its standard input is a socket, on which it reads its order and answers. Its standard output is the file for
+//! its state, and its standard error the directory of the logs. It exits when nothing that it started is left.
 
 mod family;
 mod logs;
@@ -44,9 +43,12 @@ fn main() -> io::Result<()> {
     let limits = Limits { files: order.log_files, file_mib: order.log_file_mib };
     let mut keeper = Keeper { limits, ..Keeper::default() };
     match keeper.start(&order) {
-        Ok(state) => save(state),
+        Ok(state) => {
+            save(state);
+            let _ = host.write_all(protocol::STARTED.as_bytes());
+        }
         Err(error) => {
-            let _ = host.write_all(task::describe(&error).as_bytes());
+            let _ = host.write_all(protocol::encode_failure(&error).as_bytes());
             keeper.note(&format!("cannot start the task: {error}\n"));
             keeper.status = Some(NOT_STARTED);
         }
@@ -79,7 +81,7 @@ impl Keeper {
             let (reader, writer) = io::pipe()?;
             // Its user could not otherwise open `/dev/stdout`.
             std::os::unix::fs::fchown(&writer, order.ids.first().copied(), None)?;
-            self.outputs.push((reader, Log::open(".".into(), format!("{name}.{stream}."))));
+            self.outputs.push((reader, Log::open(".".into(), format!("{name}.{stream}."), self.limits)));
             Ok(writer.into())
         };
         let streams = [null()?, output("stdout")?, output("stderr")?];

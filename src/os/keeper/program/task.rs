@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::PermissionsExt;
 
-use super::protocol::Order;
+use super::protocol::{Order, decode_failure, encode_failure};
 use super::sandbox::Sandbox;
 use super::sys;
 
@@ -15,7 +15,7 @@ pub(super) fn start(order: &Order, streams: [OwnedFd; 3], sandbox: Option<&Sandb
     let (mut reader, mut writer) = io::pipe()?;
     let Some(pid) = sys::fork_process()? else {
         let error = prepare(order, &streams, sandbox).err().unwrap_or_else(|| execute(order));
-        let _ = writer.write_all(describe(&error).as_bytes());
+        let _ = writer.write_all(encode_failure(&error).as_bytes());
         sys::exit_child();
     };
     drop(writer);
@@ -24,12 +24,7 @@ pub(super) fn start(order: &Order, streams: [OwnedFd; 3], sandbox: Option<&Sandb
     if failure.is_empty() {
         return Ok(pid);
     }
-    Err(failure.parse().map_or_else(|_| io::Error::other(failure), io::Error::from_raw_os_error))
-}
-
-/// The system's number for it, or else its text.
-pub(super) fn describe(error: &io::Error) -> String {
-    error.raw_os_error().map_or_else(|| error.to_string(), |number| number.to_string())
+    Err(decode_failure(&failure))
 }
 
 fn prepare(order: &Order, streams: &[OwnedFd; 3], sandbox: Option<&Sandbox>) -> io::Result<()> {

@@ -39,7 +39,7 @@ fn what_cannot_be_honoured_is_named_with_its_path() {
         (mounting("exec", &["../../a"]), "Tasks[0].VolumeMounts[0].Destination", "outside"),
         (mounting("exec", &["/proc/a"]), "Tasks[0].VolumeMounts[0].Destination", "/proc"),
         (mounting("exec", &["/a/b", "a"]), "Tasks[0].VolumeMounts[1].Destination", "in another"),
-        (task(json!({"Vault": {}})), "Tasks[0].Vault", "vault"),
+        (task(json!({"Vault": {}})), "Tasks[0].Vault", "Vault token"),
         (task(json!({"Identity": {"Env": true}})), "Tasks[0].Identity", "identity"),
         (task(json!({"KillSignal": "SIGNOPE"})), "Tasks[0].KillSignal", "SIGNOPE"),
         (task(json!({"Config": {}})), "Tasks[0].Config.command", "needs a command"),
