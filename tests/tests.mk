@@ -65,7 +65,7 @@ test-rust: export RUST_TEST_THREADS ?= 5
 test-rust:
 	$(CARGO) test --locked --no-run
 	@rm -f $(SERVED)
-	tools/with-programs moto_server=moto -- tests/peers/with-kubernetes \
+	tools/with-programs moto_server=moto bwrap=bubblewrap -- tests/peers/with-kubernetes \
 		sh -c 'touch $(SERVED) && exec $(CARGO) test --locked'
 	@test -e $(SERVED) || $(CARGO) test --locked
 

@@ -29,7 +29,10 @@ impl super::Assignment {
     /// A path that the job gives for a file of `task`, interpolated and [`clean`].
     pub(crate) fn task_path(&self, task: &super::job::Task, written: &str) -> Result<String, String> {
         let path = self.interpolate(written, &self.environment_over(task, directories()));
-        clean(&path).ok_or_else(|| format!("{written:?} leads outside the task's directories"))
+        let path = clean(&path).ok_or_else(|| format!("{written:?} leads outside the task's directories"))?;
+        // An isolated task sees the shared directory at /alloc.
+        let is_shared = task.driver != "raw_exec" && path.split('/').next() == Some("alloc");
+        Ok(if is_shared { format!("../{path}") } else { path })
     }
 }
 

@@ -6,8 +6,9 @@ mod data;
 use std::path::Path;
 
 /// The tests from which the pages under `docs/` quote their code.
-const QUOTED: [(&str, &str); 3] = [
+const QUOTED: [(&str, &str); 4] = [
     ("rust", "tests/suite/manual/code.rs"),
+    ("rust", "tests/suite/operating/calls.rs"),
     ("c", "ffi-tests/test_applications.c"),
     ("go", "go/manual_test.go"),
 ];
@@ -62,11 +63,15 @@ fn each_snippet_is_run_by_some_test() {
     for Snippet { page, language, text } in snippets() {
         if let Some(at) = unbuilt.iter().position(|it| *it == (&page, &language)) {
             unbuilt.remove(at);
-        } else if let Some((_, file)) = QUOTED.iter().find(|it| it.0 == language) {
+        } else if QUOTED.iter().any(|it| it.0 == language) {
             // A test may put lines of its own where the snippet has a blank one.
-            let source = squeezed(&read(file));
+            let files = Vec::from_iter(QUOTED.iter().filter(|it| it.0 == language).map(|it| it.1));
+            let source: String = files.iter().map(|file| squeezed(&read(file))).collect();
             for paragraph in text.split("\n\n") {
-                assert!(source.contains(&squeezed(paragraph)), "{file} lacks this, of {page}:\n{paragraph}");
+                assert!(
+                    source.contains(&squeezed(paragraph)),
+                    "{files:?} lack this, of {page}:\n{paragraph}"
+                );
             }
         } else {
             // `data` reads every document, `tests/manual.sh` runs every command, and text is output.

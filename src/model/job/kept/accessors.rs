@@ -123,14 +123,6 @@ impl Task {
     pub fn payload_file(&self) -> Option<&str> {
         Some(self.kept("DispatchPayload")).filter(|it| !it.is_null()).map(|it| text(&it["File"]))
     }
-
-    /// The limits on its logs that it sets, by their JSON and HCL names.
-    #[cfg(any(feature = "kubernetes", feature = "local"))]
-    pub(crate) fn log_limits(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
-        let limits = [("MaxFiles", "max_files"), ("MaxFileSizeMB", "max_file_size")];
-        // Ten is the default, which a job from Nomad's API spells out.
-        limits.into_iter().filter(|(key, _)| self.kept("LogConfig")[key].as_u64().is_some_and(|it| it != 10))
-    }
 }
 
 #[cfg(feature = "kubernetes")]
