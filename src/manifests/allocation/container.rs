@@ -18,7 +18,7 @@ pub(super) const DIRECTORIES: [(&str, &str); 3] =
     [("NOMAD_ALLOC_DIR", "alloc"), ("NOMAD_TASK_DIR", "local"), ("NOMAD_SECRETS_DIR", "secrets")];
 
 /// The blocks of a task that a pod honours.
-const BLOCKS: [&str; 5] = ["Identity", "DispatchPayload", "Templates", "Artifacts", "VolumeMounts"];
+const BLOCKS: [&str; 6] = ["Vault", "Identity", "DispatchPayload", "Templates", "Artifacts", "VolumeMounts"];
 
 /// The keys into which the kubelet puts a template's variables, so that the pod does not show them.
 const COMMAND_KEYS: [&str; 3] = ["entrypoint", "command", "args"];
@@ -199,6 +199,9 @@ impl<'a> PodBuilder<'a> {
     fn refuse_in_task(&mut self, path: &str, task: &Task) {
         self.refuse_blocks(&format!("{path}."), &task.extra, &BLOCKS);
         self.refuse_blocks(&format!("{path}.Resources."), &task.resources.extra, &[]);
+        if let Some(what) = self.group.vault_refusal(task) {
+            self.refuse(format!("{path}.Vault"), what);
+        }
         if !task.identity_path().is_empty() {
             self.refuse(format!("{path}.Identity.Filepath"), "an identity's filepath");
         }

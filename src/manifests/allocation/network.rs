@@ -137,9 +137,8 @@ impl<'a> PodBuilder<'a> {
         let variables = self.variables(task);
         let expand = |text: &str| json!(self.assignment.interpolate(text, &variables));
         let keys = ["Servers", "Searches", "Options"];
-        let block = network.extra.get("DNS").unwrap_or(&Value::Null);
-        let dns =
-            keys.map(|key| (key.into(), block[key].list().iter().map(|it| expand(it.text())).collect()));
+        let dns = keys
+            .map(|key| (key.into(), network.dns(key).list().iter().map(|it| expand(it.text())).collect()));
         let unknowns = Unknowns { machine: self.is_sample, variables: false };
         let mut dns = Config::new(format!("{path}.DNS"), dns.into(), unknowns);
         let mut own =

@@ -1,3 +1,5 @@
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use serde_json::json;
 
 use super::node::{Node, PodUsage};
@@ -121,4 +123,86 @@ fn what_an_earlier_release_accepted_is_refused_only_at_submission() {
     let allocation = Allocation { group: job.groups[0].name.clone(), ..Allocation::default() };
     let stored = Assignment { allocation, job: job.into(), profile: Default::default(), instance: None };
     assert!(Scope::default().pod(&stored).is_ok());
+}
+
+/// An allocation whose one task has this config, on a machine with the meta `dir`.
+fn running(config: Value, dir: &str) -> Assignment {
+    let template = json!({"DestPath": "secrets/env", "EmbeddedTmpl": "A=1", "Envvars": true});
+    let task = json!({"Name": "app", "Driver": "docker", "Config": config, "Templates": [template]});
+    let job = crate::model::Job::new("shop", [serde_json::from_value(json!({"Tasks": [task]})).unwrap()]);
+    let allocation = Allocation { group: job.groups[0].name.clone(), ..Allocation::default() };
+    let profile = crate::model::Profile { meta: [("dir".into(), dir.into())].into(), ..Default::default() };
+    Assignment { allocation, job: job.into(), profile: profile.into(), instance: None }
+}
+
+fn trusting_srv() -> Scope {
+    Scope { trust: Trust { host_paths: vec!["/srv".into()], ..Trust::default() }, ..Scope::default() }
+}
+
+#[test]
+fn what_the_machine_puts_into_a_path_or_a_mode_needs_trust_too() {
+    let (scope, nothing) = (trusting_srv(), BTreeMap::new());
+    for (key, value, allowed, refused) in [
+        ("volumes", json!(["${meta.dir}/a:/a"]), "/srv", "/etc"),
+        ("volumes", json!(["/srv/${meta.dir}:/a"]), "a/../b", "../etc"),
+        ("network_mode", json!("${meta.dir}"), "bridge", "host"),
+        ("security_opt", json!(["${meta.dir}"]), "no-new-privileges", "seccomp=unconfined"),
+    ] {
+        let on = |dir| running(json!({"image": "i", key: value}), dir);
+        assert_eq!(scope.problems(&on("").job), []);
+        assert!(scope.pod_with(&on(allowed), &nothing).is_ok(), "{allowed}");
+        let problems = scope.pod_with(&on(refused), &nothing).unwrap_err();
+        assert!(problems[0].message.contains("setting trust."), "{problems:?}");
+    }
+}
+
+#[test]
+fn a_templates_variables_fill_the_config_and_stay_out_of_messages() {
+    let config = json!({
+        "image": "${IMAGE}:1",
+        "args": ["${KEY}"],
+        "volumes": ["${DIR}:/a"],
+        "auth": [{"username": "me", "password": "${KEY}"}],
+    });
+    let (scope, assignment) = (trusting_srv(), running(config, ""));
+    let rendered = |image: &str, dir: &str| {
+        let variables = [("IMAGE", image), ("DIR", dir), ("KEY", "sesame")];
+        BTreeMap::from([("app".into(), variables.map(|(name, value)| (name.into(), value.into())).into())])
+    };
+    assert!(scope.problems(&assignment.job).is_empty() && scope.pod(&assignment).is_ok());
+
+    let good = rendered("r.test:5000/app", "/srv/a");
+    let pod = scope.pod_with(&assignment, &good).unwrap();
+    assert_eq!(pod["spec"]["containers"][0]["image"], "r.test:5000/app:1");
+    assert!(pod["spec"]["volumes"].list().iter().any(|it| it["hostPath"]["path"] == "/srv/a"));
+    assert!(!pod.to_string().contains("sesame"));
+    let secret = scope.pull_secret(&assignment, &good).unwrap();
+    assert_eq!(secret.name(), pod["spec"]["imagePullSecrets"][0]["name"]);
+    let logins = STANDARD.decode(secret["data"][".dockerconfigjson"].text()).unwrap();
+    assert_eq!(
+        serde_json::from_slice::<Value>(&logins).unwrap()["auths"]["r.test:5000"]["password"],
+        "sesame"
+    );
+
+    let problems = scope.pod_with(&assignment, &rendered("open sesame", "/sesame")).unwrap_err();
+    assert!(problems.len() == 2 && !format!("{problems:?}").contains("sesame"), "{problems:?}");
+}
+
+#[test]
+fn a_node_offers_the_volumes_and_networks_that_its_annotations_name() {
+    let volumes = ["every", "own"].map(|name| (name.into(), HostVolume::new("/usual"))).into();
+    let annotations = json!({
+        "volume.fleetcore/own": "/own:ro",
+        "volume.fleetcore/relative": "own",
+        "network.fleetcore/private": "198.51.100.2",
+        "network.fleetcore/default": "198.51.100.3",
+        "network.fleetcore/named": "eth1",
+    });
+    let node = json!({"metadata": {"annotations": annotations}});
+    let profile = Node::read(&node, &Scope { volumes, ..Scope::default() }).profile;
+    assert_eq!(
+        json!(profile.volumes),
+        json!({"every": {"path": "/usual", "read_only": false}, "own": {"path": "/own", "read_only": true}})
+    );
+    assert_eq!(json!(profile.host_networks), json!({"private": "198.51.100.2"}));
 }

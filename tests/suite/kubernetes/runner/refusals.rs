@@ -3,7 +3,8 @@
 use std::net::TcpListener;
 
 use fleetcore::config::Config;
-use fleetcore::{Engine, EventKind, Interest, Topic};
+use fleetcore::providers::KubernetesRunnerSettings;
+use fleetcore::{Engine, EventKind, Interest, Job, Topic, Trust};
 use serde_json::{Value, json};
 
 use super::rig::{read, site, task, typed};
@@ -24,15 +25,24 @@ fn open(runner: Value) -> fleetcore::Result<(Engine, TcpListener)> {
     Ok((config.to_string().parse::<Config>()?.builder()?.open()?, listener))
 }
 
+/// A job with these in its group, in its task and in the task's config.
+fn job(group: &str, task: &str, config: &str) -> Job {
+    let task = format!(
+        "task \"t\" {{\n driver = \"docker\"\n {task}\n config {{\n image = \"i\"\n {config}\n }}\n }}"
+    );
+    read(&format!("job \"j\" {{\n group \"g\" {{\n {task}\n {group}\n }}\n }}"))
+}
+
 #[test]
 fn what_no_pod_can_honour_is_refused_by_name_and_place() {
-    let (engine, _cluster) = open(json!({})).unwrap();
+    let (engine, _cluster) = open(json!({"trust": Trust::all()})).unwrap();
     let check = |body: &str| {
         format!(
             "service {{\n name = \"s\"\n port = \"80\"\n check {{\n interval = \"1s\"\n timeout = \"1s\"\n {body}\n }}\n }}"
         )
     };
     let http = |more: &str| check(&format!("type = \"http\"\n path = \"/\"\n {more}"));
+    let script = check("type = \"script\"\n command = \"true\"");
     let second = "task \"u\" {\n driver = \"docker\"\n config {\n image = \"i\"\n ports = [\"b\"]\n }\n }";
     let clash = format!("network {{\n port \"a\" {{ to = 80 }}\n port \"b\" {{ to = 80 }}\n }}\n {second}");
     let by_id = "resources {\n device \"gpu\" {\n constraint {\n attribute = \"${device.ids}\"\n value = \"0\"\n }\n }\n }";
@@ -40,17 +50,22 @@ fn what_no_pod_can_honour_is_refused_by_name_and_place() {
     let cases: &[[&str; 4]] = &[
         ["task \"u\" { driver = \"raw_exec\" }", "", "", "the driver \"raw_exec\""],
         ["task \"u\" { driver = \"docker\" }", "", "", "docker needs an image"],
-        ["volume \"v\" { source = \"v\" }", "", "", "the volume block"],
-        ["ephemeral_disk { sticky = true }", "", "", "ephemeral_disk"],
+        ["volume \"v\" {\n source = \"v\"\n type = \"csi\"\n }", "", "", "a CSI volume"],
+        ["ephemeral_disk { migrate = true }", "", "", "no data moves between nodes"],
+        ["ephemeral_disk { sticky = true }\n update { canary = 1 }", "", "", "two allocations would write"],
         ["network { mode = \"cni/x\" }", "", "", "the network mode \"cni/x\""],
-        ["network { hostname = \"A B\" }", "", "", "\"A B\" is not a valid name"],
-        ["network {\n dns { servers = [\"192.0.2.1\"] }\n }", "", "", "the dns block"],
+        ["network { hostname = \"A B\" }", "", "", "\"a b\" is not a valid name"],
+        ["network {\n dns { servers = [\"dns.test\"] }\n }", "", "", "\"dns.test\" is no IP address"],
+        ["network { hostname = \"a\" }", "", "hostname = \"b\"", "two values of Hostname in a group"],
         [&clash, "", "ports = [\"a\"]", "the port 80 in both"],
-        ["", "vault {}", "", "the vault block"],
+        ["", "vault {}", "", "a Vault token"],
         ["", "identity { name = \"aws\" }", "", "the identity block"],
-        ["", "user = \"root\"", "", "the user \"root\""],
-        ["", "kill_signal = \"SIGINT\"", "", "the kill_signal \"SIGINT\""],
-        ["", "logs { max_files = 3 }", "", "max_files"],
+        ["", "user = \"postgres\"", "", "the user \"postgres\""],
+        ["", "kill_signal = \"SIGNONE\"", "", "\"SIGNONE\" is no signal"],
+        ["", "kill_signal = \"SIGINT\"", "init = true", "a kill_signal in a group with init"],
+        ["", "logs { max_files = 2 }", "", "keeping logs to 40 MiB"],
+        ["", "", "logging { type = \"journald\" }", "the logging driver \"journald\""],
+        ["", "", "logging {\n config { max-size = \"1m\" }\n }", "keeping logs to 1 MiB"],
         ["", "logs { disabled = true }", "", "disabled logs"],
         ["disconnect { stop_on_client_after = \"1m\" }", "", "", "stop_on_client_after"],
         ["", "resources {\n device \"gpu\" { share = 500 }\n }", "", "a share of a device"],
@@ -62,34 +77,98 @@ fn what_no_pod_can_honour_is_refused_by_name_and_place() {
             "plugin sets it",
         ],
         [second, "lifecycle { hook = \"poststop\" }", "", "once at poststop"],
-        ["", "", "privileged = true", "the config key \"privileged\""],
+        [second, "lifecycle { hook = \"poststart\" }", "", "once at poststart in a service"],
+        ["", "", "nonsense = true", "the config key \"nonsense\""],
+        ["", "", "ulimit { nofile = \"9\" }", "its container runtime's limits"],
+        ["", "", "image_pull_timeout = \"1m\"", "under 5m"],
+        ["", "", "network_mode = \"weave\"", "the network_mode \"weave\""],
+        ["", "", "network_mode = \"host\"\n hostname = \"a\"", "a hostname on the machine's network"],
+        [
+            "",
+            "",
+            "network_mode = \"host\"\n sysctl = { \"net.core.somaxconn\" = 1 }",
+            "shares with its machine",
+        ],
+        ["", "", "sysctl = { \"vm.swappiness\" = 1 }", "of which a pod has no own"],
+        ["", "", "extra_hosts = [\"db\"]", "the form NAME:ADDRESS"],
+        ["", "", "port_map { a = 70000 }", "from 1 to 65535"],
+        ["", "", "volumes = [\"/data\"]", "the form SOURCE:TARGET"],
+        ["", "", "volumes = [\"../other/local:/a\"]", "leads outside the task's directories"],
+        ["", "", "volumes = [\"${NOMAD_ALLOC_DIR}/../x:/a\"]", "leads outside the task's directories"],
+        ["", "", "volumes = [\"${NONE}/a:/a\"]", "a reference to nothing"],
+        ["", "", "volumes = [\"a:/a\", \"b:/a/\"]", "two things are mounted at \"/a\""],
+        ["", "", "volumes = [\"/a:/a:Z\"]", "relabelling"],
+        ["", "", "mount {\n target = \"/a\"\n source = \"../b\"\n }", "no name for a volume"],
+        ["", "", "mount {\n target = \"/a\"\n read_only = true\n }", "the config key \"read_only\""],
         ["", "", "cap_drop = [\"chown\", \"nonsense\"]", "\"nonsense\" is no Linux capability"],
         ["", "", "args = \"-v\"", "args must be a list of strings"],
         ["", "", "ports = [\"none\"]", "the group has no port \"none\""],
-        ["", "service {\n name = \"a,b=c\"\n port = \"80\"\n }", "", "\"a,b=c\" is not a valid service name"],
-        ["", "service {\n name = \"s-${attr.zone}\"\n port = \"80\"\n }", "", "is not a valid service name"],
-        [&http(""), "service {\n name = \"s\"\n port = \"81\"\n }", "", "two ports for the service \"s\""],
         [
-            &http(""),
-            &check("type = \"tcp\""),
             "",
-            "the check \"s#2\": each task that keeps running can take one",
+            &(script.clone() + "\n" + &script),
+            "",
+            "the script check \"s#2\": each task that keeps running can take one",
         ],
         ["", &http("method = \"POST\""), "", "the method \"POST\""],
         ["", &http("protocol = \"https\""), "", "set tls_skip_verify"],
         ["", &http("header { X = [\"a\\r\\nb\"] }"), "", "one line of text"],
     ];
     for [group, task, config, words] in cases {
-        let task = format!(
-            "task \"t\" {{\n driver = \"docker\"\n {task}\n config {{\n image = \"i\"\n {config}\n }}\n }}"
-        );
-        let job = read(&format!("job \"j\" {{\n group \"g\" {{\n {task}\n {group}\n }}\n }}"));
+        let job = job(group, task, config);
         let Err(fleetcore::Error::Document(problems)) = engine.jobs().submit(job) else {
             panic!("no refusal for {words}")
         };
         let problem = problems.iter().find(|it| it.message.contains(words));
         assert!(problem.is_some_and(|it| it.position.as_ref().unwrap().line > 2), "{words}: {problems}");
     }
+}
+
+#[test]
+fn what_reaches_into_the_machine_needs_the_one_setting_that_its_refusal_names() {
+    let elsewhere = "service {\n address = \"db.test\"\n port = \"80\"\n \
+        check {\n type = \"tcp\"\n interval = \"1s\"\n timeout = \"1s\"\n }\n }";
+    let paths = |path: &str| json!({"host_paths": [path]});
+    let (network, privileged) = (json!({"host_network": true}), json!({"privileged": true}));
+    for (group, config, trust) in [
+        ("", r#"volumes = ["/srv/a:/a:ro"]"#, &paths("/srv")),
+        ("", r#"volumes = ["/local/a:/a"]"#, &paths("/local")),
+        ("", r#"volumes = ["${meta.disks}/a:/a"]"#, &paths("/srv")),
+        ("", r#"mounts = [{ type = "bind", source = "/srv/${meta.a}", target = "/a" }]"#, &paths("/srv/a")),
+        ("", r#"mounts = [{ source = "named", target = "/a" }]"#, &paths("/var/lib/fleetcore")),
+        ("ephemeral_disk { sticky = true }", "", &paths("/var/lib/fleetcore")),
+        ("", r#"network_mode = "host""#, &network),
+        (elsewhere, "", &network),
+        ("", r#"cap_add = ["NET_ADMIN"]"#, &json!({"capabilities": ["cap_net_admin"]})),
+        ("", "privileged = true", &privileged),
+        ("", r#"pid_mode = "host""#, &privileged),
+        ("", r#"ipc_mode = "host""#, &privileged),
+        ("", r#"runtime = "nvidia""#, &privileged),
+        ("", r#"security_opt = ["seccomp=unconfined"]"#, &privileged),
+        ("", r#"security_opt = ["label=disable"]"#, &privileged),
+        ("", r#"sysctl = { "net.core.somaxconn" = 1 }"#, &privileged),
+    ] {
+        let setting = trust.as_object().unwrap().keys().next().unwrap();
+        let mut all_but = json!(Trust::all());
+        all_but.as_object_mut().unwrap().remove(setting);
+        let check = |trust: &Value| {
+            let settings: KubernetesRunnerSettings = serde_json::from_value(json!({"trust": trust})).unwrap();
+            Vec::from_iter(settings.check(&job(group, "", config)).into_iter().map(|it| it.message))
+        };
+        assert_eq!(check(trust), [""; 0]);
+        let refusals = check(&all_but);
+        assert!(
+            matches!(&refusals[..], [it] if it.contains(&format!("trust.{setting}"))),
+            "{config}: {refusals:?}"
+        );
+    }
+    let harmless = r#"volumes = ["local/a:/a", "${NOMAD_TASK_DIR}/b:/b", "c/${meta.c}:/c"]
+        mounts = [{ type = "tmpfs", target = "/d" }, { target = "/e" }]
+        privileged = false
+        security_opt = ["no-new-privileges:true"]
+        sysctl = { "net.ipv4.ip_unprivileged_port_start" = 0 }"#;
+    let mount = "volume_mount {\n volume = \"v\"\n destination = \"/v\"\n }";
+    let job = job("volume \"v\" { source = \"v\" }", mount, harmless);
+    assert_eq!(KubernetesRunnerSettings::default().check(&job), []);
 }
 
 #[test]
