@@ -84,20 +84,20 @@ fn is_nvidia_gpu(device: &str) -> bool {
 /// A command, interpolated, and all that it takes to run it like its task.
 #[derive(Clone)]
 pub(super) struct Program {
-    pub(super) command: String,
-    pub(super) args: Vec<String>,
+    command: String,
+    args: Vec<String>,
     /// None for a script, whose output is discarded and which joins its task's sandbox.
-    pub(super) logs: Option<LogPolicy>,
-    /// Whether `/bin/sh` runs a file that names no interpreter.
-    pub(super) records_exit_code: bool,
-    pub(super) setting: Setting,
-    pub(super) dir: AllocationDir,
-    pub(super) facilities: Arc<Facilities>,
+    logs: Option<LogPolicy>,
+    /// Whether `/bin/sh` runs a file that names no interpreter, as it did in release 0.1 for what is meant to end.
+    may_lack_interpreter: bool,
+    setting: Setting,
+    dir: AllocationDir,
+    facilities: Arc<Facilities>,
 }
 
 /// What a task and its scripts have in common.
 #[derive(Clone, PartialEq)]
-pub(super) struct Setting {
+struct Setting {
     task: String,
     driver: Driver,
     config: Config,
@@ -128,7 +128,7 @@ impl Program {
             command: config.command.clone(),
             args: config.args.clone(),
             logs: Some(task.log_policy()),
-            records_exit_code: task.is_meant_to_end(assignment.job.job_type()),
+            may_lack_interpreter: task.is_meant_to_end(assignment.job.job_type()),
             setting: Setting { task: task.name.clone(), driver, config, user, environment, mounts },
             dir: dir.clone(),
             facilities: facilities.clone(),
@@ -142,7 +142,7 @@ impl Program {
         command: String,
         args: Vec<String>,
     ) -> Self {
-        Self { command, args, logs: None, records_exit_code: true, ..Self::of_task(context, task) }
+        Self { command, args, logs: None, may_lack_interpreter: true, ..Self::of_task(context, task) }
     }
 
     /// Starts it, once `save` has written the record at `record` for its identity.
@@ -180,7 +180,7 @@ impl Program {
             environment: allowed.map(|(name, value)| format!("{name}={value}")).collect(),
             directory: directory.display().to_string(),
             own_directory: Some(all.display().to_string()),
-            may_lack_interpreter: self.records_exit_code,
+            may_lack_interpreter: self.may_lack_interpreter,
             ids: user.iter().flat_map(|it| [it.uid, it.gid].into_iter().chain(it.groups.clone())).collect(),
             oom_score_adj: config.oom_score_adj,
             log_name: self.logs.map(|_| layout::encode(task)),
