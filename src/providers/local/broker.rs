@@ -128,6 +128,7 @@ impl LocalBroker {
         if !record.try_exists()? {
             return Ok(());
         }
+        self.runner.facilities().note_stop(directory);
         self.runner.evict(call, directory).map_err(io::Error::other)?;
         let contents = layout::entries(directory)?;
         let mut reaper = Reaper::default();
@@ -171,6 +172,7 @@ impl Broker for LocalBroker {
         let made = claims.add(&id, &self.settings, digest).and_then(|ports| {
             let ports = ports.ok_or_else(no_ports)?;
             let instance = self.describe(&id, launch, ports.clone(), port_blocks::taken(ports));
+            self.runner.facilities().note_launch(&directory);
             layout::create_private(&directory)?;
             layout::save(&directory.join(INSTANCE), &instance)?;
             Ok(instance)

@@ -1,12 +1,18 @@
 //! What this host has for running tasks, and what it lets them have.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::io;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+
+use parking_lot::Mutex;
 
 use super::{LocalSettings, sandbox};
 use crate::model::Trust;
 use crate::os::keeper::Keeper;
+
+/// How many stopped machines are remembered. Each matters only until the engine has heard of its end.
+const MAX_STOPPED: usize = 1024;
 
 /// One runner's, shared by its allocations.
 pub(super) struct Facilities {
@@ -15,6 +21,8 @@ pub(super) struct Facilities {
     pub(super) trust: Trust,
     keeper: OnceLock<Keeper>,
     bubblewrap: OnceLock<Result<String, String>>,
+    /// The directories of the latest machines that the broker has begun to stop.
+    stopped: Mutex<VecDeque<PathBuf>>,
 }
 
 impl Facilities {
@@ -24,7 +32,23 @@ impl Facilities {
             trust: settings.trust.clone(),
             keeper: OnceLock::new(),
             bubblewrap: OnceLock::new(),
+            stopped: Mutex::default(),
         }
+    }
+
+    /// Nothing may start there from now on, since it would outlive the machine.
+    pub(super) fn note_stop(&self, machine: &Path) {
+        let mut stopped = self.stopped.lock();
+        stopped.truncate(MAX_STOPPED - 1);
+        stopped.push_front(machine.into());
+    }
+
+    pub(super) fn note_launch(&self, machine: &Path) {
+        self.stopped.lock().retain(|it| it != machine);
+    }
+
+    pub(super) fn is_stopped(&self, machine: &Path) -> bool {
+        self.stopped.lock().iter().any(|it| it == machine)
     }
 
     pub(super) fn keeper(&self) -> io::Result<&Keeper> {
