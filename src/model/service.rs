@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use super::environment::Allowance;
 use super::job::{Group, Service, Task};
-pub use super::listing::{NameFilter, NamePage};
 use super::{AllocationId, Assignment, CheckState, CheckStatus, Health, JobId, MachineId};
 
 /// How much references may put into the services of one allocation.
