@@ -66,7 +66,7 @@ pub(super) struct Templates {
     changes: TemplateChanges,
     /// The latest texts that differ from the task's, and whose they are to be.
     unwritten: BTreeMap<usize, (RenderedFile, Owner)>,
-    /// Whether the last message was that the files cannot be kept up to date.
+    /// Whether it has been said that the files cannot be kept up to date, and that still holds.
     has_complained: bool,
     scripts: Scripts,
 }
@@ -129,8 +129,9 @@ impl Templates {
         self.scripts.halt();
     }
 
+    /// A task that could not start again is left to run.
     pub(super) fn is_outdated(&self) -> bool {
-        self.record.outdated
+        self.record.outdated && !self.has_complained
     }
 
     /// Writes the files for a start, and gives the task's variables from them. Call `refresh` first.
@@ -314,7 +315,10 @@ impl Templates {
             self.record.outdated = true;
             self.record.owed.clear();
             self.scripts.drop_waiting();
-            message.push_str(", and waits for its turn to restart");
+            message.push_str(match self.has_complained {
+                true => ", and restarts once all its templates can be rendered",
+                false => ", and waits for its turn to restart",
+            });
         } else {
             self.record.owed.extend(written);
         }

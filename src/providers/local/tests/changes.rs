@@ -109,6 +109,21 @@ fn a_running_task_keeps_its_files_and_says_why() {
 }
 
 #[test]
+fn a_task_that_could_not_start_again_is_not_restarted() {
+    let site = Site::new(&[("A", "1"), ("b", "1")]);
+    let (mut host, app) = running(&site, &[showing("A", json!({"Envvars": true})), showing("b", json!({}))]);
+    site.put(&[("A", "2"), ("b", "")]);
+    host.start(&granted(&app));
+    assert!(
+        !host.until(&app, |seen| seen.says("app", "restarts once all its templates")).tasks["app"].outdated
+    );
+    site.put(&[("b", "1")]);
+    host.start(&granted(&app));
+    host.until(&app, |seen| seen.has_restarted("app", 1));
+    assert_eq!(site.root.lines("story", 2), ["start 1", "start 2"]);
+}
+
+#[test]
 fn a_later_host_acts_on_what_has_changed_and_on_nothing_else() {
     let site = Site::new(&[("A", "1"), ("b", "1")]);
     let check = json!({"Name": "env", "Type": "script", "Command": "sh", "Args": ["-c", "test $A = 1"], "Timeout": 60 * SECOND});

@@ -81,10 +81,10 @@ fn signals_and_restarts_reach_the_named_task_or_all_that_run() {
     // It is out of service until it has passed its check again.
     host.until(&app, |seen| seen.check_is("ok", CheckStatus::Passing));
     runner.restart(&NeverCancelled, &app, "b").unwrap();
-    host.until(&app, |seen| seen.check_is("ok", CheckStatus::Failing));
     host.until(&app, |seen| {
         seen.says("b", "restarts on request") && seen.tasks["b"].status == TaskStatus::Pending
     });
+    host.until(&app, |seen| seen.check_is("ok", CheckStatus::Failing));
     host.until(&app, |seen| seen.has_restarted("b", 1) && seen.check_is("ok", CheckStatus::Passing));
     root.lines("b", 2);
     runner.restart(&NeverCancelled, &app, "").unwrap();
