@@ -92,6 +92,11 @@ impl Supervisor {
             self.open(assignment, dir)?;
         } else {
             let dir = AllocationDir::new(&self.options.root, &assignment);
+            if self.options.facilities.is_stopped(dir.machine()) {
+                let report = Report::new(assignment.allocation.id).status(ClientStatus::Lost);
+                self.reporter.report(vec![report.message("its machine was stopped")]);
+                return Ok(Progress::Pending);
+            }
             if let Some(Ending::Failed(message)) = Ending::load(&dir.failed_dir())? {
                 return self.reject(&assignment, message);
             }
