@@ -59,7 +59,7 @@ fn a_child_that_ends_while_no_engine_runs_has_succeeded_once() {
 }
 
 #[test]
-fn a_sticky_disk_keeps_its_data_through_updates_until_the_job_stops() {
+fn a_sticky_disk_keeps_its_data_through_updates_and_sets_it_aside_when_the_job_stops() {
     let directory = tempfile::tempdir().unwrap();
     let (directory, mut expected) = (directory.path(), String::new());
     let engine = open(directory);
@@ -74,5 +74,7 @@ fn a_sticky_disk_keeps_its_data_through_updates_until_the_job_stops() {
     }
     engine.jobs().stop(JOB).unwrap();
     engine.within(PATIENCE).jobs().wait_stopped(JOB).unwrap();
-    assert_eq!(fs::read_dir(directory.join("root/.kept")).unwrap().count(), 0);
+    let aside =
+        Vec::from_iter(fs::read_dir(directory.join("root/.kept")).unwrap().map(|it| it.unwrap().file_name()));
+    assert!(matches!(&aside[..], [name] if name.to_string_lossy().contains("-aside+")), "{aside:?}");
 }

@@ -218,3 +218,36 @@ fn a_canary_is_promoted() -> Result<()> {
     assert_eq!((deployment.status, deployment.groups[0].promoted), (DeploymentStatus::Successful, true));
     Ok(())
 }
+
+#[test]
+fn a_proxy_finds_its_backends() -> Result<()> {
+    use fleetcore::{CheckStatus, InstanceFilter};
+    let engine = World::new();
+    let api =
+        serde_json::json!({"Name": "api", "PortLabel": "80", "Address": "api.example", "Tags": ["live"]});
+    engine.submit(world::job("a", 1, |group| group.services.push(serde_json::from_value(api).unwrap())));
+    engine.report(Report::new(AllocationId(1)).status(ClientStatus::Running));
+
+    let page = engine.services().instances("default", "api", InstanceFilter::tag("live"))?;
+    let passing = page.items.iter().filter(|it| it.status == CheckStatus::Passing);
+    let backends: Vec<String> = passing.map(|it| format!("{}:{}", it.address, it.port)).collect();
+    let changes = engine.subscribe(Interest::topics([Topic::Services]).since(page.index))?;
+
+    assert_eq!((backends, changes.try_next()?), (vec!["api.example:80".into()], None));
+    Ok(())
+}
+
+#[test]
+fn a_variable_is_created_and_changed() -> Result<()> {
+    let engine = World::new();
+
+    let items = [("password".to_string(), "first".to_string())];
+    engine.variables().set("default", "shop/db", items.into(), Some(0))?; // only if it is new
+
+    let mut db = engine.variables().get("default", "shop/db")?;
+    db.items.insert("password".into(), "second".into());
+    engine.variables().set("default", "shop/db", db.items, Some(db.modify_index))?; // only if nobody else has
+
+    assert_eq!(engine.variables().get("default", "shop/db")?.items["password"], "second");
+    Ok(())
+}

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use fleetcore::config::Config;
 use fleetcore::job::Update;
+use fleetcore::providers::LocalSettings;
 use fleetcore::workload::ClusterReport;
 use fleetcore::{Job, PoolSpec};
 
@@ -46,6 +47,12 @@ fn each_document_is_read() {
     for Snippet { page, language, text } in snippets() {
         match (&*page, &*language) {
             ("README.md" | "docs/job-files.md", "hcl") => assert_eq!(Job::parse(text).unwrap().id, "web"),
+            ("docs/templates.md" | "docs/kubernetes-tasks.md", "hcl") => {
+                assert_eq!(Job::parse(text).unwrap().id, "proxy")
+            }
+            ("docs/local-tasks.md" | "docs/artifacts.md", "hcl") => {
+                assert_eq!(LocalSettings::default().check(&Job::parse(text).unwrap()), [])
+            }
             ("docs/job-types.md", "hcl") => assert!(Job::parse(text).unwrap().is_parent()),
             ("docs/configuration.md" | "docs/high-availability.md" | "docs/kubernetes-runner.md", "json") => {
                 assert_ne!(config(&text), Config::default());
