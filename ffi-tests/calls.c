@@ -99,6 +99,11 @@ static void wake_nobody(uintptr_t context) { CHECK(context == 0); }
 #define INTEREST                                                                                   \
     MAYBE_STRUCT(interest, .topics = ARRAY(uint32_t, ENUM(TOPIC_JOBS)), .topic_count = COUNTED(1), \
                  .job = MAYBE_TEXT("web"), .machine = MAYBE_TEXT("own"))
+#define NAME_FILTER \
+    MAYBE_STRUCT(name_filter, .job_namespace = NAMESPACE, .prefix = MAYBE_TEXT("s"), .after = MAYBE_TEXT(""))
+#define RENDER_REQUEST                                                                        \
+    STRUCT(render_request, .task = TEXT("server"), .environment = PAIRS("NOMAD_TASK_DIR", "/"), \
+           .environment_count = COUNTED(1), .source_count = EMPTY)
 #define JOB_SOURCE                                                                       \
     STRUCT(job_source, .text = NEEDED(&JOB_TEXT("web", "")[0]), .variable_count = EMPTY, \
            .environment_count = EMPTY)

@@ -23,6 +23,7 @@ struct world {
     fleetcore_cancel *cancel;
     // It belongs to no engine.
     fleetcore_queue *queue;
+    // There is a variable, `shop/db`.
     // The application `shop` was scaled after the facade's watcher `1` began to watch its scale.
     fleetcore_facade *facade;
 };
@@ -101,6 +102,10 @@ bool a_failed_analysis_reverts(void);
 // In test_queue.c.
 bool one_thread_answers_every_call_later(void);
 bool only_a_deferred_call_is_finished(void);
+
+// In test_operating.c.
+bool a_runner_of_callbacks_is_operated(void);
+bool a_runner_of_callbacks_has_its_templates_rendered(void);
 
 // In test_typed.c.
 bool a_cluster_needs_no_json(void);

@@ -145,6 +145,24 @@ static uint32_t runner_check(uintptr_t context, const fleetcore_call *call, cons
     return done(enter(context, RUNNER, "runner.check", call), RUNNER);
 }
 
+static uint32_t runner_logs(uintptr_t context, const fleetcore_call *call, const fleetcore_assignment *it,
+                            const fleetcore_log_request *request) {
+    CHECK(SAME(request->task, it->tasks[0]->name) && request->limit > 0);
+    return done(enter(context, RUNNER, "runner.logs", call), RUNNER);
+}
+
+static uint32_t runner_signal(uintptr_t context, const fleetcore_call *call, const fleetcore_assignment *it,
+                              const char *task, const char *signal) {
+    CHECK(SAME(task, it->tasks[0]->name) && *signal);
+    return done(enter(context, RUNNER, "runner.signal", call), RUNNER);
+}
+
+static uint32_t runner_restart(uintptr_t context, const fleetcore_call *call, const fleetcore_assignment *it,
+                               const char *task) {
+    CHECK(SAME(task, it->tasks[0]->name));
+    return done(enter(context, RUNNER, "runner.restart", call), RUNNER);
+}
+
 static void runner_attach(uintptr_t context, const fleetcore_reporter *reporter) {
     ((struct host *)context)->reporter = reporter;
     done(enter(context, RUNNER, "runner.attach", NULL), RUNNER);
@@ -231,7 +249,8 @@ void host_init(struct host *host, host_hook *hook, void *argument) {
               .zones = broker_zones, .instance_types = broker_instance_types, .attach = broker_attach,
               .detach = broker_detach),
         TABLE(runner, RUNNER, .start = runner_start, .stop = runner_stop, .check = runner_check,
-              .attach = runner_attach, .detach = runner_detach),
+              .attach = runner_attach, .detach = runner_detach, .logs = runner_logs,
+              .signal = runner_signal, .restart = runner_restart),
         TABLE(journal, JOURNAL, .claim = journal_claim, .head = journal_head, .read = journal_read,
               .append = journal_append, .trim = journal_trim),
         TABLE(catalog, CATALOG, .images = catalog_images, .agent = catalog_agent,

@@ -74,6 +74,7 @@ void world_open(struct world *world, bool manual_clock) {
     submit_job(engine, PARENT_TEXT("periodic", "\"Periodic\": {\"Spec\": \"@yearly\"}"));
     submit_job(engine, PARENT_TEXT("parameterized", "\"ParameterizedJob\": {\"Payload\": \"optional\"}"));
     deploy_shop(world);
+    OK(variable_set, engine, NULL, "shop/db", (&(fleetcore_pair){"user", "shop"}), 1, NULL, NULL);
     OK(subscription_next, world->subscription, NULL, &world->event);
     OK(engine_export, engine, NULL, &world->exported);
 }

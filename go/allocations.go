@@ -39,11 +39,12 @@ func (a Allocation) Port(label string) (port uint16, ok bool) {
 type Assignment struct {
 	_          growing
 	Allocation Allocation
-	Job        Job             // Its version of the job.
-	Profile    Profile         // Its machine's.
-	Instance   string          // The broker's id for the machine's instance, if there is one.
-	Tasks      []ResolvedTask  // The group's tasks, in order.
-	Checks     []ResolvedCheck // The group's checks, and then each task's.
+	Job        Job               // Its version of the job.
+	Profile    Profile           // Its machine's.
+	Instance   string            // The broker's id for the machine's instance, if there is one.
+	Tasks      []ResolvedTask    // The group's tasks, in order.
+	Checks     []ResolvedCheck   // The group's checks, and then each task's.
+	Services   []ServiceInstance // Likewise its services, whether or not they run.
 	// DispatchedPayload is what its job was dispatched with, to be written to each task's PayloadFile.
 	DispatchedPayload []byte
 }
@@ -64,20 +65,22 @@ type ResolvedTask struct {
 // A ResolvedCheck is a check as one allocation runs it, interpolated with the variables of its task,
 // or else of the group's first. Its other settings, such as those of TLS and gRPC, are in the job.
 type ResolvedCheck struct {
-	_        growing
-	Name     string // What to report it as.
-	Kind     string // http, tcp, script or grpc.
-	Task     string // The task that declares it or that it names, if there is one.
-	Port     string // The label, or the number, of its port.
-	Protocol string // http or https; empty for http.
-	Method   string // Empty for GET.
-	Path     string
-	Headers  map[string][]string
-	Body     string
-	Command  string
-	Args     []string
-	Interval time.Duration
-	Timeout  time.Duration
+	_          growing
+	Name       string // What to report it as.
+	Kind       string // http, tcp, script or grpc.
+	Task       string // The task that declares it or that it names, if there is one.
+	Port       string // The label, or the number, of its port.
+	Protocol   string // http or https; empty for http.
+	Method     string // Empty for GET.
+	Path       string
+	Headers    map[string][]string
+	Body       string
+	Command    string
+	Args       []string
+	Interval   time.Duration
+	Timeout    time.Duration
+	Address    string // The host to probe: its service's own if that has one, and else its port's.
+	PortNumber uint16 // The number of its port there; zero if it has none.
 }
 
 // A Report is news about one allocation. Whatever it leaves out stays as it was, and a status alone
@@ -152,5 +155,20 @@ func (a Allocations) Interpolate(ctx context.Context, id AllocationID, task, tex
 	return request[string](ctx, a.engine, func(f *frame) status {
 		return C.fleetcore_allocation_interpolate(f.engine, C.uint64_t(id), f.text("task", task), f.text("text", text),
 			f.wait, f.result, f.err)
+	})
+}
+
+// Signal has the runner send a signal, such as SIGHUP, to a task; or to every one that runs if task is empty.
+func (a Allocations) Signal(ctx context.Context, id AllocationID, task, signal string) error {
+	return a.engine.do(ctx, func(f *frame) status {
+		return C.fleetcore_allocation_signal(f.engine, C.uint64_t(id), f.text("task", task), f.text("signal", signal), f.wait, nil, f.err)
+	})
+}
+
+// Restart has the runner begin to restart a task in place; or every one that runs if task is empty. It uses no
+// attempt of the task's restart policy.
+func (a Allocations) Restart(ctx context.Context, id AllocationID, task string) error {
+	return a.engine.do(ctx, func(f *frame) status {
+		return C.fleetcore_allocation_restart(f.engine, C.uint64_t(id), f.text("task", task), f.wait, nil, f.err)
 	})
 }

@@ -131,6 +131,7 @@ func TestAnAssignmentsChecksAreInterpolated(t *testing.T) {
 	equal(t, checks[0], ResolvedCheck{
 		Name: "front", Kind: "http", Port: "http", Path: "/1/server", Headers: map[string][]string{"X-Job": {"checked", "b"}},
 		Protocol: "https", Body: allocation.Machine, Interval: 5 * time.Second, Timeout: time.Second,
+		Address: allocation.Address, PortNumber: allocation.Ports[0].Value,
 	})
 	equal(t, []any{checks[1].Task, checks[1].Command, checks[1].Args}, []any{"side", "/bin/side", []string{"${VERSION}"}})
 }

@@ -95,7 +95,7 @@ type Detacher interface {
 type port struct {
 	engine      *Engine
 	config      *Config
-	host        any             // The host's broker, runner, cluster, analyzer or journal.
+	host        any             // The host's broker, runner, cluster, analyzer, vault or journal.
 	ctx         context.Context // Open's.
 	barsReentry bool            // Whether its callbacks may not call the engine.
 	gate        gate            // Guards the table's reporter or completer.
@@ -112,7 +112,7 @@ func (e *Engine) ports(ctx context.Context, f *frame, config Config) *C.fleetcor
 	ports.journal, ports.catalog, ports.logger = f.journal(config.Journal), f.catalog(config), f.logger(config.Logger)
 	ports.credentials = f.credentialProvider(config.CredentialProvider)
 	ports.cluster = f.cluster(config.Cluster)
-	ports.analyzer = f.analyzer(config.Analyzer)
+	ports.analyzer, ports.vault = f.analyzer(config.Analyzer), f.vault(config.Vault)
 	config.Import = nil
 	adopt := func(host any) (C.uintptr_t, function) {
 		handle := cgo.NewHandle(&port{engine: e, config: &config, host: host, ctx: ctx})
@@ -136,6 +136,9 @@ func (e *Engine) ports(ctx context.Context, f *frame, config Config) *C.fleetcor
 	}
 	if table := ports.analyzer; table != nil {
 		table.context, table.destroy = adopt(config.Analyzer)
+	}
+	if table := ports.vault; table != nil {
+		table.context, table.destroy = adopt(config.Vault)
 	}
 	if table := ports.catalog; table != nil {
 		table.context, table.destroy = adopt(nil)
@@ -297,7 +300,7 @@ func (e *Engine) hasOpened() bool {
 	}
 }
 
-// EngineFrom gives the engine that calls a broker, runner, analyzer or catalog with this context. A callback
+// EngineFrom gives the engine that calls a broker, runner, analyzer, vault or catalog with this context. A callback
 // can start before [Open] has returned, and this waits for that. It is nil for a journal's context,
 // and for one that is no callback's.
 func EngineFrom(ctx context.Context) *Engine {

@@ -21,6 +21,8 @@ type Config struct {
 	MachineCredentials CredentialCatalog `wire:"-"` // In place of random ones.
 	// Analyzer answers the analysis steps of rollouts. Without one, a job that has any is refused.
 	Analyzer Analyzer `wire:"-"`
+	// Vault answers the secret function of templates.
+	Vault Vault `wire:"-"`
 	// CredentialProvider serves the EC2 broker.
 	CredentialProvider CredentialProvider `wire:"-"`
 	// Logger takes the engine's log lines, which are dropped without one. Its handler should be
@@ -162,6 +164,21 @@ type LocalSection struct {
 	Devices            []Device              // What every machine offers, unless its type has some.
 	Volumes            map[string]HostVolume // The host volumes that every machine offers.
 	HostNetworks       map[string]string     // Every machine's further addresses, each of which leads to this host.
+	Trust              Trust                 // What a task may reach of this host beyond its own directories; nothing by default.
+}
+
+// Trust is what a built-in runner lets jobs have of the machine itself. The zero value allows nothing.
+type Trust struct {
+	_            growing
+	HostPaths    []string // The directories and files that a job may name by their path, with all that is under them.
+	HostNetwork  bool     // Whether a container may share the machine's network.
+	Privileged   bool     // Whether a task may be privileged, share the machine's processes, or shed its confinement.
+	Capabilities []string // Those that a task may add, such as net_admin, or all.
+}
+
+// TrustAll allows everything. Whoever may submit a job then owns the machines.
+func TrustAll() Trust {
+	return Trust{HostPaths: []string{"/"}, HostNetwork: true, Privileged: true, Capabilities: []string{"all"}}
 }
 
 // SimulatedBrokerSettings say what the simulated broker sells.

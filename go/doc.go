@@ -2,9 +2,10 @@
 // jobs on them and rolls out new versions safely, inside your process.
 //
 // [Open] gives an [Engine], whose calls are grouped by noun: [Jobs], [Deployments], [Allocations],
-// [Evaluations], [Machines] and [Provisioner]. A command is atomic and answers once it is durable.
-// [Engine.Events] follows what changes. The host supplies what it wants of [Broker], [Runner] and
-// [Journal], or chooses built-in ones in its [Config].
+// [Services], [Variables], [Evaluations], [Machines] and [Provisioner].
+// A command is atomic and answers once it is durable.
+// [Engine.Events] follows what changes. The host supplies what it wants of [Broker], [Runner], [Vault]
+// and [Journal], or chooses built-in ones in its [Config].
 //
 // # Conventions
 //
@@ -26,7 +27,7 @@
 //
 // # Callbacks
 //
-// The methods of a [Broker], [Runner] or catalog run on the engine's threads, several at once. Their
+// The methods of a [Broker], [Runner], [Vault] or catalog run on the engine's threads, several at once. Their
 // context ends when the engine cancels the call, when its time is up, and when the method returns.
 // They may send commands and queries (see [EngineFrom]), but waiting for progress or events,
 // advancing the clock and closing the engine are [ErrReentrant]. A [Journal] or log handler may not

@@ -20,12 +20,14 @@ var documentTypes = map[string]any{
 	"Definition": Definition{}, "ApplicationUpdate": ApplicationUpdate{}, "Caller": Caller{}, "StatusReport": StatusReport{},
 	"ServiceReport": ServiceReport{}, "UnitsReport": UnitsReport{}, "NewUnit": NewUnit{}, "ClusterReport": ClusterReport{},
 	"BootstrapRequest": BootstrapRequest{}, "Correction": Correction{}, "Position": Position{}, "Dispatch": Dispatch{},
+	"LogRequest": LogRequest{}, "RenderRequest": RenderRequest{}, "NameFilter": NameFilter{}, "InstanceFilter": InstanceFilter{},
 
 	"Changes": Changes{}, "Commit": Commit{}, "Page": Page[Allocation]{}, "Assignments": Assignments{}, "DryRun": DryRun{},
 	"Lease": Lease{}, "Planned": Planned{}, "Inquiry": Inquiry{}, "Strays": Strays{}, "Launch": Launch{}, "Wanted": Wanted{},
 	"Sweep": Sweep{}, "ProvisionerStatus": ProvisionerStatus{}, "Leadership": Leadership{}, "Metrics": Metrics{},
 	"Recovery": Recovery{}, "Owner": Owner{}, "Workload": Workload{}, "Watch": Watch{}, "Answer": Answer[UnitsUpdate]{},
 	"BootstrapProgress": BootstrapProgress{}, "Bootstrapped": Bootstrapped{}, "BootstrapFound": BootstrapFound{},
+	"LogChunk": LogChunk{}, "NamePage": NamePage[VariableSummary]{},
 }
 
 // leftOut is the one key that Go lacks: it has goroutines in place of non-blocking calls.

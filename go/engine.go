@@ -92,11 +92,15 @@ func Open(ctx context.Context, config Config) (*Engine, error) {
 	return e, nil
 }
 
-func (e *Engine) open(ctx context.Context, f *frame, config Config) status {
+func (f *frame) configuration(config Config) *C.char {
 	if config.CredentialProvider != nil && reflect.ValueOf(config.EC2.Credentials).IsZero() {
 		config.EC2.Credentials.Callback = true
 	}
-	document, opened, id := f.json("configuration", config), new(*C.fleetcore_engine), new(*C.char)
+	return f.json("configuration", config)
+}
+
+func (e *Engine) open(ctx context.Context, f *frame, config Config) status {
+	document, opened, id := f.configuration(config), new(*C.fleetcore_engine), new(*C.char)
 	if config.Import == nil {
 		f.check(C.fleetcore_engine_open(document, e.ports(ctx, f, config), opened, f.err))
 	} else {

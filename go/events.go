@@ -16,10 +16,11 @@ type Lagged struct {
 	Since Index // The last write of which no event is missing.
 }
 
-// An Interest says which events a subscription gets. The zero value is every event from now on.
+// An Interest says which events a subscription gets. The zero value is every event from now on but
+// those of services.
 type Interest struct {
 	_       growing
-	Topics  []Topic // Only these; all by default.
+	Topics  []Topic // Only these; by default all but TopicServices.
 	Job     JobID   // Leaves out the events that are about another job.
 	Machine string  // Leaves out the events that are about another machine.
 	// Since starts with the present state of each record that changed after this index; zero gives

@@ -54,6 +54,7 @@ func readAllocation(it *C.fleetcore_allocation, known *bool) (record Allocation)
 	for _, item := range view(&it.preempted, it.preempted_count) {
 		record.Preempted = append(record.Preempted, AllocationID(item))
 	}
+	record.MayRestart = bool(it.may_restart)
 	return record
 }
 
@@ -89,8 +90,15 @@ var healthWords = []Health{
 func readTaskState(it *C.fleetcore_task_state, known *bool) (record TaskState) {
 	record.Name = C.GoString(it.name)
 	record.Status = wordAt(taskStatusWords, C.uint32_t(it.status), known)
+	for _, item := range view(&it.events, it.event_count) {
+		record.Events = append(record.Events, readTaskEvent(item, known))
+	}
+	record.ExitCode = ptrIf(bool(it.has_exit_code), int(it.exit_code))
+	record.FinishedAt = timeAt(it.finished_at)
 	record.Message = C.GoString(it.message)
+	record.Outdated = bool(it.outdated)
 	record.Restarts = int(it.restarts)
+	record.StartedAt = timeAt(it.started_at)
 	return record
 }
 
@@ -114,6 +122,13 @@ var taskStatusWords = []TaskStatus{
 	C.FLEETCORE_TASK_STATUS_RUNNING:  "running",
 	C.FLEETCORE_TASK_STATUS_COMPLETE: "complete",
 	C.FLEETCORE_TASK_STATUS_FAILED:   "failed",
+}
+
+func readTaskEvent(it *C.fleetcore_task_event, known *bool) (record TaskEvent) {
+	record.At = timeAt(it.at)
+	record.Status = wordAt(taskStatusWords, C.uint32_t(it.status), known)
+	record.Message = C.GoString(it.message)
+	return record
 }
 
 var checkStatusWords = []CheckStatus{

@@ -73,6 +73,8 @@ type Allocation struct {
 	PreemptedBy AllocationID
 	// Those that were evicted for it.
 	Preempted []AllocationID
+	// Whether its turn has come to restart the tasks that are `outdated`.
+	MayRestart bool
 }
 
 // AllocationID identifies an allocation. Zero is none.
@@ -325,6 +327,10 @@ type Event struct {
 	// The reader was too slow, and events are missing here. It catches up by asking for the
 	// changes since `since`.
 	Lagged *Lagged
+	// An instance entered the service catalog, or changed.
+	Service *ServiceInstance
+	// A variable was set. The event has none of its items.
+	Variable *VariableSummary
 }
 
 // Filesystem is a storage instance's filesystem, and how it is attached.
@@ -463,6 +469,17 @@ const (
 	LifeDying Life = "dying"
 	// Only cleaning up is left.
 	LifeDead Life = "dead"
+)
+
+// LogStream is one of a task's two outputs.
+type LogStream string
+
+// The values of [LogStream].
+const (
+	// Standard output.
+	LogStreamStdout LogStream = "stdout"
+	// Standard error.
+	LogStreamStderr LogStream = "stderr"
 )
 
 // Machine is a machine, as of one index.
@@ -697,6 +714,125 @@ type Removed struct {
 	Storage string
 	// The pool of this name was removed.
 	Pool string
+	// An instance left the service catalog.
+	Service *RemovedService
+	// A variable was removed.
+	Variable *RemovedVariable
+}
+
+// RemovedService is an instance that has left the catalog.
+type RemovedService struct {
+	_ growing
+	// The instance's id.
+	ID string
+	// Its namespace.
+	Namespace string
+	// Its service's name.
+	Name string
+	// Its allocation.
+	Allocation AllocationID
+}
+
+// RemovedVariable is a variable that is gone.
+type RemovedVariable struct {
+	_ growing
+	// Its namespace.
+	Namespace string
+	// Its path.
+	Path string
+}
+
+// RenderedFile is one rendered template. Printing it leaves the text out.
+type RenderedFile struct {
+	_ growing
+	// Which of the task's templates it is, from zero.
+	Template int
+	// Where it goes, from the task's directory: such as `local/app.conf`, or `../alloc/data/shared.conf`
+	// for the directory that the tasks share. It has no other `..`.
+	Path string
+	// Its content.
+	Text string
+	// Its permissions.
+	Mode int
+}
+
+// Rendering is a task's templates, rendered. Printing it leaves the values out.
+type Rendering struct {
+	_ growing
+	// The templates that have all their values, in the job's order.
+	Files []RenderedFile
+	// The variables that those with `env` give the task, over its own.
+	Environment map[string]string
+	// What the other templates wait for, such as `the variable "shop/db"`. A task does not start until this
+	// is empty. One that runs keeps the files that it has.
+	Missing []string
+}
+
+// SecretRequest is what a task's template asks of the vault.
+type SecretRequest struct {
+	_ growing
+	// The path that the template gave.
+	Path string
+	// Its further arguments, such as `common_name=shop`.
+	Arguments []string
+	// The job that asks. The host decides which paths it may read.
+	Job JobID
+	// The allocation's group.
+	Group string
+	// The task.
+	Task string
+	// The allocation.
+	Allocation AllocationID
+	// The Role of the task's `vault` block, if it has one. It is the job's own claim, as are the policies.
+	Role string
+	// That block's Policies.
+	Policies []string
+}
+
+// ServiceInstance is one `service` block of one allocation, interpolated.
+type ServiceInstance struct {
+	_ growing
+	// What tells it from every other instance in the fleet.
+	ID string
+	// The service's name within its job's namespace.
+	Name string
+	// Its `canary_tags` while the allocation is a canary that has some, and else its Tags.
+	Tags []string
+	// Likewise its `canary_meta` or Meta.
+	Meta map[string]string
+	// Where it is reached.
+	Address string
+	// Its port there; zero if it has none.
+	Port uint16
+	// `consul` or `nomad`, as the job wrote. Both are in the one catalog.
+	Provider string
+	// Its job.
+	Job JobID
+	// Its allocation.
+	Allocation AllocationID
+	// The task that declares it; empty if the group does.
+	Task string
+	// Where it runs.
+	Machine string
+	// That machine's datacenter.
+	Datacenter string
+	// Whether its allocation is a canary that awaits promotion.
+	Canary bool
+	// The worst state of its checks; `passing` if it has none.
+	Status CheckStatus
+	// Its checks.
+	Checks []CheckState
+}
+
+// ServiceSummary is a name in the catalog.
+type ServiceSummary struct {
+	_ growing
+	// Its namespace.
+	Namespace string
+	// Its name.
+	Name string
+	// Every tag that one of its instances has, sorted.
+	Tags []string
 }
 
 // Shortfall is why some allocations of a group fit nowhere.
@@ -748,6 +884,17 @@ type Storage struct {
 	ModifyIndex Index
 }
 
+// TaskEvent is a change of a task's status, restarts or message.
+type TaskEvent struct {
+	_ growing
+	// When the engine heard of it.
+	At time.Time
+	// The task's status from then on.
+	Status TaskStatus
+	// The task's message.
+	Message string
+}
+
 // TaskState is the state of one task of an allocation.
 type TaskState struct {
 	_ growing
@@ -755,10 +902,20 @@ type TaskState struct {
 	Name string
 	// Where it is.
 	Status TaskStatus
+	// Its last ten changes, oldest first. The engine keeps them; those in a report are not read.
+	Events []TaskEvent
+	// The code of its last exit, if it has exited; 128 plus the number if a signal ended it.
+	ExitCode *int
+	// When it ended for good. Likewise.
+	FinishedAt time.Time
 	// What last happened to it.
 	Message string
+	// Whether its templates have changed so that it must restart. It waits for its allocation's `may_restart`.
+	Outdated bool
 	// How often it has restarted. A rise starts `min_healthy_time` afresh.
 	Restarts int
+	// When it last started. If a report leaves it out, the engine takes the time at which it heard.
+	StartedAt time.Time
 }
 
 // TaskStatus is where a task is.
@@ -797,6 +954,10 @@ const (
 	TopicApplications Topic = "applications"
 	// Pools, and their removal.
 	TopicPools Topic = "pools"
+	// Instances in the service catalog, and their leaving it. A subscription gets them only if it names this topic.
+	TopicServices Topic = "services"
+	// Variables, and their removal.
+	TopicVariables Topic = "variables"
 )
 
 // Unit is one member of an application. A stateful pod's replacement takes over its unit.
@@ -818,6 +979,42 @@ type Unit struct {
 	AgentStatus TimedStatus
 	// How its pod is doing.
 	ContainerStatus TimedStatus
+	// The write that last changed it.
+	ModifyIndex Index
+}
+
+// Variable is a variable, with its values. Printing it leaves them out.
+type Variable struct {
+	_ growing
+	// Its namespace.
+	Namespace string
+	// Its path, such as `shop/db`.
+	Path string
+	// Its values, by key.
+	Items map[string]string
+	// When it was first set.
+	CreatedAt time.Time
+	// When it last changed.
+	ModifiedAt time.Time
+	// The write that created it.
+	CreateIndex Index
+	// The write that last changed it, which check-and-set compares.
+	ModifyIndex Index
+}
+
+// VariableSummary is a variable without its values, as lists and events give it.
+type VariableSummary struct {
+	_ growing
+	// Its namespace.
+	Namespace string
+	// Its path.
+	Path string
+	// When it was first set.
+	CreatedAt time.Time
+	// When it last changed.
+	ModifiedAt time.Time
+	// The write that created it.
+	CreateIndex Index
 	// The write that last changed it.
 	ModifyIndex Index
 }

@@ -31,10 +31,11 @@ func (j JobID) qualified() JobID {
 }
 
 // Extra holds the further blocks and attributes of a job, under their names in Nomad's JSON, such as
-// Templates. They reach the runner and count as changes.
+// DispatchPayload. They reach the runner and count as changes.
 //
-// Periodic, ParameterizedJob, Disconnect, Volumes and Devices have typed fields too, and a job from the
-// library has them in both places. If you set or change the field, that counts; otherwise Extra does.
+// Periodic, ParameterizedJob, Disconnect, Volumes, Devices, Templates, Artifacts, VolumeMounts, LogConfig and
+// CheckRestart have typed fields too, and a job from the library has them in both places. If you set or
+// change the field, that counts; otherwise Extra does.
 type Extra = map[string]any
 
 // A Job is what should run. Write one as a literal, or read one with [ParseJob] or [ReadJobFile].
@@ -170,7 +171,12 @@ type Task struct {
 	Constraints   []Constraint
 	Affinities    []Affinity
 	Services      []Service
-	Extra         Extra `wire:",rest"`
+	Templates     []Template    `wire:",twin"`
+	Artifacts     []Artifact    `wire:",twin"`
+	VolumeMounts  []VolumeMount `wire:",twin"`
+	Logs          *LogPolicy    `wire:"LogConfig,twin"`
+	Extra         Extra         `wire:",rest"`
+	AsRead        string        `wire:",asread"` // The package's own, to tell which fields you have changed.
 }
 
 // A Hook says when a task runs, relative to the main tasks.
@@ -233,36 +239,49 @@ const (
 	OnUpdateIgnore         OnUpdate = "ignore"
 )
 
-// A Service is something that an allocation serves. fleetcore registers it nowhere.
+// A Service is something that an allocation serves. Its instances are in the catalog: see [Services].
 type Service struct {
-	_           wire.Pascal
-	Name        string
-	Port        string `wire:"PortLabel"` // The label, or the number, of its port.
-	Tags        []string
-	CanaryTags  []string
-	Meta        map[string]string
-	CanaryMeta  map[string]string
-	Provider    string // consul or nomad, which decides the check types that are allowed.
-	AddressMode string
-	OnUpdate    OnUpdate // What its checks in a job file inherit.
-	Checks      []Check
-	Extra       Extra `wire:",rest"`
+	_            wire.Pascal
+	Name         string
+	Port         string `wire:"PortLabel"` // The label, or the number, of its port.
+	Tags         []string
+	CanaryTags   []string
+	Meta         map[string]string
+	CanaryMeta   map[string]string
+	Provider     string // consul or nomad, which decides the check types that are allowed.
+	AddressMode  string
+	OnUpdate     OnUpdate // What its checks in a job file inherit.
+	Checks       []Check
+	CheckRestart *CheckRestart `wire:",twin"` // For all its checks.
+	Extra        Extra         `wire:",rest"`
+	AsRead       string        `wire:",asread"` // The package's own, to tell which fields you have changed.
 }
 
 // A Check is a test of whether a service works.
 type Check struct {
-	_        wire.Pascal
-	Name     string
-	Kind     string `wire:"Type"` // http, tcp, script or grpc.
-	Path     string
-	Method   string
-	Command  string
-	Args     []string
-	Port     string `wire:"PortLabel"` // Empty for the service's.
-	Interval time.Duration
-	Timeout  time.Duration
-	OnUpdate OnUpdate
-	Extra    Extra `wire:",rest"`
+	_            wire.Pascal
+	Name         string
+	Kind         string `wire:"Type"` // http, tcp, script or grpc.
+	Path         string
+	Method       string
+	Command      string
+	Args         []string
+	Port         string `wire:"PortLabel"` // Empty for the service's.
+	Interval     time.Duration
+	Timeout      time.Duration
+	OnUpdate     OnUpdate
+	CheckRestart *CheckRestart `wire:",twin"` // Over its service's.
+	Extra        Extra         `wire:",rest"`
+	AsRead       string        `wire:",asread"` // The package's own, to tell which fields you have changed.
+}
+
+// A CheckRestart restarts a task whose check keeps failing.
+type CheckRestart struct {
+	_              wire.Pascal
+	Limit          int            // How many failures in a row restart the task; zero for never.
+	Grace          *time.Duration // How long failures do not count after each start; 1 second.
+	IgnoreWarnings bool           // Whether a warning counts as a pass.
+	Extra          Extra          `wire:",rest"`
 }
 
 // A Constraint is a condition that a machine must meet.

@@ -92,6 +92,27 @@ func (j Job) Validate() error {
 	})
 }
 
+// CheckJob gives every problem that makes the job invalid, or that the configuration's built-in runner would
+// refuse, as [ErrDocument]. It opens no engine, reads no file and contacts nothing. The warnings are the job's
+// settings that have no effect, one a line.
+func (c Config) CheckJob(job Job) (warnings string, err error) {
+	return c.check(func(f *frame) *C.fleetcore_jobfile { return f.job(job) })
+}
+
+// CheckJobFile is like [Config.CheckJob], and its problems name the file and line.
+func (c Config) CheckJobFile(file *JobFile) (warnings string, err error) {
+	return c.check(func(f *frame) *C.fleetcore_jobfile { return f.asRead(file) })
+}
+
+func (c Config) check(file func(*frame) *C.fleetcore_jobfile) (string, error) {
+	if c.Runner != nil {
+		return "", errorf(ErrInvalid, "only a built-in runner is asked without an engine: call your Runner's Check yourself")
+	}
+	return requestWithoutEngine[string](func(f *frame) status {
+		return C.fleetcore_jobfile_check(file(f), f.configuration(c), f.result, f.err)
+	})
+}
+
 func (f *frame) jobfileOutput() **C.fleetcore_jobfile {
 	file := new(*C.fleetcore_jobfile)
 	f.onExit(func() { C.fleetcore_jobfile_free(*file) })

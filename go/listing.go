@@ -55,24 +55,56 @@ func (f *frame) filter(filter Filter) *C.fleetcore_filter {
 	return documents[C.fleetcore_filter](f, "filter", filter)
 }
 
-// all pages through a list. An error is the last thing that it yields.
-func all[T any](ctx context.Context, filter Filter, list func(context.Context, Filter) (Page[T], error)) iter.Seq2[T, error] {
+// A NameFilter says which services or variables to list.
+type NameFilter struct {
+	_         growing
+	Namespace string // Only those in this namespace; by default, those of every one.
+	Prefix    string // Only services whose name starts with this, or variables whose path does.
+	After     string // Where to go on: the Next of the page before.
+	Limit     int    // The most in a page: 1,000 by default, and never more than 10,000.
+}
+
+// A NamePage holds some services or variables, by namespace and then by name or path.
+type NamePage[T any] struct {
+	_     growing
+	Items []T
+	Next  string // The After of the next page; empty on the last.
+	Index Index  // The index that the page reflects.
+}
+
+// pages goes through a list whose pages each give the filter of the next, or nil. An error is the last thing that it yields.
+func pages[T, F any](first F, page func(F) ([]T, *F, error)) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
-		for filter := filter; ; {
-			page, err := list(ctx, filter)
+		for filter := &first; filter != nil; {
+			items, next, err := page(*filter)
 			if err != nil {
 				yield(*new(T), err)
 				return
 			}
-			for _, item := range page.Items {
+			for _, item := range items {
 				if !yield(item, nil) {
 					return
 				}
 			}
-			if page.Next == nil {
-				return
-			}
-			filter.After = *page.Next
+			filter = next
 		}
 	}
+}
+
+func all[T any](ctx context.Context, filter Filter, list func(context.Context, Filter) (Page[T], error)) iter.Seq2[T, error] {
+	return pages(filter, func(filter Filter) ([]T, *Filter, error) {
+		page, err := list(ctx, filter)
+		if page.Next != nil {
+			filter.After = *page.Next
+		}
+		return page.Items, ptrIf(page.Next != nil, filter), err
+	})
+}
+
+func allNames[T any](ctx context.Context, filter NameFilter, list func(context.Context, NameFilter) (NamePage[T], error)) iter.Seq2[T, error] {
+	return pages(filter, func(filter NameFilter) ([]T, *NameFilter, error) {
+		page, err := list(ctx, filter)
+		filter.After = page.Next
+		return page.Items, ptrIf(page.Next != "", filter), err
+	})
 }

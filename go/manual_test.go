@@ -6,10 +6,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -98,6 +100,40 @@ func TestTheManualsEventLoopEndsWithTheEngine(t *testing.T) {
 	})
 	if shown != "Deployment is running" || !errors.Is(err, fleetcore.ErrShutDown) {
 		t.Fatal(shown, err)
+	}
+}
+
+func followLogs(ctx context.Context, engine *fleetcore.Engine, id fleetcore.AllocationID, out io.Writer) error {
+	logs, err := engine.Allocations().OpenLogs(ctx, id, fleetcore.LogRequest{Task: "server", Follow: true})
+	if err != nil {
+		return err
+	}
+	defer logs.Close()
+	_, err = io.Copy(out, logs)
+	return err
+}
+
+func TestTheManualFollowsATaskToItsEnd(t *testing.T) {
+	ctx, local := context.Background(), fleetcore.LocalSection{Root: t.TempDir()}
+	engine, err := fleetcore.Open(ctx, fleetcore.Config{BrokerKind: fleetcore.BrokerLocal, RunnerKind: fleetcore.RunnerLocal, Local: local})
+	check(err)
+	defer engine.Close()
+	task := fleetcore.Task{Name: "server", Driver: "raw_exec", Config: map[string]any{"command": "echo", "args": []string{"hello"}}}
+	groups := []fleetcore.Group{{Name: "app", Count: 1, Tasks: []fleetcore.Task{task}}}
+	_, err = engine.Jobs().Submit(ctx, fleetcore.Job{ID: "once", Type: fleetcore.JobTypeBatch, Groups: groups})
+	check(err)
+	_, err = engine.Provisioner().Add(ctx, fleetcore.MachineSpec{ID: "m1"})
+	check(err)
+
+	var out strings.Builder
+	for event, err := range engine.Events(ctx, fleetcore.Interest{Since: new(fleetcore.Index)}) {
+		if check(err); event.Allocation != nil {
+			check(followLogs(ctx, engine, event.Allocation.ID, &out))
+			break
+		}
+	}
+	if out.String() != "hello\n" {
+		t.Fatal(out.String())
 	}
 }
 

@@ -7,22 +7,27 @@ uint32_t fleetcore_go_runner_start(uintptr_t, fleetcore_call *, fleetcore_assign
 uint32_t fleetcore_go_runner_stop(uintptr_t, fleetcore_call *, fleetcore_assignment *);
 uint32_t fleetcore_go_runner_check(uintptr_t, fleetcore_call *, fleetcore_job *);
 uint32_t fleetcore_go_runner_stop_stray(uintptr_t, fleetcore_call *, fleetcore_stray *);
+uint32_t fleetcore_go_runner_logs(uintptr_t, fleetcore_call *, fleetcore_assignment *, fleetcore_log_request *);
+uint32_t fleetcore_go_runner_signal(uintptr_t, fleetcore_call *, fleetcore_assignment *, char *, char *);
+uint32_t fleetcore_go_runner_restart(uintptr_t, fleetcore_call *, fleetcore_assignment *, char *);
 void fleetcore_go_runner_attach(uintptr_t, fleetcore_reporter *);
 */
 import "C"
 
 import (
 	"context"
+	"math"
 	"time"
 )
 
 // A Runner starts and stops allocations, several at once but one call at a time for each. Both
 // methods must be safe to repeat. After [ErrPending] the runner reports the status itself; any other
 // error but [ErrRejected] has the call repeated with backoff. It may also be a [JobChecker],
-// [RunnerAttacher], [StrayStopper] or [Detacher].
+// [RunnerAttacher], [LogReader], [TaskSignaler], [TaskRestarter], [StrayStopper] or [Detacher].
 type Runner interface {
-	// Start makes the allocation run, and is called again after an update in place, and when one
-	// with a service gets a verdict. Nil marks it running, and [ErrRejected] failed.
+	// Start makes the allocation run, and is called again after an update in place, when one with a
+	// service gets a verdict, when a value that was rendered for it has changed, and when its MayRestart
+	// changes. Nil marks it running, and [ErrRejected] failed.
 	Start(ctx context.Context, assignment Assignment) error
 	// Stop makes the allocation stop; one that is unknown is stopped already. Nil marks it complete.
 	// It is also called for one that was lost, or is reported as running after its end.
@@ -33,6 +38,27 @@ type Runner interface {
 type JobChecker interface {
 	// Check runs on the submitting goroutine. Any problem refuses the job.
 	Check(ctx context.Context, job Job) []Problem
+}
+
+// A LogReader is a runner that keeps its tasks' output.
+type LogReader interface {
+	// Logs reads a task's output, also after its allocation has ended. It does not wait for more. The request
+	// names a task of the group, and has a Limit above zero. The chunk's Ended is not read.
+	Logs(ctx context.Context, assignment Assignment, request LogRequest) (LogChunk, error)
+}
+
+// A TaskSignaler is a runner that can signal its tasks.
+type TaskSignaler interface {
+	// SignalTask sends a signal, such as SIGHUP, to the task, or to every task that runs if that is empty.
+	// It is not repeated.
+	SignalTask(ctx context.Context, assignment Assignment, task, signal string) error
+}
+
+// A TaskRestarter is a runner that can restart its tasks.
+type TaskRestarter interface {
+	// RestartTask begins to restart the task, or every task that runs if that is empty, without using an
+	// attempt of its restart policy. It is not repeated.
+	RestartTask(ctx context.Context, assignment Assignment, task string) error
 }
 
 // A RunnerAttacher is a runner that has news of its own, such as checks and exits.
@@ -60,6 +86,11 @@ type Reporter interface {
 	// ReportFailure says that the runner can no longer follow its allocations. This fails the engine,
 	// which would otherwise act on stale reports.
 	ReportFailure(cause string) error
+	// Render renders a task's templates, and has the runner's Start called when something that they read
+	// changes or appears. It blocks for up to [Config.CallTimeout], or until the engine ends or ceases to lead.
+	// [ErrInvalid] means that a template is at fault, and should fail the task. After any other error, ask
+	// again later.
+	Render(id AllocationID, request RenderRequest) (Rendering, error)
 	// FleetID is the id with which to mark what belongs to this fleet.
 	FleetID() string
 	// IsLeading says whether the engine still has the lead under which it last attached the runner.
@@ -91,6 +122,9 @@ func (f *frame) runner(runner Runner) *C.fleetcore_runner {
 	table.check = optionalCallback[JobChecker](runner, C.fleetcore_go_runner_check)
 	table.attach = optionalCallback[RunnerAttacher](runner, C.fleetcore_go_runner_attach)
 	table.stop_stray = optionalCallback[StrayStopper](runner, C.fleetcore_go_runner_stop_stray)
+	table.logs = optionalCallback[LogReader](runner, C.fleetcore_go_runner_logs)
+	table.signal = optionalCallback[TaskSignaler](runner, C.fleetcore_go_runner_signal)
+	table.restart = optionalCallback[TaskRestarter](runner, C.fleetcore_go_runner_restart)
 	return table
 }
 
@@ -107,6 +141,43 @@ func fleetcore_go_runner_stop(handle C.uintptr_t, native *C.fleetcore_call, _ *C
 //export fleetcore_go_runner_stop_stray
 func fleetcore_go_runner_stop_stray(handle C.uintptr_t, native *C.fleetcore_call, _ *C.fleetcore_stray) C.uint32_t {
 	return serve(handle, native, func(c *call) error { return c.host.(StrayStopper).StopStray(c.ctx, argument[Stray](c)) })
+}
+
+var logStreamWords = map[C.uint32_t]LogStream{
+	C.FLEETCORE_LOG_STREAM_STDOUT: LogStreamStdout, C.FLEETCORE_LOG_STREAM_STDERR: LogStreamStderr,
+}
+
+//export fleetcore_go_runner_logs
+func fleetcore_go_runner_logs(handle C.uintptr_t, native *C.fleetcore_call, _ *C.fleetcore_assignment, it *C.fleetcore_log_request) C.uint32_t {
+	return serve(handle, native, func(c *call) error {
+		chunk, err := c.host.(LogReader).Logs(c.ctx, argument[Assignment](c), LogRequest{
+			Task:   C.GoString(it.task),
+			Stream: logStreamWords[it.stream],
+			Cursor: C.GoString(it.cursor),
+			Tail:   ptrIf(bool(it.has_tail), int64(min(it.tail, math.MaxInt64))),
+			Limit:  int(it.limit),
+		})
+		if err == nil {
+			data, first := array[byte](c.frame, len(chunk.Data))
+			copy(data, chunk.Data)
+			c.check(C.fleetcore_call_add_log(c.native, (*C.uint8_t)(first), size(data), c.text("Cursor", chunk.Cursor), c.err))
+		}
+		return err
+	})
+}
+
+//export fleetcore_go_runner_signal
+func fleetcore_go_runner_signal(handle C.uintptr_t, native *C.fleetcore_call, _ *C.fleetcore_assignment, task, signal *C.char) C.uint32_t {
+	return serve(handle, native, func(c *call) error {
+		return c.host.(TaskSignaler).SignalTask(c.ctx, argument[Assignment](c), C.GoString(task), C.GoString(signal))
+	})
+}
+
+//export fleetcore_go_runner_restart
+func fleetcore_go_runner_restart(handle C.uintptr_t, native *C.fleetcore_call, _ *C.fleetcore_assignment, task *C.char) C.uint32_t {
+	return serve(handle, native, func(c *call) error {
+		return c.host.(TaskRestarter).RestartTask(c.ctx, argument[Assignment](c), C.GoString(task))
+	})
 }
 
 //export fleetcore_go_runner_check
@@ -155,6 +226,17 @@ func (r reporter) HasEnded(id AllocationID) (bool, error) {
 		return C.fleetcore_reporter_has_ended(r.native, C.uint64_t(id), &ended, f.err)
 	})
 	return bool(ended), err
+}
+
+func (r reporter) Render(id AllocationID, request RenderRequest) (Rendering, error) {
+	if !r.port.gate.enter() {
+		return Rendering{}, errorf(ErrShutDown, "the engine has shut down")
+	}
+	defer r.port.gate.leave()
+	return requestWithoutEngine[Rendering](func(f *frame) status {
+		return C.fleetcore_reporter_render(r.native, C.uint64_t(id),
+			documents[C.fleetcore_render_request](f, "request", request), f.result, f.err)
+	})
 }
 
 func (r reporter) Report(reports ...Report) error { return r.ReportAfter(0, reports...) }

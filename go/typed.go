@@ -48,6 +48,13 @@ func wordAt[W ~string](words []W, number C.uint32_t, known *bool) W {
 	return ""
 }
 
+func ptrIf[T any](isSet bool, value T) *T {
+	if !isSet {
+		return nil
+	}
+	return Ptr(value)
+}
+
 func timeAt(nanos C.uint64_t) time.Time {
 	if nanos == 0 {
 		return time.Time{}

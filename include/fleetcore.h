@@ -24,8 +24,8 @@
  *
  * JSON. Each document has a JSON Schema, installed as share/fleetcore/NAME.schema.json beside this
  * header's `include` folder. NAME is what the comments call it, or else that of its argument or
- * struct: `config`, `machine-spec`, `allocation`. A listing is a `page`, and a bulk call's JSON an
- * array of `item`s.
+ * struct: `config`, `machine-spec`, `allocation`. A listing is a `page` or a `name-page`, and a bulk
+ * call's JSON an array of `item`s.
  *
  * Requests are the commands and queries. Each ends in `wait, result, error`. A command is atomic,
  * and answers once it is durable. The comment names the members of the result that the answer
@@ -41,9 +41,9 @@
  * no callback tables, none of your code runs on the library's threads. The library installs no
  * signal handler, raises no SIGPIPE, prints nothing, and lets no panic out.
  *
- * Callbacks come in tables: see fleetcore_ports. Those of a broker, runner, cluster or catalog may
- * make requests, but may not wait for progress or events, advance the clock or shut down. Those of a
- * journal or logger may not call the engine at all. Either gets
+ * Callbacks come in tables: see fleetcore_ports. Those of a broker, runner, cluster, catalog or
+ * vault may make requests, but may not wait for progress or events, advance the clock or shut down.
+ * Those of a journal or logger may not call the engine at all. Either gets
  * FLEETCORE_STATUS_REENTRANT. No callback may throw or longjmp. To have them all run on one thread
  * of yours, see fleetcore_queue; to answer one later, fleetcore_call_defer.
  */
@@ -458,6 +458,10 @@ enum fleetcore_event_kind
     FLEETCORE_EVENT_KIND_APPLICATION = 11,
     FLEETCORE_EVENT_KIND_UNIT = 12,
     FLEETCORE_EVENT_KIND_STORAGE = 13,
+    // An instance entered the service catalog, or changed.
+    FLEETCORE_EVENT_KIND_SERVICE = 14,
+    // A variable was set. The event has none of its items.
+    FLEETCORE_EVENT_KIND_VARIABLE = 15,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
@@ -602,6 +606,23 @@ typedef uint32_t fleetcore_check_status;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
+// One of a task's two outputs.
+enum fleetcore_log_stream
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : uint32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+    FLEETCORE_LOG_STREAM_STDOUT = 0,
+    FLEETCORE_LOG_STREAM_STDERR = 1,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum fleetcore_log_stream fleetcore_log_stream;
+#else
+typedef uint32_t fleetcore_log_stream;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
 // What a callback returns. Give the reason for a failure with fleetcore_call_set_message. A value
 // that its table does not know counts as UNKNOWN, which outside a broker's calls and a journal's
 // `append` is FAILED.
@@ -672,6 +693,9 @@ enum fleetcore_topic
     FLEETCORE_TOPIC_NOTICES = 6,
     FLEETCORE_TOPIC_POOLS = 7,
     FLEETCORE_TOPIC_APPLICATIONS = 8,
+    // A subscription gets these only if it names this topic.
+    FLEETCORE_TOPIC_SERVICES = 9,
+    FLEETCORE_TOPIC_VARIABLES = 10,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
@@ -1172,6 +1196,10 @@ typedef struct fleetcore_check {
     size_t arg_count;
     uint64_t interval_ms;
     uint64_t timeout_ms;
+    // The host to probe: its service's own `address` if that has one, and else its port's.
+    const char *address;
+    // The number of its port there; 0 if it has none.
+    uint16_t port_number;
 } fleetcore_check;
 
 // A machine's devices of one model.
@@ -1243,6 +1271,37 @@ typedef struct fleetcore_profile {
     size_t host_network_count;
 } fleetcore_profile;
 
+// One `service` block of one allocation, interpolated.
+typedef struct fleetcore_service_instance {
+    size_t size;
+    // What tells it from every other instance in the fleet.
+    const char *id;
+    const char *name;
+    // Its `canary_tags` while the allocation is a canary that has some, and else its `tags`. Likewise its meta.
+    const char *const *tags;
+    size_t tag_count;
+    const struct fleetcore_pair *meta;
+    size_t meta_count;
+    // Where it is reached. The port is 0 if it has none.
+    const char *address;
+    uint16_t port;
+    // `consul` or `nomad`, as the job wrote. Both are in the one catalog.
+    const char *provider;
+    const char *job_namespace;
+    const char *job;
+    uint64_t allocation;
+    // The task that declares it; empty if the group does.
+    const char *task;
+    const char *machine;
+    const char *datacenter;
+    // Whether its allocation is a canary that awaits promotion.
+    bool canary;
+    // A fleetcore_check_status: the worst of its checks', and PASSING if it has none.
+    uint32_t status;
+    const struct fleetcore_check_state *const *checks;
+    size_t check_count;
+} fleetcore_service_instance;
+
 // An allocation with all that is needed to run it. Its JSON has the whole job too.
 typedef struct fleetcore_assignment {
     size_t size;
@@ -1260,6 +1319,9 @@ typedef struct fleetcore_assignment {
     // The payload that its job was dispatched with, to be written to each task's `payload_file`; NULL for none.
     const uint8_t *dispatched_payload;
     size_t dispatched_payload_length;
+    // The group's services and then each task's, interpolated, whether or not they run.
+    const struct fleetcore_service_instance *const *services;
+    size_t service_count;
 } fleetcore_assignment;
 
 // A request to schedule one job.
@@ -1561,11 +1623,13 @@ typedef struct fleetcore_removed {
     size_t size;
     // What it was.
     fleetcore_event_kind kind;
-    // The id of a deployment, allocation or evaluation.
+    // The id of a deployment, allocation or evaluation; or the allocation of a service's instance.
     uint64_t id;
-    // The id or name of any other record, and a job's namespace.
+    // The id, name or path of any other record, and the namespace of a job, an instance or a variable.
     const char *name;
     const char *job_namespace;
+    // The name of an instance's service.
+    const char *service;
 } fleetcore_removed;
 
 // Something that happened and is no record.
@@ -1703,6 +1767,22 @@ typedef struct fleetcore_storage {
     uint64_t modify_index;
 } fleetcore_storage;
 
+// Values that the templates of one namespace read.
+typedef struct fleetcore_variable {
+    size_t size;
+    const char *job_namespace;
+    // Such as `shop/db`.
+    const char *path;
+    // Only fleetcore_variable_get gives these. Lists and events have none.
+    const struct fleetcore_pair *items;
+    size_t item_count;
+    uint64_t created_at;
+    uint64_t modified_at;
+    uint64_t create_index;
+    // The write that last changed it, which check-and-set compares.
+    uint64_t modify_index;
+} fleetcore_variable;
+
 // Something that happened, and is durable. Only the member that `kind` names is set. A record that
 // changes several times in one turn of the engine gives one event, with its last state.
 typedef struct fleetcore_event {
@@ -1725,6 +1805,8 @@ typedef struct fleetcore_event {
     const struct fleetcore_application *application;
     const struct fleetcore_unit *unit;
     const struct fleetcore_storage *storage;
+    const struct fleetcore_service_instance *service;
+    const struct fleetcore_variable *variable;
 } fleetcore_event;
 
 // What a runner has for an allocation about which it has had no call. A store that starts empty or
@@ -1871,6 +1953,16 @@ typedef struct fleetcore_rendering {
     size_t missing_count;
 } fleetcore_rendering;
 
+// A name in the catalog.
+typedef struct fleetcore_service_summary {
+    size_t size;
+    const char *job_namespace;
+    const char *name;
+    // Every tag that one of its instances has, sorted.
+    const char *const *tags;
+    size_t tag_count;
+} fleetcore_service_summary;
+
 // The answer to a request, or the ticket for it. Members that the request does not name are zero.
 typedef struct fleetcore_result {
     size_t size;
@@ -1931,6 +2023,12 @@ typedef struct fleetcore_result {
     const char *kubernetes_namespace;
     const struct fleetcore_log_chunk *log;
     const struct fleetcore_rendering *rendering;
+    const struct fleetcore_service_summary *const *services;
+    const struct fleetcore_service_instance *const *service_instances;
+    const struct fleetcore_variable *variable;
+    const struct fleetcore_variable *const *variables;
+    // In place of `next`, for a page of services or variables.
+    const char *next_name;
 } fleetcore_result;
 
 // One thing that is wrong with a document.
@@ -2021,6 +2119,40 @@ typedef struct fleetcore_filter {
     const struct fleetcore_pair *labels;
     size_t label_count;
 } fleetcore_filter;
+
+// Which part of a task's output to read.
+typedef struct fleetcore_log_request {
+    size_t size;
+    const char *json;
+    // It may be left out if the group has only one.
+    const char *task;
+    // A fleetcore_log_stream.
+    uint32_t stream;
+    // Where to go on: the `cursor` of the chunk before. Without one, that is the oldest output that is kept.
+    const char *cursor;
+    // Whether, without a cursor, to start `tail` bytes before the end.
+    bool has_tail;
+    uint64_t tail;
+    // The most bytes in the chunk: 64 KiB by default, and never more than 1 MiB.
+    size_t limit;
+    // Whether to wait until there is some output, or the task has ended. The engine does the waiting.
+    bool follow;
+} fleetcore_log_request;
+
+// Which task's templates to render, and what only its runner knows.
+typedef struct fleetcore_render_request {
+    size_t size;
+    const char *json;
+    const char *task;
+    // The runner's own variables for it, such as NOMAD_TASK_DIR. The job's are added.
+    const struct fleetcore_pair *environment;
+    size_t environment_count;
+    // The text of each template that has a `source`, under that source as the job wrote it.
+    const struct fleetcore_pair *sources;
+    size_t source_count;
+    // Whether the task runs already. It then gets the secrets that it started with.
+    bool running;
+} fleetcore_render_request;
 
 // A group's goal in a deployment. Its other settings come from the job's `update` block.
 typedef struct fleetcore_planned_group {
@@ -2175,6 +2307,32 @@ typedef struct fleetcore_correction {
     size_t group_count;
 } fleetcore_correction;
 
+// Which services or variables to list.
+typedef struct fleetcore_name_filter {
+    size_t size;
+    const char *json;
+    // Only those in this namespace. Here NULL is every one.
+    const char *job_namespace;
+    // The start of a service's name, or of a variable's path.
+    const char *prefix;
+    // The `next_name` of the page before.
+    const char *after;
+    // The most in the page: 1,000 by default, and never more than 10,000.
+    size_t limit;
+} fleetcore_name_filter;
+
+// Which instances of a service to list.
+typedef struct fleetcore_instance_filter {
+    size_t size;
+    const char *json;
+    // Only those with this tag.
+    const char *tag;
+    // The `next` of the page before.
+    uint64_t after;
+    // About the most in the page, which never ends inside one allocation: 1,000 by default, and at most 10,000.
+    size_t limit;
+} fleetcore_instance_filter;
+
 // A kind of instance that a provider sells.
 typedef struct fleetcore_instance_type {
     size_t size;
@@ -2321,25 +2479,6 @@ typedef struct fleetcore_broker {
     // given. A launch in doubt is then repeated even while listings fail.
     bool idempotent;
 } fleetcore_broker;
-
-// Which part of a task's output to read.
-typedef struct fleetcore_log_request {
-    size_t size;
-    const char *json;
-    // It may be left out if the group has only one.
-    const char *task;
-    // A fleetcore_log_stream.
-    uint32_t stream;
-    // Where to go on: the `cursor` of the chunk before. Without one, that is the oldest output that is kept.
-    const char *cursor;
-    // Whether, without a cursor, to start `tail` bytes before the end.
-    bool has_tail;
-    uint64_t tail;
-    // The most bytes in the chunk: 64 KiB by default, and never more than 1 MiB.
-    size_t limit;
-    // Whether to wait until there is some output, or the task has ended. The engine does the waiting.
-    bool follow;
-} fleetcore_log_request;
 
 // Starts and stops allocations. `start` and `stop` run on the worker pool, several at once but one
 // at a time for each allocation. Both must be safe to repeat, and return a fleetcore_outcome.
@@ -2581,6 +2720,40 @@ typedef struct fleetcore_analyzer {
                         const struct fleetcore_inquiry *inquiry);
 } fleetcore_analyzer;
 
+// A task's template asks for a secret.
+typedef struct fleetcore_secret_request {
+    size_t size;
+    // The path that the template gave, and its further arguments, such as `common_name=shop`.
+    const char *path;
+    const char *const *arguments;
+    size_t argument_count;
+    // Who asks. You decide which paths that job may read.
+    const char *job_namespace;
+    const char *job;
+    const char *group;
+    const char *task;
+    uint64_t allocation;
+    // What the task's `vault` block asks for, if it has one. The job wrote these, so they prove nothing.
+    const char *role;
+    const char *const *policies;
+    size_t policy_count;
+} fleetcore_secret_request;
+
+// Answers the `secret` function of templates. The engine holds the answers in memory while the allocation lives,
+// and never journals them.
+typedef struct fleetcore_vault {
+    size_t size;
+    uintptr_t context;
+    void (*destroy)(uintptr_t context);
+    // Required. Answers with fleetcore_call_add_secret, or with nothing if the secret does not exist yet, and
+    // returns DONE. It runs on the worker pool whenever a task starts. The task waits, and the call is repeated,
+    // while there is no secret and after FAILED. REJECTED fails the task. The message is shown, so keep values
+    // out of it.
+    uint32_t (*secret)(uintptr_t context,
+                       const struct fleetcore_call *call,
+                       const struct fleetcore_secret_request *request);
+} fleetcore_vault;
+
 // What the host supplies. Each table is optional, and is copied.
 //
 // A table's `context` is the first argument of its callbacks. Its `destroy`, if set, runs exactly
@@ -2601,9 +2774,10 @@ typedef struct fleetcore_ports {
     // With this, callbacks wait until you run them. On the manual clock it stays empty, since they run on the
     // thread that calls the engine.
     const struct fleetcore_queue *queue;
+    const struct fleetcore_vault *vault;
 } fleetcore_ports;
 
-// Which events a subscription gets. NULL, or all zeroes, is every event from now on.
+// Which events a subscription gets. NULL, or all zeroes, is every event from now on but those of services.
 typedef struct fleetcore_interest {
     size_t size;
     const char *json;
@@ -2758,20 +2932,14 @@ typedef struct fleetcore_machine_report {
     uint64_t late;
 } fleetcore_machine_report;
 
-// Which task's templates to render, and what only its runner knows.
-typedef struct fleetcore_render_request {
+// What a template's `secret` gives as `.Data`.
+typedef struct fleetcore_secret {
     size_t size;
+    // Any object, for values that are nested or are not text.
     const char *json;
-    const char *task;
-    // The runner's own variables for it, such as NOMAD_TASK_DIR. The job's are added.
-    const struct fleetcore_pair *environment;
-    size_t environment_count;
-    // The text of each template that has a `source`, under that source as the job wrote it.
-    const struct fleetcore_pair *sources;
-    size_t source_count;
-    // Whether the task runs already. It then gets the secrets that it started with.
-    bool running;
-} fleetcore_render_request;
+    const struct fleetcore_pair *items;
+    size_t item_count;
+} fleetcore_secret;
 
 #ifdef __cplusplus
 extern "C" {
@@ -2877,6 +3045,47 @@ fleetcore_status fleetcore_allocation_interpolate(const struct fleetcore_engine 
                                                   const struct fleetcore_wait *wait,
                                                   struct fleetcore_result **result,
                                                   struct fleetcore_error **error);
+
+// Has the runner read a part of a task's output, also after the allocation has ended. A NULL request is the start
+// of the only task's standard output. To follow a task, ask again with each chunk's `cursor` until one has `ended`.
+// With `follow` each request waits for ten seconds at most, and not at all in a callback or on the manual clock.
+// [Request. Any thread. Free `*result`: `log`.]
+fleetcore_status fleetcore_allocation_logs(const struct fleetcore_engine *engine,
+                                           uint64_t allocation,
+                                           const struct fleetcore_log_request *request,
+                                           const struct fleetcore_wait *wait,
+                                           struct fleetcore_result **result,
+                                           struct fleetcore_error **error);
+
+// Has the runner send a signal, such as `SIGHUP`, to a task; or with NULL for `task`, to every one that runs.
+// [Request. Any thread. Free `*result`.]
+fleetcore_status fleetcore_allocation_signal(const struct fleetcore_engine *engine,
+                                             uint64_t allocation,
+                                             const char *task,
+                                             const char *signal,
+                                             const struct fleetcore_wait *wait,
+                                             struct fleetcore_result **result,
+                                             struct fleetcore_error **error);
+
+// Has the runner begin to restart a task in place; or with NULL for `task`, every one that runs. It uses no
+// attempt of the `restart` policy.
+// [Request. Any thread. Free `*result`.]
+fleetcore_status fleetcore_allocation_restart(const struct fleetcore_engine *engine,
+                                              uint64_t allocation,
+                                              const char *task,
+                                              const struct fleetcore_wait *wait,
+                                              struct fleetcore_result **result,
+                                              struct fleetcore_error **error);
+
+// Renders a task's templates, for a host that runs the task itself. FLEETCORE_STATUS_INVALID means that the
+// request or a template is at fault.
+// [Request. Any thread. Free `*result`: `rendering`.]
+fleetcore_status fleetcore_allocation_render(const struct fleetcore_engine *engine,
+                                             uint64_t allocation,
+                                             const struct fleetcore_render_request *request,
+                                             const struct fleetcore_wait *wait,
+                                             struct fleetcore_result **result,
+                                             struct fleetcore_error **error);
 
 // Adds an application. `definition` is JSON, such as `{"name": "web", "scale": 2}`. Nothing runs
 // until it has a spec.
@@ -3920,6 +4129,84 @@ fleetcore_status fleetcore_provisioner_set_modification(const struct fleetcore_e
                                                         struct fleetcore_result **result,
                                                         struct fleetcore_error **error);
 
+// A page of the names that have an instance, each with its instances' tags. A NULL filter matches all.
+// [Request. Any thread. Free `*result`: `services`, `count`, `more`, `next_name`, `index`.]
+fleetcore_status fleetcore_service_list(const struct fleetcore_engine *engine,
+                                        const struct fleetcore_name_filter *filter,
+                                        const struct fleetcore_wait *wait,
+                                        struct fleetcore_result **result,
+                                        struct fleetcore_error **error);
+
+// A page of a service's instances, whatever their checks say. An unknown name has none. A NULL filter matches all.
+// [Request. Any thread. Free `*result`: `service_instances`, `count`, `more`, `next`, `index`.]
+fleetcore_status fleetcore_service_instances(const struct fleetcore_engine *engine,
+                                             const char *job_namespace,
+                                             const char *name,
+                                             const struct fleetcore_instance_filter *filter,
+                                             const struct fleetcore_wait *wait,
+                                             struct fleetcore_result **result,
+                                             struct fleetcore_error **error);
+
+// Creates a variable, or replaces all its items. The commit's index is its `modify_index`.
+// [Request. Any thread. Free `*result`: `commit`.]
+fleetcore_status fleetcore_variable_set(const struct fleetcore_engine *engine,
+                                        const char *job_namespace,
+                                        const char *path,
+                                        const struct fleetcore_pair *items,
+                                        size_t count,
+                                        const struct fleetcore_wait *wait,
+                                        struct fleetcore_result **result,
+                                        struct fleetcore_error **error);
+
+// Like fleetcore_variable_set, but FLEETCORE_STATUS_STALE unless `index` is the variable's `modify_index`, or is 0
+// and there is no such variable.
+// [Request. Any thread. Free `*result`: `commit`.]
+fleetcore_status fleetcore_variable_set_if(const struct fleetcore_engine *engine,
+                                           const char *job_namespace,
+                                           const char *path,
+                                           const struct fleetcore_pair *items,
+                                           size_t count,
+                                           uint64_t index,
+                                           const struct fleetcore_wait *wait,
+                                           struct fleetcore_result **result,
+                                           struct fleetcore_error **error);
+
+// Removes a variable, if there is one.
+// [Request. Any thread. Free `*result`: `commit`.]
+fleetcore_status fleetcore_variable_remove(const struct fleetcore_engine *engine,
+                                           const char *job_namespace,
+                                           const char *path,
+                                           const struct fleetcore_wait *wait,
+                                           struct fleetcore_result **result,
+                                           struct fleetcore_error **error);
+
+// Removes a variable on the condition of fleetcore_variable_set_if.
+// [Request. Any thread. Free `*result`: `commit`.]
+fleetcore_status fleetcore_variable_remove_if(const struct fleetcore_engine *engine,
+                                              const char *job_namespace,
+                                              const char *path,
+                                              uint64_t index,
+                                              const struct fleetcore_wait *wait,
+                                              struct fleetcore_result **result,
+                                              struct fleetcore_error **error);
+
+// One variable, with its items.
+// [Request. Any thread. Free `*result`: `variable`.]
+fleetcore_status fleetcore_variable_get(const struct fleetcore_engine *engine,
+                                        const char *job_namespace,
+                                        const char *path,
+                                        const struct fleetcore_wait *wait,
+                                        struct fleetcore_result **result,
+                                        struct fleetcore_error **error);
+
+// A page of variables, without their items. A NULL filter matches all.
+// [Request. Any thread. Free `*result`: `variables`, `count`, `more`, `next_name`, `index`.]
+fleetcore_status fleetcore_variable_list(const struct fleetcore_engine *engine,
+                                         const struct fleetcore_name_filter *filter,
+                                         const struct fleetcore_wait *wait,
+                                         struct fleetcore_result **result,
+                                         struct fleetcore_error **error);
+
 // Checks constraints against `rules`, which are like a broker's `constraint_rules` or NULL, and
 // gives those of their keys that are unsupported.
 // [Never blocks. Any thread. Free `*result`: `texts`, `count`.]
@@ -4458,8 +4745,8 @@ fleetcore_status fleetcore_reporter_report_failure(const struct fleetcore_report
 
 // Renders a task's templates, and has `start` called when something that they read changes or appears.
 // FLEETCORE_STATUS_INVALID means that a template is at fault, and should fail the task. After any other status,
-// ask again later. The thread that serves a queue cannot wait for this, and asks fleetcore_allocation_render.
-// [Blocks for up to `call_timeout_ms`, or until the runner is detached. Any other thread. Free `*result`:
+// ask again later. A thread that may not block asks fleetcore_allocation_render instead.
+// [Blocks for up to `call_timeout_ms`, or until the runner is detached. Any thread. Free `*result`:
 // `rendering`.]
 fleetcore_status fleetcore_reporter_render(const struct fleetcore_reporter *reporter,
                                            uint64_t allocation,
@@ -4490,6 +4777,12 @@ fleetcore_status fleetcore_reporter_has_ended(const struct fleetcore_reporter *r
                                               uint64_t allocation,
                                               bool *ended,
                                               struct fleetcore_error **error);
+
+// Answers with a secret.
+// [Never blocks. Any thread.]
+fleetcore_status fleetcore_call_add_secret(const struct fleetcore_call *call,
+                                           const struct fleetcore_secret *secret,
+                                           struct fleetcore_error **error);
 
 // Makes a queue, for one engine.
 // [Never blocks. Any thread. Free `*queue`.]

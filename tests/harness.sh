@@ -135,7 +135,7 @@ test_the_command_line() {
     says '^usage: harness run'
     for words in "" walk run "run --fast one.hcl" "run one.hcl --store" "parse --var x one.hcl" \
         "parse one.hcl two.hcl" "run --meta x one.hcl" "parse --payload x one.hcl" constraints \
-        check "check --promote one.hcl" "parse --trust one.hcl" "run --volume x one.hcl"; do
+        check "check --promote one.hcl" "parse --trust one.hcl" "run --volume x one.hcl" "run --put x=a:b one.hcl"; do
         # shellcheck disable=SC2086
         expect 2 $words
         says "^Try 'harness --help'"
@@ -277,6 +277,30 @@ test_a_batch_job_may_queue_but_not_in_vain() {
     sed -i 's|"sh"|"/no/such/command"|' missing.hcl
     expect 1 run missing.hcl
     says 'failed for good .*/no/such/command'
+}
+
+test_a_failed_task_shows_how_its_output_ends() {
+    typed loud.hcl batch 'seq 30; printf oops >&2; exit 3' '' 'reschedule { attempts = 0 }'
+    expect 1 run loud.hcl
+    says 't #1 stdout\| 21$'
+    says 't #1 stdout\| 30$'
+    says 't #1 stderr\| oops$'
+    [[ $(grep -c 'stdout|' out) == 10 ]] || fail "ten lines should be shown, once"
+}
+
+test_variables_and_volumes_reach_a_task() {
+    mkdir -p disk
+    local template=$'template {\ndestination = "local/x"\ndata = "{{ with nomadVar `shop/db` }}{{ .user }} {{ .url }}{{ end }}"\n}'
+    local mount=$'volume_mount {\nvolume = "v"\ndestination = "data"\n}'
+    typed filled.hcl batch 'cp $NOMAD_TASK_DIR/x $NOMAD_TASK_DIR/../data/x' 'namespace = "shop"' \
+        $'reschedule { attempts = 0 }\nvolume "v" {\ntype = "host"\nsource = "disk"\n}' "$template"$'\n'"$mount"
+    expect 0 run --put shop/db:user=ann --put other:a=b --put shop/db:url=db:5432/?a=b --volume disk=disk filled.hcl
+    [[ $(cat disk/x) == "ann db:5432/?a=b" ]] || fail "the task wrote $(cat disk/x)"
+    expect 1 run --store store --put 'a b:c=d' one.hcl
+    says 'the variable path "a b"'
+    expect 1 run --store store --volume disk=absent one.hcl
+    says '^absent: No such file'
+    [[ ! -e store ]] || fail "the store was opened"
 }
 
 test_system_and_sysbatch_jobs_run_on_every_machine() {

@@ -8,6 +8,8 @@
 #include "harness.h"
 
 enum { BAR_WIDTH = 12 };
+/* How much of a failed task's output is shown, and how long the runner has to give it. */
+enum { LOG_LINES = 10, LOG_BYTES = 4096, LOG_PATIENCE_MS = 2000 };
 
 static void print_machine(const fleetcore_machine *machine) {
     const fleetcore_provisioning *provisioning = machine->provisioning;
@@ -165,6 +167,42 @@ static void print_allocation(const fleetcore_allocation *allocation) {
     say_change(tone, subject, line);
 }
 
+static void print_log(const fleet *fleet, uint64_t allocation, const char *task, fleetcore_log_stream stream) {
+    fleetcore_log_request request = {
+        .size = sizeof request, .task = task, .stream = stream, .has_tail = true, .tail = LOG_BYTES};
+    fleetcore_wait wait = {.size = sizeof wait, .timeout_ms = LOG_PATIENCE_MS};
+    fleetcore_result *result;
+    /* A task that never started has no log, and its failure has been explained. */
+    if (fleetcore_allocation_logs(fleet->engine, allocation, &request, &wait, &result, NULL)) return;
+    const char *text = (const char *)result->log->data;
+    size_t length = result->log->length, start = length;
+    for (int lines = 0; start > 0; start--) {
+        if (start < length && text[start - 1] == '\n' && ++lines == LOG_LINES) break;
+    }
+    for (size_t end; start < length; start = end + 1) {
+        for (end = start; end < length && text[end] != '\n';) end++;
+        int width = (int)(end - start) - (end > start && text[end - 1] == '\r');
+        say(PLAIN, "    %s #%" PRIu64 " %s| %.*s", task, allocation, fleetcore_log_stream_word(stream), width,
+            text + start);
+    }
+    fleetcore_result_free(result);
+}
+
+/* Shows once how the output of each task ends that has failed, or has exited badly and waits to restart. */
+static void print_logs(const fleet *fleet, const fleetcore_allocation *allocation) {
+    for (size_t at = 0; at < allocation->task_count; at++) {
+        const fleetcore_task_state *task = allocation->tasks[at];
+        bool is_retried = task->status == FLEETCORE_TASK_STATUS_PENDING && task->exit_code != 0 && allocation->live;
+        char subject[LINE_BYTES] = "";
+        append(subject, "log of #%" PRIu64 " %s", allocation->id, task->name);
+        if ((task->status == FLEETCORE_TASK_STATUS_FAILED || is_retried) &&
+            is_change(subject, fleetcore_task_status_word(task->status))) {
+            print_log(fleet, allocation->id, task->name, FLEETCORE_LOG_STREAM_STDOUT);
+            print_log(fleet, allocation->id, task->name, FLEETCORE_LOG_STREAM_STDERR);
+        }
+    }
+}
+
 static void print_event(fleet *fleet, const fleetcore_event *event) {
     switch (event->kind) {
     case FLEETCORE_EVENT_KIND_MACHINE:
@@ -181,6 +219,7 @@ static void print_event(fleet *fleet, const fleetcore_event *event) {
         break;
     case FLEETCORE_EVENT_KIND_ALLOCATION:
         print_allocation(event->allocation);
+        print_logs(fleet, event->allocation);
         break;
     case FLEETCORE_EVENT_KIND_REMOVED:
         if (event->removed->kind == FLEETCORE_EVENT_KIND_MACHINE) {

@@ -123,6 +123,12 @@ enum verdict finish(fleet *fleet, const char *job_namespace, const char *id);
 
 /* run.c */
 
+/* One item of a variable that templates read. */
+typedef struct put {
+    const char *path;
+    fleetcore_pair item;
+} put;
+
 typedef struct options {
     const char *store, *etcd;
     runner runner;
@@ -133,6 +139,8 @@ typedef struct options {
     const fleetcore_pair *meta;
     size_t meta_count;
     const char *payload;
+    const put *puts;
+    size_t put_count;
     const char **paths;
     size_t path_count;
 } options;

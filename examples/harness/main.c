@@ -10,7 +10,7 @@ extern char **environ;
 
 static const char USAGE[] =
     "usage: harness run [--store FILE | --etcd URL] [RUNNER] [--promote] [VARIABLES]\n"
-    "                   [--meta KEY=VALUE] [--payload FILE] JOB...\n"
+    "                   [--put PATH:KEY=VALUE] [--meta KEY=VALUE] [--payload FILE] JOB...\n"
     "       harness check [RUNNER] [VARIABLES] JOB...\n"
     "       harness parse [VARIABLES] JOB\n"
     "       harness constraints TEXT\n"
@@ -25,6 +25,8 @@ static const char USAGE[] =
     "--store FILE      keeps the state in FILE, so that a run that was killed can carry on\n"
     "--etcd URL[,URL]  keeps the state in etcd; a second run follows, and takes over if the first dies\n"
     "--promote         promotes healthy canaries without asking\n"
+    "--put PATH:KEY=VALUE\n"
+    "                  sets an item of the variable that templates read as nomadVar \"PATH\"\n"
     "--meta KEY=VALUE  gives a key of meta to the dispatch of a parameterized job\n"
     "--payload FILE    gives it a payload\n"
     "\n"
@@ -94,13 +96,23 @@ static bool split(char *text, fleetcore_pair *pair) {
     return true;
 }
 
+/* Splits PATH:KEY=VALUE in place. */
+static bool split_put(char *text, put *put) {
+    char *colon = text ? text + strcspn(text, ":=") : NULL;
+    if (!colon || *colon != ':') return false;
+    *colon = '\0';
+    put->path = text;
+    return split(colon + 1, &put->item);
+}
+
 /* Runs `run`, `check` or `parse`. */
 static int job_command(int count, char **words) {
     fleetcore_pair variables[count], meta[count], volumes[count];
     fleetcore_variable_file variable_files[count];
+    put puts[count];
     const char *paths[count];
     bool is_run = strcmp(*words, "run") == 0, is_parse = strcmp(*words, "parse") == 0, only_paths = false;
-    options options = {.promotion = ASK, .meta = meta, .paths = paths, .runner.volumes = volumes};
+    options options = {.promotion = ASK, .meta = meta, .puts = puts, .paths = paths, .runner.volumes = volumes};
     runner *runner = &options.runner;
     fleetcore_job_source *source = &options.source;
     *source = (fleetcore_job_source){
@@ -132,6 +144,8 @@ static int job_command(int count, char **words) {
             options.payload = value;
         } else if (is_run && option(&words, "--meta", &value)) {
             if (!split(value, &meta[options.meta_count++])) return usage_error("--meta needs KEY=VALUE", "");
+        } else if (is_run && option(&words, "--put", &value)) {
+            if (!split_put(value, &puts[options.put_count++])) return usage_error("--put needs PATH:KEY=VALUE", "");
         } else if (option(&words, "--var-file", &value)) {
             variable_files[source->variable_file_count++] =
                 (fleetcore_variable_file){.size = sizeof *variable_files, .path = value};

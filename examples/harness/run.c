@@ -42,6 +42,23 @@ bool check(const options *options) {
     return fine;
 }
 
+/* Sets the variables of the command line in a job's namespace, each in one write with all its items. */
+static bool put_variables(const fleet *fleet, const options *options, const fleetcore_job *job) {
+    bool fine = true;
+    for (size_t at = 0; fine && at < options->put_count; at++) {
+        const char *path = options->puts[at].path;
+        fleetcore_pair items[options->put_count];
+        size_t count = 0;
+        for (size_t other = 0; other < options->put_count; other++) {
+            if (strcmp(options->puts[other].path, path) == 0) items[count++] = options->puts[other].item;
+        }
+        fleetcore_error *error;
+        fine = ok(fleetcore_variable_set(fleet->engine, job->job_namespace, path, items, count, NULL, NULL, &error),
+                  &error);
+    }
+    return fine;
+}
+
 /* Reads every file, and has an empty engine say whether it would take the job, so that a store is
  * not even opened for bad input. It reports on all the files. */
 static bool check_files(const options *options, step *steps) {
@@ -58,6 +75,7 @@ static bool check_files(const options *options, step *steps) {
         if (result) warn(result->dry_run->warnings);
         fleetcore_result_free(result);
     }
+    fine = fine && put_variables(&scratch, options, steps[0].job);
     return fleet_close(&scratch) && fine;
 }
 
@@ -171,6 +189,7 @@ static bool roll_out_all(fleet *fleet, const options *options, step *steps) {
     for (size_t at = 0; at < options->path_count; at++) {
         if (steps[at].passed) continue;
         const fleetcore_job *job = steps[at].job;
+        if (!put_variables(fleet, options, job)) return false;
         enum verdict verdict =
             job->is_parent ? run_one_child(fleet, &steps[at]) : roll_out(fleet, steps[at].file, options->promotion);
         if (verdict == ABANDONED || interrupted()) return false;

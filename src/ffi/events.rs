@@ -29,13 +29,14 @@ pub enum fleetcore_topic {
     Notices = 6,
     Pools = 7,
     Applications = 8,
+    /// A subscription gets these only if it names this topic.
     Services = 9,
     Variables = 10,
 }
 both_ways!(Topic => fleetcore_topic: Machines Jobs Deployments Allocations Evaluations Notices Pools
     Applications Services Variables);
 
-/// Which events a subscription gets. NULL, or all zeroes, is every event from now on.
+/// Which events a subscription gets. NULL, or all zeroes, is every event from now on but those of services.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct fleetcore_interest {
@@ -92,6 +93,10 @@ pub enum fleetcore_event_kind {
     Application = 11,
     Unit = 12,
     Storage = 13,
+    /// An instance entered the service catalog, or changed.
+    Service = 14,
+    /// A variable was set. The event has none of its items.
+    Variable = 15,
 }
 
 /// A record that is gone.
@@ -100,11 +105,13 @@ pub struct fleetcore_removed {
     size: usize,
     /// What it was.
     kind: fleetcore_event_kind,
-    /// The id of a deployment, allocation or evaluation.
+    /// The id of a deployment, allocation or evaluation; or the allocation of a service's instance.
     id: u64,
-    /// The id or name of any other record, and a job's namespace.
+    /// The id, name or path of any other record, and the namespace of a job, an instance or a variable.
     name: Text,
     job_namespace: Text,
+    /// The name of an instance's service.
+    service: Text,
 }
 
 impl Show for Removed {
@@ -122,11 +129,12 @@ impl Show for Removed {
             Self::Application(name) => (Kind::Application, 0, name.as_str(), ""),
             Self::Unit(name) => (Kind::Unit, 0, name.as_str(), ""),
             Self::Storage(name) => (Kind::Storage, 0, name.as_str(), ""),
-            Self::Service(it) => (Kind::Other, it.allocation.0, it.id.as_str(), it.namespace.as_str()),
-            Self::Variable(it) => (Kind::Other, 0, it.path.as_str(), it.namespace.as_str()),
+            Self::Service(it) => (Kind::Service, it.allocation.0, it.id.as_str(), it.namespace.as_str()),
+            Self::Variable(it) => (Kind::Variable, 0, it.path.as_str(), it.namespace.as_str()),
         };
         let (name, job_namespace) = (arena.text(name), arena.text(namespace));
-        fleetcore_removed { size: size_of::<fleetcore_removed>(), kind, id, name, job_namespace }
+        let service = arena.text(if let Self::Service(it) = self { &*it.name } else { "" });
+        fleetcore_removed { size: size_of::<fleetcore_removed>(), kind, id, name, job_namespace, service }
     }
 }
 
@@ -169,6 +177,8 @@ pub struct fleetcore_event {
     application: Ptr<fleetcore_application>,
     unit: Ptr<fleetcore_unit>,
     storage: Ptr<fleetcore_storage>,
+    service: Ptr<fleetcore_service_instance>,
+    variable: Ptr<fleetcore_variable>,
 }
 
 impl Show for Event {
@@ -192,7 +202,8 @@ impl Show for Event {
             EventKind::Notice(it) => (view.kind, view.notice) = (Kind::Notice, arena.one(it)),
             EventKind::Lagged { since } => (view.kind, view.since) = (Kind::Lagged, *since),
             EventKind::Completed { ticket } => (view.kind, view.ticket) = (Kind::Completed, *ticket),
-            EventKind::Service(_) | EventKind::Variable(_) => view.kind = Kind::Other,
+            EventKind::Service(it) => (view.kind, view.service) = (Kind::Service, arena.one(it)),
+            EventKind::Variable(it) => (view.kind, view.variable) = (Kind::Variable, arena.one(it)),
         }
         view
     }

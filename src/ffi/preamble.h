@@ -24,8 +24,8 @@
  *
  * JSON. Each document has a JSON Schema, installed as share/fleetcore/NAME.schema.json beside this
  * header's `include` folder. NAME is what the comments call it, or else that of its argument or
- * struct: `config`, `machine-spec`, `allocation`. A listing is a `page`, and a bulk call's JSON an
- * array of `item`s.
+ * struct: `config`, `machine-spec`, `allocation`. A listing is a `page` or a `name-page`, and a bulk
+ * call's JSON an array of `item`s.
  *
  * Requests are the commands and queries. Each ends in `wait, result, error`. A command is atomic,
  * and answers once it is durable. The comment names the members of the result that the answer
@@ -41,9 +41,9 @@
  * no callback tables, none of your code runs on the library's threads. The library installs no
  * signal handler, raises no SIGPIPE, prints nothing, and lets no panic out.
  *
- * Callbacks come in tables: see fleetcore_ports. Those of a broker, runner, cluster or catalog may
- * make requests, but may not wait for progress or events, advance the clock or shut down. Those of a
- * journal or logger may not call the engine at all. Either gets
+ * Callbacks come in tables: see fleetcore_ports. Those of a broker, runner, cluster, catalog or
+ * vault may make requests, but may not wait for progress or events, advance the clock or shut down.
+ * Those of a journal or logger may not call the engine at all. Either gets
  * FLEETCORE_STATUS_REENTRANT. No callback may throw or longjmp. To have them all run on one thread
  * of yours, see fleetcore_queue; to answer one later, fleetcore_call_defer.
  */

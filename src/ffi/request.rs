@@ -123,6 +123,12 @@ pub struct fleetcore_result {
     pub kubernetes_namespace: Text,
     pub log: Ptr<fleetcore_log_chunk>,
     pub rendering: Ptr<fleetcore_rendering>,
+    pub services: Ptr<Ptr<fleetcore_service_summary>>,
+    pub service_instances: Ptr<Ptr<fleetcore_service_instance>>,
+    pub variable: Ptr<fleetcore_variable>,
+    pub variables: Ptr<Ptr<fleetcore_variable>>,
+    /// In place of `next`, for a page of services or variables.
+    pub next_name: Text,
 }
 
 /// What a request can answer.

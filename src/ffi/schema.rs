@@ -37,6 +37,7 @@ const INPUT: &[Document] = documents! {
     "units-report": UnitsReport, "new-unit": NewUnit, "cluster-report": ClusterReport, "observation": Observation,
     "kubernetes": providers::KubernetesSettings, "bootstrap-request": bootstrap::Request,
     "position": Position, "dispatch": Dispatch, "log-request": LogRequest, "render-request": RenderRequest,
+    "name-filter": NameFilter, "instance-filter": InstanceFilter,
 };
 
 /// What it reads besides, and Go passes on as text.
@@ -55,13 +56,14 @@ const OUTPUT: &[Document] = documents! {
     "watch": application::Watch, "item": BulkItem<UnitsUpdate>,
     "bootstrap-progress": bootstrap::Progress, "bootstrapped": bootstrap::Bootstrapped, "found": bootstrap::Found,
     "log-chunk": LogChunk, "rendering": Rendering, "secret-request": SecretRequest,
+    "variable": Variable, "service-summary": ServiceSummary, "name-page": NamePage<VariableSummary>,
 };
 
 /// What it writes besides, for which Go needs no type of its own. Documents of one name share a file.
 const OUTPUT_FOR_C: &[Document] = documents! {
     "call-arguments": Arguments, "positions": BTreeMap<String, Position>,
     "page": Page<Machine>, "page": Page<JobSummary>, "page": Page<Deployment>, "page": Page<Evaluation>,
-    "page": Page<application::Application>,
+    "page": Page<application::Application>, "page": Page<ServiceInstance>, "name-page": NamePage<ServiceSummary>,
     "item": BulkItem<()>, "item": BulkItem<bool>, "item": BulkItem<u32>, "item": BulkItem<String>, "item": BulkItem<Life>,
     "item": BulkItem<application::DeploymentMode>, "item": BulkItem<application::Watch>,
     "item": BulkItem<workload::Config>, "item": BulkItem<workload::ProvisioningInfo>,

@@ -25,7 +25,8 @@ words!(fleetcore_verdict: Wait "wait" Pass "pass" Fail "fail");
 words!(fleetcore_spec_kind: Pod "pod" Raw "raw");
 words!(fleetcore_event_kind: Other "other" Machine "machine" Job "job" Deployment "deployment"
     Allocation "allocation" Evaluation "evaluation" Removed "removed" Notice "notice" Lagged "lagged"
-    Completed "completed" Pool "pool" Application "application" Unit "unit" Storage "storage");
+    Completed "completed" Pool "pool" Application "application" Unit "unit" Storage "storage"
+    Service "service" Variable "variable");
 words!(fleetcore_status: Ok "ok" Invalid "invalid" Document "document" NotFound "not_found"
     Conflict "conflict" Stale "stale" Disabled "disabled" Limit "limit" Busy "busy" Cancelled "cancelled"
     TimedOut "timed_out" ShutDown "shut_down" Reentrant "reentrant" Journal "journal" NotLeader "not_leader"

@@ -86,6 +86,8 @@ func (r *readers) expression(key string, of *schema.Schema, source string) (stri
 	switch {
 	case err != nil:
 		return "", err
+	case kind == "*int" && key != "":
+		return fmt.Sprintf("ptrIf(bool(it.has_%s), int(%s))", key, source), nil
 	case strings.ContainsAny(kind, "*[") || kind == "any" || kind == "time.Duration":
 		return "", fmt.Errorf("no rule reads a %s from C", kind)
 	case kind == "string":

@@ -156,6 +156,7 @@ var code = regexp.MustCompile("\\[?`([^`]*)`(?:\\](?:\\([^)]*\\))?)?")
 
 // comment writes Rust's documentation of a type or its member, with Go's names for that type's fields.
 func (f *file) comment(text string, of *schema.Schema) {
+	text = strings.ReplaceAll(text, "Its `Debug`", "Printing it")
 	text = code.ReplaceAllStringFunc(text, func(marked string) string {
 		name := code.FindStringSubmatch(marked)[1]
 		switch {

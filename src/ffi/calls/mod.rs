@@ -10,6 +10,8 @@ mod jobs;
 mod machines;
 mod pools;
 mod provisioner;
+mod services;
+mod variables;
 
 pub(super) use applications::fleetcore_spec_kind;
 

@@ -2,6 +2,7 @@
 
 mod dispatch;
 mod machine;
+mod names;
 mod observation;
 mod pool;
 mod work;
@@ -10,6 +11,7 @@ use std::collections::BTreeMap;
 
 pub(super) use dispatch::*;
 pub(super) use machine::*;
+pub(super) use names::*;
 pub(super) use observation::*;
 pub(super) use pool::*;
 use serde::de::DeserializeOwned;
@@ -96,7 +98,10 @@ fn nonzero<T: Default + PartialEq>(number: T) -> Option<T> {
 }
 
 /// A null or empty namespace is the default one.
-pub(super) fn job_id(namespace: Text, id: Text) -> Result<JobId> {
-    let namespace = namespace.optional("job_namespace")?.filter(|name| !name.is_empty());
-    Ok(JobId::new(namespace.unwrap_or(JobId::DEFAULT_NAMESPACE), id.get("job")?))
+pub(super) fn namespace(name: &Text) -> Result<&str> {
+    Ok(name.optional("job_namespace")?.filter(|name| !name.is_empty()).unwrap_or(JobId::DEFAULT_NAMESPACE))
+}
+
+pub(super) fn job_id(job_namespace: Text, id: Text) -> Result<JobId> {
+    Ok(JobId::new(namespace(&job_namespace)?, id.get("job")?))
 }

@@ -8,6 +8,7 @@ mod cluster;
 mod items;
 mod journal;
 mod runner;
+mod vault;
 
 use std::sync::Arc;
 
@@ -21,6 +22,7 @@ pub(super) use call::fleetcore_outcome;
 use cluster::{HostCluster, fleetcore_cluster};
 use journal::fleetcore_journal;
 use runner::{HostRunner, fleetcore_runner};
+use vault::fleetcore_vault;
 
 use super::engine::fleetcore_engine;
 use super::enums::fleetcore_log_level;
@@ -54,6 +56,7 @@ pub struct fleetcore_ports {
     /// With this, callbacks wait until you run them. On the manual clock it stays empty, since they run on the
     /// thread that calls the engine.
     queue: Ptr<fleetcore_queue>,
+    vault: Ptr<fleetcore_vault>,
 }
 versioned!(fleetcore_ports: analyzer);
 
@@ -136,6 +139,7 @@ pub(super) struct HostPorts {
     credentials: Option<Host<fleetcore_credential_provider>>,
     cluster: Option<Host<fleetcore_cluster>>,
     analyzer: Option<Host<fleetcore_analyzer>>,
+    vault: Option<Host<fleetcore_vault>>,
     queue: Option<Queue>,
 }
 
@@ -151,6 +155,7 @@ impl HostPorts {
         let credentials = Host::adopt(tables.credentials, engine);
         let cluster = Host::adopt(tables.cluster, engine);
         let analyzer = Host::adopt(tables.analyzer, engine);
+        let vault = Host::adopt(tables.vault, engine);
         ports.copy()?;
         Ok(Self {
             broker: broker?,
@@ -161,16 +166,27 @@ impl HostPorts {
             credentials: credentials?,
             cluster: cluster?,
             analyzer: analyzer?,
+            vault: vault?,
             queue: tables.queue.handle().map(|it| it.0.clone()),
         })
     }
 
     pub(super) fn has_any(&self) -> bool {
-        let Self { broker, runner, journal, catalog, logger, credentials, cluster, analyzer, queue: _ } =
-            self;
+        let Self {
+            broker,
+            runner,
+            journal,
+            catalog,
+            logger,
+            credentials,
+            cluster,
+            analyzer,
+            vault,
+            queue: _,
+        } = self;
         !matches!(
-            (broker, runner, journal, catalog, logger, credentials, cluster, analyzer),
-            (None, None, None, None, None, None, None, None)
+            (broker, runner, journal, catalog, logger, credentials, cluster, analyzer, vault),
+            (None, None, None, None, None, None, None, None, None)
         )
     }
 
@@ -212,6 +228,9 @@ impl HostPorts {
         }
         if let Some(analyzer) = self.analyzer {
             builder = builder.analyzer(analyzer);
+        }
+        if let Some(vault) = self.vault {
+            builder = builder.vault(vault);
         }
         if let Some(catalog) = self.catalog {
             builder = builder.catalog(catalog);

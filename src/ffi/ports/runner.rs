@@ -301,8 +301,8 @@ pub extern "C" fn fleetcore_reporter_report_failure(
 
 /// Renders a task's templates, and has `start` called when something that they read changes or appears.
 /// FLEETCORE_STATUS_INVALID means that a template is at fault, and should fail the task. After any other status,
-/// ask again later. The thread that serves a queue cannot wait for this, and asks fleetcore_allocation_render.
-/// [Blocks for up to `call_timeout_ms`, or until the runner is detached. Any other thread. Free `*result`:
+/// ask again later. A thread that may not block asks fleetcore_allocation_render instead.
+/// [Blocks for up to `call_timeout_ms`, or until the runner is detached. Any thread. Free `*result`:
 /// `rendering`.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_reporter_render(

@@ -3,14 +3,17 @@
 use serde::Serialize;
 
 use super::check::fleetcore_check;
-use super::{Show, ToMember, fleetcore_pair, fleetcore_profile, fleetcore_task, mirror, paged_answers, show};
+use super::{
+    Show, ToMember, fleetcore_pair, fleetcore_profile, fleetcore_service_instance, fleetcore_task, mirror,
+    paged_answers, show,
+};
 use crate::ffi::enums::{fleetcore_client_status, fleetcore_desired_status, fleetcore_health};
 use crate::ffi::pointer::{Arena, Bool, Ptr, Text};
 use crate::ffi::request::{Answer, fleetcore_result, to_json};
 use crate::ffi::views::ResolvedTask;
 use crate::model::{
-    Allocation, AssignedDevice, Assignment, Assignments, CheckState, Index, Port, ResolvedCheck, TaskEvent,
-    TaskState, bytes,
+    Allocation, AssignedDevice, Assignment, Assignments, CheckState, Index, Port, ResolvedCheck,
+    ServiceInstance, TaskEvent, TaskState, bytes,
 };
 
 /// A port given to an allocation.
@@ -200,13 +203,17 @@ pub struct fleetcore_assignment {
     /// The payload that its job was dispatched with, to be written to each task's `payload_file`; NULL for none.
     dispatched_payload: Ptr<u8>,
     dispatched_payload_length: usize,
+    /// The group's services and then each task's, interpolated, whether or not they run.
+    services: Ptr<Ptr<fleetcore_service_instance>>,
+    service_count: usize,
 }
 
 impl Show for Assignment {
     type View = fleetcore_assignment;
 
     fn show(&self, arena: &Arena) -> fleetcore_assignment {
-        let ResolvedAssignment { tasks, checks, dispatched_payload, .. } = ResolvedAssignment::new(self);
+        let ResolvedAssignment { tasks, checks, dispatched_payload, services, .. } =
+            ResolvedAssignment::new(self);
         fleetcore_assignment {
             size: size_of::<fleetcore_assignment>(),
             allocation: arena.one(&self.allocation),
@@ -218,6 +225,8 @@ impl Show for Assignment {
             instance: arena.text(self.instance.as_deref().unwrap_or_default()),
             dispatched_payload_length: dispatched_payload.len(),
             dispatched_payload: arena.array(dispatched_payload),
+            services: arena.list(&services),
+            service_count: services.len(),
         }
     }
 }
@@ -235,6 +244,7 @@ pub(in crate::ffi) struct ResolvedAssignment<'a> {
     #[serde(serialize_with = "bytes::serialize")]
     #[cfg_attr(test, schemars(with = "String", extend("contentEncoding" = "base64")))]
     dispatched_payload: Vec<u8>,
+    services: Vec<ServiceInstance>,
 }
 
 impl<'a> ResolvedAssignment<'a> {
@@ -244,6 +254,7 @@ impl<'a> ResolvedAssignment<'a> {
             tasks: ResolvedTask::tasks_of(assignment),
             checks: assignment.checks(),
             dispatched_payload: assignment.job.dispatched_payload(),
+            services: assignment.services(),
         }
     }
 }

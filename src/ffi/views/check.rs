@@ -32,6 +32,10 @@ pub struct fleetcore_check {
     arg_count: usize,
     interval_ms: u64,
     timeout_ms: u64,
+    /// The host to probe: its service's own `address` if that has one, and else its port's.
+    address: Text,
+    /// The number of its port there; 0 if it has none.
+    port_number: u16,
 }
 show!(ResolvedCheck => fleetcore_check, |it, arena| {
     name: arena.text(&it.name),
@@ -49,4 +53,6 @@ show!(ResolvedCheck => fleetcore_check, |it, arena| {
     arg_count: it.args.len(),
     interval_ms: millis(it.interval),
     timeout_ms: millis(it.timeout),
+    address: arena.text(&it.address),
+    port_number: it.port_number,
 });

@@ -14,9 +14,11 @@ mod machine;
 mod mirror;
 mod pool;
 mod rendering;
+mod service;
 mod stages;
 mod stray;
 mod supplies;
+mod variable;
 mod workload;
 
 pub(super) use allocation::*;
@@ -32,14 +34,16 @@ pub(super) use machine::*;
 pub(super) use mirror::{ToMember, mirror};
 pub(super) use pool::*;
 pub(super) use rendering::*;
+pub(super) use service::*;
 pub(super) use stages::*;
 pub(super) use stray::*;
 pub(super) use supplies::*;
+pub(super) use variable::*;
 pub(super) use workload::*;
 
 use super::pointer::{Arena, Ptr, Text};
-use super::request::answers;
-use crate::model::{MachineId, Timestamp};
+use super::request::{answers, fleetcore_result};
+use crate::model::{MachineId, NamePage, Page, Timestamp};
 
 /// A record that has a struct in C.
 pub(super) trait Show {
@@ -69,14 +73,27 @@ macro_rules! paged_answers {
         $crate::ffi::request::answers! {
             $record => |it, result, arena| result.$one = arena.one(it);
             $crate::model::Page<$record> => |page, result, arena| {
-                (result.$many, result.count) = (arena.list(&page.items), page.items.len());
-                (result.more, result.next) = (page.next.is_some(), page.next.unwrap_or_default());
-                result.index = page.index;
+                result.$many = arena.list(&page.items);
+                result.turn_page(page);
             };
         }
     };
 }
 use paged_answers;
+
+/// These set all that a page shows but its items.
+impl fleetcore_result {
+    fn turn_page<T>(&mut self, page: &Page<T>) {
+        (self.count, self.index) = (page.items.len(), page.index);
+        (self.more, self.next) = (page.next.is_some(), page.next.unwrap_or_default());
+    }
+
+    fn turn_name_page<T>(&mut self, page: &NamePage<T>, arena: &Arena) {
+        (self.count, self.index) = (page.items.len(), page.index);
+        (self.more, self.next_name) =
+            (page.next.is_some(), arena.text(page.next.as_deref().unwrap_or_default()));
+    }
+}
 
 /// An entry of a map. This struct never grows.
 #[repr(C)]
