@@ -39,7 +39,7 @@ pub(super) struct Means {
 pub(super) enum Plan {
     Network(Target),
     /// Runs a program, with this record.
-    Script(Program, PathBuf),
+    Script(Box<Program>, PathBuf),
     /// Fails for this reason.
     Impossible(String),
 }
@@ -68,7 +68,7 @@ impl Plan {
         if check.kind == "script" {
             let args = check.args.iter().map(|arg| expand(arg)).collect();
             let program = Program::of_script(context, task, expand(&check.command), args);
-            return Self::Script(program, context.dir.record("check", &named.name));
+            return Self::Script(Box::new(program), context.dir.record("check", &named.name));
         }
         Target::new(check, resolved, expand).map_or_else(Self::Impossible, Self::Network)
     }
