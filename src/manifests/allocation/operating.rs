@@ -10,7 +10,7 @@ use super::{Scope, container_name};
 use crate::manifests::literal::literal;
 use crate::manifests::object::Object;
 use crate::manifests::pod_status::cause;
-use crate::model::job::Task;
+use crate::model::job::{JobType, Task};
 
 /// A pod keeps every ephemeral container that it has had.
 const MOST_SIGNALS: usize = 250;
@@ -21,6 +21,11 @@ pub(crate) fn container(task: &Task) -> String {
 
 pub(crate) fn is_running(pod: &Value, task: &Task) -> bool {
     status_of(pod, task)["state"].get("running").is_some()
+}
+
+/// Whether the task has done its work, and will not run again.
+pub(crate) fn is_done(pod: &Value, kind: JobType, task: &Task) -> bool {
+    task.is_meant_to_end(kind) && status_of(pod, task)["state"]["terminated"]["exitCode"] == 0
 }
 
 /// Whether the init container of this name runs.

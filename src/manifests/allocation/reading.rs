@@ -118,8 +118,10 @@ fn setup_problem(pod: &Value, events: &[&Value]) -> Option<String> {
 fn task_state(kind: JobType, pod: &Value, events: &[&Value], at: usize, task: &Task) -> (TaskState, u32) {
     let (container, asked) = (status_of(pod, task), Asked::of(pod, task));
     let (now, restarts, exit) = (&container["state"], restarts(container), last_end(container));
+    // Until the next run has begun, the last exit is the one that was asked for.
+    let is_between_runs = asked.began_run(restarts) && now["waiting"]["reason"] == "ContainerCreating";
     let (status, is_down) = match exit {
-        _ if asked.is_under_way => (TaskStatus::Pending, false),
+        _ if asked.is_under_way || is_between_runs => (TaskStatus::Pending, false),
         _ if now.get("running").is_some() => (TaskStatus::Running, false),
         Some(exit) if exit["exitCode"] == 0 && task.is_meant_to_end(kind) => (TaskStatus::Complete, false),
         _ => (TaskStatus::Pending, exit.is_some()),

@@ -23,8 +23,11 @@ impl PodBuilder<'_> {
             let lasting = self.group.tasks.iter().filter(|task| task.runs_once_at().is_none());
             let tasks =
                 Vec::from_iter(lasting.filter(|it| named.task_name().is_none_or(|name| name == it.name)));
-            if tasks.is_empty() {
-                self.refuse(&path, "check_restart for a task that runs once");
+            // Such a task may exit with code 0 when it is stopped, which would pass for its success.
+            if tasks.is_empty()
+                || tasks.iter().any(|task| task.is_meant_to_end(self.assignment.job.job_type()))
+            {
+                self.refuse(&path, "check_restart for a task that is meant to end");
             } else if tasks.len() > 1 && named.check.kind == "script" {
                 self.refuse(&path, "check_restart on a script check that names no task");
             }

@@ -115,11 +115,21 @@ impl TrackedAllocation {
         self.reported.as_ref().map_or(&self.assignment.allocation.tasks, |reported| &reported.tasks)
     }
 
-    pub(super) fn note(&mut self, task: usize, message: String) {
+    /// The status and restarts of the task at this position.
+    fn progress_of(&self, task: usize) -> TaskState {
         let name = &self.assignment.group().tasks[task].name;
         let known = self.tasks().iter().find(|it| it.name == *name);
         let (status, restarts) = known.map_or((TaskStatus::Pending, 0), |it| (it.status, it.restarts));
-        self.notes.insert(task, TaskState { restarts, message, ..TaskState::new(name, status) });
+        TaskState { restarts, ..TaskState::new(name, status) }
+    }
+
+    pub(super) fn pending_tasks(&self) -> Vec<usize> {
+        let all = 0..self.assignment.group().tasks.len();
+        all.filter(|task| self.progress_of(*task).status == TaskStatus::Pending).collect()
+    }
+
+    pub(super) fn note(&mut self, task: usize, message: String) {
+        self.notes.insert(task, TaskState { message, ..self.progress_of(task) });
     }
 
     /// What the tasks wait for while there is no pod.

@@ -3,7 +3,7 @@
 //! A change is stored in the pod's Secret, is copied by the keeper once the kubelet has brought it, and only then
 //! has its signal, script or restart. The Secret says what is still owed, so each step may be done again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde_json::Value;
@@ -14,7 +14,7 @@ use crate::control::earliest;
 use crate::manifests::allocation::files::environment::{self, Variables};
 use crate::manifests::allocation::files::secret::{self, FIRST_VERSION, FileKey, Files};
 use crate::manifests::allocation::files::{self, KEEPER, NOT_YET};
-use crate::manifests::allocation::operating::{container, helper_runs, is_running};
+use crate::manifests::allocation::operating::{container, helper_runs, is_done, is_running};
 use crate::manifests::allocation::restart::outdate;
 use crate::manifests::object::{Object, POD, SECRET};
 use crate::model::job::{Task, Template};
@@ -24,7 +24,7 @@ use crate::model::{Assignment, Error, Problems, RenderRequest, Timestamp};
 use crate::providers::kubernetes::client::{ApiError, Exit, Fault};
 
 /// How soon to look again at a pod whose keeper does not run, or does not have the change.
-const POLL: Duration = Duration::from_secs(1);
+const POLL: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_secs(5);
 /// How long a command in a pod may take, besides a script's own timeout.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -38,9 +38,13 @@ pub(super) struct TemplateMemory {
     sources: BTreeMap<usize, BTreeMap<String, String>>,
     changes: BTreeMap<usize, TemplateChanges>,
     /// The signals and scripts that are due, each with its task.
-    due: Vec<(usize, Reaction)>,
+    due: BTreeSet<(usize, Reaction)>,
+    /// The tasks whose templates lack a value or are at fault.
+    held: BTreeSet<usize>,
     /// The last version of the Secret that the keeper has copied.
     delivered: u64,
+    /// Whether the registries' credentials are stored, while the sources are still being fetched.
+    has_credentials: bool,
 }
 
 /// Why a visit has ended early.
@@ -120,8 +124,11 @@ impl Visit<'_> {
             return self.create_secrets(&pod);
         };
         let mut files = Files::of(&stored);
-        self.observe(&pod, &files)?;
-        self.store_settled(&pod, &mut files)?;
+        // One bad value must not end all the allocations that read it.
+        match self.observe(&pod, &files).and_then(|()| self.store_settled(&pod, &mut files)) {
+            Err(Halt::Fatal(cause)) => return Err(Halt::Trouble(cause)),
+            outcome => outcome?,
+        }
         if let Some(owed) = files.owed.clone() {
             if self.memory.delivered != files.version {
                 self.deliver(&pod, files.version, &Vec::from_iter(owed))?;
@@ -139,10 +146,23 @@ impl Visit<'_> {
         self.reconciler.with(|tracker, _| tracker.note(self.name, task, message));
     }
 
+    /// Says why a task goes on with the files that it has, or that it no longer does.
+    fn note_kept(&mut self, task: usize, cause: Option<String>) {
+        if let Some(cause) = cause {
+            self.memory.held.insert(task);
+            self.note(task, format!("it keeps its files, since {cause}"));
+        } else if self.memory.held.remove(&task) {
+            self.note(task, "its templates are rendered again".into());
+        }
+    }
+
     /// Before the tasks start, every template must have its values. A source that has not been read counts as empty.
-    fn render(&self, running: bool) -> Result<BTreeMap<FileKey, String>, Halt> {
+    fn render(&mut self, running: bool) -> Result<BTreeMap<FileKey, String>, Halt> {
         let (mut texts, mut is_whole) = (BTreeMap::new(), true);
-        for (at, task) in self.tasks.iter().enumerate().filter(|(at, _)| !self.templates[*at].is_empty()) {
+        for (at, task) in self.tasks.iter().enumerate() {
+            if self.templates[at].is_empty() {
+                continue;
+            }
             let sources = self.templates[at].iter().filter(|it| !it.source.is_empty());
             let unread = || sources.map(|template| (template.source.clone(), String::new())).collect();
             let request = RenderRequest {
@@ -153,13 +173,19 @@ impl Visit<'_> {
             };
             let rendering = match self.reconciler.reporter.render(self.assignment.allocation.id, request) {
                 Ok(rendering) => rendering,
+                Err(Error::Invalid(cause)) if running => {
+                    self.note_kept(at, Some(format!("its templates cannot be rendered: {cause}")));
+                    continue;
+                }
                 Err(Error::Invalid(cause)) => {
                     return Err(Halt::Fatal(format!("task {:?}: {cause}", task.name)));
                 }
                 Err(error) => return Err(Halt::Trouble(format!("cannot render its templates: {error}"))),
             };
-            if !running {
-                let missing = rendering.missing.join(", ");
+            let missing = rendering.missing.join(", ");
+            if running {
+                self.note_kept(at, (!missing.is_empty()).then(|| format!("its templates lack {missing}")));
+            } else {
                 is_whole &= missing.is_empty();
                 self.note(at, if missing.is_empty() { missing } else { format!("waiting for {missing}") });
             }
@@ -200,7 +226,11 @@ impl Visit<'_> {
         let is_late = files::has_sources(self.assignment.group());
         if is_late && self.memory.sources.is_empty() {
             // The helpers' images may need the credentials.
-            self.store_credentials(pod, &self.render(false)?)?;
+            if !self.memory.has_credentials {
+                let texts = self.render(false)?;
+                self.store_credentials(pod, &texts)?;
+                self.memory.has_credentials = true;
+            }
             self.read_sources(pod)?;
         }
         let texts = self.memory.rendered.take().map_or_else(|| self.render(false), Ok)?;
@@ -349,21 +379,20 @@ impl Visit<'_> {
         self.reconciler.session.patch(&POD, pod, patch).map(drop)
     }
 
-    /// Sends the signals and runs the scripts that are due. A task that does not run reads the files when it starts.
+    /// Sends the signals and runs the scripts that are due. A task that is not seen to run may just have started with
+    /// the old files, so its own wait for it.
     fn react(&mut self, pod: &Value) -> Result<(), Halt> {
         for (at, changes) in &mut self.memory.changes {
             self.memory.due.extend(changes.take_due(self.reconciler.now()).into_iter().map(|it| (*at, it)));
         }
-        while let Some((at, reaction)) = self.memory.due.first() {
-            if is_running(pod, &self.tasks[*at]) {
-                self.note(
-                    *at,
-                    format!("its templates changed, and {}", self.react_with(pod, *at, reaction)?),
-                );
-            }
-            self.memory.due.remove(0);
+        self.memory.due.retain(|(at, _)| !is_done(pod, self.assignment.job.job_type(), &self.tasks[*at]));
+        while let Some(due) =
+            self.memory.due.iter().find(|(at, _)| is_running(pod, &self.tasks[*at])).cloned()
+        {
+            self.note(due.0, format!("its templates changed, and {}", self.react_with(pod, due.0, &due.1)?));
+            self.memory.due.remove(&due);
         }
-        Ok(())
+        if self.memory.due.is_empty() { Ok(()) } else { Err(Halt::Early) }
     }
 
     /// Says what happened. A script's output may hold values, and is not shown.

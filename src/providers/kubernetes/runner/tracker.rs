@@ -180,12 +180,11 @@ impl Tracker {
         }
     }
 
-    /// Says why the allocation's templates have to wait: to its tasks while it is pending, and otherwise in a
-    /// notice. An empty cause takes that back.
+    /// Says why the allocation's templates have to wait, in a notice and to its pending tasks. An empty cause
+    /// takes that back.
     pub(super) fn hold_up(&mut self, name: &str, cause: &str, now: Timestamp) {
-        let Some(assignment) = self.assignment(name) else { return };
-        if assignment.allocation.status == ClientStatus::Pending {
-            (0..assignment.group().tasks.len()).for_each(|task| self.note(name, task, cause.into()));
+        for task in self.allocations.get(name).map(TrackedAllocation::pending_tasks).unwrap_or_default() {
+            self.note(name, task, cause.into());
         }
         if !cause.is_empty() {
             self.note_trouble(format!("the templates of the pod {name:?} have to wait: {cause}"), now);

@@ -139,6 +139,9 @@ fn a_change_restarts_one_allocation_at_a_time_and_a_new_engine_goes_on_from_ther
         (TaskStatus::Running, "restarted, since its templates changed")
     );
 
+    fleet.variables().remove("default", "shop/a", None).unwrap();
+    fleet.first("it says what it lacks", |it| it.tasks[0].message.starts_with("it keeps its files"));
+    fleet.set("shop/a", "change 3");
     drop(fleet);
     let fleet = cluster.open("store");
     fleet.set("shop/a", "last");
