@@ -159,7 +159,7 @@ start_apiserver() {
     --etcd-certfile="$pki/admin.crt" --etcd-keyfile="$pki/admin.key" \
     --tls-cert-file="$pki/server.crt" --tls-private-key-file="$pki/server.key" \
     --client-ca-file="$pki/ca.crt" --token-auth-file="$pki/tokens.csv" \
-    --anonymous-auth=false --authorization-mode=RBAC \
+    --anonymous-auth=false --authorization-mode=RBAC --allow-privileged=true \
     --service-account-issuer="$api" --service-account-key-file="$pki/sa.pub" \
     --service-account-signing-key-file="$pki/sa.key" \
     --service-cluster-ip-range=10.96.0.0/16 $kubelets ${APISERVER_FLAGS:-}
