@@ -4,7 +4,8 @@
 mod plan;
 #[cfg(any(feature = "kubernetes", feature = "local"))]
 mod source;
-#[cfg(all(test, any(feature = "kubernetes", feature = "local")))]
+#[cfg(test)]
+#[cfg(any(feature = "kubernetes", feature = "local"))]
 mod tests;
 
 use std::collections::BTreeMap;
