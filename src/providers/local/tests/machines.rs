@@ -145,3 +145,24 @@ fn wrong_settings_are_refused_by_name() {
             .contains("Not a directory")
     );
 }
+
+#[test]
+fn nothing_starts_on_an_instance_that_has_been_stopped() {
+    let root = Root::new();
+    let mut host = root.host();
+    let request = Launch::new("f", "m1", "1");
+    let id = launch(&host.local, &request).unwrap().id;
+    let placed = |number| {
+        let mut app = alone(number, shell("app", "exec sleep 600"));
+        (app.instance, app.allocation.address) = (Some(id.clone()), "127.0.0.1".into());
+        app
+    };
+    host.local.broker.stop(&NeverCancelled, std::slice::from_ref(&id)).unwrap();
+    assert_eq!(host.start(&placed(1)), Progress::Pending);
+    assert_eq!(host.end(&placed(1)).status, ClientStatus::Lost);
+    assert!(!root.path().join(&id).exists());
+
+    launch(&host.local, &request).unwrap();
+    assert_eq!(host.start(&placed(2)), Progress::Done);
+    host.stop(&placed(2));
+}

@@ -175,3 +175,17 @@ fn volumes_and_a_task_s_own_files_appear_where_it_asks_and_no_link_leads_out() {
     assert_eq!(layout::entries(&volume).unwrap(), [volume.join("a")]);
     assert!(layout::entries(&outside).unwrap().is_empty());
 }
+
+#[test]
+fn the_provider_s_root_is_hidden_even_in_a_volume() {
+    let root = Root::new();
+    let mut host = root.host();
+    let more = json!({"User": own_uid().to_string(), "VolumeMounts": [{"Volume": "v", "Destination": "/v"}]});
+    let task = with(confined("app", "echo $(find /v); exec sleep 600"), more);
+    let mut app = assignment(1, json!({"Volumes": {"v": {"Source": "around"}}, "Tasks": [task]}));
+    let around = HostVolume::new(root.0.path().to_str().unwrap());
+    Arc::make_mut(&mut app.profile).volumes.insert("around".into(), around);
+    host.start(&app);
+    assert_eq!(printed(&dir_of(&root, &app), "app", 1), ["/v /v/root"]);
+    host.stop(&app);
+}
