@@ -4,7 +4,8 @@
 //! ended. Its source is in `program/`. The build script compiles that, and the library carries the result.
 #![allow(unsafe_code)]
 
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(test)]
+#[cfg(target_os = "linux")]
 #[allow(dead_code, clippy::duplicate_mod, reason = "this is for the lints and the tests")]
 #[path = "program/main.rs"]
 mod program;
