@@ -9,7 +9,7 @@ use super::delivery::percentage;
 use super::schema::{Field, Kind};
 use crate::model::Error;
 use crate::model::job::{
-    Bounded, DelayFunction, HealthCheck, Hook, OnUpdate, PayloadRule, Reconcile, RestartMode,
+    Bounded, ChangeMode, DelayFunction, HealthCheck, Hook, OnUpdate, PayloadRule, Reconcile, RestartMode,
     percent_complaint,
 };
 use crate::model::text::quoted;
@@ -51,6 +51,9 @@ fn word_refusal(shape: &str, field: &str, word: &str) -> Option<String> {
         ("DISCONNECT", "Reconcile") => {
             let words = "best_score, keep_original, keep_replacement or longest_running";
             unless::<Reconcile>(word, "Invalid reconcile", words)
+        }
+        ("TEMPLATE", "ChangeMode") => {
+            unless::<ChangeMode>(word, "Invalid change mode", "restart, signal, script or noop")
         }
         ("SERVICE" | "CHECK", "OnUpdate") => {
             unless::<OnUpdate>(word, "Invalid on_update", "require_healthy, ignore_warnings or ignore")

@@ -10,6 +10,8 @@ mod hcl;
 mod job_types;
 #[cfg(feature = "hcl")]
 mod limits;
+#[cfg(feature = "hcl")]
+mod task_blocks;
 mod validation;
 
 use std::time::Duration;

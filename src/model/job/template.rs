@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::model::time::nanos;
-use crate::model::word_enum;
+use crate::model::{task_path, word_enum};
 
 word_enum! {
     /// What happens to a running task when one of its templates gives another text.
@@ -103,6 +103,14 @@ impl Template {
             .ok()
             .filter(|mode| *mode <= 0o7777 && !self.perms.starts_with('+'))
     }
+}
+
+/// A path of a task's file, with as much interpolated as is known before the task is placed.
+pub(crate) fn with_directories(written: &str) -> String {
+    let directories = task_path::directories();
+    directories
+        .iter()
+        .fold(written.into(), |path, (name, value)| path.replace(&format!("${{{name}}}"), value))
 }
 
 /// A changed file is rewritten once it has stayed the same for `min`, or after `max`.

@@ -3,6 +3,7 @@
 mod children;
 mod delivery;
 mod disconnect;
+mod files;
 mod kind;
 mod network;
 mod placement;
@@ -195,8 +196,11 @@ impl Checker {
             checker.scaling(group);
             checker.disconnect(group);
             checker.volumes(group);
+            checker.each("Services", &group.services, Self::check_restarts);
             checker.each("Tasks", &group.tasks, |checker, task| {
                 checker.payload_file(task);
+                checker.files(group, task);
+                checker.each("Services", &task.services, Self::check_restarts);
                 checker.within("Resources", |checker| checker.devices(&task.resources));
             });
         });

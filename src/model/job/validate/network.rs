@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::{Bounded, Checker, go_duration, quoted};
-use crate::model::job::{Check, Group, Network, PortRequest, Service};
+use crate::model::job::kept::Place;
+use crate::model::job::{Check, CheckRestart, Group, Network, PortRequest, Service};
 
 const MIN_CHECK_TIME: Duration = Duration::from_secs(1);
 const MAX_CHECKS: usize = 1024;
@@ -109,6 +110,20 @@ impl Checker {
         self.each("Checks", &service.checks, |checker, check| {
             refer(checker, &check.port);
             checker.check(service, check);
+        });
+    }
+
+    pub(super) fn check_restarts(&mut self, service: &Service) {
+        let check_restart = |checker: &mut Self, place, extra| {
+            let block: Option<CheckRestart> = checker.block(place, extra, "CheckRestart");
+            if service.provider == "nomad" && block.is_some_and(|it| it.ignore_warnings) {
+                let message = "ignore_warnings on check_restart only supported for Consul service checks";
+                checker.fail("CheckRestart.IgnoreWarnings", message);
+            }
+        };
+        check_restart(self, Place::Service, &service.extra);
+        self.each("Checks", &service.checks, |checker, check| {
+            check_restart(checker, Place::Check, &check.extra)
         });
     }
 

@@ -2,15 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
-
 use super::placement::Level;
 use super::{Checker, quoted};
 use crate::model::Device;
 use crate::model::device::{MAX_DEVICES, is_device_name};
 use crate::model::job::device::is_device_reference;
 use crate::model::job::kept::Place;
-use crate::model::job::{Constraint, DeviceRequest, Group, Operand, Resources, VolumeRequest};
+use crate::model::job::{Constraint, DeviceRequest, Group, Operand, Resources, VolumeMount, VolumeRequest};
 
 const MAX_DEVICE_BLOCKS: usize = 16;
 
@@ -63,14 +61,29 @@ impl Checker {
             self.within(&format!("Volumes.{}", name.escape_debug()), |checker| checker.volume(volume));
         }
         self.each("Tasks", &group.tasks, |checker, task| {
-            let mounts =
-                task.extra.get("VolumeMounts").and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
-            checker.each("VolumeMounts", mounts, |checker, mount| {
-                if let Some(name) = mount["Volume"].as_str().filter(|name| !volumes.contains_key(*name)) {
-                    checker.fail("Volume", format!("The group has no volume {}", quoted(name)));
-                }
-            });
+            let mounts: Vec<VolumeMount> =
+                checker.block(Place::Task, &task.extra, "VolumeMounts").unwrap_or_default();
+            checker.each("VolumeMounts", &mounts, |checker, mount| checker.mount(mount, &volumes));
         });
+    }
+
+    fn mount(&mut self, mount: &VolumeMount, volumes: &BTreeMap<String, VolumeRequest>) {
+        if !volumes.contains_key(&mount.volume) {
+            self.fail("Volume", format!("The group has no volume {}", quoted(&mount.volume)));
+        }
+        if mount.destination.is_empty() {
+            self.fail("Destination", "Volume mount has no destination");
+        }
+        if !["", "private", "host-to-task", "bidirectional"].contains(&mount.propagation_mode.as_str()) {
+            let (mode, known) = (quoted(&mount.propagation_mode), "private, host-to-task or bidirectional");
+            self.fail("PropagationMode", format!("Invalid propagation_mode {mode}; use {known}"));
+        }
+        if !["", "z", "Z"].contains(&mount.selinux_label.as_str()) {
+            self.fail(
+                "SELinuxLabel",
+                format!("Invalid selinux_label {}; use z or Z", quoted(&mount.selinux_label)),
+            );
+        }
     }
 
     fn volume(&mut self, volume: &VolumeRequest) {
