@@ -6,3 +6,5 @@ pub mod edits;
 pub mod import;
 #[path = "../../tests/suite/properties/readers.rs"]
 pub mod readers;
+#[path = "../../tests/suite/properties/templates.rs"]
+pub mod templates;

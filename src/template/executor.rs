@@ -270,6 +270,8 @@ impl Executor<'_, '_> {
         let mut last = None;
         for operand in all {
             let value = self.operand(operand, &[], None, dot)?;
+            // What is left out may have set a variable.
+            self.context.reader.is_guessing |= value == Value::Unknown;
             if matches!(value, Value::Unknown) || value.is_true() == matches!(callee, Callee::Or) {
                 return Ok(value);
             }
@@ -281,7 +283,10 @@ impl Executor<'_, '_> {
     /// `executeTemplate`.
     fn capture(&mut self, arguments: &[Value]) -> Ran<Value> {
         let (name, dot) = match arguments {
-            [Value::Unknown, ..] => return Ok(Value::Unknown),
+            [Value::Unknown, ..] => {
+                self.context.reader.is_guessing = true;
+                return Ok(Value::Unknown);
+            }
             [Value::Text(name)] => (name, Value::Nil),
             [Value::Text(name), dot] => (name, dot.clone()),
             _ => return self.fail("executeTemplate takes a name and at most one value"),

@@ -21,9 +21,11 @@ use self::functions::Context;
 use self::limits::{Budget, Failure};
 use self::reader::Reader;
 use self::syntax::Program;
+use crate::model::job::template::with_directories;
 use crate::model::job::{Task, Template};
 use crate::model::lookup::{Answers, Lookup};
-use crate::model::{Assignment, Problem, RenderRequest, RenderedFile, Rendering, Timestamp};
+use crate::model::text::quoted;
+use crate::model::{Assignment, Problem, RenderRequest, RenderedFile, Rendering, Timestamp, task_path};
 
 /// How far rendering got with the answers that it had.
 pub(crate) enum Step {
@@ -33,14 +35,45 @@ pub(crate) enum Step {
     Done { rendering: Rendering, read: BTreeSet<Lookup> },
 }
 
-/// The first syntax error or unknown function in the `data` of each template, with paths from the task.
+/// What can be known to fail before the task is placed, such as a syntax error or an unknown function. The
+/// paths are from the task.
 pub(crate) fn problems(task: &Task) -> Vec<Problem> {
-    let problem = |(index, template): (usize, &Template)| {
-        let Failure { line, cause } = parse(template, &template.data).err()?;
-        let message = format!("Template {:?}, line {line}: {cause}", template.destination);
-        Some(Problem::new(format!("Templates[{index}].EmbeddedTmpl"), message))
-    };
-    task.templates().iter().enumerate().filter_map(problem).collect()
+    let mut problems = Vec::new();
+    for (index, template) in task.templates().iter().enumerate() {
+        let name = quoted(&template.destination);
+        let mut fail = |field: &str, rest: &str| {
+            problems
+                .push(Problem::new(format!("Templates[{index}].{field}"), format!("Template {name}{rest}")));
+        };
+        for (field, what, written) in
+            [("DestPath", "destination", &template.destination), ("SourcePath", "source", &template.source)]
+        {
+            match task_path::clean(&with_directories(written)) {
+                None => fail(field, &format!(": its {what} leads outside the task's directories")),
+                Some(path) if is_directory(&path) && !written.is_empty() => {
+                    fail(field, &format!(": its {what} is a directory"))
+                }
+                Some(_) => {}
+            }
+        }
+        if let Err(Failure { line, cause }) = parse(template, &template.data) {
+            fail("EmbeddedTmpl", &format!(", line {line}: {cause}"));
+        }
+        let first_line = template.data.split('\n').next().unwrap_or_default();
+        let is_program =
+            first_line.starts_with("#!") && template.mode().is_some_and(|mode| mode & 0o111 != 0);
+        if is_program && first_line.ends_with('\r') {
+            fail(
+                "EmbeddedTmpl",
+                ", line 1: a script with CRLF line ends cannot run; save the job file with LF",
+            );
+        }
+    }
+    problems
+}
+
+fn is_directory(path: &str) -> bool {
+    ["", "local", "secrets", "../alloc"].contains(&path)
 }
 
 /// Renders all of a task's templates. An error names the template and its line, and has no value in it.
@@ -63,7 +96,7 @@ pub(crate) fn render(
     for (index, template) in &templates {
         let failed = |cause: &str| format!("template {:?}: {cause}", template.destination);
         let path = assignment.task_path(task, &template.destination).map_err(|cause| failed(&cause))?;
-        if ["", "local", "secrets", "../alloc"].contains(&path.as_str()) {
+        if is_directory(&path) {
             return Err(failed("its destination is a directory"));
         }
         if !paths.insert(path.clone()) {

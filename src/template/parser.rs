@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::mem;
 
-use super::functions;
+use super::functions::{self, Function};
 use super::lexer::{self, Symbol, Token};
 use super::limits::{Failure, MAX_SOURCE_BYTES, MAX_VARIABLES, check_depth};
 use super::syntax::{Block, Callee, Keyword, Node, Operand, Pipeline, Program, Term, Variable};
@@ -26,6 +26,7 @@ pub(super) fn parse<'a>(source: &'a str, left: &'a str, right: &'a str) -> Parse
         at: 0,
         named: BTreeMap::new(),
         numbers: [("$", 0)].into(),
+        functions: BTreeMap::new(),
         scope: vec![0],
         depth: 0,
         loops: 0,
@@ -43,6 +44,8 @@ struct Parser<'a> {
     at: usize,
     named: BTreeMap<String, Vec<Node<'a>>>,
     numbers: BTreeMap<&'a str, Variable>,
+    /// Those that were looked for already.
+    functions: BTreeMap<&'a str, Option<&'static Function>>,
     scope: Vec<Variable>,
     depth: usize,
     /// How many `range`s are open.
@@ -304,7 +307,7 @@ impl<'a> Parser<'a> {
         if self.take(")") { Ok(Term::Pipeline(Box::new(pipeline))) } else { fail(opening, "unclosed (") }
     }
 
-    fn term(&mut self, token: &Token) -> Parsed<Term<'a>> {
+    fn term(&mut self, token: &Token<'a>) -> Parsed<Term<'a>> {
         Ok(match (&token.symbol, token.text) {
             (Symbol::Field, _) | (Symbol::Mark, ".") => Term::Dot,
             (Symbol::Constant(value), _) => Term::Constant(value.clone()),
@@ -320,7 +323,11 @@ impl<'a> Parser<'a> {
                 self.effects += 1;
                 Term::Function(Callee::ExecuteTemplate)
             }
-            (Symbol::Word, name) if !KEYWORDS.contains(&name) => match functions::find(name) {
+            (Symbol::Word, name) if !KEYWORDS.contains(&name) => match *self
+                .functions
+                .entry(name)
+                .or_insert_with(|| functions::find(name))
+            {
                 Some(function) => Term::Function(Callee::Plain(function)),
                 None => {
                     return fail(token, format!("function {} {}", shown(token), functions::why_not(name)));

@@ -33,11 +33,20 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function("md5sum", 1..=1, digest::<md5::Md5>),
     Function("sprig_sha1sum", 1..=1, digest::<sha1::Sha1>),
     Function("sha256Hex sprig_sha256sum", 1..=1, digest::<Sha256>),
+    Function("hmacSHA256Hex", 2..=2, hmac),
     Function("sprig_sha512sum", 1..=1, digest::<Sha512>),
 ];
 
 fn digest<D: Digest>(call: &mut Call) -> Fallible<Value> {
     ok(hex::encode(D::digest(call.text(0)?)))
+}
+
+fn hmac(call: &mut Call) -> Fallible<Value> {
+    let (message, key) = (call.text(0)?, call.text(1)?);
+    let mut block = if key.len() > 64 { Sha256::digest(key).to_vec() } else { key.into() };
+    block.resize(64, 0);
+    let keyed = |pad: u8| Sha256::new().chain_update(Vec::from_iter(block.iter().map(|byte| byte ^ pad)));
+    ok(hex::encode(keyed(0x5c).chain_update(keyed(0x36).chain_update(message).finalize()).finalize()))
 }
 
 fn decoded(call: &Call, alphabet: &GeneralPurpose) -> Fallible<Value> {

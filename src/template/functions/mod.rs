@@ -60,6 +60,7 @@ pub(super) fn why_not(name: &str) -> String {
             "there is no service mesh"
         }
         "nodes" | "datacenters" => "templates cannot list the fleet's machines",
+        "parseYAML" => "keep the value as JSON, and use parseJSON",
         "secrets" => "the host's vault cannot be listed",
         "sprig_set" | "sprig_unset" => "maps cannot be changed; use scratch.MapSet",
         _ if is_random => "a template must give the same text from the same values",

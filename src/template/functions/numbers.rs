@@ -43,6 +43,14 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function("sprig_float64", 1..=1, |call| ok(as_float(call.any(0)?))),
     Function("sprig_floor", 1..=1, |call| ok(as_float(call.any(0)?).floor())),
     Function("sprig_ceil", 1..=1, |call| ok(as_float(call.any(0)?).ceil())),
+    Function("sprig_round", 2..=2, |call| {
+        let scale = 10f64.powf(call.int(1)? as f64);
+        ok((as_float(call.any(0)?) * scale).round() / scale)
+    }),
+    Function("sprig_addf", 1..=MANY, |call| in_decimals(call, |a, b| a + b)),
+    Function("sprig_subf", 1..=MANY, |call| in_decimals(call, |a, b| a - b)),
+    Function("sprig_mulf", 1..=MANY, |call| in_decimals(call, |a, b| a * b)),
+    Function("sprig_divf", 1..=MANY, |call| in_decimals(call, |a, b| a / b)),
     Function("sprig_add1", 1..=1, |call| ok(as_int(call.any(0)?).wrapping_add(1))),
     Function("sprig_add", 1..=MANY, |call| folded(call, |a, b| Some(a.wrapping_add(b)))),
     Function("sprig_sub", 2..=2, |call| folded(call, |a, b| Some(a.wrapping_sub(b)))),
@@ -71,6 +79,16 @@ fn piped(call: &Call, on_integers: OnIntegers, on_floats: fn(f64, f64) -> f64) -
 
 fn folded(call: &Call, operation: OnIntegers) -> Fallible<Value> {
     ok(call.rest(1)?.iter().map(as_int).try_fold(as_int(call.any(0)?), operation).ok_or(BY_ZERO)?)
+}
+
+/// Sprig computes in decimals, where 0.1 and 0.2 make 0.3. Rounding to 15 digits does the same.
+fn in_decimals(call: &Call, operation: fn(f64, f64) -> f64) -> Fallible<Value> {
+    let result = call.rest(1)?.iter().map(as_float).fold(as_float(call.any(0)?), operation);
+    ok(format!("{result:.14e}")
+        .parse::<f64>()
+        .ok()
+        .filter(|it| it.is_finite())
+        .ok_or("the result is not finite")?)
 }
 
 /// Empty text reads as zero.

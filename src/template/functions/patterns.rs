@@ -88,7 +88,7 @@ fn pattern(call: &mut Call) -> Fallible<Rc<Pattern>> {
         match RegexBuilder::new(&source).size_limit(bytes).dfa_size_limit(4 * bytes).nest_limit(20).build() {
             Ok(regex) if regex.captures_len() > 33 => break,
             Ok(regex) => {
-                let pattern = Rc::new(Pattern { regex, cost: bytes >> 10 });
+                let pattern = Rc::new(Pattern { regex, cost: bytes >> 8 });
                 call.context.patterns.insert(written.into(), pattern.clone());
                 return Ok(pattern);
             }

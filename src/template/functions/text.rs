@@ -8,7 +8,8 @@ use crate::template::value::{Kind, Value};
 pub(super) const FUNCTIONS: &[Function] = &[
     Function("toLower sprig_lower", 1..=1, |call| ok(call.text(0)?.chars().map(lower).collect::<String>())),
     Function("toUpper sprig_upper", 1..=1, |call| ok(call.text(0)?.chars().map(upper).collect::<String>())),
-    Function("toTitle sprig_title", 1..=1, |call| ok(title(call.text(0)?))),
+    Function("toTitle", 1..=1, |call| ok(title_by_unicode(call.text(0)?))),
+    Function("sprig_title", 1..=1, |call| ok(title(call.text(0)?))),
     Function("trimSpace sprig_trim", 1..=1, |call| ok(call.text(0)?.trim())),
     Function("trim sprig_trimAll", 2..=2, |call| {
         let (set, text) = (call.text(0)?, call.text(1)?);
@@ -90,6 +91,18 @@ fn title(text: &str) -> String {
         |it: char| if it.is_ascii() { !it.is_alphanumeric() && it != '_' } else { it.is_whitespace() };
     let pairs = [' '].into_iter().chain(text.chars()).zip(text.chars());
     pairs.map(|(before, it)| if parts_words(before) { upper(it) } else { it }).collect()
+}
+
+/// A word starts at its first letter, and goes on over one apostrophe, dot or colon.
+fn title_by_unicode(text: &str) -> String {
+    let (mut is_in_word, mut is_after_mark) = (false, false);
+    let change = |character: char| {
+        let (is_mark, starts_word) = ("'’.:".contains(character), !is_in_word);
+        let goes_on = character.is_numeric() || character == '_' || is_mark && !is_after_mark;
+        (is_in_word, is_after_mark) = (character.is_alphabetic() || is_in_word && goes_on, is_mark);
+        if starts_word { upper(character) } else { character }
+    };
+    text.chars().map(change).collect()
 }
 
 /// An empty separator gives the characters.

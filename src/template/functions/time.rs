@@ -4,22 +4,15 @@ use jiff::tz::Offset;
 
 use super::{Call, Function, ok};
 use crate::template::limits::Fallible;
-use crate::template::value::{Kind, Value};
 
-pub(super) const FUNCTIONS: &[Function] = &[
-    Function("timestamp", 0..=1, |call| match call.text_or_empty(0)? {
-        "unix" => ok((now(call) / BILLION).to_string()),
-        _ if call.arguments.is_empty() => ok(formatted(call, now(call), "2006-01-02T15:04:05Z07:00")?),
-        layout => ok(formatted(call, now(call), layout)?),
-    }),
-    Function("sprig_now", 0..=0, |call| {
-        let text = formatted(call, now(call), "2006-01-02 15:04:05.999999999 -0700 MST")?;
-        let fields = [("Unix", (now(call) / BILLION).into()), ("UnixNano", now(call).into())];
-        Value::map(Kind::Record(Some(text.into())), fields)
-    }),
-    Function("sprig_date", 2..=2, |call| ok(formatted(call, nanos(call, 1)?, call.text(0)?)?)),
-    Function("sprig_unixEpoch", 1..=1, |call| ok((nanos(call, 0)? / BILLION).to_string())),
-];
+pub(super) const FUNCTIONS: &[Function] = &[Function("timestamp", 0..=1, |call| {
+    let nanos = call.context.now.unix_nanos() as i64;
+    match call.text_or_empty(0)? {
+        "unix" => ok((nanos / BILLION).to_string()),
+        _ if call.arguments.is_empty() => ok(formatted(call, nanos, "2006-01-02T15:04:05Z07:00")?),
+        layout => ok(formatted(call, nanos, layout)?),
+    }
+})];
 
 const BILLION: i64 = 1_000_000_000;
 
@@ -32,19 +25,6 @@ const PARTS: [(&str, &str); 28] = [
     ("5", "%-S"), ("PM", "%p"), ("pm", "%P"), ("Z07:00", "Z"), ("Z0700", "Z"), ("Z07", "Z"),
     ("-07", "+00"), ("%", "%%"),
 ];
-
-fn now(call: &Call) -> i64 {
-    call.context.now.unix_nanos() as i64
-}
-
-/// Of what `sprig_now` gave, or of seconds since 1970.
-fn nanos(call: &Call, at: usize) -> Fallible<i64> {
-    match &call.arguments[at] {
-        Value::Int(seconds) => Ok(seconds.saturating_mul(BILLION)),
-        Value::Map(map) if let Value::Int(nanos) = map.get_or_zero("UnixNano") => Ok(nanos),
-        _ => call.wrong(at, "a time"),
-    }
-}
 
 fn formatted(call: &Call, nanos: i64, mut layout: &str) -> Fallible<String> {
     if layout.len() > 1024 {

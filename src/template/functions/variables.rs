@@ -9,7 +9,7 @@ use crate::template::limits::{Fallible, ITEM_BYTES};
 use crate::template::value::{Kind, Value};
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    Function("env sprig_env", 1..=1, |call| or(env(call)?, || ok(""))),
+    Function("env", 1..=1, |call| or(env(call)?, || ok(""))),
     Function("envOrDefault", 2..=2, |call| or(env(call)?, || ok(call.text(1)?))),
     Function("mustEnv", 1..=1, |call| match env(call)? {
         value if value.is_true() || value == Value::Unknown => Ok(value),

@@ -3,6 +3,8 @@
 mod edits;
 pub mod import;
 pub mod readers;
+#[cfg(feature = "templates")]
+mod templates;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -78,5 +80,31 @@ fn an_edited_export_is_refused_or_runs() {
         let mut document = sample.clone();
         (0..random.u8(1..5)).for_each(|_| edits::edit(&mut document, random));
         import::import(document.to_string().as_bytes())
+    });
+}
+
+#[test]
+#[cfg(feature = "templates")]
+fn a_damaged_template_renders_waits_or_fails_without_a_value() {
+    let lines = [include_str!("../templates/go.txt"), include_str!("../templates/nomad.txt")].map(str::lines);
+    let cases = lines.into_iter().flatten().filter_map(|line| line.split_once(" ⇒ \"")).map(|it| it.0);
+    let cases = Vec::from_iter(cases.filter(|it| it.len() > 60 && !it.starts_with('§')));
+    let operands =
+        "$p $v $l 0 -1 9223372036854775807 -9223372036854775808 1e308 nil `` `é` `%[9]*.*[1]q` scratch";
+    let operands = Vec::from_iter(operands.split(' '));
+    let renderer = templates::Renderer::start();
+    hold(1500, |random| {
+        let case = random.choice(&cases).unwrap();
+        let damaged = if random.bool() {
+            String::from_utf8_lossy(&mutate(case, random)).into_owned()
+        } else {
+            // One action of it, with other arguments.
+            let action = random.choice(Vec::from_iter(case.split("{{").skip(1))).unwrap();
+            let function = action.split([' ', '}']).next().unwrap();
+            let arguments = Vec::from_iter((0..random.u8(1..4)).map(|_| *random.choice(&operands).unwrap()));
+            format!("{{{{{function} {}}}}}", arguments.join(" "))
+        };
+        let start = "{{$v := nomadVar `shop/db`}}{{$p := $v.password}}{{$l := sprig_list $p 1 $v}}";
+        renderer.holds(&format!("{start}{damaged}"))
     });
 }
