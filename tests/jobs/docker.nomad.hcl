@@ -45,9 +45,10 @@ job "media" {
         interactive        = true
         shm_size           = 268435456
         memory_hard_limit  = 512
+        volume_driver      = ""
         pids_limit         = 0
         devices            = [{ host_path = "/dev/video0", container_path = "/dev/video" }]
-        sysctl             = { "net.core.somaxconn" = 4096 }
+        sysctl             = { "net.core.somaxconn" = 4096, "net.ipv4.tcp_syncookies" = 1 }
         labels             = { team = "video", "fleetcore/name" = "other" }
 
         volumes = [

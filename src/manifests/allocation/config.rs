@@ -37,6 +37,8 @@ pub(super) struct Config {
     pub(super) unknowns: Unknowns,
     /// The keys whose values have text from a template, which no message may show.
     pub(super) confidential: BTreeSet<String>,
+    /// It is a block under such a key.
+    is_confidential: bool,
     /// Each with its path. A block shares them with the config that it is in.
     problems: Rc<RefCell<Vec<(String, String)>>>,
 }
@@ -61,11 +63,17 @@ impl Config {
         format!("{}.{}", self.path, key.escape_debug())
     }
 
+    pub(super) fn hides(&self, key: &str) -> bool {
+        self.is_confidential || self.confidential.contains(key)
+    }
+
     pub(super) fn fail(&self, key: &str, message: impl Into<String>) {
-        let message = match self.confidential.contains(key) {
-            true => format!("{key} is not valid, or not allowed, with the values from the task's templates"),
-            false => message.into(),
-        };
+        let vague =
+            || format!("{key} is not valid, or not allowed, with the values from the task's templates");
+        self.report(key, if self.hides(key) { vague() } else { message.into() });
+    }
+
+    fn report(&self, key: &str, message: String) {
         let mut problems = self.problems.borrow_mut();
         if problems.len() < MAX_PROBLEMS {
             problems.push((self.path_of(key), message));
@@ -139,7 +147,8 @@ impl Config {
         let all = self.take(key, "a block", maps);
         let block = |(index, keys): (usize, BTreeMap<String, Value>)| Self {
             path: format!("{}[{index}]", self.path_of(key)),
-            confidential: keys.keys().filter(|_| self.confidential.contains(key)).cloned().collect(),
+            confidential: BTreeSet::new(),
+            is_confidential: self.hides(key),
             keys,
             unknowns: self.unknowns,
             problems: self.problems.clone(),
@@ -155,16 +164,14 @@ impl Config {
                 || maps(value).is_some_and(|all| all.iter().all(BTreeMap::is_empty))
         };
         if self.keys.remove(key).is_some_and(|value| !is_empty(&value)) {
-            self.confidential.remove(key);
-            self.refuse(key, format!("the config key {}; {reason}", quoted(key)));
+            self.report(key, unsupported(format!("the config key {}; {reason}", quoted(key))));
         }
     }
 
     /// Refuses the keys that nothing has taken.
     pub(super) fn refuse_rest(&mut self) {
-        self.confidential.clear();
         for key in std::mem::take(&mut self.keys).into_keys() {
-            self.refuse(&key, format!("the config key {}", quoted(&key)));
+            self.report(&key, unsupported(format!("the config key {}", quoted(&key))));
         }
     }
 

@@ -24,7 +24,7 @@ const BLOCKS: [&str; 6] = ["Vault", "Identity", "DispatchPayload", "Templates", 
 const COMMAND_KEYS: [&str; 3] = ["entrypoint", "command", "args"];
 
 /// Docker's keys that a pod has nothing for, with the reason.
-const LACKING: [(&[&str], &str); 8] = [
+const LACKING: [(&[&str], &str); 7] = [
     (&["ulimit"], "a pod has its container runtime's limits"),
     (&["load"], "a node takes images from a registry"),
     (&["network_aliases"], "give the task a service, whose name the cluster resolves"),
@@ -38,7 +38,6 @@ const LACKING: [(&[&str], &str); 8] = [
     ),
     (&["storage_opt", "isolation", "cgroupns"], "the container runtime sets that for every pod"),
     (&["container_exists_attempts"], "the kubelet makes the containers"),
-    (&["volume_driver"], "use a mount of the type \"volume\", or a host volume"),
 ];
 
 /// What a kubelet keeps of a container's output, unless it is told otherwise: five files of 10 MiB.

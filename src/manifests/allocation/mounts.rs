@@ -22,6 +22,7 @@ const MARK: char = '\0';
 
 const MAX_MOUNTS: usize = 256;
 
+const NO_DRIVERS: &str = "a volume's driver or its options; use a host volume";
 const NO_RELABELLING: &str = "relabelling a path of the machine for SELinux";
 
 pub(super) fn marked_directories() -> Variables {
@@ -130,6 +131,33 @@ impl Mounts {
     }
 }
 
+/// Reads `SOURCE:TARGET` or `SOURCE:TARGET:OPTIONS`. None if a reference hides its form as yet.
+fn docker_volume<'t>(config: &Config, text: &'t str) -> Result<Option<(&'t str, Mount)>, String> {
+    let (source, target, options) = match Vec::from_iter(text.split(':'))[..] {
+        [source, target] if !source.is_empty() => (source, target, ""),
+        [source, target, options] if !source.is_empty() => (source, target, options),
+        _ if config.is_open(text) => return Ok(None),
+        _ => {
+            let text = quoted(&text.replace(MARK, ""));
+            return Err(format!("the volume {text} must have the form SOURCE:TARGET or SOURCE:TARGET:ro"));
+        }
+    };
+    let mut mount = Mount { target: target.into(), ..Mount::default() };
+    for option in options.split(',').filter(|it| !config.is_open(it)) {
+        match option {
+            "ro" => mount.is_read_only = true,
+            "z" | "Z" if source.starts_with('/') => return Err(unsupported(NO_RELABELLING)),
+            // The kubelet labels the task's own directories, and the last three are for macOS.
+            "" | "rw" | "z" | "Z" | "cached" | "delegated" | "consistent" => {}
+            "private" | "rprivate" | "slave" | "rslave" | "shared" | "rshared" => {
+                mount.propagation = option.into()
+            }
+            _ => return Err(unsupported(format!("the volume option {}", quoted(option)))),
+        }
+    }
+    Ok(Some((source, mount)))
+}
+
 impl PodBuilder<'_> {
     /// The container has its name and its security context already.
     pub(super) fn add_mounts(&mut self, path: &str, task: &Task, config: &mut Config, container: &mut Value) {
@@ -143,14 +171,28 @@ impl PodBuilder<'_> {
             container["securityContext"]["privileged"] = json!(true);
         }
         let mut mounts = Mounts::new(container);
+        let driver = config.choice("volume_driver");
+        if !matches!(driver.as_str(), "" | "local") {
+            config.refuse("volume_driver", NO_DRIVERS);
+        }
         for text in config.texts("volumes") {
-            if let Err(cause) = self.docker_volume(config, &text, &mut mounts) {
+            let added = docker_volume(config, &text).and_then(|parsed| match parsed {
+                None => Ok(()),
+                // With a driver, Docker reads a relative source as a volume's name.
+                Some((name, mount)) if !driver.is_empty() && !name.contains('/') => {
+                    let volume = self.named_volume(config, name)?;
+                    self.fill_volume(task, &volume, Some(absolute(&mount.target)));
+                    mounts.add(Mount { volume, ..mount })
+                }
+                Some((source, mount)) => self.bind(config, source, mount, &mut mounts),
+            });
+            if let Err(cause) = added {
                 config.fail("volumes", cause);
             }
         }
         for mut block in ["mount", "mounts"].map(|key| config.blocks(key)).into_iter().flatten() {
             if let Err(cause) = self.docker_mount(task, &mut block, &mut mounts) {
-                block.fail(if block.confidential.contains("source") { "source" } else { "target" }, cause);
+                block.fail("source", cause);
             }
             block.refuse_rest();
         }
@@ -194,35 +236,6 @@ impl PodBuilder<'_> {
         self.add_volume(
             json!({"emptyDir": {"medium": "Memory", "sizeLimit": (bytes > 0).then(|| bytes.to_string())}}),
         )
-    }
-
-    /// `SOURCE:TARGET` or `SOURCE:TARGET:OPTIONS`.
-    fn docker_volume(&mut self, config: &Config, text: &str, mounts: &mut Mounts) -> Result<(), String> {
-        let (source, target, options) = match Vec::from_iter(text.split(':'))[..] {
-            [source, target] if !source.is_empty() => (source, target, ""),
-            [source, target, options] if !source.is_empty() => (source, target, options),
-            _ if config.is_open(text) => return Ok(()),
-            _ => {
-                let text = quoted(&text.replace(MARK, ""));
-                return Err(format!(
-                    "the volume {text} must have the form SOURCE:TARGET or SOURCE:TARGET:ro"
-                ));
-            }
-        };
-        let mut mount = Mount { target: target.into(), ..Mount::default() };
-        for option in options.split(',').filter(|it| !config.is_open(it)) {
-            match option {
-                "ro" => mount.is_read_only = true,
-                "z" | "Z" if source.starts_with('/') => return Err(unsupported(NO_RELABELLING)),
-                // The kubelet labels the task's own directories, and the last three are for macOS.
-                "" | "rw" | "z" | "Z" | "cached" | "delegated" | "consistent" => {}
-                "private" | "rprivate" | "slave" | "rslave" | "shared" | "rshared" => {
-                    mount.propagation = option.into()
-                }
-                _ => return Err(unsupported(format!("the volume option {}", quoted(option)))),
-            }
-        }
-        self.bind(config, source, mount, mounts)
     }
 
     /// Mounts a path of the machine, or a relative one in the task's directory.
@@ -278,7 +291,7 @@ impl PodBuilder<'_> {
                 if !matches!(driver.choice("name").as_str(), "" | "local")
                     || !driver.pairs("options").is_empty()
                 {
-                    options.refuse("driver_config", "a volume's driver or its options; use a host volume");
+                    options.refuse("driver_config", NO_DRIVERS);
                 }
             }
             options.lacks("labels", "a volume is a directory of the node");

@@ -231,7 +231,7 @@ impl<'a> PodBuilder<'a> {
 
     /// Sets a field that the pod has once for all its tasks, as the `key` of one of them asks.
     pub(super) fn share(&mut self, config: &Config, key: &str, field: &'static str, value: Value) {
-        let (path, is_confidential) = (config.path_of(key), config.confidential.contains(key));
+        let (path, is_confidential) = (config.path_of(key), config.hides(key));
         if self
             .shared
             .entry(field)

@@ -4,16 +4,23 @@ use serde_json::{Value, json};
 
 use super::capability::capability;
 use super::config::Config;
-use super::pod::PodBuilder;
+use super::pod::{PodBuilder, Shared};
 use crate::manifests::names::Rule;
+use crate::manifests::object::Object;
 use crate::model::job::Task;
 use crate::model::text::quoted;
+
+const SYSCTLS: &str = "securityContext.sysctls";
 
 /// The ones that every kubelet lets a pod set.
 const SAFE_SYSCTLS: &str = "kernel.shm_rmid_forced net.ipv4.ip_local_port_range \
     net.ipv4.ip_local_reserved_ports net.ipv4.ip_unprivileged_port_start net.ipv4.ping_group_range \
     net.ipv4.tcp_fin_timeout net.ipv4.tcp_keepalive_intvl net.ipv4.tcp_keepalive_probes \
     net.ipv4.tcp_keepalive_time net.ipv4.tcp_rmem net.ipv4.tcp_syncookies net.ipv4.tcp_wmem";
+
+fn is_safe(sysctl: &str) -> bool {
+    SAFE_SYSCTLS.split(' ').any(|it| it == sysctl)
+}
 
 /// The number of a user or group. Other names mean something only inside the image.
 pub(super) fn id(text: &str) -> Option<i32> {
@@ -182,14 +189,14 @@ impl PodBuilder<'_> {
         all.retain(|name, _| {
             if namespace_of(name).is_none() {
                 config.refuse("sysctl", format!("the sysctl {}, of which a pod has no own", quoted(name)));
-            } else if !SAFE_SYSCTLS.split(' ').any(|it| it == name) {
+            } else if !is_safe(name) {
                 self.needs_privilege(config, "sysctl", &format!("the sysctl {}", quoted(name)));
             }
             namespace_of(name).is_some()
         });
         if !all.is_empty() {
             let all = all.iter().map(|(name, value)| json!({"name": name, "value": value}));
-            self.share(config, "sysctl", "securityContext.sysctls", all.collect());
+            self.share(config, "sysctl", SYSCTLS, all.collect());
         }
     }
 
@@ -199,18 +206,24 @@ impl PodBuilder<'_> {
         if self.shared.contains_key("hostPID") {
             self.shared.remove("shareProcessNamespace");
         }
-        let Some(sysctls) = self.shared.get("securityContext.sysctls") else { return };
-        let is_machines = |it: &Value| {
-            it["name"]
-                .as_str()
-                .and_then(namespace_of)
-                .is_some_and(|field| self.shared.get(field).is_some_and(|it| it.value == true))
-        };
-        if sysctls.value.as_array().is_some_and(|all| all.iter().any(is_machines)) {
-            self.refuse(
-                sysctls.path.clone(),
-                "a sysctl for a namespace that the task shares with its machine",
-            );
+        let Some(asked) = self.shared.remove(SYSCTLS) else { return };
+        let is_shared = |field| self.shared.get(field).is_some_and(|it| it.value == true);
+        if asked.value.list().iter().any(|it| namespace_of(it["name"].text()).is_some_and(is_shared)) {
+            self.refuse(&asked.path, "a sysctl for a namespace that the task shares with its machine");
+        }
+        let (safe, others): (Vec<_>, Vec<_>) =
+            asked.value.list().iter().partition(|it| is_safe(it["name"].text()));
+        // A kubelet refuses a pod that names another, but a privileged container may set it for the pod.
+        if !others.is_empty() {
+            let settings =
+                Vec::from_iter(others.iter().map(|it| [it["name"].text(), it["value"].text()].join("=")));
+            let command = ["sysctl", "-w"].into_iter().chain(settings.iter().map(String::as_str));
+            let mut helper = self.helper("sysctl", &Vec::from_iter(command));
+            helper["securityContext"] = json!({"runAsUser": 0, "privileged": true});
+            self.preparations.push(helper);
+        }
+        if !safe.is_empty() {
+            self.shared.insert(SYSCTLS, Shared { value: json!(safe), ..asked });
         }
     }
 }

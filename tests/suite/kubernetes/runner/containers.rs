@@ -78,11 +78,12 @@ fn the_cluster_takes_each_of_dockers_keys_on_the_node_that_has_the_volume_and_th
             "/hostAliases",
             json!([{"ip": "192.0.2.2", "hostnames": ["gateway"]}, {"ip": "::1", "hostnames": ["db.test"]}]),
         ),
+        ("/initContainers/0/command", json!(["sysctl", "-w", "net.core.somaxconn=4096"])),
         ("/hostIPC", json!(true)),
         ("/shareProcessNamespace", json!(true)),
         (
             "/securityContext",
-            json!({"supplementalGroups": [44], "sysctls": [{"name": "net.core.somaxconn", "value": "4096"}]}),
+            json!({"supplementalGroups": [44], "sysctls": [{"name": "net.ipv4.tcp_syncookies", "value": "1"}]}),
         ),
         ("/containers/0/image", json!("registry.test/media:1")),
         ("/containers/0/ports/1", opened),
@@ -203,7 +204,8 @@ mod on_node {
             for d in /alloc/data /local /offered /named /scratch; do echo -n $VERSION >>$d/runs; done; \
             echo $(cat /shared/runs) $(cat /own/runs) $(cat /bound/runs) $(cat /named/runs) $(cat /scratch/runs); \
             cat /offered/last 2>/dev/null; stat -fc %T /scratch; grep nameserver /etc/resolv.conf; \
-            grep db.test /etc/hosts; hostname; grep CapEff /proc/self/status; echo $NOMAD_PORT_http";
+            grep db.test /etc/hosts; hostname; grep CapEff /proc/self/status; echo $NOMAD_PORT_http; \
+            cat /proc/sys/net/core/somaxconn";
         let config = format!(
             r#"volumes = [
               "local/app.conf:/etc/app.conf:ro",
@@ -219,6 +221,7 @@ mod on_node {
             dns_servers = ["192.0.2.53"]
             extra_hosts = ["db.test:192.0.2.9"]
             hostname    = "inside"
+            sysctl      = {{ "net.core.somaxconn" = 77 }}
             cap_add     = ["net_admin"]
             port_map {{ http = 80 }}"#,
             cluster.plane.namespace
@@ -254,6 +257,7 @@ mod on_node {
             "inside",
             "CapEff:\t00000000a80435fb",
             "80",
+            "77",
         ];
         let fleet = cluster.open("store");
         let first = fleet.roll_out(&job(1)).remove(0);

@@ -135,6 +135,7 @@ fn what_reaches_into_the_machine_needs_the_one_setting_that_its_refusal_names() 
         ("", r#"volumes = ["${meta.disks}/a:/a"]"#, &paths("/srv")),
         ("", r#"mounts = [{ type = "bind", source = "/srv/${meta.a}", target = "/a" }]"#, &paths("/srv/a")),
         ("", r#"mounts = [{ source = "named", target = "/a" }]"#, &paths("/var/lib/fleetcore")),
+        ("", "volumes = [\"named:/a\"]\n volume_driver = \"local\"", &paths("/var/lib/fleetcore")),
         ("ephemeral_disk { sticky = true }", "", &paths("/var/lib/fleetcore")),
         ("", r#"network_mode = "host""#, &network),
         (elsewhere, "", &network),
