@@ -1,6 +1,6 @@
 # `make test`: every check and every test. Missing programs come from conda-forge.
 
-PYTHON_FILES = $(wildcard benches/*.py tools/*.py tests/*/*.py)
+PYTHON_FILES = $(wildcard benches/*.py tools/*.py examples/stack/programs/*.py tests/*/*.py)
 ASYNC_RUNTIMES := tokio|async-std|smol|async-executor|async-io|futures-executor|glommio|monoio
 
 .PHONY: test test-all lint lint-rust lint-python check-no-async test-rust test-native test-manual test-go \

@@ -137,9 +137,9 @@ fn faults(file: &str, code: &str) -> Vec<String> {
     scan.paths.iter().filter(is_wrong).map(|path| path.join("::")).chain(spelt).collect()
 }
 
-/// The Rust files under `path`, but for those of modules called `tests`.
+/// The Rust files under `path`, but for those of modules called `tests`, and for the keeper, which is a crate of its own.
 fn sources(path: PathBuf) -> Vec<PathBuf> {
-    if path.file_stem().is_some_and(|name| name == "tests") {
+    if path.file_stem().is_some_and(|name| name == "tests") || path.ends_with("os/keeper/program") {
         Vec::new()
     } else if path.is_dir() {
         path.read_dir().unwrap().flat_map(|entry| sources(entry.unwrap().path())).collect()
