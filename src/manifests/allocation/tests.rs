@@ -206,3 +206,19 @@ fn a_node_offers_the_volumes_and_networks_that_its_annotations_name() {
     );
     assert_eq!(json!(profile.host_networks), json!({"private": "198.51.100.2"}));
 }
+
+#[test]
+fn in_batch_work_a_poststart_task_comes_after_the_main_ones_and_is_not_run_again() {
+    let task = |name, lifecycle| json!({"Name": name, "Driver": "docker", "Config": {"image": "i"}, "Lifecycle": lifecycle});
+    let tasks = [task("late", json!({"Hook": "poststart"})), task("main", Value::Null)];
+    let job = json!({"ID": "work", "Type": "batch", "TaskGroups": [{"Name": "g", "Tasks": tasks}]});
+    let job: crate::model::Job = serde_json::from_value(job).unwrap();
+    let allocation = Allocation { group: "g".into(), ..Allocation::default() };
+    let assignment = Assignment { allocation, job: job.into(), profile: Default::default(), instance: None };
+    let spec = Scope::default().pod(&assignment).unwrap()["spec"].take();
+    assert_eq!(
+        Vec::from_iter(spec["containers"].list().iter().map(|it| it["name"].text())),
+        ["main", "late"]
+    );
+    assert_ne!(spec["restartPolicy"], "Always");
+}
