@@ -31,7 +31,9 @@ impl Chores {
     }
 
     pub(super) fn take(&mut self, now: Timestamp) -> Option<Chore> {
-        self.due.pop(now).inspect(|chore| drop(self.taken.insert(chore.clone(), None)))
+        let chore = self.due.pop(now)?;
+        self.taken.insert(chore.clone(), None);
+        Some(chore)
     }
 
     pub(super) fn finish(&mut self, chore: Chore, next: Option<Timestamp>) {

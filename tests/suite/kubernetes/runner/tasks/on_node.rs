@@ -124,20 +124,30 @@ fn a_task_without_a_shell_on_its_path_gets_its_changes_its_signals_and_its_scrip
 }
 
 #[test]
-fn a_task_restarts_on_request_without_using_an_attempt() {
+fn tasks_restart_on_request_without_using_an_attempt_and_keep_their_logs_when_stopped() {
     let Some(cluster) = Cluster::new() else { return };
     let config = running(&format!("echo up; {STAY}"), "").replace("user:1", "web:1");
+    let sidecar =
+        format!("driver = \"docker\"\n lifecycle {{\n hook = \"prestart\"\n sidecar = true\n }}\n {config}");
+    let group = format!("restart {{\n attempts = 0\n mode = \"fail\"\n }}\n task \"side\" {{\n {sidecar} }}");
     let fleet = cluster.open("store");
-    let id = fleet.roll_out(&job("restart {\n attempts = 0\n mode = \"fail\"\n }", &config))[0].id;
-    for count in 1..=2 {
-        fleet.allocations().restart(id, "").unwrap();
-        let live = fleet.first("it runs again", |it| {
-            (it.tasks[0].restarts, it.tasks[0].status) == (count, TaskStatus::Running)
+    let id = fleet.roll_out(&job(&group, &config))[0].id;
+    for (task, counts) in [("", [1, 1]), ("app", [1, 2])] {
+        fleet.allocations().restart(id, task).unwrap();
+        let live = fleet.first("they run again", |it| {
+            it.tasks
+                .iter()
+                .map(|it| (it.restarts, it.status))
+                .eq(counts.map(|count| (count, TaskStatus::Running)))
         });
-        assert_eq!(live.tasks[0].message, "restarted, since it was asked to");
+        assert_eq!(live.tasks[1].message, "restarted, since it was asked to");
     }
     // A kubelet keeps the run before the present one, and no earlier.
     expect_output(&cluster, &fleet, id, "", "up\nup\n");
+
+    fleet.jobs().stop(fleet.allocation(id).job).unwrap();
+    fleet.first("it has stopped", |it| it.status == ClientStatus::Complete);
+    assert!(cluster.pods().is_empty() && fleet.output(id).ends_with("up\n"));
 }
 
 #[test]
