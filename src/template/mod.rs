@@ -31,8 +31,8 @@ use crate::model::{Assignment, Problem, RenderRequest, RenderedFile, Rendering, 
 pub(crate) enum Step {
     /// It needs the answers to these too, and must then be run again.
     Ask(BTreeSet<Lookup>),
-    /// It is done, and depends on what it `read`.
-    Done { rendering: Rendering, read: BTreeSet<Lookup> },
+    /// It has had every answer that it needs.
+    Done { rendering: Rendering },
 }
 
 /// What can be known to fail before the task is placed, such as a syntax error or an unknown function. The
@@ -115,12 +115,12 @@ pub(crate) fn render(
         }
     }
 
-    let Reader { unanswered, read, missing, loaded, .. } = context.reader;
+    let Reader { unanswered, missing, loaded, .. } = context.reader;
     if !unanswered.is_empty() {
         return Ok(Step::Ask(unanswered));
     }
     files.sort_by_key(|file| file.template);
-    Ok(Step::Done { rendering: Rendering { files, environment: loaded, missing }, read })
+    Ok(Step::Done { rendering: Rendering { files, environment: loaded, missing } })
 }
 
 fn parse<'a>(template: &'a Template, source: &'a str) -> Result<Program<'a>, Failure> {

@@ -1,4 +1,4 @@
-//! Gives templates the engine's answers, and notes what they read, lack and wait for.
+//! Gives templates the engine's answers, and notes what they lack and wait for.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,7 +16,6 @@ pub(super) struct Reader<'a> {
     pub loaded: BTreeMap<String, String>,
     /// Whether one of those could not be rendered yet.
     pub lacks_loaded: bool,
-    pub read: BTreeSet<Lookup>,
     pub unanswered: BTreeSet<Lookup>,
     pub missing: Vec<String>,
 
@@ -43,7 +42,6 @@ impl<'a> Reader<'a> {
             environment,
             loaded: BTreeMap::new(),
             lacks_loaded: false,
-            read: BTreeSet::new(),
             unanswered: BTreeSet::new(),
             missing: Vec::new(),
             source: "",
@@ -66,13 +64,14 @@ impl<'a> Reader<'a> {
             return Ok(None);
         }
         let found = self.answers.get(&lookup);
-        let noted = if found.is_some() { &self.read } else { &self.unanswered };
-        if !noted.contains(&lookup) && self.read.len() + self.unanswered.len() >= MAX_LOOKUPS {
-            return Err(format!("the task's templates read more than the limit of {MAX_LOOKUPS} things"));
-        }
         self.has_seen_value |= matches!(found, Some(Found::Variable(Some(_)) | Found::Secret(Some(_))));
+        if found.is_none() && !self.unanswered.contains(&lookup) {
+            if self.answers.len() + self.unanswered.len() >= MAX_LOOKUPS {
+                return Err(format!("the task's templates read more than the limit of {MAX_LOOKUPS} things"));
+            }
+            self.unanswered.insert(lookup);
+        }
         self.is_incomplete |= found.is_none();
-        if found.is_some() { &mut self.read } else { &mut self.unanswered }.insert(lookup);
         Ok(found)
     }
 
@@ -81,7 +80,7 @@ impl<'a> Reader<'a> {
         self.is_incomplete = true;
         if !self.is_guessing && self.missing.len() < 100 {
             // A path that was computed from a value would show that value.
-            let name = if self.has_seen_value && !self.is_written(path) {
+            let name = if self.has_seen_value && !self.source.contains(path) {
                 format!("{what} whose path the template {:?} computes", self.destination)
             } else {
                 format!("{what} {path:?}")
@@ -91,10 +90,6 @@ impl<'a> Reader<'a> {
             }
         }
         Value::Unknown
-    }
-
-    fn is_written(&self, path: &str) -> bool {
-        self.source.contains(path)
     }
 
     pub fn source_bytes(&self) -> usize {

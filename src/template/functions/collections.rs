@@ -59,7 +59,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
         let mut kept = Vec::new();
         for item in call.list(0)? {
             kept.extend(
-                seen.insert((item.described(), format::printf("%#q", &[item.clone()])?)).then_some(item),
+                seen.insert((item.described(), format::printf("%#q", std::slice::from_ref(item))?))
+                    .then_some(item),
             );
         }
         Value::list(kept)
