@@ -49,6 +49,7 @@ const (
 	PartCluster      Part = "cluster" // One that the application worker drives.
 	PartCatalog      Part = "catalog" // Config.Images or Config.Agents.
 	PartAnalyzer     Part = "analyzer"
+	PartVault        Part = "vault"
 	PartHeartbeats   Part = "heartbeats" // Config.HeartbeatTTL.
 	PartScheduler    Part = "scheduler"
 	PartWatcher      Part = "watcher"

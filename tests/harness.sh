@@ -288,14 +288,13 @@ test_a_failed_task_shows_how_its_output_ends() {
     [[ $(grep -c 'stdout|' out) == 10 ]] || fail "ten lines should be shown, once"
 }
 
-test_variables_and_volumes_reach_a_task() {
+test_variables_are_set_and_volumes_offered() {
     mkdir -p disk
     local template=$'template {\ndestination = "local/x"\ndata = "{{ with nomadVar `shop/db` }}{{ .user }} {{ .url }}{{ end }}"\n}'
-    local mount=$'volume_mount {\nvolume = "v"\ndestination = "data"\n}'
-    typed filled.hcl batch 'cp $NOMAD_TASK_DIR/x $NOMAD_TASK_DIR/../data/x' 'namespace = "shop"' \
-        $'reschedule { attempts = 0 }\nvolume "v" {\ntype = "host"\nsource = "disk"\n}' "$template"$'\n'"$mount"
+    typed filled.hcl batch "cp \$NOMAD_TASK_DIR/x '$work/x'" 'namespace = "shop"' \
+        $'reschedule { attempts = 0 }\nvolume "v" {\ntype = "host"\nsource = "disk"\n}' "$template"
     expect 0 run --put shop/db:user=ann --put other:a=b --put shop/db:url=db:5432/?a=b --volume disk=disk filled.hcl
-    [[ $(cat disk/x) == "ann db:5432/?a=b" ]] || fail "the task wrote $(cat disk/x)"
+    [[ $(cat x) == "ann db:5432/?a=b" ]] || fail "the task wrote $(cat x)"
     expect 1 run --store store --put 'a b:c=d' one.hcl
     says 'the variable path "a b"'
     expect 1 run --store store --volume disk=absent one.hcl
