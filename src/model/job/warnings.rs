@@ -3,8 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::kept::{Actor, Place, STAGGER};
-use super::{Extra, Group, Job, JobType, MAX_PROBLEMS, Network, PayloadRule, Reconcile, Service, Update};
-use crate::model::{Problem, Timestamp};
+use super::{
+    Affinity, Constraint, Extra, Group, Job, JobType, MAX_PROBLEMS, Network, Operand, PayloadRule, Reconcile,
+    Service, Spread, Update,
+};
+use crate::model::text::quoted;
+use crate::model::{MachineId, Problem, Profile, Timestamp};
 
 #[derive(Default)]
 struct Warnings(Vec<Problem>);
@@ -29,17 +33,55 @@ impl Warnings {
         }
     }
 
-    /// For a job that runs wherever it can. `given` says whether there are spreads, and affinities.
-    fn preferences(&mut self, job: &Job, block: &str, given: [bool; 2]) {
-        let keys = [("Spreads", "spread"), ("Affinities", "affinity")].into_iter().zip(given);
-        for ((key, name), _) in keys.filter(|(_, given)| *given && job.job_type().is_per_machine()) {
-            self.no_effect(block, key, name, "the job runs on every machine that suits it");
+    fn placement(
+        &mut self,
+        job: &Job,
+        block: &str,
+        constraints: &[Constraint],
+        affinities: &[Affinity],
+        spreads: &[Spread],
+    ) {
+        let preferences =
+            [("Spreads", "spread", spreads.len()), ("Affinities", "affinity", affinities.len())];
+        for (key, name, count) in preferences {
+            if count > 0 && job.job_type().is_per_machine() {
+                self.no_effect(block, key, name, "the job runs on every machine that suits it");
+            }
         }
+        for (index, constraint) in constraints.iter().enumerate() {
+            self.condition(&format!("{block}Constraints[{index}]."), constraint);
+        }
+        for (index, affinity) in affinities.iter().enumerate() {
+            self.condition(&format!("{block}Affinities[{index}]."), &affinity.condition);
+        }
+        for (index, spread) in spreads.iter().enumerate() {
+            self.reference(&format!("{block}Spreads[{index}]."), "Attribute", &spread.attribute);
+        }
+    }
+
+    fn condition(&mut self, block: &str, condition: &Constraint) {
+        self.reference(block, "LTarget", &condition.attribute);
+        self.reference(block, "RTarget", &condition.value);
+    }
+
+    /// For text that is looked up on a machine.
+    fn reference(&mut self, block: &str, key: &str, text: &str) {
+        let Operand::Reference(name) = Operand::new(text) else { return };
+        let advice = match name.split_once('.') {
+            Some(("attr" | "meta", _)) => return,
+            _ if Profile::default().lookup(&MachineId::default(), &name).is_some() => return,
+            Some(("device", _)) => "only the conditions inside a device block see a device",
+            _ => {
+                "use ${attr.KEY}, ${meta.KEY}, ${node.datacenter}, ${node.class}, ${node.pool}, \
+                 ${node.unique.id} or ${node.unique.name}"
+            }
+        };
+        self.add(block, key, format!("no machine has {}: {advice}", quoted(text)));
     }
 
     fn group(&mut self, job: &Job, block: &str, group: &Group) {
         self.kept(block, Place::Group, &group.extra);
-        self.preferences(job, block, [!group.spreads.is_empty(), !group.affinities.is_empty()]);
+        self.placement(job, block, &group.constraints, &group.affinities, &group.spreads);
         if group.update.stagger != Update::default().stagger {
             self.no_effect(block, "Update.Stagger", "stagger", STAGGER);
         }
@@ -72,7 +114,7 @@ impl Warnings {
         for (index, task) in group.tasks.iter().enumerate() {
             let block = format!("{block}Tasks[{index}].");
             self.kept(&block, Place::Task, &task.extra);
-            self.preferences(job, &block, [false, !task.affinities.is_empty()]);
+            self.placement(job, &block, &task.constraints, &task.affinities, &[]);
             if task.expects_vault_token() {
                 let message =
                     "a built-in runner gives the task no Vault token: only its templates read secrets";
@@ -117,7 +159,7 @@ impl Job {
     pub fn warnings(&self) -> Vec<Problem> {
         let mut warnings = Warnings::default();
         warnings.kept("", Place::Job, &self.extra);
-        warnings.preferences(self, "", [!self.spreads.is_empty(), !self.affinities.is_empty()]);
+        warnings.placement(self, "", &self.constraints, &self.affinities, &self.spreads);
         for (index, group) in self.groups.iter().enumerate() {
             warnings.group(self, &format!("TaskGroups[{index}]."), group);
         }

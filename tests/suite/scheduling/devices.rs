@@ -125,3 +125,29 @@ fn a_hosts_own_plan_gets_free_devices_or_is_refused() {
     world.evaluations().answer(plan).unwrap();
     assert_eq!(ids(&world, JOB), ["a0"]);
 }
+
+#[cfg(feature = "hcl")]
+#[test]
+fn a_reference_that_no_machine_has_is_warned_of_with_its_position() {
+    let text = r#"job "app" {
+  constraint {
+    attribute = "${device.model}"
+    value     = "T4"
+  }
+  group "web" {
+    spread { attribute = "${node.zone}" }
+    task "main" {
+      driver = "test"
+      affinity {
+        attribute = "${meta.model}"
+        value     = "${device.model}"
+      }
+    }
+  }
+}"#;
+    let warnings = World::new().jobs().submit(Job::parse(text).unwrap()).unwrap().warnings;
+    let device = "no machine has \"${device.model}\": only the conditions inside a device block see a device";
+    let other = "no machine has \"${node.zone}\": use ${attr.KEY}, ${meta.KEY}, ${node.datacenter}, \
+                 ${node.class}, ${node.pool}, ${node.unique.id} or ${node.unique.name}";
+    assert_eq!(warnings, format!("3:5: {device}\n7:14: {other}\n12:9: {device}"));
+}
