@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use super::reschedule;
 use crate::control::earliest;
 use crate::model::job::Reconcile;
-use crate::model::{AllocationId, ClientStatus, Timestamp, Trigger};
+use crate::model::{AllocationId, ClientStatus, JobType, Timestamp, Trigger};
 use crate::rules;
 use crate::store::{AllocationRecord, JobKey, MachineKey, MachineRecord, Slot, Store, Tx, stop_reason};
 
@@ -34,7 +34,9 @@ pub(super) fn follow(tx: &mut Tx, key: MachineKey, has_runner: bool) -> Option<T
             next = earliest([next, wait(tx, id, may_run, is_gone)]);
         }
         let it = &tx.allocations[id];
-        jobs.extend((it.slot() != before && it.slot() != Slot::Disconnected).then_some(it.job));
+        // A system job's rollout goes on without it. Any other job has nothing to do while it is waited for.
+        let matters = it.slot() != Slot::Disconnected || it.job_type == JobType::System;
+        jobs.extend((it.slot() != before && matters).then_some(it.job));
     }
     for job in jobs {
         rules::evaluate(tx, job, Trigger::MachineUpdate);

@@ -20,6 +20,8 @@ pub(super) struct Coverage {
     pub cramped: BTreeSet<MachineKey>,
     /// It has an older version, and does not suit the current one.
     pub unwanted: BTreeSet<MachineKey>,
+    /// It went down before its allocation had a verdict, and is waited for.
+    pub cut_off: BTreeSet<MachineKey>,
     /// Those to look at again, whatever the store's logs say.
     pub changed: BTreeSet<MachineKey>,
     /// The version for which the full ones have no room.
@@ -41,9 +43,10 @@ impl Coverage {
         };
         let mut changed = std::mem::take(&mut self.changed);
         changed.extend(logged);
-        let Self { vacant, full, ailing, outdated, cramped, unwanted, .. } = self;
-        for set in
-            [vacant, full, ailing, outdated, cramped, unwanted].into_iter().filter(|set| !set.is_empty())
+        let Self { vacant, full, ailing, outdated, cramped, unwanted, cut_off, .. } = self;
+        for set in [vacant, full, ailing, outdated, cramped, unwanted, cut_off]
+            .into_iter()
+            .filter(|set| !set.is_empty())
         {
             for key in &changed {
                 set.remove(key);

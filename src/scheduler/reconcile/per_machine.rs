@@ -10,7 +10,7 @@ use crate::fit::{Fitter, NoRoom};
 use crate::model::job::{Group, share};
 use crate::model::{DeploymentStatus, GroupProgress, Health, JobType};
 use crate::scheduler::plan::{Action, Cause, Request, Target, own_deployment};
-use crate::store::{AllocationRecord, MachineKey};
+use crate::store::{AllocationRecord, MachineKey, Slot};
 
 /// Returns the group's placements, and adds it to `entering` if it enters the deployment.
 pub(super) fn decide(
@@ -84,11 +84,11 @@ impl<'a> Survey<'_, 'a> {
         self.max_parallel() > 0 && pass.progress.is_none() && pass.status().is_active() && is_news
     }
 
-    /// Those that await promotion, and that this pass does not stop.
+    /// Those that await promotion, are not cut off, and that this pass does not stop.
     fn canaries(&self) -> impl Iterator<Item = &'a AllocationRecord> {
         let index = self.pass.index;
         let all = self.pass.canary_deployment().into_iter().flat_map(move |id| &index.tally(id).canaries);
-        self.pass.remaining(all.map(|(_, id)| id))
+        self.pass.remaining(all.map(|(_, id)| id)).filter(|it| it.slot() != Slot::Disconnected)
     }
 
     /// `canary` is a percentage of the allocations to replace. Fewer do if their machines have gone.
@@ -225,7 +225,7 @@ impl<'a> Survey<'_, 'a> {
     /// How many replacements may start now.
     fn allowance(&self) -> u32 {
         let tally = self.pass.job.deployment.map(|it| self.pass.index.tally(it.id));
-        let unproven = tally.map_or(0, |it| it.undecided + it.unhealthy);
+        let unproven = tally.map_or(0, |it| it.undecided + it.unhealthy) - self.count_cut_off();
         match self.max_parallel() {
             0 => u32::MAX,
             limit => limit.saturating_sub(
@@ -240,7 +240,19 @@ impl<'a> Survey<'_, 'a> {
         let is_counted = |it: &AllocationRecord| {
             if it.health == Health::Healthy { it.is_live() } else { !it.is_displaced() }
         };
-        tally.map_or(0, |it| it.healthy + it.undecided + it.unhealthy) - self.count_leaving(is_counted)
+        tally.map_or(0, |it| it.healthy + it.undecided + it.unhealthy)
+            - self.count_cut_off()
+            - self.count_leaving(is_counted)
+    }
+
+    /// How many allocations of the deployment get no verdict until their machines are back. It goes on
+    /// without them, as it would if they were lost.
+    fn count_cut_off(&self) -> u32 {
+        let Some(deployment) = self.pass.job.deployment else { return 0 };
+        let holders = self.coverage.cut_off.iter().flat_map(|key| self.holders(*key));
+        let own =
+            holders.filter(|it| it.deployment == Some(deployment.id) && !self.pass.gone.contains(&it.id));
+        own.filter(|it| it.slot() == Slot::Disconnected && it.health == Health::Unset).count() as u32
     }
 
     /// How many such allocations of the deployment this pass takes away.

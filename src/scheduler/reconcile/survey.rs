@@ -79,6 +79,9 @@ impl<'p, 'a> Survey<'p, 'a> {
             if it.slot() == Slot::Migrating {
                 self.pass.actions.push(Action::Evacuate(it.id));
             }
+            if it.slot() == Slot::Disconnected && it.health == Health::Unset {
+                self.coverage.cut_off.insert(key);
+            }
             let fate = self.fate(it, standing);
             occupied += u32::from(!matches!(fate, Fate::Stops | Fate::Vacates | Fate::Reruns));
             match fate {

@@ -5,6 +5,7 @@ mod batching;
 mod budget;
 mod canaries;
 mod commands;
+mod cut_off;
 mod deadlines;
 mod health;
 mod late_room;

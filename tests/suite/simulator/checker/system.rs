@@ -4,6 +4,7 @@ use fleetcore::job::Group;
 use fleetcore::{Allocation, DeploymentStatus, Health, JobSummary, JobType, Machine};
 
 use super::Checker;
+use super::disconnects::is_unknown;
 use super::placement::{suits, takes_allocations};
 use super::rest::{Expecting, Verdict};
 use super::rollouts::awaits_rescheduling;
@@ -50,7 +51,8 @@ impl Checker {
         let unproven = self.state.members(job, &old.group).filter(|it| {
             self.updates.contains(&(it.id, Some(rollout.id))) && it.is_live() && it.health != Health::Healthy
         });
-        if unproven.count() as u32 > update.max_parallel {
+        // A machine that is cut off has left the rollout.
+        if unproven.filter(|it| !is_unknown(it)).count() as u32 > update.max_parallel {
             complain("more than max_parallel are down for an update");
         }
     }
