@@ -5,6 +5,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use crate::control::{AT_ONCE, Controller, Timers, Turn, earliest};
+use crate::model::job::Disconnect;
 use crate::model::{AllocationId, DeploymentId, EvaluationId, Timestamp};
 use crate::rules;
 use crate::store::{
@@ -97,6 +98,26 @@ impl Collector {
         }
     }
 
+    /// Collects what has been kept for long enough. Returns whether it must be looked at again later.
+    fn expire(&self, tx: &mut Tx, ended: Ended) -> bool {
+        if let Ended::Allocation(id) = ended
+            && let Some(it) = tx.allocations.get(id)
+        {
+            // It has come to be waited for since, and is noted again when that ends.
+            if !self.is_over(it) {
+                return false;
+            }
+            if holds_back_successor(tx, it, tx.now) {
+                return true;
+            }
+            // Its stop was never reported. The write tells the agent of a replacement that has waited for that.
+            if rules::lingers(it) && tx.group_of(it).disconnect().is_singleton() {
+                rules::update_allocation(tx, id, AllocationRecord::lose);
+            }
+        }
+        Self::collect(tx, ended)
+    }
+
     /// Returns whether it must be looked at again later.
     fn collect(tx: &mut Tx, ended: Ended) -> bool {
         match ended {
@@ -131,6 +152,21 @@ impl Collector {
         }
         records.len()
     }
+}
+
+/// Whether it is a singleton's copy that may still run, or links a replacement to one. A stop that is not
+/// reported counts for `lost_after`.
+fn holds_back_successor(store: &Store, it: &AllocationRecord, now: Timestamp) -> bool {
+    let copies = std::iter::successors(Some(it), |it| store.allocations.get(it.previous?));
+    let may_run = |(it, policy): (&AllocationRecord, Disconnect)| {
+        let is_recent = it.detail().ended_at.is_some_and(|time| now.since(time) < policy.lost_after);
+        rules::lingers(it) && (is_recent || it.detail().disconnection.is_some())
+    };
+    it.detail().next.is_some()
+        && copies
+            .map(|it| (it, store.group_of(it).disconnect()))
+            .take_while(|(_, policy)| policy.is_singleton())
+            .any(may_run)
 }
 
 impl Controller for Collector {
@@ -207,7 +243,7 @@ impl Controller for Collector {
             while budget > 0 && self.next_due().is_some_and(|due| due <= tx.now) {
                 budget -= 1;
                 again.extend(
-                    self.ended.pop_front().map(|(_, ended)| ended).filter(|ended| Self::collect(tx, *ended)),
+                    self.ended.pop_front().map(|(_, ended)| ended).filter(|ended| self.expire(tx, *ended)),
                 );
             }
             // The delay keeps a retention of zero from spinning.

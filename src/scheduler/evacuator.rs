@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use super::disconnection;
 use crate::control::{AT_ONCE, Controller, Timers, Turn, earliest};
-use crate::model::{AllocationId, JobType, Timestamp, Trigger};
+use crate::model::{AllocationId, ClientStatus, JobType, Report, Timestamp, Trigger};
 use crate::rules;
-use crate::store::{AllocationRecord, Change, JobKey, MachineKey, MachineRecord, Store, Tx};
+use crate::store::{AllocationRecord, Change, JobKey, MachineKey, MachineRecord, Presence, Store, Tx};
 
 type GroupKey = (JobKey, Arc<str>);
 
@@ -23,6 +23,8 @@ pub(crate) struct Evacuator {
     waiting: BTreeMap<GroupKey, Waiting>,
     /// The groups among those whose health has changed.
     changed: BTreeSet<GroupKey>,
+    /// Those that were stopped before any agent was given them, so that none may report their end.
+    never_assigned: Vec<AllocationId>,
 }
 
 #[derive(Default)]
@@ -36,6 +38,11 @@ struct Waiting {
 fn awaits_its_turn(store: &Store, allocation: &AllocationRecord) -> bool {
     let machine = store.machines.get(allocation.machine);
     allocation.is_staying() && machine.is_some_and(|it| it.drain.is_some() && !it.is_suspected())
+}
+
+/// Whether it is a singleton's replacement that has waited for an earlier copy all its life. A surge does not wait.
+fn is_held_back(store: &Store, it: &AllocationRecord) -> bool {
+    rules::earlier_copies(store, it).any(rules::lingers) && store.group_of(it).max_surge() == 0
 }
 
 fn migrate(tx: &mut Tx, allocations: &[AllocationId]) {
@@ -178,6 +185,11 @@ impl Controller for Evacuator {
             }
             Change::Allocation(id, before) => {
                 let Some(allocation) = store.allocations.get(*id) else { return };
+                let is_stopped = allocation.presence() == Presence::Stopping
+                    && before.as_ref().is_some_and(|before| before.is_live());
+                if !self.has_runner && is_stopped && is_held_back(store, allocation) {
+                    self.never_assigned.push(*id);
+                }
                 // A draining machine's others are waiting already, until the last has left.
                 let is_news = || before.is_none() || store.load(allocation.machine).has_only_systems();
                 let machine = store.machines.get(allocation.machine);
@@ -209,6 +221,12 @@ impl Controller for Evacuator {
     }
 
     fn step(&mut self, turn: &mut Turn) {
+        if !self.never_assigned.is_empty() {
+            let ended =
+                self.never_assigned.drain(..).map(|id| Report::new(id).status(ClientStatus::Complete));
+            let reports = Vec::from_iter(ended);
+            turn.write(|tx| rules::apply_reports(tx, &reports));
+        }
         while let Some(key) = self.looks.take(turn) {
             turn.budget = turn.budget.saturating_sub(turn.store.load(key).live.len());
             turn.write(|tx| self.look(tx, key));
@@ -222,6 +240,10 @@ impl Controller for Evacuator {
     }
 
     fn deadline(&self) -> Option<Timestamp> {
-        if self.changed.is_empty() { self.looks.next() } else { Some(AT_ONCE) }
+        if self.changed.is_empty() && self.never_assigned.is_empty() {
+            self.looks.next()
+        } else {
+            Some(AT_ONCE)
+        }
     }
 }

@@ -13,6 +13,7 @@ mod machines;
 mod preemption;
 mod queries;
 mod runners;
+mod singletons;
 mod spreads;
 mod supplies;
 mod unseen;
