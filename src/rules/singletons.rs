@@ -1,7 +1,7 @@
 //! A singleton's replacement may not start while an earlier copy may still run.
 
 use super::allocations::update_allocation;
-use crate::model::{AllocationId, ClientStatus};
+use crate::model::{AllocationId, ClientStatus, Health};
 use crate::store::{AllocationRecord, Presence, Store, Tx};
 
 /// Those that came before an allocation that has yet to start, latest first. One that was replaced before it
@@ -11,7 +11,11 @@ pub(crate) fn predecessors<'a>(
     it: &AllocationRecord,
 ) -> impl Iterator<Item = &'a AllocationRecord> + use<'a> {
     let before = |it: &AllocationRecord| store.allocations.get(it.previous?);
-    let first = before(it).filter(|_| it.status == ClientStatus::Pending);
+    // While its machine is down, the last status that was known counts.
+    let status = it.detail().disconnection.map_or(it.status, |was| was.status);
+    // A surge has started beside its predecessor, even if its agent gives a verdict and no status.
+    let has_surged = it.health == Health::Healthy && store.group_of(it).max_surge() > 0;
+    let first = before(it).filter(|_| status == ClientStatus::Pending && !has_surged);
     std::iter::successors(first, move |it| before(it).filter(|_| it.status != ClientStatus::Failed))
 }
 
@@ -35,9 +39,8 @@ pub(super) fn touch_successor(tx: &mut Tx, ended: &AllocationRecord) {
     }
     let next = |id: Option<AllocationId>| tx.allocations.get(id?);
     let mut later = std::iter::successors(next(ended.detail().next), |it| next(it.detail().next));
-    if let Some(id) =
-        later.find(|it| it.is_live()).filter(|it| it.status == ClientStatus::Pending).map(|it| it.id)
-    {
+    let has_waited = |it: &&AllocationRecord| predecessors(tx, it).next().is_some();
+    if let Some(id) = later.find(|it| it.is_live()).filter(has_waited).map(|it| it.id) {
         let index = tx.index();
         update_allocation(tx, id, |it| it.stamps.modified = index);
     }

@@ -10,9 +10,9 @@ use fleetcore::providers::{
 };
 use fleetcore::workload::Spec;
 use fleetcore::{
-    Allocation, AllocationId, Assignment, Call, ClientStatus, DeploymentStatus, Engine, Error, Filter,
-    Inquiry, Interest, Job, MachineSpec, Placement, Plan, PlannedGroup, PoolSpec, PortError, Readiness,
-    Report, Result, Topic, Verdict, Wait,
+    Allocation, AllocationId, Assignment, Call, ClientStatus, DeploymentStatus, Engine, Error, EventKind,
+    Filter, Inquiry, Interest, Job, MachineSpec, Placement, Plan, PlannedGroup, PoolSpec, PortError,
+    Readiness, Report, Result, Topic, Verdict, Wait,
 };
 
 use super::data::Silent;
@@ -157,7 +157,12 @@ fn an_agent_of_the_hosts_follows_an_update_and_a_purge() -> Result<()> {
                 reports.push(Report::new(assignment.allocation.id).status(ClientStatus::Running));
             }
             engine.allocations().report(reports)?;
-            events.next(Wait::default())?;
+            if let EventKind::Allocation(it) = events.next(Wait::default())?.kind
+                && !(it.is_live() || running.contains(&it.id))
+            {
+                // It may have been stopped before this agent saw it.
+                engine.allocations().report(vec![Report::new(it.id).status(ClientStatus::Complete)])?;
+            }
         }
     };
     std::thread::scope(|scope| {

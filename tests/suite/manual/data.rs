@@ -54,7 +54,13 @@ fn each_document_is_read() {
                 assert_eq!(LocalSettings::default().check(&Job::parse(text).unwrap()), [])
             }
             ("docs/job-types.md", "hcl") => assert!(Job::parse(text).unwrap().is_parent()),
-            ("docs/configuration.md" | "docs/high-availability.md" | "docs/kubernetes-runner.md", "json") => {
+            (
+                "docs/configuration.md"
+                | "docs/high-availability.md"
+                | "docs/kubernetes-runner.md"
+                | "docs/kubernetes-docker.md",
+                "json",
+            ) => {
                 assert_ne!(config(&text), Config::default());
             }
             ("docs/ec2.md", "json") => {

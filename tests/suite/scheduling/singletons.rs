@@ -64,3 +64,25 @@ fn a_copy_that_no_agent_was_given_needs_no_report() {
     world.complete(old);
     assert!(is_assigned(&world));
 }
+
+#[test]
+fn a_replacement_is_held_back_while_its_own_machine_is_down() {
+    let (world, _) = updating();
+    world.machines().set_down("m1").unwrap();
+    assert!(!is_assigned(&world));
+}
+
+#[test]
+fn a_surge_that_has_a_verdict_stays_assigned_while_the_old_copy_stops() {
+    let surging = |revision| {
+        let mut job = singleton(revision);
+        job.groups[0].update.max_surge = 1;
+        job
+    };
+    let world = World::with(Engine::builder(), &[1]);
+    world.roll_out(surging("a"));
+    world.machines().register("m1", profile(1)).unwrap();
+    world.roll_out(surging("b"));
+    assert_eq!(world.picture(), "0@v1+");
+    assert!(is_assigned(&world));
+}
