@@ -236,8 +236,9 @@ impl Group {
             let text = serde_json::to_string(task).unwrap_or_default();
             text.contains("VAULT_TOKEN") || text.contains("vault_token")
         };
-        let needs_token = task.expects_vault_token()
-            && (*task.vault("Env") == true || names_token() || !self.tasks.iter().any(reads_secrets));
+        // A job file's `env` is true unless it says otherwise, so that alone does not ask for a token.
+        let needs_token =
+            task.expects_vault_token() && (names_token() || !self.tasks.iter().any(reads_secrets));
         needs_token.then_some(
             "a Vault token; a vault block may only serve templates, whose secrets come from the host",
         )

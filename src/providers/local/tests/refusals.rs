@@ -18,6 +18,7 @@ fn what_cannot_be_honoured_is_named_with_its_path() {
             json!({"Volumes": {"v": {"Source": "v"}}}),
         )
     };
+    let secret = json!({"DestPath": "a", "EmbeddedTmpl": "{{ secret `a` }}"});
     let mapped = json!({"Networks": [{"DynamicPorts": [{"To": 80}]}]});
     for (group, path, word) in [
         (task(json!({"Driver": "docker"})), "Tasks[0].Driver", "\"docker\""),
@@ -40,6 +41,11 @@ fn what_cannot_be_honoured_is_named_with_its_path() {
         (mounting("exec", &["/proc/a"]), "Tasks[0].VolumeMounts[0].Destination", "/proc"),
         (mounting("exec", &["/a/b", "a"]), "Tasks[0].VolumeMounts[1].Destination", "in another"),
         (task(json!({"Vault": {}})), "Tasks[0].Vault", "Vault token"),
+        (
+            task(json!({"Vault": {"Env": true}, "Templates": [secret], "Env": {"A": "${VAULT_TOKEN}"}})),
+            "Tasks[0].Vault",
+            "Vault token",
+        ),
         (task(json!({"Identity": {"Env": true}})), "Tasks[0].Identity", "identity"),
         (task(json!({"KillSignal": "SIGNOPE"})), "Tasks[0].KillSignal", "SIGNOPE"),
         (task(json!({"Config": {}})), "Tasks[0].Config.command", "needs a command"),
