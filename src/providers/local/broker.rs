@@ -90,7 +90,9 @@ impl LocalBroker {
             ("unique.network.ip-address", ADDRESS.into()),
         ];
         let has_exec = self.runner.facilities().bubblewrap().is_ok();
-        let drivers = ["raw_exec"].into_iter().chain(has_exec.then_some("exec"));
+        let java = self.runner.facilities().java().filter(|_| has_exec);
+        let drivers = ["raw_exec"].into_iter().chain(has_exec.then_some("exec")).chain(java.map(|_| "java"));
+        let java_version = java.and_then(|it| Some(("driver.java.version".into(), it.version.clone()?)));
         let of_drivers = drivers.clone().map(|name| (format!("driver.{name}"), "1".into()));
         let of_type = launch.instance_type.as_ref().map(|kind| &kind.devices).filter(|it| !it.is_empty());
         let profile = Profile {
@@ -103,6 +105,7 @@ impl LocalBroker {
                 .into_iter()
                 .map(|(key, value)| (key.into(), value))
                 .chain(of_drivers)
+                .chain(java_version)
                 .collect(),
             meta: self.settings.meta.clone(),
             cores: cores.try_into().unwrap_or(u32::MAX),

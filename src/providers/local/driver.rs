@@ -1,9 +1,10 @@
-//! The two drivers, and what a task's `config` says to them.
+//! The drivers, and what a task's `config` says to them.
 
 use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use super::java::Invocation;
 use crate::model::job::Task;
 use crate::model::{Problem, Trust};
 use crate::os::keeper::protocol::ANY_CAPABILITY;
@@ -21,6 +22,7 @@ const ALL_CAPABILITIES: u64 = ANY_CAPABILITY | (ANY_CAPABILITY - 1);
 pub(super) enum Driver {
     RawExec,
     Exec,
+    Java,
 }
 
 impl Driver {
@@ -28,14 +30,32 @@ impl Driver {
         match task.driver.as_str() {
             "raw_exec" => Some(Self::RawExec),
             "exec" => Some(Self::Exec),
+            "java" => Some(Self::Java),
             _ => None,
         }
+    }
+
+    /// Whether its tasks run in a sandbox.
+    pub(super) fn is_confined(self) -> bool {
+        self != Self::RawExec
     }
 
     fn keys(self) -> &'static [&'static str] {
         match self {
             Self::RawExec => &["command", "args", "work_dir", "oom_score_adj", "denied_envvars"],
             Self::Exec => &["command", "args", "work_dir", "pid_mode", "ipc_mode", "cap_add", "cap_drop"],
+            Self::Java => &[
+                "jar_path",
+                "class",
+                "class_path",
+                "jvm_options",
+                "args",
+                "work_dir",
+                "pid_mode",
+                "ipc_mode",
+                "cap_add",
+                "cap_drop",
+            ],
         }
     }
 }
@@ -53,6 +73,7 @@ pub(super) enum Values {
 pub(super) struct Config {
     pub(super) command: String,
     pub(super) args: Vec<String>,
+    java: Invocation,
     pub(super) work_dir: String,
     pub(super) oom_score_adj: Option<u32>,
     denied_envvars: Vec<String>,
@@ -85,7 +106,14 @@ impl Config {
             problems
                 .extend(result.err().map(|message| Problem::new(key.escape_debug().to_string(), message)));
         }
-        if read.command.is_empty() {
+        if driver == Driver::Java {
+            match read.java.words() {
+                Some(words) => read.args = [words, read.args].concat(),
+                None => {
+                    problems.insert(0, Problem::new("jar_path", "the driver needs a jar_path or a class"))
+                }
+            }
+        } else if read.command.is_empty() {
             problems.insert(0, Problem::new("command", "the driver needs a command, as a string"));
         }
         (read, problems)
@@ -119,6 +147,10 @@ impl Config {
         match key {
             "command" => self.command = text().unwrap_or_default().into(),
             "args" => self.args = list()?,
+            "jar_path" => self.java.jar_path = text()?.into(),
+            "class" => self.java.class = text()?.into(),
+            "class_path" => self.java.class_path = text()?.into(),
+            "jvm_options" => self.java.options = list()?,
             "work_dir" => self.work_dir = text()?.into(),
             "denied_envvars" => self.denied_envvars = list()?,
             "oom_score_adj" if value.as_str().is_some_and(is_open) => {}
@@ -163,6 +195,8 @@ pub(super) fn refusal_of_capabilities(config: &Config) -> Option<&'static str> {
 fn argument(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text.clone()),
+        // Nomad's JSON has `80.0` for 80.
+        Value::Number(number) if number.is_f64() => number.as_f64().map(|it| it.to_string()),
         Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
         _ => None,
     }

@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 
+use super::java::Java;
 use super::{LocalSettings, sandbox};
 use crate::model::Trust;
 use crate::os::keeper::Keeper;
@@ -21,6 +22,7 @@ pub(super) struct Facilities {
     pub(super) trust: Trust,
     keeper: OnceLock<Keeper>,
     bubblewrap: OnceLock<Result<String, String>>,
+    java: OnceLock<Option<Java>>,
     /// The directories of the latest machines that the broker has begun to stop.
     stopped: Mutex<VecDeque<PathBuf>>,
 }
@@ -32,6 +34,7 @@ impl Facilities {
             trust: settings.trust.clone(),
             keeper: OnceLock::new(),
             bubblewrap: OnceLock::new(),
+            java: OnceLock::new(),
             stopped: Mutex::default(),
         }
     }
@@ -56,6 +59,10 @@ impl Facilities {
             Some(keeper) => Ok(keeper),
             None => Keeper::load().map(|keeper| self.keeper.get_or_init(|| keeper)),
         }
+    }
+
+    pub(super) fn java(&self) -> Option<&Java> {
+        self.java.get_or_init(|| Java::find(self.environment.get("PATH")?)).as_ref()
     }
 
     /// The path of a `bwrap` that works, or why there is none. The first call tries it out.

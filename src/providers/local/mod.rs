@@ -11,6 +11,7 @@ mod errands;
 mod exchange;
 mod facilities;
 mod finished;
+mod java;
 mod kept_data;
 mod kept_logs;
 mod layout;

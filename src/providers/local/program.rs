@@ -51,7 +51,7 @@ impl AllocationContext {
     /// The runner's own variables for `task`, with its directories where it sees them.
     pub(super) fn base_environment(&self, task: &Task) -> BTreeMap<String, String> {
         let (own, shared) = match Driver::of(task) {
-            Some(Driver::Exec) => ("/".into(), "/alloc".into()),
+            Some(Driver::Exec | Driver::Java) => ("/".into(), "/alloc".into()),
             _ => (self.dir.task(&task.name), self.dir.shared()),
         };
         let directories = [
@@ -124,8 +124,12 @@ impl Program {
             .next()
             .map_or_else(|| sandbox::mounts(assignment, task), |it| Err(it.message));
         let user = users::name_of(task).into();
+        let command = match driver {
+            Driver::Java => facilities.java().map_or("java", |it| &it.path),
+            _ => &config.command,
+        };
         Self {
-            command: config.command.clone(),
+            command: command.into(),
             args: config.args.clone(),
             logs: Some(task.log_policy()),
             may_lack_interpreter: task.is_meant_to_end(assignment.job.job_type()),
@@ -164,11 +168,11 @@ impl Program {
         let user = users::find(user)?;
         let (own, all) = match driver {
             Driver::RawExec => (self.dir.task(task), self.dir.0.as_path()),
-            Driver::Exec => ("/".into(), Path::new("/")),
+            Driver::Exec | Driver::Java => ("/".into(), Path::new("/")),
         };
         let directory = own.join(&config.work_dir);
         let of_user = user.iter().flat_map(|user| {
-            let home = if *driver == Driver::Exec { "/" } else { &user.home };
+            let home = if driver.is_confined() { "/" } else { &user.home };
             [("HOME", home), ("USER", &user.name), ("LOGNAME", &user.name)]
         });
         let variables = BTreeMap::from_iter(of_user.chain(environment.iter().map(|(k, v)| (&**k, &**v))));
@@ -189,7 +193,7 @@ impl Program {
             capabilities: config.capabilities(),
             ..Order::default()
         };
-        if *driver == Driver::Exec {
+        if driver.is_confined() {
             if let Some(why) = refusal_of_capabilities(config) {
                 return Err(io::Error::other(why));
             } else if self.logs.is_some() {

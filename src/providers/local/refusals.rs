@@ -89,7 +89,8 @@ impl Refusals<'_> {
         match Driver::of(task) {
             Some(driver) => self.driver(path, task, driver),
             None => {
-                let what = format!("the driver {:?}; it has \"exec\" and \"raw_exec\"", task.driver);
+                let what =
+                    format!("the driver {:?}; it has \"exec\", \"raw_exec\" and \"java\"", task.driver);
                 self.refuse(format!("{path}.Driver"), what);
             }
         }
@@ -131,7 +132,7 @@ impl Refusals<'_> {
         let (config, problems) = Config::read(driver, &task.config, Values::Written, &self.facilities.trust);
         self.add(&format!("{path}.Config"), problems);
         self.mounts(path, task, driver);
-        if driver == Driver::Exec && !task.resources.devices().is_empty() {
+        if driver.is_confined() && !task.resources.devices().is_empty() {
             self.refuse(format!("{path}.Resources.Devices[0]"), "devices for exec, whose sandbox hides them");
         }
         // A task that starts finds out for itself, and one that runs is not failed for it.
@@ -144,10 +145,14 @@ impl Refusals<'_> {
         if let Some(why) = refusal_of_capabilities(&config) {
             self.problems.push(Problem::new(format!("{path}.Config.cap_add"), why));
         }
-        if driver == Driver::Exec
+        if driver.is_confined()
             && let Err(error) = self.facilities.bubblewrap()
         {
-            let message = format!("the driver \"exec\" cannot isolate tasks on this host: {error}");
+            let message = format!("the driver {:?} cannot isolate tasks on this host: {error}", task.driver);
+            self.problems.push(Problem::new(format!("{path}.Driver"), message));
+        }
+        if driver == Driver::Java && self.facilities.java().is_none() {
+            let message = "the driver \"java\" needs a java on the tasks' PATH that is installed under /usr";
             self.problems.push(Problem::new(format!("{path}.Driver"), message));
         }
     }

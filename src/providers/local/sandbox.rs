@@ -28,6 +28,11 @@ const COMMON: &str = "--cap-drop ALL --chdir / --proc /proc --dev /dev --perms 1
 /// What holds a sandbox open.
 const HOLDER: [&str; 2] = ["--", "/bin/cat"];
 
+/// Whether every sandbox has this file of the host.
+pub(super) fn shows(path: &Path) -> bool {
+    SYSTEM.iter().any(|it| path.starts_with(Path::new("/").join(it)))
+}
+
 /// Finds `bwrap`, and runs a program with it as a task would.
 pub(super) fn find_bubblewrap(keeper: &Keeper) -> io::Result<String> {
     let search = format!("{}:{SYSTEM_PATH}", std::env::var("PATH").unwrap_or_default());

@@ -13,7 +13,7 @@ use crate::os::user::{User, let_through, own_uid};
 
 /// The name of the user that `task` asks for; empty for the host's own.
 pub(super) fn name_of(task: &Task) -> &str {
-    if task.user.is_empty() && Driver::of(task) == Some(Driver::Exec) && own_uid() == 0 {
+    if task.user.is_empty() && Driver::of(task).is_some_and(Driver::is_confined) && own_uid() == 0 {
         "nobody"
     } else {
         &task.user
@@ -63,7 +63,7 @@ pub(super) fn open_directories(dir: &AllocationDir, group: &Group) -> io::Result
     set_mode(&shared, 0o1777)?;
 
     // A sandbox shows its task these directories directly. Any other task must get past those above.
-    let unconfined = users.iter().filter(|(task, _)| Driver::of(task) != Some(Driver::Exec));
+    let unconfined = users.iter().filter(|(task, _)| !Driver::of(task).is_some_and(Driver::is_confined));
     let uids = BTreeSet::from_iter(unconfined.map(|(_, user)| user.uid));
     if uids.is_empty() {
         return Ok(());

@@ -189,3 +189,33 @@ fn the_provider_s_root_is_hidden_even_in_a_volume() {
     assert_eq!(printed(&dir_of(&root, &app), "app", 1), ["/v /v/root"]);
     host.stop(&app);
 }
+
+#[test]
+fn java_runs_in_the_sandbox_where_the_host_has_it_and_is_refused_elsewhere() {
+    let config = json!({
+        "jvm_options": ["-Dtask=${NOMAD_TASK_DIR}", "-XshowSettings:properties"],
+        "class_path": "local/classes", "class": "shop.Main", "args": [80.0],
+    });
+    let app = alone(1, with(confined("app", ""), json!({"Driver": "java", "Config": config})));
+    let environment = [("PATH".into(), "/nowhere".into())].into();
+    let [problem] = &LocalSettings { environment, ..LocalSettings::default() }.check(&app.job)[..] else {
+        panic!()
+    };
+    assert!(problem.message.contains("needs a java"), "{problem}");
+
+    let root = Root::new();
+    let mut host = root.host();
+    let offered = crate::ports::Broker::usual_profile(&host.local.broker).unwrap().drivers.contains("java");
+    assert_eq!(host.local.runner.check(&app.job).is_empty(), offered);
+    if offered {
+        host.start(&app);
+        let said = || fs::read_to_string(dir_of(&root, &app).log("app", "stderr")).unwrap_or_default();
+        eventually(|| said().contains("main class shop.Main"));
+        for line in
+            ["task = /local", "java.class.path = local/classes", "command = shop.Main 80\n", "dir = /\n"]
+        {
+            assert!(said().contains(line), "{line}: {}", said());
+        }
+        host.stop(&app);
+    }
+}
