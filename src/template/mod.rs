@@ -10,6 +10,7 @@ mod lexer;
 mod limits;
 mod literal;
 mod parser;
+pub(crate) mod port_map;
 mod reader;
 mod syntax;
 mod value;
@@ -89,8 +90,8 @@ pub(crate) fn render(
     // The others may read what these load.
     templates.sort_by_key(|(_, template)| !template.env);
 
-    let reader =
-        Reader::new(assignment, answers, assignment.environment_over(task, request.environment.clone()));
+    let variables = port_map::with_port_maps(assignment).environment_over(task, request.environment.clone());
+    let reader = Reader::new(assignment, answers, variables);
     let mut context = Context::new(reader, Budget::new(), now);
     let (mut files, mut paths) = (Vec::new(), BTreeSet::new());
     for (index, template) in &templates {

@@ -44,8 +44,13 @@ pub(super) struct Config {
 }
 
 pub(super) fn word(value: &Value) -> Option<String> {
-    let is_plain = value.is_number() || value.is_boolean();
-    value.as_str().map(Into::into).or(is_plain.then(|| value.to_string()))
+    match value {
+        Value::String(text) => Some(text.clone()),
+        // Nomad's JSON has `80.0` for 80.
+        Value::Number(number) if number.is_f64() => number.as_f64().map(|it| it.to_string()),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+        _ => None,
+    }
 }
 
 /// The maps of a value that may be written as one, as a list of them, or as blocks.

@@ -1,13 +1,13 @@
-//! A task of the `docker` driver as a container.
+//! A task of the `docker` or `podman` driver as a container.
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
 use super::config::{Config, Unknowns};
-use super::container_name;
 use super::mounts::{MOUNT_KEYS, marked_directories};
 use super::pod::{PodBuilder, Variables};
+use super::{DRIVERS, container_name, podman};
 use crate::manifests::literal::literal;
 use crate::manifests::names::Rule;
 use crate::model::job::{Hook, Task};
@@ -48,12 +48,12 @@ fn command_line(words: impl IntoIterator<Item = String>) -> Option<Vec<String>> 
     Some(Vec::from_iter(words.into_iter().map(|word| literal(&word)))).filter(|words| !words.is_empty())
 }
 
-/// A size as Docker's log options give it, in whole MiB.
-fn mebibytes(size: &str) -> Option<u64> {
+/// Reads a size such as `10m`.
+pub(super) fn bytes(size: &str) -> Option<u64> {
     let size = size.to_ascii_lowercase();
     let (number, unit) = size.split_at(size.find(|c: char| !c.is_ascii_digit()).unwrap_or(size.len()));
     let power = ["", "k", "m", "g"].iter().position(|it| *it == unit.trim_end_matches('b'))?;
-    Some(number.parse::<u64>().ok()?.saturating_mul(1 << (10 * power)) >> 20)
+    Some(number.parse::<u64>().ok()?.saturating_mul(1 << (10 * power)))
 }
 
 fn too_few_logs(mib: u64) -> String {
@@ -71,7 +71,7 @@ fn logging(config: &mut Config) {
             continue;
         }
         let files = options.remove("max-file").map_or(Some(1), |count| count.parse::<u64>().ok());
-        let size = options.remove("max-size").map_or(Some(u64::MAX), |size| mebibytes(&size));
+        let size = options.remove("max-size").map_or(Some(u64::MAX), |size| Some(bytes(&size)? >> 20));
         match files.zip(size).map(|(files, size)| size.saturating_mul(files)) {
             None => logging.fail("config", "max-file must be a number, and max-size a size such as \"10m\""),
             Some(mib) if mib < KEPT_LOG_MIB => logging.refuse("config", too_few_logs(mib)),
@@ -116,12 +116,15 @@ impl<'a> PodBuilder<'a> {
                 let all = assignment.config(task, &marked).into_iter();
                 keys.extend(all.filter(|(key, _)| MOUNT_KEYS.contains(&key.as_str())));
             }
+            if task.driver == "podman" {
+                podman::as_docker(self.group, &mut keys);
+            }
             keys
         };
         let mut keys = interpolated(&Variables::new());
         let rendered = self.rendered.and_then(|all| all.get(&task.name)).filter(|it| !it.is_empty());
         let mut changed = rendered.map(interpolated).unwrap_or_default();
-        changed.retain(|key, value| keys[key] != *value && !COMMAND_KEYS.contains(&key.as_str()));
+        changed.retain(|key, value| keys.get(key) != Some(value) && !COMMAND_KEYS.contains(&key.as_str()));
         let confidential = changed.keys().cloned().collect();
         keys.extend(changed);
         let variables = self.rendered.is_none() && task.templates().iter().any(|it| it.env);
@@ -134,8 +137,8 @@ impl<'a> PodBuilder<'a> {
     pub(super) fn container(&mut self, index: usize, task: &'a Task) -> Value {
         let path = format!("Tasks[{index}]");
         self.refuse_in_task(&path, task);
-        if task.driver != "docker" {
-            let what = format!("the driver {}; it has only \"docker\"", quoted(&task.driver));
+        if !DRIVERS.contains(&task.driver.as_str()) {
+            let what = format!("the driver {}; it has \"docker\" and \"podman\"", quoted(&task.driver));
             self.refuse(format!("{path}.Driver"), what);
             return json!({});
         }

@@ -8,13 +8,55 @@ use jiff::SignedDuration;
 use serde_json::{Value, json};
 
 use super::config::Config;
+use super::container_name;
 use super::pod::PodBuilder;
+use super::podman::FILE_TRANSPORTS;
+use super::reading::status_of;
+use crate::manifests::events::{latest, time};
 use crate::manifests::names::Rule;
-use crate::manifests::object::SECRET;
+use crate::manifests::object::{Object, SECRET};
+use crate::model::Assignment;
 
-/// Nomad's default for `image_pull_timeout`. A job that raises it wants a slow pull to be left alone, as a
-/// kubelet leaves it.
-const USUAL_PULL_TIME: Duration = Duration::from_secs(300);
+const PULL_TIMEOUT: &str = "image_pull_timeout";
+
+fn pull_limit(text: &str) -> Option<Duration> {
+    Duration::try_from(text.parse::<SignedDuration>().ok()?).ok().filter(|it| !it.is_zero())
+}
+
+/// A pull that is under way, for a task with an `image_pull_timeout`.
+pub(crate) struct LimitedPull {
+    /// What tells it from the pod's other pulls.
+    pub(crate) id: String,
+    pub(crate) limit: Duration,
+    /// Why the allocation fails once the limit has passed.
+    pub(crate) cause: String,
+}
+
+impl LimitedPull {
+    /// Only the pod's `events` tell of a pull. A kubelet makes one at a time for a pod.
+    pub(crate) fn of(pod: &Value, events: &[&Value], assignment: &Assignment) -> Option<Self> {
+        assignment.group().tasks.iter().find_map(|task| {
+            let written = task.config.get(PULL_TIMEOUT)?.as_str()?;
+            let is_made = status_of(pod, task)["state"].get("waiting").is_none();
+            let path_end = format!("{{{}}}", container_name(&task.name));
+            let last = |reasons: &[&str]| {
+                latest(events.iter().copied().filter(|event| {
+                    reasons.contains(&event["reason"].text())
+                        && event["involvedObject"]["fieldPath"].text().ends_with(&path_end)
+                }))
+                .map(time)
+            };
+            let began =
+                last(&["Pulling"]).filter(|it| !is_made && Some(*it) > last(&["Pulled", "Failed"]))?;
+            let text = assignment.interpolate(written, &assignment.environment(task));
+            Some(Self {
+                id: format!("{path_end} {began}"),
+                limit: pull_limit(&text)?,
+                cause: format!("task {:?} cannot start: its image was not pulled within {text}", task.name),
+            })
+        })
+    }
+}
 
 /// The key under which a kubelet looks for the image's credentials.
 fn registry(image: &str) -> &str {
@@ -31,19 +73,13 @@ impl PodBuilder<'_> {
         let image = written.strip_prefix("https://").unwrap_or(&written);
         match image {
             "" => config.fail("image", "docker needs an image, as a string"),
+            image if FILE_TRANSPORTS.iter().any(|it| image.starts_with(it)) => {
+                config.refuse("image", "an image in a file; a node takes images from a registry")
+            }
             image => config.check("image", Rule::Image, image),
         }
-        if let Some(limit) = config.text("image_pull_timeout") {
-            match limit.parse::<SignedDuration>().ok().and_then(|it| Duration::try_from(it).ok()) {
-                Some(time) if time >= USUAL_PULL_TIME => {}
-                Some(_) => config.refuse(
-                    "image_pull_timeout",
-                    "an image_pull_timeout under 5m; the kubelet does not cut a pull short",
-                ),
-                None => {
-                    config.fail("image_pull_timeout", "image_pull_timeout must be a time such as \"10m\"")
-                }
-            }
+        if config.text(PULL_TIMEOUT).is_some_and(|it| pull_limit(&it).is_none()) {
+            config.fail(PULL_TIMEOUT, "image_pull_timeout must be a time such as \"10m\"");
         }
         // It is about the machine's own credentials, and a kubelet does without those that it cannot read.
         config.flag("auth_soft_fail");

@@ -9,13 +9,14 @@ pub(crate) mod disconnect;
 mod disk;
 pub(crate) mod files;
 mod helper;
-mod image;
+pub(crate) mod image;
 mod mounts;
 mod network;
 pub(crate) mod node;
 pub(crate) mod operating;
 mod payload;
 mod pod;
+mod podman;
 mod ports;
 mod probe;
 pub(crate) mod question;
@@ -34,6 +35,9 @@ use serde_json::{Value, json};
 use super::names::Rule;
 use super::object::Object;
 use crate::model::{Allocation, AllocationId, HostVolume, Stray, Timestamp, Trust};
+
+/// The drivers whose tasks become containers.
+const DRIVERS: [&str; 2] = ["docker", "podman"];
 
 pub(crate) const FLEET_LABEL: &str = "fleetcore/fleet";
 const ALLOCATION_LABEL: &str = "fleetcore/allocation";

@@ -100,6 +100,7 @@ impl Node {
             ("memory.totalbytes", capacity.memory_mib.saturating_mul(1 << 20).to_string()),
             ("unique.network.ip-address", address.into()),
             ("driver.docker", "1".into()),
+            ("driver.podman", "1".into()),
             (Profile::IMMUTABLE, "true".into()),
             (Profile::CONFIRMED, "true".into()),
         ];
@@ -109,7 +110,7 @@ impl Node {
             taints.iter().map(|it| (format!("taint.{}", it["key"].text()), it["value"].text().into())),
         );
         let labels = node["metadata"]["labels"].as_object().into_iter().flatten();
-        let usual = Profile::new(capacity, ["docker"]);
+        let usual = Profile::new(capacity, super::DRIVERS);
         let profile = Profile {
             name: node.name().into(),
             address: address.into(),

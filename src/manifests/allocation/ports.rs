@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::config::{Config, maps, word};
+use super::config::Config;
 use super::pod::PodBuilder;
 use super::service::port_name;
 use super::valid_name;
@@ -12,7 +12,9 @@ use crate::manifests::names::Rule;
 use crate::model::job::{Group, Network, PortRequest, Service, Task};
 use crate::model::machine::is_usual_network;
 use crate::model::text::quoted;
-use crate::model::{Assignment, JobId, Port};
+use crate::model::{JobId, Port};
+pub(super) use crate::template::port_map::with_port_maps;
+use crate::template::port_map::{port_map, position};
 
 /// A port that a group asks for, with its network and the task whose resources have that.
 struct Asked<'a> {
@@ -33,34 +35,6 @@ fn asked(group: &Group) -> impl Iterator<Item = Asked<'_>> {
 
 fn number(text: &str) -> Option<u16> {
     text.parse().ok().filter(|number| *number > 0)
-}
-
-/// The valid entries of the task's `port_map`.
-fn port_map(task: &Task) -> BTreeMap<String, u16> {
-    let entries = task.config.get("port_map").and_then(maps).into_iter().flatten().flatten();
-    entries.filter_map(|(label, to)| Some((label, number(&word(&to)?)?))).collect()
-}
-
-/// The position among the allocation's ports of the one that `task` knows as `label`.
-fn position(assignment: &Assignment, task: &str, label: &str) -> Option<usize> {
-    let port = assignment.port_of(task, label)?;
-    assignment.allocation.ports.iter().position(|it| std::ptr::eq(it, port))
-}
-
-/// The assignment as it would be if each `port_map` were written as its ports' `to`.
-pub(super) fn with_port_maps(assignment: &Assignment) -> Assignment {
-    let mut mapped = assignment.clone();
-    let owners = Vec::from_iter(asked(assignment.group()).map(|it| it.task));
-    for task in &assignment.group().tasks {
-        for (label, to) in port_map(task) {
-            let is_own =
-                |at: &usize| owners.get(*at).is_some_and(|it| it.is_none_or(|it| it.name == task.name));
-            if let Some(at) = position(assignment, &task.name, &label).filter(is_own) {
-                mapped.allocation.ports[at].to = to;
-            }
-        }
-    }
-    mapped
 }
 
 impl<'a> PodBuilder<'a> {
@@ -190,6 +164,14 @@ impl<'a> PodBuilder<'a> {
             let Some(target) = (!label.is_empty()).then(|| self.port(&path, owner, &label)).flatten() else {
                 continue;
             };
+            if self.is_sample && address.is_empty() && !self.is_listed_truly(service, owner, &label, ports) {
+                let what = format!(
+                    "the address_mode {} for a port that is not opened on the node, whose address the catalog \
+                     gives; name a port of the network block, and list it in ports",
+                    quoted(&service.address_mode)
+                );
+                self.refuse(format!("{path}.AddressMode"), what);
+            }
             let name = match assignment.job.namespace.as_str() {
                 JobId::DEFAULT_NAMESPACE => instance.name,
                 namespace => format!("{namespace}-{}", instance.name),
@@ -204,6 +186,23 @@ impl<'a> PodBuilder<'a> {
             self.name_port(ports, target, &port_name(&name));
         }
         offers
+    }
+
+    /// Whether the catalog's entry leads to the listener, if the service asks to be listed at its pod's address.
+    /// Without host ports none does, and the Services take their place.
+    fn is_listed_truly(&self, service: &Service, task: Option<&str>, label: &str, ports: &[Value]) -> bool {
+        let is_inside = matches!(&*service.address_mode, "driver" | "alloc" | "alloc_ipv6");
+        if !is_inside || !self.scope.host_ports || self.has_machines_network() {
+            return true;
+        }
+        // The catalog follows a number by `to`, and knows no `port_map`.
+        let leads_there = |(it, _): &(Asked, &Port)| {
+            let inside = if it.request.to > 0 { it.request.to } else { it.request.value.into() };
+            number(label).is_some_and(|number| inside == i32::from(number))
+        };
+        let mapped = || asked(self.group).zip(&self.assignment.allocation.ports).find(leads_there);
+        let port = self.assignment.port_of(task.unwrap_or_default(), label).or_else(|| Some(mapped()?.1));
+        port.is_some_and(|port| ports.iter().any(|it| it["hostPort"] == port.value))
     }
 
     /// An entry has one name, so a port that two Services lead to is listed twice.

@@ -222,3 +222,67 @@ fn in_batch_work_a_poststart_task_comes_after_the_main_ones_and_is_not_run_again
     );
     assert_ne!(spec["restartPolicy"], "Always");
 }
+
+fn by_podman(config: Value) -> Assignment {
+    let mut assignment = running(config, "");
+    std::sync::Arc::make_mut(&mut assignment.job).groups[0].tasks[0].driver = "podman".into();
+    assignment
+}
+
+#[test]
+fn podmans_keys_give_the_pod_that_dockers_do() {
+    let podman = by_podman(json!({
+        "image": "docker://r.test/app", "entrypoint": "/start", "working_dir": "/w", "shm_size": "2m",
+        "tmpfs": ["/t"], "devices": ["/dev/a", "/dev/b:/dev/c:rw"], "network_mode": "task:app",
+        "logging": {"driver": "nomad"}, "auth": [{"username": "me", "tls_verify": true}],
+    }));
+    let devices = json!([{"host_path": "/dev/a"}, {"host_path": "/dev/b", "container_path": "/dev/c"}]);
+    let docker = json!({
+        "image": "r.test/app", "entrypoint": ["/start"], "work_dir": "/w", "shm_size": 2 << 20,
+        "mounts": [{"type": "tmpfs", "target": "/t"}], "devices": devices, "auth": [{"username": "me"}],
+    });
+    let scope = Scope { trust: Trust::all(), ..Scope::default() };
+    assert_eq!(scope.pod(&podman).unwrap()["spec"], scope.pod(&running(docker, "")).unwrap()["spec"]);
+    assert!(Scope::default().problems(&podman.job).iter().any(|it| it.message.contains("trust.privileged")));
+
+    for (key, value, words) in [
+        ("image", json!("oci-archive:local/a.tar"), "an image in a file"),
+        ("tmpfs", json!(["/t:noexec"]), "\"tmpfs\""),
+        ("network_mode", json!("task:other"), "\"task:other\""),
+        ("memory_swap", json!("1g"), "\"memory_swap\""),
+        ("logging", json!({"driver": "journald"}), "\"journald\""),
+        ("auth", json!({"tls_verify": false}), "\"tls_verify\""),
+    ] {
+        let problems = scope.problems(&by_podman(json!({"image": "i", key: value})).job);
+        assert!(matches!(&problems[..], [it] if it.message.contains(words)), "{problems:?}");
+    }
+}
+
+#[test]
+fn a_pull_has_its_tasks_limit_until_an_event_or_the_container_shows_its_end() {
+    let event = |reason, container: &str, second: u8| {
+        let subject = json!({"fieldPath": format!("spec.containers{{{container}}}")});
+        json!({"reason": reason, "involvedObject": subject, "lastTimestamp": format!("1970-01-01T00:00:{second}Z")})
+    };
+    let seconds = |limit: Value, state: &str, events: &[&Value]| {
+        let pod = json!({"status": {"containerStatuses": [{"name": "app", "state": {state: {}}}]}});
+        let assignment = running(json!({"image": "i", "image_pull_timeout": limit}), "");
+        image::LimitedPull::of(&pod, events, &assignment).map(|it| it.limit.as_secs())
+    };
+    let (pulling, limit) = (event("Pulling", "app", 20), || json!("1m"));
+    assert_eq!(seconds(limit(), "waiting", &[&pulling]), Some(60));
+    assert_eq!(seconds(limit(), "waiting", &[&pulling, &event("Failed", "app", 10)]), Some(60));
+    assert_eq!(seconds(limit(), "waiting", &[&pulling, &event("Pulled", "app", 20)]), None);
+    assert_eq!(seconds(limit(), "waiting", &[&event("Pulling", "other", 20)]), None);
+    assert_eq!(seconds(limit(), "running", &[&pulling]), None);
+    assert_eq!(seconds(Value::Null, "waiting", &[&pulling]), None);
+}
+
+#[test]
+fn a_whole_number_may_be_written_as_nomads_json_has_it() {
+    let spec = |number: Value| {
+        let config = json!({"image": "i", "args": [number], "shm_size": number, "port_map": [{"a": number}]});
+        Scope::default().pod(&running(config, "")).unwrap()["spec"].take()
+    };
+    assert_eq!(spec(json!(8080.0)), spec(json!(8080)));
+}

@@ -10,6 +10,7 @@ use super::nodes::Nodes;
 use super::templates::TemplateMemory;
 use super::tracker::StartMode;
 use crate::manifests::allocation::files::has_templates;
+use crate::manifests::allocation::image::LimitedPull;
 use crate::manifests::allocation::reading::{PodProblem, PodReport};
 use crate::manifests::allocation::restart::{FOR_TEMPLATES, restart};
 use crate::manifests::object::Object;
@@ -54,6 +55,8 @@ pub(super) struct TrackedAllocation {
     /// message until its status or restarts change.
     notes: BTreeMap<usize, TaskState>,
     stuck_since: Option<Timestamp>,
+    /// The id of the last pull that had a limit, and when the runner first saw it.
+    pull: Option<(String, Timestamp)>,
     /// For each task, the exits that have been counted against its restart policy.
     exits: Option<Vec<(u32, Restarts)>>,
 }
@@ -81,6 +84,7 @@ impl TrackedAllocation {
             is_renewed: false,
             notes: BTreeMap::new(),
             stuck_since: None,
+            pull: None,
             exits: None,
         }
     }
@@ -216,11 +220,27 @@ impl TrackedAllocation {
                     ClientStatus::Failed,
                     format!("task {:?} has no restarts left: {}", task.name, task.message),
                 ),
-                None => return Outcome::Running(report, None),
+                None => match self.pull_deadline(pod, events, now).filter(|_| !nodes.is_unready(&node)) {
+                    Some((deadline, cause)) if deadline <= now => (ClientStatus::Failed, cause),
+                    pull => return Outcome::Running(report, pull.map(|(deadline, _)| deadline)),
+                },
             },
         };
         self.reported = Some(report);
         Outcome::Ended(self.last_report(status, &cause))
+    }
+
+    /// When the pull that is under way has taken too long, and what to say then.
+    fn pull_deadline(
+        &mut self,
+        pod: &Value,
+        events: &[&Value],
+        now: Timestamp,
+    ) -> Option<(Timestamp, String)> {
+        let LimitedPull { id, limit, cause } = LimitedPull::of(pod, events, &self.assignment)?;
+        let since = self.pull.take().filter(|(known, _)| *known == id).map_or(now, |(_, since)| since);
+        self.pull = Some((id, since));
+        Some((since + limit, cause))
     }
 
     /// Counts the new exits, and gives the position of a task that has had too many.

@@ -312,3 +312,56 @@ mod on_node {
         expect_output(&cluster, &live, &["é $(HOME)", "é $(HOME)", "é $(HOME)", "65534"]);
     }
 }
+
+#[test]
+fn a_podman_task_is_placed_and_its_template_sees_its_mapped_port() {
+    let Some(cluster) = trusting() else { return };
+    let task = r#"task "app" {
+        driver = "podman"
+        config {
+            image = "docker://web:1"
+            port_map { http = 8080 }
+        }
+        resources {
+            network {
+                port "http" {}
+            }
+        }
+        template {
+            destination = "local/ports"
+            data        = "{{ env `NOMAD_PORT_http` }} {{ env `NOMAD_HOST_PORT_http` }}"
+        }
+    }"#;
+    let fleet = cluster.open("store");
+    fleet.jobs().submit(typed("service", "", task)).unwrap();
+    cluster.await_images(&["web:1"]);
+    let live = fleet.live().remove(0);
+    let rendering = fleet.allocations().render(live.id, fleetcore::RenderRequest::new("app")).unwrap();
+    assert_eq!(rendering.files[0].text, format!("8080 {}", live.port("http").unwrap()));
+}
+
+#[test]
+fn a_pull_that_outlasts_its_image_pull_timeout_fails_the_allocation() {
+    let Some(cluster) = trusting() else { return };
+    let task = "task \"app\" {\n driver = \"docker\"\n config {\n image = \"web:1\"\n image_pull_timeout = \"1s\"\n }\n }";
+    let fleet = cluster.open("store");
+    let id = fleet.roll_out(&typed("service", "", &format!("{AT_ONCE}{task}")))[0].id;
+    let pod = cluster.pod(id)["metadata"].take();
+    let state = json!({"waiting": {"reason": "ContainerCreating"}});
+    let patch = json!([{"op": "replace", "path": "/status/containerStatuses/0/state", "value": state}]);
+    let (name, patch) = (cluster.pod_name(id), patch.to_string());
+    cluster.plane.kubectl(&["patch", "pod", &name, "--subresource=status", "--type=json", "-p", &patch]);
+    let subject = json!({
+        "kind": "Pod", "name": name, "namespace": pod["namespace"], "uid": pod["uid"],
+        "fieldPath": "spec.containers{app}",
+    });
+    let event = json!({
+        "apiVersion": "v1", "kind": "Event", "metadata": {"name": "pull"}, "involvedObject": subject,
+        "reason": "Pulling", "lastTimestamp": pod["creationTimestamp"],
+    });
+    // Those say that the image has been pulled.
+    cluster.plane.kubectl(&["delete", "events", "--all"]);
+    cluster.plane.create(&event.to_string());
+    eventually("it fails", || fleet.allocation(id).status == fleetcore::ClientStatus::Failed);
+    assert_eq!(fleet.allocation(id).message, "task \"app\" cannot start: its image was not pulled within 1s");
+}

@@ -80,7 +80,7 @@ fn what_no_pod_can_honour_is_refused_by_name_and_place() {
         [second, "lifecycle { hook = \"poststart\" }", "", "once at poststart in a service"],
         ["", "", "nonsense = true", "the config key \"nonsense\""],
         ["", "", "ulimit { nofile = \"9\" }", "its container runtime's limits"],
-        ["", "", "image_pull_timeout = \"1m\"", "under 5m"],
+        ["", "", "image_pull_timeout = \"soon\"", "must be a time"],
         ["", "", "network_mode = \"weave\"", "the network_mode \"weave\""],
         ["", "", "network_mode = \"host\"\n hostname = \"a\"", "a hostname on the machine's network"],
         [
@@ -219,4 +219,34 @@ fn a_job_that_finishes_has_no_poststart_sidecar() {
     let late = "lifecycle {\n hook = \"poststart\"\n sidecar = true\n }";
     let tasks = task("work", "exit 0", "") + &task("beside", "serve", late);
     assert!(refusal(engine.jobs().submit(typed("batch", "", &tasks))).contains("a poststart sidecar"));
+}
+
+#[test]
+fn a_vault_block_as_files_have_it_may_serve_templates() {
+    let template = "template {\n destination = \"secrets/a\"\n data = \"{{ secret `a` }}\"\n }";
+    let check = |more: &str| KubernetesRunnerSettings::default().check(&job("vault {}", template, more));
+    assert_eq!(check(""), []);
+    assert!(check("args = [\"${VAULT_TOKEN}\"]")[0].message.contains("a Vault token"));
+}
+
+#[test]
+fn a_service_that_asks_for_its_pods_address_needs_a_port_that_leads_there() {
+    for (port, to, config, is_accepted) in [
+        ("http", "to = 80", "ports = [\"http\"]", true),
+        ("80", "to = 80", "ports = [\"http\"]", true),
+        ("http", "", "port_map { http = 80 }", true),
+        ("81", "", "network_mode = \"host\"", true),
+        ("http", "to = 80", "", false),
+        ("81", "to = 80", "ports = [\"http\"]", false),
+        ("80", "", "port_map { http = 80 }", false),
+    ] {
+        let network = format!("network {{\n port \"http\" {{ {to} }}\n }}");
+        let service = format!("service {{\n port = \"{port}\"\n address_mode = \"driver\"\n }}");
+        let mut settings = KubernetesRunnerSettings::default();
+        settings.trust = Trust::all();
+        let paths =
+            Vec::from_iter(settings.check(&job(&network, &service, config)).into_iter().map(|it| it.path));
+        let refused = (!is_accepted).then_some("TaskGroups[0].Tasks[0].Services[0].AddressMode");
+        assert_eq!(paths, refused.as_slice(), "{port} {to} {config}");
+    }
 }
