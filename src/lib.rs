@@ -42,6 +42,8 @@ pub mod jobspec;
 #[cfg(feature = "kubernetes")]
 mod manifests;
 mod model;
+#[cfg(feature = "nomad-api")]
+pub mod nomad_api;
 mod os;
 mod periodic;
 mod pools;

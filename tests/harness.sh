@@ -350,7 +350,7 @@ test_a_parent_is_judged_by_one_child() {
     expect 1 run --meta code=7 --payload payload copy.hcl
     says 'failed for good .*7'
     expect 1 run copy.hcl
-    says 'requires the meta "code"'
+    says 'was not given the required meta "code"'
     expect 1 run --payload absent copy.hcl
     says '^absent: No such file'
 

@@ -106,4 +106,6 @@ pub struct Evaluation {
     pub create_index: Index,
     /// The write that last changed it.
     pub modify_index: Index,
+    /// When it was created; zero if release 0.1 stored it.
+    pub created_at: Timestamp,
 }

@@ -101,4 +101,7 @@ pub struct JobVersion {
     pub submitted_at: Timestamp,
     /// What it runs.
     pub job: Arc<Job>,
+    /// What it was made from, if it was submitted with that, as Nomad's API does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<Arc<str>>,
 }

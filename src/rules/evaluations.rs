@@ -12,9 +12,10 @@ pub(crate) fn evaluate_with(
     trigger: Trigger,
     adjust: impl FnOnce(&mut EvaluationRecord),
 ) -> EvaluationId {
-    let priority = tx.current_version(job).spec.priority;
+    let (priority, created_at) = (tx.current_version(job).spec.priority, tx.now);
     tx.insert(|id| {
-        let mut evaluation = EvaluationRecord { id, job, priority, trigger, ..Default::default() };
+        let mut evaluation =
+            EvaluationRecord { id, job, priority, trigger, created_at, ..Default::default() };
         adjust(&mut evaluation);
         evaluation
     })

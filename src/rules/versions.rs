@@ -65,6 +65,13 @@ pub(crate) fn add_version(tx: &mut Tx, job: JobKey, spec: Arc<Job>, origin: Orig
     // Scaling a revert that has not finished must not put the rest of it behind canaries and steps.
     let reverts =
         origin == Origin::AutoReverted || (origin == Origin::Scaled && current.is_some_and(|it| it.reverts));
+    // A stop or a revert stores a spec again, whose source only its earlier version has after a reopening.
+    let mut earlier = tx.jobs[job].versions.iter().rev().map(|key| &tx.versions[*key]);
+    let source = spec
+        .source
+        .0
+        .clone()
+        .or_else(|| earlier.find(|it| it.source.is_some() && it.spec == spec)?.source.clone());
     let (submitted_at, stamps) = (tx.now, Default::default());
     let key = tx.insert(|id| VersionRecord {
         id,
@@ -75,6 +82,7 @@ pub(crate) fn add_version(tx: &mut Tx, job: JobKey, spec: Arc<Job>, origin: Orig
         stable,
         reverts,
         copy_of,
+        source,
         submitted_at,
         stamps,
     });

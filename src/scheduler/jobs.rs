@@ -148,7 +148,7 @@ pub(crate) fn scale(tx: &mut Tx, id: &JobId, group: &str, count: u32) -> Result<
     }
     scaled.count = count;
     // The count was not written in the job's file, so no position there is to blame.
-    spec.positions = Default::default();
+    (spec.positions, spec.source) = Default::default();
     spec.validate_scaled(group)?;
     rules::add_version(tx, job, Arc::new(spec), Origin::Scaled);
     Ok(evaluated(tx, job, Trigger::JobScaling))

@@ -111,6 +111,10 @@ pub(crate) fn uncordon(tx: &mut Tx, id: &MachineId) -> Result<Commit> {
     change(tx, id, |it| (it.ineligible, it.drain) = (false, None))
 }
 
+pub(crate) fn end_drain(tx: &mut Tx, id: &MachineId) -> Result<Commit> {
+    change(tx, id, |it| it.drain = None)
+}
+
 pub(crate) fn drain(tx: &mut Tx, id: &MachineId, deadline: Option<Duration>) -> Result<Commit> {
     let drain = Drain { deadline: deadline.map(|deadline| tx.now + deadline) };
     change(tx, id, |it| (it.ineligible, it.drain) = (true, Some(drain)))

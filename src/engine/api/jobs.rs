@@ -29,6 +29,9 @@ impl<M: Mode> Jobs<'_, M> {
     /// Validates the job and has the runner check it, on this thread.
     fn admit(&self, job: Job) -> Result<Admitted> {
         job.validate()?;
+        if job.source.0.as_ref().is_some_and(|it| it.len() > 1 << 20) {
+            return Err(crate::model::Error::Limit("a job's source may have at most 1 MiB".into()));
+        }
         let refusals = self.0.shared.with_ports(|ports| {
             let of_runner = ports.runner.iter().flat_map(|runner| runner.check(&job));
             of_runner.chain(ports.check_stages(&self.0.shared.settings, &job)).collect()
@@ -43,6 +46,12 @@ impl<M: Mode> Jobs<'_, M> {
     pub fn submit(&self, job: Job) -> Result<M::Reply<Commit>> {
         let job = self.admit(job)?;
         self.0.write(move |tx| job.submit(tx))
+    }
+
+    /// Fails as a submission would if the job is invalid, or the runner cannot honour it. It changes nothing.
+    pub fn check(&self, job: &Job) -> Result<M::Reply<()>> {
+        self.admit(job.clone())?;
+        self.0.query(|_| Ok(()))
     }
 
     /// Submits the job only if it has got no new version since `index`, and is otherwise

@@ -90,6 +90,12 @@ impl<M: Mode> Machines<'_, M> {
         self.0.write(move |tx| machines::drain(tx, &id, deadline))
     }
 
+    /// Calls a machine's drain off, and leaves it cordoned.
+    pub fn end_drain(&self, id: impl Into<MachineId>) -> Result<M::Reply<Commit>> {
+        let id = id.into();
+        self.0.write(move |tx| machines::end_drain(tx, &id))
+    }
+
     /// Removes a machine. Allocations still on it are lost and replaced. The record of a provisioned
     /// one stays until its instance has been stopped.
     pub fn remove(&self, id: impl Into<MachineId>) -> Result<M::Reply<Commit>> {

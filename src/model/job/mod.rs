@@ -99,6 +99,8 @@ pub struct Job {
     pub extra: Extra,
     #[serde(skip)]
     pub(crate) positions: Positions,
+    #[serde(skip)]
+    pub(crate) source: Source,
 }
 
 impl Default for Job {
@@ -120,6 +122,7 @@ impl Default for Job {
             payload: String::new(),
             extra: Extra::new(),
             positions: Positions::default(),
+            source: Source::default(),
         }
     }
 }
@@ -134,6 +137,12 @@ impl Job {
     /// Its namespace and id.
     pub fn job_id(&self) -> JobId {
         JobId::new(&self.namespace, &self.id)
+    }
+
+    /// Has `text`, such as the file that the job was read from, stored with the version that submitting it makes.
+    /// The engine only keeps it, and a change to it alone makes no version. It may have 1 MiB.
+    pub fn set_source(&mut self, text: impl Into<Arc<str>>) {
+        self.source = Source(Some(text.into()));
     }
 
     /// The group `name`.
@@ -151,6 +160,16 @@ impl Job {
             problem.position = self.positions.nearest(&problem.path);
         }
         problems
+    }
+}
+
+/// What a job was made from. It takes no part in comparisons.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Source(pub(crate) Option<Arc<str>>);
+
+impl PartialEq for Source {
+    fn eq(&self, _: &Self) -> bool {
+        true
     }
 }
 

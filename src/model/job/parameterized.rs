@@ -125,7 +125,7 @@ impl Dispatch {
             (PayloadRule::Required, true) => Some("requires a payload".into()),
             (PayloadRule::Forbidden, false) => Some("forbids a payload".into()),
             _ if !unknown.is_empty() => Some(format!("does not take the meta {}", listed(unknown))),
-            _ if !missing.is_empty() => Some(format!("requires the meta {}", listed(missing))),
+            _ if !missing.is_empty() => Some(format!("was not given the required meta {}", listed(missing))),
             _ => None,
         }
     }
@@ -140,7 +140,13 @@ impl Job {
     /// Its copy for one launch or dispatch, with the id `ID/SUFFIX`.
     fn child(&self, suffix: &str) -> Self {
         let id = format!("{}/{suffix}", self.id);
-        Self { name: id.clone(), id, positions: Default::default(), ..self.clone() }
+        Self {
+            name: id.clone(),
+            id,
+            positions: Default::default(),
+            source: Default::default(),
+            ..self.clone()
+        }
     }
 
     pub(crate) fn periodic_child(&self, seconds: u64) -> Self {

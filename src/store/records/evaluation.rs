@@ -38,6 +38,8 @@ pub(crate) struct EvaluationRecord {
     pub seen_index: Index,
     #[serde(skip_serializing_if = "is_default")]
     pub ended_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub created_at: Timestamp,
     pub stamps: Stamps,
 }
 
@@ -126,6 +128,7 @@ impl Store {
             seen_index: it.seen_index,
             create_index: it.stamps.created,
             modify_index: it.stamps.modified,
+            created_at: it.created_at,
         }
     }
 

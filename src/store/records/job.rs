@@ -145,6 +145,8 @@ pub(crate) struct VersionRecord {
     /// first version in that row.
     #[serde(skip_serializing_if = "is_default")]
     pub copy_of: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub source: Option<Arc<str>>,
     pub submitted_at: Timestamp,
     pub stamps: Stamps,
 }
@@ -258,6 +260,7 @@ impl Store {
             stopped: it.stopped,
             submitted_at: it.submitted_at,
             job: it.spec.clone(),
+            source: it.source.clone(),
         }
     }
 }

@@ -53,7 +53,7 @@ fn a_dispatch_that_breaks_the_jobs_rules_is_refused() {
         (PayloadRule::Required, request(), "requires a payload"),
         (PayloadRule::Forbidden, request().payload("x"), "forbids a payload"),
         (PayloadRule::Optional, request().payload([1; 16_385]), "may have at most 16384 bytes; got 16385"),
-        (PayloadRule::Optional, Dispatch::default(), "requires the meta \"input\""),
+        (PayloadRule::Optional, Dispatch::default(), "was not given the required meta \"input\""),
         (PayloadRule::Optional, request().meta("other", "1"), "does not take the meta \"other\""),
         (PayloadRule::Optional, request().meta("mode", "a\0b"), "contains a NUL character"),
         (PayloadRule::Optional, with(|it| it.id_prefix = "../x".into()), "a space or a control character"),
