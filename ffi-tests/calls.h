@@ -107,6 +107,11 @@ bool only_a_deferred_call_is_finished(void);
 bool a_runner_of_callbacks_is_operated(void);
 bool a_runner_of_callbacks_has_its_templates_rendered(void);
 
+// In test_nomad_api.c. A build may lack the feature.
+bool nomads_api_is_closed_to_all_but_its_tokens(void);
+bool nomads_api_asks_the_hosts_authorizer(void);
+bool nomads_api_streams_until_it_is_cancelled(void);
+
 // In test_typed.c.
 bool a_cluster_needs_no_json(void);
 

@@ -1,5 +1,5 @@
 # The Go package, against the library of this checkout.
-.PHONY: generate go-lint go-test go-check go-release
+.PHONY: generate go-lint go-test go-check go-release server
 
 GO_TEST_FLAGS ?=
 # The checkout's path may have spaces. Go keeps a flag whole if all of it is in quotes.
@@ -31,3 +31,11 @@ go-check: $(SHARED_LIB)
 # A copy of the module with the library inside. Give PROFILE=release and the FEATURES that you want.
 go-release: lib
 	tools/go-release $(STATIC_LIB) $(CARGO_TARGET_DIR)/go-release
+
+## The example server. Go would keep a program that it takes for fresh, since it does not see the archive.
+server:
+	$(MAKE) target/server FEATURES=$(call chosen,FEATURES,default)
+
+target/server: $(STATIC_LIB) $(wildcard go/*.go go/examples/server/*.go)
+	@mkdir -p target && rm -f $@
+	$(WITH_GO) go build -o "$(CURDIR)/$@" ./examples/server

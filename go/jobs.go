@@ -17,6 +17,7 @@ type JobVersion struct {
 	Stopped     bool
 	SubmittedAt time.Time
 	Job         Job
+	Source string // What it was made from, if Nomad's API was given that.
 }
 
 // A DryRun says what a submission would do.
@@ -87,6 +88,11 @@ func (j Jobs) DryRun(ctx context.Context, job Job) (DryRun, error) {
 	return request[DryRun](ctx, j.engine, func(f *frame) status {
 		return C.fleetcore_job_dry_run(f.engine, f.job(job), f.wait, f.result, f.err)
 	})
+}
+
+// Check fails as a submission would if the job is invalid, or the runner cannot honour it.
+func (j Jobs) Check(ctx context.Context, job Job) error {
+	return j.engine.do(ctx, func(f *frame) status { return C.fleetcore_job_check(f.engine, f.job(job), f.wait, nil, f.err) })
 }
 
 // Stop stops the job's allocations and cancels its deployment. Its versions stay, and its children go on.

@@ -134,6 +134,13 @@ func (m Machines) Uncordon(ctx context.Context, id string) (Commit, error) {
 	})
 }
 
+// EndDrain calls a machine's drain off, and leaves it cordoned.
+func (m Machines) EndDrain(ctx context.Context, id string) (Commit, error) {
+	return request[Commit](ctx, m.engine, func(f *frame) status {
+		return C.fleetcore_machine_end_drain(f.engine, f.text("machine", id), f.wait, f.result, f.err)
+	})
+}
+
 // Remove removes a machine. Allocations still on it are lost and replaced. The record of a
 // provisioned one stays until its instance has been stopped.
 func (m Machines) Remove(ctx context.Context, id string) (Commit, error) {

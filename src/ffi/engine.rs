@@ -41,7 +41,7 @@ struct Setup {
 }
 
 impl fleetcore_engine {
-    fn engine(&self) -> Result<Arc<Engine>> {
+    pub(super) fn engine(&self) -> Result<Arc<Engine>> {
         let absent = || match self.opened.get() {
             None => Error::Conflict("the engine has not opened yet".into()),
             Some(opened) => opened.as_ref().err().cloned().unwrap_or(Error::ShutDown),

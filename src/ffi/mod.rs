@@ -21,6 +21,7 @@ mod error;
 mod events;
 mod inputs;
 mod jobfile;
+mod nomad_api;
 mod pointer;
 mod ports;
 mod queue;

@@ -50,8 +50,8 @@ use crate::{Cancel, Engine, Handle};
 
 /// The largest body of a request.
 pub const MAX_BODY_BYTES: usize = 8 << 20;
-const MOST_WAITS: usize = 10_000;
-const MOST_STREAMS: usize = 1_000;
+const MOST_WAITS: usize = 4096;
+const MOST_STREAMS: usize = 1024;
 
 /// Answers requests for one engine. Clones are cheap, and any number of threads may use one.
 ///

@@ -54,6 +54,19 @@ pub extern "C" fn fleetcore_job_dry_run(
     send(engine, wait, result, error, |calls| calls.jobs().dry_run(jobfile::job(file)?))
 }
 
+/// Fails as a submission would if the job is invalid, or the runner cannot honour it. It changes nothing.
+/// [Request. Any thread. Free `*result`.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_job_check(
+    engine: Option<&fleetcore_engine>,
+    file: Option<&fleetcore_jobfile>,
+    wait: Ptr<fleetcore_wait>,
+    result: Out<Box<fleetcore_result>>,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    send(engine, wait, result, error, |calls| calls.jobs().check(&jobfile::job(file)?))
+}
+
 /// Has the job scheduled as it is. Unlike submitting it again, this cannot undo a revert or a stop.
 /// [Request. Any thread. Free `*result`: `commit`.]
 #[unsafe(no_mangle)]

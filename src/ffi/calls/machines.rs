@@ -108,6 +108,19 @@ pub extern "C" fn fleetcore_machine_uncordon(
     send(engine, wait, result, error, |calls| calls.machines().uncordon(machine.get("machine")?))
 }
 
+/// Calls a machine's drain off, and leaves it cordoned.
+/// [Request. Any thread. Free `*result`: `commit`.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_machine_end_drain(
+    engine: Option<&fleetcore_engine>,
+    machine: Text,
+    wait: Ptr<fleetcore_wait>,
+    result: Out<Box<fleetcore_result>>,
+    error: Out<Box<fleetcore_error>>,
+) -> fleetcore_status {
+    send(engine, wait, result, error, |calls| calls.machines().end_drain(machine.get("machine")?))
+}
+
 /// Cordons a machine and moves its allocations away, at the pace of each group's `migrate` block.
 /// After `deadline_ms` the rest move at once; a negative one never comes.
 /// [Request. Any thread. Free `*result`: `commit`.]

@@ -48,6 +48,8 @@ pub struct fleetcore_evaluation {
     seen_index: u64,
     create_index: u64,
     modify_index: u64,
+    /// Zero if release 0.1 stored it.
+    created_at: u64,
 }
 show!(Evaluation => fleetcore_evaluation, |it, arena| {
     id: it.id.0,
@@ -64,6 +66,7 @@ show!(Evaluation => fleetcore_evaluation, |it, arena| {
     seen_index: it.seen_index,
     create_index: it.create_index,
     modify_index: it.modify_index,
+    created_at: nanos(it.created_at),
 });
 paged_answers!(Evaluation => evaluation, evaluations);
 

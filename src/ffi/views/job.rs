@@ -238,6 +238,8 @@ pub struct fleetcore_job_version {
     stopped: bool,
     submitted_at: u64,
     job: Ptr<fleetcore_job>,
+    /// What it was made from, if Nomad's API was given that; else empty.
+    source: Text,
 }
 show!(JobVersion => fleetcore_job_version, |it, arena| {
     version: it.version,
@@ -245,6 +247,7 @@ show!(JobVersion => fleetcore_job_version, |it, arena| {
     stopped: it.stopped,
     submitted_at: nanos(it.submitted_at),
     job: arena.one(&*it.job),
+    source: arena.text(it.source.as_deref().unwrap_or_default()),
 });
 
 /// How many children a periodic or parameterized job has, by their status.
