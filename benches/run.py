@@ -60,6 +60,8 @@ def commands(built: Path, runs: int, nomad_runs: int) -> dict[str, tuple[int, li
             for name in ("queue", "dispatches")
             for length in (10_000, 100_000)
         },
+        "watched": (runs, [speed, "watched", "1000"]),
+        "unwatched": (runs, [speed, "watched", "0"]),
         **{name: (runs, [speed, name]) for name in plain},
         "roll-from-go": (runs, [str(built / "roll-from-go")]),
         "open": (runs, [speed, "open", "."]),
@@ -93,6 +95,7 @@ def ratios(figures: Figures) -> list[Ratio]:
         Ratio("constrained_vs_plain", times("constrained", "million"), at_most=4),
         Ratio("queue_growth", times("queue-100000", "queue-10000") / 10, at_most=1.5),
         Ratio("dispatch_growth", times("dispatches-100000", "dispatches-10000") / 10, at_most=1.5),
+        Ratio("watched_vs_unwatched", times("watched", "unwatched"), at_most=1.1),
         Ratio("report_growth", times("report-in-crowd", "report-alone"), at_most=3),
         Ratio("report_vs_channel", times("report-alone", "channel"), at_most=4),
         Ratio("stall_vs_job", figures["stall"]["p99"] / figures["stall"]["seconds"], at_most=0.1),

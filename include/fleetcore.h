@@ -749,6 +749,9 @@ typedef struct fleetcore_facade fleetcore_facade;
 // A job as it was written, in Nomad HCL or API JSON, with its expressions evaluated.
 typedef struct fleetcore_jobfile fleetcore_jobfile;
 
+// Answers the requests of Nomad's clients for one engine. It may outlive that, and then answers 503.
+typedef struct fleetcore_nomad_api fleetcore_nomad_api;
+
 // Holds one engine's callbacks until you run them with fleetcore_queue_serve. Name it in fleetcore_ports.
 //
 // Its *serving thread* is the one that last served it, and at first the one that made it. Every callback of
@@ -949,6 +952,8 @@ typedef struct fleetcore_job_version {
     bool stopped;
     uint64_t submitted_at;
     const struct fleetcore_job *job;
+    // What it was made from, if Nomad's API was given that; else empty.
+    const char *source;
 } fleetcore_job_version;
 
 // Where a group is among its steps.
@@ -1345,6 +1350,8 @@ typedef struct fleetcore_evaluation {
     uint64_t seen_index;
     uint64_t create_index;
     uint64_t modify_index;
+    // Zero if release 0.1 stored it.
+    uint64_t created_at;
 } fleetcore_evaluation;
 
 // A network interface of an instance.
@@ -2828,6 +2835,54 @@ typedef struct fleetcore_job_source {
     uint64_t seed;
 } fleetcore_job_source;
 
+// Who may do what through Nomad's API: either the two tokens, or `allows`. With neither, every request is 403.
+typedef struct fleetcore_authorizer {
+    size_t size;
+    uintptr_t context;
+    // Runs once: when fleetcore_nomad_api_new fails, or when the API and its last response are freed.
+    void (*destroy)(uintptr_t context);
+    // Says whether `token` may do `action`, such as `read-job`, to `subject`. It runs on the thread of the request,
+    // once for each item of a list.
+    bool (*allows)(uintptr_t context,
+                   const char *token,
+                   const char *action,
+                   const char *subject_namespace,
+                   const char *subject);
+    // It may change nothing, and sees neither logs nor variables' values.
+    const char *read_token;
+    // It may do everything.
+    const char *write_token;
+} fleetcore_authorizer;
+
+// An HTTP request, whole.
+typedef struct fleetcore_http_request {
+    size_t size;
+    const char *method;
+    // The path and query as they were sent, still escaped: `/v1/jobs?prefix=web`.
+    const char *target;
+    // Only the token is read.
+    const struct fleetcore_pair *headers;
+    size_t header_count;
+    // Stop reading after 8 MiB and one more byte: the answer is then 413.
+    const uint8_t *body;
+    size_t body_length;
+} fleetcore_http_request;
+
+// An HTTP response.
+typedef struct fleetcore_http_response {
+    size_t size;
+    // The library's own.
+    const void *internal;
+    uint32_t status;
+    const struct fleetcore_pair *headers;
+    size_t header_count;
+    // The body, or its beginning if it `streams`.
+    const uint8_t *body;
+    size_t body_length;
+    // Whether fleetcore_http_response_next gives more of the body, as for logs and events.
+    bool streams;
+} fleetcore_http_response;
+
 // What should run for one application.
 typedef struct fleetcore_workload {
     size_t size;
@@ -3652,6 +3707,14 @@ fleetcore_status fleetcore_job_dry_run(const struct fleetcore_engine *engine,
                                        struct fleetcore_result **result,
                                        struct fleetcore_error **error);
 
+// Fails as a submission would if the job is invalid, or the runner cannot honour it. It changes nothing.
+// [Request. Any thread. Free `*result`.]
+fleetcore_status fleetcore_job_check(const struct fleetcore_engine *engine,
+                                     const struct fleetcore_jobfile *file,
+                                     const struct fleetcore_wait *wait,
+                                     struct fleetcore_result **result,
+                                     struct fleetcore_error **error);
+
 // Has the job scheduled as it is. Unlike submitting it again, this cannot undo a revert or a stop.
 // [Request. Any thread. Free `*result`: `commit`.]
 fleetcore_status fleetcore_job_evaluate(const struct fleetcore_engine *engine,
@@ -3880,6 +3943,14 @@ fleetcore_status fleetcore_machine_uncordon(const struct fleetcore_engine *engin
                                             const struct fleetcore_wait *wait,
                                             struct fleetcore_result **result,
                                             struct fleetcore_error **error);
+
+// Calls a machine's drain off, and leaves it cordoned.
+// [Request. Any thread. Free `*result`: `commit`.]
+fleetcore_status fleetcore_machine_end_drain(const struct fleetcore_engine *engine,
+                                             const char *machine,
+                                             const struct fleetcore_wait *wait,
+                                             struct fleetcore_result **result,
+                                             struct fleetcore_error **error);
 
 // Cordons a machine and moves its allocations away, at the pace of each group's `migrate` block.
 // After `deadline_ms` the rest move at once; a negative one never comes.
@@ -4468,6 +4539,39 @@ void fleetcore_jobfile_free(struct fleetcore_jobfile *file);
 fleetcore_status fleetcore_constraints_parse(const char *text,
                                              struct fleetcore_result **result,
                                              struct fleetcore_error **error);
+
+// Makes Nomad's API for an engine. `authorizer` is copied; with NULL every request is 403. Without the feature
+// `nomad-api` this is FLEETCORE_STATUS_DISABLED.
+// [Never blocks. Any thread. Free `*api`.]
+fleetcore_status fleetcore_nomad_api_new(const struct fleetcore_engine *engine,
+                                         const struct fleetcore_authorizer *authorizer,
+                                         struct fleetcore_nomad_api **api,
+                                         struct fleetcore_error **error);
+
+// Answers one request. Whatever is wrong with that is a response too. Fire `gone`, which may be NULL, when the client
+// has left: that ends the call, and the response's stream.
+// [Blocks, for up to five minutes. Any thread but a callback's or one that serves a queue. Free `*response`.]
+fleetcore_status fleetcore_nomad_api_handle(const struct fleetcore_nomad_api *api,
+                                            const struct fleetcore_http_request *request,
+                                            const struct fleetcore_cancel *gone,
+                                            struct fleetcore_http_response **response,
+                                            struct fleetcore_error **error);
+
+// Gives the next part of a body that streams, which may be empty; send it at once. `*part` is NULL at the end. After
+// a failure, break the connection, so that the client does not take the body for whole.
+// [Blocks for up to half a minute. One thread at a time. `*part` lives until the next call, or the free.]
+fleetcore_status fleetcore_http_response_next(const struct fleetcore_http_response *response,
+                                              const uint8_t **part,
+                                              size_t *length,
+                                              struct fleetcore_error **error);
+
+// Frees a response, and ends its stream.
+// [Never blocks. Any thread.]
+void fleetcore_http_response_free(struct fleetcore_http_response *response);
+
+// Frees the API. Its responses may outlive it.
+// [Never blocks. Any thread.]
+void fleetcore_nomad_api_free(struct fleetcore_nomad_api *api);
 
 // Answers with a fleetcore_verdict, and its reason for the deployment's status or NULL.
 // [Never blocks. Any thread.]

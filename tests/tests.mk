@@ -4,7 +4,7 @@ PYTHON_FILES = $(wildcard benches/*.py tools/*.py examples/stack/programs/*.py t
 ASYNC_RUNTIMES := tokio|async-std|smol|async-executor|async-io|futures-executor|glommio|monoio
 
 .PHONY: test test-all lint lint-rust lint-python check-no-async test-rust test-native test-manual test-go \
-	test-folder store-file check check-rust check-hosts
+	test-api test-folder store-file check check-rust check-hosts
 
 # Unless the caller chooses, the C and Go tests use a library with every feature.
 test:
@@ -12,7 +12,7 @@ test:
 
 # Much of the tests' time is spent waiting for servers, so they run side by side, the longest first.
 # What they share is built beforehand.
-PARTS := test-rust test-outside-rust test-go test-native test-surface $(addprefix test-outside-,c cmake go) \
+PARTS := test-rust test-outside-rust test-go test-native test-api test-surface $(addprefix test-outside-,c cmake go) \
 	test-folder
 test-all:
 	$(MAKE) lint
@@ -81,6 +81,12 @@ test-go: lib
 	@rm -f $(SERVED)
 	tests/peers/with-kubernetes sh -c 'touch $(SERVED) && exec $(MAKE) go-test'
 	@test -e $(SERVED) || $(MAKE) go-test
+
+# The real `nomad` command and Traefik, against the example server. No Nomad agent runs.
+WITH_CLIENTS = tools/with-programs nomad=nomad=1.11.3 traefik=traefik python3=python -- tests/api/with-server
+test-api: server target/demo-server
+	$(WITH_CLIENTS) 1 tests/api/cli-tour.sh
+	$(WITH_CLIENTS) 2 tests/api/traefik.py
 
 test-folder: $(SHARED_LIB)
 	$(OUTSIDE) tests/folder.sh

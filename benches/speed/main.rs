@@ -8,6 +8,8 @@ mod placing;
 mod provisioning;
 mod queue;
 mod rolling;
+#[cfg(feature = "nomad-api")]
+mod watching;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -31,6 +33,8 @@ fn main() -> ExitCode {
         ["queue", length] => queue::drain(length.parse().expect("a length"), queue::one_job),
         ["dispatches", length] => queue::drain(length.parse().expect("a length"), queue::dispatches),
         ["roll"] => rolling::roll(),
+        #[cfg(feature = "nomad-api")]
+        ["watched", queries] => watching::submit_beside(number(queries)),
         ["idle"] => footprint::idle(),
         ["open", folder] => footprint::open(Path::new(folder)),
         ["reopen", folder] => footprint::reopen(Path::new(folder)),

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use scan::Scan;
 
 /// A module may import from earlier layers only. Those before `os` decide.
-const LAYERS: [&[&str]; 14] = [
+const LAYERS: [&[&str]; 15] = [
     &["model"],
     &["jobspec"],
     &["store"],
@@ -33,6 +33,7 @@ const LAYERS: [&[&str]; 14] = [
     &["os"],
     &["engine"],
     &["providers"],
+    &["nomad_api"],
     &["config"],
     &["ffi"],
 ];
@@ -243,4 +244,19 @@ fn imports_are_resolved_from_the_root() {
     let expected = "engine::pool::queue::Room engine::clock::Clock engine::* engine::wait os::spawn \
         engine::pool::queue::first";
     assert_eq!(found.join(" "), expected);
+}
+
+#[test]
+fn nomads_api_names_only_what_the_crate_exports() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    for path in sources(root.join("nomad_api")) {
+        let file = path.strip_prefix(&root).unwrap().to_str().unwrap();
+        for import in imports(file, &std::fs::read_to_string(&path).unwrap()) {
+            let top = import.first().map_or("", String::as_str);
+            assert!(
+                layer(top).is_none() || ["nomad_api", "jobspec"].contains(&top),
+                "{file} uses {import:?}"
+            );
+        }
+    }
 }

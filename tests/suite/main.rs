@@ -17,6 +17,8 @@ mod layers;
 mod limits;
 #[cfg(all(feature = "ec2", feature = "etcd", feature = "hcl", feature = "kubernetes", feature = "local"))]
 mod manual;
+#[cfg(feature = "nomad-api")]
+mod nomad_api;
 #[cfg(all(feature = "hcl", feature = "templates"))]
 mod operating;
 mod pools;

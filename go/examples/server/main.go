@@ -80,8 +80,12 @@ func run(ctx context.Context) error {
 func addMachine(ctx context.Context, engine *fleetcore.Engine, id string) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	if _, err := engine.Provisioner().Ensure(ctx, fleetcore.MachineSpec{ID: id}); err != nil {
+	answers, err := engine.Provisioner().Ensure(ctx, fleetcore.MachineSpec{ID: id})
+	if err != nil {
 		return err
+	}
+	if answers[0].Error != nil {
+		return fmt.Errorf("machine %s: %v", id, answers[0].Error)
 	}
 	interest := fleetcore.Interest{Topics: []fleetcore.Topic{fleetcore.TopicMachines}, Machine: id, Since: new(fleetcore.Index)}
 	for event, err := range engine.Events(ctx, interest) {

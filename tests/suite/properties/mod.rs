@@ -5,6 +5,8 @@ pub mod import;
 pub mod readers;
 #[cfg(feature = "templates")]
 mod templates;
+#[cfg(feature = "nomad-api")]
+pub mod requests;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -107,4 +109,11 @@ fn a_damaged_template_renders_waits_or_fails_without_a_value() {
         let start = "{{$v := nomadVar `shop/db`}}{{$p := $v.password}}{{$l := sprig_list $p 1 $v}}";
         renderer.holds(&format!("{start}{damaged}"))
     });
+}
+
+#[test]
+#[cfg(feature = "nomad-api")]
+fn damaged_requests_get_a_well_formed_answer() {
+    let lines = Vec::from_iter(requests::REQUESTS.lines().map(|line| format!("{line:<64}")));
+    hold(1000, |random| requests::request(&mutate(random.choice(&lines).unwrap(), random)));
 }
