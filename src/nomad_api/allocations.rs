@@ -55,8 +55,7 @@ fn show_task_state(task: &TaskState) -> Value {
 /// What it takes, in each of the three forms that Nomad has.
 fn resources(assignment: &Assignment) -> Value {
     let (group, it) = (assignment.group(), &assignment.allocation);
-    let port =
-        |it: &crate::Port| json!({"Label": it.label, "Value": it.value, "To": it.to, "HostIP": it.address});
+    let port = |it: &crate::Port| json!({"Label": it.label, "Value": it.value, "To": if it.to == it.value { 0 } else { it.to }, "HostIP": it.address});
     let ports = Value::from_iter(it.ports.iter().map(port));
     let mode = group.networks.first().map(|it| if it.mode.is_empty() { "host" } else { &it.mode });
     let networks =
@@ -135,7 +134,7 @@ impl Caller {
         let job = merged(jobs::spec(&assignment.job), json!({"Version": assignment.allocation.job_version}));
         merged(
             merged(self.allocation_stub(&assignment.allocation), resources(assignment)),
-            json!({"Job": job}),
+            json!({"Job": job, "Metrics": {}}),
         )
     }
 

@@ -12,7 +12,14 @@ use super::exchange::{Caller, Exchange};
 use super::http::{Failure, Outcome, Response, if_found, merged};
 use super::lists::{Items, keep, records};
 use super::waits::Subject;
+use crate::job::{Extra, Group};
 use crate::{Allocation, ClientStatus, Filter, Health, Job, JobId, JobSummary, JobVersion, Topic};
+
+fn periodic(job: &Job) -> Option<Value> {
+    let block = job.periodic()?;
+    let zone = if block.time_zone.is_empty() { "UTC" } else { &block.time_zone };
+    Some(merged(json!(block), json!({"SpecType": "cron", "TimeZone": zone})))
+}
 
 /// The job as Nomad writes it, with the defaults that its clients count on. It can be submitted again.
 pub(super) fn spec(job: &Job) -> Value {
@@ -20,10 +27,6 @@ pub(super) fn spec(job: &Job) -> Value {
     if let Some(members) = shown.as_object_mut() {
         members.retain(|key, _| !matches!(&**key, "Payload" | "DispatchedWith"));
     }
-    let periodic = job.periodic().map(|it| {
-        let zone = if it.time_zone.is_empty() { "UTC" } else { &it.time_zone };
-        merged(json!(it), json!({"SpecType": "cron", "TimeZone": zone}))
-    });
     for (place, group) in job.groups.iter().enumerate() {
         let shown = &mut shown["TaskGroups"][place];
         let is_service = !job.job_type().finishes() && !job.job_type().is_per_machine();
@@ -42,8 +45,34 @@ pub(super) fn spec(job: &Job) -> Value {
     }
     merged(
         shown,
-        json!({"Periodic": periodic, "ParameterizedJob": job.parameterized(), "Dispatched": job.is_dispatched()}),
+        json!({"Periodic": periodic(job), "ParameterizedJob": job.parameterized(), "Dispatched": job.is_dispatched()}),
     )
+}
+
+/// Undoes what [`spec`] has filled in or left out, where it changes nothing. Otherwise a job that is read, edited and sent
+/// back would differ in its templates too, and have all its allocations replaced.
+pub(super) fn keep_spelling(job: &mut Job, current: &Job) {
+    fn keep(new: &mut Extra, old: &Extra, key: &str, is_same: bool) {
+        match old.get(key) {
+            Some(value) if is_same => _ = new.insert(key.into(), value.clone()),
+            None if is_same => _ = new.remove(key),
+            _ => {}
+        }
+    }
+    let is_same = [periodic(job) == periodic(current), job.parameterized() == current.parameterized()];
+    keep(&mut job.extra, &current.extra, "Periodic", is_same[0]);
+    keep(&mut job.extra, &current.extra, "ParameterizedJob", is_same[1]);
+    if job.payload.is_empty() {
+        job.payload.clone_from(&current.payload);
+    }
+    for group in &mut job.groups {
+        for task in &mut group.tasks {
+            let Some(old) = current.group(&group.name).and_then(|it| it.task(&task.name)) else { continue };
+            let is_same = [task.templates() == old.templates(), task.log_policy() == old.log_policy()];
+            keep(&mut task.extra, &old.extra, "Templates", is_same[0]);
+            keep(&mut task.extra, &old.extra, "LogConfig", is_same[1]);
+        }
+    }
 }
 
 pub(super) fn show(summary: &JobSummary, version: &JobVersion) -> Value {
@@ -200,22 +229,33 @@ pub(super) fn submission(exchange: &Exchange, id: &str) -> Outcome {
 fn with_allocations(
     exchange: &Exchange,
     id: &str,
-    show: impl Fn(&JobSummary, &Job) -> Outcome<Value>,
+    show: impl Fn(&JobSummary, &[JobVersion]) -> Outcome<Value>,
 ) -> Outcome {
     let job = exchange.job(Action::ReadJob, id)?;
     let topics = [Topic::Jobs, Topic::Allocations, Topic::Evaluations];
     let index = exchange.block_on(&topics.map(|topic| Subject::OfJob(topic, job.clone())))?;
     let (summary, versions) = exchange.history(&job)?;
-    Ok(Response::json(show(&summary, &versions[0].job)?, index))
+    Ok(Response::json(show(&summary, &versions)?, index))
 }
 
 pub(super) fn summary(exchange: &Exchange, id: &str) -> Outcome {
-    with_allocations(exchange, id, |summary, job| exchange.show_summary(summary, job))
+    with_allocations(exchange, id, |summary, versions| exchange.show_summary(summary, &versions[0].job))
+}
+
+/// Nomad's scaling events, as far as the retained versions show them.
+fn count_changes(versions: &[JobVersion], group: &str) -> Value {
+    let change = |pair: &[JobVersion]| {
+        let (new, old) = (pair[0].job.group(group)?.count, pair[1].job.group(group)?.count);
+        (new != old)
+            .then(|| json!({"Count": new, "PreviousCount": old, "Time": pair[0].submitted_at.unix_nanos()}))
+    };
+    versions.windows(2).filter_map(change).collect()
 }
 
 pub(super) fn scale_status(exchange: &Exchange, id: &str) -> Outcome {
-    with_allocations(exchange, id, |summary, job| {
-        let mut groups = exchange.count(job, &["Placed", "Running", "Healthy", "Unhealthy"], |it| {
+    with_allocations(exchange, id, |summary, versions| {
+        let job = &versions[0].job;
+        let groups = exchange.count(job, &["Placed", "Running", "Healthy", "Unhealthy"], |it| {
             let words = [
                 ("Placed", true),
                 ("Running", it.status == ClientStatus::Running),
@@ -224,16 +264,17 @@ pub(super) fn scale_status(exchange: &Exchange, id: &str) -> Outcome {
             ];
             words.into_iter().filter(|(_, holds)| *holds && it.is_live()).map(|(word, _)| word).collect()
         })?;
-        for group in &job.groups {
-            groups.entry(group.name.clone()).or_default().insert("Desired", group.count);
-        }
+        let show = |group: &Group| {
+            let more = json!({"Desired": group.count, "Events": count_changes(versions, &group.name)});
+            (group.name.clone(), merged(json!(groups[&group.name]), more))
+        };
         Ok(json!({
             "JobID": summary.id.id,
             "Namespace": summary.id.namespace,
             "JobStopped": summary.stopped,
             "JobCreateIndex": summary.create_index,
             "JobModifyIndex": summary.modify_index,
-            "TaskGroups": groups,
+            "TaskGroups": Value::from_iter(job.groups.iter().map(show)),
         }))
     })
 }

@@ -87,7 +87,8 @@ fn star<'a>(pattern: &str, path: &'a str) -> Option<&'a str> {
     // Anything else after a slash is a route that is not served, and no record that does not exist.
     let is_child =
         |part: &str| before == "job/" && (part.starts_with("dispatch-") || part.starts_with("periodic-"));
-    (before == "var/" || name.split('/').skip(1).all(is_child)).then_some(name)
+    let is_other_route = before == "node/" && name == "pools";
+    Some(name).filter(|_| !is_other_route && (before == "var/" || name.split('/').skip(1).all(is_child)))
 }
 
 pub(super) fn answer(exchange: &Exchange) -> Outcome {

@@ -1,6 +1,7 @@
 //! Checking, planning and changing jobs.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
@@ -11,7 +12,7 @@ use super::exchange::{Body, Exchange};
 use super::http::{Failure, Outcome, Response, if_found, merged, rfc3339};
 use super::{diff, evaluations, jobs};
 use crate::jobspec::Reader;
-use crate::{Commit, Dispatch, DryRun, Error, GroupChanges, Job, JobId, Problem};
+use crate::{Commit, Dispatch, DryRun, Error, GroupChanges, Index, Job, JobId, Problem};
 
 /// A longer source is not kept.
 const MAX_SOURCE_BYTES: usize = 1 << 20;
@@ -51,6 +52,17 @@ impl Exchange<'_> {
             self.require_on(action, &job.job_id())?;
         }
         Ok(job.map_err(Error::from))
+    }
+
+    /// The job to run or plan, and if it exists, its index and what it is now.
+    fn next_version(&self, body: &Body, id: &str) -> Outcome<(Job, Option<(Index, Arc<Job>)>)> {
+        let mut job = self.sent_job(body, Action::WriteJob, id)?.map_err(refusal)?;
+        let (summary, versions) = match self.history(&job.job_id()) {
+            Err(failure) if failure.status == 404 => return Ok((job, None)),
+            other => other?,
+        };
+        jobs::keep_spelling(&mut job, &versions[0].job);
+        Ok((job, Some((summary.modify_index, versions[0].job.clone()))))
     }
 
     pub(super) fn committed(&self, commit: &Commit, more: Value) -> Outcome {
@@ -102,20 +114,19 @@ pub(super) fn validate(exchange: &Exchange, _: &str) -> Outcome {
 
 pub(super) fn register(exchange: &Exchange, id: &str) -> Outcome {
     let body = exchange.body()?;
-    let mut job = exchange.sent_job(&body, Action::WriteJob, id)?.map_err(refusal)?;
+    let (mut job, current) = exchange.next_version(&body, id)?;
     body.refuse_flag("PreserveResources")?;
     if body.get::<u32>("EvalPriority")? > 0 {
         return Err(Failure::unserved("EvalPriority"));
     }
     let mut warnings = warnings(&job);
     let mut expected = body.get::<bool>("EnforceIndex")?.then(|| body.get("JobModifyIndex")).transpose()?;
-    if body.get("PreserveCounts")? && if_found(exchange.engine.jobs().get(job.job_id()))?.is_some() {
-        let (summary, versions) = exchange.history(&job.job_id())?;
+    if let (true, Some((index, current))) = (body.get("PreserveCounts")?, current) {
         for group in &mut job.groups {
-            group.count = versions[0].job.group(&group.name).map_or(group.count, |it| it.count);
+            group.count = current.group(&group.name).map_or(group.count, |it| it.count);
         }
         // A scale in between must not be undone.
-        expected.get_or_insert(summary.modify_index);
+        expected.get_or_insert(index);
     }
     match body.value("Submission").as_object().map(|it| json!(it).to_string()) {
         Some(source) if source.len() > MAX_SOURCE_BYTES => {
@@ -173,13 +184,9 @@ fn annotate(diff: &mut Value, plan: &DryRun, job: &Job) {
 
 pub(super) fn plan(exchange: &Exchange, id: &str) -> Outcome {
     let body = exchange.body()?;
-    let job = exchange.sent_job(&body, Action::WriteJob, id)?.map_err(refusal)?;
-    let current = match exchange.history(&job.job_id()) {
-        Err(failure) if failure.status == 404 => None,
-        other => Some(other?),
-    };
+    let (job, current) = exchange.next_version(&body, id)?;
     let plan = exchange.engine.jobs().dry_run(job.clone()).map_err(refusal)?;
-    let old = current.as_ref().map(|(_, versions)| jobs::spec(&versions[0].job)).unwrap_or_default();
+    let old = current.as_ref().map(|(_, job)| jobs::spec(job)).unwrap_or_default();
     let mut diff = diff::of_job(&old, &jobs::spec(&job));
     annotate(&mut diff, &plan, &job);
     let counts = |group| Value::from_iter(updates(group, &job).map(|(key, _, count)| (key, count)));
@@ -187,7 +194,7 @@ pub(super) fn plan(exchange: &Exchange, id: &str) -> Outcome {
         plan.preempted.iter().filter(|it| exchange.may_read(&it.job)).map(|it| exchange.allocation_stub(it));
     let launch = job.periodic().filter(|it| it.enabled).and_then(|it| it.next_after(exchange.engine.now()));
     let answer = json!({
-        "JobModifyIndex": current.map_or(0, |(summary, _)| summary.modify_index),
+        "JobModifyIndex": current.map_or(0, |(index, _)| index),
         "Diff": body.get::<bool>("Diff")?.then_some(diff),
         "Annotations": {
             "DesiredTGUpdates": Value::from_iter(plan.groups.iter().map(|it| (&it.name, counts(it)))),

@@ -13,7 +13,7 @@ import time
 import urllib.error
 import urllib.request
 
-JOB = """
+JOB = r"""
 variable "server" {}
 variable "release" {}
 
@@ -65,7 +65,10 @@ OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 def api(path, body=None):
     data = None if body is None else json.dumps(body).encode()
     request = urllib.request.Request(f"{ADDRESS}/v1/{path}", data, {"X-Nomad-Token": os.environ["NOMAD_TOKEN"]})
-    return json.load(OPENER.open(request, timeout=60))
+    try:
+        return json.load(OPENER.open(request, timeout=60))
+    except urllib.error.HTTPError as error:
+        raise AssertionError(f"{path}: {error.read()}") from None
 
 
 def submit(release):

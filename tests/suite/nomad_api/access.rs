@@ -87,13 +87,7 @@ fn what_is_not_served_or_too_large_is_an_error_that_says_so() {
             400,
             "IgnoreSystemJobs",
         ),
-        (
-            "PUT",
-            "jobs/parse",
-            json!({"JobHCL": "job \"a\" { meta { a = file(\"Cargo.toml\") } }"}),
-            400,
-            "file",
-        ),
+        ("PUT", "jobs/parse", json!({"JobHCL": "job \"a\" { region = file(\"Cargo.toml\") }"}), 400, "file"),
         ("PUT", "jobs", json!("x".repeat(MAX_BODY_BYTES)), 413, "8 MiB"),
     ] {
         let response = client.send(method, path, body);

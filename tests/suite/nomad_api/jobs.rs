@@ -16,6 +16,9 @@ fn a_job_of_any_type_that_is_read_and_sent_back_is_unchanged() {
     );
     jobs.extend(["periodic", "parameterized"].map(|id| typed(JobType::Batch, id, "a", 1, |_| {})));
     jobs[0].groups[0].tasks[0].add_template(Template::new("local/a", "text"));
+    jobs[1].groups[0].tasks[0]
+        .extra
+        .insert("Templates".into(), json!([{"DestPath": "a", "EmbeddedTmpl": "b"}]));
     jobs[4].set_periodic(Periodic::new("@yearly"));
     jobs[5].set_parameterized(Parameterized::default());
     #[cfg(feature = "hcl")]
@@ -25,9 +28,11 @@ fn a_job_of_any_type_that_is_read_and_sent_back_is_unchanged() {
     );
     for job in jobs {
         let path = format!("job/{}?namespace={}", job.id, job.namespace);
+        let id = job.job_id();
         world.submit(job);
         client.run(client.get(&path));
-        assert_eq!(client.get(&path)["Version"], 0, "{path}");
+        let versions = world.jobs().versions(id).unwrap();
+        assert_eq!(versions.len(), 1, "{versions:#?}");
     }
 }
 

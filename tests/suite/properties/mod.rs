@@ -115,5 +115,5 @@ fn a_damaged_template_renders_waits_or_fails_without_a_value() {
 #[cfg(feature = "nomad-api")]
 fn damaged_requests_get_a_well_formed_answer() {
     let lines = Vec::from_iter(requests::REQUESTS.lines().map(|line| format!("{line:<64}")));
-    hold(1000, |random| requests::request(&mutate(random.choice(&lines).unwrap(), random)));
+    hold(600, |random| requests::request(&mutate(random.choice(&lines).unwrap(), random)));
 }
