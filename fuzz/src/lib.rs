@@ -6,5 +6,7 @@ pub mod edits;
 pub mod import;
 #[path = "../../tests/suite/properties/readers.rs"]
 pub mod readers;
+#[path = "../../tests/suite/properties/requests.rs"]
+pub mod requests;
 #[path = "../../tests/suite/properties/templates.rs"]
 pub mod templates;

@@ -3,10 +3,10 @@
 mod edits;
 pub mod import;
 pub mod readers;
-#[cfg(feature = "templates")]
-mod templates;
 #[cfg(feature = "nomad-api")]
 pub mod requests;
+#[cfg(feature = "templates")]
+mod templates;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
