@@ -8,7 +8,6 @@ use super::access::Action;
 use super::exchange::{Caller, Exchange};
 use super::http::{Failure, Outcome, Response, if_found, merged, rfc3339};
 use super::jobs;
-use super::lists::keep;
 use super::waits::Subject;
 use crate::job::Task;
 use crate::{
@@ -141,46 +140,40 @@ impl Caller {
     pub(super) fn allocation(&self, action: Action, id: &str) -> Outcome<Allocation> {
         self.record(action, self.api.ids.read(id)?)
     }
+}
+
+impl Exchange<'_> {
+    /// What only a look at its job and its evaluations tells.
+    fn allocation_origin(&self, it: &Allocation) -> Outcome<Value> {
+        let schedule = self.schedule(&it.job)?;
+        let kind = schedule.version.as_ref().map(|it| &it.job.kind);
+        Ok(json!({"EvalID": self.api.ids.optional(schedule.placer(it)), "JobType": kind}))
+    }
 
     fn stubs(&self, filter: Filter, wanted: impl Fn(&Allocation) -> bool, index: Index) -> Outcome {
-        let all = keep(self.records(filter), wanted).map(|it| it.map(|it| self.allocation_stub(&it)));
-        Ok(Response::json(all.collect::<Outcome<Value>>()?, index))
+        let has_resources = self.flag("resources")?;
+        self.list(filter, index, wanted, |it| {
+            let assignment = has_resources.then(|| if_found(self.engine.allocations().assignment(it.id)));
+            let stub = merged(self.allocation_stub(it), self.allocation_origin(it)?);
+            Ok(merged(stub, assignment.transpose()?.flatten().as_ref().map(resources).into()))
+        })
+    }
+
+    fn whole(&self, it: &Allocation) -> Outcome<Value> {
+        let assignment = if_found(self.engine.allocations().assignment(it.id))?;
+        let shown = assignment.map_or_else(|| self.allocation_stub(it), |it| self.show_allocation(&it));
+        Ok(merged(shown, self.allocation_origin(it)?))
     }
 }
 
-/// An evaluation places between its look at the store and its own last write.
-fn has_placed(evaluation: &Evaluation, allocation: &Allocation) -> bool {
-    evaluation.seen_index > 0
-        && (evaluation.seen_index + 1..=evaluation.modify_index).contains(&allocation.create_index)
-}
-
 pub(super) fn list(exchange: &Exchange, _: &str) -> Outcome {
-    let (index, has_resources) =
-        (exchange.block_on(&[Subject::All(Topic::Allocations)])?, exchange.flag("resources")?);
-    exchange.list(
-        index,
-        |_| true,
-        |it: &Allocation| {
-            let assignment = has_resources.then(|| if_found(exchange.engine.allocations().assignment(it.id)));
-            Ok(merged(
-                exchange.allocation_stub(it),
-                assignment.transpose()?.flatten().as_ref().map(resources).into(),
-            ))
-        },
-    )
+    exchange.stubs(exchange.in_namespace(), |_| true, exchange.block_on(&[Subject::All(Topic::Allocations)])?)
 }
 
 pub(super) fn get(exchange: &Exchange, id: &str) -> Outcome {
     exchange.block_on_record(Subject::Allocation(exchange.api.ids.read(id)?), || {
-        let assignment = exchange.assignment(&exchange.allocation(Action::ReadJob, id)?)?;
-        let it = &assignment.allocation;
-        let placer =
-            keep(exchange.records(Filter::job(&it.job)), |evaluation| has_placed(evaluation, it)).next();
-        let placer = exchange.api.ids.optional(placer.transpose()?.map(|it| it.id));
-        Ok(Response::json(
-            merged(exchange.show_allocation(&assignment), json!({"EvalID": placer})),
-            it.modify_index,
-        ))
+        let it = exchange.allocation(Action::ReadJob, id)?;
+        Ok(Response::json(exchange.whole(&it)?, it.modify_index))
     })
 }
 
@@ -197,26 +190,17 @@ pub(super) fn of_deployment(exchange: &Exchange, id: &str) -> Outcome {
 }
 
 pub(super) fn of_evaluation(exchange: &Exchange, id: &str) -> Outcome {
-    let read = || exchange.record::<Evaluation>(Action::ReadJob, exchange.api.ids.read(id)?);
-    let index = exchange.block_on(&[Subject::OfJob(Topic::Allocations, read()?.job)])?;
-    let evaluation = read()?;
-    let placed = keep(exchange.records(Filter::job(&evaluation.job)), |it| has_placed(&evaluation, it));
-    let all = placed.map(|it| it.map(|it| merged(exchange.allocation_stub(&it), json!({"EvalID": id}))));
-    Ok(Response::json(all.collect::<Outcome<Value>>()?, index))
+    let evaluation: Evaluation = exchange.record(Action::ReadJob, exchange.api.ids.read(id)?)?;
+    let index = exchange.block_on(&[Subject::OfJob(Topic::Allocations, evaluation.job.clone())])?;
+    let schedule = exchange.schedule(&evaluation.job)?;
+    exchange.stubs(Filter::job(&evaluation.job), |it| schedule.placer(it) == Some(evaluation.id), index)
 }
 
 pub(super) fn of_node(exchange: &Exchange, id: &str) -> Outcome {
     let mut filter = Filter::all();
     let machine = filter.machine.insert(exchange.machine_id(Action::ReadMachine, id)?);
     let index = exchange.block_on(&[Subject::OfMachine(Topic::Allocations, machine.clone())])?;
-    let mut all = Vec::new();
-    for it in keep(exchange.records::<Allocation>(filter), |it| exchange.may_read(&it.job)) {
-        all.extend(
-            if_found(exchange.engine.allocations().assignment(it?.id))?
-                .map(|it| exchange.show_allocation(&it)),
-        );
-    }
-    Ok(Response::json(all, index))
+    exchange.list(filter, index, |_| true, |it| exchange.whole(it))
 }
 
 pub(super) fn checks(exchange: &Exchange, id: &str) -> Outcome {

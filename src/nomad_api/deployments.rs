@@ -47,7 +47,7 @@ impl Caller {
 
 pub(super) fn list(exchange: &Exchange, _: &str) -> Outcome {
     let index = exchange.block_on(&[Subject::All(Topic::Deployments)])?;
-    exchange.list(index, |_| true, |it| Ok(exchange.show_deployment(it)))
+    exchange.list(exchange.in_namespace(), index, |_| true, |it| Ok(exchange.show_deployment(it)))
 }
 
 pub(super) fn get(exchange: &Exchange, id: &str) -> Outcome {
@@ -61,8 +61,7 @@ pub(super) fn get(exchange: &Exchange, id: &str) -> Outcome {
 pub(super) fn of_job(exchange: &Exchange, id: &str) -> Outcome {
     let job = exchange.job(Action::ReadJob, id)?;
     let index = exchange.block_on(&[Subject::OfJob(Topic::Deployments, job.clone())])?;
-    let all = exchange.records(Filter::job(job)).map(|it| it.map(|it| exchange.show_deployment(&it)));
-    Ok(Response::json(all.collect::<Outcome<Value>>()?, index))
+    exchange.list(Filter::job(job), index, |_| true, |it| Ok(exchange.show_deployment(it)))
 }
 
 pub(super) fn latest(exchange: &Exchange, id: &str) -> Outcome {

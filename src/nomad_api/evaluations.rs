@@ -29,7 +29,12 @@ pub(super) fn failures(shortfalls: &[Shortfall]) -> Value {
                 (Some((resource, _)), count) => {
                     (exhausted[resource.to_lowercase()], full) = (count.into(), full + count)
                 }
-                (None, count) => (filtered[reason], unfit) = (count.into(), unfit + count),
+                (None, count) => {
+                    let quoted =
+                        reason.strip_prefix("constraint ").and_then(|it| it.rsplit_once(" removed "));
+                    let name = quoted.map_or(reason.as_str(), |(constraint, _)| constraint.trim_matches('"'));
+                    (filtered[name], unfit) = (count.into(), unfit + count);
+                }
             }
         }
         json!({
@@ -72,24 +77,18 @@ impl Caller {
             "ModifyIndex": it.modify_index,
         })
     }
+}
 
-    /// Here the job's blocked evaluation has what could not be placed. Nomad's clients look for it in the one that
-    /// they asked for, which is right unless the job has got another version since.
-    fn with_failures(&self, it: &Evaluation) -> Outcome<Value> {
-        let shown = self.show_evaluation(it);
-        if it.status != EvaluationStatus::Complete {
-            return Ok(shown);
-        }
-        let open = self.records::<Evaluation>(Filter::job(&it.job).active()).collect::<Outcome<Vec<_>>>()?;
-        let Some(blocked) = open.iter().find(|it| it.status == EvaluationStatus::Blocked) else {
-            return Ok(shown);
-        };
-        let (_, versions) = self.history(&it.job)?;
-        if versions[0].submitted_at > it.created_at {
-            return Ok(shown);
-        }
-        let more = json!({"FailedTGAllocs": failures(&blocked.shortfalls), "BlockedEval": self.api.ids.show(blocked.id)});
-        Ok(merged(shown, more))
+impl Exchange<'_> {
+    fn whole_evaluation(&self, it: &Evaluation) -> Outcome<Value> {
+        let schedule = self.schedule(&it.job)?;
+        let blocked = schedule.blocked_after(it);
+        let more = json!({
+            "Type": schedule.version.as_ref().map(|it| &it.job.kind),
+            "FailedTGAllocs": failures(&blocked.unwrap_or(it).shortfalls),
+            "BlockedEval": self.api.ids.optional(blocked.map(|it| it.id)),
+        });
+        Ok(merged(self.show_evaluation(it), more))
     }
 }
 
@@ -97,22 +96,19 @@ pub(super) fn list(exchange: &Exchange, _: &str) -> Outcome {
     let index = exchange.block_on(&[Subject::All(Topic::Evaluations)])?;
     let (job, wanted) = (exchange.text("job"), exchange.text("status"));
     let is_wanted = |it: &Evaluation| ["", &it.job.id].contains(&job) && ["", status(it)].contains(&wanted);
-    exchange.list(index, is_wanted, |it| Ok(exchange.show_evaluation(it)))
+    exchange.list(exchange.in_namespace(), index, is_wanted, |it| exchange.whole_evaluation(it))
 }
 
 pub(super) fn get(exchange: &Exchange, id: &str) -> Outcome {
     let id = exchange.api.ids.read(id)?;
     exchange.block_on_record(Subject::Evaluation(id), || {
         let it: Evaluation = exchange.record(Action::ReadJob, id)?;
-        Ok(Response::json(exchange.with_failures(&it)?, it.modify_index))
+        Ok(Response::json(exchange.whole_evaluation(&it)?, it.modify_index))
     })
 }
 
 pub(super) fn of_job(exchange: &Exchange, id: &str) -> Outcome {
     let job = exchange.job(Action::ReadJob, id)?;
     let index = exchange.block_on(&[Subject::OfJob(Topic::Evaluations, job.clone())])?;
-    let all = exchange.records(Filter::job(job)).map(|it| it.map(|it| exchange.show_evaluation(&it)));
-    let mut all = all.collect::<Outcome<Vec<_>>>()?;
-    all.reverse();
-    Ok(Response::json(all, index))
+    exchange.list(Filter::job(job), index, |_| true, |it| exchange.whole_evaluation(it))
 }

@@ -1,5 +1,8 @@
 //! One request while it is answered: its parameters, its body and its rights.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,6 +11,7 @@ use serde_json::{Map, Value};
 
 use super::access::{Access, Action};
 use super::http::{Failure, Outcome, Request, if_found, unescape};
+use super::schedule::Schedule;
 use super::{Api, MAX_BODY_BYTES};
 use crate::{Cancel, Handle, Index, JobId, JobSummary};
 
@@ -58,6 +62,7 @@ pub(super) struct Exchange<'a> {
     /// Unescaped.
     pub path: String,
     query: Vec<(String, String)>,
+    pub schedules: RefCell<BTreeMap<JobId, Rc<Schedule>>>,
 }
 
 impl std::ops::Deref for Exchange<'_> {
@@ -87,6 +92,7 @@ impl<'a> Exchange<'a> {
         Ok(Self {
             caller,
             request,
+            schedules: RefCell::default(),
             path: unescape(path)?,
             query: query.split('&').map(pair).collect::<Outcome<_>>()?,
         })

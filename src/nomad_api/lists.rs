@@ -99,11 +99,15 @@ impl Caller {
         self.require_on(action, record.job()).map(|()| record)
     }
 
-    /// Those that the caller may read and whose ids start with `prefix`, oldest first. Of the filter, only the
-    /// namespace and `after` may be set.
+    /// Those that the caller may read and whose ids start with `prefix`, oldest first.
     pub(super) fn by_prefix<'a, R: OfJob>(&'a self, prefix: &'a str, filter: Filter) -> Items<'a, R> {
         let (namespace, after) = (filter.namespace.clone(), filter.after);
-        let all = match self.api.ids.candidates(prefix) {
+        let all = match self
+            .api
+            .ids
+            .candidates(prefix)
+            .filter(|_| filter.job.is_none() && filter.machine.is_none())
+        {
             Some(ids) => Box::new(ids.into_iter().filter_map(|id| if_found(R::get(self, id)).transpose())),
             None => self.records(filter),
         };
@@ -173,16 +177,22 @@ impl Exchange<'_> {
         Ok(all)
     }
 
+    /// The records of the namespace that the request names.
+    pub(super) fn in_namespace(&self) -> Filter {
+        let mut filter = Filter::all();
+        filter.namespace = self.listed_namespace();
+        filter
+    }
+
     /// Answers a request for a list of allocations, deployments or evaluations.
     pub(super) fn list<R: OfJob>(
         &self,
+        filter: Filter,
         index: Index,
         wanted: impl Fn(&R) -> bool,
         show: impl Fn(&R) -> Outcome<Value>,
     ) -> Outcome {
         let from = self.number("next_token")?;
-        let mut filter = Filter::all();
-        filter.namespace = self.listed_namespace();
         let items: Items<R> = if self.flag("reverse")? {
             let is_due = |it: &R| from.is_none_or(|from| it.id().number() <= from);
             let all = Vec::from_iter(keep(self.by_prefix(self.text("prefix"), filter), is_due));

@@ -32,13 +32,17 @@ mod lists;
 mod logs;
 mod nodes;
 mod routes;
+mod schedule;
 mod search;
 mod services;
 mod submissions;
 mod variables;
 mod waits;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 pub use self::access::{Access, Action, Authorizer, Tokens};
 use self::exchange::Exchange;
@@ -63,6 +67,8 @@ struct Api {
     engine: Handle,
     authorizer: Box<dyn Authorizer>,
     ids: Ids,
+    /// The regions that jobs have been seen to have.
+    regions: Mutex<BTreeSet<String>>,
     waits: Waits,
     open_waits: Places,
     open_streams: Places,
@@ -75,6 +81,7 @@ impl NomadApi {
             engine: engine.handle(),
             authorizer: Box::new(authorizer),
             ids: Ids::new(engine.fleet_id()),
+            regions: Mutex::default(),
             waits: Waits::default(),
             open_waits: Places::new(MOST_WAITS, "blocking queries"),
             open_streams: Places::new(MOST_STREAMS, "streams"),
@@ -86,8 +93,12 @@ impl NomadApi {
     /// Cancel `gone` when the client has left. That ends the call, and the response's stream. A callback of the
     /// engine may not call this.
     pub fn handle(&self, request: &Request, gone: &Cancel) -> Response {
+        let index = self.0.engine.metrics().index;
         let outcome = Exchange::open(&self.0, request, gone).and_then(|exchange| routes::answer(&exchange));
         let mut response = outcome.unwrap_or_else(Failure::into_response);
+        if response.status == 404 && response.header("X-Nomad-Index").is_none() {
+            response.set_header("X-Nomad-Index", index.max(1));
+        }
         if response.status != 403 {
             let leadership = self.0.engine.leadership();
             let is_known = leadership.leading || leadership.leader.is_some();

@@ -4,11 +4,13 @@ use Method::{Delete, Get, Put};
 use serde_json::json;
 
 use super::exchange::Exchange;
-use super::http::{Failure, Outcome, Response};
+use super::http::{Failure, Outcome, Response, if_found};
+use super::lists::records;
 use super::{
     allocations, deployments, evaluations, events, jobs, logs, nodes, search, services, submissions,
     variables,
 };
+use crate::Filter;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Method {
@@ -104,7 +106,31 @@ pub(super) fn answer(exchange: &Exchange) -> Outcome {
         _ => None,
     };
     let route = ROUTES.iter().find(|route| route.0 == pattern && Some(route.1) == method);
-    route.ok_or_else(|| Failure::new(405, "Invalid method"))?.2(exchange, name)
+    let answer = route.ok_or_else(|| Failure::new(405, "Invalid method"))?.2;
+    // A job brings its own region.
+    if method != Some(Put) || !["jobs", "job/*", "job/*/plan", "validate/job"].contains(&pattern) {
+        check_region(exchange)?;
+    }
+    answer(exchange, name)
+}
+
+/// A fleet has no region of its own, and answers for `global` and for those that its jobs name.
+fn check_region(exchange: &Exchange) -> Outcome<()> {
+    let (region, known) = (exchange.text("region"), &exchange.api.regions);
+    if matches!(region, "" | "global") || known.lock().contains(region) {
+        return Ok(());
+    }
+    for job in records(Filter::all(), |filter| exchange.engine.jobs().list(filter)) {
+        if if_found(exchange.engine.jobs().versions(job?.id))?
+            .iter()
+            .flatten()
+            .any(|it| it.job.region == region)
+        {
+            known.lock().insert(region.into());
+            return Ok(());
+        }
+    }
+    Err(Failure::bad(format!("No path to region {region:?}: no job of this fleet has it")))
 }
 
 fn leader(exchange: &Exchange, _: &str) -> Outcome {

@@ -5,15 +5,17 @@ use serde_json::json;
 use super::exchange::Exchange;
 use super::http::{Failure, Outcome, Response};
 use super::lists::{Items, OfJob};
-use crate::{Allocation, Deployment, Evaluation, Filter};
+use crate::{Allocation, Deployment, Evaluation};
 
 const MOST_MATCHES: usize = 20;
 const CONTEXTS: [&str; 6] = ["jobs", "allocs", "deployment", "evals", "nodes", "vars"];
 
 fn numbered<'a, R: OfJob>(exchange: &'a Exchange, prefix: &'a str) -> Items<'a, String> {
-    let mut filter = Filter::all();
-    filter.namespace = exchange.listed_namespace();
-    Box::new(exchange.by_prefix::<R>(prefix, filter).map(|it| Ok(exchange.api.ids.show(it?.id()))))
+    Box::new(
+        exchange
+            .by_prefix::<R>(prefix, exchange.in_namespace())
+            .map(|it| Ok(exchange.api.ids.show(it?.id()))),
+    )
 }
 
 pub(super) fn by_prefix(exchange: &Exchange, _: &str) -> Outcome {

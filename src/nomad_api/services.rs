@@ -35,7 +35,9 @@ impl Caller {
             self.engine.services().instances(namespace, name, filter).map(|page| (page.items, page.next))
         })
     }
+}
 
+impl Exchange<'_> {
     /// The instances that these allocations have in the catalog.
     fn instances_of(&self, allocations: Items<Allocation>, index: Index) -> Outcome {
         let mut wanted = BTreeMap::<_, Vec<_>>::new();
@@ -49,10 +51,11 @@ impl Caller {
             wanted.iter().filter(|(it, _)| self.may(Action::ReadService, &it.0, &it.1))
         {
             for it in keep(self.instances(namespace, name), |it| ids.binary_search(&it.allocation).is_ok()) {
-                all.push(self.show_instance(&it?));
+                all.push(it);
             }
         }
-        Ok(Response::json(all, index))
+        let all = self.in_order(Box::new(all.into_iter()), |it| it.id.clone())?;
+        self.page(all.into_iter().map(|(token, it)| Ok((token, self.show_instance(&it)))), index)
     }
 }
 
@@ -63,6 +66,9 @@ pub(super) fn takes_requests(it: &ServiceInstance) -> bool {
 }
 
 pub(super) fn list(exchange: &Exchange, _: &str) -> Outcome {
+    if exchange.flag("reverse")? || exchange.number("per_page")?.is_some_and(|it| it > 0) {
+        return Err(Failure::unserved("pages of services' names"));
+    }
     let index = exchange.block_on(&[Subject::All(Topic::Services)])?;
     let mut filter = NameFilter::all().prefix(exchange.text("prefix"));
     filter.namespace = exchange.listed_namespace();

@@ -218,22 +218,17 @@ impl Exchange<'_> {
 
     /// For an answer that has its record's index. While there is no such record, it has the store's.
     pub(super) fn block_on_record(&self, subject: Subject, answer: impl Fn() -> Outcome) -> Outcome {
-        let answer = |index: Index| match answer() {
-            Err(failure) if failure.status == 404 => {
-                let mut response = failure.into_response();
-                response.set_header("X-Nomad-Index", index.max(1));
-                Ok(response)
-            }
-            other => other,
-        };
         let index = self.index();
-        let first = answer(index)?;
-        let Some((seen, deadline)) = self.blocking()? else { return Ok(first) };
-        match first.status {
-            404 => self.wait_for(&[subject], seen.min(index), deadline)?,
-            _ if index_of(&first) > seen => return Ok(first),
-            _ => self.wait_for(&[subject], index.max(seen), deadline)?,
+        let first = answer();
+        let Some((seen, deadline)) = self.blocking()? else { return first };
+        match &first {
+            Err(failure) if failure.status == 404 => self.wait_for(&[subject], seen.min(index), deadline)?,
+            Ok(response) if index_of(response) <= seen => {
+                self.wait_for(&[subject], index.max(seen), deadline)?
+            }
+            _ => return first,
         }
-        answer(self.index())
+        self.schedules.take();
+        answer()
     }
 }

@@ -74,3 +74,21 @@ fn a_service_lists_an_instance_only_while_its_checks_pass() {
         assert_eq!(each(&client.get("job/app/services"), "ServiceName"), json!(["web"]));
     }
 }
+
+#[test]
+fn a_job_s_own_lists_are_filtered_and_name_the_evaluation_that_placed_or_failed() {
+    let world = World::with(fleetcore::Engine::builder(), &[2]);
+    let client = Client::new(&world);
+    let mut job = job("a", 3, |_| {});
+    job.region = "eu".into();
+    assert_eq!(client.read("jobs?region=eu").status, 400);
+    let evaluation = client.ask("PUT", "jobs?region=eu", json!({"Job": job}))["EvalID"].clone();
+    assert_eq!(each(&client.get("job/app/allocations?region=eu"), "EvalID"), json!([evaluation, evaluation]));
+    assert_eq!(client.get("job/app/allocations?filter=Name+contains+`[1]`").as_array().unwrap().len(), 1);
+    let first = &client.get("job/app/evaluations?per_page=1")[0];
+    assert_eq!([&first["ID"], &first["Type"]], [&evaluation, &json!("service")]);
+    assert_eq!(first["FailedTGAllocs"]["web"]["NodesExhausted"], 1);
+    assert!(super::index_of(&client.read("job/absent/summary")) > 1);
+    // Without this, `nomad alloc status -verbose` panics.
+    assert!(client.get(&format!("allocation/{}", client.first("allocations")))["Metrics"].is_object());
+}
