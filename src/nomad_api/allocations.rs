@@ -11,8 +11,8 @@ use super::jobs;
 use super::waits::Subject;
 use crate::job::Task;
 use crate::{
-    Allocation, Assignment, CheckStatus, Deployment, Evaluation, Filter, Health, Index, TaskEvent, TaskState,
-    TaskStatus, Topic,
+    Allocation, AllocationId, Assignment, CheckStatus, Deployment, Error, Evaluation, Filter, Health, Index,
+    TaskEvent, TaskState, TaskStatus, Topic,
 };
 
 /// How long a request for a restart waits to see it done.
@@ -137,6 +137,16 @@ impl Caller {
         )
     }
 
+    /// A refusal that names the allocation as the operator knows it.
+    pub(super) fn refusal_about(&self, id: AllocationId, error: Error) -> Failure {
+        let (mut failure, shown) =
+            (Failure::from(error), format!("allocation {}", &self.api.ids.show(id)[..8]));
+        for own in [format!("allocation {id}"), format!("alloc \"{id}\"")] {
+            failure.message = failure.message.replacen(&format!("{own} "), &format!("{shown} "), 1);
+        }
+        failure
+    }
+
     pub(super) fn allocation(&self, action: Action, id: &str) -> Outcome<Allocation> {
         self.record(action, self.api.ids.read(id)?)
     }
@@ -231,13 +241,24 @@ pub(super) fn checks(exchange: &Exchange, id: &str) -> Outcome {
 pub(super) fn stop(exchange: &Exchange, id: &str) -> Outcome {
     let it = exchange.allocation(Action::OperateJob, id)?;
     exchange.refuse_flag("no_shutdown_delay")?;
-    exchange.committed(&exchange.engine.allocations().replace(it.id)?, json!({}))
+    exchange.committed(
+        &exchange
+            .engine
+            .allocations()
+            .replace(it.id)
+            .map_err(|error| exchange.refusal_about(it.id, error))?,
+        json!({}),
+    )
 }
 
 pub(super) fn signal(exchange: &Exchange, id: &str) -> Outcome {
     let (it, body) = (exchange.allocation(Action::OperateJob, id)?, exchange.body()?);
     let signal = Some(body.get::<String>("Signal")?).filter(|it| !it.is_empty()).unwrap_or("SIGKILL".into());
-    exchange.engine.allocations().signal(it.id, &body.get::<String>("Task")?, &signal)?;
+    exchange
+        .engine
+        .allocations()
+        .signal(it.id, &body.get::<String>("Task")?, &signal)
+        .map_err(|error| exchange.refusal_about(it.id, error))?;
     Ok(Response::json(json!({}), exchange.index()))
 }
 
@@ -250,7 +271,11 @@ pub(super) fn restart(exchange: &Exchange, id: &str) -> Outcome {
             "restarting tasks that have ended; stop the allocation to run them again",
         ));
     }
-    exchange.engine.allocations().restart(before.id, &task)?;
+    exchange
+        .engine
+        .allocations()
+        .restart(before.id, &task)
+        .map_err(|error| exchange.refusal_about(before.id, error))?;
     let restarted = || {
         before.tasks.iter().filter(|it| it.status == TaskStatus::Running && ["", &it.name].contains(&&*task))
     };

@@ -25,7 +25,7 @@ pub(super) fn read(exchange: &Exchange, id: &str) -> Outcome {
     // Whatever is wrong with the request shows now, while it can still have a status.
     let mut first = Some(exchange.engine.allocations().logs(allocation.id, request.clone()).map_err(
         |error| match error {
-            Error::NotFound(why) => Failure::bad(why),
+            Error::NotFound(why) => exchange.refusal_about(allocation.id, Error::Invalid(why)),
             other => other.into(),
         },
     )?);

@@ -151,6 +151,7 @@ pub(super) fn drain(exchange: &Exchange, uuid: &str) -> Outcome {
             let nanos = Some(spec.get::<i64>("Deadline")?).filter(|it| *it != 0);
             Ok(machines.drain(id, nanos.map(|it| Duration::from_nanos(it.max(0) as u64)))?)
         }
+        None if exchange.request.body.is_empty() => Err(Failure::bad("the body lacks DrainSpec")),
         None if body.get("MarkEligible")? => Ok(machines.uncordon(id)?),
         None => Ok(machines.end_drain(id)?),
     })

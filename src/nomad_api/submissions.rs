@@ -33,6 +33,39 @@ fn warnings(job: &Job) -> Vec<String> {
     job.warnings().iter().map(describe).collect()
 }
 
+/// Puts back the settings that only fleetcore has, which a client drops if it reads a job into Nomad's types.
+fn restore_additions(sent: &mut Value, stored: &Value) {
+    const ADDITIONS: [&str; 8] = [
+        "MaxParallelPercent",
+        "CanaryPercent",
+        "MaxSurge",
+        "MaxSurgePercent",
+        "After",
+        "Steps",
+        "Wave",
+        "Share",
+    ];
+    match sent {
+        Value::Array(items) => {
+            for item in items {
+                let same = stored.as_array().into_iter().flatten().find(|it| it["Name"] == item["Name"]);
+                restore_additions(item, same.unwrap_or(&Value::Null));
+            }
+        }
+        Value::Object(members) => {
+            for key in ADDITIONS.into_iter().filter(|key| !stored[key].is_null()) {
+                members.entry(key).or_insert_with(|| stored[key].clone());
+            }
+            for key in ["TaskGroups", "Update", "Tasks", "Resources", "Devices"] {
+                if let Some(inner) = members.get_mut(key) {
+                    restore_additions(inner, &stored[key]);
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
 impl Exchange<'_> {
     /// The body's job, if the caller may do that to it. The path may name it too.
     fn sent_job(&self, body: &Body, action: Action, id: &str) -> Outcome<crate::Result<Job>> {
@@ -46,6 +79,14 @@ impl Exchange<'_> {
         self.require(action, &namespace, &named)?;
         if !id.is_empty() && id != named {
             return Err(Failure::bad("Job ID does not match the URL"));
+        }
+        let mut members = Value::Object(members);
+        // Only a job that was read from here has this, as when `nomad job start` sends it back.
+        if sent.get::<u64>("CreateIndex")? > 0 {
+            let versions = if_found(self.engine.jobs().versions(JobId::new(&namespace, &named)))?;
+            if let Some(current) = versions.iter().flatten().next() {
+                restore_additions(&mut members, &json!(current.job));
+            }
         }
         let job = Job::parse(json!({"Job": members}).to_string());
         if let Ok(job) = &job {

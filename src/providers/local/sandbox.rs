@@ -23,8 +23,9 @@ const SYSTEM: [&str; 7] = ["bin", "etc", "lib", "lib32", "lib64", "sbin", "usr"]
 /// Where they are too, for a task that has files of its own in one of them.
 const HOST_COPY: &str = ".system";
 const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
-/// What every sandbox has, after its root.
-const COMMON: &str = "--cap-drop ALL --chdir / --proc /proc --dev /dev --perms 1777 --tmpfs /dev/shm";
+/// What every sandbox has, after its root. Root needs no capability to write the kernel's settings.
+const COMMON: &str = "--cap-drop ALL --chdir / --proc /proc --ro-bind /proc/sys /proc/sys \
+                      --ro-bind-try /proc/sysrq-trigger /proc/sysrq-trigger --dev /dev --perms 1777 --tmpfs /dev/shm";
 /// What holds a sandbox open.
 const HOLDER: [&str; 2] = ["--", "/bin/cat"];
 

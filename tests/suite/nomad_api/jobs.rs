@@ -94,3 +94,18 @@ fn calling_a_drain_off_may_leave_the_machine_closed() {
         (&json!(null), &json!("ineligible"))
     );
 }
+
+#[test]
+fn a_client_that_knows_only_nomad_s_fields_loses_no_setting() {
+    let world = World::new();
+    let client = Client::new(&world);
+    let update = json!({"MaxSurge": 1, "Steps": [{"Percent": 50}, {"Approval": true}], "Wave": {"Bake": 1}});
+    client.run(json!({"ID": "app", "TaskGroups": [{"Name": "web", "Update": update, "Tasks": [{"Name": "t", "Driver": "test"}]}]}));
+    world.jobs().stop("app").unwrap();
+    let mut read = client.get("job/app");
+    read["Stop"] = false.into();
+    read["TaskGroups"][0]["Update"].as_object_mut().unwrap().retain(|key, _| update.get(key).is_none());
+    client.run(read);
+    let versions = world.jobs().versions("app").unwrap();
+    assert_eq!((versions.len(), &versions[0].job), (3, &versions[2].job));
+}

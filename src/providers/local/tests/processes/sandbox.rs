@@ -20,7 +20,7 @@ fn a_confined_task_s_life(uid: u32) {
         echo $(grep -E 'CapEff|CapBnd|NoNewPrivs|SigBlk' /proc/self/status | cut -f2)
         for it in /local /secrets /tmp /alloc/data /dev/shm /usr /etc /bin; do
             touch $it/fleetcore-test && printf 'yes ' || printf 'no '
-        done; echo
+        done; grep -c ' /proc/sys ro,' /proc/self/mountinfo
         ls -d {0} /.run /alloc/../.run /home /proc/{1}/cmdline
         readlink /proc/self/ns/ipc
         trap 'echo bye; exit' TERM; echo $$ >/tmp/pid; setsid sleep 600 & wait",
@@ -36,7 +36,7 @@ fn a_confined_task_s_life(uid: u32) {
     let dir = dir_of(&root, &app);
     let (lines, none) = (printed(&dir, "app", 4), "0000000000000000");
     assert_eq!(lines[0], format!("{uid} / /alloc /local /secrets /tmp"));
-    assert_eq!(lines[1..3], [&format!("{none} {none} {none} 1"), "yes yes yes yes yes no no no "]);
+    assert_eq!(lines[1..3], [&format!("{none} {none} {none} 1"), "yes yes yes yes yes no no no 1"]);
     assert!(
         lines[3].starts_with("ipc:") && fs::read_link("/proc/self/ns/ipc").unwrap() != Path::new(&lines[3])
     );
