@@ -122,17 +122,19 @@ func fleetcore_go_forget(handle C.uintptr_t) { cgo.Handle(handle).Delete() }
 // ServeHTTP answers one request. It sets the connection's deadlines itself, since a blocking query or a stream
 // outlasts a server's usual time-outs.
 func (a *NomadAPI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	defer a.requests.Add(-1)
-	if a.requests.Add(1) > mostRequests {
-		http.Error(w, "too many requests are open", http.StatusTooManyRequests)
-		return
-	}
 	// A writer that has no deadlines, such as a test's, can do without.
 	connection := http.NewResponseController(w)
 	_ = connection.SetReadDeadline(time.Now().Add(clientPatience))
-	body, err := io.ReadAll(io.LimitReader(r.Body, longestBody+1))
-	if err != nil {
-		http.Error(w, "cannot read the body: "+err.Error(), http.StatusBadRequest)
+	var body []byte
+	if r.ContentLength != 0 && a.admits(r) {
+		var err error
+		if body, err = io.ReadAll(io.LimitReader(r.Body, longestBody+1)); err != nil {
+			http.Error(w, "cannot read the body: "+err.Error(), http.StatusBadRequest)
+			return
+		}
+	} else if r.ContentLength != 0 {
+		w.Header().Set("Connection", "close")
+		http.Error(w, "Permission denied", http.StatusForbidden)
 		return
 	}
 	if len(body) <= longestBody {
@@ -140,22 +142,15 @@ func (a *NomadAPI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	_ = connection.SetWriteDeadline(time.Time{})
 
-	ctx, cancel := context.WithCancel(r.Context())
-	defer cancel()
-	defer context.AfterFunc(a.open, cancel)()
-	response, begun := new(*C.fleetcore_http_response), false
-	err = nativeWithContext(ctx, func(f *frame) status {
-		request := f.httpRequest(r, body)
-		// The response needs no gate, so a client that reads slowly does not hold Close up.
-		if !a.gate.enter() {
-			panic(abort{errorf(ErrShutDown, "the API is closed")})
-		}
-		outcome := C.fleetcore_nomad_api_handle(a.native, request, f.wait.cancel, response, f.err)
-		a.gate.leave()
-		f.check(outcome)
-		defer C.fleetcore_http_response_free(*response)
+	defer a.requests.Add(-1)
+	if a.requests.Add(1) > mostRequests {
+		http.Error(w, "too many requests are open", http.StatusTooManyRequests)
+		return
+	}
+	begun := false
+	err := a.exchange(r, r.Method, r.URL.RequestURI(), body, func(f *frame, response *C.fleetcore_http_response) {
 		begun = true
-		return f.send(w, *response)
+		f.send(w, response)
 	})
 	switch {
 	case err != nil && !begun:
@@ -166,21 +161,51 @@ func (a *NomadAPI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (f *frame) httpRequest(r *http.Request, body []byte) *C.fleetcore_http_request {
+// admits says whether the client may use the API at all, so that nobody else has a body held in memory.
+func (a *NomadAPI) admits(r *http.Request) bool {
+	refused := false
+	// If this fails, so does the request itself, and says why.
+	_ = a.exchange(r, http.MethodGet, "/v1/status/leader", nil, func(_ *frame, response *C.fleetcore_http_response) {
+		refused = response.status == http.StatusForbidden
+	})
+	return !refused
+}
+
+// exchange has the library answer a request with the token of r.
+func (a *NomadAPI) exchange(r *http.Request, method, target string, body []byte, use func(*frame, *C.fleetcore_http_response)) error {
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	defer context.AfterFunc(a.open, cancel)()
+	return nativeWithContext(ctx, func(f *frame) status {
+		request, response := f.httpRequest(r.Header, body), new(*C.fleetcore_http_response)
+		request.method, request.target = f.copy(sanitize(method)), f.copy(sanitize(target))
+		// The response needs no gate, so a client that reads slowly does not hold Close up.
+		if !a.gate.enter() {
+			panic(abort{errorf(ErrShutDown, "the API is closed")})
+		}
+		outcome := C.fleetcore_nomad_api_handle(a.native, request, f.wait.cancel, response, f.err)
+		a.gate.leave()
+		f.check(outcome)
+		defer C.fleetcore_http_response_free(*response)
+		use(f, *response)
+		return outcome
+	})
+}
+
+func (f *frame) httpRequest(header http.Header, body []byte) *C.fleetcore_http_request {
 	request, headers := sized[C.fleetcore_http_request](f), map[string]string{}
 	for _, name := range []string{"X-Nomad-Token", "Authorization"} {
-		if value := r.Header.Get(name); value != "" {
+		if value := header.Get(name); value != "" {
 			headers[name] = sanitize(value)
 		}
 	}
-	request.method, request.target = f.copy(sanitize(r.Method)), f.copy(sanitize(r.URL.RequestURI()))
 	request.headers, request.header_count = f.pairs("headers", headers), C.size_t(len(headers))
 	bytes, first := array[byte](f, len(body))
 	request.body, request.body_length = (*C.uint8_t)(first), C.size_t(copy(bytes, body))
 	return request
 }
 
-func (f *frame) send(w http.ResponseWriter, response *C.fleetcore_http_response) status {
+func (f *frame) send(w http.ResponseWriter, response *C.fleetcore_http_response) {
 	for _, header := range unsafe.Slice(response.headers, response.header_count) {
 		w.Header().Set(C.GoString(header.key), C.GoString(header.value))
 	}
@@ -200,7 +225,6 @@ func (f *frame) send(w http.ResponseWriter, response *C.fleetcore_http_response)
 		}
 		f.check(C.fleetcore_http_response_next(response, part, length, f.err))
 	}
-	return C.FLEETCORE_STATUS_OK
 }
 
 // Close ends the open requests and frees the API. It may race them, may be repeated, and always returns nil.

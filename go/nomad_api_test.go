@@ -59,7 +59,14 @@ func TestNomadsAPIAsksTheHostAndAPanicRefuses(t *testing.T) {
 		return true
 	}})
 	equal(t, ask("t", "PUT", "var/a/b?namespace=team", "{}").StatusCode, 403)
-	equal(t, asked, []Access{{Token: "t", Action: ActionConnect}, {Token: "t", Action: ActionWriteVariable, Namespace: "team", Subject: "a/b"}})
+	equal(t, asked[1:], []Access{{Token: "t", Action: ActionConnect}, {Token: "t", Action: ActionWriteVariable, Namespace: "team", Subject: "a/b"}})
+}
+
+func TestNomadsAPIReadsNoBodyOfAClientWithoutAToken(t *testing.T) {
+	_, api, _ := served(t, Authorizer{WriteToken: "w"})
+	body, response := strings.NewReader(apiJob), httptest.NewRecorder()
+	api.ServeHTTP(response, httptest.NewRequest("PUT", "/v1/jobs", body))
+	equal(t, []int{response.Code, body.Len()}, []int{403, len(apiJob)})
 }
 
 func TestNomadsAPIStreamsAndCloseEndsWhatIsOpen(t *testing.T) {

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use crate::control::{Controller, Timers, Turn};
 use crate::model::lookup::{Answers, Found, Lookup};
-use crate::model::{AllocationId, Timestamp};
+use crate::model::{AllocationId, Assignment, CheckStatus, RenderRequest, ServiceSummary, Timestamp};
 use crate::store::{Change, Store};
 
 /// How soon the vault is asked again for a secret that it did not have.
@@ -92,6 +92,34 @@ impl Readings {
             if self.readers.get_mut(&key).is_some_and(|readers| readers.remove(&id) && readers.is_empty()) {
                 self.readers.remove(&key);
             }
+        }
+    }
+}
+
+/// While an allocation restarts a task, its templates see its own services as if they were up. Otherwise one that lists
+/// its peers would lose its own entry at each restart, and gain it again, for ever.
+pub(crate) fn keep_own_services(answers: &mut Answers, assignment: &Assignment, request: &RenderRequest) {
+    let allocation = &assignment.allocation;
+    let has_run = allocation.tasks.iter().any(|it| it.name == request.task && it.started_at.is_some());
+    if !(allocation.is_live() && (allocation.may_restart || (has_run && !request.running))) {
+        return;
+    }
+    let has_ended =
+        |task: &str| allocation.tasks.iter().any(|it| it.name == task && it.finished_at.is_some());
+    for mut own in assignment.services().into_iter().filter(|it| !has_ended(&it.task)) {
+        own.status = CheckStatus::Passing;
+        if let Some(Found::Services(names)) = answers.get_mut(&Lookup::Services) {
+            let at = names.binary_search_by(|it| it.name.cmp(&own.name)).unwrap_or_else(|at| {
+                let (namespace, name) = (own.job.namespace.clone(), own.name.clone());
+                names.insert(at, ServiceSummary { namespace, name, tags: Vec::new() });
+                at
+            });
+            names[at].tags =
+                Vec::from_iter(BTreeSet::from_iter(names[at].tags.iter().chain(&own.tags).cloned()));
+        }
+        if let Some(Found::Service(instances)) = answers.get_mut(&Lookup::Service(own.name.clone())) {
+            instances.retain(|it| it.id != own.id);
+            instances.insert(instances.partition_point(|it| it.allocation <= own.allocation), own);
         }
     }
 }

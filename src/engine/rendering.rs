@@ -6,6 +6,7 @@ use super::request::enabled;
 use crate::model::lookup::{Answers, Found, Lookup};
 use crate::model::{AllocationId, Assignment, Error, RenderRequest, Rendering, Result, SecretRequest};
 use crate::ports::PortError;
+use crate::readings;
 use crate::template::{self, Step};
 
 /// A lookup that needs the answer to another takes a further round.
@@ -76,14 +77,16 @@ impl Errand<'_> {
                 }
             }
             let namespace = assignment.job.namespace.clone();
-            answers.extend(self.ask(move |it| {
+            let mut found = self.ask(move |it| {
                 Ok(enabled(&mut it.controllers.readings, "templates")?.look_up(
                     it.turn.store,
                     id,
                     &namespace,
                     lookups,
                 ))
-            })?);
+            })?;
+            readings::keep_own_services(&mut found, assignment, request);
+            answers.extend(found);
         }
         Err(too_many(format!("chain more than {MOST_ROUNDS} lookups, each of which needs the one before")))
     }

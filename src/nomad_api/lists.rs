@@ -6,7 +6,10 @@ use super::exchange::{Caller, Exchange};
 use super::filter::Expression;
 use super::http::{Failure, Outcome, Response, escape, if_found, unescape};
 use super::ids::Numbered;
-use crate::{Filter, Index, JobId, NameFilter, NamePage, Page};
+use crate::{
+    Allocation, AllocationId, Deployment, DeploymentId, Evaluation, EvaluationId, Filter, Index, JobId,
+    NameFilter, NamePage, Page,
+};
 
 pub(super) type Items<'a, T> = Box<dyn Iterator<Item = Outcome<T>> + 'a>;
 
@@ -58,8 +61,8 @@ pub(super) trait OfJob: Sized + 'static {
 
 macro_rules! of_job {
     ($($record:ident $id:ident $noun:ident,)*) => {$(
-        impl OfJob for crate::$record {
-            type Id = crate::$id;
+        impl OfJob for $record {
+            type Id = $id;
 
             fn id(&self) -> Self::Id {
                 self.id

@@ -52,7 +52,7 @@ pub(super) fn read(exchange: &Exchange, id: &str) -> Outcome {
             _ if is_plain => data.into(),
             [] => b"{}\n".into(),
             _ => {
-                format!("{}\n", json!({"Data": STANDARD.encode(data), "File": file, "Offset": offset})).into()
+                format!("{}\n", json!({"Data": STANDARD.encode(data), "File": file, "Offset": request.tail.is_none().then_some(offset)})).into()
             }
         }))
     };

@@ -70,8 +70,9 @@ impl Exchange<'_> {
     /// The body's job, if the caller may do that to it. The path may name it too.
     fn sent_job(&self, body: &Body, action: Action, id: &str) -> Outcome<crate::Result<Job>> {
         let sent: Body = body.required("Job")?;
-        let namespace = Some(sent.get::<String>("Namespace")?).filter(|it| !it.is_empty());
-        let namespace = namespace.unwrap_or_else(|| self.namespace().into());
+        // As in Nomad, the first of these counts.
+        let named = [self.text("namespace").into(), body.get("Namespace")?, sent.get::<String>("Namespace")?];
+        let namespace = named.into_iter().find(|it| !it.is_empty()).unwrap_or("default".into());
         let mut members: serde_json::Map<_, _> = body.required("Job")?;
         members.retain(|key, _| !key.eq_ignore_ascii_case("Namespace"));
         members.insert("Namespace".into(), namespace.clone().into());
@@ -311,7 +312,11 @@ pub(super) fn evaluate(exchange: &Exchange, id: &str) -> Outcome {
 }
 
 pub(super) fn launch(exchange: &Exchange, id: &str) -> Outcome {
-    exchange.committed(&exchange.engine.jobs().launch(exchange.job(Action::DispatchJob, id)?)?, json!({}))
+    let commit = exchange.engine.jobs().launch(exchange.job(Action::DispatchJob, id)?)?;
+    if commit.evaluation.is_none() {
+        return Err(Failure::new(409, "the job has been launched in this second already"));
+    }
+    exchange.committed(&commit, json!({}))
 }
 
 pub(super) fn dispatch(exchange: &Exchange, id: &str) -> Outcome {

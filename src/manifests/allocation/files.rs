@@ -238,6 +238,13 @@ impl PodBuilder<'_> {
             {
                 self.refuse(format!("{path}.ChangeSignal"), what);
             }
+            // The kubelet restarts a container at once, and nobody can render before it does.
+            if task.restart.render_templates && (template.once || template.data.contains("secret ")) {
+                self.refuse(
+                    path.clone(),
+                    "render_templates with a template that is rendered once or reads a secret",
+                );
+            }
             let source = &template.source;
             let what = if source.is_empty() {
                 continue;

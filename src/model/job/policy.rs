@@ -166,7 +166,7 @@ pub struct Restart {
     pub delay: Duration,
     /// What happens beyond `attempts`.
     pub mode: RestartMode,
-    /// Passed to the runner.
+    /// Whether every restart renders all templates afresh, also those that are rendered `once`.
     pub render_templates: bool,
 }
 

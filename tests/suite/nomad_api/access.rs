@@ -58,7 +58,9 @@ fn lists_streams_and_ids_show_only_what_the_caller_may_see() {
     // The record's namespace counts, not the parameter.
     let theirs = all.first("allocations?namespace=other");
     assert_eq!(own.read(&format!("allocation/{theirs}?namespace=team")).status, 403);
-    assert_eq!(own.send("PUT", "jobs?namespace=team", json!({"Job": named("other", "new")})).status, 403);
+    assert_eq!(own.send("PUT", "jobs", json!({"Job": named("other", "new")})).status, 403);
+    own.ask("PUT", "jobs?namespace=team", json!({"Job": named("other", "new")}));
+    assert_eq!(each(&all.get("jobs?namespace=*&prefix=new"), "Namespace"), json!(["team"]));
     assert_eq!(
         own.ask("PUT", "search?namespace=*", json!({"Prefix": theirs[..8]}))["Matches"]["allocs"],
         json!([])

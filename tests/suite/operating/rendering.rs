@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use fleetcore::job::{Service, Template};
 use fleetcore::{
-    Builder, Call, Engine, Error, Health, Interest, Job, PortError, RenderRequest, Rendering, Result, Secret,
-    SecretRequest, Vault,
+    Builder, Call, ClientStatus, Engine, Error, Health, Interest, Job, PortError, RenderRequest, Rendering,
+    Report, Result, Secret, SecretRequest, TaskState, TaskStatus, Vault,
 };
 use parking_lot::Mutex;
 
@@ -79,6 +79,23 @@ fn it_hears_when_a_list_or_a_service_changes() {
     world.jobs().stop("db").unwrap();
     world.pass(0);
     assert_eq!((runner.take_starts(), &*world.rendered(true)), (vec![id], "shop/new 0"));
+}
+
+#[test]
+fn a_task_that_lists_its_own_service_is_still_listed_when_it_restarts() {
+    let world = World::new();
+    let mut job = reading(r#"{{ len (service "peers") }} {{ range nomadServices }}{{ .Name }}{{ end }}"#);
+    let mut service = Service::default();
+    service.name = "peers".into();
+    job.groups[0].tasks[0].services.push(service);
+    world.submit(job);
+    assert_eq!(world.rendered(false), "0 ");
+    for status in [TaskStatus::Running, TaskStatus::Pending] {
+        world.report(
+            Report::new(world.id(0, 0)).status(ClientStatus::Running).task(TaskState::new("main", status)),
+        );
+        assert_eq!(world.rendered(status == TaskStatus::Running), "1 peers");
+    }
 }
 
 /// It gives these answers in turn, from the last.

@@ -35,6 +35,7 @@ fn replaced_for(edit: Edit) -> Option<String> {
         group.services.push(Service::default());
         group.services[0].name = "web".into();
         group.tasks[0].meta.insert("shadowed".into(), "inner".into());
+        group.extra.insert("Volumes".into(), json!({"v": {"Type": "csi", "Source": "first"}}));
     });
     world.roll_out(job.clone());
     let old = world.live().remove(0);
@@ -63,9 +64,24 @@ fn what_a_task_was_started_with_forces_a_replacement() {
         (|it| task(it).resources.memory_mib += 1, "task.resources.memory"),
         (|it| task(it).resources.memory_max_mib = 900, "task.resources.memory_max"),
         (|it| task(it).restart.render_templates = true, "task.render_templates"),
-        (|it| _ = task(it).extra.insert("Templates".into(), json!([{}])), "task.Templates"),
-        (|it| _ = task(it).extra.insert("Artifacts".into(), json!([{}])), "task.Artifacts"),
-        (|it| _ = task(it).extra.insert("VolumeMounts".into(), json!([{}])), "task.VolumeMounts"),
+        (
+            |it| {
+                _ = task(it).extra.insert("Templates".into(), json!([{"DestPath": "a", "EmbeddedTmpl": "b"}]))
+            },
+            "task.Templates",
+        ),
+        (
+            |it| _ = task(it).extra.insert("Artifacts".into(), json!([{"GetterSource": "https://a/b"}])),
+            "task.Artifacts",
+        ),
+        (
+            |it| {
+                _ = task(it)
+                    .extra
+                    .insert("VolumeMounts".into(), json!([{"Volume": "v", "Destination": "/v"}]))
+            },
+            "task.VolumeMounts",
+        ),
         (|it| _ = task(it).extra.insert("Identity".into(), json!({})), "task.Identity"),
         (|it| _ = task(it).extra.insert("LogConfig".into(), json!({"Disabled": true})), "task.logs.disabled"),
         (|it| _ = it.meta.insert("k".into(), "v".into()), "task.meta.k"),

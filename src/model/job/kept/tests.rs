@@ -28,7 +28,12 @@ fn with(place: Place, key: &str) -> Job {
         Place::Service => &mut group.services[0].extra,
         Place::Check => &mut group.services[0].checks[0].extra,
     };
-    extra.insert(key.into(), json!({"Env": true}));
+    let value = match key {
+        "Templates" => json!([{"DestPath": "a", "EmbeddedTmpl": "b"}]),
+        "Artifacts" => json!([{"GetterSource": "https://example.com/a"}]),
+        _ => json!({"Env": true}),
+    };
+    extra.insert(key.into(), value);
     job
 }
 
@@ -48,7 +53,7 @@ fn validation_and_updates_do_what_each_row_says() {
     for row in TABLE {
         let job = with(row.place, row.key);
         assert_eq!(change_to(&job), row.change, "{row:?}");
-        if row.actor != Actor::Engine && row.key != "Volumes" && row.key != "DispatchPayload" {
+        if row.actor != Actor::Engine && !["Volumes", "VolumeMounts", "DispatchPayload"].contains(&row.key) {
             assert_eq!(job.validate().is_err(), matches!(row.actor, Actor::Refused(_)), "{row:?}");
         }
         let is_warned_of =

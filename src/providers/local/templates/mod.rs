@@ -163,7 +163,11 @@ impl Templates {
                 }
             })?;
             files.extend(rendering.files.into_iter().filter(|file| needed.contains(&file.template)));
-            if files.len() < needed.len() {
+            // One that has lost a value since the last start leaves the task the file that it has.
+            let is_lacking = |&at: &usize| {
+                files.iter().all(|file| file.template != at) && !self.has_file(context, task, at)
+            };
+            if needed.iter().any(is_lacking) {
                 let missing = rendering.missing.join(", ");
                 return Err(match patience {
                     Patience::Waits => Obstacle::Wait(Some(format!("waits for {missing}"))),
@@ -183,8 +187,13 @@ impl Templates {
     /// Whether a template is rendered only once, and has been. Its variables are read from its file.
     fn stays(&self, context: &AllocationContext, task: &Task, at: usize) -> bool {
         let template = &self.all[at];
-        let is_written = template.once && self.record.digests.contains_key(&at);
+        let is_once = template.once && !task.restart.render_templates;
+        let is_written = is_once && self.record.digests.contains_key(&at);
         is_written && (!template.env || self.read_back(context, task, template).is_some())
+    }
+
+    fn has_file(&self, context: &AllocationContext, task: &Task, at: usize) -> bool {
+        self.record.digests.contains_key(&at) && self.read_back(context, task, &self.all[at]).is_some()
     }
 
     fn read_back(&self, context: &AllocationContext, task: &Task, template: &Template) -> Option<String> {

@@ -53,6 +53,21 @@ fn a_restart_waits_for_its_turn_uses_no_attempt_and_supersedes_the_rest() {
 }
 
 #[test]
+fn render_templates_renews_at_a_restart_what_is_rendered_once() {
+    let site = Site::new(&[("A", "1"), ("B", "1")]);
+    let templates =
+        [showing("A", json!({"Envvars": true})), showing("B", json!({"Envvars": true, "Once": true}))];
+    let more = json!({"Templates": templates, "RestartPolicy": {"Attempts": 0, "RenderTemplates": true}});
+    let app = site.place(alone(1, with(shell("app", NOTING), more)));
+    let host = site.host();
+    host.start(&app);
+    site.root.lines("story", 1);
+    site.put(&[("A", "2"), ("B", "2")]);
+    host.start(&granted(&app));
+    assert_eq!(site.root.lines("story", 2), ["start 1 1", "start 2 2"]);
+}
+
+#[test]
 fn each_change_has_its_own_effect_and_no_other() {
     let site = Site::new(&[("A", "1"), ("b", "1"), ("c", "1"), ("d", "1")]);
     let hour = json!({"Min": 3600 * SECOND, "Max": 3600 * SECOND});

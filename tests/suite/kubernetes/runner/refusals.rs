@@ -59,6 +59,12 @@ fn what_no_pod_can_honour_is_refused_by_name_and_place() {
         ["network { hostname = \"a\" }", "", "hostname = \"b\"", "two values of Hostname in a group"],
         [&clash, "", "ports = [\"a\"]", "the port 80 in both"],
         ["", "vault {}", "", "a Vault token"],
+        [
+            "restart { render_templates = true }",
+            "template {\n data = \"a\"\n destination = \"local/a\"\n once = true\n }",
+            "",
+            "render_templates with",
+        ],
         ["", "identity { name = \"aws\" }", "", "the identity block"],
         ["", "user = \"postgres\"", "", "the user \"postgres\""],
         ["", "kill_signal = \"SIGNONE\"", "", "\"SIGNONE\" is no signal"],
