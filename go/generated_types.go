@@ -272,6 +272,8 @@ type Evaluation struct {
 	CreateIndex Index
 	// The write that last changed it.
 	ModifyIndex Index
+	// When it was created; zero if release 0.1 stored it.
+	CreatedAt time.Time
 }
 
 // EvaluationID identifies an evaluation. Zero is none.
