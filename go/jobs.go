@@ -17,7 +17,7 @@ type JobVersion struct {
 	Stopped     bool
 	SubmittedAt time.Time
 	Job         Job
-	Source string // What it was made from, if Nomad's API was given that.
+	Source      string // What it was made from, if Nomad's API was given that.
 }
 
 // A DryRun says what a submission would do.

@@ -107,9 +107,11 @@ pub(super) fn request<T: Send + 'static>(
 /// Gives a ticket its answer, without the loop. If it is dropped first, the answer is why the engine has ceased to lead.
 pub(super) struct Promise<T> {
     shared: Weak<Shared>,
-    open: Mutex<Option<(Answer<T>, Arc<Mutex<Notify>>)>>,
+    open: Mutex<Option<Unanswered<T>>>,
     callbacks: Callbacks,
 }
+
+type Unanswered<T> = (Answer<T>, Arc<Mutex<Notify>>);
 
 impl<T> Promise<T> {
     pub(super) fn new(shared: &Arc<Shared>) -> (Self, Ticket<T>) {

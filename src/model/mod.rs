@@ -7,7 +7,7 @@ pub mod application;
 pub(crate) mod bootstrap;
 pub(crate) mod bytes;
 mod check;
-#[cfg(any(feature = "kubernetes", feature = "local"))]
+#[cfg(feature = "local")]
 pub(crate) mod check_failures;
 pub(crate) mod commit;
 pub(crate) mod constraints;
@@ -23,6 +23,7 @@ pub mod job;
 pub(crate) mod labels;
 pub(crate) mod listing;
 mod logs;
+#[cfg(feature = "templates")]
 pub(crate) mod lookup;
 pub(crate) mod machine;
 pub(crate) mod plan;
@@ -32,6 +33,7 @@ pub(crate) mod provisioning;
 mod rendering;
 pub(crate) mod report;
 pub(crate) mod restart;
+mod secret;
 pub(crate) mod service;
 pub(crate) mod size;
 mod stages;
@@ -66,7 +68,6 @@ pub(crate) mod public {
     pub use super::job::{self, Dispatch, Job, JobType};
     pub use super::listing::{Assignments, Filter, NameFilter, NamePage, Page};
     pub use super::logs::*;
-    pub use super::lookup::{Secret, SecretRequest};
     pub use super::machine::{Capacity, HostVolume, Life, Machine, Profile, Readiness, Registration};
     pub use super::plan::{
         DryRun, GroupChanges, Lease, Placement, Plan, Planned, PlannedGroup, PlannedWave, Replacement,
@@ -76,6 +77,7 @@ pub(crate) mod public {
     pub use super::provisioning::*;
     pub use super::rendering::*;
     pub use super::report::{CheckState, CheckStatus, Report, TaskEvent, TaskState, TaskStatus};
+    pub use super::secret::{Secret, SecretRequest};
     pub use super::service::*;
     pub use super::stages::{StepKind, StepProgress, WaveProgress, WaveStatus};
     pub use super::stray::{Stray, Strays};

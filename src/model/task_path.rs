@@ -12,6 +12,7 @@ pub(crate) fn directories() -> BTreeMap<String, String> {
 /// `path` from the task's directory, without `.`, `..` or a slash at either end. One in the directory that the
 /// tasks share starts with `../alloc`. An absolute path counts from the task's directory too. None if it leads
 /// anywhere else.
+#[cfg(feature = "templates")]
 pub(crate) fn clean(path: &str) -> Option<String> {
     let mut parts = Vec::new();
     for part in path.split('/') {
@@ -25,6 +26,7 @@ pub(crate) fn clean(path: &str) -> Option<String> {
     (is_inside && !path.contains('\0')).then(|| parts.join("/"))
 }
 
+#[cfg(feature = "templates")]
 impl super::Assignment {
     /// A path that the job gives for a file of `task`, interpolated and [`clean`].
     pub(crate) fn task_path(&self, task: &super::job::Task, written: &str) -> Result<String, String> {
@@ -36,7 +38,7 @@ impl super::Assignment {
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, feature = "templates"))]
 mod tests {
     use super::clean;
 

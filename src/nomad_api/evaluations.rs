@@ -26,8 +26,9 @@ pub(super) fn failures(shortfalls: &[Shortfall]) -> Value {
         for reason in &shortfall.reasons {
             match (reason.split_once(" ran out on "), machines_in(reason)) {
                 (_, 0) => {}
+                // A machine may lack several resources, and counts under each.
                 (Some((resource, _)), count) => {
-                    (exhausted[resource.to_lowercase()], full) = (count.into(), full + count)
+                    (exhausted[resource.to_lowercase()], full) = (count.into(), count.max(full))
                 }
                 (None, count) => {
                     let quoted =

@@ -110,9 +110,11 @@ pub(super) const TEXT: &str = "text/plain; charset=utf-8";
 /// `next` blocks for up to half a minute, and may give an empty part. After an error, which is the last item, break the
 /// connection, so that the client does not take the body for whole. Dropping it frees its place.
 pub struct Stream {
-    next: Option<Box<dyn FnMut() -> crate::Result<Option<Vec<u8>>> + Send>>,
+    next: Option<NextPart>,
     _place: Place,
 }
+
+type NextPart = Box<dyn FnMut() -> crate::Result<Option<Vec<u8>>> + Send>;
 
 impl Stream {
     pub(super) fn new(

@@ -30,8 +30,7 @@ impl Caller {
 
     fn instances<'a>(&'a self, namespace: &'a str, name: &'a str) -> Items<'a, ServiceInstance> {
         through(0, move |after| {
-            let mut filter = InstanceFilter::default();
-            filter.after = after;
+            let filter = InstanceFilter { after, ..InstanceFilter::default() };
             self.engine.services().instances(namespace, name, filter).map(|page| (page.items, page.next))
         })
     }

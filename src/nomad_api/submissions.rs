@@ -17,6 +17,9 @@ use crate::{Commit, Dispatch, DryRun, Error, GroupChanges, Index, Job, JobId, Pr
 /// A longer source is not kept.
 const MAX_SOURCE_BYTES: usize = 1 << 20;
 
+/// The index of a job that exists, and what it is now.
+type Present = (Index, Arc<Job>);
+
 /// The client sent JSON that it made itself, so the field says more than a position would.
 fn describe(problem: &Problem) -> String {
     Problem::new(&problem.path, &problem.message).to_string()
@@ -96,8 +99,8 @@ impl Exchange<'_> {
         Ok(job.map_err(Error::from))
     }
 
-    /// The job to run or plan, and if it exists, its index and what it is now.
-    fn next_version(&self, body: &Body, id: &str) -> Outcome<(Job, Option<(Index, Arc<Job>)>)> {
+    /// The job to run or plan, and the one that it follows.
+    fn next_version(&self, body: &Body, id: &str) -> Outcome<(Job, Option<Present>)> {
         let mut job = self.sent_job(body, Action::WriteJob, id)?.map_err(refusal)?;
         let (summary, versions) = match self.history(&job.job_id()) {
             Err(failure) if failure.status == 404 => return Ok((job, None)),

@@ -15,6 +15,7 @@ mod group_index;
 mod indexes;
 mod listing;
 mod load;
+#[cfg(feature = "templates")]
 mod lookups;
 mod machine_log;
 mod names;

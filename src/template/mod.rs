@@ -38,6 +38,7 @@ pub(crate) enum Step {
 
 /// What can be known to fail before the task is placed, such as a syntax error or an unknown function. The
 /// paths are from the task.
+#[cfg(any(feature = "kubernetes", feature = "local"))]
 pub(crate) fn problems(task: &Task) -> Vec<Problem> {
     let mut problems = Vec::new();
     for (index, template) in task.templates().iter().enumerate() {

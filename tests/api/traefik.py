@@ -114,8 +114,8 @@ def roll_out_under_requests(port):
         eventually("it awaits approval", lambda: "web: step 2 of 2" in api("job/shop/deployment")["StatusDescription"])
         subprocess.run(["nomad", "deployment", "promote", "-detach", api("job/shop/deployment")["ID"][:8]], check=True)
         eventually("the second release is out", lambda: has_succeeded(1))
-        old = lambda: [it for it in api("job/shop/allocations") if it["JobVersion"] == 0]  # noqa: E731
-        eventually("the first has stopped", lambda: all(it["ClientStatus"] == "complete" for it in old()))
+        old = "job/shop/allocations?filter=JobVersion==0"
+        eventually("the first has stopped", lambda: {it["ClientStatus"] for it in api(old)} == {"complete"})
     finally:
         done.set()
         loader.join()

@@ -96,6 +96,7 @@ impl Members {
 }
 
 impl Catalog {
+    #[cfg(feature = "templates")]
     fn of(&self, allocation: AllocationId) -> &[Listed] {
         self.by_allocation.get(&allocation).map_or(&[], |instances| instances)
     }
@@ -172,6 +173,7 @@ impl Catalog {
         places.into_iter().flat_map(move |places| places.range(later)).map(|place| self.at(*place))
     }
 
+    #[cfg(feature = "templates")]
     pub(super) fn summaries(&self, namespace: &str) -> Vec<ServiceSummary> {
         let filter = NameFilter::namespace(namespace);
         self.by_name.matching(&filter).map(|(namespace, name, it)| it.summary(namespace, name)).collect()
@@ -262,6 +264,7 @@ impl Store {
     }
 
     /// The namespace and name of each service that `change` concerns, and that will differ once it is committed.
+    #[cfg(feature = "templates")]
     pub(super) fn services_changed_by(&self, change: &Change) -> BTreeSet<(String, String)> {
         let mut names = BTreeSet::new();
         for id in self.concerned(change) {

@@ -1,12 +1,8 @@
 //! What the catalog's queries cost, and what it tells those who render templates.
 
 use crate::model::job::{Group, Service, Task};
-use crate::model::lookup::{Found, Lookup};
 use crate::store::records_touched;
-use crate::{
-    AllocationId, Capacity, ClientStatus, Commit, Engine, InstanceFilter, Job, NameFilter, Profile, Report,
-    TaskState, TaskStatus, rules,
-};
+use crate::{AllocationId, Capacity, ClientStatus, Engine, InstanceFilter, Job, NameFilter, Profile, Report};
 
 /// The jobs `j0` and so on, each of ten running allocations with a service named after it. A last job has none.
 fn fleet(jobs: u64) -> Engine {
@@ -47,8 +43,12 @@ fn a_query_touches_only_the_instances_that_it_gives() {
     }
 }
 
+#[cfg(feature = "templates")]
 #[test]
 fn a_change_names_the_lookups_whose_answers_it_alters() {
+    use crate::model::lookup::{Found, Lookup};
+    use crate::{Commit, TaskState, TaskStatus, rules};
+
     let engine = fleet(2);
     let changed = |write: Box<dyn FnOnce(&mut crate::store::Tx) + Send>| {
         let (tell, told) = std::sync::mpsc::channel();

@@ -130,6 +130,7 @@ impl Store {
         self.indexes.variables.keys.page(filter, self.index, |_, _, key| self.variables[*key].summary())
     }
 
+    #[cfg(feature = "templates")]
     pub(in crate::store) fn variables_under(&self, namespace: &str, prefix: &str) -> Vec<VariableSummary> {
         let filter = NameFilter::namespace(namespace).prefix(prefix);
         self.indexes

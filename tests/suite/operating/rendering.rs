@@ -100,7 +100,9 @@ fn a_task_that_lists_its_own_service_is_still_listed_when_it_restarts() {
 
 /// It gives these answers in turn, from the last.
 #[derive(Clone, Default)]
-struct Scripted(Arc<Mutex<Vec<Result<Option<&'static str>, PortError>>>>);
+struct Scripted(Arc<Mutex<Vec<Password>>>);
+
+type Password = Result<Option<&'static str>, PortError>;
 
 impl Vault for Scripted {
     fn secret(&self, _: &dyn Call, request: &SecretRequest) -> Result<Option<Secret>, PortError> {

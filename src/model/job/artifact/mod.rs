@@ -13,7 +13,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 #[cfg(any(feature = "kubernetes", feature = "local"))]
-pub(crate) use self::{plan::*, source::escape_url};
+pub(crate) use self::plan::*;
+#[cfg(feature = "local")]
+pub(crate) use self::source::escape_url;
 
 /// A task's `artifact` block.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
