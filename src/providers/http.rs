@@ -111,7 +111,7 @@ impl Tls {
 }
 
 /// Makes cancelling `call` interrupt everything that `agent` and its clones do, now and later.
-#[cfg(any(feature = "ec2", feature = "kubernetes"))]
+#[cfg(feature = "ec2")]
 pub(crate) fn interrupt_on_cancel(agent: &Agent, call: &dyn crate::ports::Call) {
     let agent = agent.clone();
     call.on_cancel(Box::new(move || agent.shutdown()));
