@@ -34,7 +34,8 @@ tests/snippet README.md hcl >"$work/web.nomad.hcl"
 run docs/c.md 1 . '' /opt/fleetcore "$work/prefix" '$PWD/stage' "$work/stage"
 run docs/c.md 2 "$work" "$succeeded" /opt/fleetcore "$work/prefix"
 run docs/harness.md 1 . "$succeeded"
-run docs/harness.md 2 . 'rolling back to job version 1'
+run docs/harness.md 2 . 'batch.nomad.hcl: accepted'
+run docs/harness.md 3 . 'rolling back to job version 1'
 run docs/constraints.md 1 . '^arch=arm64 cores=4 mem=16384M zones='
 run docs/nomad-comparison.md 1 . '"scenarios"'
 if [[ ${FLEETCORE_TEST_ETCD:-} && ${FLEETCORE_TEST_KUBECONFIG:-} ]]; then

@@ -13,7 +13,7 @@ use super::names::Names;
 use super::table::touch;
 use super::{About, AllocationRecord, Change, Store};
 use crate::model::{
-    AllocationId, ClientStatus, Index, InstanceFilter, NameFilter, NamePage, Page, ServiceInstance,
+    AllocationId, ClientStatus, Index, InstanceFilter, NameFilter, NamePage, Page, Profile, ServiceInstance,
     ServiceSummary, TaskStatus, Topic,
 };
 
@@ -200,6 +200,13 @@ fn give_the_same(a: &AllocationRecord, b: &AllocationRecord) -> bool {
         && running_tasks(a) == running_tasks(b)
 }
 
+/// Whether references give the same on both. Of the capacity, they show only the speed of a core.
+fn read_alike(a: &Profile, b: &Profile) -> bool {
+    let core_speed = |it: &Profile| it.capacity.cpu_mhz.checked_div(it.cores.into());
+    core_speed(a) == core_speed(b)
+        && *b == Profile { capacity: b.capacity, reserved: b.reserved, ..a.clone() }
+}
+
 impl Store {
     /// The instances that the allocation has now, as if they had changed at `index`.
     fn derive(&self, id: AllocationId, index: Index) -> Vec<Listed> {
@@ -233,8 +240,9 @@ impl Store {
             }
             Change::Machine(key, before) => {
                 let after = self.machines.get(*key).map(|it| &it.profile);
-                let is_same =
-                    |before| after.is_some_and(|after| Arc::ptr_eq(before, after) || before == after);
+                let is_same = |before| {
+                    after.is_some_and(|after| Arc::ptr_eq(before, after) || read_alike(before, after))
+                };
                 load = (!before.as_ref().is_some_and(|it| is_same(&it.profile))).then(|| self.load(*key));
             }
             _ => {}
