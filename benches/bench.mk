@@ -16,8 +16,8 @@ bench-built: bench-programs $(if $(filter-out 0,$(NOMAD_RUNS)),$(BENCH)/python/m
 		benches/run.py $(CARGO_TARGET_DIR) --runs $(RUNS) --nomad-runs $(NOMAD_RUNS)
 
 bench-programs: $(BENCH)/roll $(SHARED_LIB)
-	$(CARGO) build --bench speed $(CARGO_FLAGS)
-	cp "$$($(CARGO) build --bench speed $(CARGO_FLAGS) --message-format json | \
+	$(CARGO) build --bench speed $(CARGO_FLAGS) --features nomad-api
+	cp "$$($(CARGO) build --bench speed $(CARGO_FLAGS) --features nomad-api --message-format json | \
 		sed -n 's|.*"executable":"\([^"]*/speed-[^"]*\)".*|\1|p')" $(BENCH)/speed
 	rm -f $(BENCH)/roll-from-go
 	$(WITH_GO) go build -o "$(abspath $(BENCH))/roll-from-go" ./internal/bench

@@ -60,8 +60,8 @@ def commands(built: Path, runs: int, nomad_runs: int) -> dict[str, tuple[int, li
             for name in ("queue", "dispatches")
             for length in (10_000, 100_000)
         },
-        "watched": (runs, [speed, "watched", "1000"]),
-        "unwatched": (runs, [speed, "watched", "0"]),
+        "watched": (2 * runs + 1, [speed, "watched", "1000"]),
+        "unwatched": (2 * runs + 1, [speed, "watched", "0"]),
         **{name: (runs, [speed, name]) for name in plain},
         "roll-from-go": (runs, [str(built / "roll-from-go")]),
         "open": (runs, [speed, "open", "."]),

@@ -38,7 +38,8 @@ impl super::Assignment {
     }
 }
 
-#[cfg(all(test, feature = "templates"))]
+#[cfg(feature = "templates")]
+#[cfg(test)]
 mod tests {
     use super::clean;
 
