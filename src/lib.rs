@@ -35,9 +35,13 @@ pub mod config;
 mod control;
 mod dispatch;
 mod engine;
+#[cfg(feature = "local")]
+pub mod executor;
 #[cfg(feature = "ffi")]
 mod ffi;
 mod fit;
+#[cfg(any(feature = "ec2", feature = "etcd", feature = "kubernetes", feature = "local"))]
+mod http;
 pub mod jobspec;
 #[cfg(feature = "kubernetes")]
 mod manifests;

@@ -1,15 +1,13 @@
 //! The built-in brokers, runners and journals.
 
 #[cfg(test)]
-mod doubles;
+pub(crate) mod doubles;
 #[cfg(feature = "ec2")]
 mod ec2;
 #[cfg(feature = "etcd")]
 mod etcd;
 mod file_journal;
 pub mod files;
-#[cfg(any(feature = "ec2", feature = "etcd", feature = "kubernetes", feature = "local"))]
-pub(crate) mod http;
 mod journal_rules;
 #[cfg(feature = "kubernetes")]
 pub(crate) mod kubernetes;
@@ -34,3 +32,6 @@ pub use local::{Local, LocalBroker, LocalRunner, LocalSettings};
 pub use memory_journal::MemoryJournal;
 pub use simulated_broker::{SimulatedBroker, SimulatedBrokerSettings};
 pub use simulated_runner::SimulatedRunner;
+
+#[cfg(any(feature = "ec2", feature = "etcd", feature = "kubernetes"))]
+pub(crate) use crate::http;

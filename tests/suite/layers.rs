@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use scan::Scan;
 
 /// A module may import from earlier layers only. Those before `os` decide.
-const LAYERS: [&[&str]; 15] = [
+const LAYERS: [&[&str]; 17] = [
     &["model"],
     &["jobspec"],
     &["store"],
@@ -31,6 +31,8 @@ const LAYERS: [&[&str]; 15] = [
         "readings",
     ],
     &["os"],
+    &["http"],
+    &["executor"],
     &["engine"],
     &["providers"],
     &["nomad_api"],

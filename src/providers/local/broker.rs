@@ -3,15 +3,14 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::layout::{self, AllocationDir, INSTANCE};
 use super::port_blocks::{self, Block, Claims};
-use super::program::{self, POLL_INTERVAL, Reaper};
 use super::{LocalRunner, LocalSettings};
+use crate::executor::layout::{self, INSTANCE};
 use crate::model::{Capacity, Device, Hardware, Instance, InstanceType, Launch, Profile, Zone};
 use crate::ports::{Broker, BrokerError, Call, Completer, Started};
 
@@ -89,11 +88,7 @@ impl LocalBroker {
             ("unique.hostname", id.into()),
             ("unique.network.ip-address", ADDRESS.into()),
         ];
-        let has_exec = self.runner.facilities().bubblewrap().is_ok();
-        let java = self.runner.facilities().java().filter(|_| has_exec);
-        let drivers = ["raw_exec"].into_iter().chain(has_exec.then_some("exec")).chain(java.map(|_| "java"));
-        let java_version = java.and_then(|it| Some(("driver.java.version".into(), it.version.clone()?)));
-        let of_drivers = drivers.clone().map(|name| (format!("driver.{name}"), "1".into()));
+        let (drivers, of_drivers) = self.runner.runtime().drivers();
         let of_type = launch.instance_type.as_ref().map(|kind| &kind.devices).filter(|it| !it.is_empty());
         let profile = Profile {
             devices: of_type.map_or_else(|| self.settings.devices.clone(), |it| Device::renumbered(it)),
@@ -105,7 +100,6 @@ impl LocalBroker {
                 .into_iter()
                 .map(|(key, value)| (key.into(), value))
                 .chain(of_drivers)
-                .chain(java_version)
                 .collect(),
             meta: self.settings.meta.clone(),
             cores: cores.try_into().unwrap_or(u32::MAX),
@@ -124,30 +118,6 @@ impl LocalBroker {
         let instance_type = launch.instance_type.as_ref().map(|kind| kind.name.clone()).unwrap_or_default();
         let instance = Instance { instance_type, hardware, ..Instance::new(id) };
         instance.zone(&launch.zone).tags(launch.tags.clone()).profile(profile)
-    }
-
-    fn destroy(&self, call: &dyn Call, directory: &Path) -> io::Result<()> {
-        let record = directory.join(INSTANCE);
-        if !record.try_exists()? {
-            return Ok(());
-        }
-        self.runner.facilities().note_stop(directory);
-        self.runner.evict(call, directory).map_err(io::Error::other)?;
-        let contents = layout::entries(directory)?;
-        let mut reaper = Reaper::default();
-        for dir in &contents {
-            reaper.kill(program::recorded(&AllocationDir(dir.clone()), "")?);
-        }
-        while !reaper.sweep() {
-            if call.wait_cancelled(POLL_INTERVAL) {
-                return Err(io::Error::other("cancelled while its processes were ending"));
-            }
-        }
-        // The record goes last, so that a stop that is cut short leaves an instance to stop again.
-        for path in contents.iter().filter(|path| **path != record) {
-            layout::remove_tree(path)?;
-        }
-        layout::remove_tree(directory)
     }
 }
 
@@ -175,7 +145,7 @@ impl Broker for LocalBroker {
         let made = claims.add(&id, &self.settings, digest).and_then(|ports| {
             let ports = ports.ok_or_else(no_ports)?;
             let instance = self.describe(&id, launch, ports.clone(), port_blocks::taken(ports));
-            self.runner.facilities().note_launch(&directory);
+            self.runner.runtime().note_launch(&directory);
             layout::create_private(&directory)?;
             layout::save(&directory.join(INSTANCE), &instance)?;
             Ok(instance)
@@ -193,7 +163,7 @@ impl Broker for LocalBroker {
     fn stop(&self, call: &dyn Call, ids: &[String]) -> Result<(), BrokerError> {
         let mut result = Ok(());
         for id in ids {
-            match self.destroy(call, &self.root.join(layout::encode(id))) {
+            match self.runner.runtime().destroy(call, &self.root.join(layout::encode(id))) {
                 Ok(()) => self.claims.lock().release(id),
                 Err(error) => result = Err(BrokerError::Failed(format!("cannot stop {id:?}: {error}"))),
             }

@@ -6,7 +6,7 @@ use std::io;
 use std::net::{IpAddr, ToSocketAddrs};
 use std::path::Path;
 
-use super::layout::{self, INSTANCE};
+use crate::executor::layout::{self, INSTANCE};
 use crate::model::Assignment;
 use crate::os::interface_addresses;
 use crate::providers::SimulatedBroker;

@@ -1,39 +1,10 @@
 //! Machines as directories, and allocations as child processes of this host.
 
-mod allocation;
-mod artifact;
-mod beneath;
 mod broker;
-mod checks;
-mod cleanup;
-mod driver;
-mod errands;
-mod exchange;
-mod facilities;
-mod finished;
-mod java;
-mod kept_data;
-mod kept_logs;
-mod layout;
 mod locality;
-mod logs;
-mod owner;
-mod payload;
 mod port_blocks;
-mod preparation;
-mod probe;
-mod program;
-mod refusals;
 mod runner;
-mod sandbox;
 mod settings;
-mod supervisor;
-mod task;
-mod templates;
-#[cfg(test)]
-mod tests;
-mod tls;
-mod users;
 
 use std::io;
 use std::path::Path;
@@ -43,6 +14,7 @@ pub use broker::LocalBroker;
 pub use runner::LocalRunner;
 pub use settings::LocalSettings;
 
+use crate::executor::layout;
 use crate::model::{Error, Result};
 use crate::os::process::boot_id;
 
@@ -53,8 +25,8 @@ use crate::os::process::boot_id;
 /// An engine may use either without the other. Dropping them leaves the workloads running.
 #[derive(Debug, Clone)]
 pub struct Local {
-    broker: LocalBroker,
-    runner: LocalRunner,
+    pub(crate) broker: LocalBroker,
+    pub(crate) runner: LocalRunner,
 }
 
 impl Local {

@@ -5,8 +5,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::facilities::Facilities;
-use super::{locality, port_blocks, refusals};
+use super::{locality, port_blocks};
+use crate::executor::ExecutorSettings;
 use crate::model::{Capacity, Device, Error, HostVolume, InstanceType, Job, Problem, Profile, Result, Trust};
 
 /// The settings of the [`Local`](super::Local) provider.
@@ -93,12 +93,11 @@ impl LocalSettings {
     /// What a runner with these settings would refuse in `job`, on this host. It needs no root directory,
     /// and neither runs nor fetches anything of the job.
     pub fn check(&self, job: &Job) -> Vec<Problem> {
-        refusals::of_job(job, &Facilities::new(self))
+        self.for_executor().check(job)
     }
 
     pub(super) fn validate(&self) -> Result<()> {
         let zones: BTreeSet<_> = self.zones.iter().filter(|zone| !zone.is_empty()).collect();
-        let mut names = self.environment.keys().chain(&self.inherit_environment);
         let Capacity { cpu_mhz, memory_mib, disk_mib } = self.capacity;
         let problem = if zones.len() != self.zones.len() {
             "zones must have names, and different ones".into()
@@ -108,9 +107,7 @@ impl LocalSettings {
             format!("no block of {} ports fits from min_port to max_port", self.ports_per_machine)
         } else if self.addresses.iter().any(String::is_empty) {
             "addresses must not be empty".into()
-        } else if let Some(name) = names.find(|name| name.is_empty() || name.contains(['=', '\0'])) {
-            format!("{name:?} cannot name an environment variable")
-        } else if let Some(complaint) = self.trust.complaint() {
+        } else if let Some(complaint) = self.for_executor().complaint() {
             complaint
         } else if let Some(why) =
             self.host_networks.values().find_map(|it| locality::refusal_of_address(it, &self.addresses))
@@ -123,13 +120,14 @@ impl LocalSettings {
         Err(Error::Invalid(format!("local provider: {problem}")))
     }
 
-    /// The variables that every task starts from.
-    pub(super) fn base_environment(&self) -> BTreeMap<String, String> {
-        let path = ("PATH".into(), "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin".into());
-        let inherited = self
-            .inherit_environment
-            .iter()
-            .filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)));
-        [path].into_iter().chain(inherited).chain(self.environment.clone()).collect()
+    /// Those of them that say how tasks are run.
+    pub(super) fn for_executor(&self) -> ExecutorSettings {
+        ExecutorSettings {
+            environment: self.environment.clone(),
+            inherit_environment: self.inherit_environment.clone(),
+            keep_failed: self.keep_failed,
+            trust: self.trust.clone(),
+            ..ExecutorSettings::default()
+        }
     }
 }

@@ -9,8 +9,8 @@ use ureq::http::{Response, Uri};
 
 use super::FetchError::{self, Permanent, Transient};
 use super::{Budget, Fetch};
+use crate::http::Tls;
 use crate::model::job::artifact::{Algorithm, escape_url};
-use crate::providers::http::Tls;
 
 const MAX_REDIRECTS: usize = 10;
 

@@ -6,14 +6,14 @@ use std::path::Path;
 use crossbeam::channel::Sender;
 
 use super::{Answer, Command, Entry, Supervisor};
+use crate::executor::allocation::{Allocation, Ending};
+use crate::executor::cleanup::Cleanup;
+use crate::executor::layout::AllocationDir;
+use crate::executor::program::Exit;
+use crate::executor::{finished, kept_data, owner};
 use crate::model::{Assignment, ClientStatus, Report, TaskState, TaskStatus};
 use crate::os;
 use crate::ports::{PortError, Progress};
-use crate::providers::local::allocation::{Allocation, Ending};
-use crate::providers::local::cleanup::Cleanup;
-use crate::providers::local::layout::AllocationDir;
-use crate::providers::local::program::Exit;
-use crate::providers::local::{finished, kept_data, owner};
 use crate::store::stop_reason;
 
 impl Supervisor {

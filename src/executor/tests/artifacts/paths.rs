@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 use std::process::Command;
 
 use super::*;
-use crate::providers::local::beneath;
+use crate::executor::beneath;
 
 impl Site {
     fn write(&self, path: &str) -> std::io::Result<()> {

@@ -10,13 +10,13 @@ use std::thread::JoinHandle;
 use crossbeam::channel::{Receiver, Sender, bounded, unbounded};
 
 use super::{Options, Supervisor};
+use crate::executor::cleanup::{self, Cleanup};
+use crate::executor::errands::{Pools, guarded};
 use crate::model::Assignment;
 use crate::os::{self, Flag};
 use crate::ports::{Call, PortError, Progress, Reporter};
-use crate::providers::local::cleanup::{self, Cleanup};
-use crate::providers::local::errands::{Pools, guarded};
 
-pub(in crate::providers::local) enum Command {
+pub(in crate::executor) enum Command {
     Start(Box<Assignment>),
     Stop(Box<Assignment>),
     /// Fails it for this reason, and stops whatever an earlier runner started for it.
@@ -39,11 +39,11 @@ pub(in crate::providers::local) enum Command {
     Detach,
 }
 
-pub(in crate::providers::local) type Answer = Result<Progress, PortError>;
+pub(in crate::executor) type Answer = Result<Progress, PortError>;
 
 /// The way to send commands.
 #[derive(Clone)]
-pub(in crate::providers::local) struct Mailbox {
+pub(in crate::executor) struct Mailbox {
     /// Every sender waits for its answer, so the workers bound this queue.
     commands: Sender<(Command, Sender<Answer>)>,
     wake: Arc<Flag>,
@@ -57,7 +57,7 @@ impl Mailbox {
         answer
     }
 
-    pub(in crate::providers::local) fn ask(&self, call: &dyn Call, command: Command) -> Answer {
+    pub(in crate::executor) fn ask(&self, call: &dyn Call, command: Command) -> Answer {
         let (cancel, cancelled) = bounded(1);
         let notify = cancel.clone();
         call.on_cancel(Box::new(move || _ = notify.try_send(())));
@@ -71,8 +71,8 @@ impl Mailbox {
 }
 
 /// The running threads. Dropping them leaves the workloads running.
-pub(in crate::providers::local) struct Threads {
-    pub(in crate::providers::local) mailbox: Mailbox,
+pub(in crate::executor) struct Threads {
+    pub(in crate::executor) mailbox: Mailbox,
     handles: Vec<JoinHandle<()>>,
     pools: Arc<Pools>,
     /// The root, locked.
@@ -80,10 +80,7 @@ pub(in crate::providers::local) struct Threads {
 }
 
 impl Threads {
-    pub(in crate::providers::local) fn start(
-        options: &Options,
-        reporter: &Arc<dyn Reporter>,
-    ) -> io::Result<Self> {
+    pub(in crate::executor) fn start(options: &Options, reporter: &Arc<dyn Reporter>) -> io::Result<Self> {
         let root = File::open(&options.root)?;
         let (commands, inbox) = unbounded();
         let wake = Arc::new(Flag::new()?);

@@ -7,7 +7,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use super::*;
-use crate::providers::local::artifact::fetch;
+use crate::executor::artifact::fetch;
 
 #[test]
 fn a_file_is_placed_only_with_the_right_checksum() {
@@ -117,7 +117,7 @@ fn self_signed() -> Arc<rustls::ServerConfig> {
     let arguments = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -keyout -";
     let pem = Command::new("openssl").args(arguments.split(' ')).output().unwrap().stdout;
     let (certificate, key) = (CertificateDer::from_pem_slice(&pem), PrivateKeyDer::from_pem_slice(&pem));
-    let builder = rustls::ServerConfig::builder_with_provider(crate::providers::http::crypto().into());
+    let builder = rustls::ServerConfig::builder_with_provider(crate::http::crypto().into());
     let builder = builder.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
     builder.with_single_cert(vec![certificate.unwrap()], key.unwrap()).unwrap().into()
 }

@@ -141,7 +141,7 @@ fn a_start_that_comes_after_its_machine_was_stopped_runs_nothing() {
     let mut host = root.host();
     let (lost, machine) = (alone(1, shell("app", "exec sleep 600")), root.path().join("m1"));
     host.start(&lost);
-    host.local.runner.evict(&NeverCancelled, &machine).unwrap();
+    host.local.runner.runtime().evict(&NeverCancelled, &machine).unwrap();
     assert_eq!(host.end(&lost).status, ClientStatus::Lost);
     layout::remove_tree(&machine).unwrap();
     assert_eq!(host.start(&lost), Progress::Pending);

@@ -4,13 +4,13 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
+use crate::executor::beneath::{self, Owner};
+use crate::executor::errands::{Errand, Errands, Kind};
+use crate::executor::preparation::{Obstacle, owner_of};
+use crate::executor::program::AllocationContext;
 use crate::model::job::Task;
 use crate::model::{Assignment, Error, RenderRequest, Rendering, Timestamp};
 use crate::ports::Reporter;
-use crate::providers::local::beneath::{self, Owner};
-use crate::providers::local::errands::{Errand, Errands, Kind};
-use crate::providers::local::preparation::{Obstacle, owner_of};
-use crate::providers::local::program::AllocationContext;
 
 /// The largest `source`, and the largest rendered file that is read back.
 pub(super) const MAX_FILE_BYTES: u64 = 16 << 20;

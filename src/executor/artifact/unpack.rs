@@ -13,8 +13,8 @@ use tar::EntryType;
 use super::FetchError::{self, Permanent};
 use super::tree::{Entry, Tree};
 use super::{Budget, Fetch};
+use crate::executor::beneath;
 use crate::model::job::artifact::{Archive, Compression, Placement};
-use crate::providers::local::beneath;
 
 /// The readers of archives keep these in the host's memory.
 const MAX_TAR_HEADER_BYTES: u64 = 1 << 20;

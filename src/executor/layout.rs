@@ -29,10 +29,10 @@ use crate::os::beneath::Directory;
 pub(super) const FAILED: &str = "failed";
 pub(super) const DONE: &str = "done";
 /// The file that makes a directory an instance.
-pub(super) const INSTANCE: &str = "instance.json";
+pub(crate) const INSTANCE: &str = "instance.json";
 
 /// A file name for `name` that is no other name's, never hidden, and leads nowhere else.
-pub(super) fn encode(name: &str) -> String {
+pub(crate) fn encode(name: &str) -> String {
     const MAX_BYTES: usize = 120;
     const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
@@ -54,7 +54,7 @@ pub(super) fn decode(encoded: &str) -> Option<String> {
 }
 
 /// FNV-1a, which unlike the standard library's hashes stays the same from one release to the next.
-pub(super) fn digest(text: &str) -> u64 {
+pub(crate) fn digest(text: &str) -> u64 {
     let mut hasher = FnvHasher::default();
     hasher.write(text.as_bytes());
     hasher.finish()
@@ -213,7 +213,7 @@ impl AllocationDir {
     }
 }
 
-pub(super) fn create_private(directory: &Path) -> io::Result<()> {
+pub(crate) fn create_private(directory: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(directory)
 }
 
@@ -228,7 +228,7 @@ pub(super) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 }
 
 /// What is in `directory`; nothing if it is not there.
-pub(super) fn entries(directory: &Path) -> io::Result<Vec<PathBuf>> {
+pub(crate) fn entries(directory: &Path) -> io::Result<Vec<PathBuf>> {
     if_present(fs::read_dir(directory))?.into_iter().flatten().map(|entry| Ok(entry?.path())).collect()
 }
 
@@ -238,7 +238,7 @@ pub(super) fn is_directory(path: &Path) -> bool {
 }
 
 /// Removes whatever is at `path`, without following links, even if a task made parts read-only.
-pub(super) fn remove_tree(path: &Path) -> io::Result<()> {
+pub(crate) fn remove_tree(path: &Path) -> io::Result<()> {
     if !is_directory(path) {
         return if_present(fs::remove_file(path)).map(drop);
     }
@@ -254,7 +254,7 @@ pub(super) fn remove_tree(path: &Path) -> io::Result<()> {
 }
 
 /// Replaces a record atomically. It is not synced: a power cut ends the processes that it is about.
-pub(super) fn save(path: &Path, record: &impl Serialize) -> io::Result<()> {
+pub(crate) fn save(path: &Path, record: &impl Serialize) -> io::Result<()> {
     let draft = path.with_extension("draft");
     let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
     file.write_all(&serde_json::to_vec(record)?)?;
@@ -262,7 +262,7 @@ pub(super) fn save(path: &Path, record: &impl Serialize) -> io::Result<()> {
 }
 
 /// Reads a record. One that a power cut left unreadable counts as missing.
-pub(super) fn load<T: DeserializeOwned>(path: &Path) -> io::Result<Option<T>> {
+pub(crate) fn load<T: DeserializeOwned>(path: &Path) -> io::Result<Option<T>> {
     Ok(if_present(fs::read(path))?.and_then(|bytes| serde_json::from_slice(&bytes).ok()))
 }
 

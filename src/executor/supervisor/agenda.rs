@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io;
 use std::time::Duration;
 
+use crate::executor::program::POLL_INTERVAL;
 use crate::model::Timestamp;
 use crate::os::poll::Interest;
 use crate::os::readiness::Readiness;
-use crate::providers::local::program::POLL_INTERVAL;
 
 /// What needs a look. An allocation goes by a number that is never given again.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -16,9 +16,9 @@ use crossbeam::channel::{Receiver, unbounded};
 use serde_json::{Value, json};
 
 use super::{alone, with};
-use crate::providers::local::artifact::FetchError::{self, Permanent, Transient};
-use crate::providers::local::artifact::{Cancel, Fetch, LIMITS, Limits};
-use crate::providers::local::beneath::Owner;
+use crate::executor::artifact::FetchError::{self, Permanent, Transient};
+use crate::executor::artifact::{Cancel, Fetch, LIMITS, Limits};
+use crate::executor::beneath::Owner;
 
 trait Stream: Read + Write {}
 

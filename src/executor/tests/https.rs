@@ -12,7 +12,7 @@ use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
 use super::checks::{checked, listener};
 use super::*;
-use crate::providers::http;
+use crate::http;
 
 /// For `shop.test`, signed by itself. Its key is lost, which no client that trusts anything or nothing notices.
 const CERTIFICATE: &str = "-----BEGIN CERTIFICATE-----

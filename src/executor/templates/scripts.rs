@@ -5,14 +5,12 @@ use std::io;
 use std::path::PathBuf;
 
 use super::Variables;
+use crate::executor::layout::{self, AllocationDir};
+use crate::executor::program::{AllocationContext, Exit, POLL_INTERVAL, ProcessRecord, Program, Reaper};
 use crate::model::Timestamp;
 use crate::model::job::{ChangeScript, Task};
 use crate::os::poll::Interest;
 use crate::os::process::Process;
-use crate::providers::local::layout::{self, AllocationDir};
-use crate::providers::local::program::{
-    AllocationContext, Exit, POLL_INTERVAL, ProcessRecord, Program, Reaper,
-};
 
 pub(super) struct Scripts {
     record: PathBuf,

@@ -9,8 +9,8 @@ use std::path::Path;
 use super::Budget;
 use super::FetchError::{self, Permanent};
 use super::unpack::{damaged, too_many};
+use crate::executor::beneath::{self, MAX_DEPTH, Owner};
 use crate::os::beneath::Directory;
-use crate::providers::local::beneath::{self, MAX_DEPTH, Owner};
 
 pub(super) enum Entry<'a> {
     Directory,

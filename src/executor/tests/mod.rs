@@ -27,9 +27,12 @@ use serde_json::{Value, json};
 use super::layout::{self, AllocationDir};
 use super::program::{self, Reaper};
 use super::*;
-use crate::model::{Assignment, CheckState, CheckStatus, ClientStatus, Report, TaskState, TaskStatus};
+use crate::model::{
+    Assignment, CheckState, CheckStatus, ClientStatus, Report, Result, TaskState, TaskStatus,
+};
 use crate::ports::{Progress, Runner};
 use crate::providers::doubles::{NeverCancelled, assignment, listen};
+use crate::providers::{Local, LocalSettings};
 
 /// Only a test that is about to fail waits this long.
 const PATIENCE: Duration = Duration::from_secs(60);

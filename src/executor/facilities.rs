@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use parking_lot::Mutex;
 
 use super::java::Java;
-use super::{LocalSettings, sandbox};
+use super::{ExecutorSettings, sandbox};
 use crate::model::Trust;
 use crate::os::keeper::Keeper;
 
@@ -28,7 +28,7 @@ pub(super) struct Facilities {
 }
 
 impl Facilities {
-    pub(super) fn new(settings: &LocalSettings) -> Self {
+    pub(super) fn new(settings: &ExecutorSettings) -> Self {
         Self {
             environment: settings.base_environment(),
             trust: settings.trust.clone(),
@@ -52,6 +52,17 @@ impl Facilities {
 
     pub(super) fn is_stopped(&self, machine: &Path) -> bool {
         self.stopped.lock().iter().any(|it| it == machine)
+    }
+
+    /// The drivers that work here, and the attributes that describe them.
+    pub(super) fn drivers(&self) -> (Vec<&'static str>, BTreeMap<String, String>) {
+        let has_exec = self.bubblewrap().is_ok();
+        let java = self.java().filter(|_| has_exec);
+        let drivers = ["raw_exec"].into_iter().chain(has_exec.then_some("exec")).chain(java.map(|_| "java"));
+        let java_version = java.and_then(|it| Some(("driver.java.version".into(), it.version.clone()?)));
+        let attributes =
+            drivers.clone().map(|name| (format!("driver.{name}"), "1".into())).chain(java_version);
+        (drivers.collect(), attributes.collect())
     }
 
     pub(super) fn keeper(&self) -> io::Result<&Keeper> {

@@ -1,17 +1,17 @@
 //! From a task's turn to its process: its payload, its artifacts, its templates, and the start.
 
 use super::{Phase, Record, SupervisedTask};
+use crate::executor::errands::Errands;
+use crate::executor::preparation::{Download, Obstacle};
+use crate::executor::program::{AllocationContext, Program};
+use crate::executor::templates::Patience;
+use crate::executor::{layout, payload};
 use crate::model::Timestamp;
 use crate::model::restart::Restarts;
-use crate::providers::local::errands::Errands;
-use crate::providers::local::preparation::{Download, Obstacle};
-use crate::providers::local::program::{AllocationContext, Program};
-use crate::providers::local::templates::Patience;
-use crate::providers::local::{layout, payload};
 
 impl SupervisedTask {
     /// Takes it towards its start if it is waiting, or has rested long enough.
-    pub(in crate::providers::local) fn start_if_due(
+    pub(in crate::executor) fn start_if_due(
         &mut self,
         context: &mut AllocationContext,
         (errands, patience): (&Errands, Patience),

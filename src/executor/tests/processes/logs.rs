@@ -3,9 +3,9 @@
 use std::os::unix::fs::symlink;
 
 use super::*;
+use crate::executor::logs::read;
 use crate::model::LogRequest;
 use crate::model::job::LogPolicy;
-use crate::providers::local::logs::read;
 
 const MIB: u64 = 1 << 20;
 const WAIT: &str = "until test -e $OUT/go; do sleep 0.02; done";

@@ -1,0 +1,72 @@
+//! What a host can set.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::facilities::Facilities;
+use super::refusals;
+use crate::model::{Job, Problem, Trust};
+
+/// The settings of an executor.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ExecutorSettings {
+    /// Variables that every task gets. Without a `PATH`, the system's usual directories make one.
+    pub environment: BTreeMap<String, String>,
+    /// The names of the host's own variables that every task gets, read once; none by default.
+    pub inherit_environment: Vec<String>,
+    /// How many failed allocations keep their directory, and how many batch ones that succeeded; 5 of
+    /// each by default. With zero, no logs of ended allocations are kept either.
+    pub keep_failed: usize,
+    /// What a task may have of this host beyond its sandbox; nothing by default.
+    pub trust: Trust,
+}
+
+impl Default for ExecutorSettings {
+    fn default() -> Self {
+        Self {
+            environment: BTreeMap::new(),
+            inherit_environment: Vec::new(),
+            keep_failed: 5,
+            trust: Trust::default(),
+        }
+    }
+}
+
+impl fmt::Debug for ExecutorSettings {
+    /// Leaves out the environment, which may hold secrets.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ExecutorSettings").field("keep_failed", &self.keep_failed).finish_non_exhaustive()
+    }
+}
+
+impl ExecutorSettings {
+    /// What an executor with these settings would refuse in `job`, on this host. It needs no data folder,
+    /// and neither runs nor fetches anything of the job.
+    pub fn check(&self, job: &Job) -> Vec<Problem> {
+        refusals::of_job(job, &Facilities::new(self))
+    }
+
+    /// What is wrong with them, if anything is.
+    pub(crate) fn complaint(&self) -> Option<String> {
+        let mut names = self.environment.keys().chain(&self.inherit_environment);
+        match names.find(|name| name.is_empty() || name.contains(['=', '\0'])) {
+            Some(name) => Some(format!("{name:?} cannot name an environment variable")),
+            None => self.trust.complaint(),
+        }
+    }
+
+    /// The variables that every task starts from.
+    pub(super) fn base_environment(&self) -> BTreeMap<String, String> {
+        let path = ("PATH".into(), "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin".into());
+        let inherited = self
+            .inherit_environment
+            .iter()
+            .filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)));
+        [path].into_iter().chain(inherited).chain(self.environment.clone()).collect()
+    }
+}
