@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use super::Pools;
 use super::demand::Demand;
-use crate::fit::Requirements;
+use crate::fit::{PortNeed, Requirements};
 use crate::model::instance_type::arch_or_default;
 use crate::model::{
     AssignedDevice, Capacity, ConstraintKey, Device, InstanceType, MachineConstraints, MachineId, PoolSpec,
@@ -54,6 +54,13 @@ impl Shape {
     /// and too little for a fault that all types share to lead up the list of prices.
     pub(super) fn price(&self) -> u128 {
         u128::from(self.cost) << u32::from(self.is_avoided)
+    }
+
+    /// How many numbers of its dynamic range these ports take. A static port may lie in that range too.
+    pub(super) fn count_in_range(&self, ports: &[PortNeed]) -> usize {
+        let range = self.profile.min_dynamic_port..=self.profile.max_dynamic_port;
+        let is_on_offer = |port| range.contains(port) && !self.profile.reserved_ports.contains(port);
+        ports.iter().filter(|it| it.value == 0 || is_on_offer(&it.value)).count()
     }
 }
 
@@ -216,7 +223,7 @@ impl Forecast<'_> {
                 profile.reserved = profile.reserved.plus(takes);
                 let own = system.ports().iter().filter(|it| it.is_exclusive() && it.network.is_empty());
                 profile.reserved_ports.extend(own.map(|it| it.value));
-                shape.ports_taken += system.ports().iter().filter(|it| it.value == 0).count();
+                shape.ports_taken += shape.count_in_range(system.ports());
                 take_devices(&mut shape.devices_taken, devices);
             }
         }

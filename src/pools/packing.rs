@@ -25,6 +25,7 @@ pub(super) struct Bin {
     static_ports: BTreeSet<(String, u16)>,
     /// How many thousandths of each device are taken.
     devices: BTreeMap<String, u64>,
+    /// How many numbers of the dynamic range are taken.
     ports: usize,
     /// Whether its zone was chosen for a spread.
     pub is_spread: bool,
@@ -75,14 +76,14 @@ impl Need {
     fn fits_on(&self, shape: &Shape) -> Option<u32> {
         let (takes, usable) = (self.requirements.takes(&shape.id, &shape.profile)?, shape.profile.usable());
         let ports = self.requirements.ports();
-        if dynamic_ports(shape) < self.count_dynamic_ports() {
+        if dynamic_ports(shape) < shape.count_in_range(ports) {
             return None;
         }
         let bounds = [
             usable.cpu_mhz.checked_div(takes.cpu_mhz),
             usable.memory_mib.checked_div(takes.memory_mib),
             usable.disk_mib.checked_div(takes.disk_mib),
-            dynamic_ports(shape).checked_div(ports.len()).map(|count| count as u64),
+            dynamic_ports(shape).checked_div(shape.count_in_range(ports)).map(|count| count as u64),
             ports.iter().any(PortNeed::is_exclusive).then_some(1),
             self.limits.iter().map(|(_, limit)| u64::from(*limit)).min(),
         ];
@@ -107,10 +108,6 @@ impl Need {
             take_devices(taken, devices);
         }
         most
-    }
-
-    fn count_dynamic_ports(&self) -> usize {
-        self.requirements.ports().iter().filter(|port| port.value == 0).count()
     }
 
     fn static_ports(&self) -> impl Iterator<Item = (String, u16)> {
@@ -332,7 +329,8 @@ impl Packing {
     /// What one more allocation of the need would take in the bin, if it has room.
     fn room(&self, need: usize, bin: &Bin, number: usize) -> Option<Capacity> {
         let (it, shape) = (&self.demand.needs[need], self.shape(bin));
-        let (requirements, dynamic) = (&it.requirements, bin.ports + it.count_dynamic_ports());
+        let requirements = &it.requirements;
+        let dynamic = bin.ports + shape.count_in_range(requirements.ports());
         let takes = requirements.takes(&shape.id, &shape.profile)?;
         let fits = shape.profile.usable().holds(bin.used.plus(takes))
             && !it.static_ports().any(|port| bin.static_ports.contains(&port))
@@ -350,7 +348,7 @@ impl Packing {
         *bin.contents.entry(need).or_default() += 1;
         bin.used = bin.used.plus(takes);
         bin.static_ports.extend(it.static_ports());
-        bin.ports += it.count_dynamic_ports();
+        bin.ports += self.shapes[bin.shape].count_in_range(it.requirements.ports());
         it.take_devices(&self.shapes[bin.shape], &mut bin.devices, 1);
         let tallies = it.limits.iter().map(|it| it.0).chain(it.spreads.iter().map(|it| it.0));
         for tally in BTreeSet::from_iter(tallies) {
@@ -365,15 +363,16 @@ impl Packing {
     /// The bin in another shape, if that holds its contents and changes nothing that has a limit.
     fn moved(&self, bin: &Bin, shape: usize) -> Option<Bin> {
         let (from, to) = (self.shape(bin), &self.shapes[shape]);
-        let (mut used, mut devices) = (Capacity::default(), to.devices_taken.clone());
+        let (mut used, mut ports, mut devices) = (Capacity::default(), 0, to.devices_taken.clone());
         for (need, count) in bin.contents.iter().map(|(need, count)| (&self.demand.needs[*need], *count)) {
             used = used.plus(times(need.requirements.takes(&to.id, &to.profile)?, count));
+            ports += to.count_in_range(need.requirements.ports()) * count as usize;
             (need.take_devices(to, &mut devices, count) == count).then_some(())?;
             let mut limited = need.limits.iter().map(|(tally, _)| &self.demand.tallies[*tally]);
             limited.all(|tally| tally.value(from, 0) == tally.value(to, 0)).then_some(())?;
         }
-        let fits = to.profile.usable().holds(used) && bin.ports <= dynamic_ports(to);
-        fits.then(|| Bin { shape, used, devices, ..bin.clone() })
+        let fits = to.profile.usable().holds(used) && ports <= dynamic_ports(to);
+        fits.then(|| Bin { shape, used, ports, devices, ..bin.clone() })
     }
 
     /// The types that would do for a new bin, best first, and the zones in which any of them would.

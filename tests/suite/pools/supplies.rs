@@ -110,3 +110,20 @@ fn no_machine_is_started_for_work_whose_dynamic_ports_the_system_jobs_would_take
     site.submit(sized(1, 100, |group| group.networks.push(network)));
     assert_eq!((site.kinds().len(), site.status().problems.len()), (0, 1), "{:?}", site.status());
 }
+
+#[test]
+fn a_static_port_in_the_dynamic_range_counts_against_that_range() {
+    for (fixed, machines, problems) in [(25_001, 0, 1), (80, 1, 0)] {
+        let site = Site::selling(pool(0, 10), |it| {
+            let profile = it.profile.as_mut().unwrap();
+            (profile.min_dynamic_port, profile.max_dynamic_port) = (25_000, 25_001);
+        });
+        let mut network = Network::default();
+        network.dynamic_ports.push(PortRequest::new("any", 0));
+        site.submit(typed(JobType::System, "daemon", "1", 1, |group| group.networks.push(network.clone())));
+        network.static_ports.push(PortRequest::new("fixed", fixed));
+        site.submit(sized(1, 100, |group| group.networks.push(network)));
+        let status = site.status();
+        assert_eq!((site.kinds().len(), status.problems.len()), (machines, problems), "{status:?}");
+    }
+}
