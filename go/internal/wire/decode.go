@@ -67,6 +67,11 @@ func decode(tree any, target reflect.Value, key string) error {
 }
 
 func decodeNumber(digits string, target reflect.Value, key string) error {
+	if target.CanFloat() {
+		number, err := strconv.ParseFloat(digits, target.Type().Bits())
+		target.SetFloat(number)
+		return err
+	}
 	if target.CanUint() {
 		number, err := strconv.ParseUint(digits, 10, target.Type().Bits())
 		target.SetUint(number)
@@ -129,7 +134,9 @@ func decodeStruct(object map[string]any, target reflect.Value) error {
 			member.SetBool(item == false)
 		case field.Option == "null":
 			member.SetBool(present && item == nil)
-			continue
+			if item != nil {
+				continue
+			}
 		default:
 			if err := decode(item, member, field.Key); err != nil {
 				return fmt.Errorf("%s: %w", field.Key, err)
