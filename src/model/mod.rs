@@ -13,6 +13,8 @@ pub(crate) mod commit;
 pub(crate) mod constraints;
 pub(crate) mod deployment;
 pub(crate) mod device;
+#[cfg(feature = "kubernetes")]
+pub(crate) mod docker;
 mod environment;
 pub(crate) mod error;
 pub(crate) mod evaluation;

@@ -1,21 +1,15 @@
 //! A task of the `docker` or `podman` driver as a container.
 
-use std::collections::BTreeMap;
-
 use serde_json::{Value, json};
 
-use super::config::{Config, Unknowns};
-use super::mounts::{MOUNT_KEYS, marked_directories};
 use super::pod::{PodBuilder, Variables};
-use super::{DRIVERS, container_name, podman};
+use super::{DRIVERS, RUNNER, container_name};
 use crate::manifests::literal::literal;
 use crate::manifests::names::Rule;
+use crate::model::docker::config::{Config, Unknowns};
+use crate::model::docker::{self, bytes};
 use crate::model::job::{Hook, Task};
 use crate::model::text::quoted;
-
-/// Each variable that names a directory, and that directory's volume and place in the root.
-pub(super) const DIRECTORIES: [(&str, &str); 3] =
-    [("NOMAD_ALLOC_DIR", "alloc"), ("NOMAD_TASK_DIR", "local"), ("NOMAD_SECRETS_DIR", "secrets")];
 
 /// The blocks of a task that a pod honours.
 const BLOCKS: [&str; 6] = ["Vault", "Identity", "DispatchPayload", "Templates", "Artifacts", "VolumeMounts"];
@@ -46,14 +40,6 @@ const KEPT_LOG_MIB: u64 = 50;
 /// None for no words, which leaves the image's own.
 fn command_line(words: impl IntoIterator<Item = String>) -> Option<Vec<String>> {
     Some(Vec::from_iter(words.into_iter().map(|word| literal(&word)))).filter(|words| !words.is_empty())
-}
-
-/// Reads a size such as `10m`.
-pub(super) fn bytes(size: &str) -> Option<u64> {
-    let size = size.to_ascii_lowercase();
-    let (number, unit) = size.split_at(size.find(|c: char| !c.is_ascii_digit()).unwrap_or(size.len()));
-    let power = ["", "k", "m", "g"].iter().position(|it| *it == unit.trim_end_matches('b'))?;
-    Some(number.parse::<u64>().ok()?.saturating_mul(1 << (10 * power)))
 }
 
 fn too_few_logs(mib: u64) -> String {
@@ -108,19 +94,7 @@ impl<'a> PodBuilder<'a> {
     /// The task's `config`, interpolated.
     pub(super) fn config(&self, index: usize, task: &Task) -> Config {
         let (assignment, variables) = (self.assignment, self.variables(task));
-        let interpolated = |rendered: &Variables| {
-            let over = |own: &Variables| BTreeMap::from_iter(own.clone().into_iter().chain(rendered.clone()));
-            let mut keys = assignment.config(task, &over(&variables));
-            if MOUNT_KEYS.iter().any(|key| keys.contains_key(*key)) {
-                let marked = over(&assignment.environment_over(task, marked_directories()));
-                let all = assignment.config(task, &marked).into_iter();
-                keys.extend(all.filter(|(key, _)| MOUNT_KEYS.contains(&key.as_str())));
-            }
-            if task.driver == "podman" {
-                podman::as_docker(self.group, &mut keys);
-            }
-            keys
-        };
+        let interpolated = |rendered: &Variables| docker::keys(assignment, task, &variables, rendered);
         let mut keys = interpolated(&Variables::new());
         let rendered = self.rendered.and_then(|all| all.get(&task.name)).filter(|it| !it.is_empty());
         let mut changed = rendered.map(interpolated).unwrap_or_default();
@@ -129,7 +103,7 @@ impl<'a> PodBuilder<'a> {
         keys.extend(changed);
         let variables = self.rendered.is_none() && task.templates().iter().any(|it| it.env);
         let unknowns = Unknowns { machine: self.is_sample, variables };
-        let mut config = Config::new(format!("Tasks[{index}].Config"), keys, unknowns);
+        let mut config = Config::new(RUNNER, format!("Tasks[{index}].Config"), keys, unknowns);
         config.confidential = confidential;
         config
     }

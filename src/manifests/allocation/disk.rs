@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::config::{Config, untrusted};
 use super::helper::{BUSYBOX, tools_mount};
 use super::pod::PodBuilder;
 use super::{container_name, fingerprint, label_value};
 use crate::manifests::literal::literal;
 use crate::manifests::object::{Object, push};
+use crate::model::docker::config::{Config, untrusted};
 use crate::model::job::Task;
 use crate::model::text::quoted;
 

@@ -7,15 +7,16 @@ use base64::engine::general_purpose::STANDARD;
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 
-use super::config::Config;
 use super::container_name;
 use super::pod::PodBuilder;
-use super::podman::FILE_TRANSPORTS;
 use super::reading::status_of;
 use crate::manifests::events::{latest, time};
 use crate::manifests::names::Rule;
 use crate::manifests::object::{Object, SECRET};
 use crate::model::Assignment;
+use crate::model::docker::config::Config;
+use crate::model::docker::podman::FILE_TRANSPORTS;
+use crate::model::docker::registry;
 
 const PULL_TIMEOUT: &str = "image_pull_timeout";
 
@@ -55,14 +56,6 @@ impl LimitedPull {
                 cause: format!("task {:?} cannot start: its image was not pulled within {text}", task.name),
             })
         })
-    }
-}
-
-/// The key under which a kubelet looks for the image's credentials.
-fn registry(image: &str) -> &str {
-    match image.split_once('/') {
-        Some((host, _)) if host.contains(['.', ':']) || host == "localhost" => host,
-        _ => "docker.io",
     }
 }
 

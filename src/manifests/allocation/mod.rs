@@ -1,7 +1,5 @@
 //! Allocations to pods and Services, and pods and nodes back to reports.
 
-mod capability;
-mod config;
 mod container;
 pub(crate) mod device;
 pub(crate) mod directories;
@@ -16,7 +14,6 @@ pub(crate) mod node;
 pub(crate) mod operating;
 mod payload;
 mod pod;
-mod podman;
 mod ports;
 mod probe;
 pub(crate) mod question;
@@ -36,6 +33,7 @@ use super::names::Rule;
 use super::object::Object;
 use crate::model::{Allocation, AllocationId, HostVolume, Stray, Timestamp, Trust};
 
+const RUNNER: &str = "the Kubernetes runner";
 /// The drivers whose tasks become containers.
 const DRIVERS: [&str; 2] = ["docker", "podman"];
 

@@ -2,45 +2,23 @@
 
 use serde_json::{Value, json};
 
-use super::config::{Config, untrusted};
-use super::container::DIRECTORIES;
 use super::directories::place;
-use super::pod::{PodBuilder, Variables, unsupported};
+use super::pod::{PodBuilder, unsupported};
 use crate::manifests::object::Object;
+use crate::model::docker::DIRECTORIES;
+use crate::model::docker::config::{Config, untrusted};
+use crate::model::docker::volume::{MARK, absolute, volume};
 use crate::model::job::{Task, VolumeMount};
 use crate::model::task_path;
 use crate::model::text::quoted;
 
-/// The keys of `config` that are interpolated with [`marked_directories`].
-pub(super) const MOUNT_KEYS: [&str; 3] = ["volumes", "mount", "mounts"];
-
 /// The directories in `/alloc`.
 const SHARED: [&str; 3] = ["data", "logs", "tmp"];
-
-/// No path has it. It tells `${NOMAD_TASK_DIR}/a`, which is the task's, from `/local/a`, which is the machine's.
-const MARK: char = '\0';
 
 const MAX_MOUNTS: usize = 256;
 
 const NO_DRIVERS: &str = "a volume's driver or its options; use a host volume";
 const NO_RELABELLING: &str = "relabelling a path of the machine for SELinux";
-
-pub(super) fn marked_directories() -> Variables {
-    DIRECTORIES.map(|(variable, name)| (variable.into(), format!("{MARK}/{name}"))).into()
-}
-
-/// `path` from the root, without `.`, `..` or a slash at its end.
-fn absolute(path: &str) -> String {
-    let (path, mut parts) = (path.replace(MARK, ""), Vec::new());
-    for part in path.split('/') {
-        match part {
-            "" | "." => {}
-            ".." => drop(parts.pop()),
-            _ => parts.push(part),
-        }
-    }
-    format!("/{}", parts.join("/"))
-}
 
 /// One mount, as a job asks for it.
 #[derive(Default)]
@@ -131,31 +109,18 @@ impl Mounts {
     }
 }
 
-/// Reads `SOURCE:TARGET` or `SOURCE:TARGET:OPTIONS`. None if a reference hides its form as yet.
+/// An entry of `volumes`, as its source and the rest.
 fn docker_volume<'t>(config: &Config, text: &'t str) -> Result<Option<(&'t str, Mount)>, String> {
-    let (source, target, options) = match Vec::from_iter(text.split(':'))[..] {
-        [source, target] if !source.is_empty() => (source, target, ""),
-        [source, target, options] if !source.is_empty() => (source, target, options),
-        _ if config.is_open(text) => return Ok(None),
-        _ => {
-            let text = quoted(&text.replace(MARK, ""));
-            return Err(format!("the volume {text} must have the form SOURCE:TARGET or SOURCE:TARGET:ro"));
-        }
-    };
-    let mut mount = Mount { target: target.into(), ..Mount::default() };
-    for option in options.split(',').filter(|it| !config.is_open(it)) {
-        match option {
-            "ro" => mount.is_read_only = true,
-            "z" | "Z" if source.starts_with('/') => return Err(unsupported(NO_RELABELLING)),
-            // The kubelet labels the task's own directories, and the last three are for macOS.
-            "" | "rw" | "z" | "Z" | "cached" | "delegated" | "consistent" => {}
-            "private" | "rprivate" | "slave" | "rslave" | "shared" | "rshared" => {
-                mount.propagation = option.into()
-            }
-            _ => return Err(unsupported(format!("the volume option {}", quoted(option)))),
-        }
+    let Some(asked) = volume(config, text)? else { return Ok(None) };
+    // The kubelet labels the task's own directories.
+    if !asked.label.is_empty() && asked.source.starts_with('/') {
+        return Err(unsupported(NO_RELABELLING));
     }
-    Ok(Some((source, mount)))
+    let (target, propagation) = (asked.target.into(), asked.propagation.into());
+    Ok(Some((
+        asked.source,
+        Mount { target, propagation, is_read_only: asked.is_read_only, ..Mount::default() },
+    )))
 }
 
 impl PodBuilder<'_> {

@@ -5,10 +5,11 @@ use std::net::IpAddr;
 
 use serde_json::{Value, json};
 
-use super::config::{Config, Unknowns};
+use super::RUNNER;
 use super::pod::PodBuilder;
 use crate::manifests::names::Rule;
 use crate::manifests::object::Object;
+use crate::model::docker::config::{Config, Unknowns};
 use crate::model::job::{Network, Task};
 use crate::model::text::quoted;
 
@@ -140,9 +141,13 @@ impl<'a> PodBuilder<'a> {
         let dns = keys
             .map(|key| (key.into(), network.dns(key).list().iter().map(|it| expand(it.text())).collect()));
         let unknowns = Unknowns { machine: self.is_sample, variables: false };
-        let mut dns = Config::new(format!("{path}.DNS"), dns.into(), unknowns);
-        let mut own =
-            Config::new(path, BTreeMap::from([("Hostname".into(), expand(&network.hostname))]), unknowns);
+        let mut dns = Config::new(RUNNER, format!("{path}.DNS"), dns.into(), unknowns);
+        let mut own = Config::new(
+            RUNNER,
+            path,
+            BTreeMap::from([("Hostname".into(), expand(&network.hostname))]),
+            unknowns,
+        );
         self.take_dns(&mut dns, keys);
         self.take_hostname(&mut own, "Hostname");
         for (path, message) in dns.finish().into_iter().chain(own.finish()) {

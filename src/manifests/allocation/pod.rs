@@ -9,14 +9,14 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::config::{Config, Unknowns};
-use super::container::DIRECTORIES;
 use super::disk::Filling;
 use super::ports::with_port_maps;
 use super::service::SERVICES_ANNOTATION;
-use super::{ALLOCATION_LABEL, CREATED_ANNOTATION, Scope, disconnect, label_value};
+use super::{ALLOCATION_LABEL, CREATED_ANNOTATION, RUNNER, Scope, disconnect, label_value};
 use crate::manifests::names::Rule;
 use crate::manifests::object::{POD, push};
+use crate::model::docker::DIRECTORIES;
+use crate::model::docker::config::{Config, Unknowns};
 use crate::model::job::kept::runner_blocks;
 use crate::model::job::{Extra, Group, Hook, JobType, MAX_PROBLEMS, RestartMode, Task, VolumeRequest};
 use crate::model::{Allocation, Assignment, Job, Port, Problem, Profile};
@@ -68,7 +68,15 @@ impl Scope {
 }
 
 pub(super) fn unsupported(what: impl Display) -> String {
-    format!("the Kubernetes runner does not support {what}")
+    format!("{RUNNER} does not support {what}")
+}
+
+impl Config {
+    pub(super) fn check(&self, key: &str, rule: Rule, text: &str) {
+        if let Some(cause) = rule.check(text).err().filter(|_| !self.is_open(text)) {
+            self.fail(key, cause);
+        }
+    }
 }
 
 /// A kubelet restarts a container before the runner can count its exit. So work that must not be tried twice

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::config::Config;
 use super::pod::PodBuilder;
 use super::service::port_name;
 use super::valid_name;
 use crate::manifests::names::Rule;
+use crate::model::docker::config::Config;
 use crate::model::job::{Group, Network, PortRequest, Service, Task};
 use crate::model::machine::is_usual_network;
 use crate::model::text::quoted;

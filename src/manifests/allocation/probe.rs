@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::config::untrusted;
 use super::helper::helper_name;
 use super::pod::{PodBuilder, seconds};
 use crate::manifests::literal::literal;
 use crate::manifests::object::Object;
+use crate::model::docker::config::untrusted;
 use crate::model::job::{Check, Group, NamedCheck};
 use crate::model::text::quoted;
 

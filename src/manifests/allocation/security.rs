@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::capability::capability;
-use super::config::Config;
 use super::pod::{PodBuilder, Shared};
 use crate::manifests::names::Rule;
 use crate::manifests::object::Object;
+use crate::model::docker::capability::capability;
+use crate::model::docker::config::Config;
 use crate::model::job::Task;
 use crate::model::text::quoted;
 

@@ -8,11 +8,11 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::container_of;
-use crate::manifests::allocation::container::DIRECTORIES;
 use crate::manifests::allocation::ports::with_port_maps;
 use crate::manifests::literal::literal;
 use crate::manifests::object::Object;
 use crate::model::Assignment;
+use crate::model::docker::DIRECTORIES;
 use crate::model::job::Task;
 
 pub(crate) type Variables = BTreeMap<String, String>;

@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::bytes;
 use super::config::maps;
-use super::container::bytes;
 use crate::model::job::Group;
 
 /// The transports that read an image from a file.
-pub(super) const FILE_TRANSPORTS: [&str; 2] = ["oci-archive:", "docker-archive:"];
+pub(crate) const FILE_TRANSPORTS: [&str; 2] = ["oci-archive:", "docker-archive:"];
 
 /// Rewrites the keys that Podman spells otherwise. What has no counterpart stays, and is refused by its own name.
-pub(super) fn as_docker(group: &Group, keys: &mut BTreeMap<String, Value>) {
+pub(crate) fn as_docker(group: &Group, keys: &mut BTreeMap<String, Value>) {
     let mut rewrite = |key: &str, new_key: &str, read: &dyn Fn(&Value) -> Option<Value>| {
         let is_free = key == new_key || !keys.contains_key(new_key);
         if let Some(value) = keys.get(key).filter(|_| is_free).and_then(read) {
@@ -28,7 +28,7 @@ pub(super) fn as_docker(group: &Group, keys: &mut BTreeMap<String, Value>) {
     rewrite("devices", "devices", &|it| each(it, device));
     rewrite("network_mode", "network_mode", &|it| match it.as_str()? {
         "slirp4netns" | "pasta" => Some(json!("bridge")),
-        // A pod's tasks all have one network.
+        // The group's own network.
         mode => group.task(mode.strip_prefix("task:")?).map(|_| json!("")),
     });
     // Each says what happens anyway: the output is the task's log, and the registry's certificate is verified.

@@ -6,9 +6,9 @@ const NAMES: &str = "ALL AUDIT_CONTROL AUDIT_READ AUDIT_WRITE BLOCK_SUSPEND BPF 
     SYSLOG SYS_ADMIN SYS_BOOT SYS_CHROOT SYS_MODULE SYS_NICE SYS_PACCT SYS_PTRACE SYS_RAWIO SYS_RESOURCE \
     SYS_TIME SYS_TTY_CONFIG WAKE_ALARM";
 
-/// What Kubernetes calls the capability that a job calls `name`, if there is one. A container runtime
+/// What a container runtime calls the capability that a job calls `name`, if there is one. A kubelet's
 /// passes over any other name in silence, even one that starts with `CAP_`.
-pub(super) fn capability(name: &str) -> Option<&'static str> {
+pub(crate) fn capability(name: &str) -> Option<&'static str> {
     let name = name.to_ascii_uppercase();
     NAMES.split(' ').find(|known| *known == name.strip_prefix("CAP_").unwrap_or(&name))
 }
