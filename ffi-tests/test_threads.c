@@ -53,3 +53,28 @@ TEST(no_work_is_lost_or_repeated_while_the_pool_resizes) {
     CHECK(starts == CALLERS * ROUNDS);
     host_free(&host);
 }
+
+static void *build_nested_job(void *argument) {
+    int levels = *(int *)argument;
+    char opening[128] = "", closing[128] = "", json[512];
+    memset(opening, '[', (size_t)levels);
+    memset(closing, ']', (size_t)levels);
+    snprintf(json, sizeof json,
+             "{\"ID\": \"web\", \"Name\": \"web\", \"TaskGroups\": [{\"Name\": \"app\", \"Count\": 1, \"Tasks\": "
+             "[{\"Name\": \"main\", \"Driver\": \"exec\", \"Config\": {\"deep\": %s%s}}]}]}", opening, closing);
+    fleetcore_jobfile *file;
+    OK(jobfile_build, json, &file);
+    fleetcore_jobfile_free(file);
+    return NULL;
+}
+
+// A shallow one is read on the caller's thread, and a deep one on the library's.
+TEST(a_job_is_built_on_a_small_stack) {
+    pthread_attr_t small;
+    CHECK(pthread_attr_init(&small) == 0 && pthread_attr_setstacksize(&small, 256 << 10) == 0);
+    for (int levels = 10; levels <= 110; levels += 100) {
+        pthread_t thread;
+        CHECK(pthread_create(&thread, &small, build_nested_job, &levels) == 0 && pthread_join(thread, NULL) == 0);
+    }
+    pthread_attr_destroy(&small);
+}

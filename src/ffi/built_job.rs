@@ -5,6 +5,24 @@ use serde_json::{Map, Value, json};
 use crate::config::json::{from_text, from_value};
 use crate::model::{Job, JobType, Result};
 
+/// More levels than a job's own blocks and an ordinary driver's settings have.
+const SHALLOW_LEVELS: usize = 16;
+
+/// Whether the JSON nests so little that any thread's stack can read it.
+pub(super) fn is_shallow(text: &str) -> bool {
+    let (mut bytes, mut levels, mut in_string) = (text.bytes(), 0usize, false);
+    while let Some(byte) = bytes.next().filter(|_| levels <= SHALLOW_LEVELS) {
+        match (byte, in_string) {
+            (b'"', _) => in_string = !in_string,
+            (b'\\', true) => _ = bytes.next(),
+            (b'{' | b'[', false) => levels += 1,
+            (b'}' | b']', false) => levels = levels.saturating_sub(1),
+            _ => {}
+        }
+    }
+    levels <= SHALLOW_LEVELS
+}
+
 /// The job of this JSON. What its restart and reschedule policies leave out is as its type has it.
 pub(super) fn read(text: &str) -> Result<Job> {
     let job: Job = from_text("job", text)?;
@@ -35,5 +53,17 @@ fn complete(block: &mut Map<String, Value>, key: &str, usual: &Value) {
     let Value::Object(policy) = block.entry(key).or_insert_with(|| json!({})) else { return };
     for (name, value) in usual.as_object().into_iter().flatten() {
         policy.entry(name).or_insert_with(|| value.clone());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_shallow;
+
+    #[test]
+    fn brackets_in_strings_do_not_count() {
+        assert!(is_shallow(&format!(r#"[{}"{}"]"#, "{},".repeat(100), "[".repeat(100))));
+        assert!(is_shallow(&"[".repeat(16)));
+        assert!(!is_shallow(&r#"["\"]","#.repeat(17)));
     }
 }

@@ -182,7 +182,9 @@ pub extern "C" fn fleetcore_jobfile_build(
 ) -> fleetcore_status {
     guard_output((file, "file"), error, || {
         let json = json.get("json")?;
-        let job = on_large_stack(|| built_job::read(json).map(|job| job.validate().map(|()| job)))??;
+        let read = || built_job::read(json).map(|job| job.validate().map(|()| job));
+        // A thread costs several times what reading does, and a submission validates on this stack too.
+        let job = if built_job::is_shallow(json) { read()? } else { on_large_stack(read)?? };
         Ok(fleetcore_jobfile::new(None, job))
     })
 }

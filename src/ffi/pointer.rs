@@ -1,10 +1,10 @@
 //! What crosses the boundary, and every check on it. The header spells these wrappers as plain C.
 
-use std::any::Any;
 use std::borrow::Cow;
-use std::cell::RefCell;
 use std::ffi::{CStr, c_char, c_void};
-use std::mem::MaybeUninit;
+use std::mem::{MaybeUninit, needs_drop};
+
+use bumpalo::Bump;
 
 use crate::model::{Error, Result};
 
@@ -12,9 +12,8 @@ use crate::model::{Error, Result};
 const LONGEST_ARRAY: usize = 100_000;
 /// A larger `size` is garbage, not a later version.
 const LARGEST_STRUCT: usize = 4096;
-/// The bytes that an arena sets aside for texts at a time.
-const SMALLEST_CHUNK: usize = 256;
-const LARGEST_CHUNK: usize = 64 << 10;
+/// The bytes that an arena starts with. An allocation's event usually fits.
+const FIRST_CHUNK: usize = 768;
 
 /// A `const T *`. One from C is null, or valid as the header says until the export returns, and is
 /// not kept beyond that. One for C points into an [`Arena`], and Rust does not read it.
@@ -252,46 +251,40 @@ impl Ptr<Text> {
 }
 
 /// Owns what the structs given to C point to.
-#[derive(Default)]
-pub(super) struct Arena {
-    /// The chunk that texts are added to, and the full ones. None grows, so no text moves.
-    texts: RefCell<(Vec<u8>, Vec<Vec<u8>>)>,
-    arrays: RefCell<Vec<Box<dyn Any>>>,
+pub(super) struct Arena(Bump);
+
+impl Default for Arena {
+    fn default() -> Self {
+        Self(Bump::with_capacity(FIRST_CHUNK))
+    }
 }
 
 impl Arena {
     /// The items as an array. It is null if there are none.
     pub(super) fn array<T: 'static>(&self, items: impl IntoIterator<Item = T>) -> Ptr<T> {
-        let items: Vec<T> = items.into_iter().collect();
-        if items.is_empty() {
-            return Ptr::default();
-        }
-        let pointer = Ptr(items.as_ptr());
-        self.arrays.borrow_mut().push(Box::new(items));
-        pointer
+        const { assert!(!needs_drop::<T>(), "an arena drops nothing") };
+        let items = bumpalo::collections::Vec::from_iter_in(items, &self.0).into_bump_slice();
+        if items.is_empty() { Ptr::default() } else { Ptr(items.as_ptr()) }
     }
 
     pub(super) fn alloc<T: 'static>(&self, value: T) -> Ptr<T> {
-        self.array([value])
+        const { assert!(!needs_drop::<T>(), "an arena drops nothing") };
+        Ptr(self.0.alloc(value))
+    }
+
+    /// A copy, which is null if there are none.
+    pub(super) fn bytes(&self, bytes: &[u8]) -> Ptr<u8> {
+        if bytes.is_empty() { Ptr::default() } else { Ptr::of(self.0.alloc_slice_copy(bytes)) }
     }
 
     pub(super) fn text(&self, text: impl AsRef<str>) -> Text {
-        let text = without_nul(text.as_ref());
-        if text.is_empty() {
+        if text.as_ref().is_empty() {
             return Text::fixed(c"");
         }
-        let (chunk, full) = &mut *self.texts.borrow_mut();
-        if chunk.capacity() - chunk.len() <= text.len() {
-            let room = (2 * chunk.capacity()).clamp(SMALLEST_CHUNK, LARGEST_CHUNK).max(text.len() + 1);
-            let used = std::mem::replace(chunk, Vec::with_capacity(room));
-            if !used.is_empty() {
-                full.push(used);
-            }
-        }
-        let start = chunk.len();
-        chunk.extend_from_slice(text.as_bytes());
-        chunk.push(0);
-        Ptr(chunk.as_ptr().wrapping_add(start).cast())
+        let text = without_nul(text.as_ref());
+        let copy = self.0.alloc_slice_fill_copy(text.len() + 1, 0);
+        copy[..text.len()].copy_from_slice(text.as_bytes());
+        Ptr(copy.as_ptr().cast())
     }
 
     pub(super) fn texts(&self, texts: impl IntoIterator<Item = impl AsRef<str>>) -> Ptr<Text> {

@@ -224,7 +224,7 @@ impl Show for Assignment {
             profile: arena.one(&*self.profile),
             instance: arena.text(self.instance.as_deref().unwrap_or_default()),
             dispatched_payload_length: dispatched_payload.len(),
-            dispatched_payload: arena.array(dispatched_payload),
+            dispatched_payload: arena.bytes(&dispatched_payload),
             services: arena.list(&services),
             service_count: services.len(),
         }

@@ -59,7 +59,7 @@ pub struct fleetcore_log_chunk {
     ended: bool,
 }
 show!(LogChunk => fleetcore_log_chunk, |it, arena| {
-    data: arena.array(it.data.clone()),
+    data: arena.bytes(&it.data),
     length: it.data.len(),
     cursor: arena.text(&it.cursor),
     ended: it.ended,
