@@ -10,6 +10,7 @@ use super::schema::{Field, Kind};
 use super::source::{Fault, Source};
 use super::tree::{Block, unwritten};
 use super::{delivery, kind};
+use crate::model::job::kept::TOKEN_KEYS;
 use crate::model::job::{MAX_COUNT, MAX_NAME_BYTES, MAX_PROBLEMS, Positions};
 use crate::model::{Job, JobType, Problem, Problems};
 
@@ -29,6 +30,11 @@ pub(super) fn job(source: &Source, mut root: Block) -> Result<Job, Problems> {
     let mut job: Job = serde_json::from_value(document)
         .map_err(|error| source.problem(Fault::new(offsets[0].1, error.to_string())))?;
 
+    // Nomad's clients spell these out, so in JSON they do not show that anyone asked for a token.
+    let is_of_token = |path: &str| path.rsplit_once(".Vault.").is_some_and(|it| TOKEN_KEYS.contains(&it.1));
+    if source.is_json() {
+        offsets.retain(|(path, _)| !is_of_token(path));
+    }
     let all_offsets = offsets.iter().map(|(_, at)| *at).chain(refused.iter().map(|(at, _)| *at));
     let positions = source.positions(all_offsets);
     let by_path = offsets.into_iter().map(|(path, at)| (path, positions[&at].clone()));

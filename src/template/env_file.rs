@@ -7,7 +7,8 @@ use super::literal;
 
 /// The variables of a rendered file. An error quotes nothing of it.
 pub(crate) fn parse_env(text: &str) -> Result<BTreeMap<String, String>, String> {
-    let lines = text.strip_prefix('\u{feff}').unwrap_or(text).lines().map(str::trim).zip(1..);
+    let end = if text.contains('\n') { '\n' } else { '\r' };
+    let lines = text.strip_prefix('\u{feff}').unwrap_or(text).split(end).map(str::trim).zip(1..);
     let said = lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#'));
     let failed = |number, cause| format!("line {number} of the rendered file is not KEY=value: {cause}");
     said.map(|(line, number)| pair(line).map_err(|cause| failed(number, cause))).collect()

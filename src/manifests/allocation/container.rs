@@ -6,8 +6,8 @@ use super::pod::{PodBuilder, Variables};
 use super::{DRIVERS, RUNNER, container_name};
 use crate::manifests::literal::literal;
 use crate::manifests::names::Rule;
+use crate::model::docker;
 use crate::model::docker::config::{Config, Unknowns};
-use crate::model::docker::{self, bytes};
 use crate::model::job::{Hook, Task};
 use crate::model::text::quoted;
 
@@ -34,40 +34,9 @@ const LACKING: [(&[&str], &str); 7] = [
     (&["container_exists_attempts"], "the kubelet makes the containers"),
 ];
 
-/// What a kubelet keeps of a container's output, unless it is told otherwise: five files of 10 MiB.
-const KEPT_LOG_MIB: u64 = 50;
-
 /// None for no words, which leaves the image's own.
 fn command_line(words: impl IntoIterator<Item = String>) -> Option<Vec<String>> {
     Some(Vec::from_iter(words.into_iter().map(|word| literal(&word)))).filter(|words| !words.is_empty())
-}
-
-fn too_few_logs(mib: u64) -> String {
-    format!("keeping logs to {mib} MiB; the kubelet rotates them, and keeps {KEPT_LOG_MIB} MiB")
-}
-
-/// Takes the drivers that keep logs in files on the machine, as the kubelet does.
-fn logging(config: &mut Config) {
-    for mut logging in config.blocks("logging") {
-        let (kind, driver) = (logging.text("type"), logging.text("driver"));
-        let mut options = logging.pairs("config");
-        if let Some(other) = kind.or(driver).filter(|it| !matches!(it.as_str(), "json-file" | "local")) {
-            let what = format!("the logging driver {}; the kubelet keeps logs in files", quoted(&other));
-            logging.refuse("type", what);
-            continue;
-        }
-        let files = options.remove("max-file").map_or(Some(1), |count| count.parse::<u64>().ok());
-        let size = options.remove("max-size").map_or(Some(u64::MAX), |size| Some(bytes(&size)? >> 20));
-        match files.zip(size).map(|(files, size)| size.saturating_mul(files)) {
-            None => logging.fail("config", "max-file must be a number, and max-size a size such as \"10m\""),
-            Some(mib) if mib < KEPT_LOG_MIB => logging.refuse("config", too_few_logs(mib)),
-            Some(_) => {}
-        }
-        for option in options.keys() {
-            logging.refuse("config", format!("the logging option {}", quoted(option)));
-        }
-        logging.refuse_rest();
-    }
 }
 
 fn resources(task: &Task, config: &mut Config) -> Value {
@@ -139,7 +108,7 @@ impl<'a> PodBuilder<'a> {
         self.add_mounts(&path, task, &mut config, &mut container);
         self.join_network(task, &mut config);
         self.add_labels(&name, &mut config);
-        logging(&mut config);
+        self.take_logging(&path, task, &mut config);
         for mut checks in config.blocks("healthchecks") {
             // A kubelet never runs the image's own, and nothing would read its result.
             checks.flag("disable");
@@ -195,20 +164,6 @@ impl<'a> PodBuilder<'a> {
         };
         if let Some(what) = lifecycle {
             self.refuse(format!("{path}.Lifecycle"), what);
-        }
-        if !self.is_sample {
-            return;
-        }
-        let logs = task.log_policy();
-        // The limits are for each of the two streams, which the kubelet keeps together.
-        let mib = (u64::from(logs.max_files) * u64::from(logs.max_file_size_mib)).saturating_mul(2);
-        if logs.disabled {
-            self.refuse(
-                format!("{path}.LogConfig.Disabled"),
-                "disabled logs; the kubelet keeps every container's",
-            );
-        } else if mib < KEPT_LOG_MIB {
-            self.refuse(format!("{path}.LogConfig"), too_few_logs(mib));
         }
     }
 }

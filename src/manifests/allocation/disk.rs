@@ -12,7 +12,7 @@ use crate::model::job::Task;
 use crate::model::text::quoted;
 
 /// Pods that have the same disk have the same value.
-const DISK_LABEL: &str = "fleetcore/disk";
+pub(super) const DISK_LABEL: &str = "fleetcore/disk";
 
 /// Gives an empty volume the files, owner and mode that the image has at `$1`, as Docker does.
 const FILL: &str = r#"b=$0 v=/.volume; [ -d "$1" ] && [ -z "$($b ls -A $v)" ] || exit 0
@@ -23,6 +23,13 @@ pub(super) struct Filling {
     container: String,
     volume: String,
     path: String,
+}
+
+/// Has the scheduler wait while a pod with these labels is on a node with the same value of `topology`.
+pub(super) fn keep_apart(pod: &mut Value, labels: Value, topology: &str) {
+    let terms =
+        &mut pod["spec"]["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+    push(terms, json!({"labelSelector": {"matchLabels": labels}, "topologyKey": topology}));
 }
 
 impl PodBuilder<'_> {
@@ -70,12 +77,10 @@ impl PodBuilder<'_> {
         }
     }
 
-    /// Why two allocations could not take turns at a sticky disk, or its data would not follow them.
+    /// Why two allocations could not take turns at a sticky disk.
     fn obstacle(&self) -> Option<&'static str> {
         let (group, job) = (self.group, &self.assignment.job);
-        if group.ephemeral_disk.migrate {
-            Some("an ephemeral_disk that migrates; no data moves between nodes, so set only sticky")
-        } else if group.canaries() > 0 || group.max_surge() > 0 {
+        if group.canaries() > 0 || group.max_surge() > 0 {
             Some("a sticky ephemeral_disk with canaries or a surge; two allocations would write to it")
         } else if job.periodic().is_some() || job.parameterized().is_some() {
             Some(
@@ -112,15 +117,16 @@ impl PodBuilder<'_> {
         let mut helper = self.helper("disk", &["sh", "-c", script]);
         helper["securityContext"] = json!({"runAsUser": 0});
         helper["volumeMounts"] = json!([{"name": "disk", "mountPath": "/disk"}]);
+        // The allocations of a job on every machine all have one index, and none follows another elsewhere.
+        let moves = self.group.ephemeral_disk.migrate && !self.assignment.job.job_type().is_per_machine();
+        let first = if moves { self.receive_disk(pod, &directory, helper) } else { vec![helper] };
         let later = pod["spec"]["initContainers"].list().iter().cloned();
-        pod["spec"]["initContainers"] = [helper].into_iter().chain(later).collect();
+        pod["spec"]["initContainers"] = first.into_iter().chain(later).collect();
         push(&mut pod["spec"]["volumes"], json!({"name": "disk", "hostPath": source(directory.clone())}));
 
         // An allocation whose pod was deleted is replaced at once, while that pod may still be writing.
         let disk = json!({DISK_LABEL: fingerprint(&directory)});
         pod["metadata"]["labels"][DISK_LABEL] = disk[DISK_LABEL].clone();
-        pod["spec"]["affinity"]["podAntiAffinity"] = json!({"requiredDuringSchedulingIgnoredDuringExecution": [
-            {"labelSelector": {"matchLabels": disk}, "topologyKey": "kubernetes.io/hostname"},
-        ]});
+        keep_apart(pod, disk, "kubernetes.io/hostname");
     }
 }

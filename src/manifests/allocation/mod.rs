@@ -1,5 +1,6 @@
 //! Allocations to pods and Services, and pods and nodes back to reports.
 
+mod claim;
 mod container;
 pub(crate) mod device;
 pub(crate) mod directories;
@@ -8,6 +9,8 @@ mod disk;
 pub(crate) mod files;
 mod helper;
 pub(crate) mod image;
+mod logs;
+pub(crate) mod migration;
 mod mounts;
 mod network;
 pub(crate) mod node;

@@ -174,7 +174,7 @@ impl PodBuilder<'_> {
             mounts.add(mount).unwrap_or_else(|cause| config.fail("shm_size", cause));
         }
         for (index, asked) in task.volume_mounts().into_iter().enumerate() {
-            if let Err(cause) = self.host_volume(task, asked, &mut mounts) {
+            if let Err(cause) = self.requested_volume(task, asked, &mut mounts) {
                 self.fail(format!("{path}.VolumeMounts[{index}]"), cause);
             }
         }
@@ -291,19 +291,25 @@ impl PodBuilder<'_> {
         self.bind(device, &source, Mount { target, ..Mount::default() }, mounts)
     }
 
-    fn host_volume(&mut self, task: &Task, asked: VolumeMount, mounts: &mut Mounts) -> Result<(), String> {
+    fn requested_volume(
+        &mut self,
+        task: &Task,
+        asked: VolumeMount,
+        mounts: &mut Mounts,
+    ) -> Result<(), String> {
         let assignment = self.assignment;
-        let request = self.host_volumes.get(&asked.volume).cloned().unwrap_or_default();
+        let request = self.requested_volumes.get(&asked.volume).cloned().unwrap_or_default();
         if !asked.selinux_label.is_empty() {
             return Err(unsupported(NO_RELABELLING));
         }
-        let (path, is_read_only) = match assignment.profile.volumes.get(&request.source) {
-            Some(offered) => (offered.path.as_str(), offered.read_only),
-            None if self.is_sample => (request.source.as_str(), false),
+        let (volume, is_read_only) = match assignment.profile.volumes.get(&request.source) {
+            _ if !request.is_of_host() => (self.claim_volume(&request), false),
+            Some(offered) => (self.path_volume(&offered.path), offered.read_only),
+            None if self.is_sample => (self.path_volume(&request.source), false),
             None => return Err(format!("the node has no host volume {}", quoted(&request.source))),
         };
         mounts.add(Mount {
-            volume: self.path_volume(path),
+            volume,
             target: assignment.interpolate(&asked.destination, &self.variables(task)),
             is_read_only: is_read_only || asked.read_only || !request.is_written(),
             propagation: asked.propagation_mode,

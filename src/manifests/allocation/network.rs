@@ -8,17 +8,23 @@ use serde_json::{Value, json};
 use super::RUNNER;
 use super::pod::PodBuilder;
 use crate::manifests::names::Rule;
-use crate::manifests::object::Object;
-use crate::model::docker::config::{Config, Unknowns};
+use crate::manifests::object::{Object, push};
+use crate::model::docker::config::{Config, Unknowns, untrusted};
 use crate::model::job::{Network, Task};
 use crate::model::text::quoted;
 
 /// A resolver asks no more, and Kubernetes takes no more.
 const MOST_SERVERS: usize = 3;
 const MOST_SEARCHES: usize = 32;
+/// What Linux takes.
+const LONGEST_HOSTNAME: usize = 64;
 
 /// Docker's keys for the servers, the search domains and the options.
 const DNS_KEYS: [&str; 3] = ["dns_servers", "dns_search_domains", "dns_options"];
+
+fn is_dotted_name(name: &str) -> bool {
+    name.split('.').all(|part| Rule::Label.check(part).is_ok())
+}
 
 impl<'a> PodBuilder<'a> {
     pub(super) fn has_machines_network(&self) -> bool {
@@ -127,7 +133,6 @@ impl<'a> PodBuilder<'a> {
                 self.network(format!("Tasks[{at}].Resources.Networks[{index}]"), network, task);
             }
         }
-        self.settle_hostname();
     }
 
     fn network(&mut self, path: String, network: &Network, task: &Task) {
@@ -155,7 +160,7 @@ impl<'a> PodBuilder<'a> {
         }
     }
 
-    fn settle_hostname(&mut self) {
+    pub(super) fn settle_hostname(&mut self, containers: &mut [Value]) {
         let Some(asked) = self.shared.get("hostname") else { return };
         let (path, name) = (asked.path.clone(), asked.value.as_str().unwrap_or_default());
         if self.has_machines_network() {
@@ -165,9 +170,34 @@ impl<'a> PodBuilder<'a> {
                 self.refuse(path, "a hostname on the machine's network, where a pod has its node's name");
             }
             self.shared.remove("hostname");
+        } else if name.contains('.') && name.len() <= LONGEST_HOSTNAME && is_dotted_name(name) {
+            let name = name.to_owned();
+            self.set_dotted_hostname(path, &name, containers);
         } else if let Err(cause) = Rule::Label.check(name) {
             let cause = if asked.is_confidential { "the hostname is not valid".into() } else { cause };
             self.fail(path, cause);
+        }
+    }
+
+    /// A pod's own host name has no dots, but a helper may set another for all its containers.
+    fn set_dotted_hostname(&mut self, path: String, name: &str, containers: &mut [Value]) {
+        if !self.scope.trust.privileged {
+            self.fail(path, untrusted("a hostname with dots, which a privileged helper sets,", "privileged"));
+        }
+        if let Some(shared) = self.shared.get_mut("hostname") {
+            shared.value = json!(name.split('.').next());
+        }
+        let mut helper = self.helper("hostname", &["hostname", name]);
+        helper["securityContext"] = json!({"runAsUser": 0, "capabilities": {"add": ["SYS_ADMIN"]}});
+        self.preparations.push(helper);
+        // The pod's address is not known yet.
+        if !self.hosts.values().any(|names| names.contains(name)) {
+            self.hosts.entry([127, 0, 1, 1].into()).or_default().insert(name.into());
+        }
+        for container in containers {
+            if container["env"].list().iter().all(|it| it["name"] != "HOSTNAME") {
+                push(&mut container["env"], json!({"name": "HOSTNAME", "value": name}));
+            }
         }
     }
 

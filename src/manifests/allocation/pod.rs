@@ -10,6 +10,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::disk::Filling;
+use super::logs::Tending;
 use super::ports::with_port_maps;
 use super::service::SERVICES_ANNOTATION;
 use super::{ALLOCATION_LABEL, CREATED_ANNOTATION, RUNNER, Scope, disconnect, label_value};
@@ -63,6 +64,7 @@ impl Scope {
         };
         let blocks = runner_blocks(&job.extra)
             .map(|(path, row)| Problem::new(path, unsupported(format!("the {} block", row.hcl))));
+        let blocks = blocks.chain(job.vault_refusals(RUNNER));
         blocks.chain(job.groups.iter().filter_map(of_group).flatten()).take(MAX_PROBLEMS).collect()
     }
 }
@@ -162,9 +164,12 @@ pub(super) struct PodBuilder<'a> {
     /// The login for each registry.
     pub(super) credentials: BTreeMap<String, Value>,
     /// The group's `volume` blocks.
-    pub(super) host_volumes: BTreeMap<String, VolumeRequest>,
+    pub(super) requested_volumes: BTreeMap<String, VolumeRequest>,
     pub(super) volumes: Vec<Value>,
     pub(super) fillings: Vec<Filling>,
+    /// The claims that no other pod may write beside this one.
+    pub(super) sole_claims: BTreeSet<String>,
+    pub(super) tending: Tending,
     /// The helpers that run, in order, before any task.
     pub(super) preparations: Vec<Value>,
     /// By task.
@@ -190,11 +195,13 @@ impl<'a> PodBuilder<'a> {
             hosts: BTreeMap::new(),
             annotations: BTreeMap::new(),
             credentials: BTreeMap::new(),
-            host_volumes: group.volumes(),
+            requested_volumes: group.volumes(),
             volumes: Vec::from(DIRECTORIES.map(|(_, name)| {
                 json!({"name": name, "emptyDir": {"medium": (name == "secrets").then_some("Memory")}})
             })),
             fillings: Vec::new(),
+            sole_claims: BTreeSet::new(),
+            tending: Tending::default(),
             preparations: Vec::new(),
             variables: BTreeMap::new(),
             problems: Vec::new(),
@@ -260,6 +267,7 @@ impl<'a> PodBuilder<'a> {
         if let Some(pod) = &mut pod {
             self.add_files(pod);
             self.keep_disk(pod);
+            self.hold_claims(pod);
         }
         let pod = pod.filter(|pod| pod.to_string().len() <= MAX_POD_BYTES);
         if pod.is_none() {
@@ -276,6 +284,8 @@ impl<'a> PodBuilder<'a> {
         let mut containers: Vec<Value> = tasks.map(|(at, task)| self.container(at, task)).collect();
         self.lend_to_templates(&mut containers);
         self.networks(&group.tasks[main]);
+        self.settle_hostname(&mut containers);
+        self.add_tender();
         self.reconcile_namespaces();
         // The containers share one network, so it makes no difference which of them has the ports.
         let mut ports = self.published_ports();
@@ -309,9 +319,7 @@ impl<'a> PodBuilder<'a> {
     fn refuse_in_group(&mut self) {
         let group = self.group;
         self.refuse_blocks("", &group.extra, &["Volumes"]);
-        for (name, _) in group.volumes().iter().filter(|(_, volume)| !volume.is_of_host()) {
-            self.refuse(format!("Volumes.{}.Type", name.escape_debug()), "a CSI volume; use a host volume");
-        }
+        self.check_claims();
         if let Some(path) = group.stop_on_client_path().filter(|_| self.is_sample) {
             self.refuse(path, "stop_on_client_after; a kubelet that is cut off keeps its pods running");
         }

@@ -4,6 +4,8 @@ use serde_json::Value;
 
 use super::container_name;
 use super::files::{KEEPER, PREFIX, fetcher, secret};
+use super::logs::TENDER;
+use super::migration::RECEIVER;
 use super::probe::{assign_probes, prober};
 use super::restart::{Asked, is_outdated};
 use crate::manifests::events::{latest, probe_failures, setup_failure, time};
@@ -76,6 +78,7 @@ fn helper_problem(pod: &Value, tasks: &[Task]) -> Option<String> {
         let name = Some(helper["name"].text()).filter(|name| name.starts_with(PREFIX) && !is_task(name))?;
         let prepares = pod["status"]["initContainerStatuses"].list().contains(helper)
             && name != KEEPER
+            && (name != TENDER || helper["state"].get("running").is_none())
             && (0..tasks.len()).all(|at| name != fetcher(at));
         let cause = waiting_cause(helper).or_else(|| helper_failure(helper).filter(|_| prepares))?;
         Some(format!("the runner's container {name} has failed: {cause}"))
@@ -141,6 +144,8 @@ fn task_state(kind: JobType, pod: &Value, events: &[&Value], at: usize, task: &T
         .fold(0, u32::saturating_add);
     let fetching = unfetched.map(|cause| format!("cannot fetch an artifact: {cause}"));
     let fetching = fetching.or(is_fetching.then(|| "fetching its artifacts".into()));
+    let is_receiving = status_named(pod, RECEIVER)["state"].get("running").is_some();
+    let fetching = fetching.or(is_receiving.then(|| "waiting for its ephemeral_disk".into()));
     let run = now.get("running").or(exit).unwrap_or(&Value::Null);
     let state = TaskState {
         restarts,

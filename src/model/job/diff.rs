@@ -103,6 +103,7 @@ pub(crate) fn immutable_fields(was: &Group, is: &Group) -> Vec<String> {
         changes.compare(&scope, "shutdown_delay", old.shutdown_delay, new.shutdown_delay);
         changes.compare(&scope, "kill_signal", &old.kill_signal, &new.kill_signal);
         changes.compare(&scope, "kill_timeout", old.kill_timeout, new.kill_timeout);
+        changes.compare(&scope, "logs", old.log_policy(), new.log_policy());
     }
     changes.0
 }

@@ -17,11 +17,15 @@ pub struct VolumeRequest {
     /// Whether the group only reads it, and so can use one that the machine offers for reading only.
     pub read_only: bool,
     #[serde(skip_serializing_if = "is_default")]
-    pub(super) access_mode: String,
+    pub(crate) access_mode: String,
     #[serde(skip_serializing_if = "is_default")]
-    pub(super) per_alloc: bool,
+    pub(crate) attachment_mode: String,
     #[serde(skip_serializing_if = "is_default")]
-    pub(super) sticky: bool,
+    pub(crate) mount_options: serde_json::Value,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) per_alloc: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) sticky: bool,
 }
 
 impl VolumeRequest {
@@ -35,7 +39,7 @@ impl VolumeRequest {
     }
 
     pub(crate) fn is_written(&self) -> bool {
-        !self.read_only && self.access_mode != "single-node-reader-only"
+        !self.read_only && !self.access_mode.ends_with("-reader-only")
     }
 }
 

@@ -76,7 +76,9 @@ fn an_environment_file_is_read_however_it_was_saved() {
     ];
     let expected = BTreeMap::from(expected.map(|(name, value)| (name.to_owned(), value.to_owned())));
     let bench = loading();
-    for text in [lines.to_owned(), format!("\u{feff}{}\r\n", lines.replace('\n', "\r\n"))] {
+    for text in
+        [lines.to_owned(), format!("\u{feff}{}\r\n", lines.replace('\n', "\r\n")), lines.replace('\n', "\r")]
+    {
         assert_eq!(bench.render(&text).unwrap().environment, expected);
     }
     let hostile = "a\nEVIL=1 \"'#\\<\t";

@@ -1,6 +1,8 @@
 //! The files that are fetched for a task.
 
 #[cfg(any(feature = "kubernetes", feature = "local"))]
+mod github;
+#[cfg(any(feature = "kubernetes", feature = "local"))]
 mod plan;
 #[cfg(any(feature = "kubernetes", feature = "local"))]
 mod source;

@@ -114,7 +114,7 @@ pub(crate) fn problems(task: &Task) -> Vec<Problem> {
         for (name, path) in directories() {
             artifact.destination = artifact.destination.replace(&format!("${{{name}}}"), &path);
         }
-        if let Err(Fault { field, message }) = artifact.check() {
+        if let Err(Fault { field, message }) = artifact.download().and_then(|it| it.check()) {
             problems.push(Problem::new(format!("Artifacts[{index}].{field}"), message));
         }
     }
@@ -137,7 +137,11 @@ impl Artifact {
         if !is_literal(&known.source) {
             return Err("an artifact's source refers to a variable that the task does not have".into());
         }
-        known.literal_plan().map_err(|fault| fault.message)
+        known.download().and_then(|it| it.literal_plan()).map_err(|fault| fault.message)
+    }
+
+    fn download(&self) -> Result<Self, Fault> {
+        self.as_download().or_else(|cause| fault("GetterSource", cause))
     }
 
     fn check(&self) -> Result<(), Fault> {

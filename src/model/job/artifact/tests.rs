@@ -72,12 +72,37 @@ fn the_destination_is_a_directory_unless_the_mode_is_file() {
 }
 
 #[test]
+fn a_repository_on_github_is_fetched_as_the_archive_of_one_commit() {
+    for (source, options, archive, inside) in [
+        ("github.com/a/b", json!({}), "HEAD", "*"),
+        ("github.com/a/b/etc/app/", json!({"depth": "1"}), "HEAD", "*/etc/app"),
+        ("git::https://github.com/a/b.git//etc?ref=v${V}", json!({}), "v1.2", "*/etc"),
+        ("git::https://github.com/a/b", json!({"ref": "fix/#1"}), "fix/%231", "*"),
+    ] {
+        let block = json!({"GetterSource": source, "GetterOptions": options});
+        assert_eq!(problems(&task(block.clone())), [], "{block}");
+        let (plan, subdirectory) = (plan(block).unwrap(), inside.split('/').map(Into::into).collect());
+        assert_eq!(plan.url, format!("https://github.com/a/b/archive/{archive}.tar.gz"));
+        assert_eq!(plan.placement, Placement::Tree { directory: "local".into(), subdirectory });
+    }
+    let release = "https://github.com/a/b/releases/download/v1/b";
+    assert_eq!(plan(json!({"GetterSource": release})).unwrap().url, release);
+}
+
+#[test]
 fn what_cannot_be_fetched_is_refused_at_its_field_without_its_secrets() {
     let option = |name: &str, value: &str| json!({"GetterOptions": {name: value}});
     let source = |text: &str| json!({"GetterSource": text});
     for (mut block, field, words) in [
         (source(""), "GetterSource", "must begin with http://"),
-        (source("github.com/a/b"), "GetterSource", "must begin with http://"),
+        (source("files.test/a/b"), "GetterSource", "must begin with http://"),
+        (source("git@github.com:a/b.git"), "GetterSource", "must begin with http://"),
+        (source("github.com/a"), "GetterSource", "OWNER/REPOSITORY"),
+        (source("github.com/a/b?sshkey=s3cret"), "GetterSource", "only a public repository"),
+        (source("git::https://s3cret@github.com/a/b"), "GetterSource", "only a public repository"),
+        (source("github.com/a/b?ref=../../c"), "GetterSource", "must name a branch"),
+        (source("github.com/a/b//../c"), "GetterSource", "outside the archive"),
+        (json!({"GetterSource": "github.com/a/b/c", "GetterMode": "file"}), "GetterSource", "raw HTTPS URL"),
         (source("git@files.test:a/b.git"), "GetterSource", "must begin with http://"),
         (source("git::https://s3cret@files.test/${V}"), "GetterSource", "not git"),
         (source("s3::${URL}"), "GetterSource", "not s3"),

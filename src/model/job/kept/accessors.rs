@@ -224,23 +224,3 @@ impl crate::model::job::Network {
         &value(Place::Network, &self.extra, "DNS")[key]
     }
 }
-
-#[cfg(any(feature = "kubernetes", feature = "local"))]
-impl Group {
-    /// Why a built-in runner refuses the task's `vault` block. Nothing logs in to Vault, so the block may only say
-    /// with which role the templates read their secrets.
-    pub(crate) fn vault_refusal(&self, task: &Task) -> Option<&'static str> {
-        let reads_secrets =
-            |it: &Task| it.templates().iter().any(|it| it.data.contains("secret") || !it.source.is_empty());
-        let names_token = || {
-            let text = serde_json::to_string(task).unwrap_or_default();
-            text.contains("VAULT_TOKEN") || text.contains("vault_token")
-        };
-        // A job file's `env` is true unless it says otherwise, so that alone does not ask for a token.
-        let needs_token =
-            task.expects_vault_token() && (names_token() || !self.tasks.iter().any(reads_secrets));
-        needs_token.then_some(
-            "a Vault token; a vault block may only serve templates, whose secrets come from the host",
-        )
-    }
-}

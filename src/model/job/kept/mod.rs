@@ -1,12 +1,14 @@
 //! The table of the blocks and attributes that a job keeps as data, in its [`Extra`](super::Extra) maps.
 //!
 //! Every key that the job reader keeps has a row here. Validation, the comparison of versions and the
-//! runners' refusals and the warnings follow the rows, and only [`accessors`] and [`blocks`] read a value by its key.
+//! runners' refusals and the warnings follow the rows, and only this folder reads a value by its key.
 
 mod accessors;
 mod blocks;
 #[cfg(test)]
 mod tests;
+#[cfg(any(feature = "kubernetes", feature = "local"))]
+mod vault;
 
 #[cfg(any(feature = "kubernetes", feature = "local"))]
 pub(crate) use accessors::runner_blocks;
@@ -73,6 +75,9 @@ const fn row(place: Place, key: &'static str, hcl: &'static str, actor: Actor, c
 /// Why `stagger`, which has a field, has no effect.
 pub(crate) const STAGGER: &str = "an update goes on as allocations become healthy";
 
+/// The keys of a `vault` block that are about its token.
+pub(crate) const TOKEN_KEYS: [&str; 3] = ["Env", "DisableFile", "ChangeMode"];
+
 const CATALOG: Actor = NoEffect("only Consul reads it, and the engine's own catalog has no such setting");
 const OBSOLETE: Actor = NoEffect("it is obsolete");
 const FIXED_ADDRESS: Actor = NoEffect("a port's host_network chooses its address");
@@ -112,7 +117,7 @@ pub(crate) static TABLE: &[Row] = &[
     row(Task, "Identity", "identity", RunnerOrRefused, Replace),
     row(Task, "Kind", "kind", Description, Replace),
     // A change to whether logs are kept at all replaces.
-    row(Task, "LogConfig", "logs", Runner, InPlace),
+    row(Task, "LogConfig", "logs", Runner, ReplaceIfImmutable),
     row(Task, "ScalingPolicies", "scaling", NoEffect("it is for an autoscaler of your own"), InPlace),
     row(Task, "Schedule", "schedule", RunnerOrRefused, Replace),
     row(Task, "Secrets", "secret", RunnerOrRefused, Replace),

@@ -31,6 +31,7 @@ fn with(place: Place, key: &str) -> Job {
     let value = match key {
         "Templates" => json!([{"DestPath": "a", "EmbeddedTmpl": "b"}]),
         "Artifacts" => json!([{"GetterSource": "https://example.com/a"}]),
+        "LogConfig" => json!({"MaxFiles": 3}),
         _ => json!({"Env": true}),
     };
     extra.insert(key.into(), value);

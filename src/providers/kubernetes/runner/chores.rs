@@ -8,6 +8,8 @@ use crate::model::Timestamp;
 /// What to do for the pod of this name.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Chore {
+    /// Bring it its disk.
+    Migrate(String),
     /// Keep its logs, and delete it.
     Remove(String),
     /// Bring its files up to date, and make it if it has waited for them.

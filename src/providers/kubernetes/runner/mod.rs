@@ -5,6 +5,7 @@ mod chores;
 mod confirmation;
 mod events;
 mod logs;
+mod migration;
 mod nodes;
 mod operating;
 mod reconciler;
@@ -38,7 +39,7 @@ use crate::ports::{Call, PortError, Progress, Reporter, Runner};
 /// containers of pods in one namespace.
 ///
 /// While attached it has nine threads: watches on nodes, pods, Services and events, one that reports, and four
-/// for templates and logs.
+/// for templates, disks and logs.
 /// Detaching leaves the pods running, for a later runner of the same fleet to adopt.
 pub struct KubernetesRunner {
     client: Arc<Client>,
@@ -107,6 +108,7 @@ impl Runner for KubernetesRunner {
         };
         reconciler.with(|tracker, now| tracker.found(name, pod.as_ref(), now));
         let (Some(pod), allocation) = (pod, &assignment.allocation) else { return Ok(Progress::Pending) };
+        reconciler.bring_disk(&pod);
         if !waits_for_templates
             && allocation.status == ClientStatus::Pending
             && let Some(secret) = reconciler.scope.pull_secret(assignment, &Default::default())

@@ -129,6 +129,10 @@ impl Nodes {
         reported.binary_search_by(|it| it.machine.as_str().cmp(node)).is_ok_and(|at| reported[at].closed)
     }
 
+    pub(super) fn is_ready(&self, node: &str) -> bool {
+        self.known.get(node).is_some_and(|known| known.node.is_ready)
+    }
+
     /// Whether what its pods last said may be out of date.
     pub(super) fn is_unready(&self, node: &str) -> bool {
         self.known.get(node).is_some_and(|known| !known.node.is_ready)

@@ -17,6 +17,7 @@ use super::logs::KeptLogs;
 use super::tracker::{Action, Round, Tracker, WATCHED};
 use crate::control::AT_ONCE;
 use crate::manifests::allocation::files::secret::{is_owned_by, owned_by};
+use crate::manifests::allocation::migration::unsettled;
 use crate::manifests::allocation::service::offers;
 use crate::manifests::allocation::{FLEET_LABEL, Scope};
 use crate::manifests::object::{EVENT, Kind, NAMESPACE, NODE, Object, POD, SECRET, SERVICE};
@@ -237,6 +238,13 @@ impl Reconciler {
         self.add(Chore::Render(name.into()), self.now());
     }
 
+    /// Has the pod's disk brought to it, if it waits for that.
+    pub(super) fn bring_disk(&self, pod: &Value) {
+        if unsettled(pod).is_some() {
+            self.add(Chore::Migrate(pod.name().into()), self.now());
+        }
+    }
+
     fn do_chores(&self) {
         let mut chores = self.chores.lock();
         while self.session.pause(Duration::ZERO).is_ok() {
@@ -244,6 +252,7 @@ impl Reconciler {
                 // Another thread takes over the wait for the next deadline.
                 self.chore_added.notify_one();
                 let next = MutexGuard::unlocked(&mut chores, || match &chore {
+                    Chore::Migrate(name) => self.tend_disk(name),
                     Chore::Render(name) => self.tend_templates(name),
                     Chore::Remove(name) => {
                         self.remove(name);

@@ -1,14 +1,14 @@
 //! Docker's keys, volumes and networks, as the cluster takes them and as a container sees them.
 
-use fleetcore::{CheckStatus, Trust};
+use fleetcore::{Allocation, CheckStatus, Trust};
 use serde_json::{Value, json};
 
 use super::rig::{Cluster, read, typed};
 use crate::kubernetes::plane::eventually;
 
-const AT_ONCE: &str = "update { min_healthy_time = \"0s\" }\n";
+pub(super) const AT_ONCE: &str = "update { min_healthy_time = \"0s\" }\n";
 
-fn trusting() -> Option<Cluster> {
+pub(super) fn trusting() -> Option<Cluster> {
     let mut cluster = Cluster::new()?;
     cluster.settings.trust = Trust::all();
     cluster.settings.helper_image = "localhost/web:1".into();
@@ -16,7 +16,7 @@ fn trusting() -> Option<Cluster> {
 }
 
 /// The volume that the pod's first container has at `target`, with the mount's own fields.
-fn mounted(pod: &Value, target: &str) -> Value {
+pub(super) fn mounted(pod: &Value, target: &str) -> Value {
     let find = |list: &Value, key: &str, value: &Value| {
         let found = list.as_array().unwrap().iter().find(|it| it[key] == *value);
         found.unwrap_or_else(|| panic!("no {value} in {list}")).as_object().unwrap().clone()
@@ -25,6 +25,34 @@ fn mounted(pod: &Value, target: &str) -> Value {
     mount.extend(find(&pod["spec"]["volumes"], "name", &mount["name"]));
     mount.retain(|key, _| !matches!(key.as_str(), "name" | "mountPath"));
     mount.into()
+}
+
+/// Expects the task `app` to print these lines, where there is a real node to run it.
+pub(super) fn expect_output(cluster: &Cluster, allocation: &Allocation, lines: &[&str]) {
+    let (pod, mut said) = (cluster.pod_name(allocation.id), String::new());
+    if cluster.plane.has_real_node() {
+        eventually("it has said all", || {
+            said = cluster.plane.try_kubectl(&["logs", &pod, "--container=app"], "").unwrap_or_default();
+            said.contains("the end")
+        });
+        assert_eq!(Vec::from_iter(said.lines()), [lines, &["the end"]].concat());
+    }
+}
+
+/// The task `app`, which runs `script` and then waits. It has `config` in its config, and `more` in its block.
+pub(super) fn app(script: &str, config: &str, more: &str) -> String {
+    format!(
+        r#"task "app" {{
+          driver = "docker"
+          config {{
+            image      = "localhost/web:1"
+            entrypoint = ["sh", "-c", {:?}]
+            {config}
+          }}
+          {more}
+        }}"#,
+        format!("trap exit TERM; {script}; echo the end; sleep 9999 & wait")
+    )
 }
 
 #[test]
@@ -154,44 +182,16 @@ fn tasks_may_repeat_the_labels_of_their_own_ports() {
 
 /// These run on the stand-in, and under `make test-node` on a real node, where they read what the tasks see.
 mod on_node {
-    use fleetcore::{Allocation, ClientStatus, Dispatch, HostVolume};
+    use fleetcore::{ClientStatus, Dispatch, HostVolume};
 
     use super::*;
     use crate::kubernetes::plane::fetch;
-
-    /// Expects the task `app` to print these lines, where there is a real node to run it.
-    fn expect_output(cluster: &Cluster, allocation: &Allocation, lines: &[&str]) {
-        let (pod, mut said) = (cluster.pod_name(allocation.id), String::new());
-        if cluster.plane.has_real_node() {
-            eventually("it has said all", || {
-                said = cluster.plane.try_kubectl(&["logs", &pod, "--container=app"], "").unwrap_or_default();
-                said.contains("the end")
-            });
-            assert_eq!(Vec::from_iter(said.lines()), [lines, &["the end"]].concat());
-        }
-    }
 
     fn expect_page(cluster: &Cluster, allocation: &Allocation, page: &str) {
         let address = format!("{}:{}", allocation.address, allocation.port("http").unwrap());
         if cluster.plane.has_real_node() {
             eventually("it answers on its node", || fetch(&address).is_ok_and(|it| it == page));
         }
-    }
-
-    /// The task `app`, which runs `script` and then waits. It has `config` in its config, and `more` in its block.
-    fn app(script: &str, config: &str, more: &str) -> String {
-        format!(
-            r#"task "app" {{
-              driver = "docker"
-              config {{
-                image      = "localhost/web:1"
-                entrypoint = ["sh", "-c", {:?}]
-                {config}
-              }}
-              {more}
-            }}"#,
-            format!("trap exit TERM; {script}; echo the end; sleep 9999 & wait")
-        )
     }
 
     #[test]
@@ -293,6 +293,23 @@ mod on_node {
         assert_eq!(cluster.pod(live.id)["spec"]["hostNetwork"], true);
         expect_output(&cluster, &live, &["node-1", "192.0.2.2/24", "mounted"]);
         expect_page(&cluster, &live, "1");
+    }
+
+    #[test]
+    fn a_task_has_a_hostname_with_dots_and_both_kinds_of_sysctl() {
+        let Some(cluster) = trusting() else { return };
+        let script = "hostname; echo $HOSTNAME; grep 127.0.1.1 /etc/hosts; cd /proc/sys/net; \
+            cat core/somaxconn ipv4/ip_unprivileged_port_start";
+        let config = r#"hostname = "db.shop.test"
+            sysctl = { "net.core.somaxconn" = 78, "net.ipv4.ip_unprivileged_port_start" = 79 }"#;
+        let job = typed("service", "", &format!("{AT_ONCE}{}", app(script, config, "")));
+        let live = cluster.open("store").roll_out(&job).remove(0);
+        assert_eq!(cluster.pod(live.id)["spec"]["hostname"], "db");
+        expect_output(
+            &cluster,
+            &live,
+            &["db.shop.test", "db.shop.test", "127.0.1.1\tdb.shop.test", "78", "79"],
+        );
     }
 
     #[test]

@@ -46,12 +46,15 @@ fn what_no_pod_can_honour_is_refused_by_name_and_place() {
     let second = "task \"u\" {\n driver = \"docker\"\n config {\n image = \"i\"\n ports = [\"b\"]\n }\n }";
     let clash = format!("network {{\n port \"a\" {{ to = 80 }}\n port \"b\" {{ to = 80 }}\n }}\n {second}");
     let by_id = "resources {\n device \"gpu\" {\n constraint {\n attribute = \"${device.ids}\"\n value = \"0\"\n }\n }\n }";
+    let csi = |more: &str| format!("volume \"v\" {{\n source = \"v\"\n type = \"csi\"\n {more}\n }}\n");
     // In the group, in its task, in the task's config; and the words.
     let cases: &[[&str; 4]] = &[
         ["task \"u\" { driver = \"raw_exec\" }", "", "", "the driver \"raw_exec\""],
         ["task \"u\" { driver = \"docker\" }", "", "", "docker needs an image"],
-        ["volume \"v\" {\n source = \"v\"\n type = \"csi\"\n }", "", "", "a CSI volume"],
-        ["ephemeral_disk { migrate = true }", "", "", "no data moves between nodes"],
+        [&csi("attachment_mode = \"block-device\""), "", "", "any attachment_mode but"],
+        [&csi("mount_options { mount_flags = [\"noatime\"] }"), "", "", "the claim's StorageClass"],
+        [&csi("access_mode = \"any\""), "", "", "the access_mode \"any\""],
+        [&(csi("access_mode = \"single-node-writer\"") + "update { canary = 1 }"), "", "", "for one writer"],
         ["ephemeral_disk { sticky = true }\n update { canary = 1 }", "", "", "two allocations would write"],
         ["network { mode = \"cni/x\" }", "", "", "the network mode \"cni/x\""],
         ["network { hostname = \"A B\" }", "", "", "\"a b\" is not a valid name"],
@@ -69,9 +72,15 @@ fn what_no_pod_can_honour_is_refused_by_name_and_place() {
         ["", "user = \"postgres\"", "", "the user \"postgres\""],
         ["", "kill_signal = \"SIGNONE\"", "", "\"SIGNONE\" is no signal"],
         ["", "kill_signal = \"SIGINT\"", "init = true", "a kill_signal in a group with init"],
-        ["", "logs { max_files = 2 }", "", "keeping logs to 40 MiB"],
-        ["", "", "logging { type = \"journald\" }", "the logging driver \"journald\""],
-        ["", "", "logging {\n config { max-size = \"1m\" }\n }", "keeping logs to 1 MiB"],
+        ["", "", "logging { type = \"fluentd\" }", "the logging driver \"fluentd\""],
+        ["", "", "logging {\n config { max-size = \"0\" }\n }", "max-size a size"],
+        [
+            "",
+            "",
+            "logging {\n type = \"syslog\"\n config { syslog-address = \"udp://a\" }\n }",
+            "\"syslog-address\"",
+        ],
+        ["", "", "logging {\n type = \"journald\"\n config { tag = \"{{.Name}}\" }\n }", "template language"],
         ["", "logs { disabled = true }", "", "disabled logs"],
         ["disconnect { stop_on_client_after = \"1m\" }", "", "", "stop_on_client_after"],
         ["", "resources {\n device \"gpu\" { share = 500 }\n }", "", "a share of a device"],
@@ -143,6 +152,13 @@ fn what_reaches_into_the_machine_needs_the_one_setting_that_its_refusal_names() 
         ("", r#"mounts = [{ source = "named", target = "/a" }]"#, &paths("/var/lib/fleetcore")),
         ("", "volumes = [\"named:/a\"]\n volume_driver = \"local\"", &paths("/var/lib/fleetcore")),
         ("ephemeral_disk { sticky = true }", "", &paths("/var/lib/fleetcore")),
+        ("", "logging {\n config { max-size = \"1m\" }\n }", &paths("/var/log/pods")),
+        (
+            "",
+            r#"logging { type = "journald" }"#,
+            &json!({"host_paths": ["/var/log/pods", "/run/systemd/journal"]}),
+        ),
+        ("", r#"hostname = "a.test""#, &privileged),
         ("", r#"network_mode = "host""#, &network),
         (elsewhere, "", &network),
         ("", r#"cap_add = ["NET_ADMIN"]"#, &json!({"capabilities": ["cap_net_admin"]})),
@@ -168,6 +184,10 @@ fn what_reaches_into_the_machine_needs_the_one_setting_that_its_refusal_names() 
             "{config}: {refusals:?}"
         );
     }
+    let few = KubernetesRunnerSettings::default().check(&job("", "logs { max_files = 2 }", ""));
+    assert!(
+        matches!(&few[..], [it] if it.path.ends_with("LogConfig") && it.message.contains("trust.host_paths"))
+    );
     let harmless = r#"volumes = ["local/a:/a", "${NOMAD_TASK_DIR}/b:/b", "c/${meta.c}:/c"]
         mounts = [{ type = "tmpfs", target = "/d" }, { target = "/e" }]
         privileged = false
@@ -233,6 +253,32 @@ fn a_vault_block_as_files_have_it_may_serve_templates() {
     let check = |more: &str| KubernetesRunnerSettings::default().check(&job("vault {}", template, more));
     assert_eq!(check(""), []);
     assert!(check("args = [\"${VAULT_TOKEN}\"]")[0].message.contains("a Vault token"));
+}
+
+#[test]
+fn a_vault_block_that_asks_for_its_token_is_refused_though_nomads_json_spells_that_out() {
+    let template = "template {\n destination = \"secrets/a\"\n data = \"{{ secret `a` }}\"\n }";
+    let check = |job: &Job| KubernetesRunnerSettings::default().check(job);
+    for (keys, refused) in [
+        ("env = true", Some("Vault.Env")),
+        ("disable_file = false", Some("Vault.DisableFile")),
+        ("change_mode = \"restart\"", Some("Vault.ChangeMode")),
+        ("change_mode = \"signal\"\n change_signal = \"SIGHUP\"", Some("Vault")),
+        ("env = false\n change_mode = \"noop\"\n role = \"a\"", None),
+    ] {
+        let problems = check(&job(&format!("vault {{\n {keys}\n }}"), template, ""));
+        let paths =
+            Vec::from_iter(problems.iter().filter_map(|it| it.path.strip_prefix("TaskGroups[0].Tasks[0].")));
+        assert_eq!(paths, refused.as_slice(), "{keys}");
+    }
+    let in_json = |vault: Value| {
+        let template = json!({"DestPath": "secrets/a", "EmbeddedTmpl": "{{ secret `a` }}"});
+        let task = json!({"Name": "t", "Driver": "docker", "Config": {"image": "i"}, "Vault": vault, "Templates": [template]});
+        check(&read(&json!({"Job": {"ID": "j", "TaskGroups": [{"Name": "g", "Tasks": [task]}]}}).to_string()))
+            .len()
+    };
+    assert_eq!(in_json(json!({"Env": true, "DisableFile": false, "ChangeMode": "restart"})), 0);
+    assert_eq!(in_json(json!({"Env": true})), 1);
 }
 
 #[test]

@@ -132,6 +132,21 @@ impl Cluster {
         );
     }
 
+    /// Runs a script on the real node, in a pod with these further fields and the node's `/run` at `/node/run`.
+    pub fn serve(&self, name: &str, script: &str, mut spec: Value) {
+        spec["volumes"] = json!([{"name": "run", "hostPath": {"path": "/run"}}]);
+        spec["containers"] = json!([{
+            "name": "it",
+            "image": "localhost/web:1",
+            "command": ["sh", "-c", format!("trap exit TERM; {script} & wait")],
+            "volumeMounts": [{"name": "run", "mountPath": "/node/run"}],
+        }]);
+        self.plane.create(
+            &json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}).to_string(),
+        );
+        eventually("it serves", || self.plane.get(&format!("pod/{name}"))["status"]["phase"] == "Running");
+    }
+
     pub fn pods(&self) -> Vec<Value> {
         self.plane.get("pods")["items"].as_array().cloned().unwrap_or_default()
     }

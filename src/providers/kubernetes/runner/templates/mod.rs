@@ -113,6 +113,7 @@ impl Visit<'_> {
         };
         if mode == StartMode::Create {
             reconciler.with(|tracker, now| tracker.found(self.name, Some(&pod), now));
+            reconciler.bring_disk(&pod);
         }
         let Some(stored) = reconciler.own_secret(session, &pod, &secret::name(&pod))? else {
             return self.create_secrets(&pod);

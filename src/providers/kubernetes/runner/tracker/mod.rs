@@ -86,7 +86,7 @@ pub(super) enum StartMode {
 
 pub(super) struct Tracker {
     scope: Scope,
-    stuck_timeout: Duration,
+    pub(super) stuck_timeout: Duration,
     /// The kinds whose watches are in step.
     in_step: BTreeSet<&'static Kind>,
     /// The causes of trouble that were told lately, and when.
@@ -154,6 +154,10 @@ impl Tracker {
 
     pub(super) fn is_on_silent_node(&self, pod: &Value) -> bool {
         self.nodes.is_unready(pod["spec"]["nodeName"].text())
+    }
+
+    pub(super) fn is_node_ready(&self, node: &str) -> bool {
+        self.nodes.is_ready(node)
     }
 
     /// A call to start has learnt from the server which pod has this name, if any.
@@ -291,7 +295,7 @@ impl Tracker {
         }
     }
 
-    fn is_in_step(&self) -> bool {
+    pub(super) fn is_in_step(&self) -> bool {
         self.in_step.len() == WATCHED.len()
     }
 
