@@ -66,6 +66,7 @@ func (e *Engine) Events(ctx context.Context, interest Interest) iter.Seq2[Event,
 // event, with its last state. The subscription must be closed, before or after its engine.
 type Subscription struct {
 	native  *C.fleetcore_subscription // Used only inside the gate.
+	reader  eventReader               // Likewise.
 	gate    gate
 	closing sync.Once
 }
@@ -86,42 +87,41 @@ func (e *Engine) Subscribe(ctx context.Context, interest Interest) (*Subscriptio
 
 // Next waits for the next event. After the engine's last one it is [ErrShutDown], and once the
 // subscription is closed [ErrCancelled].
-func (s *Subscription) Next(ctx context.Context) (Event, error) {
-	taken, err := s.take(ctx, func(f *frame, event **C.fleetcore_event) status {
-		return C.fleetcore_subscription_next(s.native, f.wait, event, f.err)
+func (s *Subscription) Next(ctx context.Context) (event Event, err error) {
+	_, err = s.take(ctx, &event, func(f *frame, taken **C.fleetcore_event) status {
+		return C.fleetcore_subscription_next(s.native, f.wait, taken, f.err)
 	})
-	if err != nil {
-		return Event{}, err
-	}
-	return readEvent(taken)
+	return event, err
 }
 
 // TryNext takes the next event, and gives nil if none is waiting.
 func (s *Subscription) TryNext() (*Event, error) {
-	taken, err := s.take(context.Background(), func(f *frame, event **C.fleetcore_event) status {
-		return C.fleetcore_subscription_try_next(s.native, event, f.err)
+	event := new(Event)
+	found, err := s.take(context.Background(), event, func(f *frame, taken **C.fleetcore_event) status {
+		return C.fleetcore_subscription_try_next(s.native, taken, f.err)
 	})
-	if taken == nil {
+	if !found {
 		return nil, err
 	}
-	event, err := readEvent(taken)
-	return &event, err
+	return event, err
 }
 
-// take gives the event that is waiting, or else whatever next does.
-func (s *Subscription) take(ctx context.Context, next func(*frame, **C.fleetcore_event) status) (*C.fleetcore_event, error) {
+// take reads the event that is waiting, or else whatever next gives.
+func (s *Subscription) take(ctx context.Context, event *Event, next func(*frame, **C.fleetcore_event) status) (found bool, err error) {
 	if !s.gate.enter() {
-		return nil, errorf(ErrCancelled, "the subscription is closed")
+		return false, errorf(ErrCancelled, "the subscription is closed")
 	}
 	defer s.gate.leave()
 	if ctx.Err() == nil {
-		if taken := waitingEvent(s.native); taken != nil {
-			return taken, nil
+		if taken := s.reader.waiting(s.native); taken != nil {
+			return true, s.reader.read(taken, event)
 		}
 	}
 	taken := new(*C.fleetcore_event)
-	err := nativeWithContext(ctx, func(f *frame) status { return next(f, taken) })
-	return *taken, err
+	if err := nativeWithContext(ctx, func(f *frame) status { return next(f, taken) }); *taken == nil {
+		return false, err
+	}
+	return true, s.reader.read(*taken, event)
 }
 
 // Events yields what [Subscription.Next] gives, up to and including its first error.
@@ -141,6 +141,7 @@ func (s *Subscription) Close() error {
 	s.closing.Do(func() {
 		C.fleetcore_subscription_close(s.native, nil)
 		s.gate.close()
+		s.reader.freeSpent()
 		C.fleetcore_subscription_free(s.native)
 	})
 	return nil

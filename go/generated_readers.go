@@ -5,24 +5,25 @@ package fleetcore
 // #include <fleetcore.h>
 import "C"
 
-func readAllocation(it *C.fleetcore_allocation, known *bool) (record Allocation) {
+func (r *structReader) readAllocation(it *C.fleetcore_allocation, record *Allocation) {
 	record.ID = AllocationID(it.id)
-	record.Name = C.GoString(it.name)
-	record.Job = JobID{Namespace: C.GoString(it.job_namespace), ID: C.GoString(it.job)}
+	record.Name = r.text(it.name)
+	record.Job = JobID{Namespace: r.text(it.job_namespace), ID: r.text(it.job)}
 	record.JobVersion = uint64(it.job_version)
-	record.Group = C.GoString(it.group)
+	record.Group = r.text(it.group)
 	record.Index = int(it.index)
-	record.Machine = C.GoString(it.machine)
-	record.Address = C.GoString(it.address)
-	for _, item := range view(&it.ports, it.port_count) {
-		record.Ports = append(record.Ports, readPort(item, known))
+	record.Machine = r.text(it.machine)
+	record.Address = r.text(it.address)
+	record.Ports = listFor[Port](it.port_count)
+	for i, item := range view(&it.ports, it.port_count) {
+		r.readPort(item, &record.Ports[i])
 	}
 	record.Deployment = DeploymentID(it.deployment)
-	record.Desired = wordAt(desiredStatusWords, C.uint32_t(it.desired), known)
-	record.DesiredDescription = C.GoString(it.desired_description)
-	record.Status = wordAt(clientStatusWords, C.uint32_t(it.status), known)
-	record.Message = C.GoString(it.message)
-	record.Health = wordAt(healthWords, C.uint32_t(it.health), known)
+	record.Desired = wordAt(r, desiredStatusWords, C.uint32_t(it.desired))
+	record.DesiredDescription = r.text(it.desired_description)
+	record.Status = wordAt(r, clientStatusWords, C.uint32_t(it.status))
+	record.Message = r.text(it.message)
+	record.Health = wordAt(r, healthWords, C.uint32_t(it.health))
 	record.HealthAt = timeAt(it.health_at)
 	record.Canary = bool(it.canary)
 	record.PlacedAsCanary = bool(it.placed_as_canary)
@@ -31,11 +32,13 @@ func readAllocation(it *C.fleetcore_allocation, known *bool) (record Allocation)
 	record.Reschedules = int(it.reschedules)
 	record.Previous = AllocationID(it.previous)
 	record.Next = AllocationID(it.next)
-	for _, item := range view(&it.tasks, it.task_count) {
-		record.Tasks = append(record.Tasks, readTaskState(item, known))
+	record.Tasks = listFor[TaskState](it.task_count)
+	for i, item := range view(&it.tasks, it.task_count) {
+		r.readTaskState(item, &record.Tasks[i])
 	}
-	for _, item := range view(&it.checks, it.check_count) {
-		record.Checks = append(record.Checks, readCheckState(item, known))
+	record.Checks = listFor[CheckState](it.check_count)
+	for i, item := range view(&it.checks, it.check_count) {
+		r.readCheckState(item, &record.Checks[i])
 	}
 	record.CreatedAt = timeAt(it.created_at)
 	record.CreateIndex = Index(it.create_index)
@@ -47,23 +50,23 @@ func readAllocation(it *C.fleetcore_allocation, known *bool) (record Allocation)
 		}
 		record.Labels[C.GoString(pair.key)] = C.GoString(pair.value)
 	}
-	for _, item := range view(&it.devices, it.device_count) {
-		record.Devices = append(record.Devices, readAssignedDevice(item, known))
+	record.Devices = listFor[AssignedDevice](it.device_count)
+	for i, item := range view(&it.devices, it.device_count) {
+		r.readAssignedDevice(item, &record.Devices[i])
 	}
 	record.PreemptedBy = AllocationID(it.preempted_by)
-	for _, item := range view(&it.preempted, it.preempted_count) {
-		record.Preempted = append(record.Preempted, AllocationID(item))
+	record.Preempted = listFor[AllocationID](it.preempted_count)
+	for i, item := range view(&it.preempted, it.preempted_count) {
+		record.Preempted[i] = AllocationID(item)
 	}
 	record.MayRestart = bool(it.may_restart)
-	return record
 }
 
-func readPort(it *C.fleetcore_port, known *bool) (record Port) {
-	record.Label = C.GoString(it.label)
+func (r *structReader) readPort(it *C.fleetcore_port, record *Port) {
+	record.Label = r.text(it.label)
 	record.Value = uint16(it.value)
 	record.To = uint16(it.to)
-	record.Address = C.GoString(it.address)
-	return record
+	record.Address = r.text(it.address)
 }
 
 var desiredStatusWords = []DesiredStatus{
@@ -87,34 +90,32 @@ var healthWords = []Health{
 	C.FLEETCORE_HEALTH_UNHEALTHY: "unhealthy",
 }
 
-func readTaskState(it *C.fleetcore_task_state, known *bool) (record TaskState) {
-	record.Name = C.GoString(it.name)
-	record.Status = wordAt(taskStatusWords, C.uint32_t(it.status), known)
-	for _, item := range view(&it.events, it.event_count) {
-		record.Events = append(record.Events, readTaskEvent(item, known))
+func (r *structReader) readTaskState(it *C.fleetcore_task_state, record *TaskState) {
+	record.Name = r.text(it.name)
+	record.Status = wordAt(r, taskStatusWords, C.uint32_t(it.status))
+	record.Events = listFor[TaskEvent](it.event_count)
+	for i, item := range view(&it.events, it.event_count) {
+		r.readTaskEvent(item, &record.Events[i])
 	}
 	record.ExitCode = ptrIf(bool(it.has_exit_code), int(it.exit_code))
 	record.FinishedAt = timeAt(it.finished_at)
-	record.Message = C.GoString(it.message)
+	record.Message = r.text(it.message)
 	record.Outdated = bool(it.outdated)
 	record.Restarts = int(it.restarts)
 	record.StartedAt = timeAt(it.started_at)
-	return record
 }
 
-func readCheckState(it *C.fleetcore_check_state, known *bool) (record CheckState) {
-	record.Name = C.GoString(it.name)
-	record.Status = wordAt(checkStatusWords, C.uint32_t(it.status), known)
-	record.Message = C.GoString(it.message)
-	return record
+func (r *structReader) readCheckState(it *C.fleetcore_check_state, record *CheckState) {
+	record.Name = r.text(it.name)
+	record.Status = wordAt(r, checkStatusWords, C.uint32_t(it.status))
+	record.Message = r.text(it.message)
 }
 
-func readAssignedDevice(it *C.fleetcore_assigned_device, known *bool) (record AssignedDevice) {
-	record.Task = C.GoString(it.task)
-	record.Name = C.GoString(it.name)
-	record.ID = C.GoString(it.id)
+func (r *structReader) readAssignedDevice(it *C.fleetcore_assigned_device, record *AssignedDevice) {
+	record.Task = r.text(it.task)
+	record.Name = r.text(it.name)
+	record.ID = r.text(it.id)
 	record.Share = int(it.share)
-	return record
 }
 
 var taskStatusWords = []TaskStatus{
@@ -124,11 +125,10 @@ var taskStatusWords = []TaskStatus{
 	C.FLEETCORE_TASK_STATUS_FAILED:   "failed",
 }
 
-func readTaskEvent(it *C.fleetcore_task_event, known *bool) (record TaskEvent) {
+func (r *structReader) readTaskEvent(it *C.fleetcore_task_event, record *TaskEvent) {
 	record.At = timeAt(it.at)
-	record.Status = wordAt(taskStatusWords, C.uint32_t(it.status), known)
-	record.Message = C.GoString(it.message)
-	return record
+	record.Status = wordAt(r, taskStatusWords, C.uint32_t(it.status))
+	record.Message = r.text(it.message)
 }
 
 var checkStatusWords = []CheckStatus{

@@ -47,13 +47,13 @@ func (r *readers) writeWords(name string) {
 }
 
 func (r *readers) writeReader(name string) error {
-	r.line("\nfunc read%s(it *C.fleetcore_%s, known *bool) (record %[1]s) {", schema.GoName(name), wire.SnakeCase(name))
+	r.line("\nfunc (r *structReader) read%s(it *C.fleetcore_%s, record *%[1]s) {", schema.GoName(name), wire.SnakeCase(name))
 	for _, member := range r.defs[name].Members() {
 		if err := r.writeField(member); err != nil {
 			return fmt.Errorf("%s.%s: %w", name, member.Key, err)
 		}
 	}
-	r.line("return record\n}")
+	r.line("}")
 	return nil
 }
 
@@ -61,24 +61,37 @@ var singular = strings.NewReplacer("sses ", "ss", "ies ", "y", "s ", "", " ", ""
 
 func (r *readers) writeField(member schema.Member) error {
 	field, source := "record."+schema.GoName(member.Key), "it."+member.Key
-	items := fmt.Sprintf("view(&%s, %s_count)", source, singular.Replace(source+" "))
+	count := singular.Replace(source+" ") + "_count"
+	items := fmt.Sprintf("view(&%s, %s)", source, count)
 	value, _ := member.Schema.Value()
 	switch {
 	case value.Items != nil:
-		item, err := r.expression("", value.Items, "item")
-		r.line("for _, item := range %s {\n%s = append(%[2]s, %s)\n}", items, field, item)
+		kind, _ := r.defs.goType("", value.Items, false) // The statement has the same error.
+		item, err := r.statement("", value.Items, field+"[i]", "item")
+		r.line("%s = listFor[%s](%s)\nfor i, item := range %s {\n%s\n}", field, kind, count, items, item)
 		return err
 	case value.AdditionalProperties != nil && value.AdditionalProperties.Kind() == "string":
 		r.line("for _, pair := range %s {\nif %s == nil {\n%[2]s = map[string]string{}\n}", items, field)
 		r.line("%s[C.GoString(pair.key)] = C.GoString(pair.value)\n}", field)
 		return nil
 	}
-	expression, err := r.expression(member.Key, member.Schema, source)
-	r.line("%s = %s", field, expression)
+	statement, err := r.statement(member.Key, member.Schema, field, source)
+	r.line("%s", statement)
 	return err
 }
 
-// expression gives the Go value of source, which is a C member or an item of one.
+// statement copies source, which is a C member or an item of one, to target. A struct is filled in place.
+func (r *readers) statement(key string, of *schema.Schema, target, source string) (string, error) {
+	expression, err := r.expression(key, of, source)
+	value, _ := of.Value()
+	if name := value.Name(); name != "JobId" && r.defs[name] != nil && r.defs[name].Kind() == "object" {
+		r.need(name)
+		return fmt.Sprintf("r.read%s(%s, &%s)", schema.GoName(name), source, target), err
+	}
+	return target + " = " + expression, err
+}
+
+// expression gives the Go value of a source that is no struct.
 func (r *readers) expression(key string, of *schema.Schema, source string) (string, error) {
 	kind, err := r.defs.goType(key, of, false)
 	value, _ := of.Value()
@@ -91,17 +104,14 @@ func (r *readers) expression(key string, of *schema.Schema, source string) (stri
 	case strings.ContainsAny(kind, "*[") || kind == "any" || kind == "time.Duration":
 		return "", fmt.Errorf("no rule reads a %s from C", kind)
 	case kind == "string":
-		return fmt.Sprintf("C.GoString(%s)", source), nil
+		return fmt.Sprintf("r.text(%s)", source), nil
 	case kind == "time.Time":
 		return fmt.Sprintf("timeAt(%s)", source), nil
 	case kind == "JobID":
-		return fmt.Sprintf("JobID{Namespace: C.GoString(%s_namespace), ID: C.GoString(%[1]s)}", source), nil
+		return fmt.Sprintf("JobID{Namespace: r.text(%s_namespace), ID: r.text(%[1]s)}", source), nil
 	case def != nil && isEnum(def):
 		r.need(name)
-		return fmt.Sprintf("wordAt(%sWords, C.uint32_t(%s), known)", lowerFirst(name), source), nil
-	case def != nil && def.Kind() == "object":
-		r.need(name)
-		return fmt.Sprintf("read%s(%s, known)", kind, source), nil
+		return fmt.Sprintf("wordAt(r, %sWords, C.uint32_t(%s))", lowerFirst(name), source), nil
 	}
 	return fmt.Sprintf("%s(%s)", kind, source), nil
 }
