@@ -63,6 +63,7 @@ mod store;
 mod strays;
 #[cfg(feature = "templates")]
 mod template;
+mod wait;
 
 pub use engine::public::*;
 pub use model::public::*;

@@ -6,7 +6,7 @@ use crate::store::{AllocationRecord, MachineKey, Presence, Store};
 
 /// The machine on which something has yet to stop: what still has one of the allocation's ports or devices,
 /// what was evicted for it, a singleton's earlier copy, or the predecessor whose data it takes over.
-pub(super) fn awaited_machine(store: &Store, it: &AllocationRecord) -> Option<MachineKey> {
+pub(crate) fn awaited_machine(store: &Store, it: &AllocationRecord) -> Option<MachineKey> {
     let load = store.load(it.machine);
     if it.ports.iter().any(|port| load.closing_ports.contains_key(port)) {
         return Some(it.machine);

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use self::handover::awaited_machine;
+pub(crate) use self::handover::awaited_machine;
 use self::limits::{CallLimits, Owners};
 use crate::control::{AT_ONCE, Controller, OnError, Timers, Turn, announce_failure, backoff};
 use crate::model::{AllocationId, Assignment, ClientStatus, Health, Report, Timestamp};

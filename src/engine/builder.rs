@@ -19,6 +19,8 @@ use super::serving::ServingThread;
 use super::settings::Settings;
 use super::shared::Shared;
 use super::stalls::StallMeter;
+#[cfg(feature = "local")]
+use crate::executor::ExecutorSettings;
 use crate::model::{Error, Result};
 use crate::ports::{Analyzer, Broker, Catalog, Cluster, Journal, Runner, Vault};
 use crate::rules;
@@ -32,6 +34,8 @@ pub struct Builder {
     journal: Option<Arc<dyn Journal>>,
     import: Option<Vec<u8>>,
     ports: Ports,
+    #[cfg(feature = "local")]
+    executors: Option<ExecutorSettings>,
     serving: Option<Arc<ServingThread>>,
 }
 
@@ -82,6 +86,17 @@ impl Builder {
     /// Has `runner` run the allocations. Without one, the host reads them and reports back.
     pub fn runner(mut self, runner: impl Runner + 'static) -> Self {
         self.ports.runner = Some(Arc::new(runner));
+        self
+    }
+
+    /// Lets [executors](crate::executor::Executor) on other machines join through
+    /// [`exchange`](crate::Machines::exchange) and run allocations. A [`runner`](Self::runner) keeps the other machines.
+    ///
+    /// `settings` are those that the executors have. A job that they would refuse is refused at submission, unless
+    /// the runner accepts it. Set `heartbeat_ttl` too, or no silent machine is ever down.
+    #[cfg(feature = "local")]
+    pub fn executors(mut self, settings: ExecutorSettings) -> Self {
+        self.executors = Some(settings);
         self
     }
 
@@ -153,12 +168,17 @@ impl Builder {
             .unwrap_or_else(|panic| Err(Error::Failed(panic_message(&*panic))))
     }
 
-    fn try_open(self) -> Result<Engine> {
+    #[cfg_attr(not(feature = "local"), allow(unused_mut))]
+    fn try_open(mut self) -> Result<Engine> {
         if self.settings.manual_clock && self.serving.is_some() {
             return Err(Error::Invalid("an engine on the manual clock takes no queue".into()));
         }
         let shared = Shared::new(self.settings, Callbacks::new(self.serving))?;
         let settings = &shared.settings;
+        #[cfg(feature = "local")]
+        if let Some(executors) = self.executors {
+            self.ports.add_executors(executors, settings)?;
+        }
         self.ports.check_together()?;
         let mut controllers = Controllers::new(settings, &self.ports)?;
         let imported = self.import.map(|text| Store::import(&text)).transpose()?;

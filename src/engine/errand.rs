@@ -127,6 +127,29 @@ impl<'a> Errand<'a> {
         ticket.finish(&self.waiting)
     }
 
+    /// Runs `write` in a turn, and answers once that is in the journal.
+    #[cfg(feature = "local")]
+    pub(super) fn command<T: Send + 'static>(
+        &self,
+        write: impl FnOnce(&mut Context) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let mut write = Some(write);
+        let (command, ticket) = request(self.shared, Kind::Command, None, move |context| {
+            write.take().map(|write| write(context))
+        });
+        self.shared.send(Input::Request(command), Some(&self.waiting))?;
+        ticket.finish(&self.waiting)
+    }
+
+    /// Waits for up to `time` for the sender of `news` to be dropped, if the thread is the host's own.
+    #[cfg(feature = "local")]
+    pub(super) fn hold(&self, news: &channel::Receiver<()>, time: Duration) -> Result<()> {
+        if matches!(self.place, Place::Host) {
+            self.waiting.pause(news, Some(std::time::Instant::now() + time))?;
+        }
+        self.shared.check_open()
+    }
+
     /// Calls a port, under the engine's `call_timeout`.
     pub(super) fn call<T: Send + 'static>(
         &self,

@@ -20,6 +20,8 @@ mod core;
 mod durability;
 mod errand;
 mod event_queue;
+#[cfg(feature = "local")]
+mod executors;
 mod handle;
 mod leadership;
 mod lifecycle;
@@ -46,7 +48,8 @@ mod subscription;
 mod threaded;
 mod ticket;
 mod turn;
-mod wait;
+
+use crate::wait;
 
 #[cfg(feature = "ffi")]
 pub(crate) use reentry::panic_message;
@@ -67,6 +70,6 @@ pub(crate) mod public {
     pub use super::settings::{Quotas, Settings};
     pub use super::subscription::Subscription;
     pub use super::ticket::Ticket;
-    pub use super::wait::{Cancel, Wait};
     pub use crate::control::OnError;
+    pub use crate::wait::{Cancel, Wait};
 }

@@ -3,10 +3,14 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
+#[cfg(feature = "local")]
+use super::executors::{links::Links, runner::RemoteRunner};
 use super::leadership::parts::{Part, Parts};
 use super::logging::Logger;
 use super::settings::Settings;
 use crate::applications::worker::Worker;
+#[cfg(feature = "local")]
+use crate::executor::ExecutorSettings;
 use crate::model::{Error, Job, Problem, Result};
 use crate::ports::{Analyzer, Broker, Catalog, Cluster, Runner, Vault};
 use crate::rollout::Capabilities;
@@ -15,6 +19,9 @@ use crate::rollout::Capabilities;
 #[derive(Default)]
 pub(super) struct Ports {
     pub runner: Option<Arc<dyn Runner>>,
+    /// The runner shares them, if the engine has executors.
+    #[cfg(feature = "local")]
+    pub links: Option<Arc<Links>>,
     pub analyzer: Option<Arc<dyn Analyzer>>,
     pub vault: Option<Arc<dyn Vault>>,
     pub broker: Option<Arc<dyn Broker>>,
@@ -27,6 +34,16 @@ pub(super) struct Ports {
 }
 
 impl Ports {
+    /// Puts the executors' runner in front of the host's.
+    #[cfg(feature = "local")]
+    pub(super) fn add_executors(&mut self, executors: ExecutorSettings, settings: &Settings) -> Result<()> {
+        executors.validate()?;
+        let other = self.runner.take();
+        let links = self.links.insert(Arc::new(Links::new(settings.heartbeat_ttl, other.is_some()))).clone();
+        self.runner = Some(Arc::new(RemoteRunner { settings: executors, links, other }));
+        Ok(())
+    }
+
     pub(super) fn check_together(&self) -> Result<()> {
         let ports = self.broker.as_ref().zip(self.runner.as_ref());
         if ports.is_some_and(|(broker, runner)| broker.is_remote() && runner.is_local()) {

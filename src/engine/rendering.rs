@@ -1,4 +1,6 @@
-//! Renders a task's templates in rounds, asking the store and the vault for what each round found lacking.
+//! Renders a task's templates, asking the store and the vault for what each round found lacking.
+
+use std::collections::BTreeSet;
 
 use super::errand::Errand;
 use super::operating::task_of;
@@ -6,16 +8,7 @@ use super::request::enabled;
 use crate::model::lookup::{Answers, Found, Lookup};
 use crate::model::{AllocationId, Assignment, Error, RenderRequest, Rendering, Result, SecretRequest};
 use crate::ports::PortError;
-use crate::readings;
-use crate::template::{self, Step};
-
-/// A lookup that needs the answer to another takes a further round.
-const MOST_ROUNDS: usize = 64;
-const MOST_SECRETS: usize = 100;
-
-fn is_secret(lookup: &Lookup) -> bool {
-    matches!(lookup, Lookup::Secret(..))
-}
+use crate::{readings, template};
 
 impl Errand<'_> {
     pub(super) fn render(&self, id: AllocationId, mut request: RenderRequest) -> Result<Rendering> {
@@ -27,68 +20,55 @@ impl Errand<'_> {
             answers = self
                 .ask(move |it| Ok(enabled(&mut it.controllers.readings, "templates")?.secrets(id, &task)))?;
         }
-        let rendering = self.render_with(&assignment, &request, &mut answers);
-        answers.retain(|lookup, _| is_secret(lookup));
-        if !answers.is_empty() {
-            self.ask(move |it| {
-                enabled(&mut it.controllers.readings, "templates")?.keep_secrets(
-                    &it.turn,
-                    id,
-                    request.task,
-                    answers,
-                );
-                Ok(())
-            })?;
-        }
+        let (now, look_up) =
+            (self.shared.clock.now(), |lookups| self.look_up(&assignment, &request, lookups));
+        let rendering = template::render_in_rounds(&assignment, &request, &mut answers, now, look_up);
+        answers.retain(|lookup, _| lookup.is_secret());
+        self.keep_secrets(id, request.task, answers)?;
         rendering
     }
 
-    fn render_with(
+    pub(super) fn keep_secrets(&self, id: AllocationId, task: String, secrets: Answers) -> Result<()> {
+        if secrets.is_empty() {
+            return Ok(());
+        }
+        self.ask(move |it| {
+            enabled(&mut it.controllers.readings, "templates")?.keep_secrets(&it.turn, id, task, secrets);
+            Ok(())
+        })
+    }
+
+    /// Answers one round's lookups, and follows those of the store for the allocation.
+    pub(super) fn look_up(
         &self,
         assignment: &Assignment,
         request: &RenderRequest,
-        answers: &mut Answers,
-    ) -> Result<Rendering> {
-        let (id, now) = (assignment.allocation.id, self.shared.clock.now());
-        let task = task_of(assignment, &request.task)?;
-        let too_many =
-            |what: String| Error::Invalid(format!("the templates of task {:?} {what}", request.task));
-        for _ in 0..MOST_ROUNDS {
-            let lookups = match template::render(assignment, request, answers, now).map_err(Error::Invalid)? {
-                Step::Done { rendering, .. } => return Ok(rendering),
-                Step::Ask(lookups) => lookups,
-            };
-            if answers.keys().chain(&lookups).filter(|it| is_secret(it)).count() > MOST_SECRETS {
-                return Err(too_many(format!("read more than {MOST_SECRETS} secrets")));
+        lookups: BTreeSet<Lookup>,
+    ) -> Result<Answers> {
+        let (id, task) = (assignment.allocation.id, task_of(assignment, &request.task)?);
+        let mut answers = Answers::new();
+        for lookup in &lookups {
+            if let Lookup::Secret(path, arguments) = lookup {
+                let secret = self.secret(SecretRequest {
+                    path: path.clone(),
+                    arguments: arguments.clone(),
+                    job: assignment.allocation.job.clone(),
+                    group: assignment.allocation.group.clone(),
+                    task: request.task.clone(),
+                    allocation: id,
+                    role: task.vault("Role").as_str().unwrap_or_default().into(),
+                    policies: serde_json::from_value(task.vault("Policies").clone()).unwrap_or_default(),
+                })?;
+                answers.insert(lookup.clone(), secret);
             }
-            for lookup in &lookups {
-                if let Lookup::Secret(path, arguments) = lookup {
-                    let secret = self.secret(SecretRequest {
-                        path: path.clone(),
-                        arguments: arguments.clone(),
-                        job: assignment.allocation.job.clone(),
-                        group: assignment.allocation.group.clone(),
-                        task: request.task.clone(),
-                        allocation: id,
-                        role: task.vault("Role").as_str().unwrap_or_default().into(),
-                        policies: serde_json::from_value(task.vault("Policies").clone()).unwrap_or_default(),
-                    })?;
-                    answers.insert(lookup.clone(), secret);
-                }
-            }
-            let namespace = assignment.job.namespace.clone();
-            let mut found = self.ask(move |it| {
-                Ok(enabled(&mut it.controllers.readings, "templates")?.look_up(
-                    it.turn.store,
-                    id,
-                    &namespace,
-                    lookups,
-                ))
-            })?;
-            readings::keep_own_services(&mut found, assignment, request);
-            answers.extend(found);
         }
-        Err(too_many(format!("chain more than {MOST_ROUNDS} lookups, each of which needs the one before")))
+        let namespace = assignment.job.namespace.clone();
+        answers.extend(self.ask(move |it| {
+            let readings = enabled(&mut it.controllers.readings, "templates")?;
+            Ok(readings.look_up(it.turn.store, id, &namespace, lookups))
+        })?);
+        readings::keep_own_services(&mut answers, assignment, request);
+        Ok(answers)
     }
 
     fn secret(&self, request: SecretRequest) -> Result<Found> {

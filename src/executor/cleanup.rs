@@ -7,11 +7,12 @@ use crossbeam::channel::{Receiver, RecvTimeoutError, Sender};
 
 use super::kept_logs::KeptLogs;
 use super::layout::{AllocationDir, DONE, FAILED};
+use super::listener::Listener;
 use super::supervisor::{Answer, Options};
 use super::{finished, kept_data, templates};
 use crate::model::{Assignment, ClientStatus, Report};
 use crate::os;
-use crate::ports::{Progress, Reporter};
+use crate::ports::Progress;
 
 pub(super) struct Cleanup {
     pub(super) assignment: Assignment,
@@ -33,7 +34,7 @@ pub(super) fn warn_of(path: &Path, result: io::Result<()>) {
 }
 
 /// Does each as it comes, until no more can. In between it removes what has been kept for long enough.
-pub(super) fn run_all(cleanups: &Receiver<Cleanup>, reporter: &dyn Reporter, options: &Options) {
+pub(super) fn run_all(cleanups: &Receiver<Cleanup>, reporter: &dyn Listener, options: &Options) {
     let mut logs = KeptLogs::open(&options.root);
     let mut data = kept_data::Expiry::new(&options.root);
     loop {
@@ -59,7 +60,7 @@ impl Cleanup {
     /// The last report comes after the directory has gone, so that whoever waits for it finds none.
     fn run(
         self,
-        reporter: &dyn Reporter,
+        reporter: &dyn Listener,
         options: &Options,
         logs: &mut KeptLogs,
         data: &mut kept_data::Expiry,
@@ -93,7 +94,10 @@ impl Cleanup {
         if !self.is_stray {
             let status = if self.failure.is_some() { ClientStatus::Failed } else { ClientStatus::Complete };
             let message = Vec::from_iter(self.failure.clone().into_iter().chain(remark)).join("; ");
-            reporter.report(vec![Report::new(assignment.allocation.id).status(status).message(message)]);
+            reporter.report(
+                assignment,
+                vec![Report::new(assignment.allocation.id).status(status).message(message)],
+            );
         }
         for waiter in self.waiters {
             let _ = waiter.send(Ok(Progress::Done));

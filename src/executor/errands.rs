@@ -8,8 +8,8 @@ use std::thread::JoinHandle;
 
 use parking_lot::Mutex;
 
+use super::listener::Listener;
 use crate::os::{self, Flag};
-use crate::ports::Reporter;
 
 /// Each kind has threads of its own, so that none waits for another.
 #[derive(Clone, Copy)]
@@ -39,7 +39,7 @@ impl Kind {
 }
 
 /// Runs a thread's whole work, and fails the engine if that panics.
-pub(super) fn guarded(reporter: &dyn Reporter, run: impl FnOnce()) {
+pub(super) fn guarded(reporter: &dyn Listener, run: impl FnOnce()) {
     if catch_unwind(AssertUnwindSafe(run)).is_err() {
         reporter.report_failure("a thread of the local runner has panicked, and reports no more".into());
     }
@@ -57,7 +57,7 @@ struct Pool {
 
 /// One runner's threads for errands.
 pub(super) struct Pools {
-    reporter: Arc<dyn Reporter>,
+    reporter: Arc<dyn Listener>,
     pools: [Mutex<Pool>; Kind::COUNT],
     /// The tokens of the errands that have ended. `wake` is set after each.
     finished: Mutex<Vec<u64>>,
@@ -65,7 +65,7 @@ pub(super) struct Pools {
 }
 
 impl Pools {
-    pub(super) fn new(reporter: Arc<dyn Reporter>, wake: Arc<Flag>) -> Self {
+    pub(super) fn new(reporter: Arc<dyn Listener>, wake: Arc<Flag>) -> Self {
         Self { reporter, pools: Default::default(), finished: Mutex::default(), wake }
     }
 
@@ -115,7 +115,7 @@ impl Errands {
     pub(super) fn start<T: Send + 'static>(
         &self,
         kind: Kind,
-        work: impl FnOnce(&dyn Reporter) -> T + Send + 'static,
+        work: impl FnOnce(&dyn Listener) -> T + Send + 'static,
     ) -> io::Result<Errand<T>> {
         let shared = Arc::new(Mutex::new(Shared { is_wanted: true, is_running: false, result: None }));
         let (errand, token) = (Errand(shared.clone()), self.token);

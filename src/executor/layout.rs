@@ -23,8 +23,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::users;
-use crate::model::{AllocationId, Assignment, Timestamp};
+use crate::model::{AllocationId, Assignment, Error, Result, Timestamp};
 use crate::os::beneath::Directory;
+use crate::os::process::boot_id;
 
 pub(super) const FAILED: &str = "failed";
 pub(super) const DONE: &str = "done";
@@ -215,6 +216,15 @@ impl AllocationDir {
 
 pub(crate) fn create_private(directory: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(directory)
+}
+
+/// Makes the root if it is missing, and gives its whole path. An error calls it `what`.
+pub(crate) fn open_root(named: &Path, what: &str) -> Result<PathBuf> {
+    boot_id().map_err(|error| Error::Provider(format!("running tasks needs /proc: {error}")))?;
+    let unusable = |error| Error::Provider(format!("cannot use {named:?} as {what}: {error}"));
+    let root = create_private(named).and_then(|()| named.canonicalize()).map_err(unusable)?;
+    root.to_str().ok_or_else(|| unusable(io::Error::other("its path is not UTF-8")))?;
+    Ok(root)
 }
 
 /// Turns the error for something that is not there into `None`.

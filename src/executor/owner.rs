@@ -7,12 +7,12 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::layout::{self, AllocationDir, INSTANCE};
+use super::listener::Listener;
 use super::program::{self, Reaper};
 use crate::model::job::{Group, Task};
 use crate::model::{
     Allocation, AllocationId, Assignment, Instance, Job, Launch, MachineId, Port, Profile, Stray, Timestamp,
 };
-use crate::ports::Reporter;
 
 #[derive(Serialize, Deserialize)]
 struct Record {
@@ -113,7 +113,7 @@ pub(super) fn find(root: &Path, fleet: &str, name: &str) -> io::Result<Option<Al
 }
 
 /// Tells the engine of every allocation that its fleet has under the root.
-pub(super) fn report_all(root: &Path, reporter: &dyn Reporter) {
+pub(super) fn report_all(root: &Path, reporter: &dyn Listener) {
     let mut found = Vec::new();
     // One directory that cannot be read hides no other.
     let trouble = |path: &Path, error: io::Error| {

@@ -10,13 +10,13 @@ use rustls::pki_types::ServerName;
 
 use super::errands::{Errand, Errands, Kind};
 use super::exchange::{Exchange, Request};
+use super::listener::Listener;
 use super::program::{AllocationContext, Exit, ProcessRecord, Program};
 use super::{layout, tls};
 use crate::model::job::{Check, NamedCheck, Task};
 use crate::model::{CheckStatus, ResolvedCheck};
 use crate::os::poll::Interest;
 use crate::os::process::Process;
-use crate::ports::Reporter;
 
 /// What a request's target cannot hold, besides all that is not ASCII.
 const ESCAPED: &AsciiSet = &CONTROLS.add(b' ');
@@ -128,7 +128,7 @@ impl Target {
                 .map(Probe::Network)
                 .map_err(failing);
         }
-        let look_up = move |_: &dyn Reporter| match (host.as_str(), port).to_socket_addrs() {
+        let look_up = move |_: &dyn Listener| match (host.as_str(), port).to_socket_addrs() {
             Ok(addresses) => Ok(addresses.collect()),
             Err(error) => Err(io::Error::other(format!("cannot look {host:?} up: {error}"))),
         };

@@ -12,19 +12,22 @@ use crate::os::process::signal_named;
 use crate::os::user::own_uid;
 
 /// The problems of a job that is submitted.
-pub(super) fn of_job(job: &Job, facilities: &Facilities) -> Vec<Problem> {
+pub(super) fn of_job(job: &Job, occasion: Occasion, facilities: &Facilities) -> Vec<Problem> {
     let blocks = runner_blocks(&job.extra).map(|(path, row)| refusal(path, format!("the {} block", row.hcl)));
     let groups = job.groups.iter().enumerate();
-    blocks
-        .chain(groups.flat_map(|(index, group)| of_group(index, group, Occasion::Submission, facilities)))
-        .collect()
+    blocks.chain(groups.flat_map(|(index, group)| of_group(index, group, occasion, facilities))).collect()
 }
 
 /// When a group is looked at. Release 0.1 accepted some settings and ignored them, and its stored jobs keep
 /// running, so only a submission refuses those.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Occasion {
+    /// To the local runner.
     Submission,
+    /// For an executor on this host.
+    Executor,
+    /// For executors on other hosts, so that what this one has does not count.
+    Elsewhere,
     Start,
 }
 
@@ -42,6 +45,10 @@ pub(super) fn of_group(
     }
     if let Some(key) = group.stop_on_client_path().filter(|_| occasion == Occasion::Submission) {
         refusals.refuse(format!("{path}.{key}"), "stop_on_client_after; its tasks outlive the engine");
+    }
+    if group.ephemeral_disk.migrate && matches!(occasion, Occasion::Executor | Occasion::Elsewhere) {
+        let message = "executors do not move data between machines; sticky alone keeps it on its machine";
+        refusals.problems.push(Problem::new(format!("{path}.EphemeralDisk.Migrate"), message));
     }
     refusals.blocks_but(&path, &group.extra, &["Volumes"]);
     refusals.volumes(&path);
@@ -121,7 +128,10 @@ impl Refusals<'_> {
             if template.change_mode == ChangeMode::Signal && signal_named(signal).is_none() {
                 self.refuse(format!("{path}.ChangeSignal"), format!("the change_signal {signal:?}"));
             }
-            if own_uid() != 0 && template.uid.is_some_and(|uid| uid >= 0 && uid != i64::from(own_uid())) {
+            if self.occasion != Occasion::Elsewhere
+                && own_uid() != 0
+                && template.uid.is_some_and(|uid| uid >= 0 && uid != i64::from(own_uid()))
+            {
                 let message = "only a host that is root can give a file to another user";
                 self.problems.push(Problem::new(format!("{path}.Uid"), message));
             }
@@ -136,7 +146,7 @@ impl Refusals<'_> {
             self.refuse(format!("{path}.Resources.Devices[0]"), "devices for exec, whose sandbox hides them");
         }
         // A task that starts finds out for itself, and one that runs is not failed for it.
-        if self.occasion == Occasion::Start {
+        if matches!(self.occasion, Occasion::Start | Occasion::Elsewhere) {
             return;
         }
         if let Err(error) = user_of(task) {

@@ -9,13 +9,14 @@ use parking_lot::Mutex;
 
 use super::facilities::Facilities;
 use super::layout::{self, AllocationDir, INSTANCE, create_private};
+use super::listener::Listener;
 use super::program::{self, POLL_INTERVAL, Reaper};
 use super::refusals::Occasion;
 use super::supervisor::{Command, Mailbox, Options, Threads};
 use super::{ExecutorSettings, kept_logs, owner, refusals};
 use crate::model::{Assignment, Job, LogChunk, LogRequest, Problem, Problems, Stray};
 use crate::os::process::signal_named;
-use crate::ports::{Call, PortError, Progress, Reporter};
+use crate::ports::{Call, PortError, Progress};
 
 /// Runs allocations under one root directory. Its clones are the same runtime.
 #[derive(Clone)]
@@ -28,7 +29,7 @@ struct Shared {
 
 #[derive(Default)]
 struct State {
-    reporter: Option<Arc<dyn Reporter>>,
+    reporter: Option<Arc<dyn Listener>>,
     threads: Option<Threads>,
 }
 
@@ -88,6 +89,17 @@ impl Runtime {
         mailbox.map_or(Ok(()), |mailbox| mailbox.ask(call, Command::Evict(machine.into())).map(drop))
     }
 
+    /// Whether a task of the allocation runs, as far as the records can be read.
+    pub(super) fn has_processes(&self, assignment: &Assignment) -> bool {
+        let recorded = program::recorded(&AllocationDir::new(self.root(), assignment), "task");
+        recorded.unwrap_or_default().iter_mut().any(|process| !process.has_exited())
+    }
+
+    /// For an allocation whose end one store has had, and which another wants, as a restored backup may.
+    pub(super) fn forget_end(&self, call: &dyn Call, assignment: &Assignment) -> Result<(), PortError> {
+        self.mailbox()?.ask(call, Command::ForgetEnd(AllocationDir::name(assignment))).map(drop)
+    }
+
     fn mailbox(&self) -> Result<Mailbox, PortError> {
         let State { reporter, threads } = &mut *self.0.state.lock();
         let reporter = reporter.as_ref().ok_or_else(not_attached)?;
@@ -101,7 +113,7 @@ impl Runtime {
         Ok(threads.mailbox.clone())
     }
 
-    fn reset(&self, reporter: Option<Arc<dyn Reporter>>) {
+    fn reset(&self, reporter: Option<Arc<dyn Listener>>) {
         let old = std::mem::replace(&mut *self.0.state.lock(), State { reporter, threads: None });
         // This joins the threads, so the lock must be free by now.
         drop(old);
@@ -115,10 +127,10 @@ fn not_attached() -> PortError {
 /// The calls of a [`Runner`](crate::Runner).
 impl Runtime {
     pub(crate) fn check(&self, job: &Job) -> Vec<Problem> {
-        refusals::of_job(job, &self.0.options.facilities)
+        refusals::of_job(job, Occasion::Submission, &self.0.options.facilities)
     }
 
-    pub(crate) fn attach(&self, reporter: Arc<dyn Reporter>) {
+    pub(crate) fn attach(&self, reporter: Arc<dyn Listener>) {
         self.reset(Some(reporter.clone()));
         owner::report_all(&self.0.options.root, &*reporter);
     }

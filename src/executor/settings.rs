@@ -6,8 +6,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::facilities::Facilities;
-use super::refusals;
-use crate::model::{Job, Problem, Trust};
+use super::refusals::{self, Occasion};
+use crate::model::{Error, Job, Problem, Profile, Result, Trust};
 
 /// The settings of an executor.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,6 +24,9 @@ pub struct ExecutorSettings {
     pub keep_failed: usize,
     /// What a task may have of this host beyond its sandbox; nothing by default.
     pub trust: Trust,
+    /// What the machine offers. Its address, cores, devices and each figure of its capacity are measured if they are
+    /// empty or zero, as by default. Measured attributes are added. Without drivers it offers all that work.
+    pub profile: Profile,
 }
 
 impl Default for ExecutorSettings {
@@ -33,6 +36,7 @@ impl Default for ExecutorSettings {
             inherit_environment: Vec::new(),
             keep_failed: 5,
             trust: Trust::default(),
+            profile: Profile::default(),
         }
     }
 }
@@ -48,7 +52,20 @@ impl ExecutorSettings {
     /// What an executor with these settings would refuse in `job`, on this host. It needs no data folder,
     /// and neither runs nor fetches anything of the job.
     pub fn check(&self, job: &Job) -> Vec<Problem> {
-        refusals::of_job(job, &Facilities::new(self))
+        refusals::of_job(job, Occasion::Executor, &Facilities::new(self))
+    }
+
+    /// The same for executors on other hosts, as an engine checks a submission. It does not look at this host.
+    pub fn check_elsewhere(&self, job: &Job) -> Vec<Problem> {
+        refusals::of_job(job, Occasion::Elsewhere, &Facilities::new(self))
+    }
+
+    pub(crate) fn check_for_local_runner(&self, job: &Job) -> Vec<Problem> {
+        refusals::of_job(job, Occasion::Submission, &Facilities::new(self))
+    }
+
+    pub(crate) fn validate(&self) -> Result<()> {
+        self.complaint().map_or(Ok(()), |complaint| Err(Error::Invalid(format!("executor: {complaint}"))))
     }
 
     /// What is wrong with them, if anything is.

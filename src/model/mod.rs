@@ -22,6 +22,8 @@ pub(crate) mod event;
 pub(crate) mod id;
 pub(crate) mod instance_type;
 pub mod job;
+#[cfg(feature = "local")]
+pub(crate) mod kept_secrets;
 pub(crate) mod labels;
 pub(crate) mod listing;
 mod logs;
@@ -42,7 +44,8 @@ mod stages;
 mod stray;
 pub(crate) mod summary;
 pub(crate) mod task_path;
-#[cfg(any(feature = "kubernetes", feature = "local"))]
+#[cfg(feature = "templates")]
+#[cfg_attr(not(any(feature = "kubernetes", feature = "local")), allow(dead_code))]
 pub(crate) mod template_changes;
 pub(crate) mod text;
 pub(crate) mod time;

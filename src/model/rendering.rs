@@ -57,6 +57,9 @@ pub struct RenderedFile {
     pub text: String,
     /// Its permissions.
     pub mode: u32,
+    /// If the template reads a secret, a digest of all else that it reads; otherwise empty. An engine that has
+    /// reopened asks the vault again, so a running task's text may differ while this is the same. That is no change.
+    pub inputs: String,
 }
 
 impl fmt::Debug for RenderRequest {

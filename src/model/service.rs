@@ -13,7 +13,7 @@ use super::{AllocationId, Assignment, CheckState, CheckStatus, Health, JobId, Ma
 const MAX_INSERTED_BYTES: usize = 1 << 20;
 
 /// One `service` block of one allocation, interpolated.
-#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct ServiceInstance {
@@ -50,7 +50,7 @@ pub struct ServiceInstance {
 }
 
 /// A name in the catalog.
-#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct ServiceSummary {

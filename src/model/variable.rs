@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::job::MAX_NAME_BYTES;
 use super::text::{is_unprintable, quoted};
@@ -14,7 +14,7 @@ const MAX_PATH_BYTES: usize = 128;
 const MAX_ITEMS_BYTES: usize = 64 << 10;
 
 /// A variable, with its values. Its `Debug` leaves them out.
-#[derive(Clone, Default, PartialEq, Serialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Variable {
@@ -44,7 +44,7 @@ impl fmt::Debug for Variable {
 }
 
 /// A variable without its values, as lists and events give it.
-#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct VariableSummary {

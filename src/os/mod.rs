@@ -2,6 +2,8 @@
 
 #[cfg(feature = "local")]
 pub(crate) mod beneath;
+#[cfg(feature = "local")]
+mod disk;
 mod flag;
 #[cfg(feature = "ffi")]
 mod guest;
@@ -21,11 +23,13 @@ mod unblocked;
 #[cfg(feature = "local")]
 pub(crate) mod user;
 
+#[cfg(feature = "local")]
+pub(crate) use disk::free_bytes;
 pub(crate) use flag::Flag;
 #[cfg(feature = "ffi")]
 pub(crate) use guest::{NoSigpipe, with_large_stack};
 #[cfg(feature = "local")]
-pub(crate) use interfaces::interface_addresses;
+pub(crate) use interfaces::interfaces;
 #[cfg(feature = "ffi")]
 pub(crate) use thread::without_host_code;
 pub(crate) use thread::{spawn, with_host_signals};

@@ -6,12 +6,14 @@ mod env_file;
 mod executor;
 mod format;
 mod functions;
+mod inputs;
 mod lexer;
 mod limits;
 mod literal;
 mod parser;
 pub(crate) mod port_map;
 mod reader;
+mod rounds;
 mod syntax;
 mod value;
 
@@ -21,6 +23,9 @@ pub(crate) use self::env_file::parse_env;
 use self::functions::Context;
 use self::limits::{Budget, Failure};
 use self::reader::Reader;
+#[cfg(feature = "local")]
+pub(crate) use self::rounds::check_lookups;
+pub(crate) use self::rounds::render_in_rounds;
 use self::syntax::Program;
 use crate::model::job::template::with_directories;
 use crate::model::job::{Task, Template};
@@ -113,7 +118,11 @@ pub(crate) fn render(
                 .ok_or_else(|| failed(&format!("its source {name:?} was not read")))?,
         };
         if let Some(text) = text(template, source, &mut context)? {
-            files.push(RenderedFile { template: *index, path, text, mode });
+            let inputs = context.reader.inputs.digest(source, answers);
+            if template.env {
+                context.reader.inputs.note_loaded(&inputs, &text);
+            }
+            files.push(RenderedFile { template: *index, path, text, mode, inputs });
         }
     }
 

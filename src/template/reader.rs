@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::inputs::Inputs;
 use super::limits::{Fallible, MAX_LOOKUPS};
 use super::value::Value;
 use crate::model::Assignment;
@@ -18,6 +19,7 @@ pub(super) struct Reader<'a> {
     pub lacks_loaded: bool,
     pub unanswered: BTreeSet<Lookup>,
     pub missing: Vec<String>,
+    pub inputs: Inputs,
 
     /// The running template's text and destination.
     source: &'a str,
@@ -44,6 +46,7 @@ impl<'a> Reader<'a> {
             lacks_loaded: false,
             unanswered: BTreeSet::new(),
             missing: Vec::new(),
+            inputs: Inputs::default(),
             source: "",
             destination: "",
             is_incomplete: false,
@@ -55,6 +58,7 @@ impl<'a> Reader<'a> {
     pub fn begin(&mut self, source: &'a str, destination: &'a str) {
         (self.source, self.destination) = (source, destination);
         (self.is_incomplete, self.is_guessing, self.has_seen_value) = (false, false, false);
+        self.inputs.begin();
     }
 
     /// None if there is no answer yet.
@@ -65,7 +69,9 @@ impl<'a> Reader<'a> {
         }
         let found = self.answers.get(&lookup);
         self.has_seen_value |= matches!(found, Some(Found::Variable(Some(_)) | Found::Secret(Some(_))));
-        if found.is_none() && !self.unanswered.contains(&lookup) {
+        if found.is_some() && !self.inputs.lookups.contains(&lookup) {
+            self.inputs.lookups.insert(lookup);
+        } else if found.is_none() && !self.unanswered.contains(&lookup) {
             if self.answers.len() + self.unanswered.len() >= MAX_LOOKUPS {
                 return Err(format!("the task's templates read more than the limit of {MAX_LOOKUPS} things"));
             }
@@ -109,6 +115,9 @@ impl<'a> Reader<'a> {
         if let Some(text) =
             self.environment.get(name).or_else(by_label).map(String::as_str).or_else(of_machine)
         {
+            if !self.inputs.variables.contains_key(name) {
+                self.inputs.variables.insert(name.into(), text.into());
+            }
             return text.into();
         }
         if self.lacks_loaded && !["NOMAD_", "node.", "attr.", "meta."].iter().any(|it| name.starts_with(it)) {
@@ -116,6 +125,7 @@ impl<'a> Reader<'a> {
             return Value::Unknown;
         }
         self.has_seen_value |= self.loaded.contains_key(name);
+        self.inputs.reads_loaded = true;
         self.loaded.get(name).map_or(Value::Nil, Value::from)
     }
 }

@@ -31,7 +31,7 @@ const LAYERS: [&[&str]; 17] = [
         "readings",
     ],
     &["os"],
-    &["http"],
+    &["http", "wait"],
     &["executor"],
     &["engine"],
     &["providers"],

@@ -60,6 +60,21 @@ impl<M: Mode> Machines<'_, M> {
         })
     }
 
+    /// Takes a message of the [executor](crate::executor::Executor) on the machine `id`, and gives the answer to carry
+    /// back. The host vouches for `id`: the message can then read and report only that machine's work.
+    ///
+    /// It registers the machine, counts as its heartbeat and stores its reports. If there is no news for the executor,
+    /// a blocking call then waits for some, for five seconds or a third of `heartbeat_ttl` at most. Answers hold secrets.
+    ///
+    /// # Errors
+    /// [`Error::Disabled`] without [`Builder::executors`](crate::Builder::executors). [`Error::Conflict`] for an executor
+    /// of another fleet or machine, for a second one under this id, and for a machine of the engine's own runner.
+    #[cfg(feature = "local")]
+    pub fn exchange(&self, id: impl Into<MachineId>, message: Vec<u8>) -> Result<M::Reply<Vec<u8>>> {
+        let id = id.into();
+        self.0.errand("an executor's message", move |errand| errand.exchange(id, &message))
+    }
+
     /// Reports a machine down, however many others are. Its allocations are lost and replaced.
     pub fn set_down(&self, id: impl Into<MachineId>) -> Result<M::Reply<Commit>> {
         let id = id.into();

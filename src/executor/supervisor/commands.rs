@@ -31,6 +31,12 @@ impl Supervisor {
             Command::Restart { directory, task } => {
                 Some(self.operate(&directory, |allocation| allocation.restart(&task, now)))
             }
+            Command::ForgetEnd(name) => {
+                if self.ended.remove(&name).is_some() {
+                    self.ended_order.retain(|it| *it != name);
+                }
+                Some(Ok(Progress::Done))
+            }
             Command::Evict(machine) => {
                 self.evict(&machine);
                 Some(Ok(Progress::Done))
@@ -66,7 +72,7 @@ impl Supervisor {
     fn reject(&self, assignment: &Assignment, message: String) -> Answer {
         if assignment.allocation.status != ClientStatus::Pending {
             let report = Report::new(assignment.allocation.id).status(ClientStatus::Failed);
-            self.reporter.report(vec![report.message(&message)]);
+            self.reporter.report(assignment, vec![report.message(&message)]);
         }
         Err(PortError::Rejected(message))
     }
@@ -94,7 +100,7 @@ impl Supervisor {
             let dir = AllocationDir::new(&self.options.root, &assignment);
             if self.options.facilities.is_stopped(dir.machine()) {
                 let report = Report::new(assignment.allocation.id).status(ClientStatus::Lost);
-                self.reporter.report(vec![report.message("its machine was stopped")]);
+                self.reporter.report(&assignment, vec![report.message("its machine was stopped")]);
                 return Ok(Progress::Pending);
             }
             if let Some(Ending::Failed(message)) = Ending::load(&dir.failed_dir())? {
@@ -142,7 +148,7 @@ impl Supervisor {
                 ..TaskState::new(&task.name, TaskStatus::Complete)
             });
         }
-        self.reporter.report(vec![report]);
+        self.reporter.report(assignment, vec![report]);
         if let Some(dir) = left_over {
             let _ = self.cleaner.send(Cleanup { is_finished: true, ..Cleanup::new(assignment.clone(), dir) });
         }
@@ -238,7 +244,8 @@ impl Supervisor {
             };
             let report = Report::new(allocation.context.assignment.allocation.id).status(status);
             if !allocation.is_stray {
-                self.reporter.report(vec![report.message("its machine was stopped")]);
+                self.reporter
+                    .report(&allocation.context.assignment, vec![report.message("its machine was stopped")]);
             }
             for waiter in waiters {
                 let _ = waiter.send(Ok(Progress::Done));

@@ -23,13 +23,13 @@ use super::cleanup::Cleanup;
 use super::errands::{Errands, Pools};
 use super::facilities::Facilities;
 use super::layout::AllocationDir;
+use super::listener::Listener;
 use super::probe::Means;
 use super::program::{AllocationContext, POLL_INTERVAL, Reaper};
 use super::{owner, tls};
 use crate::model::{Assignment, Report, Timestamp};
 use crate::os::Flag;
 use crate::os::poll::Interest;
-use crate::ports::Reporter;
 
 /// How long commands and the backlog may keep the checks waiting, besides the last piece of work.
 const SLICE: Duration = Duration::from_millis(10);
@@ -58,7 +58,7 @@ struct Entry {
 
 struct Supervisor {
     options: Options,
-    reporter: Arc<dyn Reporter>,
+    reporter: Arc<dyn Listener>,
     cleaner: Sender<Cleanup>,
     pools: Arc<Pools>,
     tls: Arc<tls::Clients>,
@@ -81,7 +81,7 @@ struct Supervisor {
 impl Supervisor {
     fn new(
         options: Options,
-        reporter: Arc<dyn Reporter>,
+        reporter: Arc<dyn Listener>,
         cleaner: Sender<Cleanup>,
         pools: Arc<Pools>,
     ) -> io::Result<Self> {
@@ -260,9 +260,9 @@ fn time_since((instant, wall): (Instant, Duration)) -> Timestamp {
 }
 
 /// Sends those that say something.
-fn send(reporter: &dyn Reporter, allocation: &Allocation, mut reports: Vec<Report>) {
+fn send(reporter: &dyn Listener, allocation: &Allocation, mut reports: Vec<Report>) {
     reports.retain(|report| *report != Report::new(report.allocation));
     if !reports.is_empty() && !allocation.is_stray {
-        reporter.report(reports);
+        reporter.report(&allocation.context.assignment, reports);
     }
 }

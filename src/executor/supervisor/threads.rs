@@ -12,9 +12,10 @@ use crossbeam::channel::{Receiver, Sender, bounded, unbounded};
 use super::{Options, Supervisor};
 use crate::executor::cleanup::{self, Cleanup};
 use crate::executor::errands::{Pools, guarded};
+use crate::executor::listener::Listener;
 use crate::model::Assignment;
 use crate::os::{self, Flag};
-use crate::ports::{Call, PortError, Progress, Reporter};
+use crate::ports::{Call, PortError, Progress};
 
 pub(in crate::executor) enum Command {
     Start(Box<Assignment>),
@@ -34,6 +35,8 @@ pub(in crate::executor) enum Command {
         directory: String,
         task: String,
     },
+    /// Lets the allocation whose directory had this name start again, though it has lately ended.
+    ForgetEnd(String),
     /// Kills and forgets the allocations in this machine's directory.
     Evict(PathBuf),
     Detach,
@@ -80,7 +83,7 @@ pub(in crate::executor) struct Threads {
 }
 
 impl Threads {
-    pub(in crate::executor) fn start(options: &Options, reporter: &Arc<dyn Reporter>) -> io::Result<Self> {
+    pub(in crate::executor) fn start(options: &Options, reporter: &Arc<dyn Listener>) -> io::Result<Self> {
         let root = File::open(&options.root)?;
         let (commands, inbox) = unbounded();
         let wake = Arc::new(Flag::new()?);
@@ -106,8 +109,8 @@ impl Threads {
     fn spawn(
         &mut self,
         name: &str,
-        reporter: &Arc<dyn Reporter>,
-        run: impl FnOnce(&dyn Reporter) + Send + 'static,
+        reporter: &Arc<dyn Listener>,
+        run: impl FnOnce(&dyn Listener) + Send + 'static,
     ) -> io::Result<()> {
         let reporter = reporter.clone();
         self.handles.push(os::spawn(name.into(), move || guarded(&*reporter, || run(&*reporter)))?);

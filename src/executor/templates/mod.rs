@@ -17,6 +17,7 @@ use super::layout::{self, AllocationDir};
 use super::preparation::Obstacle;
 use super::program::{AllocationContext, Reaper};
 use crate::model::job::{Task, Template};
+use crate::model::kept_secrets::KeptSecrets;
 use crate::model::template_changes::{Reaction, TemplateChanges, digest};
 use crate::model::{Assignment, RenderRequest, RenderedFile, Timestamp};
 use crate::os::poll::Interest;
@@ -36,6 +37,7 @@ struct Record {
     outdated: bool,
     /// Those whose signal or script may not have followed yet.
     owed: BTreeSet<usize>,
+    inputs: KeptSecrets,
 }
 
 /// Whether a task can wait for what its templates lack.
@@ -152,7 +154,16 @@ impl Templates {
         if !needed.is_empty() {
             let answer =
                 self.renderer.advance((context, task), || RenderRequest::new(&task.name), errands, now);
-            let Rendered { rendering, owner } = answer.ok_or(Obstacle::Wait(None))?.map_err(|failure| {
+            let answer = match answer.ok_or(Obstacle::Wait(None))? {
+                // It starts with the files that it has. They are rendered again once the controller is back.
+                Err(failure)
+                    if failure.is_cut_off && needed.iter().all(|&at| self.has_file(context, task, at)) =>
+                {
+                    Ok(Rendered::default())
+                }
+                answer => answer,
+            };
+            let Rendered { rendering, owner } = answer.map_err(|failure| {
                 let is_last =
                     patience == Patience::Ending && self.renderer.failures >= MOST_FAILURES_AT_THE_END;
                 match failure.is_lasting || is_last {
@@ -223,6 +234,7 @@ impl Templates {
             Owner { uid: given(template.uid)?.or(owner.uid), gid: given(template.gid)?.or(owner.gid) };
         beneath::write(&self.directory, &file.path, file.text.as_bytes(), file.mode, owner)?;
         self.record.digests.insert(file.template, digest(&file.text));
+        self.record.inputs.note_written(file);
         Ok(())
     }
 
@@ -248,7 +260,7 @@ impl Templates {
                 Ok(rendered) => self.compare(rendered, now),
                 Err(Failure { cause, .. }) => {
                     // What was about to be written is no longer what the templates give.
-                    self.compare(Rendered { rendering: Default::default(), owner: Owner::default() }, now);
+                    self.compare(Rendered::default(), now);
                     Some(format!("keeps its files, since its templates cannot be rendered: {cause}"))
                 }
             };
@@ -283,6 +295,11 @@ impl Templates {
     /// Notes what differs from the task's files, and says what some of them lack.
     fn compare(&mut self, Rendered { rendering, owner }: Rendered, now: Timestamp) -> Option<String> {
         let mut files = BTreeMap::from_iter(rendering.files.into_iter().map(|file| (file.template, file)));
+        let followed = files.values().filter(|file| self.all.get(file.template).is_some_and(|it| !it.once));
+        let (unchanged, has_new_inputs) = self.record.inputs.unchanged(followed, &self.record.digests);
+        if has_new_inputs {
+            self.save();
+        }
         let mut lacks_one = false;
         self.unwritten.clear();
         for (at, template) in self.all.iter().enumerate().filter(|(_, template)| !template.once) {
@@ -291,6 +308,10 @@ impl Templates {
                 self.changes.forget(at);
                 continue;
             };
+            if unchanged.contains(&at) {
+                self.changes.forget(at);
+                continue;
+            }
             let (present, rendered) = (self.record.digests.get(&at).map_or("", |it| it), digest(&file.text));
             self.changes.observe((at, template), present, &rendered, now);
             if rendered != present {
@@ -306,6 +327,10 @@ impl Templates {
         for at in self.changes.settled(now) {
             self.changes.forget(at);
             let Some((file, owner)) = self.unwritten.remove(&at) else { continue };
+            // Those that wait for their turn must not stay behind with older secrets.
+            if !file.inputs.is_empty() {
+                self.unwritten.keys().for_each(|&other| self.record.inputs.forget(other));
+            }
             match self.write(&file, owner) {
                 Ok(()) => written.push(at),
                 Err(error) => complaint = Some(format!("{}: {error}", self.cannot_write(&file))),

@@ -6,17 +6,18 @@ use std::time::Duration;
 
 use crate::executor::beneath::{self, Owner};
 use crate::executor::errands::{Errand, Errands, Kind};
+use crate::executor::listener::Listener;
 use crate::executor::preparation::{Obstacle, owner_of};
 use crate::executor::program::AllocationContext;
 use crate::model::job::Task;
 use crate::model::{Assignment, Error, RenderRequest, Rendering, Timestamp};
-use crate::ports::Reporter;
 
 /// The largest `source`, and the largest rendered file that is read back.
 pub(super) const MAX_FILE_BYTES: u64 = 16 << 20;
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
 
+#[derive(Default)]
 pub(super) struct Rendered {
     pub(super) rendering: Rendering,
     /// Whose the files are, unless a template says otherwise.
@@ -27,12 +28,14 @@ pub(super) struct Failure {
     pub(super) cause: String,
     /// Whether a template is at fault.
     pub(super) is_lasting: bool,
+    /// Whether there is no controller to ask.
+    pub(super) is_cut_off: bool,
 }
 
 impl Failure {
     fn of(what: impl std::fmt::Display, error: &io::Error) -> Self {
         let is_lasting = matches!(Obstacle::of("", error), Obstacle::Lasting(_));
-        Self { cause: format!("{what}: {error}"), is_lasting }
+        Self { cause: format!("{what}: {error}"), is_lasting, is_cut_off: false }
     }
 }
 
@@ -78,7 +81,7 @@ impl Renderer {
                 let (assignment, directory) = (context.assignment.clone(), context.dir.task(&task.name));
                 let task = task.clone();
                 let work =
-                    move |reporter: &dyn Reporter| render(reporter, &assignment, &task, &directory, request);
+                    move |reporter: &dyn Listener| render(reporter, &assignment, &task, &directory, request);
                 let error =
                     errands.start(Kind::Render, work).map(|errand| self.errand = Some(errand)).err()?;
                 Err(Failure::of("cannot start a thread", &error))
@@ -94,7 +97,7 @@ impl Renderer {
 }
 
 fn render(
-    reporter: &dyn Reporter,
+    reporter: &dyn Listener,
     assignment: &Assignment,
     task: &Task,
     directory: &Path,
@@ -108,11 +111,13 @@ fn render(
             .map_err(|error| Failure::of(format_args!("cannot read {source:?}"), &error))?;
         request.sources.insert(source, text);
     }
-    match reporter.render(assignment.allocation.id, request) {
+    match reporter.render(assignment, request) {
         Ok(rendering) => Ok(Rendered { rendering, owner }),
-        Err(error) => {
-            Err(Failure { is_lasting: matches!(error, Error::Invalid(_)), cause: error.to_string() })
-        }
+        Err(error) => Err(Failure {
+            is_lasting: matches!(error, Error::Invalid(_)),
+            is_cut_off: matches!(error, Error::NotLeader(_)),
+            cause: error.to_string(),
+        }),
     }
 }
 

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use super::port_blocks::{self, Block, Claims};
 use super::{LocalRunner, LocalSettings};
+use crate::executor::arch;
 use crate::executor::layout::{self, INSTANCE};
 use crate::model::{Capacity, Device, Hardware, Instance, InstanceType, Launch, Profile, Zone};
 use crate::ports::{Broker, BrokerError, Call, Completer, Started};
@@ -28,16 +29,6 @@ pub struct LocalBroker {
     runner: LocalRunner,
     /// Its lock also orders the making and listing of instances.
     claims: Arc<Mutex<Claims>>,
-}
-
-/// This host's architecture, as constraints name it.
-fn arch() -> &'static str {
-    match std::env::consts::ARCH {
-        "x86_64" => "amd64",
-        "aarch64" => "arm64",
-        "powerpc64" => "ppc64el",
-        other => other,
-    }
 }
 
 impl LocalBroker {

@@ -8,14 +8,16 @@ use std::path::Path;
 
 use crate::executor::layout::{self, INSTANCE};
 use crate::model::Assignment;
-use crate::os::interface_addresses;
+use crate::os::interfaces;
 use crate::providers::SimulatedBroker;
 
 const ONLY_HERE: &str = "the local runner runs allocations only on this host";
 
 fn is_own(address: IpAddr) -> io::Result<bool> {
     let address = address.to_canonical();
-    Ok(address.is_loopback() || address.is_unspecified() || interface_addresses()?.contains(&address))
+    Ok(address.is_loopback()
+        || address.is_unspecified()
+        || interfaces()?.iter().any(|(_, own)| *own == address))
 }
 
 /// Such an instance exists only in this process, whatever address it was given.

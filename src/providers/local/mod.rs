@@ -6,7 +6,6 @@ mod port_blocks;
 mod runner;
 mod settings;
 
-use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -15,8 +14,7 @@ pub use runner::LocalRunner;
 pub use settings::LocalSettings;
 
 use crate::executor::layout;
-use crate::model::{Error, Result};
-use crate::os::process::boot_id;
+use crate::model::Result;
 
 /// The local provider: a broker and a runner that share one root directory. Machines are
 /// directories, and allocations are child processes. It needs Linux, and executes what a job says: with
@@ -34,17 +32,11 @@ impl Local {
     /// a time can run allocations there.
     ///
     /// # Errors
-    /// [`Error::Invalid`] for a wrong setting, and [`Error::Provider`] if the root cannot be used or
+    /// [`Error::Invalid`](crate::Error::Invalid) for a wrong setting, and [`Error::Provider`](crate::Error::Provider) if the root cannot be used or
     /// the system has no `/proc`.
     pub fn new(root: impl AsRef<Path>, settings: LocalSettings) -> Result<Self> {
         settings.validate()?;
-        boot_id().map_err(|error| Error::Provider(format!("the local provider needs /proc: {error}")))?;
-        let named = root.as_ref();
-        let unusable = |error| Error::Provider(format!("cannot use {named:?} as the local root: {error}"));
-        let root = layout::create_private(named).and_then(|()| named.canonicalize()).map_err(unusable)?;
-        if root.to_str().is_none() {
-            return Err(unusable(io::Error::other("its path is not UTF-8")));
-        }
+        let root = layout::open_root(root.as_ref(), "the local root")?;
         let runner = LocalRunner::new(root.clone(), &settings);
         Ok(Self { broker: LocalBroker::new(root, Arc::new(settings), runner.clone()), runner })
     }

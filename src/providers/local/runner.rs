@@ -47,7 +47,7 @@ impl Runner for LocalRunner {
     }
 
     fn attach(&self, reporter: Arc<dyn Reporter>) {
-        self.runtime.attach(reporter);
+        self.runtime.attach(Arc::new(reporter));
     }
 
     fn start(&self, call: &dyn Call, assignment: &Assignment) -> Result<Progress, PortError> {

@@ -93,7 +93,7 @@ impl LocalSettings {
     /// What a runner with these settings would refuse in `job`, on this host. It needs no root directory,
     /// and neither runs nor fetches anything of the job.
     pub fn check(&self, job: &Job) -> Vec<Problem> {
-        self.for_executor().check(job)
+        self.for_executor().check_for_local_runner(job)
     }
 
     pub(super) fn validate(&self) -> Result<()> {

@@ -45,7 +45,7 @@ impl Cancel {
         Self::for_call(Duration::from_secs(60), 0)
     }
 
-    pub(super) fn for_call(timeout: Duration, epoch: u64) -> Self {
+    pub(crate) fn for_call(timeout: Duration, epoch: u64) -> Self {
         let (_sender, fired) = channel::bounded(0);
         Self {
             armed: Arc::new(Mutex::new(Some(Armed { _sender, wakers: Vec::new() }))),
@@ -136,7 +136,7 @@ impl Wait {
         Self { started: Some(Instant::now()), ..self }
     }
 
-    pub(super) fn begin(&self) -> Waiting<'_> {
+    pub(crate) fn begin(&self) -> Waiting<'_> {
         let deadline = |timeout| self.started.unwrap_or_else(Instant::now).checked_add(timeout);
         Waiting { wait: self, deadline: self.timeout.and_then(deadline) }
     }
@@ -155,13 +155,24 @@ impl From<&Cancel> for Wait {
 }
 
 /// A wait whose time is running.
-pub(super) struct Waiting<'a> {
+pub(crate) struct Waiting<'a> {
     wait: &'a Wait,
     pub deadline: Option<Instant>,
 }
 
 impl<'a> Waiting<'a> {
-    pub(super) fn check(&self) -> Result<()> {
+    /// Waits until the sender of `news` is dropped, or `until` has come. Neither is an error.
+    #[cfg(feature = "local")]
+    pub(crate) fn pause(&self, news: &Receiver<()>, until: Option<Instant>) -> Result<()> {
+        let timer = until.map_or_else(channel::never, channel::at);
+        let mut select = Select::new();
+        select.recv(news);
+        select.recv(&timer);
+        Waiting { wait: self.wait, deadline: self.deadline }.until_ready(select)?;
+        self.check()
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
         if self.wait.cancel.as_ref().is_some_and(Cancel::is_cancelled) {
             Err(Error::Cancelled)
         } else {
@@ -189,7 +200,7 @@ impl<'a> Waiting<'a> {
     }
 
     /// The next message; none if the channel is disconnected.
-    pub(super) fn receive<T>(&self, receiver: &'a Receiver<T>) -> Result<Option<T>> {
+    pub(crate) fn receive<T>(&self, receiver: &'a Receiver<T>) -> Result<Option<T>> {
         if self.deadline.is_none() && self.wait.cancel.is_none() {
             return Ok(receiver.recv().ok());
         }
@@ -205,7 +216,7 @@ impl<'a> Waiting<'a> {
         }
     }
 
-    pub(super) fn send<T>(&self, sender: &'a Sender<T>, mut message: T) -> Result<()> {
+    pub(crate) fn send<T>(&self, sender: &'a Sender<T>, mut message: T) -> Result<()> {
         self.check()?;
         if self.deadline.is_none() && self.wait.cancel.is_none() {
             return sender.send(message).map_err(|SendError(_)| Error::ShutDown);
