@@ -112,6 +112,17 @@ bool nomads_api_is_closed_to_all_but_its_tokens(void);
 bool nomads_api_asks_the_hosts_authorizer(void);
 bool nomads_api_streams_until_it_is_cancelled(void);
 
+// In test_local.c. This follows the task's output from `cursor`, which it moves on, and expects this text next.
+void expect_output(const fleetcore_engine *engine, uint64_t allocation, char cursor[128], const char *text);
+bool remove_folder(const char *path);
+
+// In test_executor.c.
+bool an_executor_runs_a_job_and_adopts_it(void);
+bool an_executor_offers_what_it_measures_and_is_told(void);
+bool an_executor_refuses_wrong_settings_and_a_folder_in_use(void);
+bool an_executor_takes_only_its_fleets_answers(void);
+bool the_wait_for_an_executors_message_ends(void);
+
 // In test_typed.c.
 bool a_cluster_needs_no_json(void);
 

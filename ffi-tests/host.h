@@ -49,6 +49,12 @@ struct host {
     "job \"" id "\" {\ntype = \"" type "\"\n" job "\ngroup \"app\" {\n" group "\n" \
     "task \"main\" {\ndriver = \"exec\"\n" task "\n}\n}\n}\n"
 
+// A job that runs a script.
+#define SHELL_JOB(id, group, task, script)                                                           \
+    "job \"" id "\" {\nupdate { min_healthy_time = \"0s\" }\ngroup \"app\" {\n" group "\n"           \
+    "task \"main\" {\ndriver = \"raw_exec\"\n" task "\nconfig {\ncommand = \"/bin/sh\"\n"            \
+    "args = [\"-c\", \"" script "\"]\n}\n}\n}\n}\n"
+
 extern const fleetcore_profile host_profile;
 
 void host_init(struct host *host, host_hook *hook, void *argument);

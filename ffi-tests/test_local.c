@@ -2,12 +2,7 @@
 #include <ftw.h>
 #include <stdio.h>
 
-#include "host.h"
-
-#define SHELL_JOB(id, group, task, script)                                                           \
-    "job \"" id "\" {\nupdate { min_healthy_time = \"0s\" }\ngroup \"app\" {\n" group "\n"           \
-    "task \"main\" {\ndriver = \"raw_exec\"\n" task "\nconfig {\ncommand = \"/bin/sh\"\n"            \
-    "args = [\"-c\", \"" script "\"]\n}\n}\n}\n}\n"
+#include "calls.h"
 
 TEST(a_job_is_checked_against_a_runner_that_is_not_opened) {
     const char *config = "{\"runner\": \"local\", \"local\": {\"root\": \"/no/such/folder\"}}";
@@ -24,10 +19,15 @@ TEST(a_job_is_checked_against_a_runner_that_is_not_opened) {
     CHECK(error->problems[0]->line == 3 && strstr(error->problems[0]->message, "docker"));
     fleetcore_error_free(error);
     fleetcore_jobfile_free(file);
+
+    file = read_job("job \"web\" {\ntask \"main\" {\ndriver = \"docker\"\nconfig { image = \"nginx:1.27\" }\n}\n}\n");
+    EXPECT(DOCUMENT, "docker_socket", jobfile_check, file, "{\"executors\": {}}", &result);
+    OK(jobfile_check, file, "{\"executors\": {\"docker_socket\": \"/no/such/socket\"}}", &result);
+    fleetcore_result_free(result);
+    fleetcore_jobfile_free(file);
 }
 
-// Follows the task's output from `cursor`, which it moves on, and expects this text next.
-static void expect_output(const fleetcore_engine *engine, uint64_t allocation, char cursor[128], const char *text) {
+void expect_output(const fleetcore_engine *engine, uint64_t allocation, char cursor[128], const char *text) {
     fleetcore_log_request request = {.size = sizeof request, .cursor = cursor, .follow = true};
     fleetcore_result *result = NULL;
     for (; (request.limit = strlen(text)) > 0; text += result->log->length) {
@@ -45,6 +45,8 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
     (void)status, (void)kind, (void)place;
     return remove(path);
 }
+
+bool remove_folder(const char *path) { return nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS) == 0; }
 
 TEST(the_local_runner_renders_a_template_and_is_operated) {
     char root[] = "/tmp/fleetcore-test-XXXXXX", config[256], expected[64], cursor[128] = "";
@@ -85,5 +87,5 @@ TEST(the_local_runner_renders_a_template_and_is_operated) {
     CHECK(task->restarts == 1 && task->has_exit_code && task->finished_at >= task->started_at);
     fleetcore_result_free(result);
     fleetcore_engine_free(engine);
-    CHECK(nftw(root, remove_entry, 16, FTW_DEPTH | FTW_PHYS) == 0);
+    CHECK(remove_folder(root));
 }

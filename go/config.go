@@ -41,6 +41,9 @@ type Config struct {
 	Simulated  SimulatedBrokerSettings
 	Kubernetes KubernetesSettings
 	EC2        EC2Settings
+	// Executors lets machines join through [Machines.Exchange], beside any runner. It has the settings that
+	// their executors have, by which jobs are checked.
+	Executors *ExecutorSettings
 
 	// Import is a state from [Engine.Export] to start with. The journal, if any, must be empty.
 	Import []byte `wire:"-"`
@@ -165,6 +168,8 @@ type LocalSection struct {
 	Volumes            map[string]HostVolume // The host volumes that every machine offers.
 	HostNetworks       map[string]string     // Every machine's further addresses, each of which leads to this host.
 	Trust              Trust                 // What a task may reach of this host beyond its own directories; nothing by default.
+	DockerSocket       string                // The socket of Docker or Podman. Without it, their tasks are refused.
+	DockerInfraImage   string                // The image that holds the network of a group in bridge mode.
 }
 
 // Trust is what a built-in runner lets jobs have of the machine itself. The zero value allows nothing.

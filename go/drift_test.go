@@ -21,6 +21,7 @@ var documentTypes = map[string]any{
 	"ServiceReport": ServiceReport{}, "UnitsReport": UnitsReport{}, "NewUnit": NewUnit{}, "ClusterReport": ClusterReport{},
 	"BootstrapRequest": BootstrapRequest{}, "Correction": Correction{}, "Position": Position{}, "Dispatch": Dispatch{},
 	"LogRequest": LogRequest{}, "RenderRequest": RenderRequest{}, "NameFilter": NameFilter{}, "InstanceFilter": InstanceFilter{},
+	"ExecutorSettings": ExecutorSettings{},
 
 	"Changes": Changes{}, "Commit": Commit{}, "Page": Page[Allocation]{}, "Assignments": Assignments{}, "DryRun": DryRun{},
 	"Lease": Lease{}, "Planned": Planned{}, "Inquiry": Inquiry{}, "Strays": Strays{}, "Launch": Launch{}, "Wanted": Wanted{},

@@ -26,6 +26,7 @@ type Engine struct {
 	callbackThreads callbackThreads
 	fleetID         string
 	opened          chan struct{} // Closed when opening has ended, for better or worse.
+	exchanges       atomic.Int32  // How many are under way.
 
 	closing  sync.Once
 	closed   chan struct{} // Closed when native is freed.

@@ -17,7 +17,7 @@ import (
 // needless lists the C functions that Go has no use for.
 var needless = []string{
 	"fleetcore_log_to_stderr", "fleetcore_subscription_request", "fleetcore_subscription_descriptor",
-	"fleetcore_result_take", "fleetcore_result_wait", "fleetcore_call_engine", "fleetcore_call_sleep",
+	"fleetcore_result_take", "fleetcore_call_engine", "fleetcore_call_sleep",
 	// A goroutine can block where a C host needs a queue, a later answer, or a call in two halves.
 	"fleetcore_queue_new", "fleetcore_queue_descriptor", "fleetcore_queue_serve", "fleetcore_queue_free",
 	"fleetcore_call_defer", "fleetcore_call_finish", "fleetcore_engine_begin_open", "fleetcore_engine_has_opened",

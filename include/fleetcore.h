@@ -740,6 +740,10 @@ typedef struct fleetcore_completer fleetcore_completer;
 // A running fleetcore.
 typedef struct fleetcore_engine fleetcore_engine;
 
+// Runs one machine's allocations for an engine elsewhere. The host carries each of its messages to
+// fleetcore_machine_exchange, and the answer back.
+typedef struct fleetcore_executor fleetcore_executor;
+
 // What an application worker reads, watches and reports through. Its watchers end with it.
 //
 // Records are named by tags: `application-NAME` and `unit-NAME-N`. A bulk call's result has one
@@ -1943,6 +1947,9 @@ typedef struct fleetcore_rendered_file {
     size_t length;
     // Its permissions.
     uint32_t mode;
+    // If the template reads a secret, a digest of all else that it reads. While this stays the same, a running task's
+    // file has not changed, even if its text differs.
+    const char *inputs;
 } fleetcore_rendered_file;
 
 // A task's templates, rendered. It may hold secrets.
@@ -2036,6 +2043,9 @@ typedef struct fleetcore_result {
     const struct fleetcore_variable *const *variables;
     // In place of `next`, for a page of services or variables.
     const char *next_name;
+    // An executor's message, or the answer to one: `count` bytes.
+    const uint8_t *bytes;
+    const struct fleetcore_profile *profile;
 } fleetcore_result;
 
 // One thing that is wrong with a document.
@@ -4474,6 +4484,65 @@ fleetcore_status fleetcore_engine_changes(const struct fleetcore_engine *engine,
                                           const struct fleetcore_wait *wait,
                                           struct fleetcore_result **result,
                                           struct fleetcore_error **error);
+
+// Locks the folder `data`, which is created if it is missing, measures this machine, and adopts the tasks that an
+// earlier executor left there. `settings` is NULL or the JSON document `executor-settings`. Without the feature `local`
+// this is FLEETCORE_STATUS_DISABLED.
+// [Blocks while it measures. Any thread. Free `*executor`.]
+fleetcore_status fleetcore_executor_open(const char *data,
+                                         const char *settings,
+                                         struct fleetcore_executor **executor,
+                                         struct fleetcore_error **error);
+
+// What the machine offers. Its messages register that, so you need not.
+// [Never blocks. Any thread. Free `*result`: `profile`.]
+fleetcore_status fleetcore_executor_profile(const struct fleetcore_executor *executor,
+                                            struct fleetcore_result **result,
+                                            struct fleetcore_error **error);
+
+// Waits until a message is due. Send each at once, even while an earlier one has no answer yet, and never repeat one:
+// the executor does that itself. Once it is closed, this is FLEETCORE_STATUS_SHUT_DOWN.
+// [Blocks as `wait` says. Any thread. Free `*result`: `bytes`, `count`.]
+fleetcore_status fleetcore_executor_next_message(const struct fleetcore_executor *executor,
+                                                 const struct fleetcore_wait *wait,
+                                                 struct fleetcore_result **result,
+                                                 struct fleetcore_error **error);
+
+// Takes an answer, in any order. One of an older epoch, of another fleet or for another machine is
+// FLEETCORE_STATUS_CONFLICT, and what is no answer FLEETCORE_STATUS_INVALID. Neither changes anything.
+// [Blocks briefly. Any thread.]
+fleetcore_status fleetcore_executor_receive(const struct fleetcore_executor *executor,
+                                            const uint8_t *answer,
+                                            size_t length,
+                                            struct fleetcore_error **error);
+
+// For a machine that is given up: stops every task, starts no more, and waits until they have ended.
+// [Blocks as `wait` says. Any thread.]
+fleetcore_status fleetcore_executor_stop_all(const struct fleetcore_executor *executor,
+                                             const struct fleetcore_wait *wait,
+                                             struct fleetcore_error **error);
+
+// Wakes the waiting calls, ends the executor's threads and unlocks its folder. Tasks keep running.
+// [Blocks until the threads have ended. Any thread, more than once.]
+fleetcore_status fleetcore_executor_close(const struct fleetcore_executor *executor,
+                                          struct fleetcore_error **error);
+
+// Closes an executor, and frees it. Its results stay valid.
+// [Blocks as closing does. Any thread.]
+void fleetcore_executor_free(struct fleetcore_executor *executor);
+
+// Takes a message from the executor of `machine`, whom you have authenticated, and answers it. That registers the
+// machine, counts as its heartbeat and stores its reports. The configuration needs `executors`. A message has at most
+// 4 MiB. An answer may hold secrets. A blocking request holds it back for up to five seconds, until there is news; a
+// non-blocking one does not, and the executor then asks four times a second.
+// [Request. Any thread. Free `*result`: `bytes`, `count`.]
+fleetcore_status fleetcore_machine_exchange(const struct fleetcore_engine *engine,
+                                            const char *machine,
+                                            const uint8_t *message,
+                                            size_t length,
+                                            const struct fleetcore_wait *wait,
+                                            struct fleetcore_result **result,
+                                            struct fleetcore_error **error);
 
 // Reads a job file. It checks names and types; values are checked by fleetcore_jobfile_validate
 // and by submitting. What is wrong is FLEETCORE_STATUS_DOCUMENT.

@@ -135,7 +135,8 @@ test_the_command_line() {
     says '^usage: harness run'
     for words in "" walk run "run --fast one.hcl" "run one.hcl --store" "parse --var x one.hcl" \
         "parse one.hcl two.hcl" "run --meta x one.hcl" "parse --payload x one.hcl" constraints \
-        check "check --promote one.hcl" "parse --trust one.hcl" "run --volume x one.hcl" "run --put x=a:b one.hcl"; do
+        check "check --promote one.hcl" "parse --trust one.hcl" "run --volume x one.hcl" "run --put x=a:b one.hcl" \
+        "run one.hcl --docker" "check --docker a --kubeconfig b one.hcl"; do
         # shellcheck disable=SC2086
         expect 2 $words
         says "^Try 'harness --help'"
@@ -192,6 +193,16 @@ test_check_says_what_the_local_runner_refuses_and_starts_nothing() {
     TMPDIR=/no/such/folder expect 0 check idle.hcl
     says '^warning: idle.hcl:3:[0-9]+: .*all_at_once has no effect'
     [[ ! -e pids && ! -e unused ]] || fail "something was started or made"
+}
+
+test_containers_need_a_socket_that_is_named() {
+    DOCKER_HOST=unix://$work/absent.sock expect 1 check "$examples/site.nomad.hcl"
+    says 'site.nomad.hcl:[0-9]+:[0-9]+: .*docker_socket'
+    expect 0 check --docker absent.sock "$examples/site.nomad.hcl"
+    sed 's|image .*|&\nprivileged = true|' "$examples/site.nomad.hcl" >reaching.hcl
+    expect 1 check --docker "$work/absent.sock" reaching.hcl
+    says '^reaching.hcl:[0-9]+:[0-9]+: .*trust.privileged'
+    expect 0 check --docker absent.sock --trust reaching.hcl
 }
 
 test_check_needs_no_cluster_and_runs_no_plug_in() {

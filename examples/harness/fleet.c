@@ -1,6 +1,7 @@
 /* An engine on the local provider or on Kubernetes: its configuration, its machines, and leaving nothing behind. */
 #include <errno.h>
 #include <ftw.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -57,6 +58,16 @@ static bool put_allowances(FILE *out, const runner *runner) {
     return true;
 }
 
+/* The library wants the whole path. The socket need not exist. */
+static bool put_docker(FILE *out, const char *socket) {
+    char path[2 * PATH_MAX] = "";
+    if (*socket != '/' && !getcwd(path, PATH_MAX)) return complain("%s: %s", socket, strerror(errno));
+    if (strlen(socket) >= PATH_MAX) return complain("%s: %s", socket, strerror(ENAMETOOLONG));
+    fputs(", \"docker_socket\": ", out);
+    put_json_string(out, strcat(strcat(path, *path ? "/" : ""), socket));
+    return true;
+}
+
 char *fleet_configuration(const fleet *fleet, const char *store) {
     char *text = NULL;
     size_t length;
@@ -84,7 +95,7 @@ char *fleet_configuration(const fleet *fleet, const char *store) {
         fputs("\"local\": {\"inherit_environment\": [\"PATH\"], \"root\": ", out);
         put_json_string(out, fleet->root);
         fputs(", ", out);
-        fine = put_allowances(out, &fleet->runner);
+        fine = put_allowances(out, &fleet->runner) && (!fleet->runner.docker || put_docker(out, fleet->runner.docker));
     }
     fputs("}}", out);
     fclose(out);

@@ -54,6 +54,8 @@ void signals_pass_on(void);
 typedef struct runner {
     /* Optional: the cluster whose nodes are the machines, in place of the local provider's. */
     const char *kubeconfig;
+    /* Optional: the socket of Docker or Podman, through which the local runner runs containers. */
+    const char *docker;
     /* Whether jobs may reach into the machine. */
     bool trust;
     /* The host volumes of every machine: names and directories. */

@@ -32,6 +32,7 @@ static const char USAGE[] =
     "\n"
     "RUNNER:\n"
     "--kubeconfig FILE runs docker jobs as pods of that cluster, in its context's namespace\n"
+    "--docker SOCKET   runs them as containers on this computer, through that socket of Docker or Podman\n"
     "--trust           lets jobs have host paths, the host's network, privileges and capabilities\n"
     "--volume NAME=DIR has every machine offer that directory as a host volume\n"
     "\n"
@@ -136,6 +137,8 @@ static int job_command(int count, char **words) {
             options.etcd = value;
         } else if (!is_parse && option(&words, "--kubeconfig", &value)) {
             runner->kubeconfig = value;
+        } else if (!is_parse && option(&words, "--docker", &value)) {
+            runner->docker = value;
         } else if (!is_parse && strcmp(word, "--trust") == 0) {
             runner->trust = true;
         } else if (!is_parse && option(&words, "--volume", &value)) {
@@ -159,6 +162,7 @@ static int job_command(int count, char **words) {
             return usage_error("missing value for ", word);
     }
     if (options.store && options.etcd) return usage_error("give either --store or --etcd", "");
+    if (runner->kubeconfig && runner->docker) return usage_error("give either --kubeconfig or --docker", "");
     if (options.path_count == 0) return usage_error("no job file was given", "");
     if (is_parse && options.path_count > 1) return usage_error("parse takes one job file", "");
     bool succeeded = is_run ? run(&options) : is_parse ? parse(&options) : check(&options);

@@ -25,6 +25,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+#[cfg(feature = "local")]
+use crate::executor::ExecutorSettings;
 use crate::model::word_enum;
 #[cfg(feature = "ec2")]
 use crate::providers::{CredentialProvider, Ec2Broker, Ec2Settings};
@@ -126,6 +128,9 @@ pub struct Config {
     /// The section of the Kubernetes cluster and runner.
     #[cfg(feature = "kubernetes")]
     pub kubernetes: Option<KubernetesSettings>,
+    /// With this, executors may join, beside any runner. It has the settings that they have, by which jobs are checked.
+    #[cfg(feature = "local")]
+    pub executors: Option<ExecutorSettings>,
 }
 
 /// Where the file journal is.
@@ -198,7 +203,7 @@ impl FromStr for Config {
         let mut document = Object::new("", json::from_text(DOCUMENT, text)?);
         let local: Option<Map<String, Value>> = document.take("local")?;
         #[cfg(not(feature = "local"))]
-        if local.is_some() {
+        if local.is_some() || document.keys.contains_key("executors") {
             return Err(not_built("local"));
         }
         #[cfg(not(feature = "ec2"))]
@@ -228,6 +233,8 @@ impl FromStr for Config {
             ec2: document.take("ec2")?,
             #[cfg(feature = "kubernetes")]
             kubernetes: document.take("kubernetes")?,
+            #[cfg(feature = "local")]
+            executors: document.take("executors")?,
             settings: document.rest()?,
         };
         config.check()?;
@@ -320,21 +327,32 @@ impl Config {
                 Some(_) => {}
             }
         }
+        #[cfg(feature = "local")]
+        if let Some(complaint) = self.executors.as_ref().and_then(ExecutorSettings::complaint) {
+            return Err(invalid(format!("executors: {complaint}")));
+        }
         self.settings.check()
     }
 
-    /// Validates the job and has this configuration's runner check it, as a submission would. It opens no engine,
+    /// Validates the job and has this configuration's runner and executors check it, as a submission would. It opens no engine,
     /// reads no file and contacts nothing. It gives the job's settings that have no effect, one a line.
     pub fn check_job(&self, job: &Job) -> Result<String> {
         self.check()?;
         job.validate()?;
-        job.refuse(match self.runner {
+        let problems = match self.runner {
             #[cfg(feature = "local")]
             RunnerKind::Local => self.local.iter().flat_map(|it| it.settings.check(job)).collect(),
             #[cfg(feature = "kubernetes")]
             RunnerKind::Kubernetes => self.kubernetes.iter().flat_map(|it| it.runner.check(job)).collect(),
             _ => Vec::new(),
-        })?;
+        };
+        #[cfg(feature = "local")]
+        let problems = match &self.executors {
+            // It is enough that one of the two can run it.
+            Some(it) if self.runner == RunnerKind::None || !problems.is_empty() => it.check_elsewhere(job),
+            _ => problems,
+        };
+        job.refuse(problems)?;
         Ok(warnings(job))
     }
 
@@ -393,6 +411,10 @@ impl Config {
             if self.runner == RunnerKind::Local {
                 builder = builder.runner(local.runner());
             }
+        }
+        #[cfg(feature = "local")]
+        if let Some(settings) = self.executors {
+            builder = builder.executors(settings);
         }
         Ok(builder)
     }

@@ -58,6 +58,19 @@ fn the_local_section_needs_a_root_and_keeps_its_secrets() {
     assert_eq!(error, "configuration: local.environment: expected a map");
 }
 
+#[cfg(feature = "local")]
+#[test]
+fn executors_check_a_job_unless_the_runner_accepts_it() {
+    use crate::job::{Group, Task};
+
+    let job = Job::new("j", [Group::new("g", 1, [Task::new("t", "qemu")])]);
+    let check = |text: &str| text.parse::<Config>().unwrap().check_job(&job).map_err(|it| it.to_string());
+    assert!(check(r#"{"executors": {}}"#).unwrap_err().contains("qemu"));
+    assert_eq!(check(r#"{"executors": {}, "runner": "simulated"}"#), Ok(String::new()));
+    assert!(refusal(r#"{"executors": {"root": "x"}}"#).contains("executors.root: unknown field"));
+    assert!(refusal(r#"{"executors": {"inherit_environment": ["A=b"]}}"#).contains("executors: \"A=b\""));
+}
+
 #[test]
 fn a_file_journal_keeps_the_fleet() {
     let folder = tempfile::tempdir().unwrap();

@@ -19,6 +19,7 @@ mod engine;
 mod enums;
 mod error;
 mod events;
+mod executor;
 mod inputs;
 mod jobfile;
 mod nomad_api;

@@ -129,6 +129,9 @@ pub struct fleetcore_result {
     pub variables: Ptr<Ptr<fleetcore_variable>>,
     /// In place of `next`, for a page of services or variables.
     pub next_name: Text,
+    /// An executor's message, or the answer to one: `count` bytes.
+    pub bytes: Ptr<u8>,
+    pub profile: Ptr<fleetcore_profile>,
 }
 
 /// What a request can answer.

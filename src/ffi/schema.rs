@@ -37,7 +37,7 @@ const INPUT: &[Document] = documents! {
     "units-report": UnitsReport, "new-unit": NewUnit, "cluster-report": ClusterReport, "observation": Observation,
     "kubernetes": providers::KubernetesSettings, "bootstrap-request": bootstrap::Request,
     "position": Position, "dispatch": Dispatch, "log-request": LogRequest, "render-request": RenderRequest,
-    "name-filter": NameFilter, "instance-filter": InstanceFilter,
+    "name-filter": NameFilter, "instance-filter": InstanceFilter, "executor-settings": executor::ExecutorSettings,
 };
 
 /// What it reads besides, and Go passes on as text.

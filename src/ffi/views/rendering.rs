@@ -45,6 +45,9 @@ pub struct fleetcore_rendered_file {
     length: usize,
     /// Its permissions.
     mode: u32,
+    /// If the template reads a secret, a digest of all else that it reads. While this stays the same, a running task's
+    /// file has not changed, even if its text differs.
+    inputs: Text,
 }
 show!(RenderedFile => fleetcore_rendered_file, |it, arena| {
     template_index: it.template,
@@ -52,6 +55,7 @@ show!(RenderedFile => fleetcore_rendered_file, |it, arena| {
     text: arena.array(it.text.bytes().chain([0]).map(|byte| c_char::from_ne_bytes([byte]))),
     length: it.text.len(),
     mode: it.mode,
+    inputs: arena.text(&it.inputs),
 });
 
 /// A task's templates, rendered. It may hold secrets.
