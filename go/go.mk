@@ -1,5 +1,5 @@
 # The Go package, against the library of this checkout.
-.PHONY: generate go-lint go-test go-check go-release server
+.PHONY: generate go-lint go-test go-check go-release server agent
 
 GO_TEST_FLAGS ?=
 # The checkout's path may have spaces. Go keeps a flag whole if all of it is in quotes.
@@ -32,10 +32,12 @@ go-check: $(SHARED_LIB)
 go-release: lib
 	tools/go-release $(STATIC_LIB) $(CARGO_TARGET_DIR)/go-release
 
-## The example server. Go would keep a program that it takes for fresh, since it does not see the archive.
-server:
-	$(MAKE) target/server FEATURES=$(call chosen,FEATURES,default)
+## The example server and its agent. Go would keep a program that it takes for fresh, since it does not see the archive.
+server agent:
+	$(MAKE) target/$@ FEATURES=$(call chosen,FEATURES,default)
 
-target/server: $(STATIC_LIB) $(wildcard go/*.go go/examples/server/*.go)
+target/server: $(wildcard go/examples/server/*.go)
+target/agent: $(wildcard go/examples/agent/*.go)
+target/server target/agent: $(STATIC_LIB) $(wildcard go/*.go go/examples/internal/*/*.go)
 	@mkdir -p target && rm -f $@
-	$(WITH_GO) go build -o "$(CURDIR)/$@" ./examples/server
+	$(WITH_GO) go build -o "$(CURDIR)/$@" ./examples/$(@F)

@@ -4,7 +4,7 @@ PYTHON_FILES = $(wildcard benches/*.py tools/*.py examples/stack/programs/*.py t
 ASYNC_RUNTIMES := tokio|async-std|smol|async-executor|async-io|futures-executor|glommio|monoio
 
 .PHONY: test test-all lint lint-rust lint-python check-no-async test-rust test-native test-manual test-go \
-	test-api test-folder store-file check check-rust check-hosts
+	test-api test-agents test-folder store-file check check-rust check-hosts
 
 # Unless the caller chooses, the C and Go tests use a library with every feature.
 test:
@@ -12,12 +12,12 @@ test:
 
 # Much of the tests' time is spent waiting for servers, so they run side by side, the longest first.
 # What they share is built beforehand.
-PARTS := test-rust test-outside-rust test-go test-native test-api test-surface $(addprefix test-outside-,c cmake go) \
-	test-folder
+PARTS := test-rust test-outside-rust test-go test-native test-api test-agents test-surface \
+	$(addprefix test-outside-,c cmake go) test-folder
 test-all:
 	$(MAKE) lint
 	$(CARGO) test --locked --no-run
-	$(MAKE) check-header shared target/harness target/demo-server
+	$(MAKE) check-header shared target/harness target/demo-server target/server target/agent
 	$(MAKE) -j3 --output-sync=recurse $(PARTS:%=part-%)
 	$(MAKE) demo
 
@@ -52,6 +52,7 @@ lint-rust:
 lint-python:
 	tools/with-programs ruff=ruff -- ruff check --no-cache --line-length 120 $(PYTHON_FILES)
 	tools/with-programs mypy=mypy -- mypy --strict --cache-dir $(CARGO_TARGET_DIR)/mypy $(filter-out tests/%,$(PYTHON_FILES))
+	tools/with-programs mypy=mypy -- mypy --strict --cache-dir $(CARGO_TARGET_DIR)/mypy tests/agents
 
 check-no-async:
 	@crates=$$($(CARGO) tree --locked --all-features --target all -e normal,build,dev --prefix none) && \
@@ -87,6 +88,10 @@ WITH_CLIENTS = tools/with-programs nomad=nomad=1.11.3 traefik=traefik python3=py
 test-api: server target/demo-server
 	$(WITH_CLIENTS) 1 tests/api/cli-tour.sh
 	$(WITH_CLIENTS) 2 tests/api/traefik.py
+
+# The server and its agents, in network namespaces. SCENARIOS chooses among those of run.py.
+test-agents: server agent
+	tools/with-programs nomad=nomad=1.11.3 python3=python bwrap=bubblewrap openssl=openssl -- tests/agents/run.py $(SCENARIOS)
 
 test-folder: $(SHARED_LIB)
 	$(OUTSIDE) tests/folder.sh

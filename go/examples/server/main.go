@@ -1,11 +1,13 @@
-// Server runs jobs on this host, and serves Nomad's HTTP API for the nomad command and Traefik. It needs Linux.
+// Server runs jobs on this host or on agents, and serves Nomad's HTTP API for the nomad command and Traefik. It needs
+// Linux.
 //
-// The write token is NOMAD_TOKEN, and the read token NOMAD_READ_TOKEN. Tasks outlive the server, and it adopts
-// them when it starts again with the same -data.
+// The write token is NOMAD_TOKEN, and the read token NOMAD_READ_TOKEN. Agents join with FLEETCORE_JOIN_TOKEN: see
+// docs/agents.md. Tasks outlive the server, and it adopts them when it starts again with the same -data.
 package main
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"flag"
 	"fmt"
@@ -16,23 +18,29 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
 	fleetcore "github.com/fleetcore/fleetcore/go"
 )
 
+// Agents beat three times in this time, which lets the brake tell a lost machine from a lost network.
+const heartbeatTTL = 15 * time.Second
+
 var (
-	listen   = flag.String("listen", "127.0.0.1:4646", "the `address` to serve on")
+	listen   = flag.String("listen", "127.0.0.1:4646", "the `address` to serve on; any but loopback needs -cert")
 	data     = flag.String("data", "", "the `directory` of the store and of the tasks' files")
-	machines = flag.Int("machines", 1, "how many local machines there should be at least")
+	machines = flag.Uint("machines", 0, "how many local machines there should be at least (default 1, or none with agents)")
 	cert     = flag.String("cert", "", "a certificate `file` in PEM, to serve HTTPS")
 	key      = flag.String("key", "", "the `file` of its key")
+	ec2      = flag.String("ec2", "", "a `file` of EC2 settings, to launch machines there and not on this host")
+	pool     = flag.String("pool", "", "the `file` of a pool's spec, to launch machines as work needs them")
 )
 
 func main() {
 	flag.Parse()
-	if *data == "" || *machines < 0 || (*cert == "") != (*key == "") || flag.NArg() > 0 {
+	if *data == "" || (*cert == "") != (*key == "") || flag.NArg() > 0 {
 		flag.Usage()
 		os.Exit(2)
 	}
@@ -44,75 +52,100 @@ func main() {
 }
 
 func run(ctx context.Context) error {
-	if err := os.MkdirAll(*data, 0o700); err != nil {
+	tokens := fleetcore.Authorizer{WriteToken: os.Getenv("NOMAD_TOKEN"), ReadToken: os.Getenv("NOMAD_READ_TOKEN")}
+	if tokens.WriteToken+tokens.ReadToken == "" {
+		log.Print("NOMAD_TOKEN is not set, so every request to Nomad's API is refused")
+	}
+	joinToken := strings.TrimSpace(os.Getenv("FLEETCORE_JOIN_TOKEN"))
+	if joinToken != "" && (joinToken == strings.TrimSpace(tokens.WriteToken) || joinToken == strings.TrimSpace(tokens.ReadToken)) {
+		return errors.New("FLEETCORE_JOIN_TOKEN must differ from Nomad's tokens, or every agent could use the API")
+	}
+	server, listener, err := bind()
+	if err != nil {
 		return err
 	}
-	engine, err := fleetcore.Open(ctx, fleetcore.Config{
-		JournalKind: fleetcore.JournalFile,
-		File:        fleetcore.FileSection{Path: filepath.Join(*data, "store")},
-		BrokerKind:  fleetcore.BrokerLocal,
-		RunnerKind:  fleetcore.RunnerLocal,
-		Local:       fleetcore.LocalSection{Root: filepath.Join(*data, "machines")},
-		Logger:      slog.Default(),
-	})
+	// Those that have joined stay when the token is withdrawn.
+	joined := filepath.Join(*data, "agents")
+	names, _ := os.ReadDir(joined)
+	hasAgents := joinToken != "" || *ec2 != "" || len(names) > 0
+	if err := os.MkdirAll(joined, 0o700); err != nil {
+		return err
+	}
+	engine, err := open(ctx, hasAgents)
 	if err != nil {
 		return err
 	}
 	defer engine.Close()
-	for number := 1; number <= *machines; number++ {
-		if err := addMachine(ctx, engine, fmt.Sprint("local-", number)); err != nil {
-			return err
-		}
-	}
-	tokens := fleetcore.Authorizer{WriteToken: os.Getenv("NOMAD_TOKEN"), ReadToken: os.Getenv("NOMAD_READ_TOKEN")}
-	if tokens.WriteToken+tokens.ReadToken == "" {
-		log.Print("NOMAD_TOKEN is not set, so every request is refused")
+	if err := addMachines(ctx, engine, hasAgents); err != nil {
+		return err
 	}
 	api, err := engine.NomadAPI(tokens)
 	if err != nil {
 		return err
 	}
 	defer api.Close()
-	return serve(ctx, api)
+	agents := &agents{members: members{engine, joined, joinToken}, open: map[string]int{}}
+	// A ServeMux would redirect the paths of some jobs and variables.
+	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasPrefix(r.URL.Path, "/agent/") {
+			agents.ServeHTTP(w, r)
+		} else {
+			api.ServeHTTP(w, r)
+		}
+	})
+	return serve(ctx, server, listener)
 }
 
-// addMachine adds it unless the store has it, and waits until it has been launched.
-func addMachine(ctx context.Context, engine *fleetcore.Engine, id string) error {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	answers, err := engine.Provisioner().Ensure(ctx, fleetcore.MachineSpec{ID: id})
-	if err != nil {
-		return err
+func open(ctx context.Context, hasAgents bool) (_ *fleetcore.Engine, err error) {
+	config := fleetcore.Config{
+		JournalKind: fleetcore.JournalFile,
+		File:        fleetcore.FileSection{Path: filepath.Join(*data, "store")},
+		Logger:      slog.Default(),
 	}
-	if answers[0].Error != nil {
-		return fmt.Errorf("machine %s: %v", id, answers[0].Error)
+	if hasAgents {
+		// This refuses only the jobs that no agent could run. Each agent holds tasks to its own flags, and the
+		// server never opens the socket.
+		config.Executors = &fleetcore.ExecutorSettings{Trust: fleetcore.TrustAll()}
+		config.HeartbeatTTL = heartbeatTTL
 	}
-	interest := fleetcore.Interest{Topics: []fleetcore.Topic{fleetcore.TopicMachines}, Machine: id, Since: new(fleetcore.Index)}
-	for event, err := range engine.Events(ctx, interest) {
-		if err != nil {
-			return fmt.Errorf("machine %s is not ready: %w", id, err)
-		}
-		if event.Machine != nil && event.Machine.Readiness != fleetcore.ReadinessPending {
-			break
-		}
-	}
-	return nil
-}
-
-func serve(ctx context.Context, handler http.Handler) error {
-	listener, err := net.Listen("tcp", *listen)
-	if err != nil {
-		return err
-	}
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
-	defer context.AfterFunc(ctx, func() { server.Close() })()
-	if *cert != "" {
-		fmt.Printf("listening on https://%s\n", listener.Addr())
-		err = server.ServeTLS(listener, *cert, *key)
+	if *ec2 == "" {
+		config.BrokerKind, config.RunnerKind = fleetcore.BrokerLocal, fleetcore.RunnerLocal
+		config.Local.Root = filepath.Join(*data, "machines")
 	} else {
-		if !listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
-			log.Print("without -cert, tokens cross the network in the clear")
+		config.BrokerKind = fleetcore.BrokerEC2
+		if config.EC2, err = readDocument(*ec2, fleetcore.ParseEC2Settings); err != nil {
+			return nil, err
 		}
+	}
+	return fleetcore.Open(ctx, config)
+}
+
+func bind() (*http.Server, net.Listener, error) {
+	server := &http.Server{ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
+	if *cert != "" {
+		pair, err := tls.LoadX509KeyPair(*cert, *key)
+		if err != nil {
+			return nil, nil, err
+		}
+		server.TLSConfig = &tls.Config{Certificates: []tls.Certificate{pair}}
+	}
+	address, err := net.ResolveTCPAddr("tcp", *listen)
+	if err != nil {
+		return nil, nil, err
+	}
+	if *cert == "" && !address.IP.IsLoopback() {
+		return nil, nil, errors.New("plain HTTP is refused except on loopback: give -cert and -key")
+	}
+	listener, err := net.ListenTCP("tcp", address)
+	return server, listener, err
+}
+
+func serve(ctx context.Context, server *http.Server, listener net.Listener) (err error) {
+	defer context.AfterFunc(ctx, func() { server.Close() })()
+	if server.TLSConfig != nil {
+		fmt.Printf("listening on https://%s\n", listener.Addr())
+		err = server.ServeTLS(listener, "", "")
+	} else {
 		fmt.Printf("listening on http://%s\n", listener.Addr())
 		err = server.Serve(listener)
 	}
