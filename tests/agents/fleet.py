@@ -61,6 +61,12 @@ class Fleet:
         self.tls = ssl.create_default_context(cafile=self.authority)
         self.host = self.new_host()
         self.console = self.host.add_console()
+        self.operator = {
+            "PATH": os.environ["PATH"],
+            "NOMAD_ADDR": f"https://{self.console}:4646",
+            "NOMAD_CACERT": str(self.authority),
+            "NOMAD_TOKEN": self.token,
+        }
 
     def new_host(self) -> Host:
         return Host(next(self.numbers))
@@ -96,14 +102,8 @@ class Fleet:
         return json.loads(answer)
 
     def try_nomad(self, *arguments: str) -> subprocess.CompletedProcess[str]:
-        environment = {
-            "PATH": os.environ["PATH"],
-            "NOMAD_ADDR": f"https://{self.console}:4646",
-            "NOMAD_CACERT": str(self.authority),
-            "NOMAD_TOKEN": self.token,
-        }
         command = ["nomad", *arguments]
-        return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120, check=False)
+        return subprocess.run(command, env=self.operator, capture_output=True, text=True, timeout=120, check=False)
 
     def nomad(self, *arguments: str) -> str:
         result = self.try_nomad(*arguments)

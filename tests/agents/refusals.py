@@ -133,6 +133,8 @@ def only_what_is_trusted(fleet: Fleet) -> None:
     failed = until("it fails", lambda: [it for it in fleet.allocations("nosy") if it["ClientStatus"] == "failed"])
     assert "trust" in str(fleet.api(f"allocation/{failed[0]['ID']}")), failed
     fleet.api("job/nosy", method="DELETE")
+    for flag in ("-volume=logs", "-volume=logs=relative", f"-volume=logs={fleet.folder}/none", "-address=nowhere"):
+        stranger(fleet, "c", fleet.join_token, "-server", URL, flag).fails_with("invalid value")
 
 
 def revoking(fleet: Fleet, a: Agent) -> None:

@@ -1,4 +1,4 @@
-#!/usr/bin/env python3
+#!/usr/bin/env -S python3 -B
 """Runs the example server and its agents across a network: tests/agents/run.py [SCENARIO...]
 
 The scenarios run side by side, each in network and process namespaces of its own. Every bridge, link and process

@@ -7,7 +7,7 @@ import time
 
 from cloud import TYPE, Cloud
 from fleet import Agent, Fleet, snippet
-from network import until
+from network import Program, until
 from refusals import status_for
 from shop import Shop, answer, on
 
@@ -61,8 +61,10 @@ def stack(fleet: Fleet) -> None:
     reloads = fleet.nomad("alloc", "logs", proxy["ID"]).count("upstreams:")
     fleet.nomad("alloc", "signal", "-s", "SIGHUP", proxy["ID"])
     until("the proxy has reloaded", lambda: fleet.nomad("alloc", "logs", proxy["ID"]).count("upstreams:") > reloads)
+    follower = Program(["nomad", "alloc", "logs", "-f", "-stdout", db["ID"]], fleet.operator, fleet.folder / "db.log")
+    follower.says("release 1\n")
     fleet.nomad("alloc", "restart", db["ID"])
-    until("the database has restarted", lambda: fleet.nomad("alloc", "logs", db["ID"]) == "release 1\n" * 2)
+    follower.says("release 1\n" * 2)
     shop.wait_until_serving(2)
 
 

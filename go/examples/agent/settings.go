@@ -3,6 +3,9 @@ package main
 import (
 	"errors"
 	"flag"
+	"net/netip"
+	"os"
+	"path/filepath"
 	"strings"
 
 	fleetcore "github.com/fleetcore/fleetcore/go"
@@ -14,10 +17,24 @@ func settingsFromFlags() *fleetcore.ExecutorSettings {
 	profile, trust := &settings.Profile, &settings.Trust
 	profile.Meta, profile.Volumes = map[string]string{}, map[string]fleetcore.HostVolume{}
 
-	flag.StringVar(&profile.Address, "address", "", "the `IP` at which others reach the tasks, if not that of the default route")
+	flag.Func("address", "the `IP` at which others reach the tasks, if not that of the default route", func(text string) error {
+		profile.Address = text
+		_, err := netip.ParseAddr(text)
+		return err
+	})
 	flag.StringVar(&profile.Datacenter, "datacenter", "dc1", "this machine's `datacenter`")
-	pairs("meta", "`KEY=VALUE` for ${meta.KEY}", func(key, value string) { profile.Meta[key] = value })
-	pairs("volume", "a host volume, as `NAME=PATH`", func(name, path string) { profile.Volumes[name] = fleetcore.HostVolume{Path: path} })
+	pairs("meta", "`KEY=VALUE` for ${meta.KEY}", func(key, value string) error {
+		profile.Meta[key] = value
+		return nil
+	})
+	pairs("volume", "a host volume, as `NAME=PATH`", func(name, path string) error {
+		if !filepath.IsAbs(path) {
+			return errors.New("the path must be absolute")
+		}
+		profile.Volumes[name] = fleetcore.HostVolume{Path: path}
+		_, err := os.Stat(path)
+		return err
+	})
 
 	flag.StringVar(&settings.DockerSocket, "docker", "", "the `socket` of Docker or Podman; without it no container runs")
 	flag.StringVar(&settings.DockerInfraImage, "docker-infra-image", "", "the `image` that holds a group's bridge network")
@@ -36,13 +53,12 @@ func list(name, usage string, values *[]string) {
 	})
 }
 
-func pairs(name, usage string, set func(key, value string)) {
+func pairs(name, usage string, set func(key, value string) error) {
 	flag.Func(name, usage+" (repeatable)", func(text string) error {
 		key, value, found := strings.Cut(text, "=")
 		if !found || key == "" {
 			return errors.New("it needs a name, = and a value")
 		}
-		set(key, value)
-		return nil
+		return set(key, value)
 	})
 }

@@ -76,6 +76,8 @@ func run(ctx context.Context) error {
 		return err
 	}
 	defer engine.Close()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	if err := addMachines(ctx, engine, hasAgents); err != nil {
 		return err
 	}
