@@ -22,7 +22,7 @@ use crate::provisioner::{self, Provisioner};
 use crate::readings::Readings;
 use crate::rollout::{HealthTracker, Restarts, Stages, Watcher, WatcherSettings};
 use crate::rules::{self, Admission, apply_runner_reports};
-use crate::scheduler::{Brake, BrakeSettings, Evacuator, Heartbeats, Leases, Scheduler, machines};
+use crate::scheduler::{Brake, BrakeSettings, Evacuator, Heartbeats, Leases, Mover, Scheduler, machines};
 use crate::store::{Change, Store};
 use crate::strays::{self, StrayStopper};
 
@@ -87,6 +87,7 @@ pub(super) struct Controllers {
     /// In place of the scheduler.
     pub leases: Option<Leases>,
     restarts: Option<Restarts>,
+    mover: Option<Mover>,
     #[cfg(feature = "templates")]
     pub readings: Option<Readings>,
     pub dispatcher: Option<Dispatcher>,
@@ -143,7 +144,10 @@ fn for_broker(settings: &Settings, broker: &dyn Broker) -> Result<(Provisioner, 
         workers: settings.workers.max(1),
         most_starts: if settings.quotas.launches == 0 { usize::MAX } else { settings.quotas.launches },
     })?;
-    Ok((provisioner, Pools::new(pools::Setup { admission, region, profile })))
+    Ok((
+        provisioner,
+        Pools::new(pools::Setup { admission, region, profile, has_scheduler: settings.scheduler }),
+    ))
 }
 
 impl Controllers {
@@ -170,6 +174,7 @@ impl Controllers {
             scheduler: settings.scheduler.then(|| Scheduler::new(fitter)),
             leases: (!settings.scheduler).then(|| Leases::new(settings.evaluation_timeout)),
             restarts: Some(Restarts::default()),
+            mover: Some(Mover::new(settings.scheduler)),
             #[cfg(feature = "templates")]
             readings: Some(Readings::default()),
             dispatcher: has_runner.then(|| Dispatcher::new(settings.on_error)),
@@ -205,6 +210,7 @@ impl Controllers {
             driven(&mut self.scheduler),
             driven(&mut self.leases),
             driven(&mut self.restarts),
+            driven(&mut self.mover),
             #[cfg(feature = "templates")]
             driven(&mut self.readings),
             driven(&mut self.dispatcher),

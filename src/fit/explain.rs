@@ -68,6 +68,7 @@ fn exclusion(store: &Store, needs: &Needs, machine: &MachineRecord, leaving: u32
     let states = [
         (machine.life != Life::Alive, "being removed"),
         (machine.is_suspected(), "suspected"),
+        (machine.vacating().is_some(), "being vacated"),
         (machine.readiness == Readiness::Pending || machine.is_held(), "not ready yet"),
         (machine.readiness == Readiness::Down, "down"),
         (machine.drain.is_some(), "draining"),

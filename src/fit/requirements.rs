@@ -106,6 +106,11 @@ impl Requirements {
         properties.map(move |it| (it.attribute.as_str(), it.limit, counted(it.scope))).chain(hosts)
     }
 
+    /// How well such a machine meets its affinities, from -1 to 1.
+    pub(crate) fn affinity(&self, id: &MachineId, profile: &Profile) -> f64 {
+        self.0.filter.affinity(id, profile)
+    }
+
     pub(crate) fn spreads(&self) -> &[Spread] {
         &self.0.filter.rules.spreads
     }

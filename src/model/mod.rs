@@ -30,6 +30,7 @@ mod logs;
 #[cfg(feature = "templates")]
 pub(crate) mod lookup;
 pub(crate) mod machine;
+mod moves;
 pub(crate) mod plan;
 mod pool;
 mod preemption;
@@ -74,6 +75,7 @@ pub(crate) mod public {
     pub use super::listing::{Assignments, Filter, NameFilter, NamePage, Page};
     pub use super::logs::*;
     pub use super::machine::{Capacity, HostVolume, Life, Machine, Profile, Readiness, Registration};
+    pub use super::moves::*;
     pub use super::plan::{
         DryRun, GroupChanges, Lease, Placement, Plan, Planned, PlannedGroup, PlannedWave, Replacement,
     };

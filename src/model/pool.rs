@@ -44,6 +44,10 @@ pub struct PoolSpec {
     #[serde(rename = "idle_time_ms", with = "time::millis")]
     #[cfg_attr(test, schemars(with = "u64"))]
     pub idle_time: Duration,
+    /// Whether it moves services to remove machines, or to replace them by cheaper ones; false by default.
+    /// It needs the built-in scheduler.
+    #[serde(skip_serializing_if = "is_default")]
+    pub consolidate: bool,
 }
 
 impl Default for PoolSpec {
@@ -70,6 +74,7 @@ impl PoolSpec {
             profile: PoolProfile::default(),
             ready_timeout: Duration::from_secs(600),
             idle_time: Duration::from_secs(300),
+            consolidate: false,
         }
     }
 
@@ -82,6 +87,12 @@ impl PoolSpec {
     /// Sets the idle time.
     pub fn idle_time(mut self, idle_time: Duration) -> Self {
         self.idle_time = idle_time;
+        self
+    }
+
+    /// Switches consolidation on.
+    pub fn consolidating(mut self) -> Self {
+        self.consolidate = true;
         self
     }
 
@@ -202,7 +213,7 @@ pub struct PoolStatus {
     pub ready: u32,
     /// Those that are down, and may come back.
     pub down: u32,
-    /// Those that are being drained or removed.
+    /// Those that are being vacated, drained or removed.
     pub leaving: u32,
     /// How many allocations are blocked on it.
     pub unplaced: u32,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{DeploymentId, Index, Job, JobId, JobType, Shortfall, Timestamp, word_enum};
+use super::{DeploymentId, Index, Job, JobId, JobType, Rebalance, Shortfall, Timestamp, word_enum};
 
 word_enum! {
     /// Whether a job is doing anything.
@@ -84,6 +84,8 @@ pub struct JobSummary {
     pub children: Children,
     /// When it next launches one.
     pub next_launch: Option<Timestamp>,
+    /// Its latest rebalance.
+    pub rebalance: Option<Rebalance>,
 }
 
 /// One version of a job.

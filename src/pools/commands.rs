@@ -13,6 +13,11 @@ impl Pools {
     /// Creates a pool or replaces its spec, which is valid in itself.
     pub(crate) fn set(&self, tx: &mut Tx, spec: PoolSpec) -> Result<Commit> {
         let name = &spec.name;
+        if spec.consolidate && !self.setup.has_scheduler {
+            return Err(Error::Disabled(format!(
+                "pool {name:?}: consolidation needs the built-in scheduler"
+            )));
+        }
         let checked =
             self.setup.admission.with_fallbacks(&spec.constraints).and_then(|_| in_zones(&spec, &spec.zones));
         checked

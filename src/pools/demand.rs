@@ -8,7 +8,7 @@ use crate::fit::{Requirements, demand};
 use crate::model::job::{Operand, Spread};
 use crate::model::{EvaluationId, Profile};
 use crate::rules;
-use crate::store::{AllocationRecord, EvaluationRecord, JobKey, Store, VersionRecord};
+use crate::store::{AllocationRecord, EvaluationRecord, JobKey, MachineRecord, Store, VersionRecord};
 
 /// The blocked allocations of one group.
 pub(super) struct Need {
@@ -111,6 +111,22 @@ impl Demand {
 
     pub(super) fn unplaced(&self) -> u32 {
         self.needs.iter().fold(0, |sum, need| need.left.saturating_add(sum))
+    }
+
+    /// Whether some of it seems to fit on the machine as it is, if that took allocations.
+    pub(super) fn could_use(&self, store: &Store, machine: &MachineRecord) -> bool {
+        let (id, profile, load) = (&machine.name, &*machine.profile, store.load(machine.id));
+        self.needs.iter().any(|need| {
+            let has_room = |(tally, limit): &(usize, u32)| match &self.tallies[*tally] {
+                it if it.is_unique => load.live.values().all(|job| *job != need.job),
+                it => it.operand.on(id, profile).is_some_and(|value| it.count(value) < *limit),
+            };
+            let it = &need.requirements;
+            it.takes(id, profile).is_some_and(|takes| profile.usable().holds(load.used.plus(takes)))
+                && it.ports().iter().all(|port| !port.is_exclusive() || !load.ports.contains_key(&port.value))
+                && it.devices_on(id, profile, &load.devices).is_some()
+                && need.limits.iter().all(has_room)
+        })
     }
 
     fn push(&mut self, store: &Store, version: &VersionRecord, requirements: Requirements, left: u32) {

@@ -73,7 +73,7 @@ pub(super) struct Forecast<'a> {
     expected: Profile,
     /// The groups that every machine gets if it suits them, each with its count.
     systems: Vec<(Requirements, u32)>,
-    needs_devices: bool,
+    pub needs_devices: bool,
 }
 
 fn systems_in(store: &Store, pool: &str) -> Vec<(Requirements, u32)> {

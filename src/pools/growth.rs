@@ -23,6 +23,8 @@ pub(super) struct Growth {
     /// The machines that blocked work counts on.
     pub wanted: BTreeSet<MachineKey>,
     pub crowded_out: u32,
+    /// Whether blocked work waits for machines that the pool is adding, or would add.
+    pub is_growing: bool,
     pub problems: Vec<String>,
     pub cost: usize,
 }
@@ -58,8 +60,12 @@ impl Pools {
                 edit_member(tx, key, |member| member.shares = shares);
             }
         }
+        growth.is_growing = !new.is_empty() || !growth.wanted.is_empty();
         for bin in new.into_iter().take(if may_add { MOST_ADDED } else { 0 }) {
-            members.add(self.add_member(tx, pool, &packing, bin)?);
+            let ((types, zones), zone) = (packing.alternatives(bin), packing.shape(bin).zone.clone());
+            let member =
+                Member { zone, shares: packing.shares(bin), held: bin.is_spread, ..Member::default() };
+            members.add(self.add_member(tx, pool, types, &zones, member)?);
         }
         Ok(())
     }
@@ -125,18 +131,19 @@ impl Pools {
         Ok(packing)
     }
 
-    fn add_member(
+    /// Adds a machine of the first of these types that can be had. `member` says what it is meant for.
+    pub(super) fn add_member(
         &self,
         tx: &mut Tx,
         pool: &mut PoolRecord,
-        packing: &Packing,
-        bin: &Bin,
+        types: Vec<String>,
+        zones: &[String],
+        member: Member,
     ) -> Result<MachineKey> {
         let named = |number| (number, MachineId::from(format!("{}-{number}", pool.spec.name)));
         let mut names = (pool.numbered + 1..).map(named);
         let (number, id) = names.find(|(_, id)| tx.find_machine(id).is_none()).expect("some id is free");
-        let (types, zones) = packing.alternatives(bin);
-        let mut spec = pool.spec.machine(id.clone()).constraints(in_zones(&pool.spec, &zones)?);
+        let mut spec = pool.spec.machine(id.clone()).constraints(in_zones(&pool.spec, zones)?);
         if !self.offerings.types.is_empty() {
             spec.instance_types = types;
         }
@@ -146,10 +153,7 @@ impl Pools {
             pool: pool.id,
             generation: pool.generation,
             profile: Arc::new(pool.spec.profile.clone()),
-            zone: packing.shape(bin).zone.clone(),
-            shares: packing.shares(bin),
-            held: bin.is_spread,
-            leaving: false,
+            ..member
         };
         let key = tx.machine(&id)?.id;
         tx.update_provision(key, |it| it.member = Some(member));

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::Pools;
+use super::consolidation::{awaiting, give_way};
 use super::demand::Demand;
 use super::growth::{Growth, start_problems};
 use super::learning::{note_failure, take_samples};
@@ -37,6 +38,11 @@ impl Pools {
             }
             let unwritten = tx.changes().len();
             members.refresh(tx, now);
+            // The scheduler may have a use for such machines, so nothing else is done before it has looked.
+            // Their change has the pool looked at again.
+            if give_way(tx, &pool, members, &self.blocked) {
+                return (members.len(), None);
+            }
             members.follow_brake(tx, &spec);
             take_samples(members, tx, &mut pool);
             pool.failures.avoided.retain(|(.., until)| *until > now);
@@ -44,15 +50,18 @@ impl Pools {
             remove_machines(tx, &Reason::BEFORE_GROWTH, &mut pool, members, &Growth::default(), random);
             let demand = Demand::on(tx, &spec.name, &self.blocked);
             let (unplaced, needs) = (demand.unplaced(), demand.needs.len());
-            let growth = self.grow_or_explain(tx, &mut pool, members, demand);
+            let mut growth = self.grow_or_explain(tx, &mut pool, members, demand);
+            growth.wanted.extend(awaiting(tx, members));
             remove_machines(tx, &Reason::AFTER_GROWTH, &mut pool, members, &growth, random);
             members.release_held(tx, &spec);
+            let next_search = self.consolidate(tx, &mut pool, members, &mut growth);
             if tx.changes().len() > unwritten {
                 members.refresh(tx, now);
             }
 
             let again = earliest([
                 members.deadline(&spec, now),
+                next_search,
                 Some(pool.failures.not_before).filter(|time| *time > now),
                 (!growth.problems.is_empty()).then(|| now + ASK_AGAIN),
                 (!tx.fleet().braked && members.count(|phase| phase == Phase::Drained) > 0).then_some(AT_ONCE),

@@ -26,6 +26,9 @@ pub(super) enum Phase {
     Busy,
     /// It is down, with allocations that are waited for.
     Disconnected,
+    /// Its work is being moved to a cheaper place.
+    Vacating,
+    Vacated,
     Draining,
     Drained,
     Removed,
@@ -40,6 +43,8 @@ impl Phase {
             _ if machine.life != Life::Alive => Self::Removed,
             _ if is_leaving && load.live.is_empty() && machine.drain.is_none() => Self::Drained,
             _ if is_leaving => Self::Draining,
+            _ if machine.vacating().is_some() && is_empty => Self::Vacated,
+            _ if machine.vacating().is_some() => Self::Vacating,
             Readiness::Down if machine.disconnected => Self::Disconnected,
             Readiness::Down => Self::Down,
             Readiness::Pending if provision(machine).stage == Stage::Failed(None) => Self::Failed,
@@ -53,7 +58,11 @@ impl Phase {
     }
 
     pub(super) fn stays(self) -> bool {
-        self < Self::Draining
+        self < Self::Vacating
+    }
+
+    pub(super) fn is_vacating(self) -> bool {
+        matches!(self, Self::Vacating | Self::Vacated)
     }
 
     pub(super) fn is_starting(self) -> bool {
@@ -196,12 +205,14 @@ impl Members {
                 Phase::Failed => Duration::ZERO,
                 Phase::Held => LONGEST_HOLD,
                 _ if self.is_braked => return None,
-                Phase::Drained | Phase::Stopping => Duration::ZERO,
+                Phase::Drained | Phase::Stopping | Phase::Vacated => Duration::ZERO,
                 Phase::Starting | Phase::Down => spec.ready_timeout,
                 Phase::Empty => spec.idle_time,
                 // Its drain has ended by then, unless what is on it stops slowly or not at all.
                 Phase::Draining => spec.ready_timeout.saturating_mul(2),
-                Phase::Waiting | Phase::Busy | Phase::Disconnected | Phase::Removed => return None,
+                Phase::Waiting | Phase::Busy | Phase::Disconnected | Phase::Vacating | Phase::Removed => {
+                    return None;
+                }
             };
             let end = (*since)? + wait;
             Some((*key, *phase, self.stops.get(key).map_or(end, |stopped| end.max(*stopped))))

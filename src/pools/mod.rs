@@ -2,13 +2,15 @@
 //!
 //! Each [`look`] at a pool works everything out afresh from the store. [`members`] sorts its machines,
 //! [`removal`] has the reasons to give one up, and [`growth`] adds some: [`demand`] finds the blocked
-//! work, [`forecast`] says what a new machine would offer, and [`packing`] chooses among those. Only
-//! how long each machine has been as it is lives here alone, so every wait begins again when the
+//! work, [`forecast`] says what a new machine would offer, and [`packing`] chooses among those.
+//! [`consolidation`] empties machines whose work has a cheaper place. Only how long each machine has
+//! been as it is lives here alone, so every wait begins again when the
 //! engine is reopened.
 //!
 //! Pools call no port. They write machines' records, on which the provisioner acts.
 
 mod commands;
+mod consolidation;
 mod demand;
 mod forecast;
 mod growth;
@@ -22,6 +24,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::time::Duration;
 
+pub(crate) use self::consolidation::Catalog;
+use self::consolidation::Watch;
 use self::members::{Members, Phase};
 use crate::control::{AT_ONCE, Controller, Offerings, Timers, Turn};
 use crate::model::{EvaluationId, EvaluationStatus, Profile, Timestamp};
@@ -39,6 +43,8 @@ pub(crate) struct Setup {
     pub region: String,
     /// What the broker says that its instances offer.
     pub profile: Option<Profile>,
+    /// Whether the built-in scheduler is on, without which no work is moved.
+    pub has_scheduler: bool,
 }
 
 pub(crate) struct Pools {
@@ -47,6 +53,8 @@ pub(crate) struct Pools {
     /// Whether a pool has tried to grow since the offerings were last refreshed.
     wants_refresh: bool,
     watched: BTreeMap<PoolKey, Watched>,
+    /// For those that consolidate, by name.
+    watches: BTreeMap<String, (PoolKey, Watch)>,
     looks: Timers<PoolKey>,
     blocked: BTreeSet<EvaluationId>,
 }
@@ -59,8 +67,8 @@ struct Watched {
 
 impl Pools {
     pub(crate) fn new(setup: Setup) -> Self {
-        let (offerings, watched, looks, blocked) = Default::default();
-        Self { setup, offerings, wants_refresh: false, watched, looks, blocked }
+        let (offerings, watched, watches, looks, blocked) = Default::default();
+        Self { setup, offerings, wants_refresh: false, watched, watches, looks, blocked }
     }
 
     /// Whether there are any, so that the offerings matter.
@@ -69,7 +77,11 @@ impl Pools {
     }
 
     pub(crate) fn set_offerings(&mut self, offerings: Offerings) {
-        if std::mem::replace(&mut self.offerings, offerings).answers != self.offerings.answers {
+        let before = std::mem::replace(&mut self.offerings, offerings);
+        if before.answers != self.offerings.answers {
+            if (before.types, before.zones) != (self.offerings.types.clone(), self.offerings.zones.clone()) {
+                self.watches.values_mut().for_each(|(_, watch)| watch.note_offerings());
+            }
             self.wake_all();
         }
     }
@@ -93,12 +105,16 @@ impl Pools {
         }
     }
 
-    fn note_pool(&mut self, store: &Store, key: PoolKey) {
-        if store.pools.get(key).is_some() {
+    fn note_pool(&mut self, store: &Store, key: PoolKey, before: Option<&PoolRecord>, now: Timestamp) {
+        if let Some(pool) = store.pools.get(key) {
+            if before.is_none_or(|it| (&it.spec, it.life) != (&pool.spec, pool.life)) {
+                self.watch(store, pool, now);
+            }
             self.watched.entry(key).or_default();
             self.wake(key);
         } else {
             self.watched.remove(&key);
+            self.watches.retain(|_, (of, _)| *of != key);
             self.looks.set(key, None);
         }
     }
@@ -140,10 +156,10 @@ impl Controller for Pools {
     type Effect = Infallible;
     type Outcome = Infallible;
 
-    fn reset(&mut self, store: &Store, _: Timestamp) {
-        (self.watched, self.looks) = Default::default();
+    fn reset(&mut self, store: &Store, now: Timestamp) {
+        (self.watched, self.watches, self.looks) = Default::default();
         for pool in store.pools.iter() {
-            self.note_pool(store, pool.id);
+            self.note_pool(store, pool.id, None, now);
         }
         for machine in store.machines.iter() {
             self.note_machine(store, machine.id, None);
@@ -153,8 +169,9 @@ impl Controller for Pools {
     }
 
     fn observe(&mut self, store: &Store, change: &Change, now: Timestamp) {
+        self.observe_for_consolidation(store, change, now);
         match change {
-            Change::Pool(key, _) => self.note_pool(store, *key),
+            Change::Pool(key, before) => self.note_pool(store, *key, before.as_deref(), now),
             Change::Fleet(..) => self.wake_all(),
             Change::Machine(key, before) => {
                 self.note_machine(store, *key, before.as_ref().and_then(|it| Some(it.member()?.pool)));

@@ -16,6 +16,8 @@ pub(super) enum Reason {
     Down,
     /// The pool has more than its maximum, or is being removed.
     OverMaximum,
+    /// Its work has been moved to a cheaper place.
+    Vacated,
     /// It waits for a call that fails, and an earlier spec made it or nothing needs it.
     Stalled,
     /// It has been empty for long enough.
@@ -27,7 +29,7 @@ impl Reason {
     pub(super) const BEFORE_GROWTH: [Self; 4] =
         [Self::Drained, Self::FailedToStart, Self::Down, Self::OverMaximum];
     /// In order, those that spare the machines on which blocked work counts.
-    pub(super) const AFTER_GROWTH: [Self; 2] = [Self::Stalled, Self::Idle];
+    pub(super) const AFTER_GROWTH: [Self; 3] = [Self::Vacated, Self::Stalled, Self::Idle];
 
     /// The machines to give up for this reason.
     pub(super) fn choose(
@@ -45,6 +47,7 @@ impl Reason {
             Self::FailedToStart => overdue(&[Phase::Failed, Phase::Starting]),
             Self::Down => overdue(&[Phase::Down]),
             Self::OverMaximum => over_maximum(tx, pool, members),
+            Self::Vacated => overdue(&[Phase::Vacated]),
             Self::Stalled => stalled(tx, pool, members, growth),
             Self::Idle => idle(overdue(&[Phase::Empty]), &pool.spec, members, growth),
         }
@@ -56,7 +59,7 @@ impl Reason {
             Self::Drained | Self::FailedToStart | Self::Down | Self::Stalled => {
                 rules::remove_machine(tx, key)
             }
-            Self::OverMaximum | Self::Idle => {
+            Self::OverMaximum | Self::Vacated | Self::Idle => {
                 let drain = Drain { deadline: Some(tx.now + spec.ready_timeout) };
                 tx.update(key, |it: &mut MachineRecord| (it.ineligible, it.drain) = (true, Some(drain)));
                 edit_member(tx, key, |member| member.leaving = true);

@@ -2,6 +2,7 @@
 //! deployment's counters.
 
 use super::deployments::update_deployment;
+use super::moves::follow_move;
 use super::singletons::{lingers, touch_successor};
 use super::surge::end_broken_pair;
 use crate::model::job::Reschedule;
@@ -29,6 +30,7 @@ fn follow_write(tx: &mut Tx, it: &mut AllocationRecord, before: Option<&Allocati
     if before.is_some_and(lingers) && !lingers(it) {
         touch_successor(tx, it);
     }
+    follow_move(tx, it);
     end_broken_pair(tx, it);
     count_in_deployment(tx, it, before);
     touch_unpromoted_deployment(tx, it, before);

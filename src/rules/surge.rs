@@ -3,7 +3,7 @@
 //! The new allocation takes the slot and the name at once, and `relieves` the old one, which is
 //! *outgoing*: it runs on without a slot. Whatever replaces the new one inherits that duty. The pair
 //! ends when the new one is healthy and the old one stops, or when the new one goes and the old one
-//! has its slot back. No pair outlasts its deployment.
+//! has its slot back. No pair outlasts its deployment, or its [move](super::moves).
 
 use super::allocations::update_allocation;
 use crate::model::AllocationId;

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use super::children::launch_after;
 use super::deployments::update_deployment;
+use super::moves::{end_rebalance, withdraw_moves};
 use crate::model::deployment::description;
-use crate::model::{DeploymentStatus, Job};
+use crate::model::{DeploymentStatus, Job, RebalanceStatus};
 use crate::store::{JobKey, JobRecord, Tx, VersionKey, VersionRecord};
 
 /// Whether two specs differ in nothing but their groups' counts.
@@ -50,8 +51,12 @@ pub(crate) fn submit(tx: &mut Tx, spec: Arc<Job>) -> JobKey {
     job
 }
 
-/// Stores the job's next version, and cancels the deployment of the one before.
+/// Stores the job's next version, and cancels the deployment and the moves of the one before.
 pub(crate) fn add_version(tx: &mut Tx, job: JobKey, spec: Arc<Job>, origin: Origin) {
+    withdraw_moves(tx, job);
+    if origin == Origin::Stopped {
+        end_rebalance(tx, job, RebalanceStatus::Cancelled, "the job was stopped".into());
+    }
     let current = tx.jobs[job].versions.last().map(|key| &tx.versions[*key]);
     let number = current.map_or(0, |current| current.number + 1);
     let copy_of = current.filter(|it| is_same_release(&it.spec, &spec)).map(VersionRecord::release);

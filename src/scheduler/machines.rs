@@ -108,6 +108,7 @@ pub(crate) fn cordon(tx: &mut Tx, id: &MachineId) -> Result<Commit> {
 }
 
 pub(crate) fn uncordon(tx: &mut Tx, id: &MachineId) -> Result<Commit> {
+    rules::keep_machine(tx, tx.machine(id)?.id, String::new());
     change(tx, id, |it| (it.ineligible, it.drain) = (false, None))
 }
 

@@ -6,10 +6,11 @@ use crate::engine::handle::{Mode, check_batch};
 use crate::engine::reader::LongQuery;
 use crate::engine::request::enabled;
 use crate::model::{
-    Commit, Deployment, Dispatch, DryRun, Filter, Index, Job, JobId, JobSummary, JobVersion, Page, Result,
+    Commit, Deployment, Dispatch, DryRun, Filter, Index, Job, JobId, JobSummary, JobVersion, Page, Rebalance,
+    RebalancePlan, Result,
 };
 use crate::rules;
-use crate::scheduler::{children, dry_run, is_long_dry_run, jobs};
+use crate::scheduler::{children, dry_run, is_long_dry_run, jobs, rebalance};
 use crate::store::{Awaited, Snapshot, Tx};
 
 /// A job that has passed the checks, with its warnings.
@@ -100,6 +101,48 @@ impl<M: Mode> Jobs<'_, M> {
     pub fn retry(&self, job: impl Into<JobId>) -> Result<M::Reply<Commit>> {
         let job = job.into();
         self.0.write(move |tx| jobs::retry(tx, &job))
+    }
+
+    /// Moves as few of a service's allocations as restore its spread, within each group's `migrate` block and
+    /// after any rollout or drain. It returns at once, and the job's `rebalance` says how it stands. Asking again
+    /// begins afresh. It needs the built-in scheduler.
+    pub fn rebalance(&self, job: impl Into<JobId>) -> Result<M::Reply<Commit>> {
+        let job = job.into();
+        self.0.command(move |context| {
+            enabled(&mut context.controllers.scheduler, "scheduler")?;
+            rules::command(context.turn.store, context.turn.now, |tx| rebalance::ask(tx, &job))
+        })
+    }
+
+    /// The moves that a rebalance would make as things stand. It changes nothing, and needs the built-in scheduler.
+    pub fn dry_run_rebalance(&self, job: impl Into<JobId>) -> Result<M::Reply<RebalancePlan>> {
+        let job = job.into();
+        let copy = job.clone();
+        let on_snapshot =
+            move |snapshot: Snapshot, now| rebalance::dry_run(&mut snapshot.into_store(), now, &copy);
+        let (mut long, mut is_long) = (LongQuery::new(self.0.shared.reader.clone(), on_snapshot), None);
+        self.0.long_query(move |context| {
+            enabled(&mut context.controllers.scheduler, "scheduler")?;
+            match *is_long.get_or_insert_with(|| rebalance::is_long_dry_run(context.store(), &job)) {
+                true => long.poll(context.store(), context.turn.now)?.transpose(),
+                false => rebalance::dry_run(context.turn.store, context.turn.now, &job).map(Some),
+            }
+        })
+    }
+
+    /// Ends the job's rebalance, if one is running. The moves that are under way go on.
+    pub fn cancel_rebalance(&self, job: impl Into<JobId>) -> Result<M::Reply<Commit>> {
+        let job = job.into();
+        self.0.write(move |tx| rebalance::cancel(tx, &job))
+    }
+
+    /// Waits until the job's latest rebalance has ended, and returns it. It is `NotFound` if the job never had one.
+    /// A callback may not wait here.
+    pub fn wait_rebalanced(&self, job: impl Into<JobId>) -> Result<M::Reply<Rebalance>> {
+        let job = job.into();
+        self.0.until(Some(Awaited::Job(job.clone())), move |context| {
+            rebalance::show_if_ended(context.store(), &job)
+        })
     }
 
     /// Runs a child of a parameterized job, which the commit names.

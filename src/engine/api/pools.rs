@@ -1,9 +1,11 @@
 use super::Pools;
 use crate::engine::handle::Mode;
+use crate::engine::reader::LongQuery;
 use crate::engine::request::enabled;
-use crate::model::{Commit, Pool, PoolSpec, Result, size};
+use crate::model::{Commit, ConsolidationPlan, Pool, PoolSpec, Result, size};
+use crate::pools::Catalog;
 use crate::rules;
-use crate::store::{Awaited, Tx};
+use crate::store::{Awaited, Snapshot, Tx};
 
 impl<M: Mode> Pools<'_, M> {
     fn command(
@@ -40,6 +42,31 @@ impl<M: Mode> Pools<'_, M> {
         let name = name.to_string();
         self.0.until(Some(Awaited::Pool(name.clone())), move |context| {
             Ok(context.store().find_pool(&name).is_none().then_some(()))
+        })
+    }
+
+    /// What consolidating the pool would do next, whether or not that is switched on, if its machines had been
+    /// calm for long enough. It changes nothing, and needs a broker and the built-in scheduler.
+    pub fn dry_run_consolidation(&self, name: &str) -> Result<M::Reply<ConsolidationPlan>> {
+        let (name, reader) = (name.to_string(), self.0.shared.reader.clone());
+        let mut long = None;
+        self.0.long_query(move |context| {
+            let (store, now) = (&*context.turn.store, context.turn.now);
+            let long = match &mut long {
+                Some(long) => long,
+                None => {
+                    enabled(&mut context.controllers.scheduler, "scheduler")?;
+                    enabled(&mut context.controllers.provisioner, "provisioner")?.refresh_offerings(now);
+                    let pools = enabled(&mut context.controllers.pools, "provisioner")?;
+                    let catalog = pools.catalog(store, store.pool(&name)?)?;
+                    if !Catalog::is_long_dry_run(store) {
+                        return Ok(Some(catalog.dry_run(store)));
+                    }
+                    let on_snapshot = move |snapshot: Snapshot, _| catalog.dry_run(&snapshot.into_store());
+                    long.insert(LongQuery::new(reader.clone(), on_snapshot))
+                }
+            };
+            long.poll(store, now)
         })
     }
 

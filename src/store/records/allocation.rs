@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::{JobKey, MachineKey, VersionKey};
+use super::{JobKey, MachineKey, Slot, VersionKey};
 use crate::model::job::Group;
 use crate::model::time::nanos;
 use crate::model::{
@@ -30,6 +30,9 @@ pub(crate) mod stop_reason {
     pub(crate) const LOST: &str = "alloc is lost since its node is down";
     pub(crate) const RECONNECTED: &str = "alloc not needed due to disconnected client reconnect";
     pub(crate) const RESCHEDULED: &str = "alloc was rescheduled because it failed";
+    pub(crate) const REBALANCING: &str = "alloc is being moved to rebalance its job";
+    pub(crate) const CONSOLIDATING: &str = "alloc is being moved to consolidate its pool";
+    pub(crate) const MOVE_CALLED_OFF: &str = "alloc not needed since its move was called off";
 }
 
 /// Port numbers, in the order of [`Group::ports`].
@@ -163,6 +166,27 @@ pub(crate) struct Detail {
     /// It has not done so within its `healthy_deadline`.
     #[serde(skip_serializing_if = "is_default")]
     pub restart_failed: bool,
+    /// It is the replacement in a move that nothing forced, and has no verdict yet.
+    #[serde(skip_serializing_if = "is_default")]
+    pub moving: Option<Purpose>,
+}
+
+/// What a move is for.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Purpose {
+    Rebalance,
+    Consolidation,
+}
+
+impl Purpose {
+    pub(crate) fn stop_reason(self) -> &'static str {
+        match self {
+            Self::Rebalance => stop_reason::REBALANCING,
+            Self::Consolidation => stop_reason::CONSOLIDATING,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -220,6 +244,7 @@ static NO_DETAIL: Detail = Detail {
     score: None,
     may_restart: false,
     restart_failed: false,
+    moving: None,
 };
 
 impl AllocationRecord {
@@ -295,6 +320,10 @@ impl Behaviour for AllocationRecord {
         )?;
         require(self.machine <= store.machines.last_id(), "its machine was never added")?;
         require(!(self.owed && self.desired == DesiredStatus::Run), "it is both owed and meant to run")?;
+        require(
+            self.detail().moving.is_none() || (self.detail().moved_in && self.slot() == Slot::Filled),
+            "it is moving although its move has ended",
+        )?;
         require(self.is_well_paired(store), "it and its replacement disagree")?;
         let own =
             |id| store.deployments.get(id).map_or(id <= store.deployments.last_id(), |it| it.job == self.job);

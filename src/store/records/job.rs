@@ -8,8 +8,8 @@ use crate::model::Result;
 use crate::model::id::serial;
 use crate::model::job::{Group, JobType};
 use crate::model::{
-    Error, EventKind, Job, JobId, JobOutcome, JobStatus, JobSummary, JobVersion, Removed, Timestamp,
-    is_default,
+    Error, EventKind, Job, JobId, JobOutcome, JobStatus, JobSummary, JobVersion, Rebalance, RebalanceStatus,
+    Removed, Timestamp, is_default,
 };
 use crate::store::export::{Audit, Finding, require};
 use crate::store::indexes::{Indexes, moved, toggle, toggle_under};
@@ -55,12 +55,18 @@ pub(crate) struct JobRecord {
     /// The idempotency token of the dispatch that made it.
     #[serde(skip_serializing_if = "is_default")]
     pub token: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub rebalance: Option<Box<Rebalance>>,
     pub stamps: Stamps,
 }
 
 impl JobRecord {
     pub(crate) fn current(&self) -> VersionKey {
         self.versions[self.versions.len() - 1]
+    }
+
+    pub(crate) fn is_rebalancing(&self) -> bool {
+        self.rebalance.as_ref().is_some_and(|it| it.status == RebalanceStatus::Running)
     }
 }
 
@@ -108,6 +114,10 @@ impl Behaviour for JobRecord {
         require(!self.versions.is_empty() && self.versions.iter().all(own), "a version of it is missing")?;
         require(self.versions.is_sorted_by(|a, b| a < b), "its versions are out of order")?;
         require(self.is_parent || self.next_launch.is_none(), "it launches although it is no parent")?;
+        require(
+            self.rebalance.as_ref().is_none_or(|it| it.moves < u32::MAX / 2),
+            "its moves are out of range",
+        )?;
         if self.purged { Ok(()) } else { audit.unique("job id", &self.name) }
     }
 
@@ -240,6 +250,7 @@ impl Store {
             parent: it.name.parent(),
             children: self.children(&it.name),
             next_launch: it.next_launch,
+            rebalance: it.rebalance.as_deref().cloned(),
             id: it.name.clone(),
             version: version.number,
             stable: version.stable,

@@ -167,11 +167,13 @@ impl Behaviour for MachineRecord {
             self.returned_at = Some(tx.now);
         }
         self.settle_doubts();
+        let is_taken_over = self.ineligible || self.closed || self.is_down();
         if let Some(provision) = &mut self.provision {
             provision.hash_password();
             provision.describe_in(&mut self.profile);
             if let Some(member) = &mut provision.member {
                 member.leaving &= self.ineligible;
+                member.vacating.take_if(|_| is_taken_over);
                 member.describe_in(tx, &mut self.profile);
             }
         }

@@ -14,7 +14,7 @@ mod provision;
 mod slot;
 mod variable;
 
-pub(crate) use allocation::{AllocationRecord, Attempt, Ports, Wave, stop_reason};
+pub(crate) use allocation::{AllocationRecord, Attempt, Ports, Purpose, Wave, stop_reason};
 pub(crate) use application::{
     ApplicationKey, ApplicationRecord, LeftoverKey, LeftoverRecord, Shape, StorageKey, StorageRecord,
     UnitKey, UnitRecord, Wanted,

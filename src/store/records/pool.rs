@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::{JobKey, MachineKey, MachineRecord};
 use crate::model::id::serial;
 use crate::model::{
-    Error, EventKind, Life, Pool, PoolProfile, PoolSpec, PoolStatus, Profile, Removed, Result, Timestamp,
-    is_default,
+    AllocationId, Error, EventKind, Life, Pool, PoolProfile, PoolSpec, PoolStatus, Profile, Removed, Result,
+    Timestamp, is_default,
 };
 use crate::store::export::{Audit, Finding, require};
 use crate::store::schema::{Behaviour, Independent};
@@ -88,6 +88,12 @@ pub(crate) struct Member {
     /// The pool drains it, to remove it. A host that uncordons it calls that off.
     #[serde(skip_serializing_if = "is_default")]
     pub leaving: bool,
+    /// The pool has its work moved, to remove it: each allocation, with the machine that is to take it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub vacating: Option<Vec<(AllocationId, MachineKey)>>,
+    /// Why that was last called off, if something went wrong.
+    #[serde(skip_serializing_if = "is_default")]
+    pub vacating_failure: String,
 }
 
 impl Member {
@@ -107,7 +113,12 @@ impl MachineRecord {
 
     /// Whether its pool keeps allocations off it for now.
     pub(crate) fn is_held(&self) -> bool {
-        self.member().is_some_and(|member| member.held)
+        self.member().is_some_and(|member| member.held || member.vacating.is_some())
+    }
+
+    /// Where its work is to go, if its pool is vacating it.
+    pub(crate) fn vacating(&self) -> Option<&[(AllocationId, MachineKey)]> {
+        self.member()?.vacating.as_deref()
     }
 }
 

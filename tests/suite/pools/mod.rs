@@ -2,6 +2,7 @@
 
 mod brake;
 mod chaos;
+mod consolidation;
 mod growing;
 #[cfg(feature = "local")]
 mod local;

@@ -12,6 +12,7 @@ mod jobs;
 mod machines;
 mod preemption;
 mod queries;
+mod rebalance;
 mod runners;
 mod singletons;
 mod spreads;
