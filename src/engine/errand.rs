@@ -147,7 +147,7 @@ impl<'a> Errand<'a> {
         if matches!(self.place, Place::Host) {
             self.waiting.pause(news, Some(std::time::Instant::now() + time))?;
         }
-        self.shared.check_open()
+        Ok(())
     }
 
     /// Calls a port, under the engine's `call_timeout`.

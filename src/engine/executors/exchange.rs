@@ -71,7 +71,7 @@ impl Errand<'_> {
         }))
     }
 
-    /// None if a later status has overtaken this one.
+    /// None if a later status has overtaken this one, or the lead has ended while it was held.
     fn orders(&self, links: &Arc<Links>, speaker: Speaker, mut status: Status) -> Result<Option<Orders>> {
         status.profile = status.profile.map(|it| admission::marked(&it, &speaker.machine)).transpose()?;
         let is_ours = status.epoch.as_ref().is_some_and(|it| it.engine == speaker.engine);
@@ -89,7 +89,7 @@ impl Errand<'_> {
         links.report_new_strays();
         if let Some(news) = news.filter(|_| !hold.is_zero()) {
             self.hold(&news, hold)?;
-            if !links.with(|it| is_latest(it, &speaker))? {
+            if links.with(|it| is_latest(it, &speaker)) != Ok(true) {
                 return Ok(None);
             }
         }

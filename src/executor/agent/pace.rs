@@ -103,6 +103,13 @@ impl Pace {
         Some(contact)
     }
 
+    /// The engine has ended the status `number` without orders, as one does that shuts down.
+    pub(super) fn note_dismissal(&mut self, number: u64, now: Instant) {
+        if matches!(self.latest, Latest::Held(_)) && self.sent[0].number == number {
+            self.latest = Latest::Awaited(now + SHORTEST_INTERVAL);
+        }
+    }
+
     /// From when the engine counts as away.
     pub(super) fn away_at(&self) -> Instant {
         self.heard_at + self.hold + GRACE

@@ -128,8 +128,12 @@ impl State {
         self.check_answer(&answer)?;
         if let Some(values) = answer.values {
             self.questions.answer(answer.number, values);
+            return Ok(());
         }
-        let Some(orders) = answer.orders else { return Ok(()) };
+        let Some(orders) = answer.orders else {
+            self.pace.note_dismissal(answer.number, now);
+            return Ok(());
+        };
         if orders.epoch.engine != self.engine() {
             self.leader = Leader::default();
         }

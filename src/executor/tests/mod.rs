@@ -12,6 +12,7 @@ mod operating;
 mod preparing;
 mod processes;
 mod refusals;
+mod remote;
 mod renderer;
 mod supplies;
 mod tasks;

@@ -149,7 +149,7 @@ pub(crate) struct Question {
     pub lookups: Vec<Lookup>,
 }
 
-/// Without orders or values, it only ends a message that a later one has overtaken.
+/// Without orders or values, it only ends a status that a later one has overtaken, or whose engine no longer leads.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Answer {
     pub fleet: String,

@@ -54,6 +54,33 @@ fn a_confined_task_s_life(uid: u32) {
     assert!(![running.pid, running.sandbox.unwrap()].iter().any(|pid| is_alive(&pid.to_string())));
 }
 
+#[test]
+fn a_script_s_daemons_end_with_it_and_the_task_s_own_stay() {
+    let root = Root::new();
+    let mut host = root.host();
+    // Each daemon holds a lock, and only a script that finds it free gets as far as its own end.
+    let check = |name: &str, end: &str, timeout: u64| {
+        let script = format!(
+            "exec 9>/tmp/{name}; flock -n 9 || exit 9; echo >>/tmp/{name}-runs; (setsid sleep 600 &); {end}"
+        );
+        json!({"Name": name, "Type": "script", "Command": "sh", "Args": ["-c", script], "Interval": SECOND, "Timeout": timeout * SECOND})
+    };
+    let checks =
+        [check("exits", "exit 3", 60), check("killed", "kill -USR1 $$", 60), check("hangs", "sleep 600", 1)];
+    let task = confined("app", "(setsid flock /tmp/own sleep 600 &); exec sleep 600");
+    let app = alone(1, with(task, json!({"Services": [{"Checks": checks}]})));
+    host.start(&app);
+    let tmp = dir_of(&root, &app).task("app").join("tmp");
+    for name in ["exits", "killed", "hangs"] {
+        eventually(|| fs::read(tmp.join(format!("{name}-runs"))).is_ok_and(|runs| runs.len() >= 2));
+    }
+    let says =
+        |seen: &Seen, name: &str, end: &str| seen.checks.get(name).is_some_and(|it| it.message.contains(end));
+    host.until(&app, |seen| says(seen, "exits", "code 3") && says(seen, "killed", "signal 10"));
+    assert!(fs::File::open(tmp.join("own")).unwrap().try_lock().is_err());
+    host.stop(&app);
+}
+
 fn nobody() -> User {
     User::find("nobody").unwrap().unwrap()
 }

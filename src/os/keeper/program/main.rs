@@ -10,6 +10,7 @@ mod protocol;
 mod sandbox;
 mod sys;
 mod task;
+mod warden;
 
 use std::fs::File;
 use std::io::{self, PipeReader, Read, Write};
@@ -62,6 +63,8 @@ fn main() -> io::Result<()> {
 struct Keeper {
     /// The program's first process, until it is reaped.
     leader: Option<i32>,
+    /// Whether that is the warden of a script.
+    has_warden: bool,
     /// How that ended.
     status: Option<i32>,
     sandbox: Option<Sandbox>,
@@ -90,7 +93,7 @@ impl Keeper {
         }
         self.sandbox = Sandbox::open(order)?;
         let pid = task::start(order, streams, self.sandbox.as_ref())?;
-        self.leader = Some(pid);
+        (self.leader, self.has_warden) = (Some(pid), order.sandbox.is_some());
         let sandbox = self.sandbox.as_ref().map_or(0, Sandbox::holder);
         Ok(State::Running { pid, started: family::start_time(pid).unwrap_or(0), sandbox })
     }
@@ -112,7 +115,7 @@ impl Keeper {
             // What the program leaves behind gets time only while it is being stopped.
             let is_killing = self.stop.map_or(self.status.is_some(), |signal| signal == SIGKILL);
             if is_killing {
-                family::signal_all(self.leader, SIGKILL);
+                self.signal_all(SIGKILL);
             }
             let outputs = self.outputs.iter().map(|(pipe, _)| pipe.as_fd());
             let sources = Vec::from_iter([requests.as_fd()].into_iter().chain(outputs));
@@ -131,13 +134,20 @@ impl Keeper {
         self.status.unwrap_or(NOT_STARTED)
     }
 
+    fn signal_all(&self, signal: i32) {
+        match self.leader.filter(|_| self.has_warden) {
+            Some(warden) => warden::signal_wards(warden, signal),
+            None => family::signal_all(self.leader, signal),
+        }
+    }
+
     /// Says whether any child is left.
     fn reap(&mut self) -> bool {
         loop {
             match sys::reap() {
                 Reaped::Child { pid, status } if Some(pid) == self.leader => {
                     (self.leader, self.status) = (None, Some(status));
-                    // A sandbox adopts the orphans of a script that only joined it.
+                    // A sandbox adopts the orphans of a script whose warden was killed.
                     if self.stop.is_none() {
                         sys::signal(-pid, SIGKILL);
                     }
@@ -153,7 +163,7 @@ impl Keeper {
         match request {
             Some(Request::Stop(signal)) if self.stop != Some(SIGKILL) => {
                 self.stop = Some(signal as i32);
-                family::signal_all(self.leader, signal as i32);
+                self.signal_all(signal as i32);
             }
             Some(Request::Signal(signal)) => {
                 self.leader.into_iter().for_each(|pid| sys::signal(pid, signal as i32))

@@ -18,6 +18,7 @@ const IS_ARM: bool = cfg!(any(target_arch = "aarch64", target_arch = "arm"));
 const IS_POWER: bool = cfg!(any(target_arch = "powerpc", target_arch = "powerpc64"));
 
 pub(super) const SIGKILL: c_int = 9;
+pub(super) const SIGCONT: c_int = 18;
 pub(super) const ENOENT: c_int = 2;
 pub(super) const ENOEXEC: c_int = 8;
 pub(super) const O_NONBLOCK: c_int = 0o4000;
@@ -122,7 +123,7 @@ pub(super) fn become_keeper() -> io::Result<File> {
         prctl(PR_SET_NAME, c"fleetcore-keep".as_ptr());
     }
     checked(setsid())?;
-    control(PR_SET_CHILD_SUBREAPER, 1, 0)?;
+    adopt_orphans()?;
     let inherited =
         fs::read_dir("/proc/self/fd")?.filter_map(|it| it.ok()?.file_name().to_str()?.parse().ok());
     for fd in Vec::from_iter(inherited.filter(|&fd: &c_int| fd > 2)) {
@@ -131,6 +132,18 @@ pub(super) fn become_keeper() -> io::Result<File> {
     }
     // SAFETY: the set outlives the call, and nothing else owns the descriptor that it returns.
     unsafe { checked(signalfd(-1, &all, O_CLOEXEC | O_NONBLOCK)).map(|fd| File::from_raw_fd(fd)) }
+}
+
+pub(super) fn adopt_orphans() -> io::Result<()> {
+    control(PR_SET_CHILD_SUBREAPER, 1, 0).map(drop)
+}
+
+/// For a child that executes no program, and never returns to the owners of the keeper's few descriptors.
+pub(super) fn close_descriptors() {
+    for fd in 3..64 {
+        // SAFETY: nothing uses or drops it afterwards.
+        unsafe { close(fd) };
+    }
 }
 
 /// The next signal, if one has come: a request, or none for any other.
@@ -159,9 +172,17 @@ pub(super) enum Reaped {
 }
 
 pub(super) fn reap() -> Reaped {
+    reap_with(WNOHANG)
+}
+
+pub(super) fn reap_or_wait() -> Reaped {
+    reap_with(0)
+}
+
+fn reap_with(options: c_int) -> Reaped {
     let mut status = 0;
     // SAFETY: the pointer is to a local.
-    match unsafe { waitpid(-1, &mut status, WNOHANG) } {
+    match unsafe { waitpid(-1, &mut status, options) } {
         -1 => Reaped::NoChildren,
         0 => Reaped::NoneYet,
         pid => Reaped::Child { pid, status },
@@ -216,8 +237,8 @@ pub(super) fn fork_process() -> io::Result<Option<c_int>> {
     checked(unsafe { fork() }).map(|pid| (pid > 0).then_some(pid))
 }
 
-pub(super) fn exit_child() -> ! {
-    _exit(127)
+pub(super) fn exit_child(code: c_int) -> ! {
+    _exit(code)
 }
 
 /// For a child: starts a session whose standard streams are `streams`.
@@ -289,7 +310,7 @@ mod tests {
             ($($name:ident)*) => { $(assert_eq!($name as i64, libc::$name as i64, stringify!($name));)* };
         }
         same!(
-            SIGKILL ENOENT ENOEXEC O_NONBLOCK O_NOFOLLOW O_CLOEXEC SIG_SETMASK POLLIN WNOHANG NS_GET_USERNS
+            SIGKILL SIGCONT ENOENT ENOEXEC O_NONBLOCK O_NOFOLLOW O_CLOEXEC SIG_SETMASK POLLIN WNOHANG NS_GET_USERNS
             PR_SET_DUMPABLE PR_SET_KEEPCAPS PR_SET_NAME PR_CAPBSET_READ PR_CAPBSET_DROP PR_SET_CHILD_SUBREAPER
             PR_SET_NO_NEW_PRIVS PR_CAP_AMBIENT PR_CAP_AMBIENT_RAISE
         );

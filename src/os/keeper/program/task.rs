@@ -8,7 +8,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use super::protocol::{Order, decode_failure, encode_failure};
 use super::sandbox::Sandbox;
-use super::sys;
+use super::{sys, warden};
 
 /// Gives its pid once it has executed the program, so that no signal can come too early.
 pub(super) fn start(order: &Order, streams: [OwnedFd; 3], sandbox: Option<&Sandbox>) -> io::Result<i32> {
@@ -16,7 +16,7 @@ pub(super) fn start(order: &Order, streams: [OwnedFd; 3], sandbox: Option<&Sandb
     let Some(pid) = sys::fork_process()? else {
         let error = prepare(order, &streams, sandbox).err().unwrap_or_else(|| execute(order));
         let _ = writer.write_all(encode_failure(&error).as_bytes());
-        sys::exit_child();
+        sys::exit_child(127);
     };
     drop(writer);
     let mut failure = String::new();
@@ -47,6 +47,9 @@ fn prepare(order: &Order, streams: &[OwnedFd; 3], sandbox: Option<&Sandbox>) -> 
         }
         _ => cannot("enter its working directory")(error),
     })?;
+    if order.sandbox.is_some() {
+        warden::fork().map_err(cannot("start under a warden"))?;
+    }
     sys::unblock_signals();
     Ok(())
 }
