@@ -12,6 +12,8 @@ mod limits;
 mod literal;
 mod parser;
 pub(crate) mod port_map;
+#[cfg(feature = "local")]
+mod reach;
 mod reader;
 mod rounds;
 mod syntax;
@@ -22,6 +24,8 @@ use std::collections::BTreeSet;
 pub(crate) use self::env_file::parse_env;
 use self::functions::Context;
 use self::limits::{Budget, Failure};
+#[cfg(feature = "local")]
+pub(crate) use self::reach::Reach;
 use self::reader::Reader;
 #[cfg(feature = "local")]
 pub(crate) use self::rounds::check_lookups;

@@ -39,6 +39,14 @@ pub(crate) fn render_in_rounds(
             Step::Ask(lookups) => lookups,
         };
         check_lookups(&request.task, answers.keys().chain(&lookups))?;
+        #[cfg(all(debug_assertions, feature = "local"))]
+        if let Some(task) = assignment.group().task(&request.task) {
+            let reach = super::Reach::of(assignment, task);
+            assert!(
+                lookups.iter().all(|it| reach.has(it)),
+                "an executor would be refused one of these lookups"
+            );
+        }
         answers.extend(ask(lookups)?);
     }
     Err(too_many(

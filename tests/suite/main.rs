@@ -8,6 +8,8 @@ mod engine;
 #[cfg(feature = "etcd")]
 mod etcd;
 mod every_record;
+#[cfg(feature = "local")]
+mod executor;
 mod job_files;
 mod job_types;
 mod journals;

@@ -121,10 +121,14 @@ impl Errand<'_> {
             own.map(|it| context.store().show_assignment(it)).ok_or_else(unknown)
         })?;
         let task = task_of(&assignment, &task)?;
-        if task.templates().is_empty() {
-            return Err(Error::Invalid(format!("the task {:?} has no templates", task.name)));
-        }
         template::check_lookups(&task.name, lookups.iter())?;
+        let reach = template::Reach::of(&assignment, task);
+        if task.templates().is_empty() || !lookups.iter().all(|it| reach.has(it)) {
+            return Err(Error::Invalid(format!(
+                "no template of task {:?} reads what was asked for",
+                task.name
+            )));
+        }
         let request = RenderRequest { running, ..RenderRequest::new(&task.name) };
         let answers = self.look_up(&assignment, &request, BTreeSet::from_iter(lookups))?;
         // The executor keeps the secrets, and the engine only has those that are missing asked for again.

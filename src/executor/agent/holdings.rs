@@ -8,7 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use super::folder::{ALLOCATIONS, Folder, JOBS};
-use super::outbox::Outbox;
+use super::outbox::{Outbox, merged};
 use crate::executor::Runtime;
 use crate::executor::layout::AllocationDir;
 use crate::executor::wire::{Key, Placed, Stop, Work};
@@ -38,8 +38,11 @@ struct Held {
     /// None for one that it only knows by a stop, or by its directory. Such a one is not stored.
     placed: Option<Placed>,
     aim: Aim,
-    /// Its end, with all else that the engine had not stored by then.
+    /// Its state, once that has its end.
     last_report: Option<Report>,
+    /// What its reports add up to.
+    #[serde(skip)]
+    state: Option<Report>,
     /// When the runtime is next called for it.
     #[serde(skip)]
     due: Option<Instant>,
@@ -180,6 +183,10 @@ impl Holdings {
     fn run(&mut self, placed: Placed, is_first: bool, now: Instant) {
         let key = placed.allocation;
         let held = self.held.entry(key).or_default();
+        // Its store may be an older one. The message is left out, since the engine may have a better one by now.
+        if let Some(state) = held.state.clone().filter(|_| is_first) {
+            self.outbox.push(key, state.message(""));
+        }
         if held.should_run() && (is_first || held.placed.as_ref() != Some(&placed)) {
             (held.placed, held.due) = (Some(placed), Some(now));
             self.save(key);
@@ -225,9 +232,10 @@ impl Holdings {
             _ => report,
         };
         let has_ended = report.status.is_some_and(ClientStatus::is_terminal);
+        held.state = Some(merged(held.state.take().unwrap_or(Report::new(key.id)), report.clone()));
         self.outbox.push(key, report);
         if has_ended {
-            (held.last_report, held.due) = (Some(self.outbox.summary(key)), None);
+            (held.last_report, held.due) = (held.state.take(), None);
             held.secrets.clear();
             self.save(key);
         }

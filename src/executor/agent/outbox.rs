@@ -18,7 +18,7 @@ pub(super) struct Outbox {
 }
 
 /// One report that says what the two say in turn.
-fn merged(mut earlier: Report, mut later: Report) -> Report {
+pub(super) fn merged(mut earlier: Report, mut later: Report) -> Report {
     earlier.tasks.retain(|old| later.tasks.iter().all(|new| new.name != old.name));
     earlier.checks.retain(|old| later.checks.iter().all(|new| new.name != old.name));
     earlier.tasks.append(&mut later.tasks);
@@ -43,12 +43,6 @@ impl Outbox {
 
     pub(super) fn has(&self, key: Key) -> bool {
         self.queues.contains_key(&key)
-    }
-
-    /// All that waits of one allocation, as one report.
-    pub(super) fn summary(&self, key: Key) -> Report {
-        let reports = self.queues.get(&key).into_iter().flatten();
-        reports.map(|it| it.report.clone()).fold(Report::new(key.id), merged)
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -102,8 +96,7 @@ mod tests {
 
         let sent = outbox.oldest();
         assert_eq!(sent.len(), MOST_OF_ONE);
-        assert_eq!(sent[0].report, first.clone().check(check(1000 - MOST_OF_ONE)));
-        assert_eq!(outbox.summary(key), first.check(check(999)));
+        assert_eq!(sent[0].report, first.check(check(1000 - MOST_OF_ONE)));
         // What the engine stored is part of a report that it has not had.
         assert!(!outbox.note_stored(1));
         assert!(outbox.note_stored(1001) && outbox.is_empty());

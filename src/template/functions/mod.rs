@@ -107,9 +107,14 @@ impl<'a> Context<'a> {
 }
 
 impl Function {
+    /// The first of its names.
+    pub fn name(&self) -> &'static str {
+        self.0.split(' ').next().unwrap_or(self.0)
+    }
+
     pub fn call(&self, context: &mut Context, arguments: &[Value]) -> Fallible<Value> {
-        let Self(names, arity, run) = self;
-        let failed = |cause| format!("{}: {cause}", names.split(' ').next().unwrap_or(names));
+        let Self(_, arity, run) = self;
+        let failed = |cause| format!("{}: {cause}", self.name());
         if !arity.contains(&arguments.len()) {
             let wanted = match (*arity.start(), *arity.end()) {
                 (least, MANY) => format!("at least {least}"),

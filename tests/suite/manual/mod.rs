@@ -6,7 +6,8 @@ mod data;
 use std::path::Path;
 
 /// The tests from which the pages under `docs/` quote their code.
-const QUOTED: [(&str, &str); 4] = [
+const QUOTED: [(&str, &str); 5] = [
+    ("rust", "tests/suite/executor.rs"),
     ("rust", "tests/suite/manual/code.rs"),
     ("rust", "tests/suite/operating/calls.rs"),
     ("c", "ffi-tests/test_applications.c"),

@@ -150,5 +150,23 @@ fn a_machine_gets_and_reports_only_its_own_work() {
             json!([{"number": number, "created_at": it.created_at, "report": report}]);
         assert_eq!(post(&message).contains("a value"), name == "m1");
         assert_eq!(engine.allocations().get(it.id).unwrap().status == ClientStatus::Running, name == "m1");
+        message["question"]["lookups"] = json!([{"variable": "B"}]);
+        assert_eq!(as_json(post(&message).as_bytes())["values"]["fault"]["is_lasting"], true);
     }
+}
+
+#[test]
+fn a_restored_backup_hears_again_what_only_a_later_store_knew() {
+    let (site, engine) = (Site(Root::new()), builder().open().unwrap());
+    let executor = open_executor(&site, "m1");
+    step(&executor, &engine, "m1");
+    engine.jobs().submit(job(json!({"Tasks": [teller("")]}))).unwrap();
+    eventually(|| statuses(&engine) == [ClientStatus::Pending]);
+    let backup = engine.export().unwrap();
+    step_until(&executor, &engine, "m1", || statuses(&engine) == [ClientStatus::Running]);
+
+    let restored = builder().import(backup).open().unwrap();
+    step_until(&executor, &restored, "m1", || statuses(&restored) == [ClientStatus::Running]);
+    assert_eq!(allocations(&restored)[0].tasks[0].status, TaskStatus::Running);
+    assert_eq!(site.lines("story", 1), ["up"]);
 }

@@ -134,7 +134,7 @@ fn job(fields: Value) -> Job {
 
 fn batch(task: Value) -> Job {
     let mut job = job(json!({"Tasks": [task]}));
-    job.kind = "batch".into();
+    (job.kind, job.groups[0].update) = ("batch".into(), Default::default());
     job
 }
 
