@@ -18,6 +18,7 @@ fn compile_keeper() -> std::io::Result<()> {
         return Ok(());
     }
     println!("cargo::rerun-if-changed=src/os/keeper/program");
+    println!("cargo::rerun-if-changed=src/os/keeper/engine.rs");
     println!("cargo::rerun-if-changed=src/os/keeper/protocol.rs");
     let is_static = cargo("CARGO_CFG_TARGET_FEATURE").split(',').any(|feature| feature == "crt-static");
     let mut rustc = std::process::Command::new(cargo("RUSTC"));

@@ -1,10 +1,13 @@
 //! One allocation: the order in which its tasks start and stop, and what is reported about it.
 
 use std::io;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::checks::{Checks, Unhealthy};
+use super::docker::Removal;
+use super::driver::Driver;
 use super::errands::Errands;
 use super::layout::{self, AllocationDir};
 use super::probe::Means;
@@ -14,6 +17,9 @@ use super::templates::Patience;
 use crate::model::job::{Hook, Task};
 use crate::model::{Assignment, ClientStatus, Report, TaskState, Timestamp};
 use crate::os::poll::Interest;
+
+/// How long detaching waits for a container engine, beyond the tasks' own time to stop.
+const ENGINE_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Why an allocation is ending.
 #[derive(Clone, Serialize, Deserialize)]
@@ -50,6 +56,10 @@ pub(super) struct Allocation {
     random: fastrand::Rng,
     /// The end of the group's shutdown delay, while that lasts.
     delay_end: Option<Timestamp>,
+    removal: Removal,
+    /// Until when detaching waits for its containers to stop. Their keepers go on after that.
+    patience_end: Option<Timestamp>,
+    is_given_up: bool,
 }
 
 fn hook(task: &Task) -> Option<Hook> {
@@ -100,6 +110,9 @@ impl Allocation {
             has_reported_running: false,
             random,
             delay_end: None,
+            removal: Removal::default(),
+            patience_end: None,
+            is_given_up: false,
             context,
         })
     }
@@ -182,14 +195,18 @@ impl Allocation {
         self.is_detaching = true;
     }
 
-    /// Whether it is ending, and has a task that is yet to be stopped.
+    /// Whether it is ending, and has a task that is yet to be stopped or containers that are being removed.
     pub(super) fn is_stopping(&self) -> bool {
-        self.ending.is_some() && self.next_to_stop().is_some()
+        let has_work = self.next_to_stop().is_some() || self.removal.is_under_way();
+        self.ending.is_some() && has_work && !self.is_given_up
     }
 
     /// Whether none of its processes runs or will run.
     pub(super) fn is_over(&self) -> bool {
-        self.ending.is_some() && self.tasks.iter().all(SupervisedTask::is_over) && self.checks.are_stopped()
+        self.ending.is_some()
+            && self.tasks.iter().all(SupervisedTask::is_over)
+            && self.checks.are_stopped()
+            && self.removal.is_done()
     }
 
     /// Those of its tasks. The checks have their own.
@@ -199,7 +216,8 @@ impl Allocation {
 
     /// When its tasks next need a look, if no descriptor or errand will say.
     pub(super) fn deadline(&self, now: Timestamp) -> Option<Timestamp> {
-        self.tasks.iter().filter_map(|task| task.deadline(now)).chain(self.delay_end).min()
+        let own = self.delay_end.into_iter().chain(self.patience_end.filter(|_| !self.is_given_up));
+        self.tasks.iter().filter_map(|task| task.deadline(now)).chain(own).min()
     }
 
     /// Kills the scripts of its checks and templates.
@@ -216,7 +234,7 @@ impl Allocation {
     /// Does all that is due, and says what has changed, step by step.
     pub(super) fn advance(&mut self, now: Timestamp) -> Vec<Report> {
         for task in &mut self.tasks {
-            task.observe(now, &mut self.random);
+            task.observe(&self.context, now, &mut self.random);
         }
         // An exit is told of even if the task starts again at once.
         let mut reports = Vec::from_iter((!self.reported.is_empty()).then(|| self.report_tasks()));
@@ -232,6 +250,7 @@ impl Allocation {
         }
         if self.ending.is_some() {
             self.checks.halt();
+            self.wind_up_containers(now);
             reports.push(self.report_tasks());
             return reports;
         }
@@ -251,6 +270,17 @@ impl Allocation {
         }
         reports.push(report);
         reports
+    }
+
+    fn wind_up_containers(&mut self, now: Timestamp) {
+        if self.tasks.iter().all(SupervisedTask::is_over) {
+            self.removal.advance(&self.context, &self.errands);
+        }
+        let tasks = || self.tasks.iter().map(|it| &it.task);
+        if self.is_detaching && tasks().any(|task| Driver::of(task) == Some(Driver::Container)) {
+            let end = tasks().fold(now + ENGINE_PATIENCE, |end, task| end + task.kill_timeout);
+            self.is_given_up = *self.patience_end.get_or_insert(end) <= now;
+        }
     }
 
     fn report_tasks(&mut self) -> Report {
@@ -359,7 +389,7 @@ impl Allocation {
         while let Some(rank) = self.next_to_stop() {
             for task in self.tasks.iter_mut().filter(|task| stop_rank(&task.task) == Some(rank)) {
                 task.stop(if self.is_detaching { now } else { now + task.task.shutdown_delay });
-                task.observe(now, &mut self.random);
+                task.observe(&self.context, now, &mut self.random);
             }
             if self.next_to_stop() == Some(rank) {
                 return None;

@@ -23,6 +23,8 @@ pub(super) enum Driver {
     RawExec,
     Exec,
     Java,
+    /// Its `config` is read by [`docker`](super::docker).
+    Container,
 }
 
 impl Driver {
@@ -31,19 +33,21 @@ impl Driver {
             "raw_exec" => Some(Self::RawExec),
             "exec" => Some(Self::Exec),
             "java" => Some(Self::Java),
+            "docker" | "podman" => Some(Self::Container),
             _ => None,
         }
     }
 
     /// Whether its tasks run in a sandbox.
     pub(super) fn is_confined(self) -> bool {
-        self != Self::RawExec
+        matches!(self, Self::Exec | Self::Java)
     }
 
     fn keys(self) -> &'static [&'static str] {
         match self {
             Self::RawExec => &["command", "args", "work_dir", "oom_score_adj", "denied_envvars"],
             Self::Exec => &["command", "args", "work_dir", "pid_mode", "ipc_mode", "cap_add", "cap_drop"],
+            Self::Container => &[],
             Self::Java => &[
                 "jar_path",
                 "class",

@@ -17,15 +17,18 @@ pub(super) enum Kind {
     Download,
     Render,
     Lookup,
+    Pull,
+    /// Any other call of a container engine.
+    Container,
 }
 
 impl Kind {
-    const COUNT: usize = 3;
+    const COUNT: usize = 5;
 
     fn most_threads(self) -> usize {
         match self {
             Self::Download => 16,
-            Self::Render | Self::Lookup => 8,
+            Self::Render | Self::Lookup | Self::Pull | Self::Container => 8,
         }
     }
 
@@ -34,6 +37,8 @@ impl Kind {
             Self::Download => "fleetcore-fetch",
             Self::Render => "fleetcore-render",
             Self::Lookup => "fleetcore-names",
+            Self::Pull => "fleetcore-pull",
+            Self::Container => "fleetcore-dock",
         }
     }
 }

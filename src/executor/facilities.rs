@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 
+use super::docker::Engine;
 use super::java::Java;
 use super::{ExecutorSettings, sandbox};
 use crate::model::Trust;
@@ -20,6 +21,8 @@ pub(super) struct Facilities {
     /// The variables that every task starts from.
     pub(super) environment: BTreeMap<String, String>,
     pub(super) trust: Trust,
+    /// None if the host names no socket.
+    pub(super) engine: Option<Engine>,
     keeper: OnceLock<Keeper>,
     bubblewrap: OnceLock<Result<String, String>>,
     java: OnceLock<Option<Java>>,
@@ -32,6 +35,7 @@ impl Facilities {
         Self {
             environment: settings.base_environment(),
             trust: settings.trust.clone(),
+            engine: settings.engine(),
             keeper: OnceLock::new(),
             bubblewrap: OnceLock::new(),
             java: OnceLock::new(),
@@ -59,6 +63,7 @@ impl Facilities {
         let has_exec = self.bubblewrap().is_ok();
         let java = self.java().filter(|_| has_exec);
         let drivers = ["raw_exec"].into_iter().chain(has_exec.then_some("exec")).chain(java.map(|_| "java"));
+        let drivers = drivers.chain(self.engine.iter().flat_map(|_| ["docker", "podman"]));
         let java_version = java.and_then(|it| Some(("driver.java.version".into(), it.version.clone()?)));
         let attributes =
             drivers.clone().map(|name| (format!("driver.{name}"), "1".into())).chain(java_version);

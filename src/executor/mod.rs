@@ -9,6 +9,7 @@ mod artifact;
 mod beneath;
 mod checks;
 mod cleanup;
+mod docker;
 mod driver;
 mod errands;
 mod exchange;
@@ -40,6 +41,7 @@ mod users;
 pub(crate) mod wire;
 
 pub use agent::{Executor, MAX_MESSAGE_BYTES};
+pub(crate) use docker::INFRA_IMAGE;
 pub(crate) use profile::arch;
 pub(crate) use runtime::Runtime;
 pub use settings::ExecutorSettings;

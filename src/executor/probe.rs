@@ -70,7 +70,17 @@ impl Plan {
             let program = Program::of_script(context, task, expand(&check.command), args);
             return Self::Script(Box::new(program), context.dir.record("check", &named.name));
         }
-        Target::new(check, resolved, expand).map_or_else(Self::Impossible, Self::Network)
+        // A number that is meant for a container's network stands for the machine's port that leads there.
+        let is_inside = matches!(check.address_mode(), "driver" | "alloc" | "alloc_ipv6");
+        let number = resolved.port.parse().ok().filter(|_| is_inside && named.service.address().is_empty());
+        let mut resolved = resolved.clone();
+        if let Some(port) = assignment.allocation.ports.iter().find(|port| Some(port.to) == number) {
+            resolved.port_number = port.value;
+            if !port.address.is_empty() {
+                resolved.address.clone_from(&port.address);
+            }
+        }
+        Target::new(check, &resolved, expand).map_or_else(Self::Impossible, Self::Network)
     }
 
     pub(super) fn start(&self, means: &Means) -> Result<Probe, Outcome> {

@@ -8,8 +8,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use super::docker::Container;
 use super::driver::{Config, Driver, Values, refusal_of_capabilities};
 use super::facilities::Facilities;
 use super::layout::{self, AllocationDir};
@@ -21,11 +23,12 @@ use crate::os::keeper::Launch;
 use crate::os::keeper::protocol::Order;
 use crate::os::process::{Identity, Process, log_limits};
 use crate::os::user::User;
+use crate::template::port_map::with_port_maps;
 
 /// How often to look at a process when no descriptor will announce its end.
 pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(25);
 /// How long a start holds up its caller at most.
-const START_PATIENCE: Duration = Duration::from_secs(2);
+pub(super) const START_PATIENCE: Duration = Duration::from_secs(2);
 
 /// An allocation and its place.
 pub(super) struct AllocationContext {
@@ -34,16 +37,20 @@ pub(super) struct AllocationContext {
     pub(super) facilities: Arc<Facilities>,
     /// The variables that each task's templates give it, by its name.
     pub(super) rendered: BTreeMap<String, BTreeMap<String, String>>,
+    /// Its containers take turns at the network that they share.
+    pub(super) network_turn: Arc<Mutex<()>>,
 }
 
 impl AllocationContext {
     pub(super) fn new(assignment: Assignment, dir: AllocationDir, facilities: Arc<Facilities>) -> Self {
-        Self { assignment, dir, facilities, rendered: BTreeMap::new() }
+        Self { assignment, dir, facilities, rendered: BTreeMap::new(), network_turn: Arc::default() }
     }
 
     /// All the variables of `task`.
     pub(super) fn environment(&self, task: &Task) -> BTreeMap<String, String> {
-        let mut environment = self.assignment.environment_over(task, self.base_environment(task));
+        let mapped = (Driver::of(task) == Some(Driver::Container)).then(|| with_port_maps(&self.assignment));
+        let assignment = mapped.as_ref().unwrap_or(&self.assignment);
+        let mut environment = assignment.environment_over(task, self.base_environment(task));
         environment.extend(self.rendered.get(&task.name).cloned().unwrap_or_default());
         environment
     }
@@ -51,7 +58,7 @@ impl AllocationContext {
     /// The runner's own variables for `task`, with its directories where it sees them.
     pub(super) fn base_environment(&self, task: &Task) -> BTreeMap<String, String> {
         let (own, shared) = match Driver::of(task) {
-            Some(Driver::Exec | Driver::Java) => ("/".into(), "/alloc".into()),
+            Some(Driver::Exec | Driver::Java | Driver::Container) => ("/".into(), "/alloc".into()),
             _ => (self.dir.task(&task.name), self.dir.shared()),
         };
         let directories = [
@@ -62,6 +69,11 @@ impl AllocationContext {
         ];
         let mut base = self.facilities.environment.clone();
         base.extend(directories.map(|(name, path)| (name.into(), path.display().to_string())));
+        if Driver::of(task) == Some(Driver::Container) {
+            // Those are the image's to set.
+            base.retain(|name, _| name != "PATH" && name != "TMPDIR");
+            return base;
+        }
         // With no container runtime to hide the other GPUs, CUDA itself must be told.
         let own = self.assignment.allocation.devices.iter().filter(|it| it.task == task.name);
         let gpus = Vec::from_iter(own.filter(|it| is_nvidia_gpu(&it.name)).map(|it| it.id.as_str()));
@@ -164,11 +176,14 @@ impl Program {
 
     fn order(&self) -> io::Result<Order> {
         let Setting { task, driver, config, user, environment, mounts } = &self.setting;
+        if *driver == Driver::Container {
+            return Ok(self.container_of_task()?.script(&self.command, &self.args, environment));
+        }
         let mounts = mounts.as_ref().map_err(|why| io::Error::other(why.as_str()))?;
         let user = users::find(user)?;
         let (own, all) = match driver {
             Driver::RawExec => (self.dir.task(task), self.dir.0.as_path()),
-            Driver::Exec | Driver::Java => ("/".into(), Path::new("/")),
+            _ => ("/".into(), Path::new("/")),
         };
         let directory = own.join(&config.work_dir);
         let of_user = user.iter().flat_map(|user| {
@@ -221,6 +236,15 @@ impl Program {
         paths
     }
 
+    fn container_of_task(&self) -> io::Result<Container> {
+        #[derive(Deserialize)]
+        struct Record {
+            container: Container,
+        }
+        let record = layout::load::<Record>(&self.dir.record("task", &self.setting.task))?;
+        record.map(|it| it.container).ok_or_else(|| io::Error::other("its task is not running"))
+    }
+
     fn sandbox_of_task(&self) -> io::Result<i32> {
         let record = layout::load::<ProcessRecord>(&self.dir.record("task", &self.setting.task))?;
         let running = record.map(|record| record.process.running()).transpose()?.flatten();
@@ -233,6 +257,10 @@ impl Program {
 pub(super) enum Exit {
     Code(i32),
     Signal(i32),
+    /// A container's code, after the kernel has killed something in it.
+    OutOfMemory(i32),
+    /// A container's engine no longer knows of it.
+    Removed,
     /// Nothing wrote down how, as after a power cut.
     Unseen,
     /// It never ran, since the host died while starting it.
@@ -267,6 +295,8 @@ impl std::fmt::Display for Exit {
         match self {
             Self::Code(code) => write!(f, "exited with code {code}"),
             Self::Signal(signal) => write!(f, "was ended by signal {signal}"),
+            Self::OutOfMemory(code) => write!(f, "ran out of memory, and exited with code {code}"),
+            Self::Removed => f.write_str("has lost its container"),
             Self::Unseen => f.write_str("exited with an unknown code"),
             Self::Abandoned => f.write_str("was not started"),
         }

@@ -4,7 +4,7 @@ use super::driver::{Config, Driver, Values, refusal_of_capabilities};
 use super::facilities::Facilities;
 use super::probe::request;
 use super::program::user_of;
-use super::sandbox;
+use super::{docker, sandbox};
 use crate::model::job::kept::runner_blocks;
 use crate::model::job::{ChangeMode, Check, Extra, Group, Job, Network, Service, Task, artifact};
 use crate::model::{Problem, task_path};
@@ -14,6 +14,7 @@ use crate::os::user::own_uid;
 /// The problems of a job that is submitted.
 pub(super) fn of_job(job: &Job, occasion: Occasion, facilities: &Facilities) -> Vec<Problem> {
     let blocks = runner_blocks(&job.extra).map(|(path, row)| refusal(path, format!("the {} block", row.hcl)));
+    let blocks = blocks.chain(job.vault_refusals("the local runner"));
     let groups = job.groups.iter().enumerate();
     blocks.chain(groups.flat_map(|(index, group)| of_group(index, group, occasion, facilities))).collect()
 }
@@ -52,10 +53,13 @@ pub(super) fn of_group(
     }
     refusals.blocks_but(&path, &group.extra, &["Volumes"]);
     refusals.volumes(&path);
-    refusals.networks(&path, &group.networks);
+    refusals.networks(&path, &group.networks, &group.tasks);
     refusals.services(&path, &group.services);
     for (index, task) in group.tasks.iter().enumerate() {
         refusals.task(&format!("{path}.Tasks[{index}]"), task);
+    }
+    if !refusals.lacks_engine() {
+        refusals.add(&path, docker::problems(group, &facilities.trust));
     }
     refusals.problems
 }
@@ -94,10 +98,13 @@ impl Refusals<'_> {
 
     fn task(&mut self, path: &str, task: &Task) {
         match Driver::of(task) {
+            Some(Driver::Container) => self.container(path, task),
             Some(driver) => self.driver(path, task, driver),
             None => {
-                let what =
-                    format!("the driver {:?}; it has \"exec\", \"raw_exec\" and \"java\"", task.driver);
+                let what = format!(
+                    "the driver {:?}; it has \"docker\", \"podman\", \"exec\", \"raw_exec\" and \"java\"",
+                    task.driver
+                );
                 self.refuse(format!("{path}.Driver"), what);
             }
         }
@@ -118,7 +125,7 @@ impl Refusals<'_> {
         self.services(path, &task.services);
         let resources = format!("{path}.Resources");
         self.blocks(&resources, &task.resources.extra);
-        self.networks(&resources, &task.resources.networks);
+        self.networks(&resources, &task.resources.networks, std::slice::from_ref(task));
     }
 
     fn templates(&mut self, path: &str, task: &Task) {
@@ -135,6 +142,19 @@ impl Refusals<'_> {
                 let message = "only a host that is root can give a file to another user";
                 self.problems.push(Problem::new(format!("{path}.Uid"), message));
             }
+        }
+    }
+
+    fn lacks_engine(&self) -> bool {
+        self.occasion != Occasion::Elsewhere && self.facilities.engine.is_none()
+    }
+
+    /// The rest is judged for the whole group.
+    fn container(&mut self, path: &str, task: &Task) {
+        if self.lacks_engine() {
+            let needed = "the setting docker_socket, which names the socket of Docker or Podman";
+            let message = format!("the driver {:?} needs {needed}", task.driver);
+            self.problems.push(Problem::new(format!("{path}.Driver"), message));
         }
     }
 
@@ -208,15 +228,26 @@ impl Refusals<'_> {
         }
     }
 
-    fn networks(&mut self, path: &str, networks: &[Network]) {
+    /// The networks of these `tasks`. Only containers can have one of their own.
+    fn networks(&mut self, path: &str, networks: &[Network], tasks: &[Task]) {
+        let containers = tasks.iter().filter(|task| Driver::of(task) == Some(Driver::Container)).count();
+        let has_only_containers = containers > 0 && containers == tasks.len();
         for (index, network) in networks.iter().enumerate() {
             let path = format!("{path}.Networks[{index}]");
-            self.blocks(&path, &network.extra);
-            if !network.hostname.is_empty() {
+            self.blocks_but(&path, &network.extra, if has_only_containers { &["DNS"] } else { &[] });
+            if !network.hostname.is_empty() && !has_only_containers {
                 self.refuse(format!("{path}.Hostname"), "hostname");
             }
-            if !matches!(network.mode.as_str(), "" | "host") {
-                self.refuse(format!("{path}.Mode"), format!("the network mode {:?}", network.mode));
+            let mode = match network.mode.as_str() {
+                "" | "host" => None,
+                "bridge" if has_only_containers => None,
+                "bridge" => Some("the network mode \"bridge\" for a task that is no container".into()),
+                other => Some(format!("the network mode {other:?}")),
+            };
+            if let Some(what) = mode {
+                self.refuse(format!("{path}.Mode"), what);
+                continue;
+            } else if containers > 0 {
                 continue;
             }
             for (key, ports) in

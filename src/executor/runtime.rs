@@ -13,7 +13,7 @@ use super::listener::Listener;
 use super::program::{self, POLL_INTERVAL, Reaper};
 use super::refusals::Occasion;
 use super::supervisor::{Command, Mailbox, Options, Threads};
-use super::{ExecutorSettings, kept_logs, owner, refusals};
+use super::{ExecutorSettings, docker, kept_logs, owner, refusals};
 use crate::model::{Assignment, Job, LogChunk, LogRequest, Problem, Problems, Stray};
 use crate::os::process::signal_named;
 use crate::ports::{Call, PortError, Progress};
@@ -67,6 +67,9 @@ impl Runtime {
         self.facilities().note_stop(directory);
         self.evict(call, directory).map_err(io::Error::other)?;
         let contents = layout::entries(directory)?;
+        if let Some(engine) = &self.facilities().engine {
+            docker::remove_all_on(engine, call, contents.iter().cloned().map(AllocationDir))?;
+        }
         let mut reaper = Reaper::default();
         for dir in &contents {
             reaper.kill(program::recorded(&AllocationDir(dir.clone()), "")?);

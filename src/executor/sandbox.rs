@@ -13,7 +13,7 @@ use std::time::Duration;
 use super::driver::Config;
 use super::layout::{self, AllocationDir};
 use crate::model::Assignment;
-use crate::model::job::Task;
+use crate::model::job::{Task, VolumeMount};
 use crate::os::beneath::Directory;
 use crate::os::keeper::protocol::Order;
 use crate::os::keeper::{Keeper, Launch};
@@ -90,22 +90,27 @@ pub(super) fn refusal_of_destination<'a>(
     }
 }
 
+/// Where the machine has the volume that `mount` names, and whether the task may only read it.
+pub(super) fn offered(assignment: &Assignment, mount: &VolumeMount) -> Result<(String, bool), String> {
+    let request = assignment.group().volumes().remove(&mount.volume);
+    let request = request.ok_or_else(|| format!("the group has no volume {:?}", mount.volume))?;
+    let offered = assignment.profile.volumes.get(&request.source).filter(|it| it.path.starts_with('/'));
+    let offered = offered
+        .ok_or_else(|| format!("its machine has no absolute path for the volume {:?}", request.source))?;
+    Ok((offered.path.clone(), mount.read_only || !request.is_written() || offered.read_only))
+}
+
 /// The task's mounts, on its machine.
 pub(super) fn mounts(assignment: &Assignment, task: &Task) -> Result<Vec<Mount>, String> {
     let (group, mut mounts) = (assignment.group(), Vec::<Mount>::new());
     for mount in task.volume_mounts() {
-        let request = group.volumes().remove(&mount.volume);
-        let request = request.ok_or_else(|| format!("the group has no volume {:?}", mount.volume))?;
-        let offered = assignment.profile.volumes.get(&request.source).filter(|it| it.path.starts_with('/'));
-        let offered = offered
-            .ok_or_else(|| format!("its machine has no absolute path for the volume {:?}", request.source))?;
+        let (source, is_read_only) = offered(assignment, &mount)?;
         let destination = inside(&assignment.task_path(task, &mount.destination)?).to_owned();
         let others = mounts.iter().map(|it| it.destination.as_str());
         if let Some(why) = refusal_of_destination(&destination, group.tasks.len(), others) {
             return Err(why.into());
         }
-        let is_read_only = mount.read_only || !request.is_written() || offered.read_only;
-        mounts.push(Mount { source: offered.path.clone(), destination, is_read_only });
+        mounts.push(Mount { source, destination, is_read_only });
     }
     Ok(mounts)
 }

@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::docker::{Engine, INFRA_IMAGE};
 use super::facilities::Facilities;
 use super::refusals::{self, Occasion};
 use crate::model::{Error, Job, Problem, Profile, Result, Trust};
@@ -22,8 +23,14 @@ pub struct ExecutorSettings {
     /// How many failed allocations keep their directory, and how many batch ones that succeeded; 5 of
     /// each by default. With zero, no logs of ended allocations are kept either.
     pub keep_failed: usize,
-    /// What a task may have of this host beyond its sandbox; nothing by default.
+    /// What a task may have of this host beyond its sandbox or container; nothing by default.
     pub trust: Trust,
+    /// The Unix socket of Docker or Podman, for tasks of the drivers `docker` and `podman`. There is none by default,
+    /// and such tasks are refused.
+    pub docker_socket: String,
+    /// The image whose container holds the network of a group in `bridge` mode; `registry.k8s.io/pause:3.10` by
+    /// default, or if it is empty.
+    pub docker_infra_image: String,
     /// What the machine offers. Its address, cores, devices and each figure of its capacity are measured if they are
     /// empty or zero, as by default. Measured attributes are added. Without drivers it offers all that work.
     pub profile: Profile,
@@ -36,6 +43,8 @@ impl Default for ExecutorSettings {
             inherit_environment: Vec::new(),
             keep_failed: 5,
             trust: Trust::default(),
+            docker_socket: String::new(),
+            docker_infra_image: INFRA_IMAGE.into(),
             profile: Profile::default(),
         }
     }
@@ -73,8 +82,15 @@ impl ExecutorSettings {
         let mut names = self.environment.keys().chain(&self.inherit_environment);
         match names.find(|name| name.is_empty() || name.contains(['=', '\0'])) {
             Some(name) => Some(format!("{name:?} cannot name an environment variable")),
-            None => self.trust.complaint(),
+            None => self.trust.complaint().or_else(|| self.engine()?.complaint()),
         }
+    }
+
+    pub(super) fn engine(&self) -> Option<Engine> {
+        let infra_image =
+            if self.docker_infra_image.is_empty() { INFRA_IMAGE } else { &self.docker_infra_image };
+        let engine = Engine { socket: self.docker_socket.clone(), infra_image: infra_image.into() };
+        (!engine.socket.is_empty()).then_some(engine)
     }
 
     /// The variables that every task starts from.

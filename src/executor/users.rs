@@ -11,9 +11,11 @@ use crate::model::job::{Group, Task};
 use crate::os::beneath::Directory;
 use crate::os::user::{User, let_through, own_uid};
 
-/// The name of the user that `task` asks for; empty for the host's own.
+/// The name of the user that `task` asks for; empty for the host's own. A container's is its image's business.
 pub(super) fn name_of(task: &Task) -> &str {
-    if task.user.is_empty() && Driver::of(task).is_some_and(Driver::is_confined) && own_uid() == 0 {
+    if Driver::of(task) == Some(Driver::Container) {
+        ""
+    } else if task.user.is_empty() && Driver::of(task).is_some_and(Driver::is_confined) && own_uid() == 0 {
         "nobody"
     } else {
         &task.user

@@ -13,7 +13,7 @@ pub(crate) mod commit;
 pub(crate) mod constraints;
 pub(crate) mod deployment;
 pub(crate) mod device;
-#[cfg(feature = "kubernetes")]
+#[cfg(any(feature = "kubernetes", feature = "local"))]
 pub(crate) mod docker;
 mod environment;
 pub(crate) mod error;

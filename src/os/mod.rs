@@ -21,6 +21,8 @@ mod thread;
 #[cfg(feature = "kubernetes")]
 mod unblocked;
 #[cfg(feature = "local")]
+pub(crate) mod unix;
+#[cfg(feature = "local")]
 pub(crate) mod user;
 
 #[cfg(feature = "local")]

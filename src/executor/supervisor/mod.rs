@@ -20,6 +20,7 @@ use self::agenda::{Agenda, Subject};
 pub(super) use self::threads::{Answer, Command, Mailbox, Threads};
 use super::allocation::{Allocation, Ending};
 use super::cleanup::Cleanup;
+use super::docker::Sweeper;
 use super::errands::{Errands, Pools};
 use super::facilities::Facilities;
 use super::layout::AllocationDir;
@@ -75,6 +76,7 @@ struct Supervisor {
     /// Their names, oldest first.
     ended_order: VecDeque<String>,
     reaper: Reaper,
+    _sweeper: Option<Sweeper>,
     is_detaching: bool,
 }
 
@@ -85,7 +87,9 @@ impl Supervisor {
         cleaner: Sender<Cleanup>,
         pools: Arc<Pools>,
     ) -> io::Result<Self> {
+        let engine = options.facilities.engine.as_ref();
         Ok(Self {
+            _sweeper: engine.map(|it| Sweeper::start(it, &options.root, reporter.clone())).transpose()?,
             options,
             reporter,
             cleaner,

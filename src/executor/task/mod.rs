@@ -1,5 +1,6 @@
 //! One task's process: starting, restarting and stopping it.
 
+mod container;
 mod start;
 
 use std::io;
@@ -7,6 +8,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::docker::{self, Container, Launch};
 use super::errands::Errands;
 use super::layout;
 use super::preparation::Download;
@@ -49,6 +51,9 @@ struct Record {
     /// Why its process is being ended, if its allocation goes on.
     #[serde(default)]
     interruption: Option<Interruption>,
+    /// What it runs in. Its process is then that one's keeper, which can be replaced.
+    #[serde(default)]
+    container: Option<Container>,
 }
 
 /// What follows when a task has been made to exit. Each has the message for then.
@@ -79,6 +84,9 @@ pub(super) struct SupervisedTask {
     process: Option<Process>,
     stop: Option<Stop>,
     download: Option<Download>,
+    launch: Option<Launch>,
+    /// When its container may next be given a keeper.
+    follow_at: Timestamp,
     /// None if it has none.
     templates: Option<Templates>,
 }
@@ -97,13 +105,14 @@ impl SupervisedTask {
         let process =
             record.process.clone().map(|it| Process::adopt(it, &dir.environment_marker())).transpose()?;
         let templates = Templates::open(dir, task, now, random)?;
-        if let Some(templates) = templates.as_ref().filter(|_| process.is_some()) {
+        if let Some(templates) = templates.as_ref().filter(|_| record.phase == Phase::Running) {
             let variables = templates.variables(context, task, &[]);
             context.rendered.insert(task.name.clone(), variables);
         }
         let stop = record.interruption.as_ref().map(|_| Stop::SignalAt(now));
+        let (task, download, launch) = (task.clone(), None, None);
         let mut this =
-            Self { task: task.clone(), kind, path, record, process, stop, download: None, templates };
+            Self { task, kind, path, record, process, stop, download, launch, follow_at: now, templates };
         this.limit_logs();
         Ok(this)
     }
@@ -157,7 +166,12 @@ impl SupervisedTask {
 
     /// Whether it has ended, and nothing more happens in its directory.
     pub(super) fn is_over(&self) -> bool {
-        self.has_ended() && self.download.is_none() && self.templates.iter().all(Templates::are_scripts_gone)
+        self.has_ended() && !self.is_fetching() && self.templates.iter().all(Templates::are_scripts_gone)
+    }
+
+    /// Whether its artifacts or its container are on their way.
+    fn is_fetching(&self) -> bool {
+        self.download.is_some() || self.launch.is_some()
     }
 
     pub(super) fn state(&self) -> TaskState {
@@ -189,13 +203,15 @@ impl SupervisedTask {
         let unannounced = self.process.as_ref().filter(|process| process.interest().is_none());
         let look = unannounced.map(|process| now + process.look_interval());
         let step = match (self.phase(), self.stop) {
+            (Phase::Preparing, _) => self.launch.as_ref().and_then(Launch::deadline),
+            (Phase::Running, _) if self.process.is_none() => Some(self.follow_at),
             (Phase::Resting(at), _) | (Phase::Running, Some(Stop::SignalAt(at) | Stop::KillAt(at))) => {
                 Some(at)
             }
             _ => None,
         };
-        // Templates wait for the download.
-        let templates = self.templates.as_ref().filter(|_| self.download.is_none());
+        // Templates wait for those.
+        let templates = self.templates.as_ref().filter(|_| !self.is_fetching());
         let of_templates = templates.and_then(|templates| templates.deadline(now));
         [look, step, of_templates].into_iter().flatten().min()
     }
@@ -253,6 +269,7 @@ impl SupervisedTask {
             return;
         }
         self.download.take_if(|download| download.cancel());
+        self.launch.take_if(|launch| launch.cancel());
         let errands = errands.filter(|_| self.is_up());
         let Some(templates) = &mut self.templates else { return };
         let Some(errands) = errands else { return templates.halt() };
@@ -272,11 +289,18 @@ impl SupervisedTask {
     }
 
     /// Sends the signals that are due, and acts on the end of its processes.
-    pub(super) fn observe(&mut self, now: Timestamp, random: &mut fastrand::Rng) {
+    pub(super) fn observe(
+        &mut self,
+        context: &AllocationContext,
+        now: Timestamp,
+        random: &mut fastrand::Rng,
+    ) {
+        self.follow_container(context, now);
         let Some(process) = &mut self.process else { return };
         match self.stop {
             Some(Stop::SignalAt(at)) if at <= now => {
-                process.signal(signal_named(&self.task.kill_signal).unwrap_or(libc::SIGINT));
+                let usual = if self.record.container.is_some() { libc::SIGTERM } else { libc::SIGINT };
+                process.signal(signal_named(&self.task.kill_signal).unwrap_or(usual));
                 self.stop = Some(Stop::KillAt(now + self.task.kill_timeout));
             }
             Some(Stop::KillAt(at)) if at <= now => {
@@ -295,10 +319,15 @@ impl SupervisedTask {
         if !process.is_gone() {
             return;
         }
-        let exit = Exit::of(process, &self.path);
+        let exit = match self.record.container {
+            Some(_) => docker::end(&self.path),
+            None => Some(Exit::of(process, &self.path)),
+        };
         self.process = None;
+        // Only the keeper has ended.
+        let Some(exit) = exit else { return self.follow_container(context, now) };
         self.record.exit_code = match exit {
-            Exit::Code(code) => Some(code),
+            Exit::Code(code) | Exit::OutOfMemory(code) => Some(code),
             Exit::Signal(signal) => Some(128 + signal),
             _ => None,
         };
@@ -349,6 +378,7 @@ impl SupervisedTask {
     /// Enters a phase without a process.
     fn enter(&mut self, phase: Phase, message: String) {
         (self.record.phase, self.record.process, self.record.message) = (phase, None, message);
+        self.record.container = None;
         self.templates.iter_mut().for_each(Templates::halt);
         self.save();
     }

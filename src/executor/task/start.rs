@@ -1,6 +1,7 @@
 //! From a task's turn to its process: its payload, its artifacts, its templates, and the start.
 
 use super::{Phase, Record, SupervisedTask};
+use crate::executor::driver::Driver;
 use crate::executor::errands::Errands;
 use crate::executor::preparation::{Download, Obstacle};
 use crate::executor::program::{AllocationContext, Program};
@@ -28,7 +29,13 @@ impl SupervisedTask {
             self.record.phase = Phase::Preparing;
             self.refresh_templates();
         }
-        match self.prepare(context, (errands, patience), now).and_then(|()| self.start(context)) {
+        let prepared =
+            if self.launch.is_some() { Ok(()) } else { self.prepare(context, (errands, patience), now) };
+        let started = prepared.and_then(|()| match Driver::of(&self.task) {
+            Some(Driver::Container) => self.start_container(context, errands, now),
+            _ => self.start(context),
+        });
+        match started {
             Ok(()) | Err(Obstacle::Wait(None)) => {}
             Err(Obstacle::Wait(Some(message))) => self.record.message = message,
             Err(Obstacle::Passing(message)) => self.follow_policy(None, message, now, random),

@@ -5,6 +5,7 @@ mod artifacts;
 mod batch;
 mod changes;
 mod checks;
+mod docker;
 mod fleet;
 mod https;
 mod machines;

@@ -85,7 +85,11 @@ impl Site {
     }
 
     pub(super) fn host(&self) -> Host {
-        let (mut host, (sender, reports)) = (self.root.host(), unbounded());
+        self.host_with(LocalSettings::default())
+    }
+
+    pub(super) fn host_with(&self, settings: LocalSettings) -> Host {
+        let (mut host, (sender, reports)) = (Host::on(&self.root.path(), settings), unbounded());
         host.local.runner.attach(Arc::new(Renderer(sender, self.fleet.clone())));
         host.reports = reports;
         host

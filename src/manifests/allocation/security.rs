@@ -7,20 +7,11 @@ use crate::manifests::names::Rule;
 use crate::manifests::object::Object;
 use crate::model::docker::capability::capability;
 use crate::model::docker::config::Config;
+use crate::model::docker::is_safe_sysctl;
 use crate::model::job::Task;
 use crate::model::text::quoted;
 
 const SYSCTLS: &str = "securityContext.sysctls";
-
-/// The ones that every kubelet lets a pod set.
-const SAFE_SYSCTLS: &str = "kernel.shm_rmid_forced net.ipv4.ip_local_port_range \
-    net.ipv4.ip_local_reserved_ports net.ipv4.ip_unprivileged_port_start net.ipv4.ping_group_range \
-    net.ipv4.tcp_fin_timeout net.ipv4.tcp_keepalive_intvl net.ipv4.tcp_keepalive_probes \
-    net.ipv4.tcp_keepalive_time net.ipv4.tcp_rmem net.ipv4.tcp_syncookies net.ipv4.tcp_wmem";
-
-fn is_safe(sysctl: &str) -> bool {
-    SAFE_SYSCTLS.split(' ').any(|it| it == sysctl)
-}
 
 /// The number of a user or group. Other names mean something only inside the image.
 pub(super) fn id(text: &str) -> Option<i32> {
@@ -189,7 +180,7 @@ impl PodBuilder<'_> {
         all.retain(|name, _| {
             if namespace_of(name).is_none() {
                 config.refuse("sysctl", format!("the sysctl {}, of which a pod has no own", quoted(name)));
-            } else if !is_safe(name) {
+            } else if !is_safe_sysctl(name) {
                 self.needs_privilege(config, "sysctl", &format!("the sysctl {}", quoted(name)));
             }
             namespace_of(name).is_some()
@@ -212,7 +203,7 @@ impl PodBuilder<'_> {
             self.refuse(&asked.path, "a sysctl for a namespace that the task shares with its machine");
         }
         let (safe, others): (Vec<_>, Vec<_>) =
-            asked.value.list().iter().partition(|it| is_safe(it["name"].text()));
+            asked.value.list().iter().partition(|it| is_safe_sysctl(it["name"].text()));
         // A kubelet refuses a pod that names another, but a privileged container may set it for the pod.
         if !others.is_empty() {
             let settings =

@@ -19,6 +19,16 @@ type Variables = BTreeMap<String, String>;
 pub(crate) const DIRECTORIES: [(&str, &str); 3] =
     [("NOMAD_ALLOC_DIR", "alloc"), ("NOMAD_TASK_DIR", "local"), ("NOMAD_SECRETS_DIR", "secrets")];
 
+/// The sysctls that touch no other container. Every kubelet lets a pod set them.
+const SAFE_SYSCTLS: &str = "kernel.shm_rmid_forced net.ipv4.ip_local_port_range \
+    net.ipv4.ip_local_reserved_ports net.ipv4.ip_unprivileged_port_start net.ipv4.ping_group_range \
+    net.ipv4.tcp_fin_timeout net.ipv4.tcp_keepalive_intvl net.ipv4.tcp_keepalive_probes \
+    net.ipv4.tcp_keepalive_time net.ipv4.tcp_rmem net.ipv4.tcp_syncookies net.ipv4.tcp_wmem";
+
+pub(crate) fn is_safe_sysctl(sysctl: &str) -> bool {
+    SAFE_SYSCTLS.split(' ').any(|it| it == sysctl)
+}
+
 /// Reads a size such as `10m`.
 pub(crate) fn bytes(size: &str) -> Option<u64> {
     let size = size.to_ascii_lowercase();

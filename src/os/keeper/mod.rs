@@ -4,6 +4,7 @@
 //! ended. Its source is in `program/`. The build script compiles that, and the library carries the result.
 #![allow(unsafe_code)]
 
+pub(crate) mod engine;
 #[cfg(test)]
 #[cfg(target_os = "linux")]
 #[allow(dead_code, clippy::duplicate_mod, reason = "this is for the lints and the tests")]

@@ -1,6 +1,6 @@
 //! What a host and a keeper tell each other. Both are built with this file.
 //!
-//! A keeper outlives its host's release, so [`Request`] and [`State`] must stay as they are.
+//! A keeper outlives its host's release, so [`Request`], [`State`] and [`ContainerEnd`] must stay as they are.
 
 use std::io;
 
@@ -49,6 +49,14 @@ pub(crate) struct Order {
     pub(crate) sandbox: Option<i32>,
     /// The capabilities that it has in a sandbox, one bit each.
     pub(crate) capabilities: u64,
+    /// The id of a container that has been started. The keeper then runs nothing, and stands for that.
+    pub(crate) container: Option<String>,
+    pub(crate) engine_socket: String,
+    /// The file in which it notes the [`ContainerEnd`], and how much of the output it has copied.
+    pub(crate) container_progress: String,
+    pub(crate) container_has_terminal: bool,
+    /// The request for a script in the container, for which it stands instead.
+    pub(crate) container_script: Option<String>,
 }
 
 impl Order {
@@ -73,6 +81,11 @@ impl Order {
             ("new_sandbox", texts(&self.new_sandbox)),
             ("sandbox", texts(self.sandbox)),
             ("capabilities", texts([self.capabilities])),
+            ("container", texts(&self.container)),
+            ("engine_socket", texts([&self.engine_socket])),
+            ("container_progress", texts([&self.container_progress])),
+            ("container_has_terminal", texts([self.container_has_terminal])),
+            ("container_script", texts(&self.container_script)),
             ("end", texts([""])),
         ];
         let entries = fields.iter().flat_map(|(key, values)| values.iter().map(move |value| (key, value)));
@@ -100,6 +113,11 @@ impl Order {
                 "new_sandbox" => order.new_sandbox.push(value.into()),
                 "sandbox" => order.sandbox = Some(value.parse().ok()?),
                 "capabilities" => order.capabilities = value.parse().ok()?,
+                "container" => order.container = Some(value.into()),
+                "engine_socket" => order.engine_socket = value.into(),
+                "container_progress" => order.container_progress = value.into(),
+                "container_has_terminal" => order.container_has_terminal = value.parse().ok()?,
+                "container_script" => order.container_script = Some(value.into()),
                 _ => return None,
             }
         }
@@ -177,6 +195,39 @@ impl State {
                 sandbox: sandbox.parse().ok()?,
             }),
             ["ended", status] => status.parse().ok().map(Self::Ended),
+            _ => None,
+        }
+    }
+}
+
+/// How a container has ended, as its engine has told its keeper.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum ContainerEnd {
+    Exited(i32),
+    OutOfMemory(i32),
+    /// The engine no longer knows of its run.
+    Gone,
+}
+
+impl ContainerEnd {
+    /// What it takes up at the start of its file.
+    pub(crate) const BYTES: usize = 32;
+
+    #[allow(dead_code, reason = "only the keeper calls it")]
+    pub(crate) fn encode(self) -> String {
+        match self {
+            Self::Exited(code) => format!("exited {code}"),
+            Self::OutOfMemory(code) => format!("out-of-memory {code}"),
+            Self::Gone => "gone".into(),
+        }
+    }
+
+    #[allow(dead_code, reason = "only the host calls it")]
+    pub(crate) fn decode(file: &str) -> Option<Self> {
+        match Vec::from_iter(file.get(..Self::BYTES)?.split_whitespace())[..] {
+            ["exited", code] => code.parse().ok().map(Self::Exited),
+            ["out-of-memory", code] => code.parse().ok().map(Self::OutOfMemory),
+            ["gone"] => Some(Self::Gone),
             _ => None,
         }
     }

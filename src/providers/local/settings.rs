@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{locality, port_blocks};
-use crate::executor::ExecutorSettings;
+use crate::executor::{ExecutorSettings, INFRA_IMAGE};
 use crate::model::{Capacity, Device, Error, HostVolume, InstanceType, Job, Problem, Profile, Result, Trust};
 
 /// The settings of the [`Local`](super::Local) provider.
@@ -51,8 +51,14 @@ pub struct LocalSettings {
     /// Every machine's further addresses, by the name that a port gives as its `host_network`. Each must
     /// lead to this host. None by default.
     pub host_networks: BTreeMap<String, String>,
-    /// What a task of the driver `exec` may have of this host beyond its sandbox; nothing by default.
+    /// What a task may have of this host beyond its sandbox or container; nothing by default.
     pub trust: Trust,
+    /// The Unix socket of Docker or Podman, for tasks of the drivers `docker` and `podman`. There is none by default,
+    /// and such tasks are refused.
+    pub docker_socket: String,
+    /// The image whose container holds the network of a group in `bridge` mode; `registry.k8s.io/pause:3.10` by
+    /// default, or if it is empty.
+    pub docker_infra_image: String,
 }
 
 impl Default for LocalSettings {
@@ -75,6 +81,8 @@ impl Default for LocalSettings {
             volumes: BTreeMap::new(),
             host_networks: BTreeMap::new(),
             trust: Trust::default(),
+            docker_socket: String::new(),
+            docker_infra_image: INFRA_IMAGE.into(),
         }
     }
 }
@@ -127,6 +135,8 @@ impl LocalSettings {
             inherit_environment: self.inherit_environment.clone(),
             keep_failed: self.keep_failed,
             trust: self.trust.clone(),
+            docker_socket: self.docker_socket.clone(),
+            docker_infra_image: self.docker_infra_image.clone(),
             ..ExecutorSettings::default()
         }
     }

@@ -53,6 +53,11 @@ fn each_document_is_read() {
             ("docs/local-tasks.md" | "docs/artifacts.md", "hcl") => {
                 assert_eq!(LocalSettings::default().check(&Job::parse(text).unwrap()), [])
             }
+            ("docs/docker.md", "hcl") => {
+                let settings = config(&snippet(&page, "json")).local.unwrap().settings;
+                assert_eq!(settings.check(&Job::parse(text).unwrap()), []);
+            }
+            ("docs/docker.md", "json") => assert_ne!(config(&text), Config::default()),
             ("docs/job-types.md", "hcl") => assert!(Job::parse(text).unwrap().is_parent()),
             (
                 "docs/configuration.md"

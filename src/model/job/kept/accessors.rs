@@ -189,6 +189,11 @@ impl Check {
         text(self.kept("TLSServerName"))
     }
 
+    #[cfg(feature = "local")]
+    pub(crate) fn address_mode(&self) -> &str {
+        text(self.kept("AddressMode"))
+    }
+
     pub(crate) fn tls_skip_verify(&self) -> bool {
         self.kept("TLSSkipVerify") == true
     }
@@ -217,7 +222,7 @@ impl Check {
     }
 }
 
-#[cfg(feature = "kubernetes")]
+#[cfg(any(feature = "kubernetes", feature = "local"))]
 impl crate::model::job::Network {
     /// A key of its `dns` block.
     pub(crate) fn dns(&self, key: &str) -> &Value {

@@ -3,6 +3,9 @@
 //! Its standard input is a socket, on which it reads its order and answers. Its standard output is the file for
 //! its state, and its standard error the directory of the logs. It exits when nothing that it started is left.
 
+mod container;
+#[path = "../engine.rs"]
+mod engine;
 mod family;
 mod logs;
 #[path = "../protocol.rs"]
@@ -41,6 +44,13 @@ fn main() -> io::Result<()> {
         save(State::Abandoned);
         return Ok(());
     };
+    if let Some(id) = &order.container {
+        let follower = container::Follower::start(&order, id);
+        let answer = follower.as_ref().map_or_else(protocol::encode_failure, |_| protocol::STARTED.into());
+        let _ = host.write_all(answer.as_bytes()).and_then(|()| host.shutdown(Shutdown::Both));
+        save(State::Ended(follower.map_or(NOT_STARTED, |follower| follower.follow(requests))));
+        return Ok(());
+    }
     let limits = Limits { files: order.log_files, file_mib: order.log_file_mib };
     let mut keeper = Keeper { limits, ..Keeper::default() };
     match keeper.start(&order) {
