@@ -35,8 +35,8 @@ def snippet(page: str, start: str) -> str:
 
 
 class Agent:
-    def __init__(self, fleet: "Fleet", name: str) -> None:
-        self.fleet, self.name, self.host = fleet, name, fleet.new_host()
+    def __init__(self, fleet: "Fleet", name: str, *flags: str) -> None:
+        self.fleet, self.name, self.flags, self.host = fleet, name, flags, fleet.new_host()
         self.folder = fleet.folder / name
         for volume in ("logs", "backups"):
             (self.folder / volume).mkdir(parents=True)
@@ -46,7 +46,8 @@ class Agent:
     def start(self, environment: Mapping[str, str]) -> None:
         volumes = [f"-volume={it}={self.folder / it}" for it in ("logs", "backups")]
         flags = ["-server", URL, "-name", self.name, "-data", f"{self.folder}/data", "-ca", str(self.fleet.authority)]
-        self.program = self.host.start([AGENT, *flags, *volumes], environment, self.fleet.folder / f"{self.name}.log")
+        log = self.fleet.folder / f"{self.name}.log"
+        self.program = self.host.start([AGENT, *flags, *volumes, *self.flags], environment, log)
 
     def password(self) -> str:
         return (self.folder / "data/password").read_text()

@@ -198,3 +198,4 @@ def confinement(fleet: Fleet) -> None:
 
     assert "secret-of-y" in y.read(y.allocation, "y")
     assert "secret-of-y" not in x.read(y.allocation, "y")
+    assert "secret-of-y" not in x.read(x.allocation, "y")

@@ -17,11 +17,10 @@ from pathlib import Path
 from fleet import Fleet
 from network import NAMESPACES
 from refusals import confinement, refusals
-from scenarios import blackout, crash, latency, partition, pool, restart, stack
+from scenarios import blackout, crash, flags, latency, partition, pool, restart, stack
 
-SCENARIOS = {
-    it.__name__: it for it in (stack, crash, partition, restart, blackout, pool, latency, refusals, confinement)
-}
+ALL = (stack, crash, partition, restart, blackout, pool, latency, flags, refusals, confinement)
+SCENARIOS = {it.__name__: it for it in ALL}
 UNSHARE = ["unshare", *(["--map-current-user", "--keep-caps"] if os.geteuid() else []), *NAMESPACES]
 
 

@@ -2,13 +2,14 @@
 
 import json
 import signal
+import socket
 import statistics
 import time
 
 from cloud import TYPE, Cloud
 from fleet import Agent, Fleet, snippet
 from network import Program, until
-from refusals import status_for
+from refusals import ECHO, status_for
 from shop import Shop, answer, on
 
 SLEEPER = """
@@ -209,6 +210,28 @@ def pool(fleet: Fleet) -> None:
     until("the pool is empty", lambda: not fleet.machines() and not cloud.running())
     assert len(cloud.instances) == 3
     assert status_for(fleet, "join", names[0], password) == 403
+
+
+def flags(fleet: Fleet) -> None:
+    """An agent offers and allows what its flags say. The test's own socket stands in for Docker's, and never answers."""
+    fleet.start_server()
+    Agent(fleet, "a")
+    fleet.wait_for_machines(a="ready")
+    fleet.submit(fleet.parse(ECHO % ("container", "a", "docker", 'image = "shop.test/web:1"')) | {"Constraints": []})
+    until("the job waits", lambda: any(it["Status"] == "blocked" for it in fleet.api("job/container/evaluations")))
+
+    with socket.socket(socket.AF_UNIX) as engine:
+        engine.bind(f"{fleet.folder}/engine.sock")
+        engine.listen()
+        engine.settimeout(120)
+        offers = [f"-docker={engine.getsockname()}", "-datacenter=east", "-meta=rack=r=1", "-address=10.0.0.99"]
+        Agent(fleet, "b", *offers, "-trust-privileged")
+        assert b" HTTP/1.1" in engine.accept()[0].recv(4096)
+        until("b has the container", lambda: [it["NodeName"] for it in fleet.allocations("container")] == ["b"])
+
+    fleet.deploy(fleet.parse(ECHO % ("nosy", "b", "exec", 'pid_mode = "host"')))
+    node = fleet.api(f"node/{fleet.running('nosy')[0]['NodeID']}")
+    assert (node["Datacenter"], node["Meta"], node["Address"]) == ("east", {"rack": "r=1"}, "10.0.0.99"), node
 
 
 RELAY = """

@@ -107,7 +107,7 @@ func open(ctx context.Context, hasAgents bool) (_ *fleetcore.Engine, err error) 
 	if hasAgents {
 		// This refuses only the jobs that no agent could run. Each agent holds tasks to its own flags, and the
 		// server never opens the socket.
-		config.Executors = &fleetcore.ExecutorSettings{Trust: fleetcore.TrustAll()}
+		config.Executors = &fleetcore.ExecutorSettings{Trust: fleetcore.TrustAll(), DockerSocket: "/unused"}
 		config.HeartbeatTTL = heartbeatTTL
 	}
 	if *ec2 == "" {
