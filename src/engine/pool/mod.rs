@@ -74,12 +74,15 @@ impl Pool {
         }
     }
 
-    /// Queues a call from outside the loop, under the epoch of the last turn. It is dropped if the pool is closed.
+    /// Queues a call from outside the loop, under the epoch in which the engine leads. It is dropped if the pool is closed.
     pub(super) fn submit_now(self: &Arc<Self>, call: Routed) -> std::io::Result<()> {
+        let leading = self.engine.lease.leading(self.engine.clock.now());
         let mut workers = self.workers.lock();
         if workers.closed {
             return Ok(());
         }
+        // Just after opening, no turn has told it yet.
+        workers.calls.epoch = leading.unwrap_or(workers.calls.epoch);
         workers.calls.submit(call, self.engine.clock.now());
         // The loop times the call.
         let _ = self.engine.outcomes.send(Outcome::Nothing);
