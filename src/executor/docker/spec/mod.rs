@@ -161,11 +161,16 @@ pub(super) fn of_start(context: &AllocationContext, task: &Task) -> Result<Spec,
     if let Some((path, message)) = problems.first() {
         return Err(format!("{path}: {message}"));
     }
-    let referred = Value::from_iter(task.config.values().cloned()).to_string();
+    // To hide others too, such as a `1`, would garble messages.
+    let referred = json!([task.config, task.user, task.volume_mounts()]).to_string();
     spec.confidential =
         rendered.iter().filter(|(name, _)| referred.contains(*name)).map(|it| it.1.clone()).collect();
 
     let mut variables = context.environment(task);
+    // A runtime would quote the whole variable.
+    if variables.iter().any(|(name, value)| name.contains('\0') || value.contains('\0')) {
+        return Err("a variable holds a NUL byte".into());
+    }
     add_cpu(&mut spec, assignment, task);
     add_gpus(&mut spec, assignment, task, &mut variables);
     spec.binds.extend(mounts::host_volumes(assignment, task, &variables)?);

@@ -90,7 +90,13 @@ fn what_cannot_be_honoured_is_named_with_its_path() {
     let bridge = |tasks: Value| json!({"Tasks": tasks, "Networks": [{"Mode": "bridge"}]});
     let named = |name| container(name, json!({"hostname": name}));
     let inside = json!({"Services": [{"PortLabel": "6379", "AddressMode": "driver"}]});
+    let check = json!({"Type": "tcp", "PortLabel": "6379", "AddressMode": "driver"});
     for (group, path, words) in [
+        (
+            with(only(json!({})), json!({"Services": [{"Checks": [check]}]})),
+            "Checks[0].AddressMode",
+            "not opened",
+        ),
         (bridge(json!([named("a"), shell("b", "true")])), "Networks[0].Mode", "no container"),
         (bridge(json!([named("a"), named("b")])), "Tasks[1].Config", "two host names"),
         (

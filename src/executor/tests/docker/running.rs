@@ -132,6 +132,23 @@ fn checks_and_change_scripts_run_in_the_container() {
 }
 
 #[test]
+fn a_check_of_a_number_inside_the_container_probes_the_port_that_leads_there() {
+    let (root, fake, server) =
+        (Root::new(), Fake::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let check = json!({"Name": "up", "Type": "tcp", "PortLabel": "6379", "AddressMode": "driver", "Timeout": 60 * SECOND});
+    let group = json!({
+        "Tasks": [container("app", json!({"ports": ["db"]}))],
+        "Networks": [{"DynamicPorts": [{"Label": "db", "To": 6379}]}],
+        "Services": [{"PortLabel": "db", "Checks": [check]}],
+    });
+    let (mut host, mut app) = (fake.host(&root), assignment(1, group));
+    app.allocation.ports = vec![port("db", server.local_addr().unwrap().port(), 6379)];
+    host.run(&app);
+    host.until(&app, |seen| seen.check_is("up", CheckStatus::Passing));
+    host.stop(&app);
+}
+
+#[test]
 fn tasks_keep_their_order_and_a_bridge_outlasts_them() {
     let (root, fake) = (Root::new(), Fake::new());
     let hook = |name, hook| with(container(name, json!({})), json!({"Lifecycle": {"Hook": hook}}));
