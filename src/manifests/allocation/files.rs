@@ -246,11 +246,13 @@ impl PodBuilder<'_> {
                 );
             }
             let source = &template.source;
+            let is_of_node =
+                source.starts_with('/') && !["/local/", "/secrets/"].iter().any(|it| source.starts_with(it));
             let what = if source.is_empty() {
                 continue;
             } else if template.env {
                 "a template with both source and env; put its text in data"
-            } else if source.starts_with('/') || self.group.tasks.iter().all(|it| it.artifacts().is_empty()) {
+            } else if is_of_node || self.group.tasks.iter().all(|it| it.artifacts().is_empty()) {
                 "a template whose source is not among the group's artifacts; put its text in data"
             } else if let Err(cause) = self.assignment.task_path(task, source) {
                 self.fail(format!("{path}.SourcePath"), cause);

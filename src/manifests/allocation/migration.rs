@@ -18,11 +18,7 @@ use crate::manifests::pod_status::{containers, has_ended, message};
 
 pub(super) const RECEIVER: &str = "fleetcore-receive";
 const RECEIVE: &str = include_str!("receive.sh");
-/// `$0` is the URL's last part. The file `whole` ends the archive, which has no other mark of its end.
-const SERVE: &str = r#"trap exit TERM; mkdir -p /tmp/www/cgi-bin && cd /tmp/www && : >/tmp/whole || exit
-printf '#!/bin/sh\nprintf "Content-Type: application/x-tar\\r\\n\\r\\n"
-exec tar -c -C / disk/alloc disk/local tmp/whole\n' >"cgi-bin/$0" && chmod +x "cgi-bin/$0" || exit
-httpd -f -p 8080 & wait"#;
+const SERVE: &str = include_str!("serve.sh");
 
 /// The annotation, of the pod and of the record, that has a [`Home`].
 const HOME: &str = "fleetcore/disk-home";
@@ -97,27 +93,24 @@ impl Scope {
         let left = |cause: &str| {
             Step::Settle(Some(format!("it stays in {} on {}: {cause}", home.directory, home.node)))
         };
-        if pod.annotation(SOURCE).is_some() {
-            let receiver = containers(pod).find(|it| it["name"] == RECEIVER);
-            return match receiver
-                .and_then(|it| it["state"].get("terminated"))
-                .filter(|end| end["exitCode"] == 0)
-            {
-                Some(end) if message(end).is_empty() => Step::Settle(None),
-                Some(end) => left(&message(end)),
-                None => Step::Wait,
-            };
+        let is_told = pod.annotation(SOURCE).is_some();
+        let receiver = containers(pod).find(|it| it["name"] == RECEIVER).unwrap_or(&Value::Null);
+        let end = &receiver["state"]["terminated"];
+        if is_told && end["exitCode"] == 0 {
+            return if message(end).is_empty() { Step::Settle(None) } else { left(&message(end)) };
         }
-        let Some(courier) = courier.filter(|_| is_ready(&home.node)) else {
-            return match (is_ready(&home.node), self.trust.allows_path(&home.directory)) {
-                (false, _) => left("that node is gone or not ready"),
-                (_, false) => left("trust.host_paths does not allow that directory"),
-                _ => Step::Send(self.courier(pod, &home)),
-            };
-        };
-        match courier["status"]["podIP"].text() {
-            _ if has_ended(courier) => left("the pod that serves it has ended"),
-            address if !address.is_empty() && courier["status"]["phase"] == "Running" => {
+        let address = courier
+            .filter(|it| it["status"]["phase"] == "Running")
+            .and_then(|it| it["status"]["podIP"].as_str());
+        match (courier, address) {
+            _ if !is_ready(&home.node) => left("that node is gone or not ready"),
+            _ if !self.trust.allows_path(&home.directory) => {
+                left("trust.host_paths does not allow that directory")
+            }
+            (None, _) if !is_told => Step::Send(self.courier(pod, &home)),
+            _ if courier.is_none_or(has_ended) => left("the pod that serves it has ended"),
+            _ if is_told => Step::Wait,
+            (_, Some(address)) => {
                 let host = if address.contains(':') { format!("[{address}]") } else { address.into() };
                 Step::Tell(telling(&format!("http://{host}:8080/cgi-bin/{}", pod.uid())))
             }

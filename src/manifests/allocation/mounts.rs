@@ -9,8 +9,8 @@ use crate::model::docker::DIRECTORIES;
 use crate::model::docker::config::{Config, untrusted};
 use crate::model::docker::volume::{MARK, absolute, volume};
 use crate::model::job::{Task, VolumeMount};
-use crate::model::task_path;
 use crate::model::text::quoted;
+use crate::model::{Trust, task_path};
 
 /// The directories in `/alloc`.
 const SHARED: [&str; 3] = ["data", "logs", "tmp"];
@@ -18,7 +18,6 @@ const SHARED: [&str; 3] = ["data", "logs", "tmp"];
 const MAX_MOUNTS: usize = 256;
 
 const NO_DRIVERS: &str = "a volume's driver or its options; use a host volume";
-const NO_RELABELLING: &str = "relabelling a path of the machine for SELinux";
 
 /// One mount, as a job asks for it.
 #[derive(Default)]
@@ -29,6 +28,8 @@ struct Mount {
     is_read_only: bool,
     /// In the words of Docker or of a `volume_mount`.
     propagation: String,
+    /// It is a path of the node that is to be labelled for SELinux.
+    is_labelled: bool,
 }
 
 /// The mounts of one container.
@@ -38,10 +39,13 @@ struct Mounts {
     is_privileged: bool,
     /// It may mount things itself.
     may_mount: bool,
+    /// Whether the runner lets it shed its confinement, and whether a mount needs that.
+    may_be_unconfined: bool,
+    is_unconfined: bool,
 }
 
 impl Mounts {
-    fn new(container: &Value) -> Self {
+    fn new(container: &Value, trust: &Trust) -> Self {
         let (name, security) = (container["name"].text(), &container["securityContext"]);
         let own = DIRECTORIES.map(|(_, volume)| {
             json!({"name": volume, "mountPath": format!("/{volume}"), "subPath": (volume != "alloc").then_some(name)})
@@ -52,6 +56,8 @@ impl Mounts {
             .map(|name| json!({"name": "alloc", "mountPath": format!("/.alloc/{name}"), "subPath": name}));
         Self {
             container: name.into(),
+            may_be_unconfined: trust.privileged,
+            is_unconfined: false,
             all: own.into_iter().chain(shared).collect(),
             is_privileged: security["privileged"] == true,
             may_mount: security["capabilities"]["add"]
@@ -69,6 +75,13 @@ impl Mounts {
         if self.all.len() >= MAX_MOUNTS {
             return Err(format!("a task has more than the limit of {MAX_MOUNTS} mounts"));
         }
+        if mount.is_labelled && !self.may_be_unconfined {
+            return Err(untrusted(
+                "a label for SELinux, in place of which the task goes unconfined,",
+                "privileged",
+            ));
+        }
+        self.is_unconfined |= mount.is_labelled;
         let propagation = match mount.propagation.as_str() {
             "" | "private" | "rprivate" => None,
             "slave" | "rslave" | "host-to-task" => Some("HostToContainer"),
@@ -104,7 +117,14 @@ impl Mounts {
             let ((volume, sub_path), target) =
                 (place(&self.container, path), format!("{}/{below}", mount.target));
             let (is_read_only, propagation) = (mount.is_read_only, mount.propagation.clone());
-            self.add(Mount { volume: volume.into(), sub_path, target, is_read_only, propagation })
+            self.add(Mount {
+                volume: volume.into(),
+                sub_path,
+                target,
+                is_read_only,
+                propagation,
+                is_labelled: false,
+            })
         })
     }
 }
@@ -113,13 +133,11 @@ impl Mounts {
 fn docker_volume<'t>(config: &Config, text: &'t str) -> Result<Option<(&'t str, Mount)>, String> {
     let Some(asked) = volume(config, text)? else { return Ok(None) };
     // The kubelet labels the task's own directories.
-    if !asked.label.is_empty() && asked.source.starts_with('/') {
-        return Err(unsupported(NO_RELABELLING));
-    }
+    let is_labelled = !asked.label.is_empty() && asked.source.starts_with('/');
     let (target, propagation) = (asked.target.into(), asked.propagation.into());
     Ok(Some((
         asked.source,
-        Mount { target, propagation, is_read_only: asked.is_read_only, ..Mount::default() },
+        Mount { target, propagation, is_read_only: asked.is_read_only, is_labelled, ..Mount::default() },
     )))
 }
 
@@ -135,7 +153,7 @@ impl PodBuilder<'_> {
             }
             container["securityContext"]["privileged"] = json!(true);
         }
-        let mut mounts = Mounts::new(container);
+        let mut mounts = Mounts::new(container, &self.scope.trust);
         let driver = config.choice("volume_driver");
         if !matches!(driver.as_str(), "" | "local") {
             config.refuse("volume_driver", NO_DRIVERS);
@@ -177,6 +195,10 @@ impl PodBuilder<'_> {
             if let Err(cause) = self.requested_volume(task, asked, &mut mounts) {
                 self.fail(format!("{path}.VolumeMounts[{index}]"), cause);
             }
+        }
+        // Kubernetes labels no path of a node, and this type of process may use a file with any label.
+        if mounts.is_unconfined {
+            container["securityContext"]["seLinuxOptions"]["type"] = json!("spc_t");
         }
         container["volumeMounts"] = mounts.all.into();
     }
@@ -299,9 +321,6 @@ impl PodBuilder<'_> {
     ) -> Result<(), String> {
         let assignment = self.assignment;
         let request = self.requested_volumes.get(&asked.volume).cloned().unwrap_or_default();
-        if !asked.selinux_label.is_empty() {
-            return Err(unsupported(NO_RELABELLING));
-        }
         let (volume, is_read_only) = match assignment.profile.volumes.get(&request.source) {
             _ if !request.is_of_host() => (self.claim_volume(&request), false),
             Some(offered) => (self.path_volume(&offered.path), offered.read_only),
@@ -313,6 +332,7 @@ impl PodBuilder<'_> {
             target: assignment.interpolate(&asked.destination, &self.variables(task)),
             is_read_only: is_read_only || asked.read_only || !request.is_written(),
             propagation: asked.propagation_mode,
+            is_labelled: !asked.selinux_label.is_empty() && request.is_of_host(),
             ..Mount::default()
         })
     }

@@ -296,15 +296,18 @@ mod on_node {
     }
 
     #[test]
-    fn a_task_has_a_hostname_with_dots_and_both_kinds_of_sysctl() {
+    fn a_task_has_a_hostname_with_dots_a_labelled_path_and_both_kinds_of_sysctl() {
         let Some(cluster) = trusting() else { return };
         let script = "hostname; echo $HOSTNAME; grep 127.0.1.1 /etc/hosts; cd /proc/sys/net; \
             cat core/somaxconn ipv4/ip_unprivileged_port_start";
         let config = r#"hostname = "db.shop.test"
+            volumes = ["/tmp:/shared:z"]
             sysctl = { "net.core.somaxconn" = 78, "net.ipv4.ip_unprivileged_port_start" = 79 }"#;
         let job = typed("service", "", &format!("{AT_ONCE}{}", app(script, config, "")));
         let live = cluster.open("store").roll_out(&job).remove(0);
         assert_eq!(cluster.pod(live.id)["spec"]["hostname"], "db");
+        let security = cluster.pod(live.id)["spec"]["containers"][0]["securityContext"].take();
+        assert_eq!(security["seLinuxOptions"], json!({"type": "spc_t"}));
         expect_output(
             &cluster,
             &live,

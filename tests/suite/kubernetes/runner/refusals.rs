@@ -112,7 +112,6 @@ fn what_no_pod_can_honour_is_refused_by_name_and_place() {
         ["", "", "volumes = [\"${NOMAD_ALLOC_DIR}/../x:/a\"]", "leads outside the task's directories"],
         ["", "", "volumes = [\"${NONE}/a:/a\"]", "a reference to nothing"],
         ["", "", "volumes = [\"a:/a\", \"b:/a/\"]", "two things are mounted at \"/a\""],
-        ["", "", "volumes = [\"/a:/a:Z\"]", "relabelling"],
         ["", "", "mount {\n target = \"/a\"\n source = \"../b\"\n }", "no name for a volume"],
         ["", "", "mount {\n target = \"/a\"\n read_only = true\n }", "the config key \"read_only\""],
         ["", "", "cap_drop = [\"chown\", \"nonsense\"]", "\"nonsense\" is no Linux capability"],
@@ -188,6 +187,8 @@ fn what_reaches_into_the_machine_needs_the_one_setting_that_its_refusal_names() 
     assert!(
         matches!(&few[..], [it] if it.path.ends_with("LogConfig") && it.message.contains("trust.host_paths"))
     );
+    let settings: KubernetesRunnerSettings = serde_json::from_value(json!({"trust": paths("/a")})).unwrap();
+    assert!(settings.check(&job("", "", r#"volumes = ["/a:/a:Z"]"#))[0].message.contains("trust.privileged"));
     let harmless = r#"volumes = ["local/a:/a", "${NOMAD_TASK_DIR}/b:/b", "c/${meta.c}:/c"]
         mounts = [{ type = "tmpfs", target = "/d" }, { target = "/e" }]
         privileged = false

@@ -256,7 +256,7 @@ fn artifacts_are_checked_unpacked_and_can_be_a_template_s_source() {
         ),
         artifact(&format!("{url}/text"), "destination = \"other\""),
         api_server_artifact(&cluster, "insecure = true"),
-        "template {\n source = \"local/t\"\n destination = \"local/out\"\n }".into(),
+        "template {\n source = \"/local/t\"\n destination = \"local/out\"\n }".into(),
     ];
     let fleet = cluster.open("store");
     fleet.jobs().submit(job("restart {\n attempts = 0\n mode = \"fail\"\n }", &task.concat())).unwrap();
