@@ -227,6 +227,13 @@ impl PodBuilder<'_> {
         (can_change || is_late).then_some(keeper).into_iter().chain([writer]).collect()
     }
 
+    /// Whether the task's `config` has a reference that only a template could answer. A source is read in the pod,
+    /// which cannot change by then.
+    fn refers_to_unknowns(&self, task: &Task) -> bool {
+        let config = json!(self.assignment.config(task, &self.variables(task))).to_string();
+        config.split("${").skip(1).any(|name| !name.starts_with("attr.") && !name.starts_with("meta."))
+    }
+
     fn check_templates(&mut self, pod: &Value, at: usize, task: &Task, templates: &[Template]) {
         for problem in if self.is_sample { crate::template::problems(task) } else { Vec::new() } {
             self.fail(format!("Tasks[{at}].{}", problem.path), problem.message);
@@ -250,8 +257,8 @@ impl PodBuilder<'_> {
                 source.starts_with('/') && !["/local/", "/secrets/"].iter().any(|it| source.starts_with(it));
             let what = if source.is_empty() {
                 continue;
-            } else if template.env {
-                "a template with both source and env; put its text in data"
+            } else if template.env && self.refers_to_unknowns(task) {
+                "a template with both source and env where config refers to its variables; put its text in data"
             } else if is_of_node || self.group.tasks.iter().all(|it| it.artifacts().is_empty()) {
                 "a template whose source is not among the group's artifacts; put its text in data"
             } else if let Err(cause) = self.assignment.task_path(task, source) {

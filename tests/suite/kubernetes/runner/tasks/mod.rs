@@ -108,7 +108,8 @@ fn what_no_helper_can_do_is_refused_without_a_cluster() {
             "a second check",
         ),
     ] {
-        let problems = KubernetesRunnerSettings::default().check(&job("", &(running("", "") + &task)));
+        let problems =
+            KubernetesRunnerSettings::default().check(&job("", &(running("echo ${A}", "") + &task)));
         let [problem] = &problems[..] else { panic!("{task}: {problems:?}") };
         assert_eq!(problem.path, format!("TaskGroups[0].Tasks[0].{path}"));
         assert!(problem.message.contains(words), "{problem:?}");

@@ -203,7 +203,7 @@ fn a_finished_batch_keeps_its_logs_and_its_exit_code() {
 fn serve_artifacts() -> (String, String) {
     let directory = tempfile::TempDir::new().unwrap();
     let script = "mkdir -p app-1/etc && echo packed >app-1/etc/a && echo '{{ env \"NOMAD_TASK_NAME\" }}' >app-1/t && \
-        tar -czf app.tgz app-1 && echo plain >text && gzip -k text && python3 -m zipfile -c app.zip app-1";
+        echo FROM=source >app-1/e && tar -czf app.tgz app-1 && echo plain >text && gzip -k text && python3 -m zipfile -c app.zip app-1";
     assert!(Command::new("sh").args(["-c", script]).current_dir(&directory).status().unwrap().success());
     let listener = TcpListener::bind((HOST, 0)).unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
@@ -242,7 +242,7 @@ fn api_server_artifact(cluster: &Cluster, more: &str) -> String {
 fn artifacts_are_checked_unpacked_and_can_be_a_template_s_source() {
     let Some(cluster) = Cluster::new().filter(|it| it.plane.has_real_node()) else { return };
     let (url, sum) = serve_artifacts();
-    let script = "cd /local; cat etc/a 'z/$(id); x'/app-1/etc/a /alloc/data/text /secrets/k /etc/mounted out livez; \
+    let script = "echo $FROM; cd /local; cat etc/a 'z/$(id); x'/app-1/etc/a /alloc/data/text /secrets/k /etc/mounted out livez; \
         : >own; stat -c ' %u' /secrets/k";
     let task = [
         running(&format!("{script}; {STAY}"), "volumes = [\"other/text:/etc/mounted\"]"),
@@ -256,12 +256,13 @@ fn artifacts_are_checked_unpacked_and_can_be_a_template_s_source() {
         ),
         artifact(&format!("{url}/text"), "destination = \"other\""),
         api_server_artifact(&cluster, "insecure = true"),
+        "template {\n source = \"local/e\"\n destination = \"local/env\"\n env = true\n }\n".into(),
         "template {\n source = \"/local/t\"\n destination = \"local/out\"\n }".into(),
     ];
     let fleet = cluster.open("store");
     fleet.jobs().submit(job("restart {\n attempts = 0\n mode = \"fail\"\n }", &task.concat())).unwrap();
     let id = fleet.first("it runs", |it| it.status == ClientStatus::Running).id;
-    expect_output(&cluster, &fleet, id, "packed\npacked\nplain\nplain\nplain\napp\nok", " 1000\n");
+    expect_output(&cluster, &fleet, id, "source\npacked\npacked\nplain\nplain\nplain\napp\nok", " 1000\n");
 }
 
 #[test]
