@@ -22,7 +22,7 @@ pub(crate) mod event;
 pub(crate) mod id;
 pub(crate) mod instance_type;
 pub mod job;
-#[cfg(feature = "local")]
+#[cfg(any(feature = "kubernetes", feature = "local"))]
 pub(crate) mod kept_secrets;
 pub(crate) mod labels;
 pub(crate) mod listing;

@@ -10,11 +10,13 @@ use super::environment::{Variables, in_secret};
 use crate::manifests::allocation::Scope;
 use crate::manifests::object::{Object, SECRET};
 use crate::model::Assignment;
+use crate::model::kept_secrets::KeptSecrets;
 
 pub(crate) const FIRST_VERSION: u64 = 1;
 /// What Kubernetes lets a Secret hold.
 const MAX_BYTES: usize = 1 << 20;
 const OWED_ANNOTATION: &str = "fleetcore/owed";
+const INPUTS_ANNOTATION: &str = "fleetcore/inputs";
 
 /// A template, by the positions of its task in the group and of itself in the task.
 pub(crate) type FileKey = (usize, usize);
@@ -58,6 +60,8 @@ pub(crate) struct Files {
     /// The files that have changed, until the pod has them and has been told. It is stored with them, so that
     /// the next engine finishes what this one began.
     pub(crate) owed: Option<BTreeSet<FileKey>>,
+    /// By task, what tells a change from a vault that has only answered anew.
+    pub(crate) inputs: BTreeMap<usize, KeptSecrets>,
 }
 
 impl Files {
@@ -70,6 +74,10 @@ impl Files {
         Self {
             version: text(&secret["data"]["version"]).and_then(|it| it.parse().ok()).unwrap_or_default(),
             texts: secret["data"].as_object().into_iter().flatten().filter_map(file).collect(),
+            inputs: secret
+                .annotation(INPUTS_ANNOTATION)
+                .and_then(|text| serde_json::from_str(text).ok())
+                .unwrap_or_default(),
             owed: secret.annotation(OWED_ANNOTATION).and_then(|text| serde_json::from_str(text).ok()),
         }
     }
@@ -89,7 +97,11 @@ impl Scope {
         let texts = files.texts.iter().map(|((task, template), text)| (key(*task, *template), text.clone()));
         let data = texts.chain([("version".into(), files.version.to_string())]).collect();
         let owed = files.owed.as_ref().map(|owed| json!(owed).to_string());
-        self.secret(&name(pod), &data, json!({OWED_ANNOTATION: owed}))
+        self.secret(
+            &name(pod),
+            &data,
+            json!({OWED_ANNOTATION: owed, INPUTS_ANNOTATION: json!(files.inputs).to_string()}),
+        )
     }
 
     /// The Secret of the task at this position, whose templates give `rendered`.

@@ -97,9 +97,11 @@ impl Cluster {
 
     /// An engine on the store of this name, once it has its machines.
     pub fn open(&self, store: &str) -> Fleet {
-        self.open_with(
-            Engine::builder().journal(FileJournal::open(self.directory.path().join(store)).unwrap()),
-        )
+        self.open_with(self.on_store(store))
+    }
+
+    pub fn on_store(&self, store: &str) -> Builder {
+        Engine::builder().journal(FileJournal::open(self.directory.path().join(store)).unwrap())
     }
 
     pub fn open_with(&self, builder: Builder) -> Fleet {

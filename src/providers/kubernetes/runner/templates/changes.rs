@@ -21,32 +21,49 @@ fn complaint(exit: &Exit) -> String {
 
 impl Visit<'_> {
     /// Renders again if something has changed, and compares that with what the pod is meant to have.
-    pub(super) fn observe(&mut self, pod: &Value, files: &Files) -> Result<(), Halt> {
+    pub(super) fn observe(&mut self, pod: &Value, files: &mut Files) -> Result<(), Halt> {
         if self.memory.rendered.is_none() {
             if self.memory.sources.is_empty() {
                 self.read_sources(pod)?;
             }
             self.memory.rendered = Some(self.render(true)?);
         }
-        let now = self.reconciler.now();
-        for (&(at, index), present) in &files.texts {
-            let Some(template) = self.templates.get(at).and_then(|all| all.get(index)) else { continue };
+        let (now, mut has_new_inputs) = (self.reconciler.now(), false);
+        self.memory.differing.clear();
+        for (at, templates) in self.templates.iter().enumerate() {
+            let own = (at, 0)..(at + 1, 0);
+            let present = files.texts.range(own.clone()).map(|(key, text)| (key.1, digest(text))).collect();
+            let latest = self.memory.latest.range(own).map(|(_, file)| file);
+            let (unchanged, is_new) = files.inputs.entry(at).or_default().unchanged(latest, &present);
+            has_new_inputs |= is_new;
             let changes = self.memory.changes.entry(at).or_default();
-            match self.memory.rendered.as_ref().and_then(|texts| texts.get(&(at, index))) {
-                Some(text) => changes.observe((index, template), &digest(present), &digest(text), now),
-                None => changes.forget(index),
+            for (&index, present) in &present {
+                let Some(template) = templates.get(index) else { continue };
+                let Some(file) = self.memory.latest.get(&(at, index)) else {
+                    changes.forget(index);
+                    continue;
+                };
+                let wanted = if unchanged.contains(&index) { present.clone() } else { digest(&file.text) };
+                changes.observe((index, template), present, &wanted, now);
+                self.memory.differing.extend((wanted != *present).then_some((at, index)));
             }
         }
-        Ok(())
+        if has_new_inputs { self.store_files(pod, files) } else { Ok(()) }
     }
 
     pub(super) fn store_settled(&mut self, pod: &Value, files: &mut Files) -> Result<(), Halt> {
         let (now, before) = (self.reconciler.now(), files.version);
         for (at, changes) in &mut self.memory.changes {
             for key in changes.settled(now).into_iter().map(|index| (*at, index)) {
-                files
-                    .texts
-                    .extend(self.memory.rendered.as_ref().and_then(|it| Some((key, it.get(&key)?.clone()))));
+                let Some(file) = self.memory.latest.get(&key) else { continue };
+                let inputs = files.inputs.entry(*at).or_default();
+                self.memory.differing.remove(&key);
+                // Those that wait for their turn must not stay behind with older secrets.
+                if !file.inputs.is_empty() {
+                    self.memory.differing.iter().filter(|it| it.0 == *at).for_each(|it| inputs.forget(it.1));
+                }
+                inputs.note_written(file);
+                files.texts.insert(key, file.text.clone());
                 files.owed.get_or_insert_default().insert(key);
                 files.version = before + 1;
             }

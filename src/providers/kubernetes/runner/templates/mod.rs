@@ -16,9 +16,10 @@ use crate::manifests::allocation::files::{self, KEEPER};
 use crate::manifests::allocation::operating::helper_runs;
 use crate::manifests::object::Object;
 use crate::model::job::{Task, Template};
+use crate::model::kept_secrets::KeptSecrets;
 use crate::model::template_changes::{Reaction, TemplateChanges};
 use crate::model::text::quoted;
-use crate::model::{Assignment, Error, Problems, RenderRequest, Timestamp};
+use crate::model::{Assignment, Error, Problems, RenderRequest, RenderedFile, Timestamp};
 use crate::providers::kubernetes::client::{ApiError, Exit, Fault};
 
 /// How soon to look again at a pod whose keeper does not run, or does not have the change.
@@ -32,6 +33,12 @@ const PATIENCE: Duration = Duration::from_secs(60);
 pub(super) struct TemplateMemory {
     /// The latest text of each template that has its values. None if it has to be rendered again.
     rendered: Option<BTreeMap<FileKey, String>>,
+    /// The files of the last rendering.
+    latest: BTreeMap<FileKey, RenderedFile>,
+    /// Those of them that differ from the pod's, other than in their secrets alone.
+    differing: BTreeSet<FileKey>,
+    /// The Secret's `inputs`, with what is not stored of them. None unless the last visit has stored its changes.
+    inputs: Option<BTreeMap<usize, KeptSecrets>>,
     /// By task.
     sources: BTreeMap<usize, BTreeMap<String, String>>,
     changes: BTreeMap<usize, TemplateChanges>,
@@ -119,11 +126,13 @@ impl Visit<'_> {
             return self.create_secrets(&pod);
         };
         let mut files = Files::of(&stored);
+        files.inputs = self.memory.inputs.take().unwrap_or(files.inputs);
         // One bad value must not end all the allocations that read it.
-        match self.observe(&pod, &files).and_then(|()| self.store_settled(&pod, &mut files)) {
+        match self.observe(&pod, &mut files).and_then(|()| self.store_settled(&pod, &mut files)) {
             Err(Halt::Fatal(cause)) => return Err(Halt::Trouble(cause)),
             outcome => outcome?,
         }
+        self.memory.inputs = Some(files.inputs.clone());
         if let Some(owed) = files.owed.clone() {
             if self.memory.delivered != files.version {
                 self.deliver(&pod, files.version, &Vec::from_iter(owed))?;
@@ -154,6 +163,7 @@ impl Visit<'_> {
     /// Before the tasks start, every template must have its values. A source that has not been read counts as empty.
     fn render(&mut self, running: bool) -> Result<BTreeMap<FileKey, String>, Halt> {
         let (mut texts, mut is_whole) = (BTreeMap::new(), true);
+        self.memory.latest.clear();
         for (at, task) in self.tasks.iter().enumerate() {
             if self.templates[at].is_empty() {
                 continue;
@@ -184,7 +194,10 @@ impl Visit<'_> {
                 is_whole &= missing.is_empty();
                 self.note(at, if missing.is_empty() { missing } else { format!("waiting for {missing}") });
             }
-            texts.extend(rendering.files.into_iter().map(|file| ((at, file.template), file.text)));
+            for file in rendering.files {
+                texts.insert((at, file.template), file.text.clone());
+                self.memory.latest.insert((at, file.template), file);
+            }
         }
         if is_whole { Ok(texts) } else { Err(Halt::Missing) }
     }
@@ -231,9 +244,14 @@ impl Visit<'_> {
         let texts = self.memory.rendered.take().map_or_else(|| self.render(false), Ok)?;
         self.store_credentials(pod, &texts)?;
         self.store_variables(pod, &texts)?;
-        let files = Files { version: FIRST_VERSION, texts, owed: is_late.then(Default::default) };
+        let mut files =
+            Files { version: FIRST_VERSION, texts, owed: is_late.then(Default::default), ..Files::default() };
+        for ((at, _), file) in &self.memory.latest {
+            files.inputs.entry(*at).or_default().note_written(file);
+        }
         self.store_files(pod, &files)?;
         (self.memory.rendered, self.memory.delivered) = (Some(files.texts), 0);
+        self.memory.inputs = Some(files.inputs);
         // This clears what has held them up.
         self.reconciler.with(|tracker, now| tracker.hold_up(self.name, "", now));
         Ok(is_late.then(|| self.reconciler.now()))

@@ -4,6 +4,7 @@ mod on_node;
 
 use fleetcore::providers::KubernetesRunnerSettings;
 use fleetcore::{Allocation, AllocationId, ClientStatus, Filter, Health, Job, LogRequest, TaskStatus};
+use fleetcore::{Call, PortError, Secret, SecretRequest, Vault};
 
 use super::rig::{Cluster, Fleet, read};
 use crate::kubernetes::plane::eventually;
@@ -152,6 +153,39 @@ fn a_change_restarts_one_allocation_at_a_time_and_a_new_engine_goes_on_from_ther
         // That is "5" and "last".
         assert_eq!(secret["data"], serde_json::json!({"version": "NQ==", "0-0": "bGFzdA=="}));
     }
+}
+
+/// A vault that has this value at every path.
+struct Issuer(&'static str);
+
+impl Vault for Issuer {
+    fn secret(&self, _: &dyn Call, _: &SecretRequest) -> Result<Option<Secret>, PortError> {
+        Ok(Some([("value".into(), self.0.into())].into()))
+    }
+}
+
+#[test]
+fn another_answer_of_the_vault_to_a_new_engine_is_no_change_until_its_text_changes_anyway() {
+    let Some(cluster) = Cluster::new() else { return };
+    let secret = "{{ with secret \"db\" }}{{ .Data.value }}{{ end }}".to_owned() + &value_of("shop/a");
+    let quiet = template("local/b", &value_of("shop/b"), "change_mode = \"noop\"");
+    let fleet = cluster.open_with(cluster.on_store("store").vault(Issuer("old")));
+    fleet.set("shop/a", "1");
+    fleet.set("shop/b", "1");
+    fleet.roll_out(&job("", &(running(STAY, "") + &template("secrets/a", &secret, "") + &quiet)));
+    drop(fleet);
+
+    let fleet = cluster.open_with(cluster.on_store("store").vault(Issuer("new")));
+    let texts = r#"--output=go-template={{range .items}}{{index .data "0-0" | base64decode}} {{index .data "0-1" | base64decode}}{{end}}"#;
+    let texts = || cluster.plane.kubectl(&["get", "secrets", texts]);
+    for value in ["2", "3"] {
+        fleet.set("shop/b", value);
+        eventually("the other file has changed", || texts().ends_with(value));
+    }
+    assert_eq!((&*texts(), fleet.live()[0].tasks[0].restarts), ("old1 3", 0));
+    fleet.set("shop/a", "2");
+    fleet.first("it has restarted", |it| it.tasks[0].restarts == 1);
+    assert_eq!(texts(), "new2 3");
 }
 
 #[test]
