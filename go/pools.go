@@ -23,6 +23,8 @@ type PoolSpec struct {
 	Profile      PoolProfile
 	ReadyTimeout time.Duration  // How long a machine may be starting or down; 10 minutes.
 	IdleTime     *time.Duration // How long a machine stays empty before it is removed; 5 minutes.
+	// Consolidate moves services to remove machines, or to replace them by cheaper ones. It needs the built-in scheduler.
+	Consolidate bool
 }
 
 // A PoolProfile is what a pool's machines offer. Drivers, Capacity and Devices say what to expect of a

@@ -6,7 +6,7 @@ use crate::model::workload::StatusValue;
 use crate::model::{
     CheckStatus, ClientStatus, DeploymentStatus, DesiredStatus, Error, EvaluationStatus, Harvest, Health,
     InstanceStatus, JobOutcome, JobStatus, JobType, Life, LogStream, MachineStatus, ModificationStatus,
-    NoticeKind, Readiness, Result, StepKind, TaskStatus, Verdict, WaveStatus,
+    NoticeKind, Readiness, RebalanceStatus, Result, StepKind, TaskStatus, Verdict, WaveStatus,
 };
 
 /// Turns an enum of the model into its namesake in C.
@@ -97,6 +97,21 @@ pub enum fleetcore_wave_status {
     Done = 3,
 }
 to_c!(WaveStatus => fleetcore_wave_status: Pending Rolling Baking Done);
+
+/// How a job's rebalance stands.
+#[repr(u32)]
+#[derive(Clone, Copy)]
+pub enum fleetcore_rebalance_status {
+    /// It moves allocations, or waits for its turn.
+    Running = 0,
+    /// No further move would improve the job's spread.
+    Complete = 1,
+    /// A replacement did not become healthy, or it waited for too long.
+    Failed = 2,
+    /// The host cancelled it, or stopped the job.
+    Cancelled = 3,
+}
+to_c!(RebalanceStatus => fleetcore_rebalance_status: Running Complete Failed Cancelled);
 
 /// An analyzer's answer.
 #[repr(u32)]

@@ -132,6 +132,9 @@ pub struct fleetcore_result {
     /// An executor's message, or the answer to one: `count` bytes.
     pub bytes: Ptr<u8>,
     pub profile: Ptr<fleetcore_profile>,
+    pub rebalance: Ptr<fleetcore_rebalance>,
+    pub rebalance_plan: Ptr<fleetcore_rebalance_plan>,
+    pub consolidation_plan: Ptr<fleetcore_consolidation_plan>,
 }
 
 /// What a request can answer.

@@ -57,6 +57,7 @@ const OUTPUT: &[Document] = documents! {
     "bootstrap-progress": bootstrap::Progress, "bootstrapped": bootstrap::Bootstrapped, "found": bootstrap::Found,
     "log-chunk": LogChunk, "rendering": Rendering, "secret-request": SecretRequest,
     "variable": Variable, "service-summary": ServiceSummary, "name-page": NamePage<VariableSummary>,
+    "rebalance": Rebalance, "rebalance-plan": RebalancePlan, "consolidation-plan": ConsolidationPlan,
 };
 
 /// What it writes besides, for which Go needs no type of its own. Documents of one name share a file.

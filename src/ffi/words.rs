@@ -182,6 +182,13 @@ pub extern "C" fn fleetcore_readiness_word(value: u32) -> Text {
     Text::terminated(fleetcore_readiness::word(value))
 }
 
+/// The word for a fleetcore_rebalance_status; empty for a number that is none.
+/// [Never blocks. Any thread. The text is static.]
+#[unsafe(no_mangle)]
+pub extern "C" fn fleetcore_rebalance_status_word(value: u32) -> Text {
+    Text::terminated(fleetcore_rebalance_status::word(value))
+}
+
 /// The word for a fleetcore_spec_kind; empty for a number that is none.
 /// [Never blocks. Any thread. The text is static.]
 #[unsafe(no_mangle)]

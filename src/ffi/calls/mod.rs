@@ -8,6 +8,7 @@ mod evaluations;
 mod facade;
 mod jobs;
 mod machines;
+mod moves;
 mod pools;
 mod provisioner;
 mod services;

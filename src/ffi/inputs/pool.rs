@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::read;
-use crate::ffi::pointer::{Ptr, Text};
+use crate::ffi::pointer::{Bool, Ptr, Text};
 use crate::ffi::views::fleetcore_device;
 use crate::model::{PoolProfile, PoolSpec};
 
@@ -32,6 +32,8 @@ pub struct fleetcore_pool_spec {
     /// The devices to expect of a machine whose instance type lists none, with any ids.
     devices: Ptr<Ptr<fleetcore_device>>,
     device_count: usize,
+    /// Whether it moves services to remove machines, or to replace them by cheaper ones. That needs the built-in scheduler.
+    consolidate: Bool,
 }
 read!(fleetcore_pool_spec up to idle_time_ms => PoolSpec, or json, |it| {
     let default = PoolSpec::default();
@@ -46,6 +48,7 @@ read!(fleetcore_pool_spec up to idle_time_ms => PoolSpec, or json, |it| {
         ready_timeout: duration(it.ready_timeout_ms, default.ready_timeout),
         idle_time: duration(it.idle_time_ms, default.idle_time),
         profile: PoolProfile { devices: it.devices.each_record(it.device_count, "devices")?, ..default.profile },
+        consolidate: it.consolidate.get(),
         ..default
     }
 });

@@ -293,6 +293,8 @@ pub struct fleetcore_job_summary {
     children: Ptr<fleetcore_children>,
     /// When it next launches one.
     next_launch: u64,
+    /// Its latest rebalance; NULL if it never had one.
+    rebalance: Ptr<super::fleetcore_rebalance>,
 }
 show!(JobSummary => fleetcore_job_summary, |it, arena| {
     job_namespace: arena.text(&it.id.namespace),
@@ -314,6 +316,7 @@ show!(JobSummary => fleetcore_job_summary, |it, arena| {
     parent: arena.text(it.parent.as_ref().map_or("", |parent| &parent.id)),
     children: arena.one(&it.children),
     next_launch: nanos(it.next_launch),
+    rebalance: arena.maybe(it.rebalance.as_ref()),
 });
 paged_answers!(JobSummary => job, jobs);
 

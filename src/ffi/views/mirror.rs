@@ -58,6 +58,7 @@ members! {
     Vec<AllocationId> => Ptr<u64>, |it, arena| arena.array(it.iter().map(|id| id.0));
     DeploymentId => u64, |it, _| it.0;
     MachineId => Text, |it, arena| arena.text(it.as_str());
+    Vec<MachineId> => Ptr<Text>, |it, arena| arena.texts(it.iter().map(MachineId::as_str));
     // Its namespace is a member of its own.
     JobId => Text, |it, arena| arena.text(&it.id);
     // C also fills the structs that hold these, so they are integers there.

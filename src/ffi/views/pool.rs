@@ -31,6 +31,7 @@ pub struct fleetcore_pool {
     /// The devices that it expects of a machine whose instance type lists none.
     devices: Ptr<Ptr<fleetcore_device>>,
     device_count: usize,
+    consolidate: bool,
 }
 show!(Pool => fleetcore_pool, |it, arena| {
     name: arena.text(&it.spec.name),
@@ -49,6 +50,7 @@ show!(Pool => fleetcore_pool, |it, arena| {
     modify_index: it.modify_index,
     devices: arena.list(&it.spec.profile.devices),
     device_count: it.spec.profile.devices.len(),
+    consolidate: it.spec.consolidate,
 });
 
 answers! {
