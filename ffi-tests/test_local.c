@@ -21,8 +21,11 @@ TEST(a_job_is_checked_against_a_runner_that_is_not_opened) {
     fleetcore_jobfile_free(file);
 
     file = read_job("job \"web\" {\ntask \"main\" {\ndriver = \"docker\"\nconfig { image = \"nginx:1.27\" }\n}\n}\n");
-    EXPECT(DOCUMENT, "docker_socket", jobfile_check, file, "{\"executors\": {}}", &result);
-    OK(jobfile_check, file, "{\"executors\": {\"docker_socket\": \"/no/such/socket\"}}", &result);
+    EXPECT(DOCUMENT, "docker_socket", jobfile_check, file, config, &result);
+    config = "{\"runner\": \"local\", \"local\": {\"root\": \"/no/such/folder\", \"docker_socket\": \"/no/such/socket\"}}";
+    OK(jobfile_check, file, config, &result);
+    fleetcore_result_free(result);
+    OK(jobfile_check, file, "{\"executors\": {}}", &result);
     fleetcore_result_free(result);
     fleetcore_jobfile_free(file);
 }

@@ -97,15 +97,15 @@ func TestJobsAreCheckedByTheSettingsOfExecutors(t *testing.T) {
 	job, config := webJob("1"), Config{Executors: &ExecutorSettings{}}
 	task := &job.Groups[0].Tasks[0]
 	task.Driver, task.Config = "docker", map[string]any{"image": "nginx:1.27", "privileged": true}
-	fails(t, errorOf(config.CheckJob(job)), ErrDocument, "docker_socket")
-	config.Executors.DockerSocket = "/no/such/socket"
 	fails(t, errorOf(config.CheckJob(job)), ErrDocument, "trust.privileged")
 	fails(t, manual(t, config).Jobs().Check(background, job), ErrDocument, "trust.privileged")
 	config.Executors.Trust.Privileged = true
 	must(config.CheckJob(job))
 
-	local := LocalSection{Root: "/no/such/folder", DockerSocket: "/no/such/socket", DockerInfraImage: "pause", Trust: TrustAll()}
-	must(Config{RunnerKind: RunnerLocal, Local: local}.CheckJob(job))
+	local := Config{RunnerKind: RunnerLocal, Local: LocalSection{Root: "/no/such/folder", Trust: TrustAll()}}
+	fails(t, errorOf(local.CheckJob(job)), ErrDocument, "docker_socket")
+	local.Local.DockerSocket, local.Local.DockerInfraImage = "/no/such/socket", "pause"
+	must(local.CheckJob(job))
 }
 
 func TestCloseRacesEveryMethodOfAnExecutor(t *testing.T) {

@@ -181,6 +181,23 @@ const (
 	ClientUnknown ClientStatus = "unknown"
 )
 
+// ConsolidationPlan is what consolidating a pool would do next.
+type ConsolidationPlan struct {
+	_ growing
+	// The sum of the costs of the instance types of the machines that are not leaving.
+	Cost uint64
+	// The same after the plan.
+	CostAfter uint64
+	// The machines that it would remove.
+	Remove []string
+	// Those that it would start first.
+	Add []PlannedMachine
+	// Where the work would go.
+	Moves []Move
+	// In words, why each other machine that has work would stay.
+	Notes []string
+}
+
 // Deployment is a deployment, as of one index.
 type Deployment struct {
 	_ growing
@@ -443,6 +460,8 @@ type JobSummary struct {
 	Children Children
 	// When it next launches one.
 	NextLaunch time.Time
+	// Its latest rebalance.
+	Rebalance *Rebalance
 }
 
 // JobType is the type of a job.
@@ -543,6 +562,23 @@ const (
 	ModificationError ModificationStatus = "error"
 )
 
+// Move is one allocation's move, as a dry run foresees it.
+type Move struct {
+	_ growing
+	// The allocation that would be replaced.
+	Allocation AllocationID
+	// Its name, which the replacement keeps.
+	Name string
+	// Its job.
+	Job JobID
+	// Where it runs.
+	From string
+	// Where the replacement would run.
+	To string
+	// Whether it would stop at once. Otherwise it runs until the replacement is healthy.
+	StopsFirst bool
+}
+
 // Notice is something that happened and is no record. Notices are not stored, so a reader that lags or
 // resumes misses them.
 type Notice struct {
@@ -596,6 +632,17 @@ const (
 	NoticeStrayFound NoticeKind = "stray-found"
 )
 
+// PlannedMachine is a machine that a consolidation would add.
+type PlannedMachine struct {
+	_ growing
+	// What the plan's moves call it, such as `(new machine 1)`.
+	ID string
+	// Its type.
+	InstanceType string
+	// Its zone; empty if the broker has none.
+	Zone string
+}
+
 // Pool is a pool, as of one index.
 type Pool struct {
 	_ growing
@@ -622,7 +669,7 @@ type PoolStatus struct {
 	Ready int
 	// Those that are down, and may come back.
 	Down int
-	// Those that are being drained or removed.
+	// Those that are being vacated, drained or removed.
 	Leaving int
 	// How many allocations are blocked on it.
 	Unplaced int
@@ -692,6 +739,43 @@ const (
 	ReadinessDisconnected Readiness = "disconnected"
 )
 
+// Rebalance is a job's latest rebalance.
+type Rebalance struct {
+	_ growing
+	// Whether it has ended, and how.
+	Status RebalanceStatus
+	// How many moves it has begun.
+	Moves int
+	// In words, what it waits for, why it failed, or which groups it left as they were. Empty if all is well.
+	Description string
+	// The write that asked for it.
+	CreateIndex Index
+}
+
+// RebalancePlan is what rebalancing a job would do.
+type RebalancePlan struct {
+	_ growing
+	// Each group's moves, in their order.
+	Moves []Move
+	// In words, which groups would wait or stay as they are, and why.
+	Notes []string
+}
+
+// RebalanceStatus is how a rebalance stands.
+type RebalanceStatus string
+
+// The values of [RebalanceStatus].
+const (
+	// It moves allocations, or waits for its turn.
+	RebalanceRunning RebalanceStatus = "running"
+	// No further move would improve the job's spread.
+	RebalanceComplete RebalanceStatus = "complete"
+	// A replacement did not become healthy, or it waited for too long.
+	RebalanceFailed RebalanceStatus = "failed"
+	// The host cancelled it, or stopped the job.
+	RebalanceCancelled RebalanceStatus = "cancelled"
+)
+
 // Removed is a record that is gone.
 type Removed struct {
 	_ keyed
@@ -756,6 +840,9 @@ type RenderedFile struct {
 	Text string
 	// Its permissions.
 	Mode int
+	// If the template reads a secret, a digest of all else that it reads; otherwise empty. An engine that has
+	// reopened asks the vault again, so a running task's text may differ while this is the same. That is no change.
+	Inputs string
 }
 
 // Rendering is a task's templates, rendered. Printing it leaves the values out.

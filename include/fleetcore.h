@@ -173,6 +173,29 @@ typedef uint32_t fleetcore_job_outcome;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
+// How a job's rebalance stands.
+enum fleetcore_rebalance_status
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : uint32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+    // It moves allocations, or waits for its turn.
+    FLEETCORE_REBALANCE_STATUS_RUNNING = 0,
+    // No further move would improve the job's spread.
+    FLEETCORE_REBALANCE_STATUS_COMPLETE = 1,
+    // A replacement did not become healthy, or it waited for too long.
+    FLEETCORE_REBALANCE_STATUS_FAILED = 2,
+    // The host cancelled it, or stopped the job.
+    FLEETCORE_REBALANCE_STATUS_CANCELLED = 3,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum fleetcore_rebalance_status fleetcore_rebalance_status;
+#else
+typedef uint32_t fleetcore_rebalance_status;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
 // Where a deployment is. Only the first two ever change.
 enum fleetcore_deployment_status
 #if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
@@ -808,6 +831,18 @@ typedef struct fleetcore_children {
     uint32_t dead;
 } fleetcore_children;
 
+// A job's latest rebalance.
+typedef struct fleetcore_rebalance {
+    size_t size;
+    fleetcore_rebalance_status status;
+    // How many moves it has begun.
+    uint32_t moves;
+    // In words, what it waits for, why it failed, or which groups it left as they were.
+    const char *description;
+    // The write that asked for it.
+    uint64_t create_index;
+} fleetcore_rebalance;
+
 // Where a job stands.
 typedef struct fleetcore_job_summary {
     size_t size;
@@ -839,6 +874,8 @@ typedef struct fleetcore_job_summary {
     const struct fleetcore_children *children;
     // When it next launches one.
     uint64_t next_launch;
+    // Its latest rebalance; NULL if it never had one.
+    const struct fleetcore_rebalance *rebalance;
 } fleetcore_job_summary;
 
 // One key of a task's `config`, or of an application's settings. Strings are given as they are, and other values as JSON.
@@ -1676,6 +1713,7 @@ typedef struct fleetcore_pool {
     // The devices that it expects of a machine whose instance type lists none.
     const struct fleetcore_device *const *devices;
     size_t device_count;
+    bool consolidate;
 } fleetcore_pool;
 
 // The service in front of an application's pods.
@@ -1977,6 +2015,60 @@ typedef struct fleetcore_service_summary {
     size_t tag_count;
 } fleetcore_service_summary;
 
+// One allocation's move, as a dry run foresees it.
+typedef struct fleetcore_move {
+    size_t size;
+    // The allocation that would be replaced, and its name, which the replacement keeps.
+    uint64_t allocation;
+    const char *name;
+    const char *job_namespace;
+    const char *job;
+    // The machine where it runs, and the one where the replacement would.
+    const char *from;
+    const char *to;
+    // Whether it would stop at once. Otherwise it runs until the replacement is healthy.
+    bool stops_first;
+} fleetcore_move;
+
+// What rebalancing a job would do.
+typedef struct fleetcore_rebalance_plan {
+    size_t size;
+    // Each group's moves, in their order.
+    const struct fleetcore_move *const *moves;
+    size_t move_count;
+    // In words, which groups would wait or stay as they are, and why.
+    const char *const *notes;
+    size_t note_count;
+} fleetcore_rebalance_plan;
+
+// A machine that a consolidation would add.
+typedef struct fleetcore_planned_machine {
+    size_t size;
+    // What the plan's moves call it, such as `(new machine 1)`.
+    const char *id;
+    const char *instance_type;
+    const char *zone;
+} fleetcore_planned_machine;
+
+// What consolidating a pool would do next.
+typedef struct fleetcore_consolidation_plan {
+    size_t size;
+    // The sum of the costs of the instance types of the machines that are not leaving, now and after the plan.
+    uint64_t cost;
+    uint64_t cost_after;
+    // The machines that it would remove.
+    const char *const *remove;
+    size_t remove_count;
+    // Those that it would start first.
+    const struct fleetcore_planned_machine *const *add;
+    size_t add_count;
+    const struct fleetcore_move *const *moves;
+    size_t move_count;
+    // In words, why each other machine that has work would stay.
+    const char *const *notes;
+    size_t note_count;
+} fleetcore_consolidation_plan;
+
 // The answer to a request, or the ticket for it. Members that the request does not name are zero.
 typedef struct fleetcore_result {
     size_t size;
@@ -2046,6 +2138,9 @@ typedef struct fleetcore_result {
     // An executor's message, or the answer to one: `count` bytes.
     const uint8_t *bytes;
     const struct fleetcore_profile *profile;
+    const struct fleetcore_rebalance *rebalance;
+    const struct fleetcore_rebalance_plan *rebalance_plan;
+    const struct fleetcore_consolidation_plan *consolidation_plan;
 } fleetcore_result;
 
 // One thing that is wrong with a document.
@@ -2271,6 +2366,8 @@ typedef struct fleetcore_pool_spec {
     // The devices to expect of a machine whose instance type lists none, with any ids.
     const struct fleetcore_device *const *devices;
     size_t device_count;
+    // Whether it moves services to remove machines, or to replace them by cheaper ones. That needs the built-in scheduler.
+    bool consolidate;
 } fleetcore_pool_spec;
 
 // A machine for the provisioner to look after. Only `id` is required. Network `spaces` and
@@ -4016,6 +4113,53 @@ fleetcore_status fleetcore_machine_set_labels(const struct fleetcore_engine *eng
                                               struct fleetcore_result **result,
                                               struct fleetcore_error **error);
 
+// Moves as few of a service's allocations as restore its spread, within each group's `migrate` block and after any
+// rollout or drain. The job's `rebalance` says how it stands. Asking again begins afresh. It needs the built-in scheduler.
+// [Request. Any thread. Free `*result`: `commit`.]
+fleetcore_status fleetcore_job_rebalance(const struct fleetcore_engine *engine,
+                                         const char *job_namespace,
+                                         const char *job,
+                                         const struct fleetcore_wait *wait,
+                                         struct fleetcore_result **result,
+                                         struct fleetcore_error **error);
+
+// The moves that a rebalance would make as things stand. It changes nothing, and needs the built-in scheduler.
+// [Request. Any thread. Free `*result`: `rebalance_plan`.]
+fleetcore_status fleetcore_job_dry_run_rebalance(const struct fleetcore_engine *engine,
+                                                 const char *job_namespace,
+                                                 const char *job,
+                                                 const struct fleetcore_wait *wait,
+                                                 struct fleetcore_result **result,
+                                                 struct fleetcore_error **error);
+
+// Ends the job's rebalance, if one is running. The moves that are under way go on.
+// [Request. Any thread. Free `*result`: `commit`.]
+fleetcore_status fleetcore_job_cancel_rebalance(const struct fleetcore_engine *engine,
+                                                const char *job_namespace,
+                                                const char *job,
+                                                const struct fleetcore_wait *wait,
+                                                struct fleetcore_result **result,
+                                                struct fleetcore_error **error);
+
+// Waits until the job's latest rebalance has ended. It is FLEETCORE_STATUS_NOT_FOUND if the job never had one. A
+// callback may not wait here.
+// [Request. Any thread. Free `*result`: `rebalance`.]
+fleetcore_status fleetcore_job_wait_rebalanced(const struct fleetcore_engine *engine,
+                                               const char *job_namespace,
+                                               const char *job,
+                                               const struct fleetcore_wait *wait,
+                                               struct fleetcore_result **result,
+                                               struct fleetcore_error **error);
+
+// What consolidating the pool would do next, whether or not that is switched on, if its machines had been calm for
+// long enough. It changes nothing, and needs a broker and the built-in scheduler.
+// [Request. Any thread. Free `*result`: `consolidation_plan`.]
+fleetcore_status fleetcore_pool_dry_run_consolidation(const struct fleetcore_engine *engine,
+                                                      const char *pool,
+                                                      const struct fleetcore_wait *wait,
+                                                      struct fleetcore_result **result,
+                                                      struct fleetcore_error **error);
+
 // Creates the pool, or changes the one of that name. It needs a broker.
 // [Request. Any thread. Free `*result`: `commit`.]
 fleetcore_status fleetcore_pool_set(const struct fleetcore_engine *engine,
@@ -5159,6 +5303,10 @@ const char *fleetcore_outcome_word(uint32_t value);
 // The word for a fleetcore_readiness; empty for a number that is none.
 // [Never blocks. Any thread. The text is static.]
 const char *fleetcore_readiness_word(uint32_t value);
+
+// The word for a fleetcore_rebalance_status; empty for a number that is none.
+// [Never blocks. Any thread. The text is static.]
+const char *fleetcore_rebalance_status_word(uint32_t value);
 
 // The word for a fleetcore_spec_kind; empty for a number that is none.
 // [Never blocks. Any thread. The text is static.]
