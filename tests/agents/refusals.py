@@ -142,6 +142,15 @@ def revoking(fleet: Fleet, a: Agent) -> None:
     a.program.says("does not know this name with this password")
     until("a is down", lambda: fleet.machines()["a"] == "down")
 
+    # Its directory serves no other name. Under its own, it supervises its tasks although it is refused.
+    a.program.end(signal.SIGTERM)
+    typo = [AGENT, "-server", URL, "-ca", fleet.authority, "-name", "aa", "-data", a.folder / "data"]
+    token = {"FLEETCORE_JOIN_TOKEN": fleet.join_token}
+    a.host.start(typo, token, fleet.folder / "typo.log").fails_with('belongs to the machine "a"')
+    assert not (fleet.folder / "server/agents/aa").exists()
+    a.start({})
+    a.program.says("does not know this name with this password")
+
 
 def joining_afresh(fleet: Fleet, a: Agent) -> None:
     """A machine that has lost its disk takes the name that was freed."""

@@ -225,13 +225,14 @@ def flags(fleet: Fleet) -> None:
         engine.listen()
         engine.settimeout(120)
         offers = [f"-docker={engine.getsockname()}", "-datacenter=east", "-meta=rack=r=1", "-address=10.0.0.99"]
-        Agent(fleet, "b", *offers, "-trust-privileged")
+        Agent(fleet, "b", *offers, "-driver=docker", "-driver=exec", "-trust-privileged")
         assert b" HTTP/1.1" in engine.accept()[0].recv(4096)
         until("b has the container", lambda: [it["NodeName"] for it in fleet.allocations("container")] == ["b"])
 
     fleet.deploy(fleet.parse(ECHO % ("nosy", "b", "exec", 'pid_mode = "host"')))
     node = fleet.api(f"node/{fleet.running('nosy')[0]['NodeID']}")
     assert (node["Datacenter"], node["Meta"], node["Address"]) == ("east", {"rack": "r=1"}, "10.0.0.99"), node
+    assert sorted(node["Drivers"]) == ["docker", "exec"], node
 
 
 RELAY = """

@@ -9,6 +9,7 @@ import (
 	"crypto/rand"
 	"encoding/hex"
 	"flag"
+	"fmt"
 	"log"
 	"os"
 	"os/signal"
@@ -49,13 +50,23 @@ func run(ctx context.Context, settings fleetcore.ExecutorSettings) error {
 	if server.password, err = password(); err != nil {
 		return err
 	}
+	nameFile := filepath.Join(*data, "name")
+	joinedAs, err := os.ReadFile(nameFile)
+	hasJoined := err == nil
+	if hasJoined && string(joinedAs) != *name {
+		return fmt.Errorf("%s belongs to the machine %q", *data, joinedAs)
+	}
 	// From here on it supervises the tasks that it had, whether or not the server answers.
 	executor, err := fleetcore.OpenExecutor(filepath.Join(*data, "tasks"), settings)
 	if err != nil {
 		return err
 	}
 	defer executor.Close()
-	if err := server.join(ctx, strings.TrimSpace(os.Getenv("FLEETCORE_JOIN_TOKEN"))); err != nil {
+	// An agent that has joined may have tasks, so a refusal does not end it.
+	if err := server.join(ctx, strings.TrimSpace(os.Getenv("FLEETCORE_JOIN_TOKEN"))); err != nil && !hasJoined {
+		return err
+	}
+	if _, err := once.Write(nameFile, []byte(*name)); err != nil {
 		return err
 	}
 	for {

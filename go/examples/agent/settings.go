@@ -36,6 +36,7 @@ func settingsFromFlags() *fleetcore.ExecutorSettings {
 		return err
 	})
 
+	list("driver", "run only tasks of this `driver`, and not of all that work here", &profile.Drivers)
 	flag.StringVar(&settings.DockerSocket, "docker", "", "the `socket` of Docker or Podman; without it no container runs")
 	flag.StringVar(&settings.DockerInfraImage, "docker-infra-image", "", "the `image` that holds a group's bridge network")
 
