@@ -130,3 +130,10 @@ impl Folder {
         go_on_after(&path, layout::remove_tree(&path));
     }
 }
+
+impl Drop for Folder {
+    /// Closing it is not enough while a child that another thread is starting still has the descriptor.
+    fn drop(&mut self) {
+        self.unlock();
+    }
+}
