@@ -7,7 +7,9 @@ use std::time::Instant;
 use super::links::{Leading, Link, Links, Peer};
 use crate::engine::request::Context;
 use crate::executor::wire::{ATTRIBUTE, Epoch, FORMAT, Key, NumberedReport, Session, Status};
-use crate::model::{ClientStatus, Commit, Error, Life, MachineId, Profile, Readiness, Report, Result, size};
+use crate::model::{
+    ClientStatus, Commit, Error, Life, MachineId, Profile, Readiness, Report, Result, TaskState, size,
+};
 use crate::rules;
 use crate::scheduler::machines;
 use crate::store::{AllocationRecord, FleetRecord, Presence, Store, Tx};
@@ -175,11 +177,32 @@ fn store_reports(tx: &mut Tx, machine: &MachineId, reports: impl Iterator<Item =
     let reports: Vec<Report> = reports.filter(is_own).map(|it| it.report).collect();
     let ends = reports.iter().filter(|it| it.status.is_some_and(ClientStatus::is_terminal));
     let ended = Vec::from_iter(ends.map(|it| it.allocation));
+    for report in &reports {
+        if tx.allocations[report.allocation].presence() == Presence::Unconfirmed {
+            note_tasks_of_lost(tx, report);
+        }
+    }
     rules::apply_runner_reports(tx, reports);
     // An executor reports an end only when nothing runs, which settles one that was lost.
     for id in ended {
         rules::update_allocation(tx, id, |it| it.may_still_run = false);
     }
+}
+
+/// Its status stays, and its tasks show what became of them.
+fn note_tasks_of_lost(tx: &mut Tx, report: &Report) {
+    let now = tx.now;
+    rules::update_allocation(tx, report.allocation, |it| {
+        let detail = it.detail_mut();
+        for known in &mut detail.tasks {
+            if let Some(reported) = report.tasks.iter().find(|it| it.name == known.name) {
+                *known = TaskState::after(Some(known), reported, now);
+            }
+        }
+        if report.status == Some(ClientStatus::Lost) {
+            detail.message.clone_from(&report.message);
+        }
+    });
 }
 
 /// Drops the links of machines that are gone, whenever there are twice as many.

@@ -3,6 +3,7 @@
 //! ```text
 //! .executor/identity.json               whose the folder is, and the highest epoch
 //! .executor/contact.json                when the engine was last heard, while that matters
+//! .executor/disk.json                   the most room that was ever measured, in MiB
 //! .executor/jobs/DIGEST.json
 //! .executor/allocations/ID-STAMP.json   what is wanted of it, and how it ended
 //! ```
@@ -96,6 +97,14 @@ impl Folder {
 
     pub(super) fn save_identity(&self, identity: &Identity) {
         go_on_after(&self.path.join("identity.json"), self.sync_identity(identity));
+    }
+
+    /// The most that any opening has found free. What tasks have written since is part of their allocations' disks.
+    pub(super) fn most_free_mib(&self, free_mib: u64) -> io::Result<u64> {
+        let path = self.path.join("disk.json");
+        let most = free_mib.max(layout::load(&path)?.unwrap_or(0));
+        go_on_after(&path, layout::save(&path, &most));
+        Ok(most)
     }
 
     pub(super) fn contact(&self) -> io::Result<Option<Timestamp>> {

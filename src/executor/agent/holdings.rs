@@ -38,6 +38,8 @@ struct Held {
     /// None for one that it only knows by a stop, or by its directory. Such a one is not stored.
     placed: Option<Placed>,
     aim: Aim,
+    /// It has yet to be started for the first time.
+    is_new: bool,
     /// Its state, once that has its end.
     last_report: Option<Report>,
     /// What its reports add up to.
@@ -70,6 +72,8 @@ pub(super) enum Duty {
         is_first: bool,
     },
     Stop(Assignment),
+    /// Only says that it starts once this one has ended.
+    Wait(Key),
     /// Stops whatever its directory has, if it has one.
     StopUnknown,
 }
@@ -176,6 +180,7 @@ impl Holdings {
                 false => is_whole = false,
             }
         }
+        self.wake_new(now);
         self.drop_unused_jobs();
         is_whole
     }
@@ -188,6 +193,7 @@ impl Holdings {
             self.outbox.push(key, state.message(""));
         }
         if held.should_run() && (is_first || held.placed.as_ref() != Some(&placed)) {
+            held.is_new |= held.placed.is_none();
             (held.placed, held.due) = (Some(placed), Some(now));
             self.save(key);
         }
@@ -238,6 +244,7 @@ impl Holdings {
             (held.last_report, held.due) = (held.state.take(), None);
             held.secrets.clear();
             self.save(key);
+            self.wake_new(Instant::now());
         }
     }
 
@@ -301,10 +308,52 @@ impl Holdings {
         self.held.values().filter_map(|it| it.due).min()
     }
 
+    /// Has those look again that wait for another to end.
+    fn wake_new(&mut self, now: Instant) {
+        for held in self.held.values_mut().filter(|it| it.is_new && it.should_run()) {
+            held.due.get_or_insert(now);
+        }
+    }
+
+    /// One that is on its way out, and still has a port, a device or the data of the `new` one. The engine waits for
+    /// those that it has stopped, but not for one that it has lost or forgotten.
+    fn awaited_by(&self, new: &Placed) -> Option<Key> {
+        let job = self.jobs.get(&new.job)?;
+        let has_data = |old: &Placed| {
+            let is_of_group =
+                |it: &Arc<Job>| it.job_id() == job.job_id() && it.groups[0].name == job.groups[0].name;
+            job.groups[0].ephemeral_disk.is_kept()
+                && old.index == new.index
+                && Some(old.allocation.id) <= new.previous
+                && self.jobs.get(&old.job).is_some_and(is_of_group)
+        };
+        let is_in_the_way = |old: &&Placed| {
+            old.allocation != new.allocation
+                && (old
+                    .ports
+                    .iter()
+                    .any(|a| new.ports.iter().any(|b| (a.value, &a.address) == (b.value, &b.address)))
+                    || old.devices.iter().any(|a| new.devices.iter().any(|b| a.id == b.id))
+                    || has_data(old))
+        };
+        let leaving = self
+            .held
+            .values()
+            .filter(|it| it.last_report.is_none() && (it.aim != Aim::Run || it.is_unlisted));
+        leaving.filter_map(|it| it.placed.as_ref()).find(is_in_the_way).map(|it| it.allocation)
+    }
+
     /// Stops come before starts.
     pub(super) fn take_duty(&mut self, machine: &MachineId, now: Instant) -> Option<(Key, Duty)> {
         let due = self.held.iter().filter(|(_, it)| it.due.is_some_and(|due| due <= now));
         let (&key, held) = due.min_by_key(|(_, it)| (it.aim == Aim::Run, it.due))?;
+        let is_first_start = held.is_new && held.aim == Aim::Run;
+        if let Some(awaited) =
+            held.placed.as_ref().filter(|_| is_first_start).and_then(|it| self.awaited_by(it))
+        {
+            self.held.entry(key).and_modify(|it| it.due = None);
+            return Some((key, Duty::Wait(awaited)));
+        }
         let duty = match (self.assignment(held, machine), &held.aim) {
             (None, _) => Duty::StopUnknown,
             (Some(assignment), Aim::Run) => Duty::Start { assignment, is_first: !held.was_called },
@@ -313,7 +362,10 @@ impl Holdings {
                 Duty::Stop(assignment)
             }
         };
-        self.held.entry(key).and_modify(|it| (it.due, it.was_called) = (None, true));
+        self.held.entry(key).and_modify(|it| (it.due, it.was_called, it.is_new) = (None, true, false));
+        if is_first_start {
+            self.save(key);
+        }
         Some((key, duty))
     }
 

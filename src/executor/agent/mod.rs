@@ -72,10 +72,13 @@ impl Executor {
         let root = layout::open_root(data.as_ref(), "the executor's data folder")?;
         let folder = Folder::lock(&root)?;
         let runtime = Runtime::new(root, &settings);
-        let profile = Arc::new(profile::measure(&settings.profile, &runtime)?);
+        let mut profile = profile::measure(&settings.profile, &runtime)?;
         let cannot =
             |error| Error::Provider(format!("cannot open an executor on {:?}: {error}", data.as_ref()));
-        let state = State::open(folder, profile, &runtime, Instant::now()).map_err(cannot)?;
+        if settings.profile.capacity.disk_mib == 0 {
+            profile.capacity.disk_mib = folder.most_free_mib(profile.capacity.disk_mib).map_err(cannot)?;
+        }
+        let state = State::open(folder, Arc::new(profile), &runtime, Instant::now()).map_err(cannot)?;
         let shared = Arc::new(Shared { runtime, state: Mutex::new(state) });
         let for_worker = shared.clone();
         let worker = os::spawn("fleetcore-agent".into(), move || worker::run(&for_worker)).map_err(cannot)?;

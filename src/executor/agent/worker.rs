@@ -115,6 +115,13 @@ impl Shared {
                 let forgotten = if *is_first { runtime.forget_end(call, assignment) } else { Ok(()) };
                 forgotten.and_then(|()| runtime.start(call, assignment, || Ok(None)))
             }
+            Duty::Wait(other) => {
+                let message = format!(
+                    "it waits for allocation {} to end, which has its port, device or data",
+                    other.id
+                );
+                return self.report(key, vec![Report::new(key.id).message(message)]);
+            }
             Duty::Stop(assignment) => runtime.stop(call, assignment),
             Duty::StopUnknown => runtime.stop_stray(call, &Stray::new(key.id, key.created_at, "")),
         };

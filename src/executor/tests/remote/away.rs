@@ -121,3 +121,32 @@ fn what_died_with_its_machine_and_was_replaced_is_not_started_again() {
     step_until(&executor, &engine, "m1", || statuses(&engine) == [ClientStatus::Lost, ClientStatus::Running]);
     assert_eq!(site.lines("story", 2), ["up 1", "up 2"]);
 }
+
+#[test]
+fn a_lost_allocation_hands_its_data_and_its_port_to_a_replacement_on_the_same_machine() {
+    let sticky = (json!({"EphemeralDisk": {"Sticky": true}}), "up 1 2");
+    let port = (json!({"Networks": [{"ReservedPorts": [{"Label": "http", "Value": 8080}]}]}), "up 2");
+    for (fields, last) in [sticky, port] {
+        let (site, engine) = (Site(Root::new()), builder().open().unwrap());
+        let _agent = Agent::join(&site, "m1", &engine);
+        let script = "trap 'sleep 0.3; echo down >>$OUT/story; exit' TERM; echo $NOMAD_ALLOC_ID >>$NOMAD_ALLOC_DIR/data/all
+            echo up $(cat $NOMAD_ALLOC_DIR/data/all) >>$OUT/story; while :; do sleep 0.02; done";
+        deploy(&engine, job(with(json!({"Tasks": [shell("app", script)]}), fields)), 0);
+        site.lines("story", 1);
+        engine.machines().set_down("m1").unwrap();
+        assert_eq!(site.lines("story", 3), ["up 1", "down", last]);
+        eventually(|| allocations(&engine)[0].tasks[0].status == TaskStatus::Complete);
+        assert_eq!(statuses(&engine)[0], ClientStatus::Lost);
+    }
+}
+
+#[test]
+fn what_tasks_have_written_does_not_shrink_the_machine_s_disk() {
+    let site = Site(Root::new());
+    let disk_mib =
+        || Executor::open(site.file("m1"), ExecutorSettings::default()).unwrap().profile().capacity.disk_mib;
+    let (free, path) = (disk_mib(), site.file("m1/.executor/disk.json"));
+    assert_eq!(layout::load(&path).unwrap(), Some(free));
+    layout::save(&path, &(free + (1 << 30))).unwrap();
+    assert_eq!(disk_mib(), free + (1 << 30));
+}
