@@ -23,6 +23,9 @@ ip link add machine0 type dummy
 ip address add 192.0.2.2/24 dev machine0
 ip link set machine0 up
 echo +cpu +cpuset +memory +pids >/sys/fs/cgroup/cgroup.subtree_control
+# Docker looks in its own cgroup for what it can limit, and the root has no limits.
+mkdir /sys/fs/cgroup/system
+echo 1 >/sys/fs/cgroup/system/cgroup.procs
 # Each serial port is a file outside, and can be opened only once.
 until [ -e /dev/vport0p3 ]; do sleep 0.1; done
 exec >/dev/vport0p1 2>&1
@@ -41,7 +44,10 @@ log: {level: warn}
 EOF
 docker-registry serve /etc/registry.yml >>/var/log/engines 2>&1 &
 
-echo '{"live-restore": true}' >/etc/docker/daemon.json
+# On a busy machine, Docker would give up waiting for a containerd of its own.
+containerd >>/var/log/engines 2>&1 &
+until ctr version >/dev/null 2>&1; do sleep 1; done
+echo '{"live-restore": true, "containerd": "/run/containerd/containerd.sock"}' >/etc/docker/daemon.json
 printf '[[registry]]\nlocation = "localhost:5000"\ninsecure = true\n' >/etc/containers/registries.conf
 printf '[engine]\ncgroup_manager = "cgroupfs"\nevents_logger = "file"\n' >/etc/containers/containers.conf
 cat >/usr/bin/control <<'EOF'

@@ -116,6 +116,15 @@ impl Creation {
                 let id =
                     self.hold_network(client, fleet, holder).map_err(|it| it.of("its group's network"))?;
                 body["HostConfig"]["NetworkMode"] = json!(format!("container:{id}"));
+                // Podman hands no name on with the network. Docker does, and refuses a container that has its own.
+                if let Some(name) = holder.get("Hostname") {
+                    let mut named = body.clone();
+                    named["Hostname"] = name.clone();
+                    match run(client, &labels, named) {
+                        Err(Failure::Refused(_, why)) if why.contains("conflicting options") => {}
+                        result => return result.map(|id| self.started(client, id)),
+                    }
+                }
             }
             None => publish(&mut body, &self.spec.ports)?,
         }

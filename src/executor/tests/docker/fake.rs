@@ -20,7 +20,7 @@ pub(super) struct Container {
     pub(super) is_out_of_memory: bool,
     code: i32,
     /// Each message's output and text. All have the same time, as many do with Podman.
-    log: Vec<(u8, String)>,
+    pub(super) log: Vec<(u8, String)>,
 }
 
 #[derive(Default)]
@@ -123,7 +123,7 @@ impl Drop for Fake {
 }
 
 impl Container {
-    fn exit(&mut self, code: i32) {
+    pub(super) fn exit(&mut self, code: i32) {
         (self.status, self.code) = ("exited", code);
     }
 }
@@ -212,7 +212,10 @@ impl Shared {
         let mut sent = 0;
         while !state.is_away {
             let container = &state.containers[id];
-            if let Some((output, text)) = container.log.get(sent).cloned() {
+            if follows && container.status != "running" && sent % 2 == 0 && sent < container.log.len() {
+                // So does Podman.
+                sent += 1;
+            } else if let Some((output, text)) = container.log.get(sent).cloned() {
                 let message = format!("2024-05-01T10:20:30+02:00 {text}");
                 let header = [[output, 0, 0, 0], (message.len() as u32).to_be_bytes()].concat();
                 // A message may be split anywhere.
@@ -248,6 +251,11 @@ impl State {
             }
             "POST /containers/create" => {
                 let name = query["name"].clone();
+                if body["Hostname"].is_string()
+                    && body["HostConfig"]["NetworkMode"].to_string().contains("container:")
+                {
+                    return refusal(400, "conflicting options: hostname and the network mode");
+                }
                 if self.containers.iter().any(|it| it.name == name && !it.status.is_empty()) {
                     return refusal(409, "the name is in use");
                 }

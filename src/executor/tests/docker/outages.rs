@@ -39,6 +39,22 @@ fn a_later_executor_adopts_it_and_no_output_is_lost_or_doubled_even_if_its_keepe
 }
 
 #[test]
+fn the_output_of_its_last_moment_is_whole() {
+    let (root, fake, app) = (Root::new(), Fake::new(), batch(app(1)));
+    let mut host = fake.host(&root);
+    host.run(&app);
+    fake.print(0, 1, "first\n");
+    eventually(|| host.stdout(&app) == "first\n");
+    let lines = Vec::from_iter((0..100).map(|number| format!("{number}\n")));
+    fake.with(|state| {
+        state.containers[0].log.extend(lines.iter().map(|line| (1, line.clone())));
+        state.containers[0].exit(0);
+    });
+    host.end(&app);
+    assert_eq!(host.stdout(&app), format!("first\n{}", lines.concat()));
+}
+
+#[test]
 fn a_start_that_was_cut_short_is_found_by_its_labels_and_runs_once() {
     for (step, containers) in [("/start", 1), ("/containers/create", 2)] {
         let (root, fake) = (Root::new(), Fake::new());

@@ -70,10 +70,18 @@ impl Container {
         engine::call(self.connect(patience)?, request, "", body)
     }
 
+    fn inspect(&self) -> Option<(u16, String)> {
+        let answer = self.call(&format!("GET /containers/{}/json", self.id), "", PATIENCE).ok()?;
+        Some((answer.status, answer.text().ok()?))
+    }
+
+    fn is_running(&self) -> bool {
+        self.inspect().is_some_and(|(_, text)| matches!(field(&text, "Status"), Some("running" | "paused")))
+    }
+
     /// How it has ended, if the engine says that it has.
     fn end(&self) -> Option<ContainerEnd> {
-        let answer = self.call(&format!("GET /containers/{}/json", self.id), "", PATIENCE).ok()?;
-        let (status, text) = (answer.status, answer.text().ok()?);
+        let (status, text) = self.inspect()?;
         if status != 200 {
             let is_gone = status == 404 && text.to_ascii_lowercase().contains("no such container");
             return is_gone.then_some(ContainerEnd::Gone);

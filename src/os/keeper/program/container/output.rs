@@ -8,8 +8,10 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::net::Shutdown;
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
+use std::sync::mpsc::{self, Receiver};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 use super::super::engine;
 use super::super::logs::{Limits, Log};
@@ -17,8 +19,9 @@ use super::super::protocol::{ContainerEnd, Order};
 use super::{ATTEMPTS, Backoff, Container, PATIENCE};
 
 const MAX_MESSAGE_BYTES: u64 = 16 << 20;
-/// How much is gathered before it is written, while more is at hand.
-const BATCH_BYTES: usize = 64 << 10;
+/// Each write costs a call of the engine, so output is gathered for this long after one, or up to this much.
+const BATCH_INTERVAL: Duration = Duration::from_millis(250);
+const BATCH_BYTES: usize = 1 << 20;
 /// The two outputs' messages are not quite in the order of their times, so this much is asked for again.
 const OVERLAP_SECONDS: u64 = 2;
 const NANOS: u64 = 1_000_000_000;
@@ -54,18 +57,65 @@ fn unix_nanos(text: &str) -> Option<u64> {
     seconds.checked_mul(NANOS as i64)?.checked_add(nanos)?.try_into().ok()
 }
 
-struct Stream {
-    log: Log,
-    /// The end of `unwritten`.
-    cursor: Cursor,
+/// A whole message, and the index of its output. With a terminal, messages are the lines of one output.
+fn next_message(answer: &mut impl BufRead, has_terminal: bool) -> io::Result<Option<(usize, Vec<u8>)>> {
+    let (mut header, mut message) = ([0; 8], Vec::new());
+    if answer.fill_buf()?.is_empty() {
+        return Ok(None);
+    } else if has_terminal {
+        answer.take(MAX_MESSAGE_BYTES).read_until(b'\n', &mut message)?;
+        return Ok(Some((0, message)));
+    }
+    answer.read_exact(&mut header)?;
+    let [output, _, _, _, length @ ..] = header;
+    let length = u32::from_be_bytes(length);
+    // Any other output holds an error of the engine's own.
+    if !matches!(output, 1 | 2) || u64::from(length) > MAX_MESSAGE_BYTES {
+        return Err(io::ErrorKind::InvalidData.into());
+    }
+    message.resize(length as usize, 0);
+    answer.read_exact(&mut message).map(|()| Some((usize::from(output) - 1, message)))
+}
+
+/// What one answer has brought of one output.
+struct Arrival {
+    /// How far the answer has got, until it is past what was copied before.
+    repeated: Option<Cursor>,
     unwritten: Vec<u8>,
+    /// The end of that.
+    cursor: Cursor,
+}
+
+impl Arrival {
+    fn add(&mut self, message: &[u8]) {
+        let space = message.iter().take(40).position(|&byte| byte == b' ');
+        let stamped = space
+            .and_then(|at| Some((unix_nanos(str::from_utf8(&message[..at]).ok()?)?, &message[at + 1..])));
+        let (time, text) = stamped.unwrap_or((self.cursor.time, message));
+        self.repeated.take_if(|repeated| {
+            repeated.pass(time);
+            *repeated > self.cursor
+        });
+        if self.repeated.is_none() {
+            self.cursor.pass(time);
+            self.unwritten.extend(text);
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Reading {
+    /// What comes while the container runs.
+    Follow,
+    /// What is there after its end.
+    Rest,
 }
 
 struct Copier {
     container: Container,
-    /// Its messages are then lines of one output, with no header.
     has_terminal: bool,
-    streams: [Stream; 2],
+    /// Standard output and error, each with the end of what it has been given.
+    streams: [(Log, Cursor); 2],
     /// It has the cursors after the container's end.
     progress: File,
     limits: Arc<Mutex<Limits>>,
@@ -73,75 +123,64 @@ struct Copier {
 
 impl Copier {
     /// Copies what is new, and gives the status of the engine's answer.
-    fn copy(&mut self, connection: UnixStream, query: &str) -> io::Result<u16> {
-        let latest = self.streams.iter().map(|it| it.cursor.time).max().unwrap_or(0);
+    fn copy(&mut self, connection: UnixStream, reading: Reading) -> io::Result<u16> {
+        let latest = self.streams.iter().map(|(_, cursor)| cursor.time).max().unwrap_or(0);
         let (id, since) = (&self.container.id, (latest / NANOS).saturating_sub(OVERLAP_SECONDS));
+        let follow = if reading == Reading::Follow { "&follow=1" } else { "" };
         let request =
-            format!("GET /containers/{id}/logs?stdout=1&stderr=1&timestamps=1&since={since}{query}");
-        let answer = engine::call(connection, &request, "", "")?;
+            format!("GET /containers/{id}/logs?stdout=1&stderr=1&timestamps=1&since={since}{follow}");
+        let answer = engine::call(connection.try_clone()?, &request, "", "")?;
         if answer.status != 200 {
             return Ok(answer.status);
         }
-        let copied = self.copy_messages(&mut BufReader::with_capacity(BATCH_BYTES, answer));
-        self.write();
-        copied.map(|()| 200)
-    }
-
-    fn copy_messages(&mut self, answer: &mut BufReader<impl Read>) -> io::Result<()> {
-        // How far this answer has got in each output, until it is past what was copied before.
-        let mut repeats = [Some(Cursor::default()); 2];
-        while let Some((index, message)) = self.next_message(answer)? {
-            let stream = &mut self.streams[index];
-            let stamped =
-                message.iter().take(40).position(|&byte| byte == b' ').and_then(|at| {
-                    Some((unix_nanos(str::from_utf8(&message[..at]).ok()?)?, &message[at + 1..]))
-                });
-            let (time, text) = stamped.unwrap_or((stream.cursor.time, &message));
-            repeats[index].take_if(|repeated| {
-                repeated.pass(time);
-                *repeated > stream.cursor
-            });
-            if repeats[index].is_none() {
-                stream.cursor.pass(time);
-                stream.unwritten.extend(text);
+        let ((sender, messages), has_terminal) = (mpsc::sync_channel(256), self.has_terminal);
+        let reader = thread::Builder::new().spawn(move || {
+            let mut answer = BufReader::new(answer);
+            while next_message(&mut answer, has_terminal)?.is_some_and(|message| sender.send(message).is_ok())
+            {
             }
-            if answer.buffer().is_empty() || stream.unwritten.len() >= BATCH_BYTES {
-                self.write();
+            Ok(200)
+        })?;
+        self.copy_messages(messages, reading);
+        let _ = connection.shutdown(Shutdown::Both);
+        reader.join().unwrap_or(Ok(200))
+    }
+
+    fn copy_messages(&mut self, messages: Receiver<(usize, Vec<u8>)>, reading: Reading) {
+        let mut arrivals = self.streams.each_ref().map(|&(_, cursor)| Arrival {
+            repeated: Some(Cursor::default()),
+            unwritten: Vec::new(),
+            cursor,
+        });
+        let unwritten = |all: &[Arrival; 2]| all.iter().map(|it| it.unwritten.len()).sum::<usize>();
+        let mut due = Instant::now();
+        while let Ok((index, message)) = messages.recv() {
+            arrivals[index].add(&message);
+            while let Some(wait) = due.checked_duration_since(Instant::now())
+                && unwritten(&arrivals) < BATCH_BYTES
+                && let Ok((index, message)) = messages.recv_timeout(wait)
+            {
+                arrivals[index].add(&message);
             }
+            if unwritten(&arrivals) == 0 {
+                continue;
+            }
+            // Once the container has ended, Podman leaves lines out of a log that is followed.
+            if reading == Reading::Follow && !self.container.is_running() {
+                return;
+            }
+            self.write(&mut arrivals);
+            due = Instant::now() + BATCH_INTERVAL;
         }
-        Ok(())
     }
 
-    /// A whole message, and the index of its output.
-    fn next_message(&self, answer: &mut impl BufRead) -> io::Result<Option<(usize, Vec<u8>)>> {
-        let (mut header, mut message) = ([0; 8], Vec::new());
-        if answer.fill_buf()?.is_empty() {
-            return Ok(None);
-        } else if self.has_terminal {
-            answer.take(MAX_MESSAGE_BYTES).read_until(b'\n', &mut message)?;
-            return Ok(Some((0, message)));
-        }
-        answer.read_exact(&mut header)?;
-        let [output, _, _, _, length @ ..] = header;
-        let length = u32::from_be_bytes(length);
-        // Any other output holds an error of the engine's own.
-        if !matches!(output, 1 | 2) || u64::from(length) > MAX_MESSAGE_BYTES {
-            return Err(io::ErrorKind::InvalidData.into());
-        }
-        message.resize(length as usize, 0);
-        answer.read_exact(&mut message).map(|()| Some((usize::from(output) - 1, message)))
-    }
-
-    fn write(&mut self) {
-        if self.streams.iter().all(|it| it.unwritten.is_empty()) {
-            return;
-        }
+    fn write(&mut self, arrivals: &mut [Arrival; 2]) {
         let limits = *self.limits.lock().unwrap();
-        for Stream { log, unwritten, .. } in self.streams.iter_mut().filter(|it| !it.unwritten.is_empty()) {
-            log.write(unwritten, limits);
-            unwritten.clear();
+        for ((log, cursor), arrival) in self.streams.iter_mut().zip(arrivals) {
+            log.write(&std::mem::take(&mut arrival.unwritten), limits);
+            *cursor = arrival.cursor;
         }
-        let cursors = self.streams.iter().map(|it| format!("{:20} {:20} ", it.cursor.time, it.cursor.count));
+        let cursors = self.streams.iter().map(|(_, it)| format!("{:20} {:20} ", it.time, it.count));
         let _ = self.progress.write_all_at(String::from_iter(cursors).as_bytes(), ContainerEnd::BYTES as u64);
     }
 }
@@ -173,11 +212,7 @@ impl Output {
         let streams = ["stdout", "stderr"].map(|name| {
             let prefix = format!("{}.{name}.", order.log_name.as_deref().unwrap_or_default());
             let cursor = Cursor { time: numbers.next().unwrap_or(0), count: numbers.next().unwrap_or(0) };
-            Stream {
-                log: Log::open(".".into(), prefix, *limits.lock().unwrap()),
-                cursor,
-                unwritten: Vec::new(),
-            }
+            (Log::open(".".into(), prefix, *limits.lock().unwrap()), cursor)
         });
         let mut copier =
             Copier { container, has_terminal: order.container_has_terminal, streams, progress, limits };
@@ -194,7 +229,7 @@ impl Output {
                 state.connection = connection.as_ref().and_then(|it| it.try_clone().ok());
                 drop(state);
                 // The logging driver keeps nothing that can be read.
-                if let Some(Ok(501)) = connection.map(|it| copier.copy(it, "&follow=1")) {
+                if let Some(Ok(501)) = connection.map(|it| copier.copy(it, Reading::Follow)) {
                     return copier;
                 }
                 thread::park_timeout(backoff.next());
@@ -212,7 +247,7 @@ impl Output {
         self.thread.thread().unpark();
         let (Ok(mut copier), mut backoff) = (self.thread.join(), Backoff::new()) else { return };
         for _ in 0..ATTEMPTS {
-            match copier.container.connect(PATIENCE).and_then(|it| copier.copy(it, "")) {
+            match copier.container.connect(PATIENCE).and_then(|it| copier.copy(it, Reading::Rest)) {
                 Err(error) if error.kind() != io::ErrorKind::InvalidData => backoff.pause(),
                 _ => return,
             }
