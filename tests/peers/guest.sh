@@ -34,6 +34,5 @@ guest_command() {
       cryptomgr.notests"
     -device nvme,serial=node
     -drive "if=none,id=root,format=raw,snapshot=on,file=$1/$2" -device nvme-ns,drive=root,nsid=1
-    -drive "if=none,id=seed,format=raw,snapshot=on,file=$3/seed.tar" -device nvme-ns,drive=seed,nsid=2
-    -device virtio-serial-pci)
+    -drive "if=none,id=seed,format=raw,snapshot=on,file=$3/seed.tar" -device nvme-ns,drive=seed,nsid=2)
 }
