@@ -130,7 +130,11 @@ impl Pools {
                 let [was_live, is_live] = [before, after].map(|it| it.is_some_and(AllocationRecord::is_live));
                 let machine = after.or(before).and_then(|it| store.machines.get(it.machine));
                 if let Some(machine) = machine.filter(|_| was_live != is_live) {
-                    let note = if is_live { Watch::note_change } else { Watch::note_departure };
+                    let note = match after.filter(|_| is_live).map(|it| it.detail().moving) {
+                        Some(Some(_)) => Watch::note_move,
+                        Some(None) => Watch::note_change,
+                        None => Watch::note_departure,
+                    };
                     self.tell(pool_of(store, machine), |watch| note(watch, machine.id, now));
                 }
                 let standing = |it: &AllocationRecord| (it.slot(), it.is_settled(), it.version);

@@ -129,7 +129,9 @@ impl<'a> Planner<'a> {
         if let Some(moves) = machine.vacating() {
             self.note_vacating(key);
             for (id, to) in moves {
-                if let Some(it) = store.allocations.get(*id).filter(|it| it.slot() == Slot::Filled) {
+                if let Some(it) =
+                    store.allocations.get(*id).filter(|it| it.slot() == Slot::Filled && it.machine == key)
+                {
                     self.board.reserve(it, *to);
                 }
             }

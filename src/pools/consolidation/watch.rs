@@ -13,6 +13,8 @@ use crate::store::{JobKey, MachineKey, Store};
 const LEAST_CALM: Duration = Duration::from_secs(60);
 /// That pause doubles at most so often, and begins again if the machine has had no trouble for this long after it.
 const DOUBLINGS: (u32, Duration) = (10, Duration::from_secs(3600));
+/// A machine to which work was moved must be calm this many times as long, so that work is not handed on and on.
+const CALM_AFTER_MOVE: u32 = 4;
 /// For each machine that has changed, so many others are tried again that its room may suffice for.
 const RETRIES_PER_CHANGE: usize = 16;
 
@@ -60,6 +62,11 @@ impl Watch {
         let takes_from = now + self.calm_time;
         self.machines.entry(key).or_insert(Watched { takes_from, ..Watched::default() });
         self.disturb(key, takes_from);
+    }
+
+    /// It has got work from a move.
+    pub(super) fn note_move(&mut self, key: MachineKey, now: Timestamp) {
+        self.disturb(key, now + self.calm_time.saturating_mul(CALM_AFTER_MOVE));
     }
 
     pub(super) fn note_departure(&mut self, key: MachineKey, now: Timestamp) {

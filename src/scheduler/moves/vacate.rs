@@ -6,8 +6,8 @@ use super::start::{room, start};
 use super::{Progress, Wait};
 use crate::fit::Fitter;
 use crate::model::{AllocationId, JobType, Life, Readiness};
-use crate::rules::{self, Hindrance};
-use crate::store::{MachineKey, Purpose, Slot, Tx};
+use crate::rules::{self, Hindrance, SpreadTally};
+use crate::store::{AllocationRecord, MachineKey, Purpose, Slot, Store, Tx};
 
 /// Begins the moves that the budgets allow, or calls the rest off if one cannot be made.
 pub(super) fn carry_on(tx: &mut Tx, fitter: &mut Fitter, key: MachineKey) -> Progress {
@@ -58,6 +58,10 @@ fn try_to_carry_on(tx: &mut Tx, fitter: &mut Fitter, key: MachineKey) -> Result<
             wait.why = format!("{label} can spare no allocation");
             continue;
         }
+        // The group's other allocations may have changed places since the pool planned this.
+        if worsens_spread(tx, it, to) {
+            return Err(String::new());
+        }
         let examiner = fitter.examiner(tx, version, &group).ok_or_else(String::new)?;
         // A pair that is under way counts twice against a `distinct_property`.
         let has_pairs = |tx: &Tx| tx.job_index(job).groups.values().any(|it| !it.relieving.is_empty());
@@ -71,4 +75,14 @@ fn try_to_carry_on(tx: &mut Tx, fitter: &mut Fitter, key: MachineKey) -> Result<
         }
     }
     Ok(wait)
+}
+
+fn worsens_spread(store: &Store, it: &AllocationRecord, to: MachineKey) -> bool {
+    let (group, index) = (store.group_of(it), store.group_index(it.job, &it.group));
+    store.versions[it.version].spec.spreads.iter().chain(&group.spreads).any(|spread| {
+        let tally = SpreadTally::new(spread, group.count);
+        let [from, to] =
+            [it.machine, to].map(|key| tally.value(&store.machines[key].name, &store.machines[key].profile));
+        from != to && tally.counting(store, index).gain(&from, &to) < 0
+    })
 }

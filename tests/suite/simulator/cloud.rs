@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use fleetcore::{
-    Broker, BrokerError, Call, Catalog, Completer, Image, Instance, Launch, PortError, Started, Wanted, Zone,
+    Broker, BrokerError, Call, Catalog, Completer, Image, Instance, InstanceType, Launch, PortError, Started,
+    Wanted, Zone,
 };
 
 use super::outside::{self, Link, Outside, Seen, pick, seconds};
-use super::supplies;
 use super::workload::{ZONES, is_pooled, profile};
+use super::{moving, supplies};
 
 pub const CATALOG_OUTAGE: &str = "the catalog is down";
 
@@ -43,6 +44,8 @@ pub struct Cloud {
     pub pool_size: u64,
     /// Whether its instances may have devices, volumes and host networks.
     pub has_supplies: bool,
+    /// What it says that it sells. Most clouds list nothing.
+    pub types: Vec<InstanceType>,
     pub duplicates: u64,
     made: u64,
     completer: Option<Arc<dyn Completer>>,
@@ -60,17 +63,21 @@ impl Outside {
             earlier => self.cloud.duplicates += u64::from(earlier.is_some()),
         }
         self.cloud.made += 1;
-        // A pool plans by what its machines turn out to be, so they are all alike.
+        // A pool plans by what its machines turn out to be, so those of a type are all alike.
         let size = if is_pooled(&launch.machine) { self.cloud.pool_size } else { self.random().u64(..) };
         let mut own = Rng::with_seed(size);
         let mut profile = profile(&mut own, &launch.zone);
         if self.cloud.has_supplies {
             supplies::equip(&mut own, &mut profile);
         }
-        let instance = Instance::new(format!("i-{}", self.cloud.made))
+        if let Some(kind) = launch.instance_type.as_ref().filter(|_| is_pooled(&launch.machine)) {
+            profile.capacity = moving::capacity(kind);
+        }
+        let mut instance = Instance::new(format!("i-{}", self.cloud.made))
             .zone(&launch.zone)
             .tags(launch.tags.clone())
             .profile(profile);
+        instance.instance_type = launch.instance_type.as_ref().map(|it| it.name.clone()).unwrap_or_default();
         // The longest lag is more than the engine is told to expect.
         let lag = if self.fails(|it| 2 * it.broker) { &[10, 25, 200][..] } else { &[0] };
         let listed_from = self.now() + seconds(self.random(), lag);
@@ -225,6 +232,11 @@ impl Broker for Link {
             }
             Ok(listed)
         })?
+    }
+
+    fn instance_types(&self, _: &dyn Call) -> Result<Vec<InstanceType>, BrokerError> {
+        let types = self.lock().cloud.types.clone();
+        if types.is_empty() { Ok(types) } else { self.ask_cloud(|_| types) }
     }
 
     fn zones(&self, _: &dyn Call) -> Result<Vec<Zone>, BrokerError> {

@@ -21,6 +21,8 @@ pub enum Command {
     Evaluate(JobId),
     /// Has the job's failed allocations run again.
     Rerun(JobId),
+    Rebalance(JobId),
+    CancelRebalance(JobId),
     Launch(JobId),
     Dispatch(JobId, Dispatch),
     Promote(DeploymentId, Option<String>),
@@ -60,6 +62,8 @@ impl Command {
             Self::Revert(job, version) => jobs.revert(job, version),
             Self::Evaluate(job) => jobs.evaluate(job),
             Self::Rerun(job) => jobs.retry(job),
+            Self::Rebalance(job) => jobs.rebalance(job),
+            Self::CancelRebalance(job) => jobs.cancel_rebalance(job),
             Self::Launch(job) => jobs.launch(job),
             Self::Dispatch(job, request) => jobs.dispatch(job, request),
             Self::Promote(id, None) => deployments.promote(id),

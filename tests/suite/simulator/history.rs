@@ -55,7 +55,9 @@ pub fn command(command: &Command) -> String {
         }
         Command::Register(id, profile) => format!("Register({id}) {} {:?}", profile.class, profile.capacity),
         Command::Provision(spec) => format!("Provision({})", spec.id),
-        Command::SetPool(it) => format!("SetPool({}..={})", it.minimum, it.maximum),
+        Command::SetPool(it) => {
+            format!("SetPool({}..={}) consolidate={}", it.minimum, it.maximum, it.consolidate)
+        }
         Command::Deploy(it) => format!("Deploy({}) x{} {:?}", it.name, it.scale, it.deployment.workload_type),
         other => format!("{other:?}"),
     }

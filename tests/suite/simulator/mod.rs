@@ -14,6 +14,7 @@ mod found_mixed;
 mod history;
 mod job_types;
 mod mixed;
+mod moving;
 mod outside;
 mod reader;
 mod recovery;
@@ -95,6 +96,9 @@ fn every_rule_holds_under_faults_and_the_fleet_recovers() {
         "lost allocations",
         "migrations",
         "moves amid a rollout",
+        "moves called off",
+        "moves for a consolidation",
+        "moves for a rebalance",
         "old allocations stopped",
         "periodic launches",
         "promotions",

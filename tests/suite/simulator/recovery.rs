@@ -94,7 +94,7 @@ impl Simulation<'_> {
     }
 
     /// What only an operator can do.
-    fn chores(&self) -> Vec<Command> {
+    pub fn chores(&self) -> Vec<Command> {
         let state = &self.checker.state;
         let mut chores = Vec::new();
         for deployment in state.deployments.values().filter(|it| it.status.is_active()) {

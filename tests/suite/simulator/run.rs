@@ -17,6 +17,7 @@ use super::disk::Frozen;
 use super::followers::Follower;
 use super::history::{self, History};
 use super::mixed::is_mixed;
+use super::moving::{self, is_moving};
 use super::outside::{Faults, Link, pick, seconds};
 use super::reader::Reader;
 use super::state::State;
@@ -102,6 +103,9 @@ impl<'a> Simulation<'a> {
             (outside.faults, outside.cloud.ignores_tokens) = (Some(faults), random.bool());
             outside.cloud.pool_size = random.u64(..);
             outside.cloud.has_supplies = is_mixed(seed);
+            if is_moving(seed) && !seed.is_multiple_of(3) {
+                outside.cloud.types = moving::types();
+            }
             let foreign = Instance::new(Checker::FOREIGN).tags(Launch::new("another", "p0", "token").tags);
             outside.cloud.instances.insert(foreign.id.clone(), (foreign, Duration::ZERO));
         }

@@ -5,6 +5,7 @@ use fleetcore::{Job, JobId, Machine, MachineId, MachineSpec, MachineStatus, Read
 use super::command::Command;
 use super::disk::Trouble;
 use super::mixed::is_mixed;
+use super::moving::is_moving;
 use super::outside::{any, pick, seconds};
 use super::run::{Simulation, host_of};
 use super::supplies;
@@ -24,7 +25,11 @@ impl Simulation<'_> {
         let steps = if self.random.u32(..40) == 0 { 400 } else { self.random.u32(20..80) };
         let mut floods = if self.seed % 100 == 99 { 3 } else { 0 };
         let jobs = &JOBS[..self.random.usize(1..=3)];
-        for _ in 0..self.random.u32(2..6) {
+        let is_moving = is_moving(self.seed);
+        if is_moving {
+            self.begin_moving(jobs);
+        }
+        for _ in 0..self.random.u32(if is_moving { 0..3 } else { 2..6 }) {
             let command = self.new_machine();
             self.operate(Some(command));
         }
@@ -34,11 +39,14 @@ impl Simulation<'_> {
             if !other_jobs.is_empty() {
                 self.mixed_step(&other_jobs);
             }
+            if is_moving {
+                self.moving_step(jobs);
+            }
             if has_applications && self.random.bool() {
                 self.application_step();
                 self.take_news();
             }
-            if has_pool && self.random.u32(..12) == 0 {
+            if has_pool && !is_moving && self.random.u32(..12) == 0 {
                 let spec = (self.random.u32(..5) > 0).then(|| Box::new(workload::pool(&mut self.random)));
                 self.operate(Some(spec.map_or(Command::RemovePool, Command::SetPool)));
             }

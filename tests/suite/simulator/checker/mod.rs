@@ -5,6 +5,7 @@ mod applications;
 mod batch;
 mod children;
 mod disconnects;
+mod moves;
 mod placement;
 mod pools;
 mod preemption;
@@ -56,6 +57,7 @@ pub struct Checker {
     pub silence: silence::Silence,
     pub waiting: waiting::Waiting,
     pub homes: Homes,
+    moves: moves::Moves,
     batch: batch::Batch,
     disconnects: disconnects::Disconnects,
     pub launches: children::Launches,
@@ -151,6 +153,7 @@ impl Checker {
                 assert!(id <= self.newest_allocation, "allocation {id} is started before it is stored");
                 assert!(!self.stopped.contains(&id), "allocation {id} is started after its stop");
                 self.check_start_order(id);
+                self.check_start_of_move(id);
             }
             Seen::Stop(id) => {
                 let is_live = self.state.allocations.get(&id).is_some_and(Allocation::is_live);
@@ -194,6 +197,7 @@ impl Checker {
         self.count("turns");
         self.check_records();
         self.check_placements();
+        self.check_moves();
         self.check_rollouts();
         self.check_disconnects();
         self.check_batch();

@@ -56,6 +56,7 @@ fn subjects(command: &Command) -> Vec<Subject> {
         Expose(name) | Unexpose(name) => Subject::Route(name.clone()),
         Deploy(definition) => return application(&definition.name).into(),
         Undeploy(name) => return application(name).into(),
+        Rebalance(_) | CancelRebalance(_) => return Vec::new(),
         Evaluate(_) | Rerun(_) | Launch(_) | Dispatch(..) => return Vec::new(),
         Replace(_) | Retry(_) | SetDown(_) | SetSuspectedDown | DeclareComplete => return Vec::new(),
     }]
@@ -205,6 +206,8 @@ impl Checker {
             Command::Undeploy(name) => !state.applications.contains_key(name),
             Command::Evaluate(_)
             | Command::Rerun(_)
+            | Command::Rebalance(_)
+            | Command::CancelRebalance(_)
             | Command::Launch(_)
             | Command::Dispatch(..)
             | Command::Replace(_)

@@ -51,6 +51,7 @@ impl Checker {
     pub fn check_rest(&self, outside: &Outside, expecting: Expecting) -> Verdict {
         self.machines_rest(outside, expecting)?;
         self.pool_rests()?;
+        self.moves_rest()?;
         self.applications_rest(&outside.kube)?;
         let pending = self.state.evaluations.values().filter(|it| it.status == EvaluationStatus::Pending);
         none(pending.map(|it| format!("evaluation {} is pending", it.id)))?;

@@ -8,6 +8,7 @@ use fleetcore::{
 
 use super::Checker;
 use super::disconnects::{RECONNECTED, is_unknown};
+use super::moves::{CALLED_OFF, CONSOLIDATING, REBALANCING};
 use super::stages::{rounded_up, surge};
 use crate::simulator::history::{allocation, deployment};
 
@@ -179,6 +180,7 @@ impl Checker {
                 self.check_stop_of_other_type(job, it);
                 return None;
             }
+            REBALANCING | CONSOLIDATING | CALLED_OFF => return Some(self.check_stop_for_move(job, it)),
             UPDATING => self.check_update(job, it),
             NOT_NEEDED if self.is_unpromoted_canary(it) => return Some("canaries given up"),
             NOT_NEEDED if self.is_withdrawn(it) => return Some("surges withdrawn"),

@@ -193,7 +193,9 @@ impl Checker {
     fn of_new_version<'a>(&'a self, part: &'a Part) -> impl Iterator<Item = &'a Allocation> {
         // A deployment may fail and be carried on by another within one turn.
         let members = self.state.members(part.job, &part.group.name);
+        // A move may begin in the turn in which the deployment ends, and is no part of it.
         members
+            .filter(|it| it.deployment.is_some() || !self.moves.contains_key(&it.id))
             .filter(|it| it.job_version == part.rollout.job_version && it.deployment <= Some(part.rollout.id))
     }
 
