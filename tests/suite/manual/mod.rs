@@ -75,8 +75,11 @@ fn each_snippet_is_run_by_some_test() {
                 );
             }
         } else {
-            // `data` reads every document, `tests/manual.sh` runs every command, and text is output.
-            assert!(["hcl", "json", "yaml", "sh", "text"].contains(&&*language), "{page}: ```{language}");
+            // `data` reads every document, `tests/manual.sh` runs every command, and the rest is to look at.
+            assert!(
+                ["hcl", "json", "yaml", "sh", "text", "mermaid"].contains(&&*language),
+                "{page}: ```{language}"
+            );
         }
     }
     assert_eq!(unbuilt, []);
