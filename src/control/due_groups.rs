@@ -22,7 +22,9 @@ impl DueGroups {
 
     /// Replaces the group's timer. Call it for each group that was taken.
     pub(crate) fn wake_at(&mut self, group: &Arc<str>, time: Option<Timestamp>) {
-        self.timers.set(group.clone(), time);
+        if self.timers.get(group) != time {
+            self.timers.set(group.clone(), time);
+        }
     }
 
     pub(crate) fn take(&mut self, progress: &GroupTable, now: Timestamp) -> BTreeSet<Arc<str>> {

@@ -200,10 +200,12 @@ impl ClaimedJournal {
 
     /// Appends the turn's writes. Unknown means that reading back did not help either.
     pub(super) fn append(&mut self, shared: &Shared, store: &Store, has_command: bool) -> Appended {
-        self.send(
-            shared,
-            self.next(shared, store, has_command).encode(store, self.head.number + 1, shared.clock.now()),
-        )
+        self.send(shared, self.encode(shared, store, has_command))
+    }
+
+    /// The first half of an [`append`](Self::append).
+    pub(super) fn encode(&self, shared: &Shared, store: &Store, has_command: bool) -> (Vec<u8>, Compaction) {
+        self.next(shared, store, has_command).encode(store, self.head.number + 1, shared.clock.now())
     }
 
     /// Appends what opening wrote: a new or imported store to an empty journal, or else the fleet's id.
@@ -223,7 +225,8 @@ impl ClaimedJournal {
         }
     }
 
-    fn send(&mut self, shared: &Shared, (bytes, compaction): (Vec<u8>, Compaction)) -> Appended {
+    /// The second half, which does not need the store.
+    pub(super) fn send(&mut self, shared: &Shared, (bytes, compaction): (Vec<u8>, Compaction)) -> Appended {
         self.next_compaction = compaction;
         let (batch, began) = (Batch::new(self.head.epoch, self.head.number + 1, bytes), shared.clock.now());
         let answer = shared.host_code("the journal's append", Inside::Sealed, || self.journal.append(&batch));

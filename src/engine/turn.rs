@@ -1,6 +1,8 @@
 //! One turn of the control loop: take inputs, let the controllers react, append one batch, and only
 //! then release replies, events and effects.
 
+mod ahead;
+
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
@@ -126,11 +128,11 @@ impl Core {
                 let has_command = self.react(shared, now);
                 let is_owed =
                     self.journal.as_ref().and_then(ClaimedJournal::deadline).is_some_and(|time| time <= now);
-                let answer = match &mut self.journal {
-                    Some(journal) if is_owed || !self.store.changes().is_empty() => {
-                        journal.append(shared, &self.store, has_command)
-                    }
-                    _ => Appended::Committed,
+                let has_writes = self.journal.is_some() && !self.store.changes().is_empty();
+                let answer = if is_owed || has_writes {
+                    self.append(shared, has_command)
+                } else {
+                    Appended::Committed
                 };
                 self.conclude(shared, answer);
             }

@@ -37,6 +37,8 @@ pub(super) struct Candidates {
     pub fleet: Arc<Fleet>,
     pub by_row: Vec<Option<Candidate>>,
     pub buckets: usize,
+    /// The candidates that have devices.
+    pub with_devices: Vec<Row>,
     /// The spreads' columns, then the distinct properties'.
     pub columns: Vec<Column>,
 }
@@ -75,7 +77,10 @@ impl Candidates {
             let next = buckets.len() as u32;
             candidate.bucket = *buckets.entry(classes).or_insert(next);
         }
-        Self { fleet, by_row, buckets: buckets.len(), columns }
+        let has_devices =
+            |row: &Row| admitted[*row as usize].is_some_and(|it| !it.profile.devices.is_empty());
+        let with_devices = (0..admitted.len() as Row).filter(has_devices).collect();
+        Self { fleet, by_row, buckets: buckets.len(), with_devices, columns }
     }
 }
 

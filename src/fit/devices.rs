@@ -33,22 +33,26 @@ impl DeviceFilter {
         }
     }
 
-    fn choices<'a>(&self, profile: &'a Profile) -> Vec<Choice<'a>> {
-        let conditions = || self.constraints.iter().chain(self.affinities.iter().map(|(it, _)| it)).flatten();
-        let differ = conditions().any(Condition::names_device_ids);
-        let mut choices = Vec::new();
-        for device in profile.devices.iter().filter(|it| self.request.names(it)) {
-            let judge = |id: &str| {
-                let holds = |it: &Option<Condition>| it.as_ref().is_some_and(|it| it.holds_for(device, id));
-                let weights =
-                    self.affinities.iter().filter(|(it, _)| holds(it)).map(|(_, weight)| i64::from(*weight));
-                self.constraints.iter().all(holds).then(|| weights.sum())
-            };
-            let shared = (!differ).then(|| judge(""));
-            let judged = device.ids.iter().filter_map(|id| Some((id, shared.unwrap_or_else(|| judge(id))?)));
-            choices.extend(judged.map(|(id, weight)| Choice { device, id, weight }));
-        }
-        choices
+    /// Those of one model.
+    fn choices_of<'a>(&self, device: &'a Device) -> impl Iterator<Item = Choice<'a>> {
+        let judge = move |id: &str| {
+            let holds = |it: &Option<Condition>| it.as_ref().is_some_and(|it| it.holds_for(device, id));
+            let weights =
+                self.affinities.iter().filter(|(it, _)| holds(it)).map(|(_, weight)| i64::from(*weight));
+            self.constraints.iter().all(holds).then(|| weights.sum())
+        };
+        let mut conditions =
+            self.constraints.iter().chain(self.affinities.iter().map(|(it, _)| it)).flatten();
+        let shared = match self.request.names(device) {
+            true => (!conditions.any(Condition::names_device_ids)).then(|| judge("")),
+            false => Some(None),
+        };
+        let ids = device.ids.iter().take_while(move |_| shared != Some(None));
+        ids.filter_map(move |id| Some(Choice { device, id, weight: shared.unwrap_or_else(|| judge(id))? }))
+    }
+
+    fn choices<'a>(&self, profile: &'a Profile) -> impl Iterator<Item = Choice<'a>> {
+        profile.devices.iter().flat_map(|device| self.choices_of(device))
     }
 
     /// The first `count` of one model among `choices`.
@@ -63,13 +67,25 @@ impl DeviceFilter {
 
     /// The weight of the affinities that the machine's best devices meet; none if it has too few that suit.
     pub(super) fn best_weight(&self, profile: &Profile) -> Option<i64> {
-        let mut choices = self.choices(profile);
+        let mut choices = Vec::from_iter(self.choices(profile));
         choices.sort_by_key(|it| Reverse(it.weight));
         Some(self.pick(choices)?.last()?.weight)
     }
 
+    /// Whether the machine has enough that suit, free or not.
+    pub(super) fn is_offered_by(&self, profile: &Profile) -> bool {
+        match self.request.count {
+            1 => self.choices(profile).next().is_some(),
+            _ => self.best_weight(profile).is_some(),
+        }
+    }
+
     pub(super) fn suits(&self, profile: &Profile, id: &str) -> bool {
-        self.choices(profile).iter().any(|it| it.id == id)
+        self.choices(profile).any(|it| it.id == id)
+    }
+
+    pub(super) fn suits_any_of(&self, device: &Device) -> bool {
+        self.choices_of(device).next().is_some()
     }
 }
 
@@ -77,8 +93,17 @@ impl DeviceFilter {
 /// whole ones stay free. One that a stopping allocation may still use is the last resort, because the
 /// new allocation has to wait for it. It fails with the position of a request that it cannot meet.
 pub(super) fn assign(needs: &Needs, site: &Site) -> Result<Vec<AssignedDevice>, usize> {
+    // In a full fleet nearly every machine fails here.
+    if let [only] = &needs.filter.devices[..] {
+        let most_taken = u64::from(Device::WHOLE - only.request.thousandths());
+        if only.choices(site.profile).all(|it| site.device_taken(it.id) > most_taken) {
+            return Err(0);
+        }
+    }
     let filters = needs.filter.devices.iter().enumerate();
-    let mut requests = Vec::from_iter(filters.map(|(at, filter)| (at, filter, filter.choices(site.profile))));
+    let mut requests = Vec::from_iter(
+        filters.map(|(at, filter)| (at, filter, Vec::from_iter(filter.choices(site.profile)))),
+    );
     // A request that would take any device must not take the only one that suits another.
     requests.sort_by_key(|(_, filter, choices)| (choices.len(), Reverse(filter.request.thousandths())));
     let (mut assigned, mut added) = (Vec::new(), BTreeMap::new());

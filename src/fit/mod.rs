@@ -3,27 +3,35 @@
 //! Work is kept at three levels, each for as long as it stays true. The [`Tiers`] list the
 //! schedulable machines. [`Candidates`] are those of a tier that one set of [`Rules`] admits, shared by all
 //! groups with these rules. [`Rankings`] order the candidates for one group, and follow the
-//! store's log of changed machines from one evaluation to the next.
+//! store's log of changed machines from one evaluation to the next. A small group's come from a
+//! [tree](room_tree) of the candidates instead, and cost too little to keep.
 
 mod candidates;
 mod devices;
+mod entry;
 mod eviction;
+mod examined;
 mod examiner;
+mod expected;
 mod explain;
 mod fleet;
+mod frontier;
 mod kept_room;
 mod lack;
+mod machine_scores;
 mod needs;
 mod ports;
 mod ranking;
 mod rankings;
 mod requirements;
+mod room_tree;
 mod rules;
 mod score;
 mod site;
 #[cfg(test)]
 mod tests;
 mod tiers;
+mod usable_devices;
 mod value_counts;
 
 use std::collections::VecDeque;
@@ -36,7 +44,9 @@ use crate::model::{AllocationId, AssignedDevice, Capacity, Preemption};
 use crate::store::{AllocationRecord, MachineKey, Ports, Store, VersionKey};
 use candidates::Candidates;
 use eviction::Evictions;
+use examined::Examined;
 pub(crate) use examiner::Examiner;
+use expected::Expected;
 pub(crate) use lack::Lack;
 use needs::Needs;
 pub(crate) use needs::demand;
@@ -46,7 +56,8 @@ pub(crate) use requirements::Requirements;
 use rules::{Filter, Rules};
 use tiers::Tiers;
 
-/// How many sets of rules, and how many groups, are remembered. Each costs some tens of bytes a machine.
+/// How many sets of rules, and how many groups, are remembered. Each costs some tens of bytes a machine,
+/// and rules that have a tree about 250.
 const REMEMBERED: usize = 32;
 
 /// Where a group's rankings wait between placers.
@@ -55,7 +66,7 @@ type RankingCache = Arc<AtomicCell<Option<Box<Rankings>>>>;
 struct KnownRules {
     filter: Arc<Filter>,
     /// Those of each tier that was examined.
-    candidates: Vec<Arc<Candidates>>,
+    candidates: Vec<Examined>,
 }
 
 struct KnownGroup {
@@ -70,6 +81,7 @@ pub(crate) struct Fitter {
     pool: Option<Arc<rayon::ThreadPool>>,
     pub preemption: Preemption,
     tiers: Tiers,
+    expected: Expected,
     /// In both, the most recently used comes first.
     rules: VecDeque<KnownRules>,
     groups: VecDeque<KnownGroup>,
@@ -103,6 +115,7 @@ impl Fitter {
             pool,
             preemption: Preemption::default(),
             tiers: Tiers::default(),
+            expected: Expected::default(),
             rules: VecDeque::new(),
             groups: VecDeque::new(),
         }
@@ -110,6 +123,10 @@ impl Fitter {
 
     pub(crate) fn preempting(self, preemption: Preemption) -> Self {
         Self { preemption, ..self }
+    }
+
+    pub(crate) fn pool(&self) -> Option<&Arc<rayon::ThreadPool>> {
+        self.pool.as_ref()
     }
 
     pub(crate) fn clear(&mut self) {
@@ -142,7 +159,7 @@ impl Fitter {
             self.known_group(store, version, group, within).expect("a version has the group to place");
         let (needs, cache) = (known.needs.clone(), known.cache.clone());
         let mut rankings = cache.take().unwrap_or_else(|| Box::new(Rankings::new(needs)));
-        rankings.catch_up(store, &self.tiers);
+        rankings.catch_up(store, &self.tiers, &mut self.expected);
         for tier in 0..self.tiers.all.len() {
             let fleet = &self.tiers.all[tier].fleet;
             if !fleet.keys.is_empty() && !rankings.has(fleet) {
@@ -214,14 +231,20 @@ impl Fitter {
     fn rank(&mut self, store: &Store, rankings: &mut Rankings, tier: usize) {
         let filter = &rankings.needs.filter;
         self.known_rules(&filter.rules);
-        let (known, fleet) = (&mut self.rules[0].candidates, self.tiers.all[tier].fleet.clone());
-        known.retain(|it| self.tiers.has(&it.fleet));
-        let candidates =
-            known.iter().find(|it| Arc::ptr_eq(&it.fleet, &fleet)).cloned().unwrap_or_else(|| {
-                let examined = Candidates::new(store, fleet.clone(), filter, self.pool.as_deref());
-                known.push_mut(Arc::new(examined)).clone()
-            });
-        rankings.add(store, candidates, self.tiers.all[tier].usages.current(store, &fleet));
+        let known = &mut self.rules[0].candidates;
+        known.retain(|it| self.tiers.has(&it.candidates.fleet));
+        let tier = &mut self.tiers.all[tier];
+        let new =
+            || Examined::new(store, Candidates::new(store, tier.fleet.clone(), filter, self.pool.as_deref()));
+        let examined = find_or_add(known, |it| Arc::ptr_eq(&it.candidates.fleet, &tier.fleet), new);
+        rankings.add(store, examined, tier, &mut self.expected);
+    }
+}
+
+fn find_or_add<T>(all: &mut Vec<T>, is_wanted: impl Fn(&T) -> bool, new: impl FnOnce() -> T) -> &mut T {
+    match all.iter().position(is_wanted) {
+        Some(at) => &mut all[at],
+        None => all.push_mut(new()),
     }
 }
 
@@ -268,6 +291,7 @@ impl Placer {
 
 impl Drop for Placer {
     fn drop(&mut self) {
+        self.rankings.let_go_of_trees();
         let empty = Rankings::new(self.rankings.needs.clone());
         self.cache.store(Some(Box::new(std::mem::replace(&mut self.rankings, empty))));
     }

@@ -100,15 +100,13 @@ impl Needs {
             Scope::Job => (Some(groups.values()), None),
             Scope::Group | Scope::Staying => (None, groups.get(self.group().name.as_str())),
         };
-        all.into_iter().flatten().chain(own)
+        all.into_iter().flatten().chain(own).map(|it| &**it)
     }
 
     /// How many live allocations in `scope` the machine has.
     pub(super) fn count_on(&self, store: &Store, scope: Scope, machine: MachineKey) -> u32 {
-        let counts = self
-            .groups(store, scope)
-            .map(|it| if scope == Scope::Staying { &it.staying } else { &it.machines });
-        counts.filter_map(|counts| counts.get(&machine)).sum()
+        let present = self.groups(store, scope).filter_map(|it| it.machines.get(&machine));
+        present.map(|it| if scope == Scope::Staying { it.staying } else { it.live }).sum()
     }
 }
 

@@ -4,6 +4,9 @@
 //! machines are therefore split into *lanes* whose members always share their spread scores, their
 //! machine under `distinct_property`, and the number of scores in their mean. Each lane is a heap
 //! by the sum of the other scores, and the best machine of all is at the head of one of them.
+//!
+//! The lanes are filled in one of two ways. One pass can score every machine. Or the machines come from a
+//! [`Frontier`], each only when it might be the best.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -13,55 +16,37 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::candidates::Candidates;
+use super::entry::Entry;
+use super::examined::ROWS_PER_LOOK;
 use super::fleet::{Fleet, Row};
+use super::frontier::Frontier;
+use super::machine_scores::{MachineScore, MachineScores};
 use super::needs::{Needs, demand};
+use super::room_tree::RoomTree;
 use super::rules::Scope;
 use super::score::{ONE, Points, ScoreFactors, SpreadScore, Usage, anti_affinity, points};
 use super::site::Site;
+use super::usable_devices::{Appraiser, Stock};
 use super::value_counts::{Renumbering, ValueCounts};
 use super::{Fit, devices, kept_room, ports};
 use crate::store::{MachineKey, Store};
 
-/// A sum of scores, a row and a stamp in one number, which orders by sum and then by lowest row.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Entry(i128);
-
-impl Entry {
-    fn new(sum: Points, row: Row, stamp: u32) -> Self {
-        Self(i128::from(sum) << 64 | i128::from(!row) << 32 | i128::from(stamp))
-    }
-
-    fn sum(self) -> Points {
-        (self.0 >> 64) as Points
-    }
-
-    fn row(self) -> Row {
-        !((self.0 >> 32) as Row)
-    }
-
-    fn stamp(self) -> u32 {
-        self.0 as u32
-    }
-}
-
-/// What is known of one machine.
-#[derive(Clone, Copy, Default)]
-struct MachineScore {
-    /// Its entries with another stamp are out of date, and are dropped when they surface.
-    stamp: u32,
-    /// How many of the group's allocations it has.
-    present: u32,
-}
+/// A mean of scores, and what breaks its ties.
+type Rank = (f64, Reverse<Row>);
 
 pub(super) struct Ranking {
     needs: Arc<Needs>,
     candidates: Arc<Candidates>,
-    /// By size of machine.
+    /// If candidates have devices.
+    pub appraiser: Option<Arc<Appraiser>>,
+    /// By size of machine. Empty if there is a frontier.
     all_factors: Vec<ScoreFactors>,
+    frontier: Option<Frontier>,
     spreads: Vec<SpreadScore>,
     /// By column, between its numbers and those of the group's counts.
     renumberings: Vec<Renumbering>,
-    machines: Vec<MachineScore>,
+    /// The frontier speaks only for those that have never been requeued.
+    machines: MachineScores,
     /// Two for each bucket, without and with allocations of the group; then those of `split_lanes`.
     lanes: Vec<BinaryHeap<Entry>>,
     /// The lane for machines that would be in a bucket's lane, but for their scattered values' counts.
@@ -71,33 +56,34 @@ pub(super) struct Ranking {
 }
 
 impl Ranking {
+    /// It has no machines yet.
     pub(super) fn new(
         store: &Store,
         needs: Arc<Needs>,
         candidates: Arc<Candidates>,
-        usages: &[Usage],
+        appraiser: Option<Arc<Appraiser>>,
         counts: &mut [ValueCounts],
     ) -> Self {
         let (fleet, rules, group) = (&candidates.fleet, &needs.filter.rules, needs.group());
         let renumberings =
             counts.iter_mut().zip(&candidates.columns).map(|(it, column)| it.adopt(&column.numbering));
-        let mut machines = vec![MachineScore::default(); usages.len()];
         let present = &store.group_index(needs.job, &group.name).machines;
-        if present.len() < machines.len() {
-            for (row, count) in present.iter().filter_map(|(key, count)| Some((fleet.row(*key)?, count))) {
-                machines[row as usize].present = *count;
+        let mut machines = MachineScores::default();
+        if present.len() < fleet.keys.len() {
+            for (row, present) in present.iter().filter_map(|(key, it)| Some((fleet.row(*key)?, it))) {
+                machines.edit(row).present = present.live;
             }
         } else {
-            for (machine, key) in machines.iter_mut().zip(&fleet.keys) {
-                machine.present = present.get(key).copied().unwrap_or(0);
+            for (row, present) in
+                fleet.keys.iter().zip(0..).filter_map(|(key, row)| Some((row, present.get(key)?)))
+            {
+                machines.edit(row).present = present.live;
             }
         }
-        let mut ranking = Self {
-            all_factors: fleet
-                .sizes
-                .iter()
-                .map(|size| ScoreFactors::new(size.usable(), demand(group, size)))
-                .collect(),
+        Self {
+            appraiser,
+            all_factors: Vec::new(),
+            frontier: None,
             spreads: rules
                 .spreads
                 .iter()
@@ -105,22 +91,70 @@ impl Ranking {
                 .collect(),
             renumberings: renumberings.collect(),
             machines,
-            lanes: Vec::new(),
+            lanes: vec![BinaryHeap::new(); 2 * candidates.buckets],
             split_lanes: FxHashMap::default(),
             requeued: 0,
             needs,
             candidates,
-        };
-        let entries = usages.iter().zip(0..).map(|(usage, row)| (row, usage));
-        let mut lanes = vec![Vec::new(); 2 * ranking.candidates.buckets];
-        for (row, usage) in entries {
-            if let Some(entry) = ranking.entry(row, usage) {
-                let lane = ranking.lane(counts, row);
+        }
+    }
+
+    /// Scores every machine. `stocks` is empty unless it [is appraised](Self::is_appraised).
+    pub(super) fn fill(&mut self, counts: &[ValueCounts], usages: &[Usage], stocks: &[Option<Stock>]) {
+        let factors = self
+            .fleet()
+            .sizes
+            .iter()
+            .map(|it| ScoreFactors::new(it.usable(), demand(self.needs.group(), it)));
+        self.all_factors = factors.collect();
+        self.machines.make_dense(usages.len());
+        let mut lanes = vec![Vec::new(); self.lanes.len()];
+        for (usage, row) in usages.iter().zip(0..) {
+            if let Some(entry) = self.entry(row, usage, stocks.get(row as usize).and_then(Option::as_ref)) {
+                let lane = self.lane(counts, row);
                 lane_at(&mut lanes, lane).push(entry);
             }
         }
-        ranking.lanes = lanes.into_iter().map(BinaryHeap::from).collect();
-        ranking
+        self.lanes = lanes.into_iter().map(BinaryHeap::from).collect();
+    }
+
+    /// The machines whose scores do not follow from their room and their bucket, with repeats. None if they are
+    /// so many that one pass over all is quicker.
+    pub(super) fn exceptions(&self, counts: &[ValueCounts]) -> Option<Vec<Row>> {
+        let columns = self.candidates.columns.iter().zip(&self.renumberings).zip(counts);
+        let beside = columns.flat_map(|((column, renumbering), counts)| {
+            let in_use =
+                column.scattered.iter().flat_map(|rows| counts.values_in_use().map(move |it| (rows, it)));
+            in_use.filter_map(|(rows, value)| rows.get(renumbering.in_column(value)? as usize)).flatten()
+        });
+        let with_devices = self.candidates.with_devices.iter().take_while(|_| self.is_appraised());
+        let most = self.fleet().keys.len() / ROWS_PER_LOOK;
+        let rows = self.machines.edited().chain(beside).chain(with_devices);
+        Some(Vec::from_iter(rows.copied().take(most + 1))).filter(|rows| rows.len() <= most)
+    }
+
+    /// Scores the [`exceptions`](Self::exceptions), and leaves the rest in the tree.
+    pub(super) fn fill_from(
+        &mut self,
+        store: &Store,
+        counts: &[ValueCounts],
+        tree: Arc<RoomTree>,
+        exceptions: &[Row],
+    ) {
+        self.frontier = Some(Frontier::new(tree, self.fleet(), self.needs.group()));
+        for row in exceptions {
+            self.requeue(store, counts, *row);
+        }
+    }
+
+    /// Whether devices count in the scores.
+    pub(super) fn is_appraised(&self) -> bool {
+        self.appraiser.as_ref().is_some_and(|it| it.expects_requests())
+    }
+
+    /// Whether it shares a tree, which would have to be copied to follow the store.
+    pub(super) fn has_frontier(&self) -> bool {
+        self.frontier.is_some()
     }
 
     pub(super) fn fleet(&self) -> &Arc<Fleet> {
@@ -158,13 +192,13 @@ impl Ranking {
             others.extend(beside.flatten().copied().filter(|other| Some(*other) != row));
         }
         if let Some(row) = row {
-            self.machines[row as usize].present = self.needs.count_on(store, Scope::Group, machine);
+            self.machines.edit(row).present = self.needs.count_on(store, Scope::Group, machine);
             self.requeue(store, counts, row);
         }
         for row in others {
             self.requeue(store, counts, row);
         }
-        if self.requeued > self.machines.len() {
+        if self.requeued > self.fleet().keys.len() {
             self.sweep();
         }
     }
@@ -180,14 +214,14 @@ impl Ranking {
         let fleet = &self.candidates.fleet;
         let avoided: SmallVec<[Row; 8]> = avoid.iter().filter_map(|machine| fleet.row(*machine)).collect();
         let penalised = avoided.iter().filter_map(|&row| {
-            let mean = self.mean(counts, self.entry(row, &fleet.usage(store, row))?, &[-ONE])?;
+            let mean = self.mean(counts, self.current_entry(store, row)?, self.is_present(row), &[-ONE])?;
             Some((mean, self.fit(store, row, salt)?))
         });
         let penalised = penalised.reduce(|best, next| if next.0 > best.0 { next } else { best });
 
         let mut set_aside = Vec::new();
         let mut found = None;
-        while let Some((mean, lane)) = self.best_head(counts) {
+        while let Some((mean, lane)) = self.best_head(store, counts) {
             let (_, Reverse(row)) = mean;
             if avoided.contains(&row) {
                 set_aside.extend(self.lanes[lane].pop().map(|entry| (lane, entry)));
@@ -210,14 +244,17 @@ impl Ranking {
     }
 
     /// The highest mean at the head of a lane, and that lane.
-    fn best_head(&mut self, counts: &[ValueCounts]) -> Option<((f64, Reverse<Row>), usize)> {
-        let mut best = None;
+    fn best_head(&mut self, store: &Store, counts: &[ValueCounts]) -> Option<(Rank, usize)> {
+        let mut best: Option<(Rank, usize)> = None;
         for lane in 0..self.lanes.len() {
             while self.lanes[lane].peek().is_some_and(|entry| !is_current(&self.machines, *entry)) {
                 self.lanes[lane].pop();
             }
-            let head =
-                self.lanes[lane].peek().and_then(|entry| Some((self.mean(counts, *entry, &[])?, lane)));
+            if self.frontier.is_some() && lane.is_multiple_of(2) {
+                self.draw(store, counts, lane / 2, best.map(|(rank, _)| rank));
+            }
+            let mean = |entry: &Entry| self.mean(counts, *entry, self.is_present(entry.row()), &[]);
+            let head = self.lanes[lane].peek().and_then(mean).map(|mean| (mean, lane));
             if head > best {
                 best = head;
             }
@@ -225,9 +262,36 @@ impl Ranking {
         best
     }
 
+    /// Takes machines from the frontier until it has none in the bucket that beats both the lane's head and `rival`.
+    fn draw(&mut self, store: &Store, counts: &[ValueCounts], bucket: usize, rival: Option<Rank>) {
+        // A node is ranked by the values of its lowest row, and a scattered one says nothing of the other rows.
+        let columns = &self.candidates.columns;
+        let is_ranked = !columns.is_empty() && columns.iter().all(|it| it.scattered.is_none());
+        while let Some(head) = self.frontier.as_ref().and_then(|it| it.head(bucket))
+            && Some(&head) > self.lanes[2 * bucket].peek()
+            && (!is_ranked || self.mean(counts, head, false, &[]) > rival)
+        {
+            let row = self.frontier.as_mut().and_then(|it| it.open(bucket));
+            if let Some(row) = row.filter(|row| self.machines.get(*row).stamp == 0) {
+                self.requeue(store, counts, row);
+            }
+        }
+    }
+
+    /// Whether the machine has allocations of the group.
+    fn is_present(&self, row: Row) -> bool {
+        self.machines.get(row).present > 0
+    }
+
     /// The machine's rank with any `further` scores; `None` if a `distinct_property` bars it.
-    fn mean(&self, counts: &[ValueCounts], entry: Entry, further: &[Points]) -> Option<(f64, Reverse<Row>)> {
-        let (row, rules) = (entry.row() as usize, &self.needs.filter.rules);
+    fn mean(
+        &self,
+        counts: &[ValueCounts],
+        entry: Entry,
+        is_present: bool,
+        further: &[Points],
+    ) -> Option<Rank> {
+        let rules = &self.needs.filter.rules;
         let mut counted = counts.iter().enumerate().map(|(column, it)| (it, self.value(column, entry.row())));
         let spreads = self.spreads.iter().zip(&mut counted);
         let spread =
@@ -235,8 +299,7 @@ impl Ranking {
         for (property, (value_counts, value)) in rules.properties.iter().zip(counted) {
             value.filter(|value| value_counts.count(*value) < property.limit)?;
         }
-        let applicable =
-            [true, self.machines[row].present > 0, self.needs.filter.has_affinities(), spread != 0];
+        let applicable = [true, is_present, self.needs.filter.has_affinities(), spread != 0];
         let scores = applicable.into_iter().filter(|applies| *applies).count() + further.len();
         let sum = entry.sum() + spread + further.iter().sum::<Points>();
         Some((sum as f64 / scores as f64, Reverse(entry.row())))
@@ -260,16 +323,29 @@ impl Ranking {
         Some(fit)
     }
 
-    fn factors(&self, row: Row) -> &ScoreFactors {
-        &self.all_factors[self.candidates.fleet.size_of[row as usize] as usize]
+    #[inline]
+    fn factors(&self, row: Row) -> ScoreFactors {
+        let fleet = self.fleet();
+        self.all_factors.get(fleet.size_of[row as usize] as usize).copied().unwrap_or_else(|| {
+            ScoreFactors::new(fleet.size(row).usable(), demand(self.needs.group(), fleet.size(row)))
+        })
+    }
+
+    fn current_entry(&self, store: &Store, row: Row) -> Option<Entry> {
+        let stock =
+            self.appraiser.as_ref().filter(|_| self.is_appraised()).and_then(|it| it.stock(store, row));
+        self.entry(row, &self.fleet().usage(store, row), stock.as_ref())
     }
 
     /// `None` unless the machine is a candidate with room.
     #[inline]
-    fn entry(&self, row: Row, usage: &Usage) -> Option<Entry> {
-        let candidate = self.candidates.by_row[row as usize]?;
-        let packing = self.factors(row).packing(usage)?;
-        let MachineScore { stamp, present } = self.machines[row as usize];
+    fn entry(&self, row: Row, usage: &Usage, stock: Option<&Stock>) -> Option<Entry> {
+        let (candidate, factors) = (self.candidates.by_row[row as usize]?, self.factors(row));
+        let mut packing = factors.packing(usage)?;
+        if let Some((appraiser, stock)) = self.appraiser.as_ref().zip(stock) {
+            packing = appraiser.packing(&self.needs, (row, stock), factors.takes, packing)?;
+        }
+        let MachineScore { stamp, present } = self.machines.get(row);
         let sum = packing + anti_affinity(present, self.needs.group().count) + candidate.affinity;
         Some(Entry::new(sum, row, stamp))
     }
@@ -278,7 +354,7 @@ impl Ranking {
     fn lane(&mut self, counts: &[ValueCounts], row: Row) -> usize {
         let candidates = &self.candidates;
         let bucket = candidates.by_row[row as usize].map_or(0, |candidate| candidate.bucket as usize);
-        let lane = 2 * bucket + usize::from(self.machines[row as usize].present > 0);
+        let lane = 2 * bucket + usize::from(self.is_present(row));
         let scattered = (0..counts.len()).filter(|column| candidates.columns[*column].scattered.is_some());
         let beside =
             scattered.map(|column| self.value(column, row).map_or(0, |value| counts[column].count(value)));
@@ -291,10 +367,10 @@ impl Ranking {
     }
 
     fn requeue(&mut self, store: &Store, counts: &[ValueCounts], row: Row) {
-        let machine = &mut self.machines[row as usize];
+        let machine = self.machines.edit(row);
         machine.stamp = machine.stamp.wrapping_add(1);
         self.requeued += 1;
-        if let Some(entry) = self.entry(row, &self.candidates.fleet.usage(store, row)) {
+        if let Some(entry) = self.current_entry(store, row) {
             let lane = self.lane(counts, row);
             lane_at(&mut self.lanes, lane).push(entry);
         }
@@ -319,8 +395,8 @@ impl Ranking {
     }
 }
 
-fn is_current(machines: &[MachineScore], entry: Entry) -> bool {
-    machines[entry.row() as usize].stamp == entry.stamp()
+fn is_current(machines: &MachineScores, entry: Entry) -> bool {
+    machines.get(entry.row()).stamp == entry.tag()
 }
 
 /// Lanes are numbered in the order in which they are first needed.

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::Fit;
-use super::candidates::Candidates;
+use super::examined::Examined;
+use super::expected::Expected;
 use super::fleet::Fleet;
 use super::needs::Needs;
 use super::ranking::Ranking;
 use super::rules::Scope;
-use super::score::Usage;
-use super::tiers::Tiers;
+use super::tiers::{Tier, Tiers};
 use super::value_counts::ValueCounts;
 use crate::store::{MachineKey, Store};
 
@@ -29,12 +29,13 @@ impl Rankings {
         Self { needs, mark: 0, counts: Vec::new(), by_tier: Vec::new() }
     }
 
-    /// Takes in what happened since it was last used. A ranking is dropped if its tier is gone, or if
-    /// making it again is quicker.
-    pub(super) fn catch_up(&mut self, store: &Store, tiers: &Tiers) {
+    /// Takes in what happened since it was last used. A ranking is dropped if its tier is gone, if other
+    /// requests for devices are expected, or if making it again is quicker.
+    pub(super) fn catch_up(&mut self, store: &Store, tiers: &Tiers, expected: &mut Expected) {
         let changed = store.machines_changed_since(self.mark);
         let changes = changed.as_ref().map_or(usize::MAX, ExactSizeIterator::len);
         self.by_tier.retain(|it| tiers.has(it.fleet()) && changes <= 16 + it.fleet().keys.len() / 8);
+        self.by_tier.retain(|it| it.appraiser.as_ref().is_none_or(|it| it.is_for(expected.audiences(store))));
         self.mark = store.machine_log_position();
         let Some(changed) = changed.filter(|_| !self.by_tier.is_empty()) else { return };
         for machine in changed {
@@ -46,7 +47,14 @@ impl Rankings {
         self.by_tier.iter().any(|it| Arc::ptr_eq(it.fleet(), fleet))
     }
 
-    pub(super) fn add(&mut self, store: &Store, candidates: Arc<Candidates>, usages: &[Usage]) {
+    pub(super) fn add(
+        &mut self,
+        store: &Store,
+        examined: &mut Examined,
+        tier: &mut Tier,
+        expected: &mut Expected,
+    ) {
+        let candidates = examined.candidates.clone();
         if self.by_tier.is_empty() {
             let rules = &self.needs.filter.rules;
             let spreads = rules.spreads.iter().map(|it| (&it.attribute, Scope::Staying));
@@ -56,7 +64,27 @@ impl Rankings {
             });
             self.counts = counts.collect();
         }
-        self.by_tier.push(Ranking::new(store, self.needs.clone(), candidates, usages, &mut self.counts));
+        let has_devices = !candidates.with_devices.is_empty();
+        let appraiser = has_devices.then(|| tier.stocks.appraiser(expected.audiences(store), &tier.fleet));
+        let mut ranking = Ranking::new(store, self.needs.clone(), candidates, appraiser, &mut self.counts);
+        match ranking.exceptions(&self.counts).and_then(|rows| Some((examined.tree(store)?, rows))) {
+            Some((tree, exceptions)) => ranking.fill_from(store, &self.counts, tree, &exceptions),
+            None => {
+                let stocks = if ranking.is_appraised() { tier.stocks.current(store) } else { &[] };
+                ranking.fill(&self.counts, tier.usages.current(store, &tier.fleet), stocks);
+            }
+        }
+        self.by_tier.push(ranking);
+    }
+
+    #[cfg(test)]
+    pub(super) fn has_frontier(&self) -> bool {
+        self.by_tier.iter().any(Ranking::has_frontier)
+    }
+
+    /// Keeps those that are worth mending for the next placer.
+    pub(super) fn let_go_of_trees(&mut self) {
+        self.by_tier.retain(|it| !it.has_frontier());
     }
 
     pub(super) fn refresh(&mut self, store: &Store, machine: MachineKey) {

@@ -177,7 +177,7 @@ impl Filter {
             profile.volumes.get(source).is_none_or(|volume| volume.read_only && *is_written)
         };
         let network = || networks.iter().position(|it| profile.address_on(id, it).is_none());
-        let device = || self.devices.iter().position(|it| it.best_weight(profile).is_none());
+        let device = || self.devices.iter().position(|it| !it.is_offered_by(profile));
         (volumes.iter().position(lacks).map(Obstacle::Volume))
             .or_else(|| network().map(Obstacle::Network))
             .or_else(|| device().map(Obstacle::Device))

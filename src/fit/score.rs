@@ -33,6 +33,7 @@ impl Usage {
 }
 
 /// What one allocation means for machines of one size.
+#[derive(Clone, Copy)]
 pub(super) struct ScoreFactors {
     pub takes: Capacity,
     /// The most that may be in use already; `None` if it never fits.
@@ -52,8 +53,45 @@ impl ScoreFactors {
     /// How full it would leave the machine, from 0 to 1; `None` if there is no room.
     pub(super) fn packing(&self, usage: &Usage) -> Option<Points> {
         self.room.filter(|room| room.holds(usage.used))?;
-        let slack = usage.slack[0] * self.shrinkage[0] + usage.slack[1] * self.shrinkage[1];
-        Some(((20.0 - slack).clamp(0.0, 18.0) * (ONE / 18) as f64 + 0.5) as Points)
+        Some(packing(usage.slack, self.shrinkage))
+    }
+}
+
+fn packing(slack: [f64; 2], shrinkage: [f64; 2]) -> Points {
+    let slack = slack[0] * shrinkage[0] + slack[1] * shrinkage[1];
+    ((20.0 - slack).clamp(0.0, 18.0) * (ONE / 18) as f64 + 0.5) as Points
+}
+
+/// What some machines have at best, in each respect by itself.
+#[derive(Clone, Copy)]
+pub(super) struct Envelope {
+    pub most_free: Capacity,
+    /// Of CPU, and of memory.
+    pub least_usable: [u64; 2],
+    least_slack: [f64; 2],
+}
+
+impl Envelope {
+    pub(super) fn of(usable: Capacity, usage: &Usage) -> Self {
+        let least_usable = [usable.cpu_mhz, usable.memory_mib];
+        Self { most_free: usable.minus(usage.used), least_usable, least_slack: usage.slack }
+    }
+
+    pub(super) fn around(&self, other: &Self) -> Self {
+        Self {
+            most_free: self.most_free.plus(other.most_free.minus(self.most_free)),
+            least_usable: [0, 1].map(|at| self.least_usable[at].min(other.least_usable[at])),
+            least_slack: [0, 1].map(|at| self.least_slack[at].min(other.least_slack[at])),
+        }
+    }
+
+    /// No machine packs better an allocation that takes from `least` to `most`; `None` if none has room. This is the
+    /// arithmetic of [`ScoreFactors::packing`], so for machines that are alike it is their very score, and they tie.
+    pub(super) fn best_packing(&self, [least, most]: [Capacity; 2]) -> Option<Points> {
+        let [cpu, memory] = self.least_usable;
+        self.most_free
+            .holds(least)
+            .then(|| packing(self.least_slack, shrinkage(Capacity::new(cpu, memory, 0), most)))
     }
 }
 

@@ -7,6 +7,7 @@
 use std::sync::Arc;
 
 use super::fleet::{Fleet, Usages};
+use super::usable_devices::Stocks;
 use crate::store::{MachineKey, Store};
 
 /// Each tier stands for more than this many times the changes of the next.
@@ -15,6 +16,7 @@ const RATIO: usize = if cfg!(test) { 1 } else { 8 };
 pub(super) struct Tier {
     pub fleet: Arc<Fleet>,
     pub usages: Usages,
+    pub stocks: Stocks,
     /// How many machines and changes it stands for. One that has left counts too.
     weight: usize,
 }
@@ -52,7 +54,12 @@ impl Tiers {
             Fleet::new(store, machines.into_iter())
         };
         let weight = if is_whole { fleet.keys.len() } else { weight };
-        self.all.push(Tier { fleet: Arc::new(fleet), usages: Usages::default(), weight });
+        self.all.push(Tier {
+            fleet: Arc::new(fleet),
+            usages: Usages::default(),
+            stocks: Stocks::default(),
+            weight,
+        });
         is_whole
     }
 

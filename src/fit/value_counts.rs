@@ -111,6 +111,11 @@ impl ValueCounts {
         self.counts[value as usize]
     }
 
+    /// The values whose count is above zero, with repeats.
+    pub(super) fn values_in_use(&self) -> impl Iterator<Item = u32> {
+        self.entered.values().map(|(value, _)| *value)
+    }
+
     /// The count at the machine's value.
     fn count_beside(&self, machine: &MachineRecord) -> u32 {
         let value = self.attribute.on(&machine.name, &machine.profile).and_then(|text| self.find(text));

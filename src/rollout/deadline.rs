@@ -8,7 +8,7 @@ use super::commands::Revert;
 use crate::control::{DueGroups, ExcusedTime};
 use crate::model::{DeploymentStatus, GroupProgress, Timestamp};
 use crate::rules;
-use crate::store::{DeploymentRecord, Store};
+use crate::store::{DeploymentRecord, Store, VecMap};
 
 #[derive(Default)]
 pub(super) struct ProgressDeadline {
@@ -24,7 +24,7 @@ pub(super) struct ProgressDeadline {
     /// How many starts of each group wait in the engine's own queues.
     pub queued: BTreeMap<Arc<str>, u32>,
     /// Each group's deadline and end of grace, with the time that has not counted against them.
-    excused: BTreeMap<String, [(Timestamp, ExcusedTime); 2]>,
+    excused: VecMap<String, [(Timestamp, ExcusedTime); 2]>,
 }
 
 pub(super) enum Judgement {
@@ -77,7 +77,7 @@ impl ProgressDeadline {
     ) -> Option<Timestamp> {
         let fresh = |time| (time, ExcusedTime::new(now, stalled));
         let is_queued = self.queued.get(group).is_some_and(|count| *count > 0);
-        let known = self.excused.entry(group.into()).or_insert_with(|| times.map(fresh));
+        let known = self.excused.get_or_insert_with(group.into(), || times.map(fresh));
         let postponed = known.iter_mut().zip(times).map(|(known, time)| {
             if known.0 != time {
                 *known = fresh(time);

@@ -29,7 +29,7 @@ pub(crate) struct WatcherSettings {
 pub(crate) struct Watcher {
     settings: WatcherSettings,
     /// Exactly the active deployments.
-    watches: BTreeMap<DeploymentId, Watch>,
+    watches: FxHashMap<DeploymentId, Box<Watch>>,
     /// When to look at each.
     looks: Timers<DeploymentId>,
     /// When each open evaluation window closes.
@@ -78,7 +78,7 @@ impl Watcher {
     pub(crate) fn new(settings: WatcherSettings) -> Self {
         Self {
             settings,
-            watches: BTreeMap::new(),
+            watches: FxHashMap::default(),
             looks: Timers::default(),
             windows: Timers::default(),
             batch: BTreeMap::new(),
@@ -151,7 +151,7 @@ impl Watcher {
     /// The watch of the job's active deployment. `likely` spares the search for it.
     fn watch_of(&mut self, store: &Store, job: JobKey, likely: Option<DeploymentId>) -> Option<&mut Watch> {
         let likely = likely.filter(|id| self.watches.contains_key(id));
-        self.watches.get_mut(&likely.or_else(|| Some(store.active_deployment(job)?.id))?)
+        self.watches.get_mut(&likely.or_else(|| Some(store.active_deployment(job)?.id))?).map(|it| &mut **it)
     }
 
     /// An allocation that was away for a move or a restart is back, and with it its group's budget.

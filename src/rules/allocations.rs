@@ -87,18 +87,16 @@ fn count_in_deployment(tx: &mut Tx, it: &mut AllocationRecord, before: Option<&A
     let newly_listed = it.canary && !it.listed;
     it.listed |= it.canary;
     let now = tx.now;
-    update_deployment(tx, id, |deployment| {
-        deployment.groups.edit(&it.group, |group| {
-            group.placed += placed;
-            group.healthy = group.healthy.saturating_add_signed(healthy);
-            group.unhealthy += unhealthy;
-            group.placed_canaries += u32::from(newly_listed);
-            if placed > 0 {
-                group.start_deadline(now);
-            } else if healthy > 0 {
-                group.extend_deadline(now);
-            }
-        });
+    tx.count_in_deployment(id, &it.group, |group| {
+        group.placed += placed;
+        group.healthy = group.healthy.saturating_add_signed(healthy);
+        group.unhealthy += unhealthy;
+        group.placed_canaries += u32::from(newly_listed);
+        if placed > 0 {
+            group.start_deadline(now);
+        } else if healthy > 0 {
+            group.extend_deadline(now);
+        }
     });
 }
 

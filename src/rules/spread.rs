@@ -27,9 +27,9 @@ impl SpreadTally {
 
     /// Counts those of the group's allocations that are there to stay.
     pub(crate) fn counting(mut self, store: &Store, index: &GroupIndex) -> Self {
-        for (key, count) in &index.staying {
+        for (key, present) in index.machines.iter().filter(|(_, it)| it.staying > 0) {
             let value = store.machines.get(*key).and_then(|it| self.value(&it.name, &it.profile));
-            self.add(value, (*count).into());
+            self.add(value, present.staying.into());
         }
         self
     }

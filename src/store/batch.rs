@@ -153,11 +153,12 @@ impl Compaction {
         self.seal(draft, store)
     }
 
-    /// The turn's writes as batch `number`, and the compaction as it stands if that is committed.
+    /// The turn's further writes as batch `number`, and the compaction as it stands if that is committed.
     pub(crate) fn encode(mut self, store: &Store, number: u64, now: Timestamp) -> (Vec<u8>, Self) {
         let mut draft = Draft::new();
-        let is_first = |change: &&Change| change.previous_index() <= store.committed;
-        for change in store.changes.iter().filter(is_first) {
+        let stored = store.stored();
+        let is_first = |change: &&Change| change.previous_index() <= stored.index;
+        for change in store.changes[stored.changes..].iter().filter(is_first) {
             let (key, old) = (change.key(), change.before().map_or(0, |row| json_bytes(&row)));
             let new = store.row(key).map(|row| draft.put(&row));
             if new.is_none() {

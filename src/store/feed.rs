@@ -225,6 +225,7 @@ impl Store {
         }
         self.feed = feed;
         self.changes.clear();
+        self.stored = None;
         (self.committed, self.committed_at) = (self.index, self.written_at);
     }
 

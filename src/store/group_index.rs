@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::Slot;
 use super::indexes::{count, moved, step, toggle, toggle_under};
-use super::{AllocationRecord, MachineKey, VersionKey, Wave};
+use super::{AllocationRecord, MachineKey, VecMap, VersionKey, Wave};
 use crate::model::{AllocationId, DeploymentId, DesiredStatus, Health};
 
 /// Holders that a new version treats alike.
@@ -50,6 +50,14 @@ pub(crate) struct Tally {
     pub settled_unhealthy: u32,
 }
 
+/// A group's allocations on one machine.
+#[derive(Default, PartialEq)]
+pub(crate) struct Present {
+    pub live: u32,
+    /// Those of the live ones that are there to stay.
+    pub staying: u32,
+}
+
 #[derive(Default)]
 #[cfg_attr(test, derive(PartialEq))]
 pub(crate) struct GroupIndex {
@@ -63,7 +71,7 @@ pub(crate) struct GroupIndex {
     /// The name indexes that have several holders.
     pub shared: BTreeSet<u32>,
     /// The holders that are not displaced, with their name indexes.
-    pub cohorts: BTreeMap<Cohort, BTreeSet<(u32, AllocationId)>>,
+    pub cohorts: VecMap<Cohort, BTreeSet<(u32, AllocationId)>>,
     pub displaced: BTreeSet<AllocationId>,
     pub displaced_by_kind: BTreeMap<DisplacedKind, BTreeSet<AllocationId>>,
     /// Those among them that still run.
@@ -79,13 +87,11 @@ pub(crate) struct GroupIndex {
     /// The holders that relieve an outgoing allocation, and those among them that are healthy.
     pub relieving: BTreeSet<AllocationId>,
     pub can_relieve: BTreeSet<AllocationId>,
-    pub tallies: BTreeMap<DeploymentId, Tally>,
+    pub tallies: VecMap<DeploymentId, Tally>,
     /// How many allocations of each version are meant to run, or are owed a replacement.
     pub wanted: FxHashMap<VersionKey, u32>,
-    /// How many live allocations each machine has.
-    pub machines: FxHashMap<MachineKey, u32>,
-    /// How many of those are there to stay.
-    pub staying: FxHashMap<MachineKey, u32>,
+    /// The machines that have live allocations.
+    pub machines: FxHashMap<MachineKey, Present>,
     /// For a system or sysbatch job, the holders on each machine.
     pub by_machine: BTreeMap<MachineKey, BTreeSet<AllocationId>>,
     /// The allocations that were replaced while their machine is down, and may come back.
@@ -161,7 +167,13 @@ impl GroupIndex {
             before,
             after,
             |it| Some((it.cohort()?, it.index)),
-            |(cohort, index), present| toggle_under(&mut self.cohorts, cohort, (index, id), present),
+            |(cohort, index), present| {
+                let members = self.cohorts.get_or_insert_with(cohort, BTreeSet::new);
+                toggle(members, (index, id), present);
+                if members.is_empty() {
+                    self.cohorts.remove(&cohort);
+                }
+            },
         );
         moved(
             before,
@@ -199,14 +211,17 @@ impl GroupIndex {
         let wanted =
             |it: &Record| (it.desired == DesiredStatus::Run || it.slot() == Slot::Owed).then_some(it.version);
         moved(before, after, wanted, |version, up| count(&mut self.wanted, version, up));
-        moved(
-            before,
-            after,
-            |it| it.is_live().then_some(it.machine),
-            |key, up| count(&mut self.machines, key, up),
-        );
-        let staying = |it: &Record| (it.slot() == Slot::Filled).then_some(it.machine);
-        moved(before, after, staying, |key, up| count(&mut self.staying, key, up));
+        let place = |it: &Record| it.is_live().then(|| (it.machine, it.slot() == Slot::Filled));
+        moved(before, after, place, |(key, stays), up| {
+            let present = self.machines.entry(key).or_default();
+            step(&mut present.live, up);
+            if stays {
+                step(&mut present.staying, up);
+            }
+            if present.live == 0 {
+                self.machines.remove(&key);
+            }
+        });
         let tied = |it: &Record| (it.job_type.is_per_machine() && it.holds_slot()).then_some(it.machine);
         moved(before, after, tied, |key, up| toggle_under(&mut self.by_machine, key, id, up));
         moved(before, after, flag(|it| it.slot() == Slot::Standby), |(), up| {
@@ -247,7 +262,7 @@ impl GroupIndex {
     }
 
     fn count_in_deployment(&mut self, id: AllocationId, entry: TallyEntry, up: bool) {
-        let tally = self.tallies.entry(entry.deployment).or_default();
+        let tally = self.tallies.get_or_insert_with(entry.deployment, Tally::default);
         if let Some(index) = entry.canary {
             toggle(&mut tally.canaries, (index, id), up);
         }

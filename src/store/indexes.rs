@@ -7,6 +7,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::applications::ApplicationIndex;
+use super::device_versions::DeviceVersions;
 use super::families::FamilyIndex;
 use super::load::{Load, Standing};
 use super::machine_log::MachineLog;
@@ -31,6 +32,7 @@ pub(crate) struct Indexes {
     pub(super) group_positions: FxHashMap<VersionKey, FxHashMap<String, usize>>,
     /// The system and sysbatch jobs that a machine which joins gets.
     pub(super) per_machine_jobs: BTreeSet<JobKey>,
+    pub(super) device_versions: DeviceVersions,
     pub(super) families: FamilyIndex,
     pub(super) applications: ApplicationIndex,
     pub(super) provisions: ProvisionIndex,
@@ -55,7 +57,7 @@ pub(crate) struct Indexes {
 #[cfg_attr(test, derive(PartialEq))]
 pub(crate) struct JobIndex {
     /// The groups that have allocations, whether or not the current version has them.
-    pub groups: BTreeMap<Arc<str>, GroupIndex>,
+    pub groups: BTreeMap<Arc<str>, Box<GroupIndex>>,
     pub allocations: BTreeSet<AllocationId>,
     /// How many of them are live.
     pub live: u32,
@@ -194,14 +196,11 @@ impl Indexes {
             |(), up| step(&mut job.unended, up),
         );
         job.slots.move_allocation(before, after);
-        if !job.groups.contains_key(&*allocation.group) {
-            job.groups.insert(allocation.group.clone(), GroupIndex::default());
-        }
-        if job
-            .groups
-            .get_mut(&*allocation.group)
-            .is_some_and(|group| group.move_allocation(id, before, after) == 0)
-        {
+        let group = match job.groups.get_mut(&*allocation.group) {
+            Some(group) => group,
+            None => job.groups.entry(allocation.group.clone()).or_default(),
+        };
+        if group.move_allocation(id, before, after) == 0 {
             job.groups.remove(&*allocation.group);
         }
     }
@@ -312,7 +311,7 @@ impl Store {
     }
 
     pub(crate) fn group_index(&self, job: JobKey, group: &str) -> &GroupIndex {
-        self.job_index(job).groups.get(group).unwrap_or(&self.indexes.empty.1)
+        self.job_index(job).groups.get(group).map_or(&self.indexes.empty.1, |it| it)
     }
 
     /// Whether an allocation or a deployment refers to the version.

@@ -5,14 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use rustc_hash::FxHashMap;
 
 use super::indexes::{count, step, toggle};
-use super::{AllocationRecord, JobKey, Presence, Slot};
+use super::{AllocationRecord, JobKey, Presence, Slot, VecMap};
 use crate::model::{AllocationId, Capacity, JobType};
 
 #[derive(Default)]
 #[cfg_attr(test, derive(PartialEq))]
 pub(crate) struct Load {
     /// Its live allocations, with their jobs.
-    pub live: BTreeMap<AllocationId, JobKey>,
+    pub live: VecMap<AllocationId, JobKey>,
     /// How many of them are of system jobs.
     systems: u32,
     /// What they take.
@@ -84,7 +84,10 @@ impl Load {
                 (&mut self.closing_ports, &mut self.closing_devices)
             }
             Presence::Live => {
-                _ = if present { self.live.insert(it.id, it.job) } else { self.live.remove(&it.id) };
+                match present {
+                    true => _ = self.live.get_or_insert_with(it.id, || it.job),
+                    false => self.live.remove(&it.id),
+                }
                 self.used = if present { self.used.plus(it.takes) } else { self.used.minus(it.takes) };
                 if it.job_type == JobType::System {
                     step(&mut self.systems, present);

@@ -7,6 +7,7 @@ mod applications;
 mod batch;
 mod catalog;
 mod checksum;
+mod device_versions;
 mod export;
 mod families;
 mod feed;
@@ -27,6 +28,7 @@ mod silence;
 mod snapshot;
 mod table;
 mod transaction;
+mod vec_map;
 
 pub(crate) use batch::{Candidate, Compaction, Loader, Writer};
 pub(crate) use checksum::flipped_bit;
@@ -44,3 +46,4 @@ pub(crate) use snapshot::Snapshot;
 #[cfg(test)]
 pub(crate) use table::records_touched;
 pub(crate) use transaction::Tx;
+pub(crate) use vec_map::VecMap;

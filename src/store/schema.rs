@@ -8,7 +8,7 @@ use super::feed::Feed;
 use super::indexes::Indexes;
 use super::records::*;
 use super::table::Table;
-use super::transaction::Tx;
+use super::transaction::{Savepoint, Tx};
 use crate::model::id::Serial;
 use crate::model::{AllocationId, DeploymentId, EvaluationId, EventKind, Index, Removed, Timestamp};
 
@@ -90,13 +90,15 @@ macro_rules! tables {
             pub(super) indexes: Indexes,
             /// The last write.
             pub(super) index: Index,
-            /// The last write that the journal holds.
+            /// The last write of the last turn that the journal holds.
             pub(super) committed: Index,
             /// What the clock showed at each of those.
             pub(super) written_at: Timestamp,
             pub(super) committed_at: Timestamp,
             /// What was written since then, oldest first.
             pub(super) changes: Vec<Change>,
+            /// How far the journal holds that, in a turn of several batches.
+            pub(super) stored: Option<Savepoint>,
             pub(super) feed: Feed,
             pub(super) catalog: Catalog,
         }
@@ -314,8 +316,9 @@ macro_rules! tables {
                     written_at: self.written_at,
                     committed_at: self.committed_at,
                     changes: Vec::new(),
+                    stored: None,
                     feed: Feed::default(),
- catalog: Catalog::default(),
+                    catalog: Catalog::default(),
                 }
             }
 

@@ -59,6 +59,12 @@ impl<R: Record> Table<R> {
         self.pages.get(&page)?.rows[row].as_ref()
     }
 
+    /// The indexes must not depend on what is changed.
+    pub(super) fn get_mut(&mut self, id: R::Id) -> Option<&mut R> {
+        let (page, row) = locate(id);
+        Arc::make_mut(self.pages.get_mut(&page)?).rows[row].as_mut()
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.len
     }

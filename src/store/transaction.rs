@@ -3,12 +3,20 @@
 use super::schema::{Behaviour, Independent};
 use super::{AllocationRecord, Change, DeploymentRecord, Record, Store};
 use crate::model::id::Serial;
-use crate::model::{DeploymentId, DeploymentStatus, Index, Timestamp};
+use crate::model::{DeploymentId, DeploymentStatus, GroupProgress, Index, Timestamp};
 
 /// An open transaction. It reads as the store with its own writes.
 pub(crate) struct Tx<'a> {
     store: &'a mut Store,
     pub now: Timestamp,
+}
+
+/// A moment of the turn, between two transactions.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Savepoint {
+    pub(super) changes: usize,
+    pub(super) index: Index,
+    written_at: Timestamp,
 }
 
 impl std::ops::Deref for Tx<'_> {
@@ -61,10 +69,32 @@ impl Store {
         result
     }
 
-    /// Undoes every write of this turn.
+    pub(crate) fn savepoint(&self) -> Savepoint {
+        Savepoint { changes: self.changes.len(), index: self.index, written_at: self.written_at }
+    }
+
+    /// Undoes the writes since then.
+    pub(crate) fn roll_back(&mut self, to: Savepoint) {
+        self.undo_to(to.changes);
+        (self.index, self.written_at) = (to.index, to.written_at);
+    }
+
+    /// The journal holds the writes until then, and the turn goes on.
+    pub(crate) fn note_stored(&mut self, until: Savepoint) {
+        self.stored = Some(until);
+    }
+
+    /// How far the journal holds the writes.
+    pub(super) fn stored(&self) -> Savepoint {
+        self.stored.unwrap_or(Savepoint { changes: 0, index: self.committed, written_at: self.committed_at })
+    }
+
+    /// Ends the turn without the writes that the journal does not hold.
     pub(crate) fn undo_turn(&mut self) {
-        self.undo_to(0);
-        (self.index, self.written_at) = (self.committed, self.committed_at);
+        self.roll_back(self.stored());
+        if self.stored.is_some() {
+            self.commit_turn();
+        }
     }
 
     fn undo_to(&mut self, length: usize) {
@@ -88,7 +118,9 @@ impl Tx<'_> {
 
     /// Changes a record that exists. If `edit` leaves it as it was, nothing is written.
     pub(crate) fn update<R: Independent>(&mut self, id: R::Id, edit: impl FnOnce(&mut R)) {
-        self.update_with(id, edit, |_, _, _| {});
+        if let Some(record) = self.edited(id, edit) {
+            self.store_edited(record);
+        }
     }
 
     /// An [`insert`](Self::insert) for `rules`, which gets the record just before it is stored.
@@ -116,20 +148,49 @@ impl Tx<'_> {
         edit: impl FnOnce(&mut R),
         rules: impl FnOnce(&mut Tx, &mut R, Option<&R>),
     ) {
+        let Some(mut record) = self.edited(id, edit) else { return };
+        let before = R::table(self)[id].clone();
+        rules(self, &mut record, Some(&before));
+        self.store_edited(record);
+    }
+
+    /// None if `edit` leaves it as it was.
+    fn edited<R: Behaviour>(&self, id: R::Id, edit: impl FnOnce(&mut R)) -> Option<R> {
         let stored = &R::table(self)[id];
         let mut record = stored.clone();
         edit(&mut record);
-        if record == *stored {
-            return;
-        }
-        let before = stored.clone();
-        rules(self, &mut record, Some(&before));
-        record.keep_invariants(Some(&before), self);
+        (record != *stored).then_some(record)
+    }
+
+    fn store_edited<R: Behaviour>(&mut self, mut record: R) {
+        let id = record.id();
+        record.keep_invariants(R::table(self).get(id), self);
         record.stamps_mut().modified = self.index;
-        self.store.replace(id, Some(record));
         // The first change of a transaction is enough to undo the later ones.
-        if before.stamps().modified != self.index {
+        if let Some(before) =
+            self.store.replace(id, Some(record)).filter(|it| it.stamps().modified != self.index)
+        {
             self.store.changes.push(R::change(id, Some(before)));
+        }
+    }
+
+    /// Changes the counters and deadline of a deployment's group, on which no rule or index depends. From the
+    /// second write of a transaction on, it copies nothing.
+    pub(crate) fn count_in_deployment(
+        &mut self,
+        id: DeploymentId,
+        group: &str,
+        edit: impl FnOnce(&mut GroupProgress),
+    ) {
+        let index = self.index;
+        match self.store.deployments.get_mut(id).filter(|it| it.stamps.modified == index) {
+            Some(written) => written.groups.edit(group, edit),
+            None => {
+                if let Some(record) = self.edited(id, |it: &mut DeploymentRecord| it.groups.edit(group, edit))
+                {
+                    self.store_edited(record);
+                }
+            }
         }
     }
 

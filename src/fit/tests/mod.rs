@@ -1,6 +1,8 @@
+mod devices;
 mod examples;
 mod plain_scan;
 mod random;
+mod small_jobs;
 
 use std::sync::Arc;
 
@@ -43,9 +45,12 @@ fn submit(tx: &mut Tx, job: Job) -> VersionKey {
 }
 
 fn place(tx: &mut Tx, placer: &mut Placer, version: VersionKey, group: &str, fit: Fit) -> AllocationId {
-    let (job, Fit { machine, takes, ports, .. }) = (tx.versions[version].job, fit);
-    let record =
+    let (job, Fit { machine, takes, ports, devices, .. }) = (tx.versions[version].job, fit);
+    let mut record =
         AllocationRecord { job, version, group: group.into(), machine, takes, ports, ..Default::default() };
+    if !devices.is_empty() {
+        record.detail_mut().devices = devices;
+    }
     let id = rules::insert_allocation(tx, record);
     placer.refresh(tx, machine);
     id

@@ -94,7 +94,7 @@ impl<'a> Board<'a> {
         let first = self.tallies.len();
         for spread in requirements.spreads() {
             self.tallies.push(SpreadTally::new(spread, requirements.group().count).counting(store, index));
-            self.charge(index.staying.len());
+            self.charge(index.machines.len());
         }
         let spreads = Vec::from_iter(first..self.tallies.len());
         let limits = requirements.limits();
@@ -113,7 +113,7 @@ impl<'a> Board<'a> {
             let counted = groups.filter(|(name, _)| group.is_none_or(|group| group == &***name));
             for (key, count) in counted.flat_map(|(_, index)| &index.machines) {
                 let value = self.store.machines.get(*key).and_then(|it| operand.on(&it.name, &it.profile));
-                tally.add(value.map(Into::into), (*count).into());
+                tally.add(value.map(Into::into), count.live.into());
                 self.cost.set(self.cost.get() + 1);
             }
             self.tallies.push(tally);

@@ -5,6 +5,7 @@ mod lacks;
 mod late_room;
 
 use std::convert::Infallible;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
@@ -54,6 +55,11 @@ impl Scheduler {
             memos: FxHashMap::default(),
             run: None,
         }
+    }
+
+    /// The engine's threads for computing, if it has any.
+    pub(crate) fn pool(&self) -> Option<&Arc<rayon::ThreadPool>> {
+        self.fitter.pool()
     }
 
     /// Also says whether it runs to have its reasons worked out again.

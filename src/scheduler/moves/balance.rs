@@ -86,7 +86,7 @@ impl Balance {
                 let (key, usable) = (machine.id, machine.profile.usable());
                 let host = Host {
                     affinity: Reverse(affinity(machine)),
-                    present: index.staying.get(&key).copied().unwrap_or(0),
+                    present: index.machines.get(&key).map_or(0, |it| it.staying),
                     free_mib: usable.minus(store.load(key).used).memory_mib,
                     key,
                 };

@@ -173,6 +173,7 @@ impl Independent for VersionRecord {}
 impl Behaviour for VersionRecord {
     /// A version's spec never changes.
     fn reindex(indexes: &mut Indexes, before: Option<&Self>, after: Option<&Self>) {
+        indexes.device_versions.move_version(before, after);
         match (before, after) {
             (None, Some(version)) if version.spec.groups.len() > FEW_GROUPS => {
                 let names = version.spec.groups.iter().map(|group| group.name.clone());

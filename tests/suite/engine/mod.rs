@@ -13,6 +13,7 @@ mod refusals;
 mod shutdown;
 mod stalls;
 mod whole;
+mod working_ahead;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
