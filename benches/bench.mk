@@ -2,10 +2,12 @@
 
 RUNS ?= 7
 NOMAD_RUNS ?= 3
+KUBE_RUNS ?= 3
 BENCH := $(CARGO_TARGET_DIR)/bench
 
 .PHONY: bench bench-built bench-programs
 
+# TRACE=DIR adds the rows of the production trace, and ONLY="KEY ..." chooses rows.
 ## Run the benchmarks and write target/bench.json. Nomad needs Linux and root: NOMAD_RUNS=0 leaves it out
 bench:
 	$(MAKE) bench-built PROFILE=release
@@ -13,7 +15,8 @@ bench:
 bench-built: bench-programs $(if $(filter-out 0,$(NOMAD_RUNS)),$(BENCH)/python/msgpack)
 	PYTHONDONTWRITEBYTECODE=1 PYTHONPATH="$(CURDIR)/tests/nomad:$(abspath $(BENCH))/python" \
 		tools/with-programs python3=python $(if $(filter-out 0,$(NOMAD_RUNS)),nomad=nomad=1.11.3) -- \
-		benches/run.py $(CARGO_TARGET_DIR) --runs $(RUNS) --nomad-runs $(NOMAD_RUNS)
+		benches/run.py $(CARGO_TARGET_DIR) --runs $(RUNS) --nomad-runs $(NOMAD_RUNS) --kube-runs $(KUBE_RUNS) \
+		$(if $(TRACE),--trace "$(TRACE)") --only $(ONLY)
 
 bench-programs: $(BENCH)/roll $(SHARED_LIB)
 	$(CARGO) build --bench speed $(CARGO_FLAGS) --features nomad-api

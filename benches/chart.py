@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-WIDTH, ROW, GOAL_X, PER_DOUBLING = 760, 26, 330, 90
+WIDTH, ROW, GOAL_X, PER_DOUBLING = 800, 26, 370, 90
 
 
 @dataclass

@@ -11,10 +11,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-from chart import Ratio, draw
+from chart import draw
+from goals import GOALS, Figures
 
 ROOT = Path(__file__).resolve().parent.parent
-Figures = dict[str, dict[str, float]]
+#: How often to run each measurement, and how.
+Commands = dict[str, tuple[int, list[str]]]
 
 
 def run(command: list[str], scratch: Path) -> dict[str, float]:
@@ -25,7 +27,7 @@ def run(command: list[str], scratch: Path) -> dict[str, float]:
     return figures
 
 
-def measure(commands: dict[str, tuple[int, list[str]]], scratch: Path) -> Figures:
+def measure(commands: Commands, scratch: Path) -> Figures:
     """Medians over each command's runs. They take turns, so that a slow spell meets both sides of a ratio."""
     samples: dict[str, list[dict[str, float]]] = {}
     for turn in range(max(runs for runs, _ in commands.values())):
@@ -38,9 +40,25 @@ def measure(commands: dict[str, tuple[int, list[str]]], scratch: Path) -> Figure
     }
 
 
-def commands(built: Path, runs: int, nomad_runs: int) -> dict[str, tuple[int, list[str]]]:
+def on_cores(count: int) -> list[str]:
+    return ["taskset", "--cpu-list", ",".join(map(str, sorted(os.sched_getaffinity(0))[:count]))]
+
+
+def trace_commands(built: Path, trace: Path, runs: int, kube_runs: int) -> Commands:
+    speed = str(built / "speed")
+    plane = ["env", "STAND_IN=no", "APISERVER_FLAGS=--disable-admission-plugins=TaintNodesByCondition"]
+    plane.append(str(ROOT / "tests/peers/with-kubernetes"))
+    return {
+        "kube-scheduler": (kube_runs, [*plane, sys.executable, str(ROOT / "benches/kube.py"), str(trace)]),
+        **{name: (runs, [speed, name, str(trace)]) for name in ("trace", "trace-unbatched")},
+        # These depend on nothing but their seeds.
+        "gpus": (1, [speed, "gpus", str(trace), "default"]),
+        "gpus-typed": (1, [speed, "gpus", str(trace), "gpuspec33"]),
+    }
+
+
+def commands(built: Path, runs: int, nomad_runs: int) -> Commands:
     speed, few = str(built / "speed"), min(runs, 3)
-    one_core = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
     nomad = [sys.executable, str(ROOT / "benches/nomad.py"), shutil.which("nomad") or "nomad"]
     nomad.append(str(ROOT / "tests/nomad/nomad-agent.hcl"))
     plain = ["report-alone", "report-in-crowd", "channel", "stall", "provision", "roll"]
@@ -54,7 +72,12 @@ def commands(built: Path, runs: int, nomad_runs: int) -> dict[str, tuple[int, li
         "tenth": (runs, [speed, "place", "100"]),
         "tenth-floor": (runs, [speed, "floor", "100"]),
         "constrained": (runs, [speed, "place-constrained", "1000"]),
-        "million-on-one-core": (runs, [*one_core, speed, "place", "1000"]),
+        "million-on-one-core": (runs, [*on_cores(1), speed, "place", "1000"]),
+        "small-jobs": (runs, [speed, "small-jobs", "100000"]),
+        "small-jobs-tenth": (runs, [speed, "small-jobs", "10000"]),
+        "durable-on-one-core": (runs, [*on_cores(1), speed, "place-durably", "."]),
+        "durable-on-two-cores": (runs, [*on_cores(2), speed, "place-durably", "."]),
+        "commit": (runs, [speed, "commit", "."]),
         **{
             f"{name}-{length}": (few, [speed, name, str(length)])
             for name in ("queue", "dispatches")
@@ -68,41 +91,8 @@ def commands(built: Path, runs: int, nomad_runs: int) -> dict[str, tuple[int, li
         "reopen": (few, [speed, "reopen", "."]),
         "idle": (few, [speed, "idle"]),
         "pack": (few, [speed, "pack"]),
+        "consolidate": (1, [speed, "consolidate"]),
     }
-
-
-def ratios(figures: Figures) -> list[Ratio]:
-    def times(slow: str, fast: str) -> float:
-        return figures[slow]["seconds"] / figures[fast]["seconds"]
-
-    def against_nomad(ours: str, key: str) -> float:
-        return figures["nomad"][key] / figures[ours][key]
-
-    found = []
-    if "nomad" in figures:
-        found += [
-            Ratio("place_vs_nomad", against_nomad("batched", "place"), at_least=200),
-            Ratio("roll_vs_nomad", against_nomad("batched", "roll"), at_least=100),
-            Ratio("memory_vs_nomad", against_nomad("batched", "kib_per_allocation"), at_least=40),
-            Ratio("place_vs_nomad_unbatched", against_nomad("unbatched", "place")),
-            Ratio("roll_vs_nomad_unbatched", against_nomad("unbatched", "roll")),
-            Ratio("machines_vs_nomad", figures["pack"]["machines"] / figures["nomad-pack"]["machines"], at_most=1),
-        ]
-    return [
-        *found,
-        Ratio("place_vs_floor", times("million", "million-floor"), at_most=12),
-        Ratio("place_growth", times("million", "tenth") / times("million-floor", "tenth-floor"), at_most=1.25),
-        Ratio("constrained_vs_plain", times("constrained", "million"), at_most=4),
-        Ratio("queue_growth", times("queue-100000", "queue-10000") / 10, at_most=1.5),
-        Ratio("dispatch_growth", times("dispatches-100000", "dispatches-10000") / 10, at_most=1.5),
-        Ratio("watched_vs_unwatched", times("watched", "unwatched"), at_most=1.1),
-        Ratio("report_growth", times("report-in-crowd", "report-alone"), at_most=3),
-        Ratio("report_vs_channel", times("report-alone", "channel"), at_most=4),
-        Ratio("stall_vs_job", figures["stall"]["p99"] / figures["stall"]["seconds"], at_most=0.1),
-        Ratio("provision_vs_ideal", figures["provision"]["seconds"] / figures["provision"]["ideal"], at_most=1.15),
-        Ratio("go_vs_rust", times("roll-from-go", "roll"), at_most=1.5),
-        Ratio("one_core_vs_all", times("million-on-one-core", "million")),
-    ]
 
 
 def main() -> None:
@@ -110,16 +100,30 @@ def main() -> None:
     parser.add_argument("target", type=Path, help="the folder whose bench/ has the programs")
     parser.add_argument("--runs", type=int, required=True)
     parser.add_argument("--nomad-runs", type=int, required=True, help="0 leaves out the ratios against Nomad")
+    parser.add_argument("--kube-runs", type=int, required=True, help="0 leaves out those against kube-scheduler")
+    parser.add_argument("--trace", type=Path, help="the folder with the trace's files; without it, its rows are skipped")
+    parser.add_argument("--only", nargs="*", default=[], help="keys of bench.json, or names of its figures")
     options = parser.parse_args()
     target: Path = options.target.resolve()
     built = target / "bench"
-    figures = measure(commands(built, options.runs, options.nomad_runs), built)
+    possible = commands(built, options.runs, options.nomad_runs)
+    if options.trace:
+        if not (options.trace / "openb_pod_list_default.csv").is_file():
+            parser.error(f"{options.trace} has no openb_pod_list_default.csv")
+        possible |= trace_commands(built, options.trace.resolve(), options.runs, options.kube_runs)
+    possible = {name: it for name, it in possible.items() if it[0] > 0}
+    needs = {name: {name} for name in possible}
+    needs |= {goal.key: goal.measurements for goal in GOALS if goal.measurements <= possible.keys()}
+    if unknown := [it for it in options.only if it not in needs]:
+        parser.error(f"cannot measure {', '.join(unknown)}; with these options there are {', '.join(needs)}")
+    chosen = {name for it in options.only or possible for name in needs[it]}
+    figures = measure({name: it for name, it in possible.items() if name in chosen}, built)
     figures["library"] = {"stripped_mib": (built / "libfleetcore.so").stat().st_size / 2**20}
-    found = ratios(figures)
+    found = [goal.judge(figures) for goal in GOALS if goal.measurements <= chosen]
     (target / "bench.json").write_text(json.dumps({it.key: it.value for it in found} | {"figures": figures}, indent=2))
     (target / "bench.svg").write_text(draw(found))
     for it in found:
-        print(f"{it.key:26}{it.value:9.3g}  {it.goal}{'  SHORT' if it.margin and it.margin < 1 else ''}")
+        print(f"{it.key:34}{it.value:9.4g}  {it.goal}{'  SHORT' if it.margin and it.margin < 1 else ''}")
 
 
 if __name__ == "__main__":

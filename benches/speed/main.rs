@@ -1,6 +1,7 @@
 //! The measurements that `benches/run.py` takes from Rust, one for each process. Each checks that its
 //! work was done, and prints its figures as one line of JSON. `docs/performance.md` has the method.
 
+mod committing;
 mod fleet;
 mod footprint;
 mod latency;
@@ -8,6 +9,8 @@ mod placing;
 mod provisioning;
 mod queue;
 mod rolling;
+mod small_jobs;
+mod trace;
 #[cfg(feature = "nomad-api")]
 mod watching;
 
@@ -23,6 +26,12 @@ fn main() -> ExitCode {
         ["place-constrained", jobs] => {
             placing::place(number(jobs), placing::constrain, placing::check_constrained)
         }
+        ["place-durably", folder] => placing::place_durably(Path::new(folder)),
+        ["small-jobs", jobs] => small_jobs::place(number(jobs)),
+        ["trace", folder] => trace::bind(Path::new(folder), fleet::schedule),
+        ["trace-unbatched", folder] => trace::bind(Path::new(folder), trace::one_by_one),
+        ["gpus", folder, list] => trace::pack(Path::new(folder), list),
+        ["commit", folder] => committing::commit(Path::new(folder)),
         ["floor", jobs] => placing::floor(number(jobs)),
         ["pack"] => placing::pack(),
         ["report-alone"] => latency::report(100, 0),

@@ -1,10 +1,12 @@
-//! Placing many allocations in memory, and the least that storing them could cost.
+//! Placing many allocations, and the least that storing them could cost.
 
 use std::collections::{HashMap, HashSet};
 use std::hint::black_box;
+use std::path::Path;
 use std::time::Instant;
 
 use fleetcore::job::{Constraint, Group, Network, PortRequest, Spread};
+use fleetcore::providers::FileJournal;
 use fleetcore::{Engine, Filter, Job};
 use serde_json::{Value, json};
 
@@ -50,7 +52,16 @@ pub fn check_constrained(engine: &Engine) {
 }
 
 pub fn place(jobs: usize, edit: fn(&mut Group), check: fn(&Engine)) -> Value {
-    let engine = Engine::builder().open().unwrap();
+    place_with(Engine::builder().open().unwrap(), jobs, edit, check)
+}
+
+/// The million on a file. An evaluation's event comes only when its allocations are stored.
+pub fn place_durably(folder: &Path) -> Value {
+    let journal = FileJournal::open(folder.join("store")).unwrap();
+    place_with(Engine::builder().journal(journal).open().unwrap(), 1000, |_| {}, |_| {})
+}
+
+fn place_with(engine: Engine, jobs: usize, edit: fn(&mut Group), check: fn(&Engine)) -> Value {
     register(&engine, jobs * MACHINES_PER_JOB, mixed_machine);
     let batch = mixed_jobs(jobs, COUNT, edit);
     let began = Instant::now();
