@@ -107,6 +107,14 @@ pub fn status_field(path: impl AsRef<std::path::Path>, name: &str) -> f64 {
     line.split_whitespace().next().unwrap().parse().unwrap()
 }
 
+/// Of all threads of this process, in user and kernel mode. `benches/kube.py` reads the same fields.
+pub fn cpu_seconds() -> f64 {
+    const TICKS_PER_SECOND: f64 = 100.0;
+    let stat = std::fs::read_to_string("/proc/self/stat").unwrap();
+    let times = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2);
+    times.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_PER_SECOND
+}
+
 /// The sample that this share of all does not exceed, in seconds.
 pub fn quantile(mut samples: Vec<Duration>, share: f64) -> f64 {
     samples.sort_unstable();

@@ -11,7 +11,8 @@ use fleetcore::{Engine, Filter, Job};
 use serde_json::{Value, json};
 
 use crate::fleet::{
-    check_placed, job, machines, mixed_machine, mixed_size, register, schedule, small_machine, status_field,
+    check_placed, cpu_seconds, job, machines, mixed_machine, mixed_size, register, schedule, small_machine,
+    status_field,
 };
 
 pub const COUNT: usize = 1000;
@@ -64,12 +65,13 @@ pub fn place_durably(folder: &Path) -> Value {
 fn place_with(engine: Engine, jobs: usize, edit: fn(&mut Group), check: fn(&Engine)) -> Value {
     register(&engine, jobs * MACHINES_PER_JOB, mixed_machine);
     let batch = mixed_jobs(jobs, COUNT, edit);
-    let began = Instant::now();
+    let (cpu, began) = (cpu_seconds(), Instant::now());
     schedule(&engine, batch);
-    let seconds = began.elapsed().as_secs_f64();
+    let (seconds, cpu) = (began.elapsed().as_secs_f64(), cpu_seconds() - cpu);
     check_placed(&engine, jobs * COUNT);
     check(&engine);
-    json!({"seconds": seconds, "peak_mib": status_field("/proc/self/status", "VmHWM") / 1024.0})
+    let peak_mib = status_field("/proc/self/status", "VmHWM") / 1024.0;
+    json!({"seconds": seconds, "cpu_seconds": cpu, "peak_mib": peak_mib})
 }
 
 pub fn floor(jobs: usize) -> Value {

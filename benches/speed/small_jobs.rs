@@ -6,7 +6,7 @@ use std::time::Instant;
 use fleetcore::{Capacity, Engine, Profile};
 use serde_json::{Value, json};
 
-use crate::fleet::{check_placed, job, register, schedule};
+use crate::fleet::{check_placed, cpu_seconds, job, register, schedule};
 
 const JOBS_PER_MACHINE: usize = 10;
 
@@ -33,9 +33,9 @@ pub fn place(jobs: usize) -> Value {
         })
     };
     let batch = (0..jobs).map(make).collect();
-    let began = Instant::now();
+    let (cpu, began) = (cpu_seconds(), Instant::now());
     schedule(&engine, batch);
-    let seconds = began.elapsed().as_secs_f64();
+    let (seconds, cpu) = (began.elapsed().as_secs_f64(), cpu_seconds() - cpu);
     check_placed(&engine, jobs);
-    json!({"seconds": seconds})
+    json!({"seconds": seconds, "cpu_seconds": cpu})
 }

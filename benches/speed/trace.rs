@@ -8,7 +8,7 @@ use fleetcore::job::{Constraint, DeviceRequest};
 use fleetcore::{Capacity, Device, Engine, Filter, Job, Profile, Registration, Topic};
 use serde_json::{Value, json};
 
-use crate::fleet::{PATIENCE, check_placed, is_scheduled, job, subscribe};
+use crate::fleet::{PATIENCE, check_placed, cpu_seconds, is_scheduled, job, subscribe};
 
 const SEEDS: u64 = 10;
 /// How much of the GPUs the tasks ask for.
@@ -53,14 +53,6 @@ fn task_job(number: usize, task: &Line, gpus: Option<DeviceRequest>) -> Job {
             (task.number("cpu_milli"), task.number("memory_mib").max(10));
         gpus.into_iter().for_each(|it| resources.add_device(it));
     })
-}
-
-/// Of all threads of this process, in user and kernel mode. `benches/kube.py` reads the same fields.
-fn cpu_seconds() -> f64 {
-    const TICKS_PER_SECOND: f64 = 100.0;
-    let stat = std::fs::read_to_string("/proc/self/stat").unwrap();
-    let times = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2);
-    times.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_PER_SECOND
 }
 
 /// Submits each job when the one before has been scheduled.
