@@ -130,7 +130,7 @@ impl Core {
                     self.journal.as_ref().and_then(ClaimedJournal::deadline).is_some_and(|time| time <= now);
                 let has_writes = self.journal.is_some() && !self.store.changes().is_empty();
                 let answer = if is_owed || has_writes {
-                    self.append(shared, has_command)
+                    self.append(shared, now, has_command)
                 } else {
                     Appended::Committed
                 };

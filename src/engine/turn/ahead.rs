@@ -17,15 +17,17 @@ const MOST_BATCHES: usize = 8;
 
 impl Core {
     /// Appends the turn's writes, and those that it makes meanwhile. The answer is about the last batch.
-    pub(super) fn append(&mut self, shared: &Shared, has_command: bool) -> Appended {
+    ///
+    /// The controllers see only the turn's own time, `now`: a stall meanwhile is not excused until the turn has
+    /// ended, so no timer may come due in it.
+    pub(super) fn append(&mut self, shared: &Shared, now: Timestamp, has_command: bool) -> Appended {
         for _ in 1..MOST_BATCHES {
-            let now = shared.clock.now();
             let (Some(pool), Some(journal)) = (self.pool_to_work_ahead(shared, now), &mut self.journal)
             else {
                 break;
             };
-            self.stalls.listen(now, 1);
-            shared.lease.note_turn(Some(now));
+            self.stalls.listen(shared.clock.now(), 1);
+            shared.lease.note_turn(Some(shared.clock.now()));
             let (batch, sent) = (journal.encode(shared, &self.store, has_command), self.store.savepoint());
             let Self { store, random, notices, controllers, .. } = self;
             let answer = pool.in_place_scope(|scope| {
@@ -36,7 +38,7 @@ impl Core {
                 self.store.roll_back(sent);
                 self.notices.clear();
                 self.controllers.reset(&self.store, now);
-                self.controllers.excuse(&self.store, now, shared.settings.grace);
+                self.controllers.excuse(&self.store, shared.clock.now(), shared.settings.grace);
                 return answer;
             }
             self.store.note_stored(sent);
@@ -57,7 +59,8 @@ impl Core {
         let news = self.outcomes.len() + shared.outcomes.1.len() + self.notices.len();
         // A reader that keeps up with single batches must not lag because their events come together.
         let has_room = |most| shared.subscribers().iter().all(|it| it.interest.capacity >= most);
-        let may_go_on = requests + news == 0 && !shared.is_closed() && shared.lease.leading(now).is_some();
+        let may_go_on =
+            requests + news == 0 && !shared.is_closed() && shared.lease.leading(shared.clock.now()).is_some();
         (may_go_on && has_room(4 * self.store.changes().len())).then(|| pool.clone())
     }
 }
