@@ -2,6 +2,7 @@
 //! work was done, and prints its figures as one line of JSON. `docs/performance.md` has the method.
 
 mod committing;
+mod consolidating;
 mod fleet;
 mod footprint;
 mod latency;
@@ -32,6 +33,7 @@ fn main() -> ExitCode {
         ["trace-unbatched", folder] => trace::bind(Path::new(folder), trace::one_by_one),
         ["gpus", folder, list] => trace::pack(Path::new(folder), list),
         ["commit", folder] => committing::commit(Path::new(folder)),
+        ["consolidate"] => consolidating::consolidate(),
         ["floor", jobs] => placing::floor(number(jobs)),
         ["pack"] => placing::pack(),
         ["report-alone"] => latency::report(100, 0),
