@@ -131,14 +131,16 @@ impl Client {
         let answer = answer.map_err(|error| self.away(&error))?;
         match answer.status {
             200..300 | 304 => Ok(answer),
-            // A proxy speaks for an engine that is away.
-            status @ 502..=504 => {
-                Err(self.away(&io::Error::other(format!("it answers with status {status}"))))
-            }
             status => {
                 let text = answer.text().map_err(|error| self.away(&error))?;
                 let json: Value = serde_json::from_str(&text).unwrap_or_default();
-                Err(Failure::Refused(status, json["message"].as_str().unwrap_or(&text).into()))
+                Err(match (status, json["message"].as_str()) {
+                    // A proxy speaks for an engine that is away. The engine's own answer may be about a registry.
+                    (502..=504, None) => {
+                        self.away(&io::Error::other(format!("it answers with status {status}")))
+                    }
+                    (_, message) => Failure::Refused(status, message.unwrap_or(&text).into()),
+                })
             }
         }
     }

@@ -181,6 +181,9 @@ impl Reader<'_> {
     }
 
     fn add(&mut self, source: Source, target: &str, manner: &Manner<'_>) -> Result<(), String> {
+        if matches!(manner.propagation, "shared" | "rshared" | "bidirectional") && !self.trust.privileged {
+            return Err(untrusted("a mount that propagates to the machine", "privileged"));
+        }
         if !self.config.is_open(target) {
             self.spec.binds.push(Bind::new(source, target, manner)?);
         }

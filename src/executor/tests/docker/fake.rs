@@ -267,6 +267,9 @@ impl State {
                 });
                 json!({"Id": (self.containers.len() - 1).to_string()})
             }
+            "POST /images/create" if query["fromImage"] == "busy" => {
+                return refusal(503, "the registry is busy");
+            }
             "POST /images/create" => {
                 let image = format!("{}:{}", query["fromImage"], query["tag"]);
                 self.pulls.push((image.clone(), login.clone()));

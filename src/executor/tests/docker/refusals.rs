@@ -50,6 +50,7 @@ fn what_reaches_into_the_machine_needs_the_host_s_trust() {
         (json!({"logging": {"type": "fluentd"}}), "privileged"),
         (json!({"logging": {"config": {"path": "/etc/passwd"}}}), "privileged"),
         (volume(json!({"driver_config": {"options": {"o": "bind", "device": "/"}}})), "privileged"),
+        (json!({"volumes": ["local:/x:rshared"]}), "privileged"),
         (json!({"cap_add": ["net_admin"]}), "capabilities"),
         (json!({"network_mode": "host"}), "host_network"),
         (json!({"network_mode": "shop"}), "host_network"),

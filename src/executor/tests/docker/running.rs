@@ -94,6 +94,7 @@ fn a_failed_pull_or_start_says_why_without_secrets_and_follows_the_restart_polic
         "cannot pull \"a:1\": denied for …",
     );
     assert_eq!(fake.with(|state| state.pulls.len()), 2);
+    assert_has(&host.failure(&alone(4, container("app", json!({"image": "busy"})))), "the registry is busy");
 
     fake.with(|state| (state.pull_error, state.hangs_on) = (None, Some("/images/create")));
     let slow = container("app", json!({"image": "a:1", "image_pull_timeout": "50ms"}));
