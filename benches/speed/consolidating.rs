@@ -95,6 +95,8 @@ struct Outcome {
     cost_before_lull: u64,
     mean_cost: u64,
     moves: usize,
+    /// Of one allocation and those that replace it, until its job replaces or stops it.
+    most_moves_in_a_row: usize,
 }
 
 fn run(first: &[Job], changes: &[Change], last: &[Job], consolidate: bool) -> Outcome {
@@ -109,12 +111,15 @@ fn run(first: &[Job], changes: &[Change], last: &[Job], consolidate: bool) -> Ou
     engine.pools().set(pool).unwrap();
     let prices = BTreeMap::from_iter(types().into_iter().map(|it| (it.name, it.cost)));
     let events = engine.subscribe(Interest::topics([Topic::Allocations]).capacity(1 << 20)).unwrap();
-    let mut moved = BTreeSet::new();
+    // For each replacement that a move has made, how many moves in a row have led to it.
+    let mut moved = BTreeMap::new();
     let mut pass = |time| {
         engine.advance(time).unwrap();
         while let Some(event) = events.try_next().unwrap() {
-            if let EventKind::Allocation(it) = event.kind {
-                moved.extend((it.desired_description == MOVED).then_some(it.id));
+            if let EventKind::Allocation(it) = event.kind
+                && it.desired_description == MOVED
+            {
+                moved.insert(it.next.unwrap(), moved.get(&it.id).unwrap_or(&0) + 1);
             }
         }
         cloud.instances().iter().map(|it| prices[&it.instance_type]).sum::<u64>()
@@ -132,7 +137,8 @@ fn run(first: &[Job], changes: &[Change], last: &[Job], consolidate: bool) -> Ou
     let cost = pass(LULL);
     check(&engine, last);
     let mean_cost = costs.iter().sum::<u64>() / costs.len() as u64;
-    Outcome { cost, cost_before_lull: costs[changes.len()], mean_cost, moves: moved.len() }
+    let (moves, most_moves_in_a_row) = (moved.len(), moved.into_values().max().unwrap_or(0));
+    Outcome { cost, cost_before_lull: costs[changes.len()], mean_cost, moves, most_moves_in_a_row }
 }
 
 /// Exactly these jobs are served in full, each at its last size, and no machine is overcommitted.
@@ -171,6 +177,7 @@ fn day(seed: u64) -> Value {
         "seed": seed,
         "allocations": last.iter().map(|it| it.groups[0].count).sum::<u32>(),
         "moves": with.moves,
+        "most_moves_in_a_row": with.most_moves_in_a_row,
         "ratio": with.cost as f64 / fresh,
         "ratio_before_lull": with.cost_before_lull as f64 / fresh,
         "ratio_without": without.cost as f64 / fresh,

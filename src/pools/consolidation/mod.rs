@@ -29,7 +29,9 @@ use super::growth::Growth;
 use super::members::{Members, Phase, edit_member};
 use crate::model::{AllocationId, EvaluationId, Life, Result, Timestamp};
 use crate::rules;
-use crate::store::{AllocationRecord, Change, MachineKey, MachineRecord, Member, PoolRecord, Store, Tx};
+use crate::store::{
+    AllocationRecord, Change, MachineKey, MachineRecord, Member, PoolRecord, Store, Tx, stop_reason,
+};
 
 /// The least time between two searches of one pool.
 const REST: Duration = Duration::from_secs(30);
@@ -64,6 +66,16 @@ impl From<Step<'_>> for Order {
 fn pool_of<'a>(store: &'a Store, machine: &'a MachineRecord) -> &'a str {
     let own = machine.member().and_then(|it| store.pools.get(it.pool));
     own.map_or(&machine.profile.pool, |it| &it.spec.name)
+}
+
+/// Whether a move has placed it. Once its predecessor is forgotten, any replacement outside a rollout counts.
+fn was_moved(store: &Store, it: &AllocationRecord) -> bool {
+    let reasons = [stop_reason::CONSOLIDATING, stop_reason::REBALANCING];
+    let has_left = |id| match store.allocations.get(id) {
+        Some(old) => reasons.contains(&&*old.detail().stop_reason),
+        None => it.deployment.is_none(),
+    };
+    it.detail().moving.is_some() || it.previous.is_some_and(has_left)
 }
 
 /// Calls off the vacating that the pool no longer wants, or whose machine blocked work could use. Says whether
@@ -101,6 +113,10 @@ impl Pools {
             let mut watch = Watch::new(pool.spec.idle_time);
             for machine in store.machines.iter().filter(|it| pool_of(store, it) == pool.spec.name) {
                 watch.note_change(machine.id, now);
+                let live = store.load(machine.id).live.keys().map(|id| &store.allocations[*id]);
+                for it in live.filter(|it| was_moved(store, it)) {
+                    watch.note_move(machine.id, it.created_at.min(now));
+                }
             }
             self.watches.insert(pool.spec.name.clone(), (pool.id, watch));
         }

@@ -13,8 +13,8 @@ use crate::store::{JobKey, MachineKey, Store};
 const LEAST_CALM: Duration = Duration::from_secs(60);
 /// That pause doubles at most so often, and begins again if the machine has had no trouble for this long after it.
 const DOUBLINGS: (u32, Duration) = (10, Duration::from_secs(3600));
-/// A machine to which work was moved must be calm this many times as long, so that work is not handed on and on.
-const CALM_AFTER_MOVE: u32 = 4;
+/// A machine to which work was moved is not given up for this long, so that work is not handed on and on.
+const REST_AFTER_MOVE: Duration = Duration::from_secs(4 * 3600);
 /// For each machine that has changed, so many others are tried again that its room may suffice for.
 const RETRIES_PER_CHANGE: usize = 16;
 
@@ -36,6 +36,8 @@ pub(in crate::pools) struct Watch {
     machines: BTreeMap<MachineKey, Watched>,
     /// When each that has changed lately will have been calm for long enough.
     calming: Timers<MachineKey>,
+    /// When the rest of each ends that has got work from a move.
+    resting: Timers<MachineKey>,
     /// Those to try alone, and those that are still to be tried with others.
     pub(super) due: BTreeSet<MachineKey>,
     pub(super) due_together: BTreeSet<MachineKey>,
@@ -64,9 +66,10 @@ impl Watch {
         self.disturb(key, takes_from);
     }
 
-    /// It has got work from a move.
-    pub(super) fn note_move(&mut self, key: MachineKey, now: Timestamp) {
-        self.disturb(key, now + self.calm_time.saturating_mul(CALM_AFTER_MOVE));
+    /// It has got work from a move at this time.
+    pub(super) fn note_move(&mut self, key: MachineKey, time: Timestamp) {
+        self.note_change(key, time);
+        self.resting.set(key, self.resting.get(&key).max(Some(time + REST_AFTER_MOVE)));
     }
 
     pub(super) fn note_departure(&mut self, key: MachineKey, now: Timestamp) {
@@ -86,6 +89,7 @@ impl Watch {
     pub(super) fn forget(&mut self, key: MachineKey) {
         self.machines.remove(&key);
         self.calming.set(key, None);
+        self.resting.set(key, None);
     }
 
     /// A machine has come or gone, or its vacating has ended.
@@ -104,7 +108,8 @@ impl Watch {
 
     pub(super) fn machines(&self, now: Timestamp) -> impl Iterator<Item = (MachineKey, Standing)> {
         self.machines.iter().map(move |(key, it)| {
-            (*key, Standing { may_give: self.calming.get(key).is_none(), may_take: it.takes_from <= now })
+            let may_give = self.calming.get(key).is_none() && self.resting.get(key).is_none();
+            (*key, Standing { may_give, may_take: it.takes_from <= now })
         })
     }
 
@@ -113,8 +118,9 @@ impl Watch {
         self.machines.iter().filter(move |(_, it)| it.paused_until > now).map(|(key, _)| *key)
     }
 
-    /// Takes in the machines that have become calm.
+    /// Takes in the machines that have become calm, or have rested.
     pub(super) fn catch_up(&mut self, store: &Store, now: Timestamp) {
+        self.due.extend(std::iter::from_fn(|| self.resting.pop(now)));
         while let Some(key) = self.calming.pop(now) {
             let Some(machine) = store.machines.get(key).filter(|it| it.is_schedulable()) else { continue };
             self.freed = self.freed.plus(machine.profile.usable().minus(store.load(key).used));
@@ -163,6 +169,11 @@ impl Watch {
     }
 
     pub(super) fn next_calm(&self) -> Option<Timestamp> {
-        self.calming.next().map(|time| time.max(self.rests_until))
+        self.calming
+            .next()
+            .into_iter()
+            .chain(self.resting.next())
+            .min()
+            .map(|time| time.max(self.rests_until))
     }
 }

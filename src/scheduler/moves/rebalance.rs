@@ -65,14 +65,25 @@ pub(crate) fn dry_run(store: &mut Store, now: Timestamp, id: &JobId) -> Result<R
     let job = service(store, id)?;
     Ok(rules::rehearse(store, now, |tx| {
         let (mut plan, mut fitter) = (RebalancePlan::default(), Fitter::new(None));
-        for group in &tx.current_version(job).spec.clone().groups {
-            if let Some(hindrance) = rules::hindrance(tx, job, &group.name) {
-                plan.notes.push(note(&group.name, hindrance));
+        let (spec, mut free) = (tx.current_version(job).spec.clone(), VecDeque::new());
+        for name in spec.groups.iter().map(|it| it.name.as_str()) {
+            match rules::hindrance(tx, job, name) {
+                Some(hindrance) => plan.notes.push(note(name, hindrance)),
+                None => free.push_back((name, rules::spare_for_moves(tx, job, name) == 0)),
+            }
+        }
+        // The groups take turns as they would, until none has a move left.
+        let mut at_rest = 0;
+        while at_rest < free.len() {
+            let (name, is_stuck) = &mut free[0];
+            let steps = balance::plan(tx, &mut fitter, job, name, usize::MAX);
+            if steps.is_empty() {
+                at_rest += 1;
+                free.rotate_left(1);
                 continue;
             }
-            let is_stuck = rules::spare_for_moves(tx, job, &group.name) == 0;
-            let steps = balance::plan(tx, &mut fitter, job, &group.name, usize::MAX);
-            plan.notes.extend((is_stuck && !steps.is_empty()).then(|| cannot_spare(&group.name)));
+            at_rest = 0;
+            plan.notes.extend(std::mem::take(is_stuck).then(|| cannot_spare(name)));
             plan.moves.extend(steps.iter().map(|it| {
                 let to = tx.machines[it.to].name.clone();
                 rules::show_move(tx, &tx.allocations[it.allocation], to, it.stops_first)
@@ -90,11 +101,15 @@ fn cannot_spare(group: &str) -> String {
     format!("group {group:?} can spare no allocation")
 }
 
-/// The moves that are left of each group's plan. A group that has none left needs none.
+/// The moves that are left of each group's plan. A group that has none left needs none in this round.
+///
+/// The groups take turns, so that each plans with the room that the others have taken and left.
 #[derive(Default)]
 pub(super) struct Plans {
     basis: Basis,
     groups: BTreeMap<String, VecDeque<Step>>,
+    /// Whether this round has had a move, whose room an earlier group may want.
+    has_moved: bool,
 }
 
 /// The request, the job's version and its newest allocation. If anyone else changes these, the plans are stale.
@@ -118,14 +133,21 @@ impl Plans {
             match rules::hindrance(turn.store, job, name) {
                 Some(it) if it.lasts() => left_alone.push(note(name, it)),
                 Some(it) => wait.why = note(name, it),
+                None if wait.is_moving || wait.is_cut_short => is_done = false,
                 None => is_done &= self.carry_group_on(turn, fitter, job, name, &mut wait),
             }
             wait.is_moving |= rules::moving(turn.store, turn.store.group_index(job, name)).next().is_some();
         }
         self.basis = basis(turn.store, job);
+        self.has_moved |= wait.is_moving && spec.groups.len() > 1;
+        is_done &= !wait.is_moving && wait.why.is_empty();
+        if is_done && std::mem::take(&mut self.has_moved) {
+            self.groups.clear();
+            (is_done, wait.is_cut_short) = (false, true);
+        }
 
         let moves = turn.store.jobs[job].rebalance.as_ref().map_or(0, |it| it.moves);
-        let (status, description) = if is_done && !wait.is_moving && wait.why.is_empty() {
+        let (status, description) = if is_done {
             left_alone.truncate(MOST_NOTES);
             (RebalanceStatus::Complete, left_alone.join("; "))
         } else if u64::from(moves) > 2 * spec.groups.iter().map(|it| u64::from(it.count)).sum::<u64>() {

@@ -8,6 +8,7 @@ use super::{Site, distinct_hosts, offering, pool, sized, static_port, zone_sprea
 use crate::world::{JOB, World, seconds, typed};
 
 const IDLE: u64 = 300;
+const REST: u64 = 4 * 3600;
 const MOVED: &str = "alloc is being moved to consolidate its pool";
 
 fn named(id: &str, count: u32, memory_mib: u32, edit: impl FnOnce(&mut Group)) -> Job {
@@ -322,4 +323,36 @@ fn it_needs_the_built_in_scheduler() {
     let builder = Engine::builder().broker(SimulatedBroker::default()).configure(|it| it.scheduler = false);
     let world = World::with(builder, &[]);
     assert!(matches!(world.pools().set(pool(0, 1).consolidating()), Err(Error::Disabled(_))));
+}
+
+#[test]
+fn work_that_was_moved_rests_also_through_a_reopening_and_a_new_spec() {
+    let interruptions: [fn(&mut Site); 3] =
+        [|_| {}, |site| site.reopen(), |site| drop(site.pools().set(pool(0, 9).consolidating()).unwrap())];
+    for (number, interrupt) in interruptions.into_iter().enumerate() {
+        let mut site = oversized(pool(0, 10).consolidating());
+        site.serve(IDLE + 30);
+        let rested = site.live();
+        site.machines().register("own", offering(4096)).unwrap();
+        site.pass(REST / 2);
+        interrupt(&mut site);
+        site.pass(REST / 2 - 2 * IDLE);
+        assert_eq!(site.live(), rested, "{number}");
+        site.serve(3 * IDLE);
+        assert_eq!(site.ids(), ["own"], "{number}");
+    }
+}
+
+#[test]
+fn a_replacement_without_a_verdict_is_given_up_with_its_new_machine() {
+    let site = oversized(pool(0, 10).consolidating());
+    let before = Vec::from_iter(site.live().iter().map(|it| it.id));
+    site.pass(IDLE + 30);
+    assert_eq!((site.live().len(), site.ids().len()), (3, 3));
+    site.pass(35 * 60);
+    assert_eq!(Vec::from_iter(site.live().iter().map(|it| it.id)), before);
+    assert!(site.status().problems[0].contains("did not become healthy"), "{:?}", site.status());
+    site.pools().set(pool(0, 10)).unwrap();
+    site.serve(2 * IDLE);
+    assert_eq!((site.kinds(), site.moves()), (vec!["huge".to_string()], 0));
 }

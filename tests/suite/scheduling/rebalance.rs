@@ -6,7 +6,7 @@ use fleetcore::{
     Allocation, Builder, Engine, Error, Health, JobType, Profile, Rebalance, RebalanceStatus, Result,
 };
 
-use crate::world::{JOB, World, job, profile, refusal, seconds, typed};
+use crate::world::{JOB, World, job, profile, refusal, seconds, typed, with_group};
 
 const MOVED: &str = "alloc is being moved to rebalance its job";
 const CALLED_OFF: &str = "alloc not needed since its move was called off";
@@ -311,4 +311,32 @@ fn it_goes_on_after_each_reopening() {
         assert_eq!(world.report_undecided(Health::Healthy), 1);
     }
     assert_eq!((state(&world).moves, counts(&world, &["a", "b", "c"])), (4, vec![2; 3]));
+}
+
+#[test]
+fn a_group_gets_the_room_that_another_leaves() {
+    // One group runs on `a1` and may go to `c1`. The other runs on `b1` and may go to `a1`. Either comes first.
+    for (roaming, barred) in [(0, ["b", "c"]), (1, ["c", "b"])] {
+        let world = World::with(Engine::builder(), &[]);
+        join(&world, &["a1", "b1"], 2);
+        let mut both = with_group(job("1", 2, |_| {}), "other", |_| {});
+        for (group, zone) in both.groups.iter_mut().zip(barred) {
+            group.constraints.push(Constraint::new("${attr.zone}", "!=", zone));
+        }
+        let mut first = both.clone();
+        first.groups[1 - roaming].count = 0;
+        world.roll_out(first);
+        world.roll_out(both);
+        join(&world, &["c1"], 1);
+        assert_eq!((rebalance(&world), rebalance(&world)), (2, 0), "{roaming}");
+    }
+}
+
+#[test]
+fn the_dry_run_foresees_the_moves_of_groups_that_want_the_same_room() {
+    let world = World::with(Engine::builder(), &[]);
+    join(&world, &["a1"], 12);
+    world.roll_out(with_group(job("1", 6, |_| {}), "other", |it| it.count = 6));
+    join(&world, &["b1", "c1"], 2);
+    assert_eq!(rebalance(&world), 4);
 }
