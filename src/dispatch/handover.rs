@@ -26,6 +26,14 @@ pub(crate) fn awaited_machine(store: &Store, it: &AllocationRecord) -> Option<Ma
     {
         return Some(it.machine);
     }
+    // What was lost with this machine may have run on, and is being stopped now that the machine is back.
+    let is_in_the_way = |lost: &AllocationRecord| {
+        lost.ports.iter().any(|port| it.ports.contains(port))
+            || lost.detail().devices.iter().any(|held| detail.devices.iter().any(|it| it.id == held.id))
+    };
+    if load.lost.iter().any(|id| is_in_the_way(&store.allocations[*id])) {
+        return Some(it.machine);
+    }
     let may_run = |it: &&AllocationRecord| {
         let is_reachable = store.machines.get(it.machine).is_some_and(|it| !it.is_down());
         rules::lingers(it) || (it.awaits_stop() && is_reachable)
@@ -34,8 +42,9 @@ pub(crate) fn awaited_machine(store: &Store, it: &AllocationRecord) -> Option<Ma
         return Some(copy.machine);
     }
     let disk = &store.group_of(it).ephemeral_disk;
-    let holds_data = |old: &&AllocationRecord| {
-        old.presence() == Presence::Stopping && (disk.migrate || old.machine == it.machine)
+    let holds_data = |old: &&AllocationRecord| match old.machine == it.machine {
+        true => old.awaits_stop(),
+        false => disk.migrate && old.presence() == Presence::Stopping,
     };
     rules::predecessors(store, it).take_while(|_| disk.is_kept()).find(holds_data).map(|old| old.machine)
 }

@@ -37,7 +37,7 @@ struct OwnerFields {
 }
 
 pub(super) fn save(dir: &AllocationDir, fleet: &str, assignment: &Assignment) -> io::Result<()> {
-    let Assignment { allocation, job, profile, .. } = assignment;
+    let Assignment { allocation, profile, .. } = assignment;
     let record = Record {
         fleet: fleet.into(),
         id: allocation.id,
@@ -46,7 +46,7 @@ pub(super) fn save(dir: &AllocationDir, fleet: &str, assignment: &Assignment) ->
         index: allocation.index,
         machine: allocation.machine.clone(),
         ports: allocation.ports.iter().map(|port| (port.label.clone(), port.value, port.to)).collect(),
-        job: Job { groups: vec![assignment.group().clone()], ..Job::clone(job) },
+        job: assignment.own_part(),
         profile: profile.clone(),
     };
     layout::save(&dir.owner(), &record)

@@ -185,4 +185,10 @@ impl Assignment {
     pub fn group(&self) -> &Group {
         self.job.group(&self.allocation.group).expect("an allocation's job version has its group")
     }
+
+    /// The job without its other groups.
+    #[cfg(feature = "local")]
+    pub(crate) fn own_part(&self) -> Job {
+        Job { groups: vec![self.group().clone()], ..Job::clone(&self.job) }
+    }
 }

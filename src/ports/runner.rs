@@ -17,7 +17,7 @@ use crate::model::{
 /// for its progress or shut it down.
 pub trait Runner: Send + Sync {
     /// Says what this runner cannot honour in `job`; any problem refuses the submission. It runs on
-    /// the submitting thread.
+    /// the submitting thread. In an engine that also has executors, a worker calls it again before a start.
     fn check(&self, job: &Job) -> Vec<Problem> {
         let _ = job;
         Vec::new()

@@ -9,8 +9,8 @@ use super::links::{Leading, Links, STRAY_PREFIX};
 use crate::executor::ExecutorSettings;
 use crate::executor::wire::{ATTRIBUTE, Action, Fault, Key, Request, Response};
 use crate::model::{
-    AllocationId, Assignment, Error, Job, LogChunk, LogRequest, Problem, RenderRequest, Rendering, Report,
-    Result, Stray,
+    AllocationId, Assignment, ClientStatus, Error, Job, LogChunk, LogRequest, Problem, RenderRequest,
+    Rendering, Report, Result, Stray,
 };
 use crate::ports::{Call, MachineReport, PortError, Progress, Reporter, Runner};
 
@@ -32,6 +32,19 @@ fn failed(error: Error) -> PortError {
 impl RemoteRunner {
     fn other_for(&self, assignment: &Assignment) -> Option<&dyn Runner> {
         self.other.as_deref().filter(|_| !has_executor(assignment))
+    }
+
+    /// Fails a new allocation of a group that only the other kind of machine can run.
+    fn refuse_misplaced(&self, assignment: &Assignment) -> Result<(), PortError> {
+        let is_new = assignment.allocation.status == ClientStatus::Pending;
+        let Some(other) = self.other.as_ref().filter(|_| is_new) else { return Ok(()) };
+        let job = assignment.own_part();
+        let (remote, local) = (self.settings.check_elsewhere(&job), other.check(&job));
+        let (here, there) = if has_executor(assignment) { (remote, local) } else { (local, remote) };
+        match here.first().filter(|_| there.is_empty()) {
+            Some(problem) => Err(PortError::Rejected(problem.message.clone())),
+            None => Ok(()),
+        }
     }
 
     /// Has the allocation's executor do something, and waits for as long as that keeps in contact.
@@ -102,6 +115,7 @@ impl Runner for RemoteRunner {
     }
 
     fn start(&self, call: &dyn Call, assignment: &Assignment) -> Result<Progress, PortError> {
+        self.refuse_misplaced(assignment)?;
         if let Some(other) = self.other_for(assignment) {
             return other.start(call, assignment);
         }

@@ -8,7 +8,7 @@ use sha2::{Digest as _, Sha256};
 use super::links::Link;
 use crate::dispatch::awaited_machine;
 use crate::executor::wire::{Key, Placed, Stop, Work};
-use crate::model::{Assignment, Job, MachineId, size};
+use crate::model::{Assignment, MachineId, size};
 use crate::store::Store;
 
 /// An answer takes no further job once it has this much of them. The executor then asks for the rest.
@@ -52,7 +52,7 @@ impl Wanted {
             let it = &assignment.allocation;
             let digest =
                 digests.entry((it.job.clone(), it.job_version, it.group.clone())).or_insert_with(|| {
-                    let job = Job { groups: vec![assignment.group().clone()], ..Job::clone(&assignment.job) };
+                    let job = assignment.own_part();
                     let digest =
                         hex::encode(&Sha256::digest(serde_json::to_vec(&job).unwrap_or_default())[..12]);
                     if !known.contains(&digest) && bytes < JOB_BYTES {

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use fleetcore::job::{HealthCheck, Service};
+use fleetcore::job::{Group, HealthCheck, Network, PortRequest, Service};
 use fleetcore::providers::MemoryJournal;
 use fleetcore::{
     AllocationId, Assignment, Builder, Call, ClientStatus, Engine, EventKind, Filter, Health, Interest, Job,
@@ -17,6 +17,8 @@ pub struct Agents {
     reporter: Arc<Mutex<Option<Arc<dyn Reporter>>>>,
     starts: Arc<Mutex<Vec<Health>>>,
     stops: Arc<Mutex<Vec<AllocationId>>>,
+    /// Whether stops fail.
+    is_away: Arc<Mutex<bool>>,
     /// Whether the engine led at each attaching and detaching.
     leads: Arc<Mutex<Vec<bool>>>,
 }
@@ -37,6 +39,9 @@ impl Runner for Agents {
     }
 
     fn stop(&self, _: &dyn Call, assignment: &Assignment) -> Result<Progress, PortError> {
+        if *self.is_away.lock().unwrap() {
+            return Err(PortError::Failed("no answer".into()));
+        }
         self.stops.lock().unwrap().push(assignment.allocation.id);
         Ok(Progress::Done)
     }
@@ -190,6 +195,30 @@ fn an_allocation_that_is_reported_as_running_after_its_end_is_stopped_again() {
     }
     let ended = [id, world.live()[0].id, AllocationId(999)].map(|id| agents.reporter().has_ended(id));
     assert_eq!(ended, [Ok(true), Ok(false), Ok(false)]);
+}
+
+#[test]
+fn a_replacement_waits_for_a_lost_allocation_that_has_its_port_or_data() {
+    let port = |group: &mut Group| {
+        group.networks.push(Network::default());
+        group.networks[0].static_ports.push(PortRequest::new("http", 80));
+    };
+    let edits: [(fn(&mut Group), usize); 3] =
+        [(port, 1), (|it| it.ephemeral_disk.sticky = true, 1), (|_| {}, 2)];
+    for (edit, starts_before_the_stop) in edits {
+        let (world, agents) = Agents::open(Engine::builder());
+        let starts = || agents.starts.lock().unwrap().len();
+        agents.offer(&world, [ready("a")]);
+        world.roll_out(job("1", 1, edit));
+        *agents.is_away.lock().unwrap() = true;
+        agents.offer(&world, [node("a", |it| it.down = true)]);
+        agents.offer(&world, [ready("a")]);
+        world.pass(5);
+        assert_eq!((world.live().len(), starts()), (1, starts_before_the_stop));
+        *agents.is_away.lock().unwrap() = false;
+        world.pass(60);
+        assert_eq!((agents.stops.lock().unwrap().len(), starts()), (1, 2));
+    }
 }
 
 #[test]

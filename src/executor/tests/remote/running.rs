@@ -169,6 +169,18 @@ fn local_machines_stay_with_the_local_runner() {
 }
 
 #[test]
+fn a_group_that_only_executors_can_run_fails_on_a_local_machine() {
+    let site = Site(Root::new());
+    let local = Local::new(site.path(), LocalSettings::default()).unwrap();
+    let engine = builder().broker(local.broker()).runner(local.runner()).open().unwrap();
+    engine.pools().set(PoolSpec::new("default", 1, 1)).unwrap();
+    let fields = json!({"Tasks": [teller("")], "Disconnect": {"StopOnClientAfter": SECOND}});
+    engine.jobs().submit(job(fields)).unwrap();
+    eventually(|| statuses(&engine).first() == Some(&ClientStatus::Failed));
+    assert!(allocations(&engine)[0].message.contains("stop_on_client_after"), "{:?}", allocations(&engine));
+}
+
+#[test]
 fn a_submission_is_checked_for_the_executors_and_not_for_this_host() {
     let engine = builder().open().unwrap();
     let refused = |fields| match engine.jobs().submit(job(fields)) {
