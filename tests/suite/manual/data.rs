@@ -46,7 +46,9 @@ fn staged(text: String) -> Update {
 fn each_document_is_read() {
     for Snippet { page, language, text } in snippets() {
         match (&*page, &*language) {
-            ("README.md" | "docs/job-files.md", "hcl") => assert_eq!(Job::parse(text).unwrap().id, "web"),
+            ("README.md" | "docs/job-files.md" | "docs/tutorial.md", "hcl") => {
+                assert_eq!(Job::parse(text).unwrap().id, "web")
+            }
             ("docs/templates.md" | "docs/kubernetes-tasks.md", "hcl") => {
                 assert_eq!(Job::parse(text).unwrap().id, "proxy")
             }

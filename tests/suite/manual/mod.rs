@@ -6,12 +6,13 @@ mod data;
 use std::path::Path;
 
 /// The tests from which the pages under `docs/` quote their code.
-const QUOTED: [(&str, &str); 5] = [
+const QUOTED: [(&str, &str); 6] = [
     ("rust", "tests/suite/executor.rs"),
     ("rust", "tests/suite/manual/code.rs"),
     ("rust", "tests/suite/operating/calls.rs"),
     ("c", "ffi-tests/test_applications.c"),
     ("go", "go/manual_test.go"),
+    ("go", "go/examples/tutorial/main.go"),
 ];
 
 /// What `tests/outside/run` builds as it stands.
