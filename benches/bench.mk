@@ -1,4 +1,4 @@
-# The benchmarks: docs/performance.md.
+# The benchmarks: docs/reference/performance.md.
 
 RUNS ?= 7
 NOMAD_RUNS ?= 3

@@ -1,4 +1,4 @@
-"""What is compared with what, and what each figure must reach. docs/performance.md explains them."""
+"""What is compared with what, and what each figure must reach. docs/reference/performance.md explains them."""
 
 import operator
 from collections.abc import Callable

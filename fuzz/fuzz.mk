@@ -1,4 +1,4 @@
-# Fuzzing, outside CI: docs/testing.md. The readers hold no unsafe code, so there is no sanitizer.
+# Fuzzing, outside CI: docs/reference/testing.md. The readers hold no unsafe code, so there is no sanitizer.
 
 FUZZ_SECONDS ?= 600
 FUZZ_TARGETS := constraints job pod_spec import template request

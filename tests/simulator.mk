@@ -1,4 +1,4 @@
-# The fault simulator: docs/simulator.md.
+# The fault simulator: docs/reference/simulator.md.
 
 SEEDS ?= 10000
 FIRST ?= 0

@@ -1,5 +1,5 @@
 //! The measurements that `benches/run.py` takes from Rust, one for each process. Each checks that its
-//! work was done, and prints its figures as one line of JSON. `docs/performance.md` has the method.
+//! work was done, and prints its figures as one line of JSON. `docs/reference/performance.md` has the method.
 
 mod committing;
 mod consolidating;

@@ -182,7 +182,7 @@ def pool(fleet: Fleet) -> None:
         "credentials": {"keys": {"access_key_id": "test", "secret_access_key": "test"}},
         "images": {"amd64": "ami-0123456789abcdef0"},
         "prices": {TYPE: 0.1},
-        "user_data": snippet("docs/ec2.md", "#!/bin/sh"),
+        "user_data": snippet("docs/reference/ec2.md", "#!/bin/sh"),
     }
     (fleet.folder / "ec2.json").write_text(json.dumps(settings))
     (fleet.folder / "pool.json").write_text(json.dumps({"maximum": 3, "idle_time_ms": 3000}))

@@ -1,4 +1,4 @@
-# The comparison with a real Nomad: docs/nomad-comparison.md.
+# The comparison with a real Nomad: docs/reference/nomad-comparison.md.
 
 SCENARIOS ?= 96
 TYPE_SCENARIOS ?= 42

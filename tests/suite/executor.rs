@@ -1,4 +1,4 @@
-//! The code of docs/executor.md, with a call in place of the network.
+//! The code of docs/reference/executor.md, with a call in place of the network.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! Each limit in docs/limits.md refuses quickly, and names itself. `job_files::limits` has those of HCL.
+//! Each limit in docs/reference/limits.md refuses quickly, and names itself. `job_files::limits` has those of HCL.
 
 use std::sync::Arc;
 

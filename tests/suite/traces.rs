@@ -136,7 +136,7 @@ fn the_other_job_types_go_as_in_nomad_but_for_the_listed_differences() {
 
 #[test]
 fn the_manual_explains_each_listed_difference() {
-    let manual = include_str!("../../docs/nomad-comparison.md");
+    let manual = include_str!("../../docs/reference/nomad-comparison.md");
     for Difference { name, .. } in differences() {
         assert!(manual.contains(&format!("\n| {name} |")), "{name}");
     }

@@ -1,4 +1,4 @@
-//! Placement as docs/placement.md describes it: every machine is scored afresh, with no index.
+//! Placement as docs/reference/placement.md describes it: every machine is scored afresh, with no index.
 
 use std::collections::BTreeMap;
 

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use fleetcore::{
-    Engine, Error, EvaluationStatus, EventKind, Interest, Journal, Metrics, Registration, Subscription, Topic,
+    Assignment, Builder, Call, Engine, Error, EvaluationStatus, EventKind, Interest, Journal, Metrics,
+    PortError, Progress, Registration, Runner, Subscription, Topic,
 };
 
 use super::{Fault, Faulty, PATIENCE};
@@ -14,8 +15,17 @@ const COUNT: usize = 10_000;
 
 /// Submits the job to an engine whose journal meets the `fault` with the third batch from then on.
 fn submit(fault: Fault, threads: usize, capacity: usize) -> (Faulty, Engine, Subscription) {
+    submit_to(Engine::builder(), fault, threads, capacity)
+}
+
+fn submit_to(
+    builder: Builder,
+    fault: Fault,
+    threads: usize,
+    capacity: usize,
+) -> (Faulty, Engine, Subscription) {
     let journal = Faulty::default();
-    let builder = Engine::builder().journal(journal.clone()).configure(|it| it.scoring_threads = threads);
+    let builder = builder.journal(journal.clone()).configure(|it| it.scoring_threads = threads);
     let engine = builder.open().unwrap();
     let machines = (0..7).map(|number| Registration::new(format!("m{number}"), profile(2000 + number)));
     engine.machines().register_all(machines.collect()).unwrap();
@@ -92,4 +102,30 @@ fn a_turn_has_several_batches_only_if_every_reader_has_room_for_their_events() {
         batches == short_batches && turns < short_turns,
         "{batches} batches in {turns} or {short_turns} turns"
     );
+}
+
+#[test]
+fn whatever_becomes_of_a_batch_the_runner_starts_exactly_what_is_stored() {
+    struct Recorder(crossbeam::channel::Sender<(u32, String)>);
+    impl Runner for Recorder {
+        fn start(&self, _: &dyn Call, it: &Assignment) -> Result<Progress, PortError> {
+            _ = self.0.send((it.allocation.index, it.allocation.machine.to_string()));
+            Ok(Progress::Pending)
+        }
+
+        fn stop(&self, _: &dyn Call, _: &Assignment) -> Result<Progress, PortError> {
+            Ok(Progress::Done)
+        }
+    }
+    for fault in [Fault::Refuse, Fault::LoseReply, Fault::LoseBatch] {
+        let (record, starts) = crossbeam::channel::unbounded();
+        let (journal, engine, _events) =
+            submit_to(Engine::builder().runner(Recorder(record)), fault, 2, 1 << 20);
+        let mut started = BTreeSet::new();
+        while started.len() < COUNT {
+            started.insert(starts.recv_timeout(PATIENCE).unwrap());
+        }
+        drop(engine);
+        assert!(started == BTreeSet::from_iter(placements(&reopened(journal))));
+    }
 }

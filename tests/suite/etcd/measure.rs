@@ -1,4 +1,4 @@
-//! The figures in docs/high-availability.md: `tools/measure-failover`.
+//! The figures in docs/reference/high-availability.md: `tools/measure-failover`.
 
 use std::time::{Duration, Instant};
 

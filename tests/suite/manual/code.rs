@@ -38,7 +38,7 @@ fn quick_job(revision: u32, update: &str) -> Job {
 fn an_application_is_deployed_and_scaled() -> Result<()> {
     let cluster = Silent::new();
     let (path, journal, yaml) =
-        (cluster.path.clone(), MemoryJournal::new(), snippet("docs/kubernetes.md", "yaml"));
+        (cluster.path.clone(), MemoryJournal::new(), snippet("docs/reference/kubernetes.md", "yaml"));
 
     let access = KubernetesSettings::new(KubernetesAccess::Kubeconfig(path));
     let engine = Engine::builder()

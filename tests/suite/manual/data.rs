@@ -46,51 +46,53 @@ fn staged(text: String) -> Update {
 fn each_document_is_read() {
     for Snippet { page, language, text } in snippets() {
         match (&*page, &*language) {
-            ("README.md" | "docs/job-files.md" | "docs/tutorial.md", "hcl") => {
+            ("README.md" | "docs/reference/job-files.md" | "docs/tutorial.md", "hcl") => {
                 assert_eq!(Job::parse(text).unwrap().id, "web")
             }
-            ("docs/templates.md" | "docs/kubernetes-tasks.md", "hcl") => {
+            ("docs/reference/templates.md" | "docs/reference/kubernetes-tasks.md", "hcl") => {
                 assert_eq!(Job::parse(text).unwrap().id, "proxy")
             }
-            ("docs/local-tasks.md" | "docs/artifacts.md", "hcl") => {
+            ("docs/reference/local-tasks.md" | "docs/reference/artifacts.md", "hcl") => {
                 assert_eq!(LocalSettings::default().check(&Job::parse(text).unwrap()), [])
             }
-            ("docs/docker.md", "hcl") => {
+            ("docs/reference/docker.md", "hcl") => {
                 let settings = config(&snippet(&page, "json")).local.unwrap().settings;
                 assert_eq!(settings.check(&Job::parse(text).unwrap()), []);
             }
-            ("docs/docker.md", "json") => assert_ne!(config(&text), Config::default()),
-            ("docs/job-types.md", "hcl") => assert!(Job::parse(text).unwrap().is_parent()),
+            ("docs/reference/docker.md", "json") => assert_ne!(config(&text), Config::default()),
+            ("docs/reference/job-types.md", "hcl") => assert!(Job::parse(text).unwrap().is_parent()),
             (
-                "docs/configuration.md"
-                | "docs/high-availability.md"
-                | "docs/kubernetes-runner.md"
-                | "docs/kubernetes-docker.md",
+                "docs/reference/configuration.md"
+                | "docs/reference/high-availability.md"
+                | "docs/reference/kubernetes-runner.md"
+                | "docs/reference/kubernetes-docker.md",
                 "json",
             ) => {
                 assert_ne!(config(&text), Config::default());
             }
-            ("docs/ec2.md", "json") => {
+            ("docs/reference/ec2.md", "json") => {
                 let settings = config(&format!(r#"{{"broker": "ec2", "ec2": {text}}}"#)).ec2.unwrap();
                 assert_eq!(settings.region, "eu-west-1");
             }
-            ("docs/kubernetes.md", "json") => {
+            ("docs/reference/kubernetes.md", "json") => {
                 let whole = config(&format!(r#"{{"cluster": "kubernetes", "kubernetes": {text}}}"#));
                 assert_eq!(whole.kubernetes.unwrap().namespace.unwrap(), "shop");
             }
             // `code` deploys it.
-            ("docs/kubernetes.md", "yaml") => assert_eq!(text, snippet(&page, "yaml")),
-            ("docs/applications.md", "json") => {
+            ("docs/reference/kubernetes.md", "yaml") => assert_eq!(text, snippet(&page, "yaml")),
+            ("docs/reference/applications.md", "json") => {
                 assert_eq!(strictly::<Vec<ClusterReport>>(&text).len(), 2);
             }
-            ("docs/pools.md", "json") => assert_eq!(strictly::<PoolSpec>(&text).idle_time.as_secs(), 60),
-            ("docs/progressive-delivery.md", "hcl") => {
+            ("docs/reference/pools.md", "json") => {
+                assert_eq!(strictly::<PoolSpec>(&text).idle_time.as_secs(), 60)
+            }
+            ("docs/reference/progressive-delivery.md", "hcl") => {
                 let task = r#"task "t" { driver = "exec" }"#;
                 let web = text.replacen('\n', &format!("\n{task}\n"), 1);
                 let update = staged(format!("job \"shop\" {{\ngroup \"db\" {{\n{task}\n}}\n{web}}}"));
                 assert_eq!(update.steps.len(), 6);
             }
-            ("docs/progressive-delivery.md", "json") => {
+            ("docs/reference/progressive-delivery.md", "json") => {
                 let tasks = r#""Tasks": [{"Name": "t", "Driver": "exec"}]"#;
                 let groups = format!(r#"[{{"Name": "db", {tasks}}}, {{"Name": "web", {tasks}, {text}}}]"#);
                 assert_eq!(staged(format!(r#"{{"ID": "shop", "TaskGroups": {groups}}}"#)).steps.len(), 4);

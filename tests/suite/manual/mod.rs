@@ -17,7 +17,7 @@ const QUOTED: [(&str, &str); 6] = [
 
 /// What `tests/outside/run` builds as it stands.
 const BUILT_OUTSIDE: [(&str, &str); 4] =
-    [("README.md", "rust"), ("README.md", "c"), ("README.md", "go"), ("docs/c.md", "cmake")];
+    [("README.md", "rust"), ("README.md", "c"), ("README.md", "go"), ("docs/reference/c.md", "cmake")];
 
 struct Snippet {
     page: String,
@@ -30,9 +30,12 @@ fn read(path: &str) -> String {
 }
 
 fn pages() -> Vec<String> {
-    let docs = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/docs")).unwrap();
-    let docs = docs.map(|entry| format!("docs/{}", entry.unwrap().file_name().display()));
-    docs.filter(|page| page.ends_with(".md")).chain(["README.md".into(), "CHANGELOG.md".into()]).collect()
+    let files = |folder: &'static str| {
+        let entries = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(folder)).unwrap();
+        entries.map(move |entry| format!("{folder}/{}", entry.unwrap().file_name().display()))
+    };
+    let docs = files("docs").chain(files("docs/reference")).filter(|page| page.ends_with(".md"));
+    docs.chain(["README.md", "CHANGELOG.md", "SECURITY.md"].map(Into::into)).collect()
 }
 
 fn snippets() -> Vec<Snippet> {

@@ -1,4 +1,4 @@
-//! The fault simulator, which docs/simulator.md describes.
+//! The fault simulator, which docs/reference/simulator.md describes.
 
 mod agents;
 mod analyzer;

@@ -131,7 +131,7 @@ fn timestamp_reads_the_engine_s_clock() {
 
 #[test]
 fn the_manual_s_job_renders_as_the_manual_says() {
-    let page = include_str!("../../../docs/templates.md");
+    let page = include_str!("../../../docs/reference/templates.md");
     let snippet = |language: &str| page.split(language).nth(1).unwrap().split("```").next().unwrap();
     let bench = Bench(crate::world::World::new());
     bench.0.submit(Job::parse(snippet("```hcl\n").replace("\"exec\"", "\"test\"")).unwrap());

@@ -11,7 +11,7 @@ use Actor::*;
 use super::{Field, JOB, Kind, Shape};
 use crate::model::job::kept::{Actor, Place, STAGGER};
 
-const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/job-settings.md");
+const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference/job-settings.md");
 /// The page's own words end here.
 const HEADING: &str = "| In | Engine | Runner | Runner, or refused | Describes |\n";
 
