@@ -250,7 +250,7 @@ fn podmans_keys_give_the_pod_that_dockers_do() {
         ("tmpfs", json!(["/t:noexec"]), "\"tmpfs\""),
         ("network_mode", json!("task:other"), "\"task:other\""),
         ("memory_swap", json!("1g"), "\"memory_swap\""),
-        ("logging", json!({"driver": "journald"}), "\"journald\""),
+        ("logging", json!({"driver": "fluentd"}), "\"fluentd\""),
         ("auth", json!({"tls_verify": false}), "\"tls_verify\""),
     ] {
         let problems = scope.problems(&by_podman(json!({"image": "i", key: value})).job);
