@@ -53,7 +53,8 @@ impl Core {
 
     fn pool_to_work_ahead(&self, shared: &Shared, now: Timestamp) -> Option<Arc<rayon::ThreadPool>> {
         let scheduler = self.controllers.scheduler.as_ref()?;
-        let pool = scheduler.pool().filter(|_| scheduler.deadline().is_some_and(|due| due <= now))?;
+        let pool =
+            scheduler.fitter().pool().filter(|_| scheduler.deadline().is_some_and(|due| due <= now))?;
         let requests =
             self.commands.len() + self.queries.len() + self.set_aside.len() + shared.waiting_inputs();
         let news = self.outcomes.len() + shared.outcomes.1.len() + self.notices.len();

@@ -5,7 +5,6 @@ mod lacks;
 mod late_room;
 
 use std::convert::Infallible;
-use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
@@ -57,9 +56,8 @@ impl Scheduler {
         }
     }
 
-    /// The engine's threads for computing, if it has any.
-    pub(crate) fn pool(&self) -> Option<&Arc<rayon::ThreadPool>> {
-        self.fitter.pool()
+    pub(crate) fn fitter(&self) -> &Fitter {
+        &self.fitter
     }
 
     /// Also says whether it runs to have its reasons worked out again.

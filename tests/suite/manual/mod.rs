@@ -6,11 +6,12 @@ mod data;
 use std::path::Path;
 
 /// The tests from which the pages under `docs/` quote their code.
-const QUOTED: [(&str, &str); 6] = [
+const QUOTED: [(&str, &str); 7] = [
     ("rust", "tests/suite/executor.rs"),
     ("rust", "tests/suite/manual/code.rs"),
     ("rust", "tests/suite/operating/calls.rs"),
     ("c", "ffi-tests/test_applications.c"),
+    ("go", "go/executor_test.go"),
     ("go", "go/manual_test.go"),
     ("go", "go/examples/tutorial/main.go"),
 ];
