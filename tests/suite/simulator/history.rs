@@ -105,7 +105,11 @@ fn event(event: &EventKind) -> String {
         }
         EventKind::Pool(it) => format!("pool {} {:?}", it.life, it.status),
         EventKind::Unit(it) => format!("unit {} {} {}", it.name, it.life, it.provider_id),
-        EventKind::Notice(it) => format!("notice {} {}: {}", it.kind, it.subject, it.message),
+        EventKind::Notice(it) => {
+            // A launch's token comes from the system's random source.
+            let message = it.message.split_inclusive("has the token").next().unwrap_or_default();
+            format!("notice {} {}: {message}", it.kind, it.subject)
+        }
         other => format!("{other:?}"),
     }
 }
