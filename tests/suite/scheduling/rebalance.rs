@@ -171,7 +171,8 @@ fn a_distinct_property_at_its_limit_makes_the_old_one_stop_first() {
 
 #[test]
 fn work_that_is_bound_to_its_machine_stays() {
-    let edits: [(fn(&mut Group), &str); 4] = [
+    type Edit = fn(&mut Group);
+    let edits: [(Edit, &str); 4] = [
         (|it| it.ephemeral_disk.sticky = true, "has a sticky disk"),
         (|it| it.ephemeral_disk.migrate = true, "has a sticky disk"),
         (|it| it.add_volume("data", VolumeRequest::host("data")), "has a volume"),
