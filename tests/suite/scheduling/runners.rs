@@ -203,9 +203,8 @@ fn a_replacement_waits_for_a_lost_allocation_that_has_its_port_or_data() {
         group.networks.push(Network::default());
         group.networks[0].static_ports.push(PortRequest::new("http", 80));
     };
-    let edits: [(fn(&mut Group), usize); 3] =
-        [(port, 1), (|it| it.ephemeral_disk.sticky = true, 1), (|_| {}, 2)];
-    for (edit, starts_before_the_stop) in edits {
+    let edits: [fn(&mut Group); 3] = [port, |it| it.ephemeral_disk.sticky = true, |_| {}];
+    for (edit, starts_before_the_stop) in edits.into_iter().zip([1, 1, 2]) {
         let (world, agents) = Agents::open(Engine::builder());
         let starts = || agents.starts.lock().unwrap().len();
         agents.offer(&world, [ready("a")]);
