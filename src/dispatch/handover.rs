@@ -27,8 +27,13 @@ pub(crate) fn awaited_machine(store: &Store, it: &AllocationRecord) -> Option<Ma
         return Some(it.machine);
     }
     // What was lost with this machine may have run on, and is being stopped now that the machine is back.
+    let group = store.group_of(it);
+    let disk = &group.ephemeral_disk;
     let is_in_the_way = |lost: &AllocationRecord| {
-        lost.ports.iter().any(|port| it.ports.contains(port))
+        let is_namesake =
+            (lost.job, lost.index) == (it.job, it.index) && store.group_of(lost).name == group.name;
+        (is_namesake && disk.is_kept())
+            || lost.ports.iter().any(|port| it.ports.contains(port))
             || lost.detail().devices.iter().any(|held| detail.devices.iter().any(|it| it.id == held.id))
     };
     if load.lost.iter().any(|id| is_in_the_way(&store.allocations[*id])) {
@@ -41,10 +46,8 @@ pub(crate) fn awaited_machine(store: &Store, it: &AllocationRecord) -> Option<Ma
     if let Some(copy) = rules::earlier_copies(store, it).find(may_run) {
         return Some(copy.machine);
     }
-    let disk = &store.group_of(it).ephemeral_disk;
-    let holds_data = |old: &&AllocationRecord| match old.machine == it.machine {
-        true => old.awaits_stop(),
-        false => disk.migrate && old.presence() == Presence::Stopping,
+    let holds_data = |old: &&AllocationRecord| {
+        old.presence() == Presence::Stopping && (disk.migrate || old.machine == it.machine)
     };
     rules::predecessors(store, it).take_while(|_| disk.is_kept()).find(holds_data).map(|old| old.machine)
 }

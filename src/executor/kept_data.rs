@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use super::cleanup::warn_of;
 use super::layout::{self, AllocationDir};
-use crate::model::Assignment;
+use crate::model::{AllocationId, Assignment, JobType};
 
 const DAYS_KEPT: u64 = 7;
 /// How long data waits for a replacement that may never come.
@@ -67,18 +67,18 @@ pub(super) fn take(
     dir: &AllocationDir,
 ) -> io::Result<Option<String>> {
     let (allocation, disk) = (&assignment.allocation, &assignment.group().ephemeral_disk);
-    let previous = match allocation.previous {
-        _ if !disk.is_kept() => return Ok(None),
-        None => {
-            return Ok(allocation.canary.then(|| "as a canary, it started with an empty alloc/data".into()));
-        }
-        Some(previous) => previous,
-    };
+    // A system allocation that follows a lost one has no predecessor, and takes what waits on its machine.
+    let previous = allocation.previous;
+    if !disk.is_kept() {
+        return Ok(None);
+    } else if previous.is_none() && assignment.job.job_type() != JobType::System {
+        return Ok(allocation.canary.then(|| "as a canary, it started with an empty alloc/data".into()));
+    }
     // A predecessor that never started has left its own predecessor's data waiting.
-    let prefix = prefix(fleet, assignment, allocation.index);
+    let (prefix, before) = (prefix(fleet, assignment, allocation.index), previous.unwrap_or(allocation.id));
     let candidates = layout::entries(&all(root))?.into_iter().filter_map(|place| {
-        let id: u64 = place.file_name()?.to_str()?.strip_prefix(&prefix)?.parse().ok()?;
-        (id == previous.0 || id < previous.0 && on_machine(&place, dir).exists()).then_some((id, place))
+        let id = AllocationId(place.file_name()?.to_str()?.strip_prefix(&prefix)?.parse().ok()?);
+        (Some(id) == previous || id < before && on_machine(&place, dir).exists()).then_some((id, place))
     });
     if let Some((id, place)) = candidates.max() {
         let mut waiting = layout::entries(&place)?.into_iter();
@@ -86,12 +86,13 @@ pub(super) fn take(
             layout::create_private(&dir.shared())?;
             fs::rename(data, dir.data())?;
             let _ = fs::remove_dir(place);
-            let remark =
-                || format!("it started with the data of allocation {id}, since {previous} left none");
-            return Ok((id != previous.0).then(remark));
+            let other = previous.filter(|it| *it != id);
+            return Ok(
+                other.map(|it| format!("it started with the data of allocation {id}, since {it} left none"))
+            );
         }
     }
-    Ok(Some(format!("it started with an empty alloc/data, without the data of allocation {previous}")))
+    Ok(previous.map(|it| format!("it started with an empty alloc/data, without the data of allocation {it}")))
 }
 
 /// Removes the data that has waited too long.

@@ -144,7 +144,7 @@ def revoking(fleet: Fleet, a: Agent) -> None:
 
     # Its directory serves no other name. Under its own, it supervises its tasks although it is refused.
     a.program.end(signal.SIGTERM)
-    typo = [AGENT, "-server", URL, "-ca", fleet.authority, "-name", "aa", "-data", a.folder / "data"]
+    typo = [str(AGENT), "-server", URL, "-ca", str(fleet.authority), "-name", "aa", "-data", f"{a.folder}/data"]
     token = {"FLEETCORE_JOIN_TOKEN": fleet.join_token}
     a.host.start(typo, token, fleet.folder / "typo.log").fails_with('belongs to the machine "a"')
     assert not (fleet.folder / "server/agents/aa").exists()

@@ -105,9 +105,8 @@ func open(ctx context.Context, hasAgents bool) (_ *fleetcore.Engine, err error) 
 		Logger:      slog.Default(),
 	}
 	if hasAgents {
-		// This refuses only the jobs that no agent could run. Each agent holds tasks to its own flags, and the
-		// server never opens the socket.
-		config.Executors = &fleetcore.ExecutorSettings{Trust: fleetcore.TrustAll(), DockerSocket: "/unused"}
+		// This refuses only the jobs that no agent could run. Each agent holds tasks to its own flags.
+		config.Executors = &fleetcore.ExecutorSettings{Trust: fleetcore.TrustAll()}
 		config.HeartbeatTTL = heartbeatTTL
 	}
 	if *ec2 == "" {

@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::executor::tests::renderer::showing;
+use crate::model::JobType;
 use crate::model::LogRequest;
 
 #[test]
@@ -126,12 +127,15 @@ fn what_died_with_its_machine_and_was_replaced_is_not_started_again() {
 fn a_lost_allocation_hands_its_data_and_its_port_to_a_replacement_on_the_same_machine() {
     let sticky = (json!({"EphemeralDisk": {"Sticky": true}}), "up 1 2");
     let port = (json!({"Networks": [{"ReservedPorts": [{"Label": "http", "Value": 8080}]}]}), "up 2");
-    for (fields, last) in [sticky, port] {
+    for (kind, (fields, last)) in
+        [(JobType::Service, sticky.clone()), (JobType::System, sticky), (JobType::Service, port)]
+    {
         let (site, engine) = (Site(Root::new()), builder().open().unwrap());
         let _agent = Agent::join(&site, "m1", &engine);
         let script = "trap 'sleep 0.3; echo down >>$OUT/story; exit' TERM; echo $NOMAD_ALLOC_ID >>$NOMAD_ALLOC_DIR/data/all
             echo up $(cat $NOMAD_ALLOC_DIR/data/all) >>$OUT/story; while :; do sleep 0.02; done";
-        deploy(&engine, job(with(json!({"Tasks": [shell("app", script)]}), fields)), 0);
+        let group = group("web", with(json!({"Tasks": [shell("app", script)]}), fields));
+        deploy(&engine, Job::of_type(kind, "shop", [group]), 0);
         site.lines("story", 1);
         engine.machines().set_down("m1").unwrap();
         assert_eq!(site.lines("story", 3), ["up 1", "down", last]);
