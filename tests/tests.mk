@@ -89,9 +89,9 @@ test-api: server target/demo-server
 	$(WITH_CLIENTS) 1 tests/api/cli-tour.sh
 	$(WITH_CLIENTS) 2 tests/api/traefik.py
 
-# The server and its agents, in network namespaces. SCENARIOS chooses among those of run.py.
+# The server and its agents, in network namespaces. STORIES chooses among the scenarios of run.py.
 test-agents: server agent
-	tools/with-programs nomad=nomad=1.11.3 python3=python bwrap=bubblewrap openssl=openssl -- tests/agents/run.py $(SCENARIOS)
+	tools/with-programs nomad=nomad=1.11.3 python3=python bwrap=bubblewrap openssl=openssl -- tests/agents/run.py $(STORIES)
 
 test-folder: $(SHARED_LIB)
 	$(OUTSIDE) tests/folder.sh

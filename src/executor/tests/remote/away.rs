@@ -131,13 +131,16 @@ fn a_lost_allocation_hands_its_data_and_its_port_to_a_replacement_on_the_same_ma
         [(JobType::Service, sticky.clone()), (JobType::System, sticky), (JobType::Service, port)]
     {
         let (site, engine) = (Site(Root::new()), builder().open().unwrap());
-        let _agent = Agent::join(&site, "m1", &engine);
+        let agent = Agent::join(&site, "m1", &engine);
         let script = "trap 'sleep 0.3; echo down >>$OUT/story; exit' TERM; echo $NOMAD_ALLOC_ID >>$NOMAD_ALLOC_DIR/data/all
             echo up $(cat $NOMAD_ALLOC_DIR/data/all) >>$OUT/story; while :; do sleep 0.02; done";
         let group = group("web", with(json!({"Tasks": [shell("app", script)]}), fields));
         deploy(&engine, Job::of_type(kind, "shop", [group]), 0);
         site.lines("story", 1);
-        engine.machines().set_down("m1").unwrap();
+        // A message in the same turn would make the machine ready again before anything is lost.
+        agent.cut_off();
+        eventually(|| engine.machines().set_down("m1").is_ok() && statuses(&engine)[0] == ClientStatus::Lost);
+        agent.connect(&engine);
         assert_eq!(site.lines("story", 3), ["up 1", "down", last]);
         eventually(|| allocations(&engine)[0].tasks[0].status == TaskStatus::Complete);
         assert_eq!(statuses(&engine)[0], ClientStatus::Lost);
