@@ -219,7 +219,12 @@ impl Checker {
             // With `stop_on_client_after`, a lost one keeps its place while nothing can replace it.
             let is_withheld = other.desired_description == LOST
                 && self.policy(other).is_some_and(|it| !it.stop_on_client_after.is_zero());
-            (has_just_left || is_withheld) && other.next.is_none() && is_displaced(other)
+            // So does a singleton that was being moved when its machine went down, since it may still run.
+            let may_run = other.status == ClientStatus::Lost
+                && other.migrate
+                && self.policy(other).is_some_and(|it| !it.replace && !it.lost_after.is_zero())
+                && self.state.machines.get(&other.machine).is_some_and(|it| it.readiness == Readiness::Down);
+            (has_just_left || is_withheld || may_run) && other.next.is_none() && is_displaced(other)
         };
         let members = self.state.members(job, &it.group).filter(|other| !self.is_unpromoted_canary(other));
         let left =
