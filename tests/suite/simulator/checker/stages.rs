@@ -165,6 +165,7 @@ impl Checker {
                 (&of.job, of.job_version) == (&it.job, it.job_version) && of.create_index >= job.create_index
             })
             .max_by_key(|of| of.id)
+            .filter(|of| of.status != fleetcore::DeploymentStatus::Successful)
     }
 
     /// The groups of the deployments that were active at some point of this turn.
