@@ -1,10 +1,11 @@
 #!/usr/bin/env python3
-"""Lists the public surface, one promise a line, and compares a listing with the committed one.
+"""Lists the public surface, one promise a line, and compares a listing with the last release's.
 
     surface.py c HEADER SHARED_LIBRARY
     surface.py rust RUSTDOC_FOLDER
-    surface.py check COMMITTED PRESENT    fails for a break, and for an addition that is not listed
-    surface.py write COMMITTED PRESENT    fails for a break, and lists additions
+    surface.py check RELEASED PRESENT CHANGELOG VERSION
+
+The check fails for a break, unless the changelog names it with an upgrade step in a section later than VERSION's.
 
 What may not grow, such as a trait's required methods, is on one line, so that growth shows as a change.
 """
@@ -21,6 +22,8 @@ from pathlib import Path
 
 SIZE = re.compile(r"struct (\w+) has (\d+) bytes")
 MEMBER = re.compile(r"member (\w+)\.\w+ at (\d+):")
+# The shape of a Rust struct's private fields, and the converter of a Go field.
+PRIVATE = re.compile(r"\(/\* private fields \*/\);|,with=\w+")
 
 
 def squeeze(text: str) -> str:
@@ -54,6 +57,7 @@ def list_c(header: Path, library: Path) -> Iterator[str]:
     for line in subprocess.check_output(["nm", "-D", "--defined-only", library], text=True).splitlines():
         name = line.split()[-1]
         yield f"function {name}: {unnamed(declared.get(name, 'not declared').replace(name, ''))}"
+    yield f"soname {library.name}"
     yield from (f"constant {it}" for it in re.findall(r"FLEETCORE_\w+ = \d+", text))
     yield from (f"macro {it}" for it in re.findall(r"^#define (\w+) ", text, re.MULTILINE))
     yield from (f"handle {it}" for it in re.findall(r"typedef struct (\w+) \w+;", text))
@@ -115,46 +119,75 @@ def list_rust(folder: Path) -> Iterator[str]:
 
 
 def promises(listing: Path) -> set[str]:
-    """The lines, with a list of traits taken apart."""
+    """The lines, with a list of traits taken apart, and without what no program can notice."""
     found = set()
-    for line in listing.read_text().splitlines():
+    for line in PRIVATE.sub("", listing.read_text()).replace(' wire:""', "").splitlines():
         start, between, traits = line.partition(": implements ")
         found |= {start + between + it for it in traits.split(" + ")}
     return found
 
 
-def breaks(old: set[str], new: set[str]) -> Iterator[str]:
+def breaks(old: set[str], new: set[str]) -> Iterator[tuple[str, str]]:
+    """What happened, and to which line."""
     before, now = ({it[1]: int(it[2]) for it in map(SIZE.fullmatch, lines) if it} for lines in (old, new))
     for line in sorted(old - new):
         size = SIZE.fullmatch(line)
         if not size or now.get(size[1], 0) < int(size[2]):
-            yield f"gone or changed: {line}"
+            yield "gone or changed", line
     for line in sorted(new - old):
         member = MEMBER.match(line)
         if member and int(member[2]) < before.get(member[1], 0):
-            yield f"inside the struct's earlier size: {line}"
+            yield "inside the struct's earlier size", line
 
 
-def compare(committed: Path, present: Path, *, write: bool) -> None:
-    old, new = promises(committed) if committed.exists() else set(), promises(present)
-    added = [f"  new: {line}" for line in sorted(new - old)]
-    if broken := [f"  {line}" for line in breaks(old, new)]:
-        sys.exit("\n".join([f"{committed}: this BREAKS programs written against a release", *broken, *added]))
-    if write:
-        lines = sorted(set(present.read_text().splitlines()))
-        committed.write_text("".join(f"{line}\n" for line in lines))
-    elif added:
-        sys.exit("\n".join([f"{committed}: nothing breaks; run `make surface` to promise these too", *added]))
+def name_of(line: str) -> str:
+    """What a program calls the line's subject: `fleetcore_wait.cancel`, `Jobs.Scale` or `job::Group::task`."""
+    if rust := re.fullmatch(r"([\w:]+): (.*)", line):
+        member = re.match(r"(?:field|variant|type|(?:pub )?(?:const )?(?:unsafe )?fn|pub const) (?:#\S+ )?(\w+)", rust[2])
+        return f"{rust[1]}::{member[1]}" if member and member[1] != rust[1].split(":")[-1] else rust[1]
+    return str(re.findall(r"[\w.]+", line)[1])
+
+
+def announced(changelog: Path, release: str) -> set[str]:
+    """The names in code font of the changes since a release that have an upgrade step."""
+    since, heading, _ = changelog.read_text().partition(f"\n## {release}\n")
+    if not heading:
+        sys.exit(f"{changelog} has no section for {release}")
+    rows = re.findall(r"^\|([^|\n]*)\| *([^|\n]*?) *\|$", since, re.MULTILINE)
+    changes = [change for change, step in rows if step and not re.match(r"None\b", step)]
+    return {name for change in changes for name in re.findall(r"`([^`]+)`", change)}
+
+
+def check(released: Path, present: Path, named: set[str]) -> None:
+    old, new = promises(released), promises(present)
+    broken = [(what, line) for what, line in breaks(old, new) if not line.startswith("soname ")]
+    # The name of a type that is gone stands for its members too.
+    gone = named & ({name_of(line) for line in old} - {name_of(line) for line in new})
+    faults = [
+        f"  `{name}` is {what}: {line}"
+        for what, line in broken
+        if (name := name_of(line)) not in named and re.sub(r"(\.|::)\w+$", "", name) not in gone
+    ]
+    for line in old:
+        if line.startswith("soname "):
+            soname = line.split()[1]
+            if line in new and broken:
+                faults.append(f"  programs load `{soname}` with no new build: raise ABI in packaging/install.mk")
+            elif line not in new and soname not in named:
+                faults.append(f"  `{soname}` is gone or changed")
+    if faults:
+        advice = "Undo it, or if users gain by it, name it in the changelog with an upgrade step."
+        sys.exit("\n".join([f"{released}: this BREAKS programs that were written for the release", *faults, advice]))
 
 
 def main() -> None:
     match sys.argv[1:]:
         case ["c", header, library]:
-            print(*list_c(Path(header), Path(library)), sep="\n")
+            print(*sorted(set(list_c(Path(header), Path(library)))), sep="\n")
         case ["rust", folder]:
-            print(*list_rust(Path(folder)), sep="\n")
-        case ["check" | "write" as command, committed, present]:
-            compare(Path(committed), Path(present), write=command == "write")
+            print(*sorted(set(list_rust(Path(folder)))), sep="\n")
+        case ["check", released, present, changelog, version]:
+            check(Path(released), Path(present), announced(Path(changelog), version))
         case _:
             sys.exit(__doc__)
 

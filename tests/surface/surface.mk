@@ -2,21 +2,28 @@
 
 LISTINGS := c go rust
 LISTED := $(OUT)/surface
-RELEASE := tests/surface/0.1
+RELEASED := tests/surface/released
+HOSTS := tests/surface/0.1
 
-.PHONY: surface test-surface surface-check surface-write test-released-hosts
-
-## Add what is new to the committed listings.
-surface:
-	$(MAKE) surface-write FEATURES=default
+.PHONY: test-surface surface-check record-release surface-record test-released-hosts
 
 test-surface:
 	tests/surface/guard.sh
 	$(MAKE) surface-check test-released-hosts FEATURES=default
 
-surface-check surface-write: surface-%: $(LISTINGS:%=$(LISTED)/%.txt)
+surface-check: $(LISTINGS:%=$(LISTED)/%.txt)
 	@status=0; for language in $(LISTINGS); do \
-		tools/surface.py $* tests/surface/$$language.txt $(LISTED)/$$language.txt || status=1; done; exit $$status
+		tools/surface.py check $(RELEASED)/$$language.txt $(LISTED)/$$language.txt \
+			CHANGELOG.md "$$(cat $(RELEASED)/version)" || status=1; done; exit $$status
+
+## Once a version is released: guard its surface from now on.
+record-release:
+	$(MAKE) surface-record FEATURES=default
+
+surface-record: surface-check
+	@grep -qxF '## $(VERSION)' CHANGELOG.md || { echo "CHANGELOG.md has no section for $(VERSION)" >&2; exit 1; }
+	for language in $(LISTINGS); do LC_ALL=C sort -u $(LISTED)/$$language.txt >$(RELEASED)/$$language.txt; done
+	echo $(VERSION) >$(RELEASED)/version
 
 $(LISTED)/c.txt: $(SHARED_LIB) FORCE | $(LISTED)
 	tools/surface.py c include/fleetcore.h $< >$@
@@ -34,7 +41,7 @@ $(LISTED):
 # The Rust host is a module of tests/suite. The C one finds the release's header beside it. Go would
 # keep a program that it takes for fresh, since it does not see the archive.
 test-released-hosts: $(SHARED_LIB) | $(LISTED)
-	$(CC) -std=c99 $(WARNINGS) -g $(SANITIZE) $(RELEASE)/host.c $(C_LINK) -o $(LISTED)/c-host
+	$(CC) -std=c99 $(WARNINGS) -g $(SANITIZE) $(HOSTS)/host.c $(C_LINK) -o $(LISTED)/c-host
 	rm -f $(LISTED)/go-host
-	$(WITH_GO) go build -o "$(abspath $(LISTED))/go-host" ../$(RELEASE)/host.go
-	cd $(RELEASE) && timeout 120 "$(abspath $(LISTED))/c-host" && timeout 120 "$(abspath $(LISTED))/go-host"
+	$(WITH_GO) go build -o "$(abspath $(LISTED))/go-host" ../$(HOSTS)/host.go
+	cd $(HOSTS) && timeout 120 "$(abspath $(LISTED))/c-host" && timeout 120 "$(abspath $(LISTED))/go-host"
