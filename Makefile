@@ -1,16 +1,33 @@
 # PROFILE is a Cargo profile. FEATURES lists the library's features besides `ffi`; `default` is all.
 PROFILE ?= dev
 FEATURES ?= hcl,local
+# A Rust target other than this machine's, for `lib`, `shared` and `install`. CC must then be its C compiler.
+TARGET ?= $(CARGO_BUILD_TARGET)
 CARGO ?= cargo
+RUSTC ?= rustc
 CARGO_TARGET_DIR ?= target
 CFLAGS ?= -O2 -g
 
 WARNINGS := -Wall -Wextra -Werror -pedantic
-OUT := $(CARGO_TARGET_DIR)/$(patsubst dev,debug,$(PROFILE))
-CARGO_FLAGS = --profile $(PROFILE) --no-default-features --features ffi,$(FEATURES)
+OUT := $(CARGO_TARGET_DIR)/$(TARGET:%=%/)$(patsubst dev,debug,$(PROFILE))
+CARGO_CHOICE = $(TARGET:%=--target %) --no-default-features --features ffi,$(FEATURES)
+CARGO_FLAGS = --profile $(PROFILE) $(CARGO_CHOICE)
+BUILD_LIB = $(CARGO) rustc --lib --crate-type staticlib $(CARGO_FLAGS)
 STATIC_LIB := $(OUT)/libfleetcore.a
+FOR_MACOS := $(filter Darwin %-apple-darwin,$(or $(TARGET),$(shell uname -s)))
 # What a program needs after the static library.
-NATIVE_LIBS := -lutil -lrt -lpthread -lm -ldl
+NATIVE_LIBS := $(if $(FOR_MACOS),-liconv -lm,-lutil -lrt -lpthread -lm -ldl)
+
+ifneq ($(TARGET),)
+ifeq ($(origin CC),default)
+ifneq ($(TARGET),$(shell $(RUSTC) --print host-tuple))
+$(error TARGET=$(TARGET) needs that target's C compiler in CC)
+endif
+else ifeq ($(words $(CC)),1)
+# build.rs links the keeper with Cargo's linker for the target.
+export CARGO_TARGET_$(shell echo $(TARGET) | tr a-z.- A-Z__)_LINKER ?= $(CC)
+endif
+endif
 
 .DEFAULT_GOAL := lib
 .DELETE_ON_ERROR:
@@ -20,11 +37,11 @@ lib: $(STATIC_LIB)
 
 # Cargo knows whether it is up to date, and leaves it untouched if so.
 $(STATIC_LIB): FORCE
-	$(CARGO) rustc --lib --crate-type staticlib $(CARGO_FLAGS)
+	packaging/build $@ $(BUILD_LIB)
 
 # Prints the path of the header that build.rs generated for that build. Only the end of a build
 # script's path says whose it is: the checkout may be named fleetcore too.
-GENERATED_HEADER = $(CARGO) rustc --lib --crate-type staticlib $(CARGO_FLAGS) --message-format json | \
+GENERATED_HEADER = $(BUILD_LIB) --message-format json | \
 	sed -n 's|.*"out_dir":"\([^"]*/fleetcore[-/][0-9a-f]*/out\)".*|\1/fleetcore.h|p'
 
 header: lib
@@ -63,5 +80,7 @@ demo: target/harness target/demo target/demo-server
 test-harness: target/harness
 	tests/harness.sh target/harness
 
-include packaging/install.mk ffi-tests/tests.mk fuzz/fuzz.mk go/go.mk tests/simulator.mk tests/nomad/nomad.mk tests/tests.mk
+include packaging/install.mk ffi-tests/tests.mk go/go.mk tests/simulator.mk tests/nomad/nomad.mk tests/tests.mk
 include benches/bench.mk tests/peers/node.mk tests/surface/surface.mk
+# The packaged crate lacks it.
+-include fuzz/fuzz.mk

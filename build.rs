@@ -26,8 +26,26 @@ fn compile_keeper() -> std::io::Result<()> {
     rustc.args(["-Copt-level=s", "-Cpanic=abort", "-Cstrip=symbols", "--target", &cargo("TARGET")]);
     rustc.args(is_static.then_some("-Ctarget-feature=+crt-static"));
     rustc.args(std::env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
+    rustc.args(link_flags(&cargo("CARGO_ENCODED_RUSTFLAGS")));
     let status = rustc.arg("-o").arg(format!("{}/fleetcore-keeper", cargo("OUT_DIR"))).status()?;
     status.success().then_some(()).ok_or_else(|| std::io::Error::other("cannot compile the keeper"))
+}
+
+/// Those of the user's `RUSTFLAGS` that say how to link for the target. Others, such as a fuzzer's or a
+/// profiler's, would have the keeper need a runtime that it lacks.
+#[cfg(feature = "local")]
+fn link_flags(encoded: &str) -> Vec<String> {
+    const WANTED: [&str; 6] =
+        ["-Clink-arg", "-Clink-self-contained", "-Clinker-flavor", "-Clinker=", "-L", "--sysroot"];
+    let mut words = encoded.split('\x1f');
+    let flags = std::iter::from_fn(|| {
+        Some(match words.next()? {
+            short @ ("-C" | "-L") => format!("{short}{}", words.next()?),
+            "--sysroot" => format!("--sysroot={}", words.next()?),
+            whole => whole.into(),
+        })
+    });
+    flags.filter(|flag| WANTED.iter().any(|start| flag.starts_with(start))).collect()
 }
 
 #[cfg(feature = "ffi")]

@@ -5,7 +5,7 @@ FUZZ_TARGETS := constraints job pod_spec import template request
 FUZZ_SEEDS_constraints := tests/suite/properties/constraints.txt
 FUZZ_SEEDS_job := $(wildcard tests/jobs/* examples/jobs/*)
 FUZZ_SEEDS_pod_spec := $(wildcard tests/suite/kubernetes/specs/*)
-FUZZ_SEEDS_import := fuzz/seeds/export.json
+FUZZ_SEEDS_import := tests/suite/properties/export.json
 FUZZ_SEEDS_template := fuzz/seeds/template.txt
 FUZZ_SEEDS_request := tests/suite/properties/requests.txt
 

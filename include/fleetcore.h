@@ -56,8 +56,8 @@
 #include <stdint.h>
 
 /* The version of this header, and the same as major * 1000000 + minor * 1000 + patch. */
-#define FLEETCORE_VERSION "0.1.0"
-#define FLEETCORE_VERSION_NUMBER 1000
+#define FLEETCORE_VERSION "0.2.0"
+#define FLEETCORE_VERSION_NUMBER 2000
 
 // How a call went. Unless a value says otherwise, a call that failed changed nothing.
 enum fleetcore_status

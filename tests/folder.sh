@@ -7,11 +7,10 @@ target=$(cd "$checkout" && realpath "${CARGO_TARGET_DIR:-target}")
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 folder="$work/with space/fleetcore"
-mkdir -p "$folder/go"
+mkdir -p "$folder"
 cd "$folder"
-ln -s "$checkout"/{Makefile,benches,ffi-tests,fuzz,include,packaging,tests,tools} .
+ln -s "$checkout"/{Makefile,benches,docs,examples,ffi-tests,fuzz,go,include,packaging,src,tests,tools,*.md,LICENSE-*} .
 ln -s "$target" target
-ln -s "$checkout/go/go.mk" go/
 export FLEETCORE_PROGRAMS=${FLEETCORE_PROGRAMS:-$checkout/target/programs}
 
 # Cargo stays in the checkout, where it has nothing to build, and reports its paths as if it were here.
@@ -21,8 +20,18 @@ said=$(cd "$CHECKOUT" && CARGO_TARGET_DIR=$TARGET_THERE cargo "$@") || exit
 printf '%s\n' "${said//"$TARGET_THERE"/"$TARGET_HERE"}"
 END
 chmod +x "$work/cargo"
+make_here() {
+    CHECKOUT=$checkout TARGET_THERE=$target TARGET_HERE=$folder/target \
+        "${MAKE:-make}" -s CARGO="$work/cargo" CARGO_TARGET_DIR=target "$@"
+}
+
+make_here PREFIX=installed check-header install-built
+cmp include/fleetcore.h installed/include/fleetcore.h
 
 # A small package stands in for the real one, which takes long to compile.
+rm go
+mkdir go
+ln -s "$checkout/go/go.mk" go/
 printf 'module folder\n\ngo 1.23\n' >go/go.mod
 cat >go/version.go <<'END'
 package folder
@@ -44,7 +53,5 @@ func TestTheLibraryAnswers(t *testing.T) {
 }
 END
 
-CHECKOUT=$checkout TARGET_THERE=$target TARGET_HERE=$folder/target \
-    "${MAKE:-make}" -s CARGO="$work/cargo" CARGO_TARGET_DIR=target PREFIX=installed check-header install-built go-test
-cmp include/fleetcore.h installed/include/fleetcore.h
+make_here go-test
 echo "folder: ok: $folder"

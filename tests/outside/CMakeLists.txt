@@ -6,6 +6,9 @@ if(fleetcore_FOUND)
   message(FATAL_ERROR "fleetcore ${fleetcore_VERSION} passed for version 999")
 endif()
 
+# As the first release's manual has it.
+find_package(fleetcore 0.1 CONFIG REQUIRED)
+
 add_executable(app ../rollout.c)
 include(manual.cmake)
 

@@ -67,7 +67,7 @@ fn stores() -> PathBuf {
 }
 
 fn fuzz_seed() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("fuzz/seeds/export.json")
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/suite/properties/export.json")
 }
 
 /// What `format` could not hold is not looked for.

@@ -113,9 +113,12 @@ fn destination(path: &[String]) -> &str {
 }
 
 fn is_outside(name: &str) -> bool {
-    let dependencies = include_str!("../../Cargo.toml").split("\n[dependencies]\n").nth(1).unwrap();
-    let mut names = dependencies.split("\n[").next().unwrap().lines().filter_map(|it| it.split_once(" = "));
-    name == "std" || names.any(|(it, _)| it.replace('-', "_") == name)
+    let manifest = include_str!("../../Cargo.toml");
+    let table = manifest.split("\n[dependencies]\n").skip(1).filter_map(|it| it.split("\n[").next());
+    let listed = table.flat_map(str::lines).filter_map(|it| it.split_once(" = "));
+    // In the packaged crate, each dependency has a table of its own.
+    let packaged = manifest.lines().filter_map(|it| it.strip_prefix("[dependencies.")?.split_once(']'));
+    name == "std" || listed.chain(packaged).any(|(it, _)| it.replace('-', "_") == name)
 }
 
 /// What `file`, named from `src`, uses and may not.
