@@ -210,10 +210,8 @@ impl Controller for Collector {
             }
             // A job's newest deployment stays, so the one before it starts to age when this begins.
             Change::Deployment(id, None) => {
-                let earlier = store
-                    .deployments
-                    .get(*id)
-                    .and_then(|it| store.job_index(it.job).deployments.range(..*id).next_back());
+                let earlier =
+                    store.deployments.get(*id).and_then(|it| store.job_index(it.job).deployments.before(id));
                 self.ended.extend(earlier.map(|id| (now, Ended::Deployment(*id))));
             }
             Change::Deployment(id, Some(before)) if store.deployments.get(*id).is_none() => {

@@ -3,7 +3,6 @@
 mod due_groups;
 mod offerings;
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 use std::time::Duration;
 
@@ -11,7 +10,7 @@ pub(crate) use self::due_groups::DueGroups;
 pub(crate) use self::offerings::Offerings;
 use crate::model::{Notice, NoticeKind, Timestamp, word_enum};
 use crate::rules;
-use crate::store::{Change, Store, Tx};
+use crate::store::{Change, Store, Tx, VecMap, VecSet};
 
 /// A state machine over the store: changed records, outcomes and the time go in; writes, effects
 /// and a deadline come out.
@@ -119,15 +118,15 @@ impl Turn<'_> {
 
 /// At most one deadline for each key.
 pub(crate) struct Timers<K> {
-    by_time: BTreeSet<(Timestamp, K)>,
-    by_key: BTreeMap<K, Timestamp>,
+    by_time: VecSet<(Timestamp, K)>,
+    by_key: VecMap<K, Timestamp>,
     /// Every deadline is this much later than it is filed.
     postponed: Duration,
 }
 
 impl<K> Default for Timers<K> {
     fn default() -> Self {
-        Self { by_time: BTreeSet::new(), by_key: BTreeMap::new(), postponed: Duration::ZERO }
+        Self { by_time: VecSet::default(), by_key: VecMap::default(), postponed: Duration::ZERO }
     }
 }
 

@@ -1,11 +1,10 @@
 //! Which of a job's groups a controller must look at, so that a change to one costs no look at the rest.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{AT_ONCE, Timers};
 use crate::model::Timestamp;
-use crate::store::GroupTable;
+use crate::store::{GroupTable, VecSet};
 
 /// A group is due when it is woken, and when its progress differs from what was last seen. At first,
 /// that is so of every group in the deployment.
@@ -27,9 +26,14 @@ impl DueGroups {
         }
     }
 
-    pub(crate) fn take(&mut self, progress: &GroupTable, now: Timestamp) -> BTreeSet<Arc<str>> {
-        let changed = progress.differing_from(&self.seen).map(|it| it.name.as_str().into());
-        let due = changed.chain(std::iter::from_fn(|| self.timers.pop(now))).collect();
+    pub(crate) fn take(&mut self, progress: &GroupTable, now: Timestamp) -> VecSet<Arc<str>> {
+        let mut due = VecSet::default();
+        due.extend(std::iter::from_fn(|| self.timers.pop(now)));
+        for group in progress.differing_from(&self.seen) {
+            if !due.contains(&*group.name) {
+                due.insert(group.name.as_str().into());
+            }
+        }
         self.seen.clone_from(progress);
         due
     }

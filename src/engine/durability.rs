@@ -200,12 +200,23 @@ impl ClaimedJournal {
 
     /// Appends the turn's writes. Unknown means that reading back did not help either.
     pub(super) fn append(&mut self, shared: &Shared, store: &Store, has_command: bool) -> Appended {
-        self.send(shared, self.encode(shared, store, has_command))
+        let next = self.next(shared, store, has_command);
+        self.send(shared, next.encode(store, self.head.number + 1, shared.clock.now()))
     }
 
-    /// The first half of an [`append`](Self::append).
-    pub(super) fn encode(&self, shared: &Shared, store: &Store, has_command: bool) -> (Vec<u8>, Compaction) {
-        self.next(shared, store, has_command).encode(store, self.head.number + 1, shared.clock.now())
+    /// An [`append`](Self::append) to make while the store is written further. It does not compact the journal.
+    pub(super) fn append_later<'a>(
+        &'a mut self,
+        shared: &'a Shared,
+        store: &Store,
+        has_command: bool,
+    ) -> impl FnOnce() -> Appended + use<'a> {
+        let (next, writes) = (self.next(shared, store, has_command), store.unstored_writes());
+        move || {
+            let batch = next.encode_alone(&writes, shared.clock.now());
+            drop(writes);
+            self.send(shared, batch)
+        }
     }
 
     /// Appends what opening wrote: a new or imported store to an empty journal, or else the fleet's id.
@@ -225,8 +236,7 @@ impl ClaimedJournal {
         }
     }
 
-    /// The second half, which does not need the store.
-    pub(super) fn send(&mut self, shared: &Shared, (bytes, compaction): (Vec<u8>, Compaction)) -> Appended {
+    fn send(&mut self, shared: &Shared, (bytes, compaction): (Vec<u8>, Compaction)) -> Appended {
         self.next_compaction = compaction;
         let (batch, began) = (Batch::new(self.head.epoch, self.head.number + 1, bytes), shared.clock.now());
         let answer = shared.host_code("the journal's append", Inside::Sealed, || self.journal.append(&batch));

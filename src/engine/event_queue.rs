@@ -110,6 +110,10 @@ impl State {
         !self.events.is_empty() || self.end.is_some()
     }
 
+    fn room(&self, capacity: usize) -> usize {
+        if self.lagging { 0 } else { capacity.saturating_sub(self.events.len()) }
+    }
+
     fn pop(&mut self) -> Option<Event> {
         let event = self.events.pop_front();
         if self.events.capacity() > KEPT_CAPACITY.max(4 * self.events.len()) {
@@ -193,21 +197,22 @@ impl Queue {
 
     /// How many events it takes before the reader has lagged.
     pub(super) fn room(&self) -> usize {
-        let state = self.state.lock();
-        if state.lagging { 0 } else { self.interest.capacity.saturating_sub(state.events.len()) }
+        self.state.lock().room(self.interest.capacity)
     }
 
     /// Queues the events, until the reader lags. It has in any case if one of index `missed` was left out.
-    pub(super) fn offer(&self, events: impl IntoIterator<Item = Event>, missed: Option<Index>) {
+    pub(super) fn offer(&self, mut events: Vec<Event>, missed: Option<Index>) {
         self.change(|state| {
-            for event in events {
-                if state.lagging || state.events.len() >= self.interest.capacity {
-                    return state.lag(event.index.saturating_sub(1));
-                }
-                state.index = event.index;
-                state.events.push_back(event);
+            let room = state.room(self.interest.capacity);
+            let missed = events.get(room).map(|it| it.index).or(missed);
+            events.truncate(room);
+            state.index = events.last().map_or(state.index, |it| it.index);
+            // Events are large, so they are not copied for a reader that keeps up.
+            match state.events.is_empty() && events.len() > state.events.capacity() {
+                true => state.events = events.into(),
+                false => state.events.extend(events),
             }
-            if let Some(index) = &missed {
+            if let Some(index) = missed {
                 state.lag(index.saturating_sub(1));
             }
         });
@@ -265,7 +270,9 @@ impl CatchUp {
         });
         let wanted = slice.map(|(_, entry)| entry);
         let wanted = wanted.filter(|it| it.about(has).is_some_and(|it| interest.admits(&it)));
-        self.queue.offer(wanted.filter_map(|entry| entry.event()), None);
+        let mut events = wanted.filter_map(|entry| entry.event());
+        let taken = events.by_ref().take(self.queue.room()).collect();
+        self.queue.offer(taken, events.next().map(|it| it.index));
         self.passed = Some(passed);
         is_done
     }

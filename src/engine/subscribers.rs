@@ -4,6 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
 use super::event_queue::{Queue, is_implied};
 use crate::model::{Event, Index, JobId, MachineId, Topic};
 use crate::store::{About, Store};
@@ -118,7 +121,7 @@ impl Subscribers {
         if self.all.is_empty() {
             return;
         }
-        let mut shares = HashMap::new();
+        let mut shares = FxHashMap::default();
         let is_read = |topic| self.readers(topic).next().is_some();
         // A follower may have applied so many turns at once that the first deletions are forgotten already.
         if !store.remembers_of(since, is_read) {
@@ -143,14 +146,14 @@ impl Subscribers {
     /// Showing a record costs more than writing it, so that waits until a reader has room for it.
     fn share<'a>(
         &'a self,
-        shares: &mut HashMap<usize, Delivery<'a>>,
+        shares: &mut FxHashMap<usize, Delivery<'a>>,
         index: Index,
         about: About,
         show: impl FnOnce() -> Option<Event>,
     ) {
         let of_job = self.readers(about.topic).flat_map(|readers| readers.matching(about.job));
         let folders = of_job.flat_map(|readers| readers.matching(about.machine));
-        let mut takers = Vec::new();
+        let mut takers = SmallVec::<[usize; 4]>::new();
         for (address, queue) in folders.flatten() {
             let fresh = || Delivery { queue, room: queue.room(), events: Vec::new(), missed: None };
             let share = shares.entry(*address).or_insert_with(fresh);

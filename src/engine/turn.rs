@@ -297,6 +297,10 @@ impl Core {
         let mut work = calls::take_orders(&mut self.controllers, &self.ports, shared);
         work.extend(self.journal.as_mut().and_then(ClaimedJournal::trim).map(Into::into));
         shared.pool.submit(self.journal.as_ref().map_or(0, ClaimedJournal::epoch), work, shared.clock.now());
+        if !shared.settings.manual_clock {
+            // The end of the turn tries again, and heeds a failure.
+            let _ = shared.pool.start_worker();
+        }
         self.publish(shared);
         for command in self.commands.drain(..) {
             command.finish(None);

@@ -147,7 +147,7 @@ fn describe(rules: &Rules, cause: Cause, count: usize, Gap { short, needed }: Ga
             format!("{machines} {are} not in datacenters {:?}", rules.datacenters)
         }
         Cause::Rule(Obstacle::Driver(at)) => {
-            let driver = rules.drivers.iter().nth(at).map_or("", String::as_str);
+            let driver = rules.drivers.get(at).map_or("", String::as_str);
             format!("driver {driver:?} is missing on {machines}")
         }
         Cause::Rule(Obstacle::Constraint(at)) => {

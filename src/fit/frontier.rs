@@ -13,6 +13,8 @@ use crate::model::job::Group;
 /// The tag of an entry for one machine. The others have their node's fork.
 const MACHINE: Fork = Fork::MAX;
 
+const USUAL_NODES: usize = 32;
+
 pub(super) struct Frontier {
     tree: Arc<RoomTree>,
     /// The least and the most that one allocation takes on any machine.
@@ -24,7 +26,11 @@ pub(super) struct Frontier {
 impl Frontier {
     pub(super) fn new(tree: Arc<RoomTree>, fleet: &Fleet, group: &Group) -> Self {
         let takes = fleet.core_extremes.each_ref().map(|profile| demand(group, profile));
-        let nodes = tree.roots().iter().map(|root| root.iter().filter_map(|it| entry(it, takes)).collect());
+        let nodes = tree.roots().iter().map(|root| {
+            let mut nodes = BinaryHeap::with_capacity(USUAL_NODES);
+            nodes.extend(root.as_ref().and_then(|it| entry(it, takes)));
+            nodes
+        });
         Self { nodes: nodes.collect(), takes, tree }
     }
 

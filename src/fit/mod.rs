@@ -51,7 +51,7 @@ pub(crate) use lack::Lack;
 use needs::Needs;
 pub(crate) use needs::demand;
 pub(crate) use ports::PortNeed;
-use rankings::Rankings;
+use rankings::{Rankings, is_worth_mending};
 pub(crate) use requirements::Requirements;
 use rules::{Filter, Rules};
 use tiers::Tiers;
@@ -70,10 +70,13 @@ struct KnownRules {
 }
 
 struct KnownGroup {
+    version: VersionKey,
     needs: Arc<Needs>,
     /// What its rules have on top of the group's own.
     within: Option<Constraint>,
     cache: RankingCache,
+    /// Where the store's log of machines was when its last placer began, if the cache may hold anything.
+    ranked_at: Option<u64>,
 }
 
 /// Caches that outlive one evaluation. It serves one store: [`clear`](Self::clear) it for another.
@@ -147,18 +150,23 @@ impl Fitter {
         group: &str,
         within: Option<&Constraint>,
     ) -> Placer {
-        if self.tiers.catch_up(store) {
-            for known in &mut self.rules {
-                known.candidates.clear();
-            }
-            for known in &self.groups {
+        let (is_new_fleet, position) = (self.tiers.catch_up(store), store.machine_log_position());
+        for known in self.rules.iter_mut().filter(|_| is_new_fleet) {
+            known.candidates.clear();
+        }
+        // The next ranking gets their memory while the processor's caches still hold it.
+        let is_outdated =
+            |at: &mut u64| is_new_fleet || !is_worth_mending((position - *at) as usize, store.machines.len());
+        for known in &mut self.groups {
+            if known.ranked_at.take_if(is_outdated).is_some() {
                 known.cache.store(None);
             }
         }
         let known =
             self.known_group(store, version, group, within).expect("a version has the group to place");
-        let (needs, cache) = (known.needs.clone(), known.cache.clone());
-        let mut rankings = cache.take().unwrap_or_else(|| Box::new(Rankings::new(needs)));
+        known.ranked_at = Some(position);
+        let cache = known.cache.clone();
+        let mut rankings = cache.take().map_or_else(|| Rankings::new(known.needs.clone()), |it| *it);
         rankings.catch_up(store, &self.tiers, &mut self.expected);
         for tier in 0..self.tiers.all.len() {
             let fleet = &self.tiers.all[tier].fleet;
@@ -166,7 +174,7 @@ impl Fitter {
                 self.rank(store, &mut rankings, tier);
             }
         }
-        Placer { rankings: *rankings, cache, evictions: None }
+        Placer { rankings, cache, evictions: None }
     }
 
     /// For questions about single machines, which need no ranking. None if the version lacks the group.
@@ -205,7 +213,9 @@ impl Fitter {
         // An undone write frees its key for another version, so the key alone proves nothing.
         let version = &store.versions[version];
         if !promote(&mut self.groups, |known| {
-            known.needs.is_for(version, name) && known.within.as_ref() == within
+            known.version == version.id
+                && known.needs.is_for(version, name)
+                && known.within.as_ref() == within
         }) {
             let position = store.group_position(version, name)?;
             let rules = Rules::of(&version.spec, &version.spec.groups[position]).within(within);
@@ -214,7 +224,13 @@ impl Fitter {
             let needs = Arc::new(Needs::new(version, position, filter, preempts));
             remember(
                 &mut self.groups,
-                KnownGroup { needs, within: within.cloned(), cache: RankingCache::default() },
+                KnownGroup {
+                    version: version.id,
+                    needs,
+                    within: within.cloned(),
+                    cache: RankingCache::default(),
+                    ranked_at: None,
+                },
             );
         }
         self.groups.front_mut()
@@ -230,7 +246,9 @@ impl Fitter {
 
     fn rank(&mut self, store: &Store, rankings: &mut Rankings, tier: usize) {
         let filter = &rankings.needs.filter;
-        self.known_rules(&filter.rules);
+        if self.rules.front().is_none_or(|it| !Arc::ptr_eq(&it.filter, filter)) {
+            self.known_rules(&filter.rules);
+        }
         let known = &mut self.rules[0].candidates;
         known.retain(|it| self.tiers.has(&it.candidates.fleet));
         let tier = &mut self.tiers.all[tier];
@@ -250,8 +268,11 @@ fn find_or_add<T>(all: &mut Vec<T>, is_wanted: impl Fn(&T) -> bool, new: impl Fn
 
 /// Moves the entry that is `wanted` to the front, if there is one.
 fn promote<T>(recent: &mut VecDeque<T>, wanted: impl Fn(&T) -> bool) -> bool {
-    let found = recent.iter().position(wanted).and_then(|at| recent.remove(at));
-    found.map(|entry| recent.push_front(entry)).is_some()
+    let found = recent.iter().position(wanted);
+    if let Some(entry) = found.filter(|at| *at > 0).and_then(|at| recent.remove(at)) {
+        recent.push_front(entry);
+    }
+    found.is_some()
 }
 
 fn remember<T>(recent: &mut VecDeque<T>, entry: T) {
@@ -291,8 +312,6 @@ impl Placer {
 
 impl Drop for Placer {
     fn drop(&mut self) {
-        self.rankings.let_go_of_trees();
-        let empty = Rankings::new(self.rankings.needs.clone());
-        self.cache.store(Some(Box::new(std::mem::replace(&mut self.rankings, empty))));
+        self.cache.store(self.rankings.take_lasting().map(Box::new));
     }
 }

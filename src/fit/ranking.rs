@@ -15,7 +15,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::candidates::Candidates;
+use super::candidates::{Candidate, Candidates};
 use super::entry::Entry;
 use super::examined::ROWS_PER_LOOK;
 use super::fleet::{Fleet, Row};
@@ -29,6 +29,7 @@ use super::site::Site;
 use super::usable_devices::{Appraiser, Stock};
 use super::value_counts::{Renumbering, ValueCounts};
 use super::{Fit, devices, kept_room, ports};
+use crate::model::Capacity;
 use crate::store::{MachineKey, Store};
 
 /// A mean of scores, and what breaks its ties.
@@ -36,6 +37,8 @@ type Rank = (f64, Reverse<Row>);
 
 pub(super) struct Ranking {
     needs: Arc<Needs>,
+    /// The group's.
+    count: u32,
     candidates: Arc<Candidates>,
     /// If candidates have devices.
     pub appraiser: Option<Arc<Appraiser>>,
@@ -53,6 +56,8 @@ pub(super) struct Ranking {
     split_lanes: FxHashMap<(usize, SmallVec<[u32; 4]>), usize>,
     /// How many machines were requeued since out-of-date entries were last swept out.
     requeued: usize,
+    /// The last machine that was the best, which is usually the next to change.
+    chosen: Option<Row>,
 }
 
 impl Ranking {
@@ -81,6 +86,7 @@ impl Ranking {
             }
         }
         Self {
+            count: group.count,
             appraiser,
             all_factors: Vec::new(),
             frontier: None,
@@ -94,6 +100,7 @@ impl Ranking {
             lanes: vec![BinaryHeap::new(); 2 * candidates.buckets],
             split_lanes: FxHashMap::default(),
             requeued: 0,
+            chosen: None,
             needs,
             candidates,
         }
@@ -109,11 +116,17 @@ impl Ranking {
         self.all_factors = factors.collect();
         self.machines.make_dense(usages.len());
         let mut lanes = vec![Vec::new(); self.lanes.len()];
-        for (usage, row) in usages.iter().zip(0..) {
-            if let Some(entry) = self.entry(row, usage, stocks.get(row as usize).and_then(Option::as_ref)) {
-                let lane = self.lane(counts, row);
-                lane_at(&mut lanes, lane).push(entry);
-            }
+        let candidates = self.candidates.clone();
+        let is_scattered = candidates.columns.iter().any(|it| it.scattered.is_some());
+        let rows = candidates.by_row.iter().zip(&candidates.fleet.size_of).zip(usages).zip(0..);
+        for (((candidate, size), usage), row) in rows {
+            let (factors, stock) = (&self.all_factors[*size as usize], stocks.get(row as usize));
+            let Some((candidate, packing)) = candidate.zip(factors.packing(usage)) else { continue };
+            let packing = self.appraised(packing, factors, row, stock.and_then(Option::as_ref));
+            let Some(entry) = packing.map(|packing| self.entry(row, candidate, packing)) else { continue };
+            let lane = self.plain_lane(row, candidate);
+            let lane = if is_scattered { self.split_lane(counts, row, lane) } else { lane };
+            lane_at(&mut lanes, lane).push(entry);
         }
         self.lanes = lanes.into_iter().map(BinaryHeap::from).collect();
     }
@@ -181,7 +194,8 @@ impl Ranking {
         moved: &[[Option<u32>; 2]],
     ) {
         // One that offers nothing now is kept up to date too, since its entry counts again if it returns.
-        let row = self.fleet().row(machine);
+        let chosen = self.chosen.filter(|row| self.fleet().keys[*row as usize] == machine);
+        let row = chosen.or_else(|| self.fleet().row(machine));
         let mut others: SmallVec<[Row; 8]> = SmallVec::new();
         for ((column, renumbering), values) in
             self.candidates.columns.iter().zip(&self.renumberings).zip(moved)
@@ -226,7 +240,7 @@ impl Ranking {
             if avoided.contains(&row) {
                 set_aside.extend(self.lanes[lane].pop().map(|entry| (lane, entry)));
             } else if let Some(fit) = self.fit(store, row, salt) {
-                found = Some((mean, fit));
+                (found, self.chosen) = (Some((mean, fit)), Some(row));
                 break;
             } else {
                 // Only a change on this machine can mend that, and it brings a new entry, here or in a newer tier.
@@ -291,18 +305,22 @@ impl Ranking {
         is_present: bool,
         further: &[Points],
     ) -> Option<Rank> {
-        let rules = &self.needs.filter.rules;
-        let mut counted = counts.iter().enumerate().map(|(column, it)| (it, self.value(column, entry.row())));
-        let spreads = self.spreads.iter().zip(&mut counted);
-        let spread =
-            points(spreads.map(|(spread, (value_counts, value))| spread.at(value_counts, value)).sum());
-        for (property, (value_counts, value)) in rules.properties.iter().zip(counted) {
-            value.filter(|value| value_counts.count(*value) < property.limit)?;
-        }
+        let spread = if counts.is_empty() { 0 } else { self.spread(counts, entry.row())? };
         let applicable = [true, is_present, self.needs.filter.has_affinities(), spread != 0];
         let scores = applicable.into_iter().filter(|applies| *applies).count() + further.len();
         let sum = entry.sum() + spread + further.iter().sum::<Points>();
         Some((sum as f64 / scores as f64, Reverse(entry.row())))
+    }
+
+    /// `None` if a `distinct_property` bars the machine.
+    fn spread(&self, counts: &[ValueCounts], row: Row) -> Option<Points> {
+        let mut counted = counts.iter().enumerate().map(|(column, it)| (it, self.value(column, row)));
+        let spreads = self.spreads.iter().zip(&mut counted);
+        let spread = spreads.map(|(spread, (value_counts, value))| spread.at(value_counts, value)).sum();
+        for (property, (value_counts, value)) in self.needs.filter.rules.properties.iter().zip(counted) {
+            value.filter(|value| value_counts.count(*value) < property.limit)?;
+        }
+        Some(points(spread))
     }
 
     /// The checks that need the store are left until a machine would win.
@@ -314,7 +332,7 @@ impl Ranking {
         {
             return None;
         }
-        let mut fit = Fit { machine, takes: self.factors(row).takes, ..Fit::default() };
+        let mut fit = Fit { machine, takes: self.takes(row), ..Fit::default() };
         if !needs.ports.is_empty() || !needs.device_tasks.is_empty() {
             let site = Site::of(store, &store.machines[machine], &[]);
             (fit.ports, fit.devices) =
@@ -323,7 +341,11 @@ impl Ranking {
         Some(fit)
     }
 
-    #[inline]
+    fn takes(&self, row: Row) -> Capacity {
+        let known = self.all_factors.get(self.fleet().size_of[row as usize] as usize);
+        known.map_or_else(|| demand(self.needs.group(), self.fleet().size(row)), |it| it.takes)
+    }
+
     fn factors(&self, row: Row) -> ScoreFactors {
         let fleet = self.fleet();
         self.all_factors.get(fleet.size_of[row as usize] as usize).copied().unwrap_or_else(|| {
@@ -331,30 +353,44 @@ impl Ranking {
         })
     }
 
+    /// `None` unless the machine is a candidate with room.
     fn current_entry(&self, store: &Store, row: Row) -> Option<Entry> {
+        let (candidate, factors) = (self.candidates.by_row[row as usize]?, self.factors(row));
+        let packing = factors.packing(&self.fleet().usage(store, row))?;
         let stock =
             self.appraiser.as_ref().filter(|_| self.is_appraised()).and_then(|it| it.stock(store, row));
-        self.entry(row, &self.fleet().usage(store, row), stock.as_ref())
+        Some(self.entry(row, candidate, self.appraised(packing, &factors, row, stock.as_ref())?))
     }
 
-    /// `None` unless the machine is a candidate with room.
-    #[inline]
-    fn entry(&self, row: Row, usage: &Usage, stock: Option<&Stock>) -> Option<Entry> {
-        let (candidate, factors) = (self.candidates.by_row[row as usize]?, self.factors(row));
-        let mut packing = factors.packing(usage)?;
-        if let Some((appraiser, stock)) = self.appraiser.as_ref().zip(stock) {
-            packing = appraiser.packing(&self.needs, (row, stock), factors.takes, packing)?;
+    /// The packing score with the machine's devices, if they count. `None` if they do not suffice.
+    #[inline(always)]
+    fn appraised(
+        &self,
+        packing: Points,
+        factors: &ScoreFactors,
+        row: Row,
+        stock: Option<&Stock>,
+    ) -> Option<Points> {
+        match stock.zip(self.appraiser.as_ref()) {
+            Some((stock, appraiser)) => appraiser.packing(&self.needs, (row, stock), factors.takes, packing),
+            None => Some(packing),
         }
-        let MachineScore { stamp, present } = self.machines.get(row);
-        let sum = packing + anti_affinity(present, self.needs.group().count) + candidate.affinity;
-        Some(Entry::new(sum, row, stamp))
     }
 
-    #[inline]
-    fn lane(&mut self, counts: &[ValueCounts], row: Row) -> usize {
+    #[inline(always)]
+    fn entry(&self, row: Row, candidate: Candidate, packing: Points) -> Entry {
+        let MachineScore { stamp, present } = self.machines.get(row);
+        Entry::new(packing + anti_affinity(present, self.count) + candidate.affinity, row, stamp)
+    }
+
+    #[inline(always)]
+    fn plain_lane(&self, row: Row, candidate: Candidate) -> usize {
+        2 * candidate.bucket as usize + usize::from(self.is_present(row))
+    }
+
+    /// The machine's lane, which is its plain one unless it shares a scattered value with allocations.
+    fn split_lane(&mut self, counts: &[ValueCounts], row: Row, lane: usize) -> usize {
         let candidates = &self.candidates;
-        let bucket = candidates.by_row[row as usize].map_or(0, |candidate| candidate.bucket as usize);
-        let lane = 2 * bucket + usize::from(self.is_present(row));
         let scattered = (0..counts.len()).filter(|column| candidates.columns[*column].scattered.is_some());
         let beside =
             scattered.map(|column| self.value(column, row).map_or(0, |value| counts[column].count(value)));
@@ -370,8 +406,10 @@ impl Ranking {
         let machine = self.machines.edit(row);
         machine.stamp = machine.stamp.wrapping_add(1);
         self.requeued += 1;
-        if let Some(entry) = self.current_entry(store, row) {
-            let lane = self.lane(counts, row);
+        if let Some((entry, candidate)) =
+            self.current_entry(store, row).zip(self.candidates.by_row[row as usize])
+        {
+            let lane = self.split_lane(counts, row, self.plain_lane(row, candidate));
             lane_at(&mut self.lanes, lane).push(entry);
         }
     }

@@ -24,6 +24,11 @@ pub(super) struct Rankings {
     by_tier: Vec<Ranking>,
 }
 
+/// Whether following this many changes is quicker than ranking these machines again.
+pub(super) fn is_worth_mending(changes: usize, machines: usize) -> bool {
+    changes <= 16 + machines / 8
+}
+
 impl Rankings {
     pub(super) fn new(needs: Arc<Needs>) -> Self {
         Self { needs, mark: 0, counts: Vec::new(), by_tier: Vec::new() }
@@ -34,7 +39,7 @@ impl Rankings {
     pub(super) fn catch_up(&mut self, store: &Store, tiers: &Tiers, expected: &mut Expected) {
         let changed = store.machines_changed_since(self.mark);
         let changes = changed.as_ref().map_or(usize::MAX, ExactSizeIterator::len);
-        self.by_tier.retain(|it| tiers.has(it.fleet()) && changes <= 16 + it.fleet().keys.len() / 8);
+        self.by_tier.retain(|it| tiers.has(it.fleet()) && is_worth_mending(changes, it.fleet().keys.len()));
         self.by_tier.retain(|it| it.appraiser.as_ref().is_none_or(|it| it.is_for(expected.audiences(store))));
         self.mark = store.machine_log_position();
         let Some(changed) = changed.filter(|_| !self.by_tier.is_empty()) else { return };
@@ -74,6 +79,7 @@ impl Rankings {
                 ranking.fill(&self.counts, tier.usages.current(store, &tier.fleet), stocks);
             }
         }
+        self.by_tier.reserve_exact(1);
         self.by_tier.push(ranking);
     }
 
@@ -82,9 +88,10 @@ impl Rankings {
         self.by_tier.iter().any(Ranking::has_frontier)
     }
 
-    /// Keeps those that are worth mending for the next placer.
-    pub(super) fn let_go_of_trees(&mut self) {
+    /// What is worth mending for the next placer, if anything is.
+    pub(super) fn take_lasting(&mut self) -> Option<Self> {
         self.by_tier.retain(|it| !it.has_frontier());
+        (!self.by_tier.is_empty()).then(|| std::mem::replace(self, Self::new(self.needs.clone())))
     }
 
     pub(super) fn refresh(&mut self, store: &Store, machine: MachineKey) {

@@ -50,7 +50,7 @@ impl Requirements {
         Some(match obstacle {
             Obstacle::Pool => format!("be in pool {:?}", rules.pool),
             Obstacle::Datacenter => format!("be in datacenters {:?}", rules.datacenters),
-            Obstacle::Driver(at) => format!("have driver {:?}", rules.drivers.iter().nth(at)?),
+            Obstacle::Driver(at) => format!("have driver {:?}", rules.drivers.get(at)?),
             Obstacle::Constraint(at) => {
                 let it = &rules.constraints[at];
                 let text = [&*it.attribute, &it.operator, &it.value].join(" ");

@@ -65,7 +65,8 @@ pub(super) struct Property {
 pub(super) struct Rules {
     pub pool: String,
     pub datacenters: Vec<String>,
-    pub drivers: BTreeSet<String>,
+    /// In order, and once each.
+    pub drivers: Vec<String>,
     pub constraints: Vec<Constraint>,
     pub properties: Vec<Property>,
     pub affinities: Vec<(Constraint, i32)>,
@@ -91,12 +92,15 @@ impl Rules {
             limit: it.value.parse::<u64>().map_or(1, |limit| limit.try_into().unwrap_or(u32::MAX)),
             scope,
         });
+        let mut drivers = Vec::from_iter(group.tasks.iter().map(|task| task.driver.clone()));
+        drivers.sort_unstable();
+        drivers.dedup();
         let of_tasks = group.tasks.iter().flat_map(|task| &task.affinities);
         let affinities = job.affinities.iter().chain(&group.affinities).chain(of_tasks);
         Self {
             pool: job.node_pool.clone(),
             datacenters: job.datacenters.clone(),
-            drivers: group.tasks.iter().map(|task| task.driver.clone()).collect(),
+            drivers,
             constraints: plain.into_iter().map(|(_, it)| it.clone()).collect(),
             properties: properties.collect(),
             affinities: affinities.map(|it| (it.condition.clone(), it.weight)).collect(),

@@ -51,12 +51,14 @@ impl ScoreFactors {
     }
 
     /// How full it would leave the machine, from 0 to 1; `None` if there is no room.
+    #[inline]
     pub(super) fn packing(&self, usage: &Usage) -> Option<Points> {
         self.room.filter(|room| room.holds(usage.used))?;
         Some(packing(usage.slack, self.shrinkage))
     }
 }
 
+#[inline]
 fn packing(slack: [f64; 2], shrinkage: [f64; 2]) -> Points {
     let slack = slack[0] * shrinkage[0] + slack[1] * shrinkage[1];
     ((20.0 - slack).clamp(0.0, 18.0) * (ONE / 18) as f64 + 0.5) as Points
@@ -102,6 +104,7 @@ fn shrinkage(usable: Capacity, part: Capacity) -> [f64; 2] {
 }
 
 /// For a machine that has `present` of the group's `count` allocations.
+#[inline]
 pub(super) fn anti_affinity(present: u32, count: u32) -> Points {
     if present == 0 { 0 } else { points(-(f64::from(present) + 1.0) / f64::from(count.max(1))) }
 }

@@ -37,7 +37,9 @@ impl Capacity {
     }
 
     pub(crate) fn holds(self, other: Self) -> bool {
-        other.minus(self) == Self::default()
+        self.cpu_mhz >= other.cpu_mhz
+            && self.memory_mib >= other.memory_mib
+            && self.disk_mib >= other.disk_mib
     }
 
     fn zip(self, other: Self, f: impl Fn(u64, u64) -> u64) -> Self {

@@ -88,7 +88,7 @@ impl Question {
             name: analysis.name.clone(),
             args: analysis.args.clone(),
             deployment: deployment.id,
-            job: store.jobs[deployment.job].name.clone(),
+            job: store.jobs[deployment.job].job_id(),
             job_version: store.versions[deployment.version].number,
             group: round.group.clone(),
             step: step.clone(),

@@ -24,7 +24,7 @@ pub(super) struct ProgressDeadline {
     /// How many starts of each group wait in the engine's own queues.
     pub queued: BTreeMap<Arc<str>, u32>,
     /// Each group's deadline and end of grace, with the time that has not counted against them.
-    excused: VecMap<String, [(Timestamp, ExcusedTime); 2]>,
+    excused: VecMap<Arc<str>, [(Timestamp, ExcusedTime); 2]>,
 }
 
 pub(super) enum Judgement {
@@ -55,11 +55,11 @@ impl ProgressDeadline {
             self.due = DueGroups::default();
         }
         let mut missed = None;
-        for name in self.due.take(&deployment.groups, now) {
-            let Some(group) = deployment.group(&name) else { continue };
+        for name in &self.due.take(&deployment.groups, now) {
+            let Some(group) = deployment.group(name) else { continue };
             let cutoff = self.cutoff(store, deployment, group, now);
-            let due = cutoff.and_then(|cutoff| self.postponed(&name, [cutoff, excused_until], now, stalled));
-            self.due.wake_at(&name, due);
+            let due = cutoff.and_then(|cutoff| self.postponed(name, [cutoff, excused_until], now, stalled));
+            self.due.wake_at(name, due);
             if due.is_some_and(|due| due <= now) {
                 missed = missed.max(Some(group.auto_revert));
             }
@@ -70,14 +70,14 @@ impl ProgressDeadline {
     /// The later of `times`, each with the time excused since it was set. None while a start is queued.
     fn postponed(
         &mut self,
-        group: &str,
+        group: &Arc<str>,
         times: [Timestamp; 2],
         now: Timestamp,
         stalled: Duration,
     ) -> Option<Timestamp> {
         let fresh = |time| (time, ExcusedTime::new(now, stalled));
         let is_queued = self.queued.get(group).is_some_and(|count| *count > 0);
-        let known = self.excused.get_or_insert_with(group.into(), || times.map(fresh));
+        let known = self.excused.get_or_insert_with(group.clone(), || times.map(fresh));
         let postponed = known.iter_mut().zip(times).map(|(known, time)| {
             if known.0 != time {
                 *known = fresh(time);

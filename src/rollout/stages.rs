@@ -146,7 +146,7 @@ impl Stages {
             names.iter().filter_map(|name| watch.followers.remove(&**name)).flatten(),
         ));
         let mut moves = Vec::new();
-        for name in names {
+        for name in names.iter().cloned() {
             let staged = deployment.group(&name).filter(|it| it.is_staged());
             let Some((progress, group)) = staged.zip(store.group(&store.versions[deployment.version], &name))
             else {

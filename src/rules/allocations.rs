@@ -81,17 +81,13 @@ fn count_in_deployment(tx: &mut Tx, it: &mut AllocationRecord, before: Option<&A
         (Some(Health::Healthy), Health::Unhealthy) => (0, -1, 1),
         _ => return,
     };
-    if tx.deployments.get(id).and_then(|deployment| deployment.group(&it.group)).is_none() {
-        return;
-    }
-    let newly_listed = it.canary && !it.listed;
-    it.listed |= it.canary;
     let now = tx.now;
     tx.count_in_deployment(id, &it.group, |group| {
         group.placed += placed;
         group.healthy = group.healthy.saturating_add_signed(healthy);
         group.unhealthy += unhealthy;
-        group.placed_canaries += u32::from(newly_listed);
+        group.placed_canaries += u32::from(it.canary && !it.listed);
+        it.listed |= it.canary;
         if placed > 0 {
             group.start_deadline(now);
         } else if healthy > 0 {

@@ -14,7 +14,7 @@ pub(crate) fn unix_seconds(time: Timestamp) -> u64 {
 /// The answer for a child that exists already.
 pub(crate) fn found_child(store: &Store, child: JobKey) -> Commit {
     let job_version = Some(store.current_version(child).number);
-    Commit { job_version, child: Some(store.jobs[child].name.clone()), ..Commit::default() }
+    Commit { job_version, child: Some(store.jobs[child].job_id()), ..Commit::default() }
 }
 
 /// Stores a new child, and has it scheduled unless it is a periodic parent itself.

@@ -42,27 +42,33 @@ fn wind_up(tx: &mut Tx, it: &mut DeploymentRecord) {
     }
 }
 
-/// Starts a deployment of the job's current version, with no groups yet.
-pub(crate) fn start_deployment(tx: &mut Tx, job: JobKey, priority: u32) -> DeploymentId {
-    let (version, created_at) = (tx.jobs[job].current(), tx.now);
-    let description = description::RUNNING.into();
-    // The job's summary names its newest deployment.
-    touch_job(tx, job);
-    let new = DeploymentRecord { job, version, description, priority, created_at, ..Default::default() };
-    tx.insert_with(|id| DeploymentRecord { id, ..new }, |_, _, _| {})
-}
-
-/// Adds groups or starts them afresh, and announces how their canaries will be promoted.
-pub(crate) fn enter_groups(tx: &mut Tx, id: DeploymentId, groups: Vec<GroupProgress>) {
+/// Adds groups to the job's active deployment, or starts them afresh there. If it has none, they start a
+/// deployment of its current version, whose evaluations have this priority.
+pub(crate) fn enter_groups(
+    tx: &mut Tx,
+    job: JobKey,
+    priority: u32,
+    groups: Vec<GroupProgress>,
+) -> DeploymentId {
     let with_canaries = groups.iter().any(GroupProgress::awaits_promotion);
-    update_deployment(tx, id, |it| {
+    let enter = |it: &mut DeploymentRecord| {
         it.groups.put_all(groups);
         if with_canaries && it.status == DeploymentStatus::Running {
             let automatic = it.promotes_itself();
             it.description =
                 if automatic { description::AUTO_PROMOTION } else { description::NEEDS_PROMOTION }.into();
         }
-    });
+    };
+    if let Some(id) = tx.active_deployment(job).map(|it| it.id) {
+        update_deployment(tx, id, enter);
+        return id;
+    }
+    let (version, created_at) = (tx.jobs[job].current(), tx.now);
+    let description = description::RUNNING.into();
+    // The job's summary names its newest deployment.
+    touch_job(tx, job);
+    let new = DeploymentRecord { job, version, description, priority, created_at, ..Default::default() };
+    tx.insert_with(|id| DeploymentRecord { id, ..new }, |_, it, _| enter(it))
 }
 
 /// Edits one group's progress, given the group and the time as bakes count it.

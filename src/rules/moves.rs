@@ -176,6 +176,6 @@ fn name_of(store: &Store, it: &AllocationRecord) -> String {
 }
 
 pub(crate) fn show_move(store: &Store, it: &AllocationRecord, to: MachineId, stops_first: bool) -> Move {
-    let (name, job) = (name_of(store, it), store.jobs[it.job].name.clone());
+    let (name, job) = (name_of(store, it), store.jobs[it.job].job_id());
     Move { allocation: it.id, name, job, from: it.machine_name.clone(), to, stops_first }
 }

@@ -44,7 +44,7 @@ pub(crate) fn submit(tx: &mut Tx, spec: Arc<Job>) -> JobKey {
         Some((job, _)) => job,
         None => {
             let (job_type, is_parent) = (spec.job_type(), spec.is_parent());
-            tx.insert(|id| JobRecord { id, name, job_type, is_parent, ..Default::default() })
+            tx.insert(|id| JobRecord { id, name: name.into(), job_type, is_parent, ..Default::default() })
         }
     };
     add_version(tx, job, spec, Origin::Submitted);

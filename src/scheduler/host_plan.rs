@@ -108,9 +108,7 @@ fn enter(tx: &mut Tx, job: JobKey, plan: &Plan) -> Result<Option<DeploymentId>> 
     }
     stage(tx, job, &mut entering);
     let is_staged = entering.iter().any(GroupProgress::is_staged);
-    let id =
-        active.unwrap_or_else(|| rules::start_deployment(tx, job, tx.evaluations[plan.evaluation].priority));
-    rules::enter_groups(tx, id, entering);
+    let id = rules::enter_groups(tx, job, tx.evaluations[plan.evaluation].priority, entering);
     if is_staged {
         // The next lease tells the host how far it may go.
         rules::evaluate_with(tx, job, Trigger::DeploymentWatcher, |it| it.deployment = Some(id));

@@ -1,11 +1,10 @@
 //! The evaluations that wait for a scheduler, in the order of their [`Rank`].
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
 
 use crate::control::Timers;
 use crate::model::{EvaluationId, EvaluationStatus, Timestamp, Trigger};
-use crate::store::{EvaluationRecord, Store};
+use crate::store::{EvaluationRecord, Store, VecSet};
 
 /// An evaluation's place in line: system jobs for a new machine first, then the highest priority, then those
 /// that replace allocations which a job has lost, then the oldest.
@@ -47,7 +46,7 @@ impl Rank {
 
 #[derive(Default)]
 pub(super) struct Queue {
-    ready: BTreeSet<Rank>,
+    ready: VecSet<Rank>,
     later: Timers<EvaluationId>,
 }
 

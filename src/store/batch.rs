@@ -9,6 +9,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::schema::{Key, LoadedRow, Row};
+use super::snapshot::Writes;
 use super::{Change, MachineRecord, Store};
 use crate::model::size::json_bytes;
 use crate::model::{Index, Timestamp};
@@ -155,6 +156,18 @@ impl Compaction {
 
     /// The turn's further writes as batch `number`, and the compaction as it stands if that is committed.
     pub(crate) fn encode(mut self, store: &Store, number: u64, now: Timestamp) -> (Vec<u8>, Self) {
+        let mut draft = self.draft(store, now);
+        self.compact(&mut draft, store, number, now);
+        self.seal(draft, store)
+    }
+
+    /// The same without the store. Such a batch does nothing to compact the journal.
+    pub(crate) fn encode_alone(mut self, writes: &Writes, now: Timestamp) -> (Vec<u8>, Self) {
+        let draft = self.draft(&writes.0, now);
+        self.seal(draft, &writes.0)
+    }
+
+    fn draft(&mut self, store: &Store, now: Timestamp) -> Draft {
         let mut draft = Draft::new();
         let stored = store.stored();
         let is_first = |change: &&Change| change.previous_index() <= stored.index;
@@ -175,6 +188,11 @@ impl Compaction {
                 }
             }
         }
+        draft
+    }
+
+    /// Begins a pass if one is due, and adds its next slice.
+    fn compact(&mut self, draft: &mut Draft, store: &Store, number: u64, now: Timestamp) {
         let is_outdated = self.sizes.journal + draft.bytes.len() > 3 * self.sizes.live + SLACK_BYTES;
         // A time to come means that the clock was set back.
         let is_due = self.password_spent.is_some_and(|time| now < time || time + SPENT_PASSWORD_LIFE <= now);
@@ -197,7 +215,6 @@ impl Compaction {
                 }
             }
         }
-        self.seal(draft, store)
     }
 
     fn seal(mut self, Draft { mut bytes, delete }: Draft, store: &Store) -> (Vec<u8>, Self) {

@@ -124,7 +124,7 @@ impl<'a> Entry<'a> {
             Key::Allocation(id) => store.allocations.get(id).map(|it| (it.job, &it.machine_name)).unzip(),
             _ => (None, None),
         };
-        Some(About { topic, job: job.map(|job| &store.jobs[job].name), machine })
+        Some(About { topic, job: job.map(|job| &*store.jobs[job].name), machine })
     }
 
     /// The waits that it may end.
@@ -239,7 +239,7 @@ impl Store {
         let mut names: BTreeMap<JobKey, Arc<JobId>> = BTreeMap::new();
         for (change, _) in deleted.values() {
             if let Change::Job(key, Some(job)) = change {
-                names.insert(*key, Arc::new(job.name.clone()));
+                names.insert(*key, job.name.clone());
             }
         }
         let gone = deleted.into_iter().filter(|(_, (_, removed))| !self.has_successor(removed));
@@ -252,8 +252,7 @@ impl Store {
                 Change::Allocation(_, Some(it)) => (Some(it.job), Some(it.machine_name.clone())),
                 _ => (None, None),
             };
-            let name =
-                |job| names.entry(job).or_insert_with(|| Arc::new(self.jobs[job].name.clone())).clone();
+            let name = |job| names.get(&job).unwrap_or_else(|| &self.jobs[job].name).clone();
             Some(Deletion { removed, topic: key.topic()?, job: job.map(name), machine })
         })
     }

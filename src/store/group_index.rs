@@ -6,11 +6,11 @@
 use std::collections::{BTreeMap, BTreeSet, btree_set};
 
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::Slot;
 use super::indexes::{count, moved, step, toggle, toggle_under};
-use super::{AllocationRecord, MachineKey, VecMap, VersionKey, Wave};
+use super::{AllocationRecord, MachineKey, VecMap, VecSet, VersionKey, Wave};
 use crate::model::{AllocationId, DeploymentId, DesiredStatus, Health};
 
 /// Holders that a new version treats alike.
@@ -50,6 +50,16 @@ pub(crate) struct Tally {
     pub settled_unhealthy: u32,
 }
 
+static NO_TALLY: Tally = Tally {
+    canaries: BTreeSet::new(),
+    undecided: 0,
+    unhealthy: 0,
+    healthy: 0,
+    healthy_canaries: 0,
+    settled_canaries: 0,
+    settled_unhealthy: 0,
+};
+
 /// A group's allocations on one machine.
 #[derive(Default, PartialEq)]
 pub(crate) struct Present {
@@ -65,13 +75,13 @@ pub(crate) struct GroupIndex {
     members: u32,
     pub holders: u32,
     /// The holders at each name index. The last entry is never empty.
-    names: Vec<SmallVec<[AllocationId; 2]>>,
+    names: SmallVec<[SmallVec<[AllocationId; 2]>; 1]>,
     /// The name indexes below `names.len()` that have no holder.
     gaps: BTreeSet<u32>,
     /// The name indexes that have several holders.
     pub shared: BTreeSet<u32>,
     /// The holders that are not displaced, with their name indexes.
-    pub cohorts: VecMap<Cohort, BTreeSet<(u32, AllocationId)>>,
+    pub cohorts: VecMap<Cohort, VecSet<(u32, AllocationId)>>,
     pub displaced: BTreeSet<AllocationId>,
     pub displaced_by_kind: BTreeMap<DisplacedKind, BTreeSet<AllocationId>>,
     /// Those among them that still run.
@@ -79,7 +89,7 @@ pub(crate) struct GroupIndex {
     /// The holders that have failed and are not displaced.
     pub failed: BTreeSet<AllocationId>,
     /// How many of them each cohort has.
-    pub failed_in: FxHashMap<Cohort, u32>,
+    pub failed_in: VecMap<Cohort, u32>,
     /// How many of them were healthy, and still relieve an outgoing allocation.
     pub failed_relieving: u32,
     /// The outdated holders that are not displaced, by wave and with their name indexes.
@@ -89,7 +99,7 @@ pub(crate) struct GroupIndex {
     pub can_relieve: BTreeSet<AllocationId>,
     pub tallies: VecMap<DeploymentId, Tally>,
     /// How many allocations of each version are meant to run, or are owed a replacement.
-    pub wanted: FxHashMap<VersionKey, u32>,
+    pub wanted: VecMap<VersionKey, u32>,
     /// The machines that have live allocations.
     pub machines: FxHashMap<MachineKey, Present>,
     /// For a system or sysbatch job, the holders on each machine.
@@ -97,14 +107,13 @@ pub(crate) struct GroupIndex {
     /// The allocations that were replaced while their machine is down, and may come back.
     pub standby: BTreeSet<AllocationId>,
     /// How many holders of each version are [waited for](Slot::Disconnected), and so in no cohort.
-    pub withheld: FxHashMap<VersionKey, u32>,
+    pub withheld: VecMap<VersionKey, u32>,
     /// How many allocations are [settled](AllocationRecord::is_settled).
     pub settled: u32,
     /// How many are [up](AllocationRecord::is_up) and not settled.
     pub up_unsettled: u32,
     /// Those that are [settling in](AllocationRecord::is_settling_in).
     pub settling_in: BTreeSet<AllocationId>,
-    no_tally: Tally,
 }
 
 impl AllocationRecord {
@@ -116,15 +125,32 @@ impl AllocationRecord {
         matches!(self.slot(), Slot::Filled | Slot::Failed | Slot::Finished).then_some(cohort)
     }
 
+    /// Whether it may be in one of the indexes that are empty in a group at rest, or in a plain rollout.
+    fn is_unusual(&self) -> bool {
+        let detail = self.detail();
+        !matches!(self.slot(), Slot::Filled | Slot::Finished | Slot::Released)
+            || detail.wave.is_some()
+            || detail.relieves.is_some()
+            || detail.moved_in
+            || detail.may_restart
+    }
+
     /// The wave that is to replace it, unless it has taken that version or a later one in place.
     fn wave(&self) -> Option<&Wave> {
         self.detail().wave.as_ref().filter(|it| it.version > self.version)
     }
 }
 
+type Record = AllocationRecord;
+
+/// The entry of an index that only knows whether `test` holds.
+fn flag(test: impl Fn(&Record) -> bool) -> impl Fn(&Record) -> Option<()> {
+    move |it| test(it).then_some(())
+}
+
 impl GroupIndex {
     pub(crate) fn tally(&self, deployment: DeploymentId) -> &Tally {
-        self.tallies.get(&deployment).unwrap_or(&self.no_tally)
+        self.tallies.get(&deployment).unwrap_or(&NO_TALLY)
     }
 
     /// The holders of a name index, by id.
@@ -159,8 +185,6 @@ impl GroupIndex {
         before: Option<&AllocationRecord>,
         after: Option<&AllocationRecord>,
     ) -> u32 {
-        type Record = AllocationRecord;
-        let flag = |test: fn(&Record) -> bool| move |it: &Record| test(it).then_some(());
         moved(before, after, flag(|_| true), |(), up| step(&mut self.members, up));
         moved(before, after, |it| it.holds_slot().then_some(it.index), |index, up| self.hold(index, id, up));
         moved(
@@ -168,13 +192,41 @@ impl GroupIndex {
             after,
             |it| Some((it.cohort()?, it.index)),
             |(cohort, index), present| {
-                let members = self.cohorts.get_or_insert_with(cohort, BTreeSet::new);
+                let members = self.cohorts.get_or_insert_with(cohort, VecSet::default);
                 toggle(members, (index, id), present);
                 if members.is_empty() {
                     self.cohorts.remove(&cohort);
                 }
             },
         );
+        let wanted =
+            |it: &Record| (it.desired == DesiredStatus::Run || it.slot() == Slot::Owed).then_some(it.version);
+        moved(before, after, wanted, |version, up| count(&mut self.wanted, version, up));
+        let place = |it: &Record| it.is_live().then(|| (it.machine, it.slot() == Slot::Filled));
+        moved(before, after, place, |(key, stays), up| {
+            let present = self.machines.entry(key).or_default();
+            step(&mut present.live, up);
+            if stays {
+                step(&mut present.staying, up);
+            }
+            if present.live == 0 {
+                self.machines.remove(&key);
+            }
+        });
+        let tied = |it: &Record| (it.job_type.is_per_machine() && it.holds_slot()).then_some(it.machine);
+        moved(before, after, tied, |key, up| toggle_under(&mut self.by_machine, key, id, up));
+        moved(before, after, flag(Record::is_settled), |(), up| step(&mut self.settled, up));
+        moved(before, after, flag(|it| it.is_up() && !it.is_settled()), |(), up| {
+            step(&mut self.up_unsettled, up)
+        });
+        moved(before, after, TallyEntry::of, |entry, up| self.count_in_deployment(id, entry, up));
+        if before.into_iter().chain(after).any(Record::is_unusual) {
+            self.move_unusual(id, before, after);
+        }
+        self.members
+    }
+
+    fn move_unusual(&mut self, id: AllocationId, before: Option<&Record>, after: Option<&Record>) {
         moved(
             before,
             after,
@@ -208,39 +260,20 @@ impl GroupIndex {
                 step(&mut self.failed_relieving, up);
             }
         });
-        let wanted =
-            |it: &Record| (it.desired == DesiredStatus::Run || it.slot() == Slot::Owed).then_some(it.version);
-        moved(before, after, wanted, |version, up| count(&mut self.wanted, version, up));
-        let place = |it: &Record| it.is_live().then(|| (it.machine, it.slot() == Slot::Filled));
-        moved(before, after, place, |(key, stays), up| {
-            let present = self.machines.entry(key).or_default();
-            step(&mut present.live, up);
-            if stays {
-                step(&mut present.staying, up);
-            }
-            if present.live == 0 {
-                self.machines.remove(&key);
-            }
-        });
-        let tied = |it: &Record| (it.job_type.is_per_machine() && it.holds_slot()).then_some(it.machine);
-        moved(before, after, tied, |key, up| toggle_under(&mut self.by_machine, key, id, up));
         moved(before, after, flag(|it| it.slot() == Slot::Standby), |(), up| {
             toggle(&mut self.standby, id, up)
         });
         let withheld = |it: &Record| (it.slot() == Slot::Disconnected).then_some(it.version);
         moved(before, after, withheld, |version, up| count(&mut self.withheld, version, up));
-        moved(before, after, flag(Record::is_settled), |(), up| step(&mut self.settled, up));
-        moved(before, after, flag(|it| it.is_up() && !it.is_settled()), |(), up| {
-            step(&mut self.up_unsettled, up)
-        });
         moved(before, after, flag(Record::is_settling_in), |(), up| toggle(&mut self.settling_in, id, up));
-        moved(before, after, TallyEntry::of, |entry, up| self.count_in_deployment(id, entry, up));
-        self.members
     }
 
     fn hold(&mut self, index: u32, id: AllocationId, present: bool) {
         step(&mut self.holders, present);
         if index >= self.name_limit() {
+            if index == self.name_limit() {
+                return self.names.push(smallvec![id]);
+            }
             self.gaps.extend(self.name_limit()..index);
             self.names.resize_with(index as usize + 1, SmallVec::new);
         }
@@ -279,7 +312,7 @@ impl GroupIndex {
         for (counter, _) in counters.into_iter().filter(|(_, counted)| *counted) {
             step(counter, up);
         }
-        if *tally == self.no_tally {
+        if *tally == NO_TALLY {
             self.tallies.remove(&entry.deployment);
         }
     }

@@ -1,7 +1,6 @@
 //! What can be looked up without a scan. Every write keeps it current.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::hash::Hash;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -15,7 +14,7 @@ use super::provision_index::ProvisionIndex;
 use super::silence::SilenceIndex;
 use super::{
     AllocationRecord, GroupIndex, JobKey, JobRecord, MachineKey, MachineRecord, Slot, Store, VariableIndex,
-    VersionKey,
+    VecMap, VecSet, VersionKey,
 };
 use crate::model::{
     AllocationId, DeploymentId, Error, EvaluationId, Index, JobId, MachineId, Result, Timestamp,
@@ -24,10 +23,10 @@ use crate::model::{
 #[derive(Default)]
 pub(crate) struct Indexes {
     pub(super) machine_keys: BTreeMap<MachineId, MachineKey>,
-    pub(super) job_keys: BTreeMap<JobId, JobKey>,
+    pub(super) job_keys: FxHashMap<Arc<JobId>, JobKey>,
     /// The jobs that were purged, and whose records are still here.
-    pub(super) purged_jobs: BTreeMap<JobId, BTreeSet<JobKey>>,
-    pub(super) jobs: FxHashMap<JobKey, JobIndex>,
+    pub(super) purged_jobs: BTreeMap<Arc<JobId>, BTreeSet<JobKey>>,
+    pub(super) jobs: FxHashMap<JobKey, Box<JobIndex>>,
     /// For each version with many groups, where it has each.
     pub(super) group_positions: FxHashMap<VersionKey, FxHashMap<String, usize>>,
     /// The system and sysbatch jobs that a machine which joins gets.
@@ -41,9 +40,10 @@ pub(crate) struct Indexes {
     loads: FxHashMap<MachineKey, Load>,
     /// Each machine's allocations that [have crashed](AllocationRecord::has_crashed).
     crashed: FxHashMap<MachineKey, BTreeMap<VersionKey, BTreeSet<AllocationId>>>,
-    pub(super) deployment_counts: FxHashMap<crate::model::DeploymentStatus, u32>,
+    /// By status.
+    pub(super) deployment_counts: VecMap<u8, u32>,
     /// How many allocations and deployments refer to each version.
-    references: FxHashMap<VersionKey, u32>,
+    references: VecMap<VersionKey, u32>,
     /// The machines that became schedulable or ceased to be, or changed their profile while they were.
     pub(super) offer_log: MachineLog,
     /// The machines whose live or crashed allocations, or profile, changed.
@@ -57,8 +57,8 @@ pub(crate) struct Indexes {
 #[cfg_attr(test, derive(PartialEq))]
 pub(crate) struct JobIndex {
     /// The groups that have allocations, whether or not the current version has them.
-    pub groups: BTreeMap<Arc<str>, Box<GroupIndex>>,
-    pub allocations: BTreeSet<AllocationId>,
+    pub groups: VecMap<Arc<str>, Box<GroupIndex>>,
+    pub allocations: VecSet<AllocationId>,
     /// How many of them are live.
     pub live: u32,
     /// How many of those are on suspected machines.
@@ -66,13 +66,13 @@ pub(crate) struct JobIndex {
     /// How many have not ended, live or not.
     unended: u32,
     pub slots: SlotCounts,
-    pub deployments: BTreeSet<DeploymentId>,
-    pub evaluations: BTreeSet<EvaluationId>,
+    pub deployments: VecSet<DeploymentId>,
+    pub evaluations: VecSet<EvaluationId>,
     /// With the time before which each may not run, so those without one come first.
-    pub pending: BTreeSet<(Option<Timestamp>, EvaluationId)>,
-    pub blocked: BTreeSet<EvaluationId>,
+    pub pending: VecSet<(Option<Timestamp>, EvaluationId)>,
+    pub blocked: VecSet<EvaluationId>,
     /// Evaluations by the last write that they take into account.
-    pub covered: BTreeSet<(Index, EvaluationId)>,
+    pub covered: VecSet<(Index, EvaluationId)>,
 }
 
 /// How many of a job's allocations hold a slot without running in it.
@@ -106,6 +106,7 @@ impl SlotCounts {
 }
 
 /// Calls `apply` to take out a record's old entry and put in its new one, if they differ.
+#[inline]
 pub(super) fn moved<'a, R, E: PartialEq>(
     before: Option<&'a R>,
     after: Option<&'a R>,
@@ -123,9 +124,25 @@ pub(super) fn moved<'a, R, E: PartialEq>(
     }
 }
 
-pub(super) fn toggle<T: Ord>(set: &mut BTreeSet<T>, item: T, present: bool) {
-    let changed = if present { set.insert(item) } else { set.remove(&item) };
-    assert!(changed, "an index disagrees with its table");
+pub(super) trait Set<T> {
+    /// Puts the item in or takes it out, and says whether that changed anything.
+    fn set(&mut self, item: T, present: bool) -> bool;
+}
+
+impl<T: Ord> Set<T> for BTreeSet<T> {
+    fn set(&mut self, item: T, present: bool) -> bool {
+        if present { self.insert(item) } else { self.remove(&item) }
+    }
+}
+
+impl<T: Ord> Set<T> for VecSet<T> {
+    fn set(&mut self, item: T, present: bool) -> bool {
+        if present { self.insert(item) } else { self.remove(&item) }
+    }
+}
+
+pub(super) fn toggle<T>(set: &mut impl Set<T>, item: T, present: bool) {
+    assert!(set.set(item, present), "an index disagrees with its table");
 }
 
 /// The same in the set under `key`, keeping no empty sets.
@@ -147,8 +164,8 @@ pub(super) fn step(count: &mut u32, up: bool) {
 }
 
 /// Counts `key` up or down, keeping no zeros.
-pub(super) fn count<K: Hash + Eq + Copy>(counts: &mut FxHashMap<K, u32>, key: K, up: bool) {
-    let entry = counts.entry(key).or_default();
+pub(super) fn count<K: Ord + Copy>(counts: &mut VecMap<K, u32>, key: K, up: bool) {
+    let entry = counts.get_or_insert_with(key, || 0);
     step(entry, up);
     if *entry == 0 {
         counts.remove(&key);
@@ -198,7 +215,7 @@ impl Indexes {
         job.slots.move_allocation(before, after);
         let group = match job.groups.get_mut(&*allocation.group) {
             Some(group) => group,
-            None => job.groups.entry(allocation.group.clone()).or_default(),
+            None => job.groups.get_or_insert_with(allocation.group.clone(), Box::default),
         };
         if group.move_allocation(id, before, after) == 0 {
             job.groups.remove(&*allocation.group);
@@ -307,7 +324,7 @@ impl Store {
     }
 
     pub(crate) fn job_index(&self, job: JobKey) -> &JobIndex {
-        self.indexes.jobs.get(&job).unwrap_or(&self.indexes.empty.0)
+        self.indexes.jobs.get(&job).map_or(&self.indexes.empty.0, |it| it)
     }
 
     pub(crate) fn group_index(&self, job: JobKey, group: &str) -> &GroupIndex {
@@ -328,7 +345,7 @@ impl Store {
         self.index_all();
         let rebuilt = std::mem::replace(&mut self.indexes, kept);
         let kept = &self.indexes;
-        let same_job = |key| rebuilt.jobs.get(key).unwrap_or(&kept.empty.0) == self.job_index(*key);
+        let same_job = |key| rebuilt.jobs.get(key).map_or(&kept.empty.0, |it| it) == self.job_index(*key);
         kept.jobs.keys().chain(rebuilt.jobs.keys()).all(same_job)
             && (&kept.machine_keys, &kept.job_keys) == (&rebuilt.machine_keys, &rebuilt.job_keys)
             && (&kept.loads, &kept.references) == (&rebuilt.loads, &rebuilt.references)

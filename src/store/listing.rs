@@ -1,10 +1,9 @@
 //! Listings with filters and paging.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Bound;
+use std::collections::BTreeMap;
 use std::str::FromStr;
 
-use super::{JobIndex, JobKey, Record, Store};
+use super::{JobIndex, JobKey, Record, Store, VecSet};
 use crate::model::application::Application;
 use crate::model::id::Serial;
 use crate::model::{
@@ -82,12 +81,12 @@ impl Store {
     fn rows<'a, R: Record + 'a>(
         &'a self,
         filter: &Filter,
-        of_job: fn(&JobIndex) -> &BTreeSet<R::Id>,
+        of_job: fn(&JobIndex) -> &VecSet<R::Id>,
     ) -> Result<Rows<'a, R>> {
         let table = R::table(self);
         let Some(job) = &filter.job else { return Ok(Box::new(table.after(filter.after))) };
-        let later = (Bound::Excluded(R::Id::from_number(filter.after)), Bound::Unbounded);
-        Ok(Box::new(of_job(self.job_index(self.job(job)?.id)).range(later).map(|id| &table[*id])))
+        let later = of_job(self.job_index(self.job(job)?.id)).after(&R::Id::from_number(filter.after));
+        Ok(Box::new(later.map(|id| &table[*id])))
     }
 
     fn job_matches(&self, filter: &Filter, job: JobKey) -> bool {

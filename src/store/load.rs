@@ -2,8 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rustc_hash::FxHashMap;
-
 use super::indexes::{count, step, toggle};
 use super::{AllocationRecord, JobKey, Presence, Slot, VecMap};
 use crate::model::{AllocationId, Capacity, JobType};
@@ -18,13 +16,13 @@ pub(crate) struct Load {
     /// What they take.
     pub used: Capacity,
     /// Their ports, on any of the machine's addresses, with how many hold each.
-    pub ports: FxHashMap<u16, u32>,
+    pub ports: VecMap<u16, u32>,
     /// How many thousandths of each device they have.
     pub devices: BTreeMap<String, u64>,
     /// Allocations that were told to stop and may still run.
     pub stopping: BTreeSet<AllocationId>,
     /// Their ports and devices.
-    pub closing_ports: FxHashMap<u16, u32>,
+    pub closing_ports: VecMap<u16, u32>,
     pub closing_devices: BTreeMap<String, u64>,
     /// Allocations whose end is [unconfirmed](Presence::Unconfirmed).
     pub lost: BTreeSet<AllocationId>,
@@ -85,9 +83,9 @@ impl Load {
             }
             Presence::Live => {
                 match present {
-                    true => _ = self.live.get_or_insert_with(it.id, || it.job),
+                    true => self.live.insert(it.id, it.job),
                     false => self.live.remove(&it.id),
-                }
+                };
                 self.used = if present { self.used.plus(it.takes) } else { self.used.minus(it.takes) };
                 if it.job_type == JobType::System {
                     step(&mut self.systems, present);

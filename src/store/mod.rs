@@ -26,9 +26,9 @@ mod salvage;
 mod schema;
 mod silence;
 mod snapshot;
+mod sorted;
 mod table;
 mod transaction;
-mod vec_map;
 
 pub(crate) use batch::{Candidate, Compaction, Loader, Writer};
 pub(crate) use checksum::flipped_bit;
@@ -43,7 +43,7 @@ pub(crate) use salvage::{intact_copy, salvage};
 pub(crate) use schema::{Change, Record, Stamps, Store};
 pub(crate) use silence::{Doubt, Observer, Share, Silence};
 pub(crate) use snapshot::Snapshot;
+pub(crate) use sorted::{VecMap, VecSet};
 #[cfg(test)]
 pub(crate) use table::records_touched;
 pub(crate) use transaction::Tx;
-pub(crate) use vec_map::VecMap;

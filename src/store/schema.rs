@@ -104,6 +104,7 @@ macro_rules! tables {
         }
 
         /// A record that was written, and what it was before. Its table has what it is now.
+        #[derive(Clone)]
         pub(crate) enum Change {
             $($variant($id, Option<Box<$record>>),)*
         }
@@ -319,6 +320,13 @@ macro_rules! tables {
                     stored: None,
                     feed: Feed::default(),
                     catalog: Catalog::default(),
+                }
+            }
+
+            /// Takes the page of `other` that has the record, if there is one.
+            pub(super) fn share_page(&mut self, other: &Self, key: Key) {
+                match key {
+                    $(Key::$variant(id) => self.$table.share_page(&other.$table, id),)*
                 }
             }
 

@@ -6,7 +6,20 @@ use super::Store;
 /// one therefore costs a pointer for each page.
 pub(crate) struct Snapshot(Store);
 
+/// The writes that the journal lacks, as a store that has only their changes and their pages.
+pub(crate) struct Writes(pub(super) Store);
+
 impl Store {
+    pub(crate) fn unstored_writes(&self) -> Writes {
+        let stored = self.stored();
+        let (index, written_at, changes) = (self.index, self.written_at, &self.changes[stored.changes..]);
+        let mut part =
+            Self { index, written_at, committed: stored.index, changes: changes.to_vec(), ..Self::default() };
+        self.serials().into_iter().for_each(|key| part.load_serial(key));
+        changes.iter().for_each(|change| part.share_page(self, change.key()));
+        Writes(part)
+    }
+
     /// Between turns, when every write is committed.
     pub(crate) fn snapshot(&self) -> Snapshot {
         Snapshot(self.without_indexes())

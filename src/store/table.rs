@@ -1,6 +1,7 @@
 //! A table of records under ids that count upwards.
 
 use std::collections::BTreeSet;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -89,6 +90,17 @@ impl<R: Record> Table<R> {
         let pages = self.order.range(number / PAGE_ROWS..).map(|page| &self.pages[page]);
         let rows = pages.flat_map(|page| page.rows.iter().flatten()).inspect(|_| touch());
         rows.skip_while(move |row| row.id().number() <= number)
+    }
+
+    /// Takes the page of `other` that has this row, if there is one.
+    pub(super) fn share_page(&mut self, other: &Self, id: R::Id) {
+        let (number, _) = locate(id);
+        if let Entry::Vacant(entry) = self.pages.entry(number)
+            && let Some(page) = other.pages.get(&number)
+        {
+            self.len += entry.insert(page.clone()).used as usize;
+            self.order.insert(number);
+        }
     }
 
     /// Stores or removes a row, and returns what it held.

@@ -174,8 +174,8 @@ impl Tx<'_> {
         }
     }
 
-    /// Changes the counters and deadline of a deployment's group, on which no rule or index depends. From the
-    /// second write of a transaction on, it copies nothing.
+    /// Changes the counters and deadline of a deployment's group, if there is one. No rule or index depends on
+    /// them. From the second write of a transaction on, it copies nothing.
     pub(crate) fn count_in_deployment(
         &mut self,
         id: DeploymentId,
@@ -183,9 +183,10 @@ impl Tx<'_> {
         edit: impl FnOnce(&mut GroupProgress),
     ) {
         let index = self.index;
-        match self.store.deployments.get_mut(id).filter(|it| it.stamps.modified == index) {
-            Some(written) => written.groups.edit(group, edit),
-            None => {
+        match self.store.deployments.get_mut(id) {
+            None => {}
+            Some(written) if written.stamps.modified == index => written.groups.edit(group, edit),
+            Some(_) => {
                 if let Some(record) = self.edited(id, |it: &mut DeploymentRecord| it.groups.edit(group, edit))
                 {
                     self.store_edited(record);

@@ -162,7 +162,8 @@ impl Pool {
                 drop(workers);
                 self.run(started);
                 workers = self.workers.lock();
-            } else if workers.closed || workers.idle + workers.calls.busy() >= workers.calls.size() {
+            } else if workers.closed || workers.idle + workers.calls.busy() > workers.calls.size() {
+                // One beyond the size stays, for the kind of call that gets a worker although the pool is full.
                 workers.threads -= 1;
                 return;
             } else {

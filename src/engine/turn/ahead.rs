@@ -28,11 +28,12 @@ impl Core {
             };
             self.stalls.listen(shared.clock.now(), 1);
             shared.lease.note_turn(Some(shared.clock.now()));
-            let (batch, sent) = (journal.encode(shared, &self.store, has_command), self.store.savepoint());
+            let (append, sent) =
+                (journal.append_later(shared, &self.store, has_command), self.store.savepoint());
             let Self { store, random, notices, controllers, .. } = self;
             let answer = pool.in_place_scope(|scope| {
                 scope.spawn(|_| controllers.settle(&mut Turn { store, now, random, notices, budget: 0 }));
-                journal.send(shared, batch)
+                append()
             });
             if answer != Appended::Committed {
                 self.store.roll_back(sent);
@@ -60,8 +61,11 @@ impl Core {
         let news = self.outcomes.len() + shared.outcomes.1.len() + self.notices.len();
         // A reader that keeps up with single batches must not lag because their events come together.
         let has_room = |most| shared.subscribers().iter().all(|it| it.interest.capacity >= most);
-        let may_go_on =
-            requests + news == 0 && !shared.is_closed() && shared.lease.leading(shared.clock.now()).is_some();
+        let is_compacting = self.journal.as_ref()?.deadline().is_some_and(|due| due <= now);
+        let may_go_on = requests + news == 0
+            && !is_compacting
+            && !shared.is_closed()
+            && shared.lease.leading(shared.clock.now()).is_some();
         (may_go_on && has_room(4 * self.store.changes().len())).then(|| pool.clone())
     }
 }

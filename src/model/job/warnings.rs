@@ -1,6 +1,7 @@
 //! The settings of a valid job that have no effect.
 
 use std::collections::BTreeSet;
+use std::fmt::Arguments;
 
 use super::kept::{Actor, Place, STAGGER};
 use super::{
@@ -15,17 +16,17 @@ struct Warnings(Vec<Problem>);
 
 impl Warnings {
     /// `block` is a path that is empty or ends with a dot.
-    fn add(&mut self, block: &str, key: &str, message: String) {
+    fn add(&mut self, block: Arguments, key: &str, message: String) {
         if self.0.len() < MAX_PROBLEMS {
             self.0.push(Problem::new(format!("{block}{key}"), message));
         }
     }
 
-    fn no_effect(&mut self, block: &str, key: &str, name: &str, why: &str) {
+    fn no_effect(&mut self, block: Arguments, key: &str, name: &str, why: &str) {
         self.add(block, key, format!("{name} has no effect: {why}"));
     }
 
-    fn kept(&mut self, block: &str, place: Place, extra: &Extra) {
+    fn kept(&mut self, block: Arguments, place: Place, extra: &Extra) {
         for row in place.rows_in(extra) {
             if let Actor::NoEffect(why) = row.actor {
                 self.no_effect(block, row.key, if row.hcl.is_empty() { row.key } else { row.hcl }, why);
@@ -36,7 +37,7 @@ impl Warnings {
     fn placement(
         &mut self,
         job: &Job,
-        block: &str,
+        block: Arguments,
         constraints: &[Constraint],
         affinities: &[Affinity],
         spreads: &[Spread],
@@ -49,23 +50,23 @@ impl Warnings {
             }
         }
         for (index, constraint) in constraints.iter().enumerate() {
-            self.condition(&format!("{block}Constraints[{index}]."), constraint);
+            self.condition(format_args!("{block}Constraints[{index}]."), constraint);
         }
         for (index, affinity) in affinities.iter().enumerate() {
-            self.condition(&format!("{block}Affinities[{index}]."), &affinity.condition);
+            self.condition(format_args!("{block}Affinities[{index}]."), &affinity.condition);
         }
         for (index, spread) in spreads.iter().enumerate() {
-            self.reference(&format!("{block}Spreads[{index}]."), "Attribute", &spread.attribute);
+            self.reference(format_args!("{block}Spreads[{index}]."), "Attribute", &spread.attribute);
         }
     }
 
-    fn condition(&mut self, block: &str, condition: &Constraint) {
+    fn condition(&mut self, block: Arguments, condition: &Constraint) {
         self.reference(block, "LTarget", &condition.attribute);
         self.reference(block, "RTarget", &condition.value);
     }
 
     /// For text that is looked up on a machine.
-    fn reference(&mut self, block: &str, key: &str, text: &str) {
+    fn reference(&mut self, block: Arguments, key: &str, text: &str) {
         let Operand::Reference(name) = Operand::new(text) else { return };
         let advice = match name.split_once('.') {
             Some(("attr" | "meta", _)) => return,
@@ -79,7 +80,7 @@ impl Warnings {
         self.add(block, key, format!("no machine has {}: {advice}", quoted(text)));
     }
 
-    fn group(&mut self, job: &Job, block: &str, group: &Group) {
+    fn group(&mut self, job: &Job, block: Arguments, group: &Group) {
         self.kept(block, Place::Group, &group.extra);
         self.placement(job, block, &group.constraints, &group.affinities, &group.spreads);
         if group.update.stagger != Update::default().stagger {
@@ -112,37 +113,37 @@ impl Warnings {
         self.networks(block, &group.networks);
         self.services(block, &group.services);
         for (index, task) in group.tasks.iter().enumerate() {
-            let block = format!("{block}Tasks[{index}].");
-            self.kept(&block, Place::Task, &task.extra);
-            self.placement(job, &block, &task.constraints, &task.affinities, &[]);
+            let block = format_args!("{block}Tasks[{index}].");
+            self.kept(block, Place::Task, &task.extra);
+            self.placement(job, block, &task.constraints, &task.affinities, &[]);
             if task.expects_vault_token() {
                 let message =
                     "a built-in runner gives the task no Vault token: only its templates read secrets";
-                self.add(&block, "Vault", message.into());
+                self.add(block, "Vault", message.into());
             }
             let takes_payload = job.parameterized().is_some_and(|it| it.payload != PayloadRule::Forbidden);
             if task.payload_file().is_some() && !takes_payload {
-                self.add(&block, "DispatchPayload", "no payload will come: the job takes none".into());
+                self.add(block, "DispatchPayload", "no payload will come: the job takes none".into());
             }
-            self.services(&block, &task.services);
-            let block = format!("{block}Resources.");
-            self.kept(&block, Place::Resources, &task.resources.extra);
-            self.networks(&block, &task.resources.networks);
+            self.services(block, &task.services);
+            let block = format_args!("{block}Resources.");
+            self.kept(block, Place::Resources, &task.resources.extra);
+            self.networks(block, &task.resources.networks);
         }
     }
 
-    fn networks(&mut self, block: &str, networks: &[Network]) {
+    fn networks(&mut self, block: Arguments, networks: &[Network]) {
         for (index, network) in networks.iter().enumerate() {
-            self.kept(&format!("{block}Networks[{index}]."), Place::Network, &network.extra);
+            self.kept(format_args!("{block}Networks[{index}]."), Place::Network, &network.extra);
         }
     }
 
-    fn services(&mut self, block: &str, services: &[Service]) {
+    fn services(&mut self, block: Arguments, services: &[Service]) {
         for (index, service) in services.iter().enumerate() {
-            let block = format!("{block}Services[{index}].");
-            self.kept(&block, Place::Service, &service.extra);
+            let block = format_args!("{block}Services[{index}].");
+            self.kept(block, Place::Service, &service.extra);
             for (index, check) in service.checks.iter().enumerate() {
-                self.kept(&format!("{block}Checks[{index}]."), Place::Check, &check.extra);
+                self.kept(format_args!("{block}Checks[{index}]."), Place::Check, &check.extra);
             }
         }
     }
@@ -158,10 +159,10 @@ impl Job {
     /// and a dry run return them too.
     pub fn warnings(&self) -> Vec<Problem> {
         let mut warnings = Warnings::default();
-        warnings.kept("", Place::Job, &self.extra);
-        warnings.placement(self, "", &self.constraints, &self.affinities, &self.spreads);
+        warnings.kept(format_args!(""), Place::Job, &self.extra);
+        warnings.placement(self, format_args!(""), &self.constraints, &self.affinities, &self.spreads);
         for (index, group) in self.groups.iter().enumerate() {
-            warnings.group(self, &format!("TaskGroups[{index}]."), group);
+            warnings.group(self, format_args!("TaskGroups[{index}]."), group);
         }
         // One setting that several groups inherit is one warning.
         let (mut warnings, mut seen) = (self.locate(warnings.0), BTreeSet::new());

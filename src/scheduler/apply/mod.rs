@@ -17,7 +17,7 @@ use crate::model::{
 };
 use crate::rules;
 use crate::store::{
-    AllocationRecord, DeploymentRecord, EvaluationRecord, JobKey, Slot, Store, Tx, stop_reason,
+    AllocationRecord, DeploymentRecord, EvaluationRecord, JobKey, Slot, Store, Tx, VecMap, stop_reason,
 };
 
 /// A plan on its way into the store. Its evaluation stays open until the last slice, so that a
@@ -32,7 +32,7 @@ pub(super) struct Run {
     /// The same, if it is active or was so until the write that asked for this evaluation.
     placements_join: Option<DeploymentId>,
     /// For each group with placements, what the machines of its wave meet, if it is in one.
-    waves: BTreeMap<Arc<str>, Option<Arc<Constraint>>>,
+    waves: VecMap<Arc<str>, Option<Arc<Constraint>>>,
     /// The groups that the plan is about.
     groups: Vec<String>,
     actions: Actions,
@@ -63,9 +63,7 @@ impl Run {
     pub(super) fn begin(tx: &mut Tx, evaluation: EvaluationId, plan: JobPlan) -> Self {
         let EvaluationRecord { job, priority, stamps, .. } = tx.evaluations[evaluation];
         if !plan.entering.is_empty() {
-            let active = tx.active_deployment(job).map(|deployment| deployment.id);
-            let id = active.unwrap_or_else(|| rules::start_deployment(tx, job, priority));
-            rules::enter_groups(tx, id, plan.entering);
+            let id = rules::enter_groups(tx, job, priority, plan.entering);
             tx.update(evaluation, |it: &mut EvaluationRecord| it.deployment = Some(id));
         }
         let (basis, seen) = (Basis::of(tx, job), (tx.index() - 1, tx.now));
@@ -74,12 +72,12 @@ impl Run {
             DeploymentStatus::Cancelled => it.stamps.modified == stamps.created,
             status => status.is_active(),
         };
-        let mut waves = BTreeMap::new();
+        let mut waves = VecMap::default();
         for action in plan.actions.iter().filter(|_| tx.active_deployment(job).is_some()) {
             if let Action::Place(Request { group, .. }) = action {
-                waves
-                    .entry(group.clone())
-                    .or_insert_with(|| rules::wave_constraint(tx, job, group).map(Arc::new));
+                waves.get_or_insert_with(group.clone(), || {
+                    rules::wave_constraint(tx, job, group).map(Arc::new)
+                });
             }
         }
         Self {

@@ -47,8 +47,8 @@ impl Run {
             ..Default::default()
         };
         let (spec, group) = (&tx.versions[version].spec, tx.group_of(&new));
-        let (is_sticky, keeps_score) =
-            (group.ephemeral_disk.is_kept(), !group.disconnect().lost_after.is_zero());
+        let is_sticky = group.ephemeral_disk.is_kept();
+        let keeps_score = !group.extra.is_empty() && !group.disconnect().lost_after.is_zero();
         let predecessor = match old {
             Some((old, cause)) => Predecessor::Replaced(old.clone(), cause),
             None if canary && (is_sticky || !spec.spreads.is_empty() || !group.spreads.is_empty()) => {

@@ -61,7 +61,7 @@ pub(super) fn find(
     is_sticky: bool,
     explained: Option<&Shortfall>,
 ) -> Result<Fit, Want> {
-    let (salt, examiner, old) = (tx.allocations.last_id().0, placer.examiner(), predecessor.replaced());
+    let (salt, old) = (tx.allocations.last_id().0, predecessor.replaced());
     let failures = old.iter().flat_map(|(old, cause)| {
         let earlier = old.detail().attempts.iter().map(|attempt| attempt.machine);
         earlier.chain((*cause == Cause::Failure).then_some(old.machine))
@@ -74,12 +74,12 @@ pub(super) fn find(
         }
         let home = touched.filter(|_| is_sticky).and_then(|key| store.machines.get(key));
         let fit = home
-            .and_then(|home| examiner.fit(store, home, salt))
+            .and_then(|home| placer.examiner().fit(store, home, salt))
             .or_else(|| placer.best(store, &avoid, salt));
         fit.map_or_else(|| placer.best_with_evictions(store, salt), Ok).map_err(|why| Want {
             why,
-            reasons: explained.map_or_else(|| examiner.explain(store), |it| it.reasons.clone()),
-            lack: examiner.lack(predecessor.leaving().map(|it| it.id)),
+            reasons: explained.map_or_else(|| placer.examiner().explain(store), |it| it.reasons.clone()),
+            lack: placer.examiner().lack(predecessor.leaving().map(|it| it.id)),
         })
     };
     let Some(supposed) = supposed else { return look(tx) };

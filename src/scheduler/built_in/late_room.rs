@@ -67,7 +67,7 @@ fn still_unplaced(
 
 /// Starts a deployment with the failed one's progress, and with its version's allocations as they are.
 fn carry_on(tx: &mut Tx, failed: &DeploymentRecord) {
-    let id = rules::start_deployment(tx, failed.job, failed.priority);
+    let id = rules::enter_groups(tx, failed.job, failed.priority, Vec::new());
     let spec = tx.versions[failed.version].spec.clone();
     let mut groups = Vec::from_iter(failed.groups.iter().cloned());
     for progress in &mut groups {
@@ -77,7 +77,7 @@ fn carry_on(tx: &mut Tx, failed: &DeploymentRecord) {
             progress.restart_stages(group, placed, tx.now);
         }
     }
-    rules::enter_groups(tx, id, groups);
+    rules::enter_groups(tx, failed.job, failed.priority, groups);
 }
 
 /// Returns how many allocations joined, and how many of them are healthy.

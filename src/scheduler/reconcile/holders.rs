@@ -1,7 +1,5 @@
 //! The state of what holds a group's slots: failed, displaced or outdated.
 
-use std::collections::BTreeSet;
-
 use super::memo::Failures;
 use super::pass::Pass;
 use crate::control::AT_ONCE;
@@ -10,7 +8,7 @@ use crate::model::job::{Group, forcing_fields, immutable_fields};
 use crate::model::{AllocationId, Replacement, Timestamp};
 use crate::scheduler::plan::Action;
 use crate::scheduler::reschedule;
-use crate::store::{AllocationRecord, Cohort};
+use crate::store::{AllocationRecord, Cohort, VecSet};
 
 /// How many allocations of one kind a pass tries to replace in a group that has found no room.
 const MOST_TRIED: usize = 16;
@@ -19,7 +17,7 @@ pub(super) const MISFIT: &str = "its machine no longer meets the job's constrain
 /// The holders that must be replaced to take the current version.
 #[derive(Default)]
 pub(super) struct Outdated<'a> {
-    pub cohorts: Vec<(Cohort, &'a BTreeSet<(u32, AllocationId)>)>,
+    pub cohorts: Vec<(Cohort, &'a VecSet<(u32, AllocationId)>)>,
     /// Found in this pass not to fit their machines.
     pub misfits: Vec<&'a AllocationRecord>,
 }

@@ -13,18 +13,18 @@ use super::pass::{JobView, Pass};
 use crate::control::{AT_ONCE, DueGroups, Timers};
 use crate::model::{AllocationId, DeploymentId, DeploymentStatus, Timestamp};
 use crate::scheduler::reschedule;
-use crate::store::{AllocationRecord, GroupIndex, GroupTable, VersionKey};
+use crate::store::{AllocationRecord, GroupIndex, GroupTable, VecMap, VecSet, VersionKey};
 
 #[derive(Default)]
 pub(crate) struct Memo {
     premises: Option<Premises>,
     /// Each group's turn in a pass.
-    order: BTreeMap<Arc<str>, usize>,
+    order: VecMap<Arc<str>, usize>,
     due: DueGroups,
     /// The groups whose last pass decided something. They are due in case that was not carried out.
-    decided: BTreeSet<Arc<str>>,
+    decided: VecSet<Arc<str>>,
     /// The groups that have work, now or later.
-    busy: BTreeSet<Arc<str>>,
+    busy: VecSet<Arc<str>>,
     /// For the groups that had failed allocations at their last pass.
     failures: BTreeMap<Arc<str>, Failures>,
     /// For the groups of a system or sysbatch job.
@@ -121,14 +121,17 @@ impl Memo {
         let (progress, soon) = (job.deployment.map_or(&none, |it| &it.groups), job.now + reschedule::SOON);
         if self.premises != premises {
             let all = groups_in_order(job);
-            *self = Self { premises, order: all.iter().cloned().zip(0..).collect(), ..Self::default() };
+            *self = Self { premises, ..Self::default() };
+            for (turn, name) in all.iter().enumerate() {
+                self.order.insert(name.clone(), turn);
+            }
             self.due.take(progress, soon);
             return all;
         }
-        self.decided.append(&mut self.due.take(progress, soon));
+        self.decided.extend(self.due.take(progress, soon).iter().cloned());
         // Any machine's change may concern these.
         self.decided.extend(self.coverages.keys().cloned());
-        let mut due = Vec::from_iter(std::mem::take(&mut self.decided));
+        let mut due = Vec::from_iter(std::mem::take(&mut self.decided).iter().cloned());
         due.sort_by_cached_key(|name| self.order.get(name).copied());
         due
     }
@@ -169,12 +172,14 @@ impl Memo {
 /// comes after them, since it must know whether they enter the deployment.
 fn groups_in_order(job: JobView) -> Vec<Arc<str>> {
     let spec = &job.version.spec;
-    let mut names: BTreeSet<&str> = spec.groups.iter().map(|it| it.name.as_str()).collect();
+    let mut names = VecSet::default();
+    names.extend(spec.groups.iter().map(|it| it.name.as_str()));
     names.extend(job.store.job_index(job.version.job).groups.keys().map(|name| &**name));
-    let mut followers = spec.groups_in_order();
+    let has_followers = spec.groups.iter().any(|it| !it.update.after.is_empty());
+    let mut followers = if has_followers { spec.groups_in_order() } else { Vec::new() };
     followers.retain(|it| !it.update.after.is_empty());
     for follower in &followers {
         names.remove(follower.name.as_str());
     }
-    names.into_iter().chain(followers.iter().map(|it| it.name.as_str())).map(Arc::from).collect()
+    names.iter().copied().chain(followers.iter().map(|it| it.name.as_str())).map(Arc::from).collect()
 }

@@ -51,8 +51,13 @@ pub(super) fn reconcile(
         deployment: own_deployment(store, job).filter(|it| it.status != DeploymentStatus::Successful),
         now,
     };
-    let (mut plan, mut placements) = (JobPlan::default(), Vec::new());
-    for name in memo.take_due(view) {
+    let (due, mut placements) = (memo.take_due(view), Vec::new());
+    let mut plan = JobPlan {
+        entering: Vec::with_capacity(1),
+        changes: Vec::with_capacity(due.len()),
+        ..JobPlan::default()
+    };
+    for name in due {
         let (mut pass, mut failures) = (Pass::new(view, &name), memo.take_failures(&name));
         let entered = plan.entering.len();
         let requests = match (pass.group, store.jobs[job].job_type) {

@@ -144,10 +144,12 @@ impl<'a> Pass<'a> {
             updates.push(self.names.unshared(old.index, 0), Target::Current, Some((old.id, cause)));
         }
         if !surges && progress.is_none_or(|it| it.open_wave().is_none()) {
-            return [updates.list, others.list].concat();
+            others.list.splice(..0, updates.list);
+            return others.list;
         }
         // An update that finds no room must not keep a lost allocation from being replaced.
         others.list.sort_by_key(|it| !matches!(it.replaces, Some((_, Cause::Owed))));
-        [others.list, updates.list].concat()
+        others.list.append(&mut updates.list);
+        others.list
     }
 }

@@ -13,8 +13,8 @@ use crate::model::job::Group;
 use crate::model::time::nanos;
 use crate::model::{
     Allocation, AllocationId, AssignedDevice, Assignment, Capacity, CheckState, CheckStatus, ClientStatus,
-    DeploymentId, DesiredStatus, Device, Error, EventKind, Health, Index, JobType, MachineId, Port, Removed,
-    Result, TaskState, Timestamp, is_default,
+    DeploymentId, DesiredStatus, Device, Error, EventKind, Health, Index, JobId, JobType, MachineId, Port,
+    Removed, Result, TaskState, Timestamp, is_default,
 };
 use crate::store::export::{Audit, Finding, require};
 use crate::store::indexes::Indexes;
@@ -367,7 +367,7 @@ impl Store {
             name: format!("{}.{}[{}]", job.id, it.group, it.index),
             labels: detail.labels.clone(),
             serving: self.is_serving(it),
-            job: job.clone(),
+            job: JobId::clone(job),
             job_version: self.versions[it.version].number,
             group: it.group.to_string(),
             index: it.index,

@@ -73,7 +73,7 @@ impl Behaviour for DeploymentRecord {
         moved(
             before,
             after,
-            |it| Some(it.status),
+            |it| Some(it.status as u8),
             |status, up| count(&mut indexes.deployment_counts, status, up),
         );
         moved(
@@ -147,7 +147,7 @@ impl Store {
         let awaits_approval = it.status == DeploymentStatus::Running && it.awaits_approval();
         Deployment {
             id: it.id,
-            job: self.jobs[it.job].name.clone(),
+            job: self.jobs[it.job].job_id(),
             job_version: self.versions[it.version].number,
             status: it.status,
             description: if awaits_approval { description::NEEDS_PROMOTION } else { &it.description }.into(),
@@ -181,7 +181,7 @@ impl Store {
     }
 
     pub(crate) fn count_deployments(&self, status: DeploymentStatus) -> u32 {
-        self.indexes.deployment_counts.get(&status).copied().unwrap_or(0)
+        self.indexes.deployment_counts.get(&(status as u8)).copied().unwrap_or(0)
     }
 
     /// The job's newest deployment.

@@ -68,23 +68,14 @@ impl Independent for EvaluationRecord {}
 
 impl Behaviour for EvaluationRecord {
     fn reindex(indexes: &mut Indexes, before: Option<&Self>, after: Option<&Self>) {
-        moved(
-            before,
-            after,
-            |it| Some((it.job, it.id, it.status, it.not_before, it.covers())),
-            |(job, id, status, not_before, covers), present| {
-                let job = indexes.job_mut(job);
-                toggle(&mut job.evaluations, id, present);
-                match status {
-                    EvaluationStatus::Pending => toggle(&mut job.pending, (not_before, id), present),
-                    EvaluationStatus::Blocked => toggle(&mut job.blocked, id, present),
-                    _ => {}
-                }
-                if let Some(index) = covers {
-                    toggle(&mut job.covered, (index, id), present);
-                }
-            },
-        );
+        let Some(&Self { id, job, .. }) = after.or(before) else { return };
+        let job = indexes.job_mut(job);
+        moved(before, after, |_| Some(()), |(), present| toggle(&mut job.evaluations, id, present));
+        let pending = |it: &Self| (it.status == EvaluationStatus::Pending).then_some(it.not_before);
+        moved(before, after, pending, |time, present| toggle(&mut job.pending, (time, id), present));
+        let blocked = |it: &Self| (it.status == EvaluationStatus::Blocked).then_some(());
+        moved(before, after, blocked, |(), present| toggle(&mut job.blocked, id, present));
+        moved(before, after, Self::covers, |index, present| toggle(&mut job.covered, (index, id), present));
     }
 
     fn keep_invariants(&mut self, _: Option<&Self>, tx: &Tx) {
@@ -117,7 +108,7 @@ impl Store {
     pub(crate) fn show_evaluation(&self, it: &EvaluationRecord) -> Evaluation {
         Evaluation {
             id: it.id,
-            job: self.jobs[it.job].name.clone(),
+            job: self.jobs[it.job].job_id(),
             deployment: it.deployment,
             priority: it.priority,
             trigger: it.trigger,
@@ -143,7 +134,7 @@ impl Store {
 
     /// Whether the job has an evaluation that waits for exactly this time.
     pub(crate) fn has_evaluation_at(&self, job: JobKey, time: Timestamp) -> bool {
-        let mut later = self.job_index(job).pending.range((Some(time), EvaluationId::default())..);
+        let mut later = self.job_index(job).pending.after(&(Some(time), EvaluationId::default()));
         later.next().is_some_and(|(not_before, _)| *not_before == Some(time))
     }
 

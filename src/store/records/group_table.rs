@@ -60,12 +60,16 @@ struct Page {
 
 impl Page {
     fn new(groups: Arc<[GroupProgress]>) -> Self {
-        Self { has: Which::ALL.map(|which| groups.iter().any(|it| which.includes(it))), groups }
+        Self { has: Self::kinds_among(&groups), groups }
+    }
+
+    fn kinds_among(groups: &[GroupProgress]) -> [bool; Which::ALL.len()] {
+        Which::ALL.map(|which| groups.iter().any(|it| which.includes(it)))
     }
 
     fn edit(&mut self, edit: impl FnOnce(&mut [GroupProgress])) {
         edit(Arc::make_mut(&mut self.groups));
-        *self = Self::new(self.groups.clone());
+        self.has = Self::kinds_among(&self.groups);
     }
 
     fn iter(&self) -> std::slice::Iter<'_, GroupProgress> {
@@ -96,7 +100,7 @@ impl GroupTable {
 
     /// The group's page, and its place there.
     fn find(&self, name: &str) -> Option<(usize, usize)> {
-        let page = self.pages.partition_point(|page| *page.groups[0].name <= *name).checked_sub(1)?;
+        let page = self.pages.get(1..)?.partition_point(|page| *page.groups[0].name <= *name);
         Some((page, self.pages[page].groups.binary_search_by(|it| (*it.name).cmp(name)).ok()?))
     }
 
@@ -136,11 +140,12 @@ impl GroupTable {
         groups.extend(self.iter().cloned());
         groups.sort_by(|a, b| a.name.cmp(&b.name));
         groups.dedup_by(|later, first| later.name == first.name);
-        *self = Self::paged(&groups);
+        *self = Self::paged(groups);
     }
 
-    fn paged(groups: &[GroupProgress]) -> Self {
-        Self { pages: groups.chunks(PAGE_GROUPS).map(|groups| Page::new(groups.into())).collect() }
+    fn paged(groups: Vec<GroupProgress>) -> Self {
+        let (pages, mut groups) = (0..groups.len().div_ceil(PAGE_GROUPS), groups.into_iter());
+        Self { pages: pages.map(|_| Page::new(groups.by_ref().take(PAGE_GROUPS).collect())).collect() }
     }
 }
 
@@ -152,7 +157,7 @@ impl Serialize for GroupTable {
 
 impl<'de> Deserialize<'de> for GroupTable {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        Vec::deserialize(from).map(|groups| Self::paged(&groups))
+        Vec::deserialize(from).map(Self::paged)
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use crate::model::Result;
 use crate::model::id::serial;
@@ -33,9 +34,10 @@ serial!(
 #[serde(default)]
 pub(crate) struct JobRecord {
     pub id: JobKey,
-    pub name: JobId,
+    pub name: Arc<JobId>,
     /// The retained versions, oldest first. Never empty.
-    pub versions: Vec<VersionKey>,
+    #[cfg_attr(test, schemars(with = "Vec<VersionKey>"))]
+    pub versions: SmallVec<[VersionKey; 2]>,
     pub status: JobStatus,
     /// Hosts no longer see it. The record stays until its allocations have stopped.
     #[serde(skip_serializing_if = "is_default")]
@@ -61,6 +63,10 @@ pub(crate) struct JobRecord {
 }
 
 impl JobRecord {
+    pub(crate) fn job_id(&self) -> JobId {
+        JobId::clone(&self.name)
+    }
+
     pub(crate) fn current(&self) -> VersionKey {
         self.versions[self.versions.len() - 1]
     }
@@ -123,17 +129,16 @@ impl Behaviour for JobRecord {
 
     fn event(&self, store: &Store) -> Option<EventKind> {
         match self.purged {
-            true => store
-                .find_job(&self.name)
-                .is_none()
-                .then(|| EventKind::Removed(Removed::Job(self.name.clone()))),
+            true => {
+                store.find_job(&self.name).is_none().then(|| EventKind::Removed(Removed::Job(self.job_id())))
+            }
             false => Some(EventKind::Job(store.show_job(self))),
         }
     }
 
     /// Its event at the purge said so already, but a reader that catches up later never sees that.
     fn removed(&self) -> Option<Removed> {
-        Some(Removed::Job(self.name.clone()))
+        Some(Removed::Job(self.job_id()))
     }
 }
 
@@ -188,7 +193,7 @@ impl Behaviour for VersionRecord {
         // A purged job's record goes one write before its versions.
         let job = audit.store.jobs.get(self.job);
         let belongs =
-            job.is_none_or(|job| job.name == self.spec.job_id() && job.versions.last() >= Some(&self.id));
+            job.is_none_or(|job| *job.name == self.spec.job_id() && job.versions.last() >= Some(&self.id));
         require(belongs && self.job <= audit.store.jobs.last_id(), "it does not belong to its job")?;
         require(self.number < u64::from(u32::MAX), "its number is out of range")?;
         self.spec.validate_stored().map_err(|problems| problems.to_string())?;
@@ -252,7 +257,7 @@ impl Store {
             children: self.children(&it.name),
             next_launch: it.next_launch,
             rebalance: it.rebalance.as_deref().cloned(),
-            id: it.name.clone(),
+            id: it.job_id(),
             version: version.number,
             stable: version.stable,
             stopped: version.stopped,

@@ -45,7 +45,7 @@ impl Place {
     }
 
     fn read<T: DeserializeOwned>(self, extra: &Extra, key: &str) -> Option<T> {
-        self.parse(extra, key).ok().flatten()
+        extra.get(key).and_then(|_| self.parse(extra, key).ok()?)
     }
 }
 

@@ -129,6 +129,9 @@ impl Checker {
     }
 
     pub(super) fn order_of_groups(&mut self, job: &Job) {
+        if job.groups.iter().all(|it| it.update.after.is_empty()) {
+            return;
+        }
         let groups: BTreeMap<&str, &Group> = job.groups.iter().map(|it| (it.name.as_str(), it)).collect();
         let before = self.problems.len();
         self.each("TaskGroups", &job.groups, |checker, group| {

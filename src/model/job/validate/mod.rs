@@ -11,6 +11,7 @@ mod policy;
 mod scaling;
 mod supplies;
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::ops::RangeInclusive;
@@ -18,6 +19,7 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde_json::json;
+use smallvec::SmallVec;
 
 use super::kept::{Actor, Place};
 use super::{Extra, Group, Job, JobType, Resources, Task};
@@ -83,7 +85,8 @@ impl Bounded {
 /// Collects problems, and knows the path of the block that is being checked.
 #[derive(Default)]
 struct Checker {
-    path: String,
+    /// The fields that lead to the block, each with the position in it if it is a list.
+    path: SmallVec<[(Cow<'static, str>, Option<usize>); 6]>,
     problems: Vec<Problem>,
     /// The regular expressions that have been checked.
     patterns: BTreeSet<String>,
@@ -102,27 +105,29 @@ impl Checker {
     /// Records a problem with `field`, or with the whole block if that is empty.
     fn fail(&mut self, field: &str, message: impl Into<String>) {
         if self.problems.len() < MAX_PROBLEMS {
-            let dot = if self.path.is_empty() || field.is_empty() { "" } else { "." };
-            self.problems.push(Problem::new(format!("{}{dot}{field}", self.path), message));
+            let mut path = String::new();
+            for (field, index) in
+                self.path.iter().map(|(field, index)| (&**field, *index)).chain([(field, None)])
+            {
+                let dot = if path.is_empty() || field.is_empty() { "" } else { "." };
+                let _ = write!(path, "{dot}{field}");
+                let _ = index.map(|index| write!(path, "[{index}]"));
+            }
+            self.problems.push(Problem::new(path, message));
         }
     }
 
-    fn within(&mut self, field: &str, check: impl FnOnce(&mut Self)) {
-        let outer = self.path.len();
-        if outer > 0 && !field.is_empty() {
-            self.path.push('.');
-        }
-        self.path.push_str(field);
+    fn within(&mut self, field: impl Into<Cow<'static, str>>, check: impl FnOnce(&mut Self)) {
+        self.path.push((field.into(), None));
         check(self);
-        self.path.truncate(outer);
+        self.path.pop();
     }
 
-    fn each<'a, T>(&mut self, field: &str, items: &'a [T], mut check: impl FnMut(&mut Self, &'a T)) {
+    fn each<'a, T>(&mut self, field: &'static str, items: &'a [T], mut check: impl FnMut(&mut Self, &'a T)) {
         for (index, item) in items.iter().enumerate() {
-            self.within(field, |checker| {
-                let _ = write!(checker.path, "[{index}]");
-                check(checker, item);
-            });
+            self.path.push((field.into(), Some(index)));
+            check(self, item);
+            self.path.pop();
         }
     }
 

@@ -44,7 +44,7 @@ impl Checker {
 
     fn networks<'a>(
         &mut self,
-        field: &str,
+        field: &'static str,
         networks: &'a [Network],
         task: Option<&'a str>,
         ports: &mut Ports<'a>,

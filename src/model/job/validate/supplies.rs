@@ -58,7 +58,7 @@ impl Checker {
         let volumes: BTreeMap<String, VolumeRequest> =
             self.block(Place::Group, &group.extra, "Volumes").unwrap_or_default();
         for (name, volume) in &volumes {
-            self.within(&format!("Volumes.{}", name.escape_debug()), |checker| checker.volume(volume));
+            self.within(format!("Volumes.{}", name.escape_debug()), |checker| checker.volume(volume));
         }
         self.each("Tasks", &group.tasks, |checker, task| {
             let mounts: Vec<VolumeMount> =
