@@ -50,7 +50,7 @@ impl Provisioner {
     pub(super) fn launch_due(&mut self, turn: &mut Turn) {
         while self.gate.is_open(turn.now)
             && self.zones.is_ready()
-            && self.work.calling.outside_hanging_zones() < self.setup.workers
+            && self.work.calling.outside_hanging_zones() < self.work.calling.places(self.setup.workers)
             && self.work.calling.len() < self.setup.most_starts
             && self.work.in_flight.len() < self.setup.settings.max_in_flight as usize
         {

@@ -14,6 +14,9 @@ use crate::model::{ProvisionerSettings, Timestamp};
 use crate::ports::{BrokerError, Started};
 use crate::store::MachineKey;
 
+/// How long a launch may usually wait for a worker. Meanwhile it cannot heed what the others find out.
+const QUEUE_TIME: Duration = Duration::from_millis(1);
+
 #[derive(Default)]
 pub(super) struct Starts {
     calls: FxHashMap<MachineKey, Call>,
@@ -49,6 +52,14 @@ impl Starts {
 
     pub(super) fn len(&self) -> usize {
         self.calls.len()
+    }
+
+    /// How many may be under way on this many workers. Where starts are so quick that a turn between two
+    /// matters, a few wait for a worker.
+    pub(super) fn places(&self, workers: usize) -> usize {
+        let ending =
+            self.usual.and_then(|it| (QUEUE_TIME.as_nanos() * workers as u128).checked_div(it.as_nanos()));
+        workers + ending.map_or(0, |ending| ending.min(workers as u128 / 8) as usize)
     }
 
     /// How many are in zones that do not hang.
@@ -127,5 +138,22 @@ impl Starts {
         }
         zone.unanswered_since = None;
         Some(ZoneChange::Recovered)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn launches_wait_for_workers_only_where_starts_are_quick() {
+        let places = |millis: Option<u64>, workers| {
+            Starts { usual: millis.map(Duration::from_millis), ..Starts::default() }.places(workers)
+        };
+        assert_eq!(
+            [None, Some(0), Some(1), Some(10), Some(65)].map(|it| places(it, 64)),
+            [64, 64, 72, 70, 64]
+        );
+        assert_eq!(places(Some(1), 7), 7);
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::model::{
     ConstraintRules, Correction, Error, Instance, InstanceStatus, Life, MachineConstraints, MachineSpec,
-    Readiness, Result, Timestamp, labels,
+    Profile, Readiness, Result, Timestamp, labels,
 };
 use crate::store::{ListingState, MachineKey, MachineRecord, Mark, OpenLaunch, Provision, Stage, Store, Tx};
 
@@ -17,6 +17,8 @@ pub(crate) struct Admission {
     /// The fleet's, which a machine's own override.
     pub constraints: MachineConstraints,
     pub launch_deadline: Duration,
+    /// The default, which the machines share until they have their own.
+    pub no_profile: Arc<Profile>,
 }
 
 impl Admission {
@@ -57,6 +59,7 @@ impl Admission {
                 id,
                 name,
                 labels,
+                profile: self.no_profile.clone(),
                 provision: Some(Box::new(provision)),
                 ..Default::default()
             };
