@@ -39,7 +39,7 @@ impl Stored {
         let stored = Self(builder.open().unwrap());
         stored.write(|tx| {
             let job = rules::submit(tx, job.into());
-            let id = rules::enter_groups(tx, job, 0, groups);
+            rules::enter_groups(tx, job, 0, groups);
         });
         stored
     }
