@@ -11,8 +11,8 @@ use super::pool::{Lane, Routed, Work};
 use super::ports::Ports;
 use super::reentry::Inside;
 use super::request::{Context, Kind};
-use super::shared::{Input, Shared};
-use super::ticket::{Promise, Ticket, request};
+use super::shared::Shared;
+use super::ticket::{AnyTicket, Boxed, Promise, Ticket, boxed, request, unboxed};
 use super::wait::{Cancel, Wait, Waiting};
 use crate::model::{Error, Result};
 use crate::ports::Call;
@@ -44,6 +44,13 @@ pub(super) fn start<T: Send + 'static>(
     name: &'static str,
     run: impl FnOnce(&Errand) -> Result<T> + Send + 'static,
 ) -> Result<Ticket<T>> {
+    start_boxed(shared, wait, name, Box::new(move |errand| boxed(run(errand)))).map(Ticket::of)
+}
+
+type Run = Box<dyn FnOnce(&Errand) -> Result<Boxed> + Send>;
+type PortCall = Box<dyn FnOnce(&Ports, &dyn Call) -> Result<Boxed> + Send>;
+
+fn start_boxed(shared: &Arc<Shared>, wait: Option<&Wait>, name: &'static str, run: Run) -> Result<AnyTicket> {
     shared.callbacks.refuse_from(Inside::Sealed, "call the engine")?;
     shared.check_open()?;
     if wait.is_some() || shared.settings.manual_clock {
@@ -64,12 +71,12 @@ pub(super) fn start<T: Send + 'static>(
 }
 
 /// The ticket has its answer as soon as the call is cancelled, however long the port takes to notice.
-fn on_worker<T: Send + 'static>(
+fn on_worker(
     shared: &Arc<Shared>,
     name: &'static str,
     timeout: Duration,
-    run: impl FnOnce(&Arc<Shared>, &dyn Call) -> Result<T> + Send + 'static,
-) -> Result<Ticket<T>> {
+    run: impl FnOnce(&Arc<Shared>, &dyn Call) -> Result<Boxed> + Send + 'static,
+) -> Result<AnyTicket> {
     let (promise, ticket) = Promise::new(shared);
     let (promise, engine, token) = (Arc::new(promise), Arc::downgrade(shared), shared.errands.1.clone());
     let unanswered = promise.clone();
@@ -120,11 +127,10 @@ impl<'a> Errand<'a> {
         read: impl FnOnce(&mut Context) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let mut read = Some(read);
-        let (query, ticket) = request(self.shared, Kind::Query, None, move |context| {
+        let run = move |context: &mut Context| {
             context.not_leader.clone().map(Err).or_else(|| read.take().map(|read| read(context)))
-        });
-        self.shared.send(Input::Request(query), Some(&self.waiting))?;
-        ticket.finish(&self.waiting)
+        };
+        request(self.shared, Kind::Query, None, Some(&self.waiting), run)?.finish(&self.waiting)
     }
 
     /// Runs `write` in a turn, and answers once that is in the journal.
@@ -134,11 +140,8 @@ impl<'a> Errand<'a> {
         write: impl FnOnce(&mut Context) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let mut write = Some(write);
-        let (command, ticket) = request(self.shared, Kind::Command, None, move |context| {
-            write.take().map(|write| write(context))
-        });
-        self.shared.send(Input::Request(command), Some(&self.waiting))?;
-        ticket.finish(&self.waiting)
+        let run = move |context: &mut Context| write.take().map(|write| write(context));
+        request(self.shared, Kind::Command, None, Some(&self.waiting), run)?.finish(&self.waiting)
     }
 
     /// Waits for up to `time` for the sender of `news` to be dropped, if the thread is the host's own.
@@ -156,6 +159,10 @@ impl<'a> Errand<'a> {
         name: &'static str,
         run: impl FnOnce(&Ports, &dyn Call) -> Result<T> + Send + 'static,
     ) -> Result<T> {
+        self.call_boxed(name, Box::new(move |ports, call| boxed(run(ports, call)))).map(unboxed)
+    }
+
+    fn call_boxed(&self, name: &'static str, run: PortCall) -> Result<Boxed> {
         let (shared, timeout) = (self.shared, self.shared.settings.call_timeout);
         let run = move |shared: &Arc<Shared>, call: &dyn Call| shared.with_ports(|ports| run(ports, call))?;
         match self.place {

@@ -11,7 +11,7 @@ use super::reader::LongQuery;
 use super::reentry::Inside;
 use super::request::{Context, Kind};
 use super::settings::pool_size;
-use super::shared::{Input, Shared};
+use super::shared::Shared;
 use super::subscription::Subscription;
 use super::ticket::{Ticket, request};
 use super::wait::Wait;
@@ -224,10 +224,9 @@ impl<M: Mode> Handle<M> {
         awaited: Option<Awaited>,
         run: impl FnMut(&mut Context) -> Option<Result<T>> + Send + 'static,
     ) -> Result<M::Reply<T>> {
-        let (request, ticket) = request(&self.shared, kind, awaited, run);
         let forever = Wait::FOREVER;
         let waiting = self.mode.wait().unwrap_or(&forever).begin();
-        self.shared.send(Input::Request(request), self.mode.wait().map(|_| &waiting))?;
+        let ticket = request(&self.shared, kind, awaited, self.mode.wait().map(|_| &waiting), run)?;
         M::reply(ticket, |ticket| ticket.finish(&waiting))
     }
 

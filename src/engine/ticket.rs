@@ -1,5 +1,8 @@
 //! Sending a command or query, and the ticket for its answer.
+//!
+//! Answers travel boxed, so that the library has one copy of this code and of its channel, and not one for each call.
 
+use std::any::Any;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
@@ -24,23 +27,37 @@ enum Notify {
     Answered,
 }
 
-/// Takes the answer, and whether it is stale.
-type Answer<T> = Sender<(Result<T>, bool)>;
+/// An answer of the type that its [`Ticket`] knows.
+pub(super) type Boxed = Box<dyn Any + Send>;
 
-struct Pending<T, F> {
+pub(super) fn boxed<T: Send + 'static>(answer: Result<T>) -> Result<Boxed> {
+    answer.map(|answer| Box::new(answer) as Boxed)
+}
+
+pub(super) fn unboxed<T: 'static>(answer: Boxed) -> T {
+    *answer.downcast().expect("an answer has the type that was asked for")
+}
+
+/// Takes the answer, and whether it is stale.
+type Answer = Sender<(Result<Boxed>, bool)>;
+
+/// Gives the answer, once there is one.
+type Run = Box<dyn FnMut(&mut Context) -> Option<Result<Boxed>> + Send>;
+
+struct Pending {
     kind: Kind,
     awaited: Option<Awaited>,
-    run: F,
-    answer: Option<Result<T>>,
+    run: Run,
+    answer: Option<Result<Boxed>>,
     is_stale: bool,
     on_success: Option<OnSuccess>,
-    sender: Answer<T>,
+    sender: Answer,
     /// Shared with the ticket alone, so its count tells whether that is gone.
     notify: Arc<Mutex<Notify>>,
     callbacks: Callbacks,
 }
 
-impl<T: Send, F: FnMut(&mut Context) -> Option<Result<T>> + Send> Request for Pending<T, F> {
+impl Request for Pending {
     fn kind(&self) -> Kind {
         self.kind
     }
@@ -80,48 +97,56 @@ impl<T: Send, F: FnMut(&mut Context) -> Option<Result<T>> + Send> Request for Pe
     }
 }
 
+/// Queues a request. If the queue is full, it waits as `room` allows; without that, not at all.
 pub(super) fn request<T: Send + 'static>(
     shared: &Arc<Shared>,
     kind: Kind,
     awaited: Option<Awaited>,
-    run: impl FnMut(&mut Context) -> Option<Result<T>> + Send + 'static,
-) -> (Box<dyn Request>, Ticket<T>) {
-    let (sender, ticket) = Ticket::new(shared, kind);
-    let notify = ticket.notify.clone();
-    (
-        Box::new(Pending {
-            kind,
-            awaited,
-            run,
-            answer: None,
-            is_stale: false,
-            on_success: None,
-            sender,
-            notify,
-            callbacks: shared.callbacks.clone(),
-        }),
-        ticket,
-    )
+    room: Option<&Waiting>,
+    mut run: impl FnMut(&mut Context) -> Option<Result<T>> + Send + 'static,
+) -> Result<Ticket<T>> {
+    enqueue(shared, kind, awaited, room, Box::new(move |context| run(context).map(boxed))).map(Ticket::of)
+}
+
+fn enqueue(
+    shared: &Arc<Shared>,
+    kind: Kind,
+    awaited: Option<Awaited>,
+    room: Option<&Waiting>,
+    run: Run,
+) -> Result<AnyTicket> {
+    let (sender, ticket) = AnyTicket::new(shared, kind);
+    let pending = Pending {
+        kind,
+        awaited,
+        run,
+        answer: None,
+        is_stale: false,
+        on_success: None,
+        sender,
+        notify: ticket.notify.clone(),
+        callbacks: shared.callbacks.clone(),
+    };
+    shared.send(Input::Request(Box::new(pending)), room)?;
+    Ok(ticket)
 }
 
 /// Gives a ticket its answer, without the loop. If it is dropped first, the answer is why the engine has ceased to lead.
-pub(super) struct Promise<T> {
+pub(super) struct Promise {
     shared: Weak<Shared>,
-    open: Mutex<Option<Unanswered<T>>>,
+    open: Mutex<Option<(Answer, Arc<Mutex<Notify>>)>>,
     callbacks: Callbacks,
 }
 
-type Unanswered<T> = (Answer<T>, Arc<Mutex<Notify>>);
-
-impl<T> Promise<T> {
-    pub(super) fn new(shared: &Arc<Shared>) -> (Self, Ticket<T>) {
-        let (sender, ticket) = Ticket::new(shared, Kind::Query);
+impl Promise {
+    pub(super) fn new(shared: &Arc<Shared>) -> (Self, AnyTicket) {
+        let (sender, ticket) = AnyTicket::new(shared, Kind::Query);
         let open = Mutex::new(Some((sender, ticket.notify.clone())));
         (Self { shared: Arc::downgrade(shared), open, callbacks: shared.callbacks.clone() }, ticket)
     }
 
     /// Only the first answer counts.
-    pub(super) fn keep(&self, answer: Result<T>) {
+    pub(super) fn keep(&self, answer: Result<Boxed>) {
         let Some((sender, notify)) = self.open.lock().take() else { return };
         let _ = sender.send((answer, false));
         announce(&notify, &self.callbacks);
@@ -136,7 +161,7 @@ impl<T> Promise<T> {
     }
 }
 
-impl<T> Drop for Promise<T> {
+impl Drop for Promise {
     fn drop(&mut self) {
         self.give_up();
     }
@@ -156,43 +181,34 @@ pub(super) fn ask<T: Send + 'static>(
     wait: &Wait,
     read: impl Fn(&Store) -> T + Send + 'static,
 ) -> Result<T> {
-    let (query, ticket) = request(shared, Kind::Query, None, move |context| Some(Ok(read(context.store()))));
     let waiting = wait.begin();
-    shared.send(Input::Request(query), Some(&waiting))?;
-    ticket.finish(&waiting)
+    let run = move |context: &mut Context| Some(Ok(read(context.store())));
+    request(shared, Kind::Query, None, Some(&waiting), run)?.finish(&waiting)
 }
 
 /// The answer to a non-blocking call, once there is one. Dropping it does not undo a command.
 pub struct Ticket<T> {
-    shared: Arc<Shared>,
-    kind: Kind,
-    receiver: Receiver<(Result<T>, bool)>,
-    is_stale: AtomicBool,
-    notify: Arc<Mutex<Notify>>,
+    any: AnyTicket,
+    unbox: fn(Boxed) -> T,
 }
 
 impl<T> Ticket<T> {
-    fn new(shared: &Arc<Shared>, kind: Kind) -> (Answer<T>, Self) {
-        let (sender, receiver) = channel::bounded(1);
-        (
-            sender,
-            Self { shared: shared.clone(), kind, receiver, is_stale: false.into(), notify: Arc::default() },
-        )
+    /// The answer of `any` must be a `T`.
+    pub(super) fn of(any: AnyTicket) -> Self
+    where
+        T: 'static,
+    {
+        Self { any, unbox: unboxed }
     }
 
     /// Takes the answer, if it has come. It never blocks.
     pub fn take(&self) -> Option<Result<T>> {
-        self.receiver.try_recv().ok().map(|answer| self.open(answer))
+        Some(self.any.take()?.map(self.unbox))
     }
 
     /// Whether the answer that was taken came from a follower, and so may lack the leader's latest writes.
     pub fn is_stale(&self) -> bool {
-        self.is_stale.load(Ordering::SeqCst)
-    }
-
-    fn open(&self, (answer, is_stale): (Result<T>, bool)) -> Result<T> {
-        self.is_stale.store(is_stale, Ordering::SeqCst);
-        answer
+        self.any.is_stale.load(Ordering::SeqCst)
     }
 
     /// Blocks until the answer comes, and takes it. After a time-out it can be called again.
@@ -203,24 +219,59 @@ impl<T> Ticket<T> {
     /// Has [`Completed`](crate::EventKind::Completed) with this `number` delivered to `subscription`
     /// when the answer is there, at once if it is. Such events are never dropped.
     pub fn notify(&self, subscription: &Subscription, number: u64) {
-        let queue = subscription.queue();
+        self.any.notify(subscription.queue(), number);
+    }
+
+    /// Like [`wait`](Self::wait), but the outer error is the wait's own, and leaves the answer to come.
+    #[cfg(feature = "ffi")]
+    pub(crate) fn try_wait(&self, wait: &Wait) -> Result<Result<T>> {
+        Ok(self.any.receive(&wait.begin())?.map(self.unbox))
+    }
+
+    pub(super) fn finish<'a>(&'a self, waiting: &Waiting<'a>) -> Result<T> {
+        self.any.finish(waiting).map(self.unbox)
+    }
+}
+
+/// A [`Ticket`] without the type of its answer.
+pub(super) struct AnyTicket {
+    shared: Arc<Shared>,
+    kind: Kind,
+    receiver: Receiver<(Result<Boxed>, bool)>,
+    is_stale: AtomicBool,
+    notify: Arc<Mutex<Notify>>,
+}
+
+impl AnyTicket {
+    fn new(shared: &Arc<Shared>, kind: Kind) -> (Answer, Self) {
+        let (sender, receiver) = channel::bounded(1);
+        (
+            sender,
+            Self { shared: shared.clone(), kind, receiver, is_stale: false.into(), notify: Arc::default() },
+        )
+    }
+
+    fn take(&self) -> Option<Result<Boxed>> {
+        self.receiver.try_recv().ok().map(|answer| self.open(answer))
+    }
+
+    fn open(&self, (answer, is_stale): (Result<Boxed>, bool)) -> Result<Boxed> {
+        self.is_stale.store(is_stale, Ordering::SeqCst);
+        answer
+    }
+
+    fn notify(&self, queue: Arc<Queue>, number: u64) {
         match &mut *self.notify.lock() {
             Notify::Answered => queue.complete(number),
             notify => *notify = Notify::Subscriber(queue, number),
         }
     }
 
-    /// Like [`wait`](Self::wait), but the outer error is the wait's own, and leaves the answer to come.
-    #[cfg(feature = "ffi")]
-    pub(crate) fn try_wait(&self, wait: &Wait) -> Result<Result<T>> {
-        self.receive(&wait.begin())
-    }
-
-    pub(super) fn finish<'a>(&'a self, waiting: &Waiting<'a>) -> Result<T> {
+    pub(super) fn finish<'a>(&'a self, waiting: &Waiting<'a>) -> Result<Boxed> {
         self.receive(waiting)?
     }
 
-    fn receive<'a>(&'a self, waiting: &Waiting<'a>) -> Result<Result<T>> {
+    fn receive<'a>(&'a self, waiting: &Waiting<'a>) -> Result<Result<Boxed>> {
         if let Some(answer) = self.take() {
             return Ok(answer);
         }
@@ -245,6 +296,6 @@ impl<T> Ticket<T> {
 
 impl<T> std::fmt::Debug for Ticket<T> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Ticket").field("answered", &!self.receiver.is_empty()).finish()
+        f.debug_struct("Ticket").field("answered", &!self.any.receiver.is_empty()).finish()
     }
 }

@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::thread;
 
 use super::pointer::{Arena, Out, Owned, Ptr, Text, free_from_c, into_c};
 use super::views::Show;
@@ -165,7 +166,15 @@ pub(super) fn guard(
     error: Out<Box<fleetcore_error>>,
     body: impl FnOnce() -> Result<(), Failure>,
 ) -> fleetcore_status {
-    let failure = match catch_unwind(AssertUnwindSafe(body)) {
+    report(error, catch_unwind(AssertUnwindSafe(body)))
+}
+
+#[inline(never)]
+fn report(
+    error: Out<Box<fleetcore_error>>,
+    outcome: thread::Result<Result<(), Failure>>,
+) -> fleetcore_status {
+    let failure = match outcome {
         Ok(Ok(())) => return fleetcore_status::Ok,
         Ok(Err(failure)) => failure,
         Err(panic) => Failure::Panic(panic_message(&*panic)),

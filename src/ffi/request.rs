@@ -1,12 +1,13 @@
 //! The one path of every command and query: how it waits, and its result.
 
 use std::cell::{OnceCell, RefCell};
+use std::convert::identity;
 use std::ffi::c_void;
 use std::time::Duration;
 
 use serde::Serialize;
 
-use super::bulk::fleetcore_item;
+use super::bulk::{Outputs, fleetcore_item};
 use super::engine::fleetcore_engine;
 use super::error::{Failure, fleetcore_error, fleetcore_status, guard, guard_free, guard_output};
 use super::events::{fleetcore_event, fleetcore_subscription};
@@ -15,7 +16,7 @@ use super::pointer::{
 };
 use super::views::*;
 use crate::model::{Error, Result};
-use crate::{Cancel, Handle, NonBlocking, Ticket, Wait};
+use crate::{Cancel, Handle, NonBlocking, Subscription, Ticket, Wait};
 
 /// Wakes the calls that wait with it.
 pub struct fleetcore_cancel(pub(super) Cancel);
@@ -183,9 +184,9 @@ impl<T: Answer> Answer for Option<T> {
 }
 
 /// An answer from a follower.
-struct Stale<T>(T);
+struct Stale(Box<dyn Answer>);
 
-impl<T: Answer> Answer for Stale<T> {
+impl Answer for Stale {
     fn fill(&self, result: &mut fleetcore_result, arena: &Arena) {
         self.0.fill(result, arena);
         result.stale = true;
@@ -196,12 +197,33 @@ impl<T: Answer> Answer for Stale<T> {
     }
 }
 
-/// A [`Ticket`] for any answer. Without a wait it does not block. The outer failure leaves the
-/// request pending.
-type PendingAnswer = Box<dyn Fn(Option<Wait>) -> Result<Result<Box<dyn Answer>>, Failure>>;
+/// A [`Ticket`] for any answer.
+trait PendingAnswer {
+    /// Without a wait it does not block. The outer failure leaves the request pending.
+    fn take(&self, wait: Option<&Wait>) -> Result<Result<Box<dyn Answer>>, Failure>;
+
+    fn notify(&self, subscription: &Subscription, number: u64);
+}
+
+/// A ticket, and what makes C's answer of the engine's.
+struct Converted<T, F>(Ticket<T>, F);
+
+impl<T, A: Answer, F: Fn(T) -> A> PendingAnswer for Converted<T, F> {
+    fn take(&self, wait: Option<&Wait>) -> Result<Result<Box<dyn Answer>>, Failure> {
+        let Self(ticket, convert) = self;
+        Ok(take_answer(ticket, wait)?.map(|answer| {
+            let answer: Box<dyn Answer> = Box::new(convert(answer));
+            if ticket.is_stale() { Box::new(Stale(answer)) } else { answer }
+        }))
+    }
+
+    fn notify(&self, subscription: &Subscription, number: u64) {
+        self.0.notify(subscription, number);
+    }
+}
 
 enum State {
-    Pending(PendingAnswer),
+    Pending(Box<dyn PendingAnswer>),
     Failed(Error),
     Answered(Box<dyn Answer>),
 }
@@ -241,7 +263,7 @@ impl fleetcore_result {
         let backing = required(backing(self), "result.internal")?;
         let mut state = backing.state.borrow_mut();
         let answer = match &*state {
-            State::Pending(take) => take(wait)?,
+            State::Pending(pending) => pending.take(wait.as_ref())?,
             State::Failed(error) => return Err(error.clone().into()),
             State::Answered(_) => return Ok(()),
         };
@@ -262,9 +284,9 @@ impl fleetcore_result {
     }
 }
 
-fn take_answer<T>(ticket: &Ticket<T>, wait: Option<Wait>) -> Result<Result<T>, Failure> {
+fn take_answer<T>(ticket: &Ticket<T>, wait: Option<&Wait>) -> Result<Result<T>, Failure> {
     match wait {
-        Some(wait) => Ok(ticket.try_wait(&wait)?),
+        Some(wait) => Ok(ticket.try_wait(wait)?),
         None => ticket.take().ok_or(Failure::Pending),
     }
 }
@@ -277,16 +299,28 @@ pub(super) fn send<T: Answer>(
     error: Out<Box<fleetcore_error>>,
     call: impl FnOnce(&Handle<NonBlocking>) -> Result<Ticket<T>>,
 ) -> fleetcore_status {
-    send_as(engine, wait, (result, error), call, |answer| answer)
+    send_as(engine, wait, (result, error), call, identity)
 }
 
 /// Like [`send`], for an answer that C sees as what `convert` makes of it.
 pub(super) fn send_as<T: 'static, A: Answer>(
     engine: Option<&fleetcore_engine>,
     wait: Ptr<fleetcore_wait>,
-    (result, error): (Out<Box<fleetcore_result>>, Out<Box<fleetcore_error>>),
+    outputs: Outputs,
     call: impl FnOnce(&Handle<NonBlocking>) -> Result<Ticket<T>>,
     convert: impl Fn(T) -> A + 'static,
+) -> fleetcore_status {
+    send_any(engine, wait, outputs, Box::new(|calls| Ok(Box::new(Converted(call(calls)?, convert)))))
+}
+
+type AnyCall<'a> = Box<dyn FnOnce(&Handle<NonBlocking>) -> Result<Box<dyn PendingAnswer>> + 'a>;
+
+/// It is not generic, so that all requests share its code.
+fn send_any(
+    engine: Option<&fleetcore_engine>,
+    wait: Ptr<fleetcore_wait>,
+    (result, error): Outputs,
+    call: AnyCall,
 ) -> fleetcore_status {
     guard(error, || {
         let (engine, wait) = (required(engine, "engine")?, wait.copy()?.unwrap_or_default());
@@ -294,19 +328,14 @@ pub(super) fn send_as<T: 'static, A: Answer>(
         if limits.is_some() && !wait.notify.is_null() {
             return Err(Error::Invalid("wait.notify needs wait.nonblocking".into()).into());
         }
-        let ticket = engine.with_handle(|handle| call(&handle.ticketed(limits.clone())))?;
-        let boxed = move |answer, ticket: &Ticket<T>| -> Box<dyn Answer> {
-            if ticket.is_stale() { Box::new(Stale(convert(answer))) } else { Box::new(convert(answer)) }
-        };
+        let pending = engine.with_handle(|handle| call(&handle.ticketed(limits.clone())))?;
         let state = match limits {
-            Some(limits) => State::Answered(boxed(ticket.wait(limits)?, &ticket)),
+            Some(limits) => State::Answered(pending.take(Some(&limits))??),
             None => {
                 if let Some(subscription) = wait.notify.handle() {
-                    ticket.notify(&subscription.0, wait.ticket);
+                    pending.notify(&subscription.0, wait.ticket);
                 }
-                State::Pending(Box::new(move |wait| {
-                    Ok(take_answer(&ticket, wait)?.map(|it| boxed(it, &ticket)))
-                }))
+                State::Pending(pending)
             }
         };
         if let Some(result) = result {
@@ -406,10 +435,10 @@ mod tests {
         let engine = Engine::builder().manual_clock().broker(broker).open().unwrap();
         let briefly = || Some(Wait::FOREVER.timeout(Duration::from_millis(1)));
         let unlisted = engine.nonblocking().provisioner().preview_sweep().unwrap();
-        assert!(matches!(take_answer(&unlisted, briefly()), Ok(Err(Error::TimedOut(_)))));
+        assert!(matches!(take_answer(&unlisted, briefly().as_ref()), Ok(Err(Error::TimedOut(_)))));
 
         engine.jobs().submit(Job::new("j", [job::Group::new("g", 1, [job::Task::new("t", "d")])])).unwrap();
         let unfinished = engine.nonblocking().jobs().wait("j", 0).unwrap();
-        assert!(take_answer(&unfinished, briefly()).is_err());
+        assert!(take_answer(&unfinished, briefly().as_ref()).is_err());
     }
 }

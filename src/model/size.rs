@@ -26,7 +26,7 @@ impl io::Write for LimitedWriter {
 
 /// Whether `value` takes more than `bytes` as JSON. It stops there, and allocates nothing.
 pub(crate) fn is_larger(value: &impl Serialize, bytes: usize) -> bool {
-    serde_json::to_writer(LimitedWriter(bytes), value).is_err()
+    serde_json::to_writer(&mut LimitedWriter(bytes), value).is_err()
 }
 
 /// How many bytes `value` takes as JSON. It allocates nothing.
