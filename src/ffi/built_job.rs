@@ -2,8 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::config::json::{from_text, from_value};
-use crate::model::{Job, JobType, Result};
+use crate::config::json::from_text;
+use crate::model::{Error, Job, JobType, Result};
 
 /// More levels than a job's own blocks and an ordinary driver's settings have.
 const SHALLOW_LEVELS: usize = 16;
@@ -39,7 +39,8 @@ pub(super) fn read(text: &str) -> Result<Job> {
             complete(task, "RestartPolicy", &restart);
         }
     }
-    from_value("job", "", document.into())
+    // Its faults have been found above, with their paths.
+    serde_json::from_value(document.into()).map_err(|error| Error::Invalid(format!("job: {error}")))
 }
 
 fn each<'a>(

@@ -1,7 +1,7 @@
 //! Reads JSON without the fields that a type does not have, also if the type refuses them in a host's documents.
 
 use serde::de::value::{MapAccessDeserializer, MapDeserializer, SeqDeserializer};
-use serde::de::{Deserializer, IntoDeserializer, Visitor};
+use serde::de::{self, Deserializer, IntoDeserializer, Visitor};
 use serde_json::{Error, Map, Value};
 
 pub(super) struct Lenient(pub(super) Value);
@@ -25,7 +25,11 @@ impl<'de> Deserializer<'de> for Lenient {
         match self.0 {
             Value::Array(items) => SeqDeserializer::new(items.into_iter().map(Self)).deserialize_any(visitor),
             Value::Object(map) => MapDeserializer::new(entries(map)).deserialize_any(visitor),
-            other => other.deserialize_any(visitor),
+            // Handing these to `Value` would compile every visitor a second time, for its own lists and maps.
+            Value::Null => visitor.visit_unit(),
+            Value::Bool(value) => visitor.visit_bool(value),
+            Value::Number(number) => number.deserialize_any(visitor),
+            Value::String(text) => visitor.visit_string(text),
         }
     }
 
@@ -55,15 +59,16 @@ impl<'de> Deserializer<'de> for Lenient {
 
     fn deserialize_enum<V: Visitor<'de>>(
         self,
-        name: &'static str,
-        variants: &'static [&'static str],
+        _: &'static str,
+        _: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
         match self.0 {
             Value::Object(map) => {
                 visitor.visit_enum(MapAccessDeserializer::new(MapDeserializer::new(entries(map))))
             }
-            other => other.deserialize_enum(name, variants, visitor),
+            Value::String(variant) => visitor.visit_enum(variant.into_deserializer()),
+            _ => Err(de::Error::custom("expected a string or a map")),
         }
     }
 
