@@ -10,8 +10,8 @@ use fleetcore::providers::{
 };
 use fleetcore::workload::Spec;
 use fleetcore::{
-    Allocation, AllocationId, Assignment, Call, ClientStatus, DeploymentStatus, Engine, Error, EventKind,
-    Filter, Inquiry, Interest, Job, MachineSpec, Placement, Plan, PlannedGroup, PoolSpec, PortError,
+    Allocation, AllocationId, Assignment, Call, Capacity, ClientStatus, DeploymentStatus, Engine, Error,
+    Filter, Inquiry, Interest, Job, MachineSpec, Placement, Plan, PlannedGroup, PoolSpec, PortError, Profile,
     Readiness, Report, Result, Topic, Verdict, Wait,
 };
 
@@ -132,41 +132,65 @@ fn a_scheduler_of_the_hosts_places_and_stops() -> Result<()> {
     })
 }
 
-#[test]
-fn an_agent_of_the_hosts_follows_an_update_and_a_purge() -> Result<()> {
-    let engine = Engine::builder().open()?;
-    engine
-        .machines()
-        .register("m1", fleetcore::Profile::new(fleetcore::Capacity::new(4000, 8192, 10240), ["exec"]))?;
+/// Runs the manual's agent during `story`, which hears of each start and stop.
+fn with_own_agent(
+    engine: &Engine,
+    left: &[AllocationId],
+    story: impl FnOnce(&dyn Fn() -> String) -> Result<()>,
+) -> Result<()> {
     let (tell, told) = crossbeam::channel::unbounded();
     let start = |it: &Assignment| tell.send(format!("start {}", it.allocation.id)).unwrap();
     let stop = |id: AllocationId| tell.send(format!("stop {id}")).unwrap();
+    let left_running = || left.iter().copied().collect();
 
     let agent = || -> Result<()> {
+        let profile = Profile::new(Capacity::new(4000, 8192, 10240), ["exec"]); // MHz, memory and disk in MiB
+        engine.machines().register("m1", profile)?;
         let events = engine.subscribe(Interest::topics([Topic::Allocations]).machine("m1"))?;
-        let mut running = BTreeSet::new();
+        let mut here = Filter::all();
+        here.machine = Some("m1".into());
+        let mut running: BTreeSet<AllocationId> = left_running();
+
         loop {
-            let wanted = engine.machines().assignments("m1")?.items;
-            let mut reports = Vec::new();
-            for id in running.extract_if(.., |id| wanted.iter().all(|it| it.allocation.id != *id)) {
-                stop(id);
-                reports.push(Report::new(id).status(ClientStatus::Complete));
+            // Some of these may have been stopped before this agent saw them, or while it was away.
+            let (mut reports, mut next) = (Vec::new(), Some(0));
+            while let Some(after) = next {
+                let page = engine.allocations().list(here.clone().after(after))?;
+                let unwanted = page.items.iter().filter(|it| !it.is_live());
+                reports.extend(unwanted.map(|it| Report::new(it.id).status(ClientStatus::Complete)));
+                next = page.next;
             }
-            for assignment in wanted.iter().filter(|it| running.insert(it.allocation.id)) {
-                start(assignment);
-                reports.push(Report::new(assignment.allocation.id).status(ClientStatus::Running));
+
+            let wanted = engine.machines().assignments("m1")?.items;
+            for id in running.extract_if(.., |id| wanted.iter().all(|it| it.allocation.id != *id)) {
+                stop(id); // It returns when the work has ended.
+            }
+            for it in &wanted {
+                if running.insert(it.allocation.id) {
+                    start(it);
+                }
+                if it.allocation.status == ClientStatus::Pending {
+                    reports.push(Report::new(it.allocation.id).status(ClientStatus::Running));
+                }
             }
             engine.allocations().report(reports)?;
-            if let EventKind::Allocation(it) = events.next(Wait::default())?.kind
-                && !(it.is_live() || running.contains(&it.id))
-            {
-                // It may have been stopped before this agent saw it.
-                engine.allocations().report(vec![Report::new(it.id).status(ClientStatus::Complete)])?;
-            }
+
+            events.next(Wait::FOREVER)?;
+            while events.try_next()?.is_some() {}
         }
     };
     std::thread::scope(|scope| {
-        let (_agent, _ending) = (scope.spawn(agent), Ending(&engine));
+        let (_agent, _ending) = (scope.spawn(agent), Ending(engine));
+        story(&|| told.recv_timeout(Duration::from_secs(120)).unwrap())
+    })?;
+    assert_eq!(Vec::from_iter(told.try_iter()), [""; 0]);
+    Ok(())
+}
+
+#[test]
+fn an_agent_of_the_hosts_follows_an_update_and_a_purge() -> Result<()> {
+    let engine = Engine::builder().open()?;
+    with_own_agent(&engine, &[], |hear| {
         for version in 0..2 {
             engine.jobs().submit(quick_job(version, ""))?;
             assert_eq!(
@@ -175,8 +199,39 @@ fn an_agent_of_the_hosts_follows_an_update_and_a_purge() -> Result<()> {
             );
         }
         engine.jobs().purge("app")?;
-        let story: Vec<_> = (0..4).flat_map(|_| told.recv_timeout(Duration::from_secs(120))).collect();
-        assert_eq!(story, ["start 1", "stop 1", "start 2", "stop 2"]);
+        assert_eq!([(); 4].map(|()| hear()), ["start 1", "stop 1", "start 2", "stop 2"]);
+        Ok(())
+    })
+}
+
+#[test]
+fn an_agent_of_the_hosts_catches_up_after_a_restart() -> Result<()> {
+    let journal = MemoryJournal::new();
+    let engine = Engine::builder().journal(journal.clone()).open()?;
+    engine.machines().register("m1", Profile::new(Capacity::new(4000, 8192, 10240), ["exec"]))?;
+    let live = |job: &str| engine.allocations().list(Filter::job(job).active()).unwrap().items;
+    // The earlier agent started the first two, and reported neither.
+    let ids = ["kept", "stopped", "unseen"].map(|job| {
+        engine.jobs().submit(Job::new(job, quick_job(0, "").groups)).unwrap();
+        eventually("it is placed", || !live(job).is_empty());
+        live(job)[0].id
+    });
+    for job in ["stopped", "unseen"] {
+        engine.jobs().stop(job)?;
+        eventually("it is told to stop", || live(job).is_empty());
+    }
+    drop(engine);
+
+    let engine = Engine::builder().journal(journal).open()?;
+    with_own_agent(&engine, &ids[..2], |hear| {
+        let statuses = || ids.map(|id| engine.allocations().get(id).unwrap().status);
+        assert_eq!(hear(), format!("stop {}", ids[1]));
+        let expected = [ClientStatus::Running, ClientStatus::Complete, ClientStatus::Complete];
+        eventually("all three are reported", || statuses() == expected);
+
+        engine.allocations().report(vec![Report::new(ids[0]).status(ClientStatus::Failed)])?;
+        assert_eq!(hear(), format!("stop {}", ids[0]));
+        assert_eq!(statuses()[0], ClientStatus::Failed);
         Ok(())
     })
 }
