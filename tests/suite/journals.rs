@@ -128,6 +128,7 @@ fn a_file_that_is_not_ours_to_use_is_refused_and_left_untouched() {
         assert!(error.contains(cause) && error.contains("store"), "{error}");
     }
     assert!(FileJournal::open(directory.path()).is_err());
+    assert!(refusal(FileJournal::open(directory.path().join("a/b"))).ends_with("its folder does not exist"));
     assert_eq!(numbers(&open_bytes(&path, &crashed).unwrap(), 0), [1, 2, 3, 4, 5]);
 }
 
@@ -201,6 +202,22 @@ fn recovery_keeps_all_but_the_damaged_batch_and_says_which_that_is() {
 }
 
 #[test]
+fn recovery_reads_past_a_damaged_header_and_owns_up_to_a_cut() {
+    let (_directory, path) = scratch();
+    let (file, export) = killed_with(&path, (0..3).map(|revision| heavy(JOB, revision, 5)));
+    let mut damaged = file.clone();
+    damaged[4096..4104].fill(b'?');
+    assert!(open_bytes(&path, &damaged).unwrap_err().contains("batch 1 is missing"));
+    let recovery = FileJournal::recover(&path).unwrap();
+    assert!(recovery.export == export && recovery.lost.is_empty());
+
+    assert!(open_bytes(&path, &file[..file.len() - 1]).unwrap_err().contains("it is cut"));
+    let recovery = FileJournal::recover(&path).unwrap();
+    assert!(recovery.export == export);
+    assert!(matches!(&recovery.lost[..], [it] if it.ends_with("may be lost")));
+}
+
+#[test]
 fn recovery_leaves_out_what_rested_on_a_lost_batch() {
     let (_directory, path) = scratch();
     let (file, _) = killed_with(&path, (0..3).map(|revision| heavy(JOB, revision, 5)));
@@ -221,15 +238,30 @@ fn recovery_needs_no_header_and_passes_over_trimmed_batches() {
     let (directory, path) = scratch();
     let (mut file, export) = killed_with(&path, (0..60).map(|revision| heavy(JOB, revision, 40_000)));
     assert!(numbers(&FileJournal::open(&path).unwrap(), 0)[0] > 1);
-    file[..8192].fill(0);
+    file[..4096].fill(0);
     assert!(open_bytes(&path, &file).is_err());
     let recovery = FileJournal::recover(&path).unwrap();
     assert!(recovery.export == export);
     assert!(matches!(&recovery.lost[..], [it] if it.contains("does not say where it ended")));
 
-    fs::write(&path, &file[..5000]).unwrap();
+    fs::write(&path, &file[..4200]).unwrap();
     assert!(refusal(FileJournal::recover(&path)).ends_with("no batch in it can be read"));
     assert!(refusal(FileJournal::recover(directory.path())).ends_with("it is not a regular file"));
+}
+
+#[test]
+fn a_damaged_file_of_format_1_is_refused_and_recovered() {
+    let (_directory, path) = scratch();
+    let mut file =
+        fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stores/format-1.store")).unwrap();
+    drop(open_bytes(&path, &file).unwrap());
+    let whole = FileJournal::recover(&path).unwrap();
+    assert_eq!(whole.lost, [""; 0]);
+    for start in [4096, 0] {
+        file[start..8192].fill(0);
+        assert!(open_bytes(&path, &file).is_err());
+        assert!(FileJournal::recover(&path).unwrap().export == whole.export);
+    }
 }
 
 #[test]

@@ -4,13 +4,17 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use fleetcore::job::HealthCheck;
 use fleetcore::providers::{FileJournal, SimulatedRunner};
-use fleetcore::{Builder, DeploymentStatus, Engine, Error, Filter, Job};
+use fleetcore::{
+    Appended, Batch, Builder, DeploymentStatus, Engine, Error, Filter, Head, Job, Journal, PortError,
+};
 
 use crate::process::{self, Resource};
 use crate::world::{JOB, World, job, profile, seconds};
@@ -20,7 +24,11 @@ const WRITERS: usize = 3;
 const MACHINES: usize = 4;
 
 fn on_file(path: &Path) -> Builder {
-    let builder = Engine::builder().journal(FileJournal::open(path).unwrap());
+    on(FileJournal::open(path).unwrap())
+}
+
+fn on(journal: impl Journal + 'static) -> Builder {
+    let builder = Engine::builder().journal(journal);
     builder.configure(|it| (it.retention, it.workers, it.scoring_threads) = (Duration::ZERO, 2, 1))
 }
 
@@ -193,18 +201,49 @@ fn live_one_life(world: &World, number: u64, count: u32) {
     world.pass(60);
 }
 
+/// A file journal that notes the greatest length of its file.
+struct Measured {
+    journal: FileJournal,
+    path: PathBuf,
+    peak: Arc<AtomicU64>,
+}
+
+impl Journal for Measured {
+    fn claim(&self) -> Result<Head, PortError> {
+        self.journal.claim()
+    }
+
+    fn head(&self) -> Result<Head, PortError> {
+        self.journal.head()
+    }
+
+    fn read(&self, from: u64) -> Result<Vec<Batch>, PortError> {
+        self.journal.read(from)
+    }
+
+    fn append(&self, batch: &Batch) -> Appended {
+        let answer = self.journal.append(batch);
+        self.peak.fetch_max(fs::metadata(&self.path).unwrap().len(), SeqCst);
+        answer
+    }
+
+    fn trim(&self, epoch: u64, before: u64) -> Result<(), PortError> {
+        self.journal.trim(epoch, before)
+    }
+}
+
 #[test]
 fn the_file_levels_off_under_endless_rollouts() {
     let directory = tempfile::tempdir().unwrap();
     let path = directory.path().join("store");
-    let world = World::with(on_file(&path).runner(SimulatedRunner::new()), &[]);
-    let mut peaks = [0; 3];
-    // The file doubles and shrinks, and takes a few trims to settle into that cycle.
-    for number in 0..48 {
-        live_one_life(&world, number, 80);
-        let peak = &mut peaks[number as usize / 16];
-        *peak = fs::metadata(&path).unwrap().len().max(*peak);
-    }
+    let peak = Arc::new(AtomicU64::new(0));
+    let journal = Measured { journal: FileJournal::open(&path).unwrap(), path, peak: peak.clone() };
+    let world = World::with(on(journal).runner(SimulatedRunner::new()), &[]);
+    // The file grows and shrinks a few times in each of these.
+    let peaks = [0..16, 16..32, 32..48].map(|numbers| {
+        numbers.for_each(|number| live_one_life(&world, number, 80));
+        peak.swap(0, SeqCst)
+    });
     println!("the file's peaks were {peaks:?} bytes");
     assert!(peaks[2] <= peaks[0].max(peaks[1]), "{peaks:?}");
 }

@@ -1,57 +1,45 @@
 //! A journal in one file.
 
-mod disk;
-mod receipt;
+mod format_1;
+mod layout;
+mod log;
 mod recovery;
-mod tables;
+mod storage;
 #[cfg(test)]
 mod tests;
 
 use std::fmt;
-use std::fs::{File, Permissions, TryLockError};
-use std::io::{self, Read};
+use std::fs::{File, Permissions};
+use std::io;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
-use redb::StorageBackend;
 
-use self::disk::{CopyOnWrite, Disk, HeaderLast, Locked, PREAMBLE_BYTES, Storage};
-use self::receipt::{Damage, Receipt};
+use self::layout::{Format, PREAMBLE_BYTES};
+use self::log::{Log, Sweep};
 pub use self::recovery::Recovery;
-use self::tables::{Tables, catch_panic};
-use super::journal_rules::{append_refusal, may_trim};
+use self::storage::{Locked, Storage};
+use super::journal_rules::{append_refusal, may_trim, page};
 use crate::model::{Error, Result};
 use crate::ports::{Appended, Batch, Head, Journal, PortError};
 
-/// The file's first line is this and the format's number.
-const FORMAT_PREFIX: &str = "fleetcore journal, format ";
-const FORMAT: u32 = 1;
-/// The first line until the database exists. Such a file holds nothing, and is made again.
-const UNFINISHED: &str = "unfinished fleetcore journal";
-
-/// A [`Journal`] in one file, on redb. An append costs one sync, and another if it is large or
-/// grows the file.
+/// A [`Journal`] in one file, as a log with checksums. An append costs one sync, and another if it is
+/// large or grows the file.
 ///
 /// The file is locked until the journal is dropped. After a failed write, such as on a full disk,
 /// the journal recovers by itself at the next call.
 pub struct FileJournal {
     path: PathBuf,
-    state: Mutex<State>,
-}
-
-struct State {
-    disk: Arc<Disk>,
-    /// `None` after a failure, since redb must then be reopened.
-    tables: Option<Tables>,
-    /// `None` while a commit is in doubt.
-    head: Option<Head>,
+    log: Mutex<Log>,
+    /// Held for a whole trim, which lets go of the log between its steps.
+    trimming: Mutex<()>,
 }
 
 impl FileJournal {
     /// Opens the journal at `path`, or creates it if the file is missing or empty. Only the file's
-    /// owner may then read or write it.
+    /// owner may then read or write it. A file that fleetcore 0.1.0 wrote is converted.
     ///
     /// # Errors
     /// [`Error::Journal`] with the cause. A file that is foreign, damaged, of a newer format or open
@@ -71,19 +59,20 @@ impl FileJournal {
         let path = path.as_ref();
         let read = || {
             // Opening a pipe would wait for its writer.
-            let file = lock(File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?)?;
-            let mut bytes = Vec::new();
-            (&file.0).read_to_end(&mut bytes)?;
-            recovery::recover(&bytes, &Receipt::load(&file)?).map_err(io::Error::other)
+            let file = Locked::new(File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?)?;
+            recovery::recover(&file.bytes(0, file.size()?)?).map_err(io::Error::other)
         };
         read().map_err(|cause| Error::Journal(format!("cannot recover the journal {path:?}: {cause}")))
     }
 
     fn open_file(path: &Path) -> io::Result<Self> {
-        let file =
-            File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)?;
+        let file = File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path);
+        let file = file.map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => io::Error::other("its folder does not exist"),
+            _ => error,
+        })?;
         let metadata = file.metadata()?;
-        let journal = Self::on(path, Box::new(lock(file.try_clone()?)?))?;
+        let journal = Self::on(path, Arc::new(Locked::new(file.try_clone()?)?))?;
         if metadata.permissions().mode() & 0o077 != 0 {
             file.set_permissions(Permissions::from_mode(0o600))?;
         }
@@ -95,164 +84,32 @@ impl FileJournal {
         Ok(journal)
     }
 
-    fn on(path: &Path, storage: Box<dyn Storage>) -> io::Result<Self> {
-        let is_blank = is_blank(&*storage)?;
-        let receipt = if is_blank { Receipt::default() } else { Receipt::load(&*storage)? };
-        let disk = Disk::new(storage, receipt.synced);
-        if is_blank {
-            create(&disk)?;
-        }
-        check(&disk, &receipt)?;
-        let mut state = State { disk, tables: None, head: None };
-        state.head().map_err(io::Error::other)?;
-        Ok(Self { path: path.into(), state: Mutex::new(state) })
+    fn on(path: &Path, storage: Arc<dyn Storage>) -> io::Result<Self> {
+        let log = match Format::of(&storage.bytes(0, storage.size()?.min(PREAMBLE_BYTES))?)? {
+            Format::Blank => Log::create(storage),
+            Format::Database => format_1::convert(storage),
+            Format::Log => Log::open(storage),
+        };
+        Ok(Self { path: path.into(), log: Mutex::new(log?), trimming: Mutex::new(()) })
     }
 
-    fn describe(&self, error: &redb::Error) -> String {
+    fn describe(&self, error: &io::Error) -> String {
         format!("the journal {:?} failed: {error}", self.path)
     }
 
-    fn failed(&self, error: redb::Error) -> PortError {
+    fn failed(&self, error: io::Error) -> PortError {
         PortError::Failed(self.describe(&error))
     }
-}
 
-fn lock(file: File) -> io::Result<Locked> {
-    if !file.metadata()?.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
-    }
-    file.try_lock().map_err(|error| match error {
-        TryLockError::WouldBlock => io::Error::other("another engine has it open"),
-        TryLockError::Error(error) => error,
-    })?;
-    Ok(Locked(file))
-}
-
-/// Fails, without writing, unless the database is sound and has all that may have been acknowledged.
-fn check(disk: &Arc<Disk>, receipt: &Receipt) -> io::Result<()> {
-    let damaged = |cause: String| {
-        io::Error::other(format!("it is damaged: {cause}. Restore a backup, or recover what is left in it"))
-    };
-    let head =
-        catch_panic(|| Tables::verify(CopyOnWrite::new(disk)?)?.head()).map_err(|error| match error {
-            redb::Error::Io(error) if error.raw_os_error().is_some() => error,
-            error if receipt.synced.number == 0 => damaged(error.to_string()),
-            error => {
-                damaged(format!("its batches up to {} cannot all be read: {error}", receipt.synced.number))
-            }
-        })?;
-    let lacks = |due: Head| (head.epoch, head.number) < (due.epoch, due.number);
-    let missing = |due: Head| match due.number > head.number {
-        true => damaged(format!("it ends at batch {}, and batch {} is missing", head.number, due.number)),
-        false => damaged(format!("the claim of epoch {} is missing", due.epoch)),
-    };
-    if lacks(receipt.synced) {
-        return Err(missing(receipt.synced));
-    }
-    let Some(next) = receipt.next.as_ref().filter(|next| lacks(next.head)) else { return Ok(()) };
-    match next.damage(&*disk.storage)? {
-        Damage::Torn => Ok(()),
-        Damage::Cut => Err(missing(next.head)),
-        // A torn commit can be one bit short too, and completing it is right either way.
-        Damage::Bit { offset, byte } => {
-            let mended = catch_panic(|| {
-                let copy = CopyOnWrite::new(disk)?;
-                copy.write(offset.saturating_sub(PREAMBLE_BYTES), &[byte]).map_err(io::Error::other)?;
-                Tables::verify(copy)?.head()
-            });
-            if mended.is_ok_and(|head| head == next.head) {
-                disk.storage.store(offset, &[byte])
-            } else {
-                Ok(())
-            }
-        }
+    /// The log, with nothing in doubt.
+    fn settled(&self) -> io::Result<MutexGuard<'_, Log>> {
+        let mut log = self.log.lock();
+        log.settle().map(|()| log)
     }
 }
 
-/// Whether the file holds no journal yet. It is an error if it holds anything else than one of ours.
-fn is_blank(storage: &dyn Storage) -> io::Result<bool> {
-    let mut preamble = vec![0; storage.size()?.min(PREAMBLE_BYTES) as usize];
-    storage.load(0, &mut preamble)?;
-    let text = String::from_utf8_lossy(&preamble);
-    let line = text.lines().next().unwrap_or(UNFINISHED);
-    match line.strip_prefix(FORMAT_PREFIX).map(str::parse::<u32>) {
-        _ if line == UNFINISHED => Ok(true),
-        Some(Ok(FORMAT)) => Ok(false),
-        Some(Ok(format)) if format > FORMAT => Err(io::Error::other(format!(
-            "it has format {format}, from a newer fleetcore; this one reads format {FORMAT}"
-        ))),
-        Some(_) => Err(io::Error::other("it is damaged: its format is unreadable")),
-        None => Err(io::Error::other("it is not a fleetcore journal")),
-    }
-}
-
-fn create(disk: &Arc<Disk>) -> io::Result<()> {
-    let mark = |line: &str| {
-        let mut preamble = format!("{line}\n").into_bytes();
-        preamble.resize(PREAMBLE_BYTES as usize, 0);
-        disk.storage.store(0, &preamble)?;
-        disk.storage.sync()
-    };
-    disk.storage.resize(0)?;
-    mark(UNFINISHED)?;
-    catch_panic(|| Tables::open(HeaderLast::new(disk))?.advance(Head::default(), None))
-        .map_err(io::Error::other)?;
-    mark(&format!("{FORMAT_PREFIX}{FORMAT}"))
-}
-
-impl State {
-    /// Runs `work` on the database, which is opened first if need be, and closed if `work` fails.
-    fn with_tables<T>(
-        &mut self,
-        work: impl FnOnce(&Tables) -> Result<T, redb::Error>,
-    ) -> Result<T, redb::Error> {
-        catch_panic(|| {
-            let tables = match self.tables.take() {
-                Some(tables) => tables,
-                None => {
-                    if self.head.is_none() {
-                        self.disk.settle()?;
-                    }
-                    Tables::open(HeaderLast::new(&self.disk))?
-                }
-            };
-            self.disk.take_header_written();
-            let result = work(&tables)?;
-            self.tables = Some(tables);
-            Ok(result)
-        })
-    }
-
-    fn head(&mut self) -> Result<Head, redb::Error> {
-        if let Some(head) = self.head {
-            return Ok(head);
-        }
-        let head = self.with_tables(Tables::head)?;
-        self.disk.acknowledge(head)?;
-        Ok(*self.head.insert(head))
-    }
-
-    /// Commits a new head. On failure, `self.head` is `None` unless the commit surely did not happen.
-    fn advance(&mut self, head: Head, batch: Option<&Batch>) -> Result<(), redb::Error> {
-        self.with_tables(|_| Ok(()))?;
-        self.disk.announce(Some(head));
-        let result = self.with_tables(|tables| tables.advance(head, batch));
-        self.disk.announce(None);
-        let result = result.and_then(|()| Ok(self.disk.acknowledge(head)?));
-        if result.is_ok() {
-            self.head = Some(head);
-        } else if self.disk.take_header_written() {
-            self.head = None;
-        }
-        result
-    }
-}
-
-impl Drop for State {
-    fn drop(&mut self) {
-        // Closing commits once more. If that fails, the next opening recovers as after a crash.
-        let _ = catch_panic(|| Ok(self.tables.take().map(drop)));
-    }
+fn damaged(cause: impl fmt::Display) -> io::Error {
+    io::Error::other(format!("it is damaged: {cause}. Restore a backup, or recover what is left in it"))
 }
 
 impl fmt::Debug for FileJournal {
@@ -263,55 +120,39 @@ impl fmt::Debug for FileJournal {
 
 impl Journal for FileJournal {
     fn claim(&self) -> Result<Head, PortError> {
-        let mut state = self.state.lock();
-        let mut head = state.head().map_err(|error| self.failed(error))?;
-        head.epoch += 1;
-        state.advance(head, None).map_err(|error| self.failed(error))?;
-        Ok(head)
+        self.settled().and_then(|mut log| log.claim()).map_err(|error| self.failed(error))
     }
 
     fn head(&self) -> Result<Head, PortError> {
-        self.state.lock().head().map_err(|error| self.failed(error))
+        self.settled().map(|log| log.head()).map_err(|error| self.failed(error))
     }
 
     fn read(&self, from: u64) -> Result<Vec<Batch>, PortError> {
-        let mut state = self.state.lock();
-        state.head().map_err(|error| self.failed(error))?;
-        state
-            .with_tables(|tables| tables.read(from))
-            // Reopening writes, which a full disk may not allow.
-            .or_else(|_| catch_panic(|| Tables::open(CopyOnWrite::new(&state.disk)?)?.read(from)))
-            .map_err(|error| self.failed(error))
+        self.settled().and_then(|log| page(log.batches(from))).map_err(|error| self.failed(error))
     }
 
     fn append(&self, batch: &Batch) -> Appended {
-        let mut state = self.state.lock();
-        match state.head().map(|head| append_refusal(head, batch)) {
-            Ok(None) => {}
-            Ok(Some(append_refusal)) => return append_refusal,
+        let mut log = match self.settled() {
+            Ok(log) => log,
             // The batch in doubt may be this very one.
             Err(error) => return Appended::Unknown(self.describe(&error)),
-        }
-        match state.advance(Head::new(batch.epoch, batch.number), Some(batch)) {
+        };
+        append_refusal(log.head(), batch).unwrap_or_else(|| match log.append(batch) {
             Ok(()) => Appended::Committed,
-            Err(error) if state.head.is_some() => Appended::Refused(self.describe(&error)),
+            Err(error) if log.is_settled() => Appended::Refused(self.describe(&error)),
             Err(error) => Appended::Unknown(self.describe(&error)),
-        }
+        })
     }
 
     fn trim(&self, epoch: u64, before: u64) -> Result<(), PortError> {
-        loop {
-            let mut state = self.state.lock();
-            may_trim(state.head().map_err(|error| self.failed(error))?, epoch)?;
-            let trimmed = state.with_tables(|tables| tables.trim_some(before));
-            if trimmed.is_err() && state.disk.take_header_written() {
-                // Later commits would rest on this one's pages, so they must be settled first.
-                state.head = None;
-            }
-            if trimmed.map_err(|error| self.failed(error))? {
-                return Ok(());
-            }
-            MutexGuard::unlock_fair(state);
+        let (_alone, failed) = (self.trimming.lock(), |error| self.failed(error));
+        let mut log = self.settled().map_err(failed)?;
+        may_trim(log.head(), epoch)?;
+        log.forget(before).map_err(failed)?;
+        let mut sweep = Sweep::default();
+        while !log.sweep(&mut sweep).map_err(failed)? {
+            MutexGuard::bump(&mut log);
         }
+        Ok(())
     }
 }

@@ -1,20 +1,15 @@
-//! Finding the batches in a file that redb cannot open.
+//! Finding the batches in a file that does not open.
 //!
-//! redb has no way past a damaged page, so this looks at every page by itself. A page that was freed
-//! may hold an older copy of a piece, and each batch's own checksum says which copies belong together.
+//! This looks at every block by itself, so damage to one record hides no other. A trim that was cut
+//! short may have left a second copy of a batch, and each batch's own checksum says which is whole.
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::disk::PREAMBLE_BYTES;
-use super::receipt::Receipt;
-use super::tables::PIECE_BYTES;
+use super::format_1;
+use super::layout::{BLOCK_BYTES, Format, Header, PREAMBLE_BYTES, Receipt};
 use crate::store::{intact_copy, salvage};
-
-const PAGE_BYTES: usize = 4096;
-/// How many ways to put one batch together are tried.
-const MOST_TRIES: usize = 16;
 
 /// What [`FileJournal::recover`](super::FileJournal::recover) found in a file.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -27,74 +22,44 @@ pub struct Recovery {
     pub lost: Vec<String>,
 }
 
-/// The different copies of each piece of one batch, by the piece's number.
-type Pieces<'a> = BTreeMap<u32, Vec<&'a [u8]>>;
-
-pub(super) fn recover(file: &[u8], receipt: &Receipt) -> Result<Recovery, String> {
-    let mut found: BTreeMap<u64, Pieces> = BTreeMap::new();
-    for start in (PREAMBLE_BYTES as usize..file.len()).step_by(PAGE_BYTES) {
-        for (number, piece, bytes) in (0..).map_while(|entry| leaf_entry(&file[start..], entry)) {
-            let copies = found.entry(number).or_default().entry(piece).or_default();
-            if !copies.contains(&bytes) {
-                copies.push(bytes);
-            }
+pub(super) fn recover(file: &[u8]) -> Result<Recovery, String> {
+    let (preamble, body) = file.split_at(file.len().min(PREAMBLE_BYTES as usize));
+    let is_log = match Format::of(preamble) {
+        Ok(Format::Database) => false,
+        Ok(Format::Log) => true,
+        _ => blocks(body).any(|(block, _)| Header::read(block).is_some()),
+    };
+    let mut batches = if is_log { records(body) } else { format_1::remains(body) };
+    let receipt = Receipt::read(preamble).filter(|_| is_log);
+    let last = match receipt {
+        // The receipt may lag. A number that does not follow from it is that of a damaged header.
+        Some(Receipt { head, .. }) => {
+            (head.number + 1..).take_while(|it| batches.contains_key(it)).last().unwrap_or(head.number)
         }
-    }
-    let mut batches: BTreeMap<u64, Vec<u8>> =
-        found.iter().filter_map(|(number, pieces)| Some((*number, assemble(pieces)?))).collect();
-    let last = last_number(receipt, &batches);
+        None => batches.last_key_value().map_or(0, |(number, _)| *number),
+    };
     batches.retain(|number, _| *number <= last);
     let (export, mut lost) = salvage(batches, last)?;
-    if receipt.synced.number == 0 {
+    if receipt.is_none_or(|it| it.size > file.len() as u64) {
         lost.push(format!("the file does not say where it ended, so batches after {last} may be lost"));
     }
     Ok(Recovery { export, lost })
 }
 
-/// The number of the last batch that may have been acknowledged.
-fn last_number(receipt: &Receipt, batches: &BTreeMap<u64, Vec<u8>>) -> u64 {
-    let counted = receipt.next.as_ref().map_or(receipt.synced, |next| next.head).number;
-    // A batch that was refused may be left in a free page, but nothing follows it.
-    let is_followed = counted.checked_add(2).is_some_and(|number| batches.contains_key(&number));
-    match batches.last_key_value() {
-        Some((highest, _)) if counted == 0 || is_followed => *highest,
-        _ => counted,
-    }
+/// Each block that may be a header, and all that follows it. Text has no zeros.
+fn blocks(body: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    const BYTES: usize = BLOCK_BYTES as usize;
+    let blocks = (0..body.len()).step_by(BYTES).filter_map(|at| body[at..].split_at_checked(BYTES));
+    blocks.filter(|(block, _)| block.contains(&0) && **block != [0; BYTES])
 }
 
-/// A batch's number, a piece's number and its bytes, if `page` begins a leaf of the table of batches.
-///
-/// A leaf has its type and count of entries in 4 bytes, where each value ends in 4 bytes each, the
-/// keys, and the values. Each value begins with the epoch.
-fn leaf_entry(page: &[u8], entry: usize) -> Option<(u64, u32, &[u8])> {
-    const KEY_BYTES: usize = 12;
-    let &[1, _, low, high] = page.first_chunk()? else { return None };
-    let count = usize::from(u16::from_le_bytes([low, high]));
-    if entry >= count {
-        return None;
-    }
-    let keys = 4 + 4 * count;
-    let end = |entry: usize| Some(u32::from_le_bytes(*page.get(4 + 4 * entry..)?.first_chunk()?) as usize);
-    let start = if entry == 0 { keys + KEY_BYTES * count } else { end(entry - 1)? };
-    let (number, rest) = page.get(keys + KEY_BYTES * entry..)?.split_first_chunk()?;
-    let bytes = page.get(start..end(entry)?)?.get(8..).filter(|bytes| bytes.len() <= PIECE_BYTES)?;
-    Some((u64::from_le_bytes(*number), u32::from_le_bytes(*rest.first_chunk()?), bytes))
-}
-
-/// The batch, if its pieces make exactly one whose checksum holds.
-fn assemble(pieces: &Pieces) -> Option<Vec<u8>> {
-    let (mut partial, mut whole) = (vec![Vec::new()], Vec::new());
-    for copies in (0..).map_while(|piece| pieces.get(&piece)) {
-        let mut longer = Vec::new();
-        for start in partial {
-            let starts = std::iter::repeat_n(start, copies.len());
-            for (mut bytes, copy) in starts.zip(copies).take(MOST_TRIES - longer.len()) {
-                bytes.extend_from_slice(copy);
-                if copy.len() == PIECE_BYTES { &mut longer } else { &mut whole }.push(bytes);
-            }
+fn records(body: &[u8]) -> BTreeMap<u64, Vec<u8>> {
+    let mut copies: BTreeMap<u64, Vec<Vec<u8>>> = BTreeMap::new();
+    for (block, rest) in blocks(body) {
+        let header = Header::read(block).unwrap_or_else(|| Header::guess(block));
+        if let Some(bytes) = rest.get(..header.length as usize).filter(|_| header.number > 0) {
+            copies.entry(header.number).or_default().push(bytes.into());
         }
-        partial = longer;
     }
-    whole.append(&mut partial);
-    intact_copy(whole)
+    copies.into_iter().filter_map(|(number, copies)| Some((number, intact_copy(copies)?))).collect()
 }

@@ -1,6 +1,9 @@
 //! The journal on a disk that fails.
 
-use super::tables::PIECE_BYTES;
+use redb::StorageBackend;
+
+use super::format_1::{BATCHES, HEAD, PIECE_BYTES};
+use super::log::STEP_BYTES;
 use super::*;
 
 #[derive(Debug, Default)]
@@ -12,8 +15,11 @@ struct Platter {
     dirty: Vec<std::ops::Range<usize>>,
     /// How many more writes succeed, if there is a limit.
     room: Option<usize>,
-    sync_fails: bool,
+    /// How many more syncs succeed, if there is a limit.
+    good_syncs: Option<usize>,
     syncs: usize,
+    /// If they are wanted, what was durable and what was cached as each sync began.
+    moments: Option<Vec<(Vec<u8>, Vec<u8>)>>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -53,11 +59,12 @@ impl Storage for Faulty {
 
     /// Like Linux, forgets which pages were dirty even when it fails.
     fn sync(&self) -> io::Result<()> {
-        let Platter { cached, durable, dirty, sync_fails, syncs, .. } = &mut *self.0.lock();
+        let Platter { cached, durable, dirty, good_syncs, syncs, moments, .. } = &mut *self.0.lock();
         let dirty = std::mem::take(dirty);
-        if *sync_fails {
-            return Err(io::Error::from_raw_os_error(libc::EIO));
+        if let Some(count) = good_syncs {
+            *count = count.checked_sub(1).ok_or(io::Error::from_raw_os_error(libc::EIO))?;
         }
+        moments.iter_mut().for_each(|it| it.push((durable.clone(), cached.clone())));
         *syncs += 1;
         durable.extend_from_slice(&vec![0; cached.len().saturating_sub(durable.len())]);
         durable.truncate(cached.len());
@@ -69,8 +76,49 @@ impl Storage for Faulty {
 }
 
 impl Faulty {
+    fn holding(content: &[u8]) -> Self {
+        Self(Arc::new(Mutex::new(Platter {
+            cached: content.into(),
+            durable: content.into(),
+            ..Platter::default()
+        })))
+    }
+
+    /// Does `work`, and gives files that a kill or a loss of power in it could leave.
+    fn crashes_in(&self, work: impl FnOnce()) -> Vec<Vec<u8>> {
+        self.0.lock().moments = Some(Vec::new());
+        work();
+        let Platter { moments, durable, cached, .. } = &mut *self.0.lock();
+        let (mut random, mut files) = (fastrand::Rng::with_seed(1), Vec::new());
+        for (old, new) in moments.take().unwrap().into_iter().chain([(durable.clone(), cached.clone())]) {
+            let size = old.len().max(new.len());
+            let padded = |file: &[u8], rest: &[u8]| [file, &rest[file.len()..]].concat();
+            let before = padded(&old, &vec![0; size]);
+            let after = padded(&new, &before);
+            let sectors = (0..size).step_by(512).map(|at| at..size.min(at + 512));
+            let written = Vec::from_iter(sectors.filter(|it| before[it.clone()] != after[it.clone()]));
+            // Each of the first sectors is the only one missing, and then any may be.
+            let singles = written.len().min(12);
+            for round in 0..singles + 6 {
+                let mut torn = after.clone();
+                for (number, sector) in written.iter().enumerate() {
+                    if if round < singles { number == round } else { random.bool() } {
+                        torn[sector.clone()].copy_from_slice(&before[sector.clone()]);
+                    }
+                }
+                // An empty file gets its first sector and its length together.
+                if !old.is_empty() {
+                    torn.truncate(if random.bool() { old.len() } else { new.len() });
+                    files.push(torn);
+                }
+            }
+            files.extend([old, new]);
+        }
+        files
+    }
+
     fn open(&self) -> io::Result<FileJournal> {
-        FileJournal::on(Path::new("faulty"), Box::new(self.clone()))
+        FileJournal::on(Path::new("faulty"), Arc::new(self.clone()))
     }
 
     fn with_one_batch() -> (Self, FileJournal) {
@@ -88,16 +136,18 @@ impl Faulty {
 
 /// Opens a file with this content. If it is refused, it must be untouched.
 fn batches_in(content: &[u8]) -> io::Result<Vec<Batch>> {
-    let platter = Platter { cached: content.into(), durable: content.into(), ..Platter::default() };
-    let disk = Faulty(Arc::new(Mutex::new(platter)));
+    let disk = Faulty::holding(content);
     let journal = disk.open().inspect_err(|error| assert!(disk.0.lock().cached == content, "{error}"))?;
-    Ok(journal.read(0).unwrap())
+    Ok(all(&journal))
+}
+
+fn all(journal: &FileJournal) -> Vec<Batch> {
+    journal.log.lock().batches(0).map(Result::unwrap).collect()
 }
 
 /// A file around its third append.
 struct Moments {
     batches: Vec<Batch>,
-    before: Vec<u8>,
     /// What a loss of power leaves just after the append was acknowledged.
     synced: Vec<u8>,
     killed: Vec<u8>,
@@ -109,13 +159,12 @@ impl Moments {
         let (disk, journal) = Faulty::with_one_batch();
         let batches = vec![batch(1, 100), batch(2, 100), batch(3, size)];
         assert_eq!(journal.append(&batches[1]), Appended::Committed);
-        let before = disk.0.lock().durable.clone();
         assert_eq!(journal.append(&batches[2]), Appended::Committed);
         let synced = disk.0.lock().durable.clone();
         let killed = disk.0.lock().cached.clone();
         drop(journal);
         let closed = disk.0.lock().cached.clone();
-        Self { batches, before, synced, killed, closed }
+        Self { batches, synced, killed, closed }
     }
 }
 
@@ -135,7 +184,7 @@ fn an_append_costs_one_sync() {
 #[test]
 fn a_batch_of_any_size_is_read_and_trimmed_whole() {
     let (disk, journal) = Faulty::with_one_batch();
-    let sizes = [0, PIECE_BYTES - 1, PIECE_BYTES, PIECE_BYTES + 1, 0, 3 * PIECE_BYTES, 1];
+    let sizes = [0, 63, 64, 65, 0, 100_000, 1];
     let mut batches: Vec<Batch> = (2..).zip(sizes).map(|(number, size)| batch(number, size)).collect();
     for batch in &mut batches {
         for (at, byte) in batch.bytes.iter_mut().enumerate() {
@@ -184,14 +233,28 @@ fn whichever_write_fails_the_answer_is_true() {
 
 #[test]
 fn a_failed_sync_is_unknown_until_the_head_is_durable() {
+    // The large batch has three syncs: for growth, for its record and for its count.
+    for (size, good_syncs, number) in [(100, 0, 1), (5 << 20, 0, 1), (5 << 20, 1, 1), (5 << 20, 2, 2)] {
+        let (disk, journal) = Faulty::with_one_batch();
+        disk.0.lock().good_syncs = Some(good_syncs);
+        assert!(matches!(journal.append(&batch(2, size)), Appended::Unknown(_)));
+        assert!(journal.head().is_err());
+        disk.0.lock().good_syncs = None;
+        assert_eq!(journal.head(), Ok(Head::new(1, number)));
+        let batches = &[batch(1, 100), batch(2, size)][..number as usize];
+        assert!(disk.after_power_cut() == batches && batches_in(&disk.0.lock().cached).unwrap() == batches);
+        assert_eq!(journal.append(&batch(number + 1, 100)), Appended::Committed);
+    }
+}
+
+#[test]
+fn a_batch_that_opening_finds_only_in_the_cache_is_made_durable() {
     let (disk, journal) = Faulty::with_one_batch();
-    disk.0.lock().sync_fails = true;
+    disk.0.lock().good_syncs = Some(0);
     assert!(matches!(journal.append(&batch(2, 100)), Appended::Unknown(_)));
-    assert!(journal.head().is_err());
-    disk.0.lock().sync_fails = false;
-    assert_eq!(journal.head(), Ok(Head::new(1, 2)));
+    disk.0.lock().good_syncs = None;
+    assert_eq!(disk.open().unwrap().head(), Ok(Head::new(1, 2)));
     assert_eq!(disk.after_power_cut(), [batch(1, 100), batch(2, 100)]);
-    assert_eq!(journal.append(&batch(3, 100)), Appended::Committed);
 }
 
 #[test]
@@ -212,50 +275,209 @@ fn no_flipped_bit_or_cut_loses_an_acknowledged_batch() {
     let Moments { batches, synced, killed, closed, .. } = Moments::with_last_batch_of(5000);
     let mut random = fastrand::Rng::with_seed(1);
     for (name, file) in [("after a loss of power", synced), ("killed", killed), ("closed", closed)] {
-        let pages = (0..file.len()).step_by(4096).filter(|at| file[*at] != 0);
-        let mut bits: Vec<usize> = pages.clone().map(|at| 8 * at + random.usize(..8 * 40)).collect();
-        // The receipt, redb's flags, and the rest of its header.
-        bits.extend((8 * 512..8 * 600).step_by(67).chain(8 * 4105..8 * 4106));
-        bits.extend((8 * 4096..8 * 4416).step_by(61));
+        // The first line, the receipt, each header, and the rest.
+        let headers = [4096, 4288, 4480].into_iter().flat_map(|at| 8 * at..8 * (at + 64));
+        let others = (0..200).map(|_| random.usize(8 * 4096..8 * 10_000));
+        let bits = (0..8 * 128).chain(headers).step_by(3).chain(others);
         for bit in bits {
             let mut damaged = file.clone();
             damaged[bit / 8] ^= 1 << (bit % 8);
             assert!(batches_in(&damaged).ok().is_none_or(|it| it == batches), "{name}: bit {bit}");
         }
-        for end in pages.skip(1).flat_map(|at| [at, at + 100]) {
-            assert!(batches_in(&file[..end]).ok().is_none_or(|it| it == batches), "{name}: cut at {end}");
+        for end in (64..10_000).step_by(32) {
+            assert!(batches_in(&file[..end]).is_err(), "{name}: cut at {end}");
         }
     }
 }
 
 #[test]
 fn a_bit_in_the_last_batch_is_refused_by_name_or_mended() {
-    for (size, is_listed) in [(5000, true), (2 << 20, false)] {
+    for (size, is_mended) in [(5000, true), (5 << 20, false)] {
         let Moments { batches, mut synced, mut killed, .. } = Moments::with_last_batch_of(size);
         let at = killed.windows(50).position(|bytes| bytes == [3; 50]).unwrap();
         killed[at] ^= 4;
         synced[at] ^= 4;
         let error = batches_in(&killed).unwrap_err().to_string();
         assert!(error.contains("it ends at batch 2, and batch 3 is missing"), "{error}");
-        assert!(batches_in(&synced).ok() == is_listed.then_some(batches));
+        assert!(batches_in(&synced).ok() == is_mended.then_some(batches));
     }
 }
 
 #[test]
-fn a_commit_that_a_loss_of_power_tore_opens_by_itself() {
-    let Moments { batches, before, synced, .. } = Moments::with_last_batch_of(5000);
-    let sectors = (0..synced.len()).step_by(512).map(|at| at..at + 512);
-    let written: Vec<_> = sectors.filter(|it| before[it.clone()] != synced[it.clone()]).collect();
-    let mut random = fastrand::Rng::with_seed(1);
-    for round in 0..2 * written.len() {
-        let mut torn = synced.clone();
-        // Each sector is the only one missing, and then any may be.
-        for (number, sector) in written.iter().enumerate() {
-            if number == round || (round >= written.len() && random.bool()) {
-                torn[sector.clone()].copy_from_slice(&before[sector.clone()]);
+fn a_torn_batch_is_not_mended_into_another() {
+    let Moments { batches, mut synced, .. } = Moments::with_last_batch_of(5000);
+    let at = synced.windows(50).position(|bytes| bytes == [3; 50]).unwrap();
+    // The checksum's polynomial, which changes no checksum, and one bit more.
+    for (byte, mask) in synced[at..].iter_mut().zip([0x41, 0x06, 0x71, 0xDB, 0x01, 0, 0, 0, 0, 4]) {
+        *byte ^= mask;
+    }
+    assert!(crate::store::flipped_bit(&synced[at..at + 5000], crc32fast::hash(&batches[2].bytes)).is_some());
+    assert_eq!(batches_in(&synced).unwrap(), batches[..2]);
+}
+
+#[test]
+fn damage_to_an_open_file_fails_the_read() {
+    let (disk, journal) = Faulty::with_one_batch();
+    disk.0.lock().cached[4200] ^= 1;
+    assert!(journal.read(0).unwrap_err().to_string().contains("batch 1 is missing"));
+}
+
+#[test]
+fn a_crash_in_any_call_leaves_what_was_there_before_or_after() {
+    let disk = Faulty::default();
+    for file in disk.crashes_in(|| drop(disk.open().unwrap())) {
+        assert_eq!(batches_in(&file).unwrap(), []);
+    }
+    let journal = disk.open().unwrap();
+    let append = |size| {
+        let Head { epoch, number } = journal.head().unwrap();
+        let batch = Batch { epoch, ..batch(number + 1, size) };
+        assert_eq!(journal.append(&batch), Appended::Committed);
+    };
+    let calls: [&dyn Fn(); _] = [
+        &|| _ = journal.claim().unwrap(),
+        &|| append(700),
+        &|| append(5000),
+        // This one erases, the next append grows the file, and the next trim moves the log.
+        &|| journal.trim(1, 2).unwrap(),
+        &|| append(70_000),
+        &|| append(3000),
+        &|| append(0),
+        &|| journal.trim(1, 4).unwrap(),
+        &|| append(100),
+        &|| _ = journal.claim().unwrap(),
+        &|| journal.trim(2, 7).unwrap(),
+        &|| append(100),
+    ];
+    for (number, call) in calls.into_iter().enumerate() {
+        let state = |journal: &FileJournal| (journal.head().unwrap(), all(journal));
+        let (before, files, after) = (state(&journal), disk.crashes_in(call), state(&journal));
+        assert!(state(&Faulty::holding(&disk.0.lock().durable).open().unwrap()) == after, "call {number}");
+        for file in files {
+            let disk = Faulty::holding(&file);
+            let journal = disk.open().unwrap();
+            let (head, mut batches) = state(&journal);
+            assert!([&before, &after].contains(&&(head, batches.clone())), "call {number}");
+            batches.push(Batch::new(head.epoch, head.number + 1, vec![9; 300]));
+            assert_eq!(journal.append(batches.last().unwrap()), Appended::Committed);
+            assert!(disk.after_power_cut() == batches, "call {number}");
+        }
+    }
+}
+
+fn with_batches(sizes: &[usize]) -> (Faulty, FileJournal, Vec<Batch>) {
+    let (disk, journal) = Faulty::with_one_batch();
+    let batches = Vec::from_iter((2..).zip(sizes).map(|(number, size)| batch(number, *size)));
+    batches.iter().for_each(|batch| assert_eq!(journal.append(batch), Appended::Committed));
+    (disk, journal, batches)
+}
+
+#[test]
+fn whatever_fails_in_a_trim_the_next_leaves_no_trace_of_the_old_batches() {
+    for (kept, limits_syncs) in [(1000, false), (1000, true), (9000, false), (9000, true)] {
+        for count in 0.. {
+            let (disk, journal, batches) = with_batches(&[5000, kept]);
+            match limits_syncs {
+                true => disk.0.lock().good_syncs = Some(count),
+                false => disk.0.lock().room = Some(count),
+            }
+            let has_failed = journal.trim(1, 3).is_err();
+            assert!(disk.after_power_cut().ends_with(&batches[1..]));
+            disk.0.lock().good_syncs = None;
+            disk.0.lock().room = None;
+            journal.trim(1, 3).unwrap();
+            assert_eq!(disk.after_power_cut(), batches[1..]);
+            let file = disk.0.lock().cached.clone();
+            assert!(!file.windows(8).any(|bytes| bytes == [1; 8] || bytes == [2; 8]));
+            assert!(kept > 5000 || file.len() < 5300, "{} bytes", file.len());
+            if !has_failed {
+                break;
             }
         }
-        let found = batches_in(&torn).unwrap();
-        assert!(found == batches || found == batches[..2], "round {round}");
+    }
+}
+
+#[test]
+fn appends_go_on_between_the_steps_of_a_sweep() {
+    let step = STEP_BYTES as usize;
+    // The larger appends make the log too long to move.
+    for (size, is_moved) in [(1000, true), (2 * step, false)] {
+        let (disk, journal, mut batches) = with_batches(&[3 * step, 2 * step]);
+        journal.log.lock().forget(3).unwrap();
+        let mut sweep = Sweep::default();
+        while !journal.log.lock().sweep(&mut sweep).unwrap() {
+            let next = batch(batches.len() as u64 + 2, if batches.len() == 2 { size } else { 1000 });
+            disk.0.lock().good_syncs = Some(0);
+            assert!(matches!(journal.append(&next), Appended::Unknown(_)));
+            disk.0.lock().good_syncs = None;
+            assert_eq!(journal.append(&next), Appended::Committed);
+            batches.push(next);
+        }
+        assert!(batches.len() > 3 && disk.after_power_cut() == batches[1..]);
+        assert_eq!(disk.size().unwrap() < 3 * STEP_BYTES, is_moved);
+        assert!(is_moved || disk.0.lock().durable[4096..3 * step] == vec![0; 3 * step - 4096]);
+    }
+}
+
+/// A database after the preamble of a file.
+#[derive(Debug)]
+struct Behind(Faulty);
+
+impl StorageBackend for Behind {
+    fn len(&self) -> Result<u64, redb::BackendError> {
+        Ok(self.0.size()? - PREAMBLE_BYTES)
+    }
+
+    fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), redb::BackendError> {
+        Ok(self.0.load(PREAMBLE_BYTES + offset, out)?)
+    }
+
+    fn set_len(&self, len: u64) -> Result<(), redb::BackendError> {
+        Ok(self.0.resize(PREAMBLE_BYTES + len)?)
+    }
+
+    fn sync_data(&self) -> Result<(), redb::BackendError> {
+        Ok(())
+    }
+
+    fn write(&self, offset: u64, data: &[u8]) -> Result<(), redb::BackendError> {
+        Ok(self.0.store(PREAMBLE_BYTES + offset, data)?)
+    }
+}
+
+/// A file of format 1 at epoch 3 as a kill leaves it, and as closing does.
+fn format_1_with(batches: &[Batch]) -> [Vec<u8>; 2] {
+    let disk = Faulty::holding(&[0; PREAMBLE_BYTES as usize]);
+    Format::Database.store(&disk).unwrap();
+    let database = redb::Database::builder().create_with_backend(Behind(disk.clone())).unwrap();
+    for Batch { epoch, number, bytes } in batches {
+        let tables = database.begin_write().unwrap();
+        tables.open_table(HEAD).unwrap().insert((), (3, *number)).unwrap();
+        for (piece, bytes) in (0..).zip(bytes.chunks(PIECE_BYTES)) {
+            tables.open_table(BATCHES).unwrap().insert((*number, piece), (*epoch, bytes)).unwrap();
+        }
+        tables.commit().unwrap();
+    }
+    let killed = disk.0.lock().cached.clone();
+    drop(database);
+    [killed, disk.0.lock().cached.clone()]
+}
+
+#[test]
+fn a_conversion_from_format_1_may_be_cut_short_anywhere() {
+    let batches = [batch(5, 100), batch(6, 2 * PIECE_BYTES + 1), Batch::new(2, 7, vec![7; 100])];
+    for file in format_1_with(&batches) {
+        let disk = Faulty::holding(&file);
+        let files = disk.crashes_in(|| assert_eq!(disk.open().unwrap().head(), Ok(Head::new(3, 7))));
+        assert!(disk.size().unwrap() < 71_000);
+        files.iter().for_each(|file| assert!(batches_in(file).unwrap() == batches));
+
+        for room in 0.. {
+            let disk = Faulty::holding(&file);
+            disk.0.lock().room = Some(room);
+            let Err(error) = disk.open() else { break };
+            assert!(error.to_string().contains("No space"), "{error}");
+            assert!(batches_in(&disk.0.lock().cached).unwrap() == batches);
+        }
     }
 }
