@@ -37,3 +37,42 @@ impl Snapshot {
         self.0
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Timestamp;
+    use crate::store::{Compaction, MachineKey, MachineRecord};
+
+    #[test]
+    fn writes_that_were_taken_along_give_the_batch_that_the_store_gave_then() {
+        let (mut store, mut random, now) =
+            (Store::default(), fastrand::Rng::with_seed(1), Timestamp::default());
+        let mut write = |store: &mut Store| {
+            let written = store.transact(now, |tx| {
+                let key = MachineKey(random.u64(..=tx.machines.last_id().0));
+                match tx.machines.get(key).map(|_| random.bool()) {
+                    Some(true) => tx.update(key, |it: &mut MachineRecord| it.ineligible ^= true),
+                    Some(false) => tx.remove::<MachineRecord>(key),
+                    None => {
+                        _ = tx.insert(|id| MachineRecord {
+                            id,
+                            name: format!("m{id}").into(),
+                            ..Default::default()
+                        })
+                    }
+                }
+                Ok::<_, ()>(())
+            });
+            written.unwrap();
+        };
+        for batch in 0..60 {
+            (0..10).for_each(|_| write(&mut store));
+            let (writes, sent) = (store.unstored_writes(), store.savepoint());
+            let (expected, _) = Compaction::default().encode(&store, 1, now);
+            (0..10).for_each(|_| write(&mut store));
+            assert_eq!(Compaction::default().encode_alone(&writes, now).0, expected);
+            if batch % 4 == 3 { store.commit_turn() } else { store.note_stored(sent) }
+        }
+    }
+}
