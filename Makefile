@@ -1,7 +1,7 @@
 # PROFILE is a Cargo profile. FEATURES lists the library's features besides `ffi`; `default` is all.
 PROFILE ?= dev
 FEATURES ?= hcl,local
-# A Rust target other than this machine's, for `lib`, `shared` and `install`. CC must then be its C compiler.
+# A Rust target other than this machine's, for `lib`, `shared`, `install` and `go-release`. CC is then its C compiler.
 TARGET ?= $(CARGO_BUILD_TARGET)
 CARGO ?= cargo
 RUSTC ?= rustc

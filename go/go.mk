@@ -29,8 +29,8 @@ go-check: $(SHARED_LIB)
 	$(WITH_GO) go test -count=1 $(GO_TEST_FLAGS) ./...
 
 # A copy of the module with the library inside. Give PROFILE=release and the FEATURES that you want.
-go-release: lib
-	tools/go-release $(STATIC_LIB) $(CARGO_TARGET_DIR)/go-release
+go-release: lib $(NOTICES)
+	tools/go-release $(STATIC_LIB) $(CARGO_TARGET_DIR)/go-release $(TARGET)
 
 ## The example server and its agent. Go would keep a program that it takes for fresh, since it does not see the archive.
 server agent:

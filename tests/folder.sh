@@ -28,6 +28,14 @@ make_here() {
 make_here PREFIX=installed check-header install-built
 cmp include/fleetcore.h installed/include/fleetcore.h
 
+# An installation takes no archive but the one that Cargo has built for it.
+touch stale.a
+said=$(make_here STATIC_LIB=stale.a PREFIX=stale install-built 2>&1) || true
+[[ $said == *"not 'stale.a'"* && ! -e stale ]] || { echo "folder: with a stale archive: $said" >&2; exit 1; }
+said=$(make_here -n TARGET=other-target CC=other-cc install-built)
+[[ $said == *'--target other-target'*other-cc*'packaging/install '*' target/other-target/'*/libfleetcore.a* ]] ||
+    { echo "folder: for another target: $said" >&2; exit 1; }
+
 # A small package stands in for the real one, which takes long to compile.
 rm go
 mkdir go
