@@ -76,6 +76,7 @@ impl<M: Mode> Machines<'_, M> {
     }
 
     /// Reports a machine down, however many others are. Its allocations are lost and replaced.
+    /// A listing of its instance does not bring it back: register it again.
     pub fn set_down(&self, id: impl Into<MachineId>) -> Result<M::Reply<Commit>> {
         let id = id.into();
         self.0.write(move |tx| machines::set_down(tx, &id))

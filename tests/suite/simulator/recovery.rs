@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fleetcore::{DeploymentStatus, Readiness};
+use fleetcore::{DeploymentStatus, InstanceStatus, Readiness};
 
 use super::checker::Expecting;
 use super::cluster::Kube;
@@ -108,10 +108,20 @@ impl Simulation<'_> {
             let is_dead =
                 host_of(machine).is_some_and(|it| self.outside.lock().agents.dead_hosts.contains(it));
             let is_unwatched = machine.provisioning.is_none() && machine.readiness == Readiness::Ready;
+            // The engine keeps to the operator's word, though the instance has come back.
+            let is_back = machine.readiness == Readiness::Down
+                && self.checker.waiting.set_down.contains(&machine.id)
+                && machine
+                    .provisioning
+                    .as_ref()
+                    .is_some_and(|it| it.instance_status == InstanceStatus::Running)
+                && !is_dead;
             if is_in_error(machine) {
                 chores.push(Command::Retry(machine.id.clone()));
             } else if is_dead && (is_unwatched || machine.readiness == Readiness::Suspected) {
                 chores.push(Command::SetDown(machine.id.clone()));
+            } else if is_back {
+                chores.push(Command::Register(machine.id.clone(), Box::new((*machine.profile).clone())));
             }
         }
         chores
