@@ -85,7 +85,7 @@ TEST(a_service_is_interpolated_for_the_runner_and_listed_while_it_runs) {
                                .checks = &check,
                                .check_count = 1};
     ASK(allocation_report, &report, 1);
-    fleetcore_instance_filter filter = {.size = sizeof filter, .tag = "blue"};
+    fleetcore_service_instance_filter filter = {.size = sizeof filter, .tag = "blue"};
     ASK(service_instances, NULL, "shop-web", &filter);
     CHECK(result->count == 1 && !result->more);
     const fleetcore_service_instance *instance = result->service_instances[0];

@@ -13,8 +13,8 @@ TEST(a_rebalance_makes_the_moves_of_its_dry_run) {
     CHECK(!result->job->rebalance);
 
     ASK(job_dry_run_rebalance, NULL, "web");
-    CHECK(result->rebalance_plan->move_count == 1 && result->rebalance_plan->note_count == 0);
-    const fleetcore_move *move = result->rebalance_plan->moves[0];
+    CHECK(result->rebalance_dry_run->move_count == 1 && result->rebalance_dry_run->note_count == 0);
+    const fleetcore_move *move = result->rebalance_dry_run->moves[0];
     CHECK(SAME(move->job, "web") && SAME(move->from, "a") && SAME(move->to, "b") && !move->stops_first);
     uint64_t moved = move->allocation;
 
@@ -23,7 +23,7 @@ TEST(a_rebalance_makes_the_moves_of_its_dry_run) {
     CHECK(result->job->rebalance->status == FLEETCORE_REBALANCE_STATUS_RUNNING);
     OK(engine_advance, engine, 60000);
     ASK(job_wait_rebalanced, NULL, "web");
-    CHECK(result->rebalance->status == FLEETCORE_REBALANCE_STATUS_COMPLETE && result->rebalance->moves == 1);
+    CHECK(result->rebalance->status == FLEETCORE_REBALANCE_STATUS_SUCCESSFUL && result->rebalance->moves_begun == 1);
     ASK(allocation_list, (&(fleetcore_filter){sizeof(fleetcore_filter), .machine = "b"}));
     CHECK(result->count == 1 && result->allocations[0]->previous == moved);
     fleetcore_result_free(result);
@@ -46,7 +46,7 @@ TEST(a_pool_consolidates_onto_a_cheaper_machine) {
     OK(engine_advance, engine, 3600000);
 
     ASK(pool_dry_run_consolidation, "default");
-    const fleetcore_consolidation_plan *plan = result->consolidation_plan;
+    const fleetcore_consolidation_dry_run *plan = result->consolidation_dry_run;
     CHECK(plan->cost == 30 && plan->cost_after == 10 && plan->remove_count == 1 && plan->add_count == 1);
     CHECK(SAME(plan->add[0]->instance_type, "small") && plan->move_count == 1);
     CHECK(SAME(plan->moves[0]->from, plan->remove[0]) && SAME(plan->moves[0]->to, plan->add[0]->id));
@@ -57,7 +57,7 @@ TEST(a_pool_consolidates_onto_a_cheaper_machine) {
     ASK(pool_get, "default");
     CHECK(result->pool->consolidate && result->pool->machines == 1);
     ASK(pool_dry_run_consolidation, "default");
-    CHECK(result->consolidation_plan->cost == 10);
+    CHECK(result->consolidation_dry_run->cost == 10);
     fleetcore_result_free(result);
     fleetcore_engine_free(engine);
 }

@@ -29,12 +29,12 @@ static uint32_t read_log(uintptr_t context, const fleetcore_call *call, const fl
     (void)context;
     CHECK(it->allocation->id == 1 && SAME(request->task, "server"));
     if (request->stream == FLEETCORE_LOG_STREAM_STDERR) {
-        EXPECT(INVALID, "cursor", call_add_log, call, NULL, 0, NULL);
-        EXPECT(INVALID, "data", call_add_log, call, NULL, 1, "1");
+        EXPECT(INVALID, "cursor", call_add_log_chunk, call, NULL, 0, NULL);
+        EXPECT(INVALID, "data", call_add_log_chunk, call, NULL, 1, "1");
     } else if (!*request->cursor) {
         CHECK(request->has_tail && request->tail == 4 && request->limit == 100);
-        OK(call_add_log, call, (const uint8_t *)"a\0", 2, "2");
-        OK(call_add_log, call, (const uint8_t *)"\xff\n", 2, "4");
+        OK(call_add_log_chunk, call, (const uint8_t *)"a\0", 2, "2");
+        OK(call_add_log_chunk, call, (const uint8_t *)"\xff\n", 2, "4");
     }
     return FLEETCORE_OUTCOME_DONE;
 }

@@ -59,7 +59,7 @@ TEST(machines_that_fall_silent_together_are_suspected_until_the_host_confirms) {
     fleetcore_engine_free(engine);
 }
 
-TEST(an_assignments_checks_are_interpolated) {
+TEST(assignments_have_interpolated_checks_and_what_is_stopping) {
     const char *text = "job \"shop\" {\n group \"app\" {\n"
                        "  network {\n port \"http\" {}\n }\n"
                        "  service {\n name = \"front\"\n port = \"http\"\n"
@@ -84,6 +84,14 @@ TEST(an_assignments_checks_are_interpolated) {
     CHECK(strcmp(check->port, "http") == 0 && strcmp(check->path, "/server") == 0 && strcmp(check->body, "m1") == 0);
     CHECK(strcmp(check->protocol, "https") == 0 && check->interval_ms == 5000 && check->header_count == 2);
     CHECK(strcmp(check->headers[0].value, "shop") == 0 && strcmp(check->headers[1].value, "b") == 0);
+    uint64_t id = result->assignments[0]->allocation->id;
+    CHECK(result->stopping_count == 0);
+    fleetcore_result_free(result);
+
+    OK(job_stop, engine, NULL, "shop", NULL, NULL);
+    OK(engine_advance, engine, 0);
+    OK(machine_assignments, engine, "m1", NULL, &result);
+    CHECK(result->count == 0 && result->stopping_count == 1 && result->stopping[0] == id);
     fleetcore_result_free(result);
     fleetcore_jobfile_free(file);
     fleetcore_engine_free(engine);

@@ -20,7 +20,7 @@ var documentTypes = map[string]any{
 	"Definition": Definition{}, "ApplicationUpdate": ApplicationUpdate{}, "Caller": Caller{}, "StatusReport": StatusReport{},
 	"ServiceReport": ServiceReport{}, "UnitsReport": UnitsReport{}, "NewUnit": NewUnit{}, "ClusterReport": ClusterReport{},
 	"BootstrapRequest": BootstrapRequest{}, "Correction": Correction{}, "Position": Position{}, "Dispatch": Dispatch{},
-	"LogRequest": LogRequest{}, "RenderRequest": RenderRequest{}, "NameFilter": NameFilter{}, "InstanceFilter": InstanceFilter{},
+	"LogRequest": LogRequest{}, "RenderRequest": RenderRequest{}, "NameFilter": NameFilter{}, "ServiceInstanceFilter": ServiceInstanceFilter{},
 	"ExecutorSettings": ExecutorSettings{},
 
 	"Changes": Changes{}, "Commit": Commit{}, "Page": Page[Allocation]{}, "Assignments": Assignments{}, "DryRun": DryRun{},

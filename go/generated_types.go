@@ -181,12 +181,12 @@ const (
 	ClientUnknown ClientStatus = "unknown"
 )
 
-// ConsolidationPlan is what consolidating a pool would do next.
-type ConsolidationPlan struct {
+// ConsolidationDryRun is what consolidating a pool would do next.
+type ConsolidationDryRun struct {
 	_ growing
 	// The sum of the costs of the instance types of the machines that are not leaving.
 	Cost uint64
-	// The same after the plan.
+	// The same after the moves.
 	CostAfter uint64
 	// The machines that it would remove.
 	Remove []string
@@ -635,7 +635,7 @@ const (
 // PlannedMachine is a machine that a consolidation would add.
 type PlannedMachine struct {
 	_ growing
-	// What the plan's moves call it, such as `(new machine 1)`.
+	// What the dry run's moves call it, such as `(new machine 1)`.
 	ID string
 	// Its type.
 	InstanceType string
@@ -745,15 +745,15 @@ type Rebalance struct {
 	// Whether it has ended, and how.
 	Status RebalanceStatus
 	// How many moves it has begun.
-	Moves int
+	MovesBegun int
 	// In words, what it waits for, why it failed, or which groups it left as they were. Empty if all is well.
 	Description string
 	// The write that asked for it.
 	CreateIndex Index
 }
 
-// RebalancePlan is what rebalancing a job would do.
-type RebalancePlan struct {
+// RebalanceDryRun is what rebalancing a job would do.
+type RebalanceDryRun struct {
 	_ growing
 	// Each group's moves, in their order.
 	Moves []Move
@@ -769,7 +769,7 @@ const (
 	// It moves allocations, or waits for its turn.
 	RebalanceRunning RebalanceStatus = "running"
 	// No further move would improve the job's spread.
-	RebalanceComplete RebalanceStatus = "complete"
+	RebalanceSuccessful RebalanceStatus = "successful"
 	// A replacement did not become healthy, or it waited for too long.
 	RebalanceFailed RebalanceStatus = "failed"
 	// The host cancelled it, or stopped the job.

@@ -51,6 +51,9 @@ type Assignments struct {
 	_     growing
 	Items []Assignment
 	Index Index // Subscribe from it to follow them.
+	// Stopping are the allocations whose stop awaits a report. Report each complete once it does not run,
+	// even if it never did.
+	Stopping []AllocationID
 }
 
 // NoDeadline makes [Machines.Drain] wait for healthy replacements however long they take.

@@ -15,8 +15,8 @@ func (j Jobs) Rebalance(ctx context.Context, job JobID) (Commit, error) {
 }
 
 // DryRunRebalance gives the moves that [Jobs.Rebalance] would make as things stand.
-func (j Jobs) DryRunRebalance(ctx context.Context, job JobID) (RebalancePlan, error) {
-	return request[RebalancePlan](ctx, j.engine, func(f *frame) status {
+func (j Jobs) DryRunRebalance(ctx context.Context, job JobID) (RebalanceDryRun, error) {
+	return request[RebalanceDryRun](ctx, j.engine, func(f *frame) status {
 		return C.fleetcore_job_dry_run_rebalance(f.engine, f.namespace(job), f.text("job", job.ID), f.wait, f.result, f.err)
 	})
 }
@@ -37,8 +37,8 @@ func (j Jobs) WaitRebalanced(ctx context.Context, job JobID) (Rebalance, error) 
 
 // DryRunConsolidation says what consolidating the pool would do next, whether or not [PoolSpec.Consolidate] is set,
 // if its machines had been calm for long enough.
-func (p Pools) DryRunConsolidation(ctx context.Context, name string) (ConsolidationPlan, error) {
-	return request[ConsolidationPlan](ctx, p.engine, func(f *frame) status {
+func (p Pools) DryRunConsolidation(ctx context.Context, name string) (ConsolidationDryRun, error) {
+	return request[ConsolidationDryRun](ctx, p.engine, func(f *frame) status {
 		return C.fleetcore_pool_dry_run_consolidation(f.engine, f.text("pool", name), f.wait, f.result, f.err)
 	})
 }

@@ -19,7 +19,7 @@ func TestARebalanceMakesTheMovesOfItsDryRun(t *testing.T) {
 	commit := must(engine.Jobs().Rebalance(background, web))
 	equal(t, must(engine.Jobs().Get(background, web)).Rebalance.Status, RebalanceRunning)
 	must(0, engine.Advance(time.Minute))
-	equal(t, must(engine.Jobs().WaitRebalanced(background, web)), Rebalance{Status: RebalanceComplete, Moves: 1, CreateIndex: commit.Index})
+	equal(t, must(engine.Jobs().WaitRebalanced(background, web)), Rebalance{Status: RebalanceSuccessful, MovesBegun: 1, CreateIndex: commit.Index})
 	equal(t, must(engine.Allocations().List(background, Filter{Machine: "b"})).Items[0].Previous, moves[0].Allocation)
 }
 

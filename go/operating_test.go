@@ -61,14 +61,14 @@ func (a *agent) Logs(_ context.Context, _ Assignment, request LogRequest) (LogCh
 	return LogChunk{Data: a.output[from:to], Cursor: strconv.Itoa(to)}, nil
 }
 
-func (a *agent) SignalTask(_ context.Context, _ Assignment, task, signal string) error {
+func (a *agent) Signal(_ context.Context, _ Assignment, task, signal string) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.output = fmt.Appendf(a.output, "%s\x00\xff%s\n", task, signal)
 	return nil
 }
 
-func (a *agent) RestartTask(_ context.Context, it Assignment, task string) error {
+func (a *agent) Restart(_ context.Context, it Assignment, task string) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.restarts++
@@ -186,7 +186,7 @@ func TestTheLocalRunnerRendersATemplateAndIsOperated(t *testing.T) {
 	db.ID, db.Groups[0].Services = "db", []Service{{Name: "db", Port: "sql"}}
 	db.Groups[0].Networks = []Network{{DynamicPorts: []PortRequest{{Label: "sql"}}}}
 	run(db, "exec sleep 120")
-	port := must(engine.Services().Instances(ctx, "", "db", InstanceFilter{})).Items[0].Port
+	port := must(engine.Services().Instances(ctx, "", "db", ServiceInstanceFilter{})).Items[0].Port
 	job := templated(`{{ (nomadVar "shop/db").user }}@{{ range nomadService "db" }}{{ .Port }}{{ end }}` + "\n")
 	job.Groups[0].Tasks[0].Templates[0].Wait = &TemplateWait{Min: Ptr(time.Millisecond), Max: Ptr(time.Millisecond)}
 	job.Groups[0].Tasks[0].Templates[0].Splay = new(time.Duration)

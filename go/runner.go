@@ -49,16 +49,16 @@ type LogReader interface {
 
 // A TaskSignaler is a runner that can signal its tasks.
 type TaskSignaler interface {
-	// SignalTask sends a signal, such as SIGHUP, to the task, or to every task that runs if that is empty.
+	// Signal sends a signal, such as SIGHUP, to the task, or to every task that runs if that is empty.
 	// It is not repeated.
-	SignalTask(ctx context.Context, assignment Assignment, task, signal string) error
+	Signal(ctx context.Context, assignment Assignment, task, signal string) error
 }
 
 // A TaskRestarter is a runner that can restart its tasks.
 type TaskRestarter interface {
-	// RestartTask begins to restart the task, or every task that runs if that is empty, without using an
+	// Restart begins to restart the task, or every task that runs if that is empty, without using an
 	// attempt of its restart policy. It is not repeated.
-	RestartTask(ctx context.Context, assignment Assignment, task string) error
+	Restart(ctx context.Context, assignment Assignment, task string) error
 }
 
 // A RunnerAttacher is a runner that has news of its own, such as checks and exits.
@@ -160,7 +160,7 @@ func fleetcore_go_runner_logs(handle C.uintptr_t, native *C.fleetcore_call, _ *C
 		if err == nil {
 			data, first := array[byte](c.frame, len(chunk.Data))
 			copy(data, chunk.Data)
-			c.check(C.fleetcore_call_add_log(c.native, (*C.uint8_t)(first), size(data), c.text("Cursor", chunk.Cursor), c.err))
+			c.check(C.fleetcore_call_add_log_chunk(c.native, (*C.uint8_t)(first), size(data), c.text("Cursor", chunk.Cursor), c.err))
 		}
 		return err
 	})
@@ -169,14 +169,14 @@ func fleetcore_go_runner_logs(handle C.uintptr_t, native *C.fleetcore_call, _ *C
 //export fleetcore_go_runner_signal
 func fleetcore_go_runner_signal(handle C.uintptr_t, native *C.fleetcore_call, _ *C.fleetcore_assignment, task, signal *C.char) C.uint32_t {
 	return serve(handle, native, func(c *call) error {
-		return c.host.(TaskSignaler).SignalTask(c.ctx, argument[Assignment](c), C.GoString(task), C.GoString(signal))
+		return c.host.(TaskSignaler).Signal(c.ctx, argument[Assignment](c), C.GoString(task), C.GoString(signal))
 	})
 }
 
 //export fleetcore_go_runner_restart
 func fleetcore_go_runner_restart(handle C.uintptr_t, native *C.fleetcore_call, _ *C.fleetcore_assignment, task *C.char) C.uint32_t {
 	return serve(handle, native, func(c *call) error {
-		return c.host.(TaskRestarter).RestartTask(c.ctx, argument[Assignment](c), C.GoString(task))
+		return c.host.(TaskRestarter).Restart(c.ctx, argument[Assignment](c), C.GoString(task))
 	})
 }
 

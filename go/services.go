@@ -8,8 +8,8 @@ import (
 	"iter"
 )
 
-// An InstanceFilter says which instances of a service to list.
-type InstanceFilter struct {
+// An ServiceInstanceFilter says which instances of a service to list.
+type ServiceInstanceFilter struct {
 	_     growing
 	Tag   string // Only those with this tag.
 	After uint64 // Where to go on: the Next of the page before.
@@ -35,16 +35,16 @@ func (s Services) All(ctx context.Context, filter NameFilter) iter.Seq2[ServiceS
 }
 
 // Instances gives a page of a service's instances, whatever their checks say. An unknown name has none.
-func (s Services) Instances(ctx context.Context, namespace, name string, filter InstanceFilter) (Page[ServiceInstance], error) {
+func (s Services) Instances(ctx context.Context, namespace, name string, filter ServiceInstanceFilter) (Page[ServiceInstance], error) {
 	return request[Page[ServiceInstance]](ctx, s.engine, func(f *frame) status {
 		return C.fleetcore_service_instances(f.engine, f.text("namespace", namespace), f.text("name", name),
-			documents[C.fleetcore_instance_filter](f, "filter", filter), f.wait, f.result, f.err)
+			documents[C.fleetcore_service_instance_filter](f, "filter", filter), f.wait, f.result, f.err)
 	})
 }
 
 // AllInstances goes through every page of them. An error ends it.
-func (s Services) AllInstances(ctx context.Context, namespace, name string, filter InstanceFilter) iter.Seq2[ServiceInstance, error] {
-	return pages(filter, func(filter InstanceFilter) ([]ServiceInstance, *InstanceFilter, error) {
+func (s Services) AllInstances(ctx context.Context, namespace, name string, filter ServiceInstanceFilter) iter.Seq2[ServiceInstance, error] {
+	return pages(filter, func(filter ServiceInstanceFilter) ([]ServiceInstance, *ServiceInstanceFilter, error) {
 		page, err := s.Instances(ctx, namespace, name, filter)
 		if page.Next != nil {
 			filter.After = *page.Next

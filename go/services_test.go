@@ -78,8 +78,8 @@ func TestAServiceIsInterpolatedForTheRunnerAndListedWhileItRuns(t *testing.T) {
 	}
 	equal(t, must(events.TryNext()).Service.Name, "web-x")
 	equal(t, collect(engine.Services().All(background, NameFilter{})), []ServiceSummary{{Namespace: "default", Name: "web-x", Tags: []string{"n0", "n1"}}})
-	equal(t, len(collect(engine.Services().AllInstances(background, "", "web-x", InstanceFilter{Limit: 1}))), 2)
-	tagged := must(engine.Services().Instances(background, "", "web-x", InstanceFilter{Tag: "n1"})).Items
+	equal(t, len(collect(engine.Services().AllInstances(background, "", "web-x", ServiceInstanceFilter{Limit: 1}))), 2)
+	tagged := must(engine.Services().Instances(background, "", "web-x", ServiceInstanceFilter{Tag: "n1"})).Items
 	equal(t, []any{len(tagged), tagged[0].Status, tagged[0].Port}, []any{1, CheckPassing, assignments[1].Allocation.Ports[0].Value})
 
 	must(engine.Jobs().Stop(background, web))

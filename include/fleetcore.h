@@ -182,7 +182,7 @@ enum fleetcore_rebalance_status
     // It moves allocations, or waits for its turn.
     FLEETCORE_REBALANCE_STATUS_RUNNING = 0,
     // No further move would improve the job's spread.
-    FLEETCORE_REBALANCE_STATUS_COMPLETE = 1,
+    FLEETCORE_REBALANCE_STATUS_SUCCESSFUL = 1,
     // A replacement did not become healthy, or it waited for too long.
     FLEETCORE_REBALANCE_STATUS_FAILED = 2,
     // The host cancelled it, or stopped the job.
@@ -836,7 +836,7 @@ typedef struct fleetcore_rebalance {
     size_t size;
     fleetcore_rebalance_status status;
     // How many moves it has begun.
-    uint32_t moves;
+    uint32_t moves_begun;
     // In words, what it waits for, why it failed, or which groups it left as they were.
     const char *description;
     // The write that asked for it.
@@ -2031,7 +2031,7 @@ typedef struct fleetcore_move {
 } fleetcore_move;
 
 // What rebalancing a job would do.
-typedef struct fleetcore_rebalance_plan {
+typedef struct fleetcore_rebalance_dry_run {
     size_t size;
     // Each group's moves, in their order.
     const struct fleetcore_move *const *moves;
@@ -2039,21 +2039,21 @@ typedef struct fleetcore_rebalance_plan {
     // In words, which groups would wait or stay as they are, and why.
     const char *const *notes;
     size_t note_count;
-} fleetcore_rebalance_plan;
+} fleetcore_rebalance_dry_run;
 
 // A machine that a consolidation would add.
 typedef struct fleetcore_planned_machine {
     size_t size;
-    // What the plan's moves call it, such as `(new machine 1)`.
+    // What the dry run's moves call it, such as `(new machine 1)`.
     const char *id;
     const char *instance_type;
     const char *zone;
 } fleetcore_planned_machine;
 
 // What consolidating a pool would do next.
-typedef struct fleetcore_consolidation_plan {
+typedef struct fleetcore_consolidation_dry_run {
     size_t size;
-    // The sum of the costs of the instance types of the machines that are not leaving, now and after the plan.
+    // The sum of the costs of the instance types of the machines that are not leaving, now and after the moves.
     uint64_t cost;
     uint64_t cost_after;
     // The machines that it would remove.
@@ -2067,7 +2067,7 @@ typedef struct fleetcore_consolidation_plan {
     // In words, why each other machine that has work would stay.
     const char *const *notes;
     size_t note_count;
-} fleetcore_consolidation_plan;
+} fleetcore_consolidation_dry_run;
 
 // The answer to a request, or the ticket for it. Members that the request does not name are zero.
 typedef struct fleetcore_result {
@@ -2139,8 +2139,11 @@ typedef struct fleetcore_result {
     const uint8_t *bytes;
     const struct fleetcore_profile *profile;
     const struct fleetcore_rebalance *rebalance;
-    const struct fleetcore_rebalance_plan *rebalance_plan;
-    const struct fleetcore_consolidation_plan *consolidation_plan;
+    const struct fleetcore_rebalance_dry_run *rebalance_dry_run;
+    const struct fleetcore_consolidation_dry_run *consolidation_dry_run;
+    // Beside a machine's `assignments`, its allocations whose stop awaits a report.
+    const uint64_t *stopping;
+    size_t stopping_count;
 } fleetcore_result;
 
 // One thing that is wrong with a document.
@@ -2436,7 +2439,7 @@ typedef struct fleetcore_name_filter {
 } fleetcore_name_filter;
 
 // Which instances of a service to list.
-typedef struct fleetcore_instance_filter {
+typedef struct fleetcore_service_instance_filter {
     size_t size;
     const char *json;
     // Only those with this tag.
@@ -2445,7 +2448,7 @@ typedef struct fleetcore_instance_filter {
     uint64_t after;
     // About the most in the page, which never ends inside one allocation: 1,000 by default, and at most 10,000.
     size_t limit;
-} fleetcore_instance_filter;
+} fleetcore_service_instance_filter;
 
 // A kind of instance that a provider sells.
 typedef struct fleetcore_instance_type {
@@ -2624,7 +2627,7 @@ typedef struct fleetcore_runner {
     uint32_t (*stop_stray)(uintptr_t context,
                            const struct fleetcore_call *call,
                            const struct fleetcore_stray *stray);
-    // Answers with fleetcore_call_add_log, also after the allocation has ended. It does not wait for more output.
+    // Answers with fleetcore_call_add_log_chunk, also after the allocation has ended. It does not wait for more output.
     // The request names a task of the group, and has a limit above 0. Like the next two it runs on the worker
     // pool, returns DONE or a failure that goes to the caller, and has the assignment as its call's JSON.
     uint32_t (*logs)(uintptr_t context,
@@ -4095,8 +4098,8 @@ fleetcore_status fleetcore_machine_list(const struct fleetcore_engine *engine,
                                         struct fleetcore_error **error);
 
 // What should run on a machine, for a host without a runner. Anything else on it should stop.
-// Subscribe from `index` to follow them.
-// [Request. Any thread. Free `*result`: `assignments`, `count`, `index`.]
+// Report each of `stopping` complete once it does not run, even if it never did. Subscribe from `index` to follow them.
+// [Request. Any thread. Free `*result`: `assignments`, `count`, `stopping`, `stopping_count`, `index`.]
 fleetcore_status fleetcore_machine_assignments(const struct fleetcore_engine *engine,
                                                const char *machine,
                                                const struct fleetcore_wait *wait,
@@ -4124,7 +4127,7 @@ fleetcore_status fleetcore_job_rebalance(const struct fleetcore_engine *engine,
                                          struct fleetcore_error **error);
 
 // The moves that a rebalance would make as things stand. It changes nothing, and needs the built-in scheduler.
-// [Request. Any thread. Free `*result`: `rebalance_plan`.]
+// [Request. Any thread. Free `*result`: `rebalance_dry_run`.]
 fleetcore_status fleetcore_job_dry_run_rebalance(const struct fleetcore_engine *engine,
                                                  const char *job_namespace,
                                                  const char *job,
@@ -4153,7 +4156,7 @@ fleetcore_status fleetcore_job_wait_rebalanced(const struct fleetcore_engine *en
 
 // What consolidating the pool would do next, whether or not that is switched on, if its machines had been calm for
 // long enough. It changes nothing, and needs a broker and the built-in scheduler.
-// [Request. Any thread. Free `*result`: `consolidation_plan`.]
+// [Request. Any thread. Free `*result`: `consolidation_dry_run`.]
 fleetcore_status fleetcore_pool_dry_run_consolidation(const struct fleetcore_engine *engine,
                                                       const char *pool,
                                                       const struct fleetcore_wait *wait,
@@ -4367,7 +4370,7 @@ fleetcore_status fleetcore_service_list(const struct fleetcore_engine *engine,
 fleetcore_status fleetcore_service_instances(const struct fleetcore_engine *engine,
                                              const char *job_namespace,
                                              const char *name,
-                                             const struct fleetcore_instance_filter *filter,
+                                             const struct fleetcore_service_instance_filter *filter,
                                              const struct fleetcore_wait *wait,
                                              struct fleetcore_result **result,
                                              struct fleetcore_error **error);
@@ -4999,11 +5002,11 @@ fleetcore_status fleetcore_call_add_batch(const struct fleetcore_call *call,
 // where these bytes end, in words of your own, and comes back in the next request. With no output yet, add 0
 // bytes, or else the request's cursor stays.
 // [Never blocks. Any thread.]
-fleetcore_status fleetcore_call_add_log(const struct fleetcore_call *call,
-                                        const uint8_t *data,
-                                        size_t length,
-                                        const char *cursor,
-                                        struct fleetcore_error **error);
+fleetcore_status fleetcore_call_add_log_chunk(const struct fleetcore_call *call,
+                                              const uint8_t *data,
+                                              size_t length,
+                                              const char *cursor,
+                                              struct fleetcore_error **error);
 
 // Answers a catalog's `credentials`. With a NULL `nonce`, the engine makes one.
 // [Never blocks. Any thread.]

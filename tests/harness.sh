@@ -198,10 +198,12 @@ test_check_says_what_the_local_runner_refuses_and_starts_nothing() {
 test_containers_need_a_socket_that_is_named() {
     DOCKER_HOST=unix://$work/absent.sock expect 1 check "$examples/site.nomad.hcl"
     says 'site.nomad.hcl:[0-9]+:[0-9]+: .*docker_socket'
+    says '^harness: --docker'
     expect 0 check --docker absent.sock "$examples/site.nomad.hcl"
     sed 's|image .*|&\nprivileged = true|' "$examples/site.nomad.hcl" >reaching.hcl
     expect 1 check --docker "$work/absent.sock" reaching.hcl
     says '^reaching.hcl:[0-9]+:[0-9]+: .*trust.privileged'
+    says '^harness: --trust'
     expect 0 check --docker absent.sock --trust reaching.hcl
 }
 
@@ -224,6 +226,7 @@ END
     expect 1 check --kubeconfig plugged reaching.hcl
     says '^reaching.hcl:[0-9]+:[0-9]+: .*trust.privileged'
     says '^reaching.hcl:[0-9]+:[0-9]+: .*trust.host_paths'
+    says '^harness: --trust'
     expect 0 check --trust --kubeconfig plugged reaching.hcl
     [[ ! -e ran ]] || fail "the kubeconfig's plug-in was run"
 }

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use fleetcore::job::{Constraint, DeviceRequest};
+use fleetcore::job::{Constraint, TaskDevice};
 use fleetcore::{Capacity, Device, Engine, Filter, Job, Profile, Registration, Topic};
 use serde_json::{Value, json};
 
@@ -45,7 +45,7 @@ fn machine(node: &Line, devices: Vec<Device>) -> Registration {
     Registration::new(node.0["sn"].clone(), profile)
 }
 
-fn task_job(number: usize, task: &Line, gpus: Option<DeviceRequest>) -> Job {
+fn task_job(number: usize, task: &Line, gpus: Option<TaskDevice>) -> Job {
     job(&format!("task-{number}"), 1, "a", |group| {
         let resources = &mut group.tasks[0].resources;
         // A job needs at least 10 MiB, and one task of the trace asks for none.
@@ -81,11 +81,11 @@ pub fn bind(folder: &Path, submit: fn(&Engine, Vec<Job>)) -> Value {
     json!({"cpu_seconds": seconds, "bound": bound, "tasks": tasks.len()})
 }
 
-fn gpu_request(task: &Line) -> Option<DeviceRequest> {
+fn gpu_request(task: &Line) -> Option<TaskDevice> {
     let mut request = match (task.number("num_gpu"), task.number("gpu_milli")) {
         (0, _) => return None,
-        (1, share @ ..1000) => DeviceRequest::shared("gpu", share),
-        (count, _) => DeviceRequest::new("gpu", count),
+        (1, share @ ..1000) => TaskDevice::shared("gpu", share),
+        (count, _) => TaskDevice::new("gpu", count),
     };
     let models = Some(&task.0["gpu_spec"]).filter(|it| !it.is_empty());
     let constraint =

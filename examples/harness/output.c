@@ -152,6 +152,9 @@ bool ok(fleetcore_status status, fleetcore_error **error) {
     if (status == FLEETCORE_STATUS_OK) return true;
     /* A document's message is already "file:line:column: cause". `problems` has the parts. */
     complain("%s%s", status == FLEETCORE_STATUS_DOCUMENT ? "" : "harness: ", (*error)->message);
+    /* The library names its settings, and the harness's user has only flags. */
+    if (strstr((*error)->message, "docker_socket")) complain("harness: --docker SOCKET sets docker_socket");
+    if (strstr((*error)->message, "setting trust.")) complain("harness: --trust allows all that the setting trust can");
     fleetcore_error_free(*error);
     return false;
 }

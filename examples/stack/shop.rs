@@ -11,7 +11,8 @@ use std::time::{Duration, Instant};
 use fleetcore::jobspec::Reader;
 use fleetcore::providers::{Local, LocalSettings};
 use fleetcore::{
-    Commit, DeploymentStatus, Engine, Filter, HostVolume, InstanceFilter, JobId, JobOutcome, MachineSpec,
+    Commit, DeploymentStatus, Engine, Filter, HostVolume, JobId, JobOutcome, MachineSpec,
+    ServiceInstanceFilter,
 };
 
 use super::files::Files;
@@ -54,7 +55,7 @@ impl Shop {
         let shop = Self { engine, files: Files::serve()?, folder };
         shop.engine.provisioner().add(MACHINES.map(MachineSpec::new))?;
         let items = [("password".into(), "open \"sesame\" #1".into())];
-        shop.engine.variables().set("default", "shop/db", items.into(), None)?;
+        shop.engine.variables().set("default", "shop/db", items.into())?;
         Ok(shop)
     }
 
@@ -119,7 +120,8 @@ impl Shop {
 
     /// Where the proxy serves the orders.
     pub fn url(&self) -> Result<String> {
-        let found = self.engine.services().instances("default", "proxy", InstanceFilter::default())?.items;
+        let found =
+            self.engine.services().instances("default", "proxy", ServiceInstanceFilter::default())?.items;
         let proxy = found.first().ok_or("the catalog has no proxy")?;
         Ok(format!("http://{}:{}/orders", proxy.address, proxy.port))
     }

@@ -15,7 +15,7 @@ use crate::ports::PortError;
 /// Carries messages of the host's own type from its ports to its event loop. Clones share one queue.
 ///
 /// A port's method calls [`ask`](Self::ask), which holds its worker until the loop has answered. The loop
-/// polls the descriptor, calls [`take`](Self::take), and sends each [`Reply`] at once or later. Give the
+/// polls the descriptor, calls [`take`](Self::take), and answers through each [`Responder`] at once or later. Give the
 /// queue to [`Builder::queue`](crate::Builder::queue) too.
 ///
 /// The *serving thread* is the one that last took from the queue, and at first the one that made it.
@@ -27,9 +27,9 @@ pub struct CallQueue<T> {
 
 /// Answers one call. Dropping it fails the call.
 #[derive(Debug)]
-pub struct Reply<R>(Sender<R>);
+pub struct Responder<R>(Sender<R>);
 
-impl<R> Reply<R> {
+impl<R> Responder<R> {
     /// Gives the answer. It never blocks.
     pub fn send(self, answer: R) {
         let _ = self.0.send(answer);
@@ -44,17 +44,17 @@ impl<T> CallQueue<T> {
         Ok(Self { serving: Arc::new(ServingThread::new().map_err(failure)?), messages })
     }
 
-    /// Queues the message, and blocks until its reply is sent. It fails if the reply is dropped or the
+    /// Queues the message, and blocks until it is answered. It fails if the responder is dropped or the
     /// queue closed, and on the serving thread, which would wait for itself.
-    pub fn ask<R>(&self, message: impl FnOnce(Reply<R>) -> T) -> Result<R, PortError> {
+    pub fn ask<R>(&self, message: impl FnOnce(Responder<R>) -> T) -> Result<R, PortError> {
         if self.serving.is_this_thread() {
             return Err(PortError::Rejected("a port was called on the thread that serves its queue".into()));
         }
         if is_sealed() {
             self.serving.note_that_it_holds_the_loop();
         }
-        let (reply, answer) = channel::bounded(1);
-        self.tell(message(Reply(reply)));
+        let (sender, answer) = channel::bounded(1);
+        self.tell(message(Responder(sender)));
         answer.recv().map_err(|_| PortError::Failed("the host's queue gave no answer".into()))
     }
 

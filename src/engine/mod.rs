@@ -58,7 +58,7 @@ pub(crate) use reentry::panic_message;
 pub(crate) mod public {
     pub use super::api::*;
     pub use super::builder::{Builder, Opening};
-    pub use super::call_queue::{CallQueue, Reply};
+    pub use super::call_queue::{CallQueue, Responder};
     pub use super::event_queue::Interest;
     pub use super::handle::{Blocking, Handle, Marked, Marking, Mode, NonBlocking};
     pub use super::leadership::lease::Leadership;

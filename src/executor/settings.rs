@@ -65,7 +65,7 @@ impl ExecutorSettings {
     }
 
     /// The same for executors on other hosts, as an engine checks a submission. It does not look at this host.
-    pub fn check_elsewhere(&self, job: &Job) -> Vec<Problem> {
+    pub(crate) fn check_elsewhere(&self, job: &Job) -> Vec<Problem> {
         refusals::of_job(job, Occasion::Elsewhere, &Facilities::new(self))
     }
 

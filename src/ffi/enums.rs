@@ -105,13 +105,13 @@ pub enum fleetcore_rebalance_status {
     /// It moves allocations, or waits for its turn.
     Running = 0,
     /// No further move would improve the job's spread.
-    Complete = 1,
+    Successful = 1,
     /// A replacement did not become healthy, or it waited for too long.
     Failed = 2,
     /// The host cancelled it, or stopped the job.
     Cancelled = 3,
 }
-to_c!(RebalanceStatus => fleetcore_rebalance_status: Running Complete Failed Cancelled);
+to_c!(RebalanceStatus => fleetcore_rebalance_status: Running Successful Failed Cancelled);
 
 /// An analyzer's answer.
 #[repr(u32)]

@@ -4,7 +4,7 @@ use std::os::fd::{AsFd, AsRawFd};
 
 use super::error::{fleetcore_error, fleetcore_status, guard, guard_free, guard_output};
 use super::pointer::{Out, required};
-use crate::{CallQueue, Reply};
+use crate::{CallQueue, Responder};
 
 /// Holds one engine's callbacks until you run them with fleetcore_queue_serve. Name it in fleetcore_ports.
 ///
@@ -18,7 +18,7 @@ pub(super) type Queue = CallQueue<Callback>;
 
 pub(super) enum Callback {
     /// Its caller waits for the reply, or for its end.
-    Awaited(Borrowed, Reply<()>),
+    Awaited(Borrowed, Responder<()>),
     Owned(Box<dyn FnOnce() + Send>),
 }
 

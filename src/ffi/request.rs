@@ -134,8 +134,11 @@ pub struct fleetcore_result {
     pub bytes: Ptr<u8>,
     pub profile: Ptr<fleetcore_profile>,
     pub rebalance: Ptr<fleetcore_rebalance>,
-    pub rebalance_plan: Ptr<fleetcore_rebalance_plan>,
-    pub consolidation_plan: Ptr<fleetcore_consolidation_plan>,
+    pub rebalance_dry_run: Ptr<fleetcore_rebalance_dry_run>,
+    pub consolidation_dry_run: Ptr<fleetcore_consolidation_dry_run>,
+    /// Beside a machine's `assignments`, its allocations whose stop awaits a report.
+    pub stopping: Ptr<u64>,
+    pub stopping_count: usize,
 }
 
 /// What a request can answer.

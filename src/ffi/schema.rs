@@ -37,7 +37,7 @@ const INPUT: &[Document] = documents! {
     "units-report": UnitsReport, "new-unit": NewUnit, "cluster-report": ClusterReport, "observation": Observation,
     "kubernetes": providers::KubernetesSettings, "bootstrap-request": bootstrap::Request,
     "position": Position, "dispatch": Dispatch, "log-request": LogRequest, "render-request": RenderRequest,
-    "name-filter": NameFilter, "instance-filter": InstanceFilter, "executor-settings": executor::ExecutorSettings,
+    "name-filter": NameFilter, "service-instance-filter": ServiceInstanceFilter, "executor-settings": executor::ExecutorSettings,
 };
 
 /// What it reads besides, and Go passes on as text.
@@ -57,7 +57,7 @@ const OUTPUT: &[Document] = documents! {
     "bootstrap-progress": bootstrap::Progress, "bootstrapped": bootstrap::Bootstrapped, "found": bootstrap::Found,
     "log-chunk": LogChunk, "rendering": Rendering, "secret-request": SecretRequest,
     "variable": Variable, "service-summary": ServiceSummary, "name-page": NamePage<VariableSummary>,
-    "rebalance": Rebalance, "rebalance-plan": RebalancePlan, "consolidation-plan": ConsolidationPlan,
+    "rebalance": Rebalance, "rebalance-dry-run": RebalanceDryRun, "consolidation-dry-run": ConsolidationDryRun,
 };
 
 /// What it writes besides, for which Go needs no type of its own. Documents of one name share a file.

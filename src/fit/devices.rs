@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 
 use super::needs::Needs;
 use super::site::Site;
-use crate::model::job::{Condition, Constraint, DeviceRequest, Patterns};
+use crate::model::job::{Condition, Constraint, Patterns, TaskDevice};
 use crate::model::{AssignedDevice, Device, Profile};
 
-/// A [`DeviceRequest`], compiled. A condition that does not compile holds nowhere.
+/// A [`TaskDevice`], compiled. A condition that does not compile holds nowhere.
 pub(super) struct DeviceFilter {
-    pub request: DeviceRequest,
+    pub request: TaskDevice,
     constraints: Vec<Option<Condition>>,
     affinities: Vec<(Option<Condition>, i32)>,
 }
@@ -24,7 +24,7 @@ struct Choice<'a> {
 }
 
 impl DeviceFilter {
-    pub(super) fn new(request: &DeviceRequest, patterns: &mut Patterns) -> Self {
+    pub(super) fn new(request: &TaskDevice, patterns: &mut Patterns) -> Self {
         let mut compile = |it: &Constraint| it.compile_with(patterns).ok();
         Self {
             constraints: request.constraints.iter().map(&mut compile).collect(),
@@ -125,7 +125,7 @@ pub(super) fn assign(needs: &Needs, site: &Site) -> Result<Vec<AssignedDevice>, 
 }
 
 /// A request in words, such as `2 of device "nvidia/gpu"`.
-pub(super) fn describe(request: &DeviceRequest) -> String {
+pub(super) fn describe(request: &TaskDevice) -> String {
     let constrained = if request.constraints.is_empty() { "" } else { " that meet its constraints" };
     match request.share {
         0 => format!("{} of device {:?}{constrained}", request.count, request.name),

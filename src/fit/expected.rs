@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::find_or_add;
 use super::needs::demand;
 use super::rules::{Filter, Rules, device_requests};
-use crate::model::job::{DeviceRequest, Group};
+use crate::model::job::{Group, TaskDevice};
 use crate::model::{Job, Profile};
 use crate::store::{Store, VersionKey};
 
@@ -89,7 +89,7 @@ impl Expected {
 fn requests(job: &Job, filters: &mut Vec<Arc<Filter>>) -> Vec<Sampled> {
     let groups = job.groups.iter().filter(|group| group.count > 0);
     let all = groups.flat_map(|group| device_requests(group).map(move |(_, request)| (group, request)));
-    let sample = |(group, request): (&Group, DeviceRequest)| {
+    let sample = |(group, request): (&Group, TaskDevice)| {
         let (count, thousandths) = (request.count, request.thousandths());
         let mut rules = Rules {
             properties: Vec::new(),
@@ -98,8 +98,7 @@ fn requests(job: &Job, filters: &mut Vec<Arc<Filter>>) -> Vec<Sampled> {
             ..Rules::of(job, group)
         };
         let parts = rules.supplies.devices.len() as f64;
-        rules.supplies.devices =
-            vec![DeviceRequest { count: 1, share: 0, affinities: Vec::new(), ..request }];
+        rules.supplies.devices = vec![TaskDevice { count: 1, share: 0, affinities: Vec::new(), ..request }];
         let new = || Arc::new(Filter::new(rules.clone()));
         let filter = find_or_add(filters, |it| it.rules == rules, new).clone();
         // A group with several requests counts as that many smaller ones.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::devices::DeviceFilter;
 use crate::model::job::{
-    Condition, Constraint, DeviceRequest, Group, Operand, Patterns, Spread, Task, VolumeRequest,
+    Condition, Constraint, Group, Operand, Patterns, Spread, Task, TaskDevice, VolumeRequest,
 };
 use crate::model::machine::is_usual_network;
 use crate::model::{Job, MachineId, Profile};
@@ -24,11 +24,11 @@ pub(super) struct Supplies {
     /// Host volumes, each with whether it is written to.
     pub volumes: Vec<(String, bool)>,
     pub networks: Vec<String>,
-    pub devices: Vec<DeviceRequest>,
+    pub devices: Vec<TaskDevice>,
 }
 
 /// Each task's requests. One for no device, which version 0.1 may have stored, asks for nothing.
-pub(super) fn device_requests(group: &Group) -> impl Iterator<Item = (&Task, DeviceRequest)> {
+pub(super) fn device_requests(group: &Group) -> impl Iterator<Item = (&Task, TaskDevice)> {
     let all =
         group.tasks.iter().flat_map(|task| task.resources.devices().into_iter().map(move |it| (task, it)));
     all.filter(|(_, it)| it.count > 0)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Assignment, DeploymentId, Index, JobId, MachineId, MachineStatus};
+use super::{AllocationId, Assignment, DeploymentId, Index, JobId, MachineId, MachineStatus};
 
 /// Which records to list. A record must match every field that is set; a field that its kind does
 /// not have is an error.
@@ -148,4 +148,7 @@ pub struct Assignments {
     pub items: Vec<Assignment>,
     /// The index that they reflect. Subscribe from it to follow them.
     pub index: Index,
+    /// The allocations whose stop awaits a report, by id. Report each `complete` once it does not run,
+    /// even if it never did.
+    pub stopping: Vec<AllocationId>,
 }

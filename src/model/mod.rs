@@ -71,7 +71,8 @@ pub(crate) mod public {
     pub use super::event::{Changes, Event, EventKind, Notice, NoticeKind, Removed, Topic};
     pub use super::id::{AllocationId, DeploymentId, EvaluationId, Index, JobId, MachineId};
     pub use super::instance_type::{Image, InstanceType};
-    pub use super::job::{self, Dispatch, Job, JobType};
+    pub use super::job::parameterized::Dispatch;
+    pub use super::job::{self, Job, JobType};
     pub use super::listing::{Assignments, Filter, NameFilter, NamePage, Page};
     pub use super::logs::*;
     pub use super::machine::{Capacity, HostVolume, Life, Machine, Profile, Readiness, Registration};

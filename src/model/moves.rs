@@ -10,7 +10,7 @@ word_enum! {
         /// It moves allocations, or waits for its turn.
         Running = "running",
         /// No further move would improve the job's spread.
-        Complete = "complete",
+        Successful = "successful",
         /// A replacement did not become healthy, or it waited for too long.
         Failed = "failed",
         /// The host cancelled it, or stopped the job.
@@ -27,7 +27,7 @@ pub struct Rebalance {
     /// Whether it has ended, and how.
     pub status: RebalanceStatus,
     /// How many moves it has begun.
-    pub moves: u32,
+    pub moves_begun: u32,
     /// In words, what it waits for, why it failed, or which groups it left as they were. Empty if all is well.
     pub description: String,
     /// The write that asked for it.
@@ -57,7 +57,7 @@ pub struct Move {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
-pub struct RebalancePlan {
+pub struct RebalanceDryRun {
     /// Each group's moves, in their order.
     pub moves: Vec<Move>,
     /// In words, which groups would wait or stay as they are, and why.
@@ -69,7 +69,7 @@ pub struct RebalancePlan {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct PlannedMachine {
-    /// What the plan's moves call it, such as `(new machine 1)`.
+    /// What the dry run's moves call it, such as `(new machine 1)`.
     pub id: MachineId,
     /// Its type.
     pub instance_type: String,
@@ -81,10 +81,10 @@ pub struct PlannedMachine {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
-pub struct ConsolidationPlan {
+pub struct ConsolidationDryRun {
     /// The sum of the costs of the instance types of the machines that are not leaving.
     pub cost: u64,
-    /// The same after the plan.
+    /// The same after the moves.
     pub cost_after: u64,
     /// The machines that it would remove.
     pub remove: Vec<MachineId>,

@@ -82,7 +82,7 @@ pub struct RemovedService {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
-pub struct InstanceFilter {
+pub struct ServiceInstanceFilter {
     /// Only those with this tag.
     pub tag: Option<String>,
     /// Where to go on: the `next` of the page before.
@@ -91,7 +91,7 @@ pub struct InstanceFilter {
     pub limit: usize,
 }
 
-impl InstanceFilter {
+impl ServiceInstanceFilter {
     /// Matches every instance.
     pub fn all() -> Self {
         Self::default()

@@ -30,7 +30,8 @@ impl Trust {
     }
 
     /// Whether a job may name `path`. Links on the machine are not looked at.
-    pub fn allows_path(&self, path: &str) -> bool {
+    #[cfg(any(test, feature = "kubernetes", feature = "local"))]
+    pub(crate) fn allows_path(&self, path: &str) -> bool {
         fn parts(path: &str) -> Vec<&str> {
             path.split('/').filter(|part| !matches!(*part, "" | ".")).collect()
         }
@@ -45,7 +46,8 @@ impl Trust {
     }
 
     /// Whether a task may add the capability, in either case and with or without `CAP_`.
-    pub fn allows_capability(&self, name: &str) -> bool {
+    #[cfg(any(feature = "kubernetes", feature = "local"))]
+    pub(crate) fn allows_capability(&self, name: &str) -> bool {
         let plain = |name: &str| name.to_ascii_lowercase().trim_start_matches("cap_").to_owned();
         self.capabilities.iter().map(|it| plain(it)).any(|it| it == "all" || it == plain(name))
     }

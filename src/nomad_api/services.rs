@@ -10,7 +10,9 @@ use super::exchange::{Caller, Exchange};
 use super::http::{Failure, Outcome, Response};
 use super::lists::{Items, keep, names, through};
 use super::waits::Subject;
-use crate::{Allocation, CheckStatus, Filter, Index, InstanceFilter, NameFilter, ServiceInstance, Topic};
+use crate::{
+    Allocation, CheckStatus, Filter, Index, NameFilter, ServiceInstance, ServiceInstanceFilter, Topic,
+};
 
 impl Caller {
     pub(super) fn show_instance(&self, it: &ServiceInstance) -> Value {
@@ -30,7 +32,7 @@ impl Caller {
 
     fn instances<'a>(&'a self, namespace: &'a str, name: &'a str) -> Items<'a, ServiceInstance> {
         through(0, move |after| {
-            let filter = InstanceFilter { after, ..InstanceFilter::default() };
+            let filter = ServiceInstanceFilter { after, ..ServiceInstanceFilter::default() };
             self.engine.services().instances(namespace, name, filter).map(|page| (page.items, page.next))
         })
     }

@@ -83,7 +83,7 @@ pub(super) fn set(exchange: &Exchange, path: &str) -> Outcome {
     exchange.require_variable(Action::WriteVariable, path)?;
     let body = exchange.body()?;
     body.check_names("Namespace", exchange.namespace())?;
-    match exchange.engine.variables().set(
+    match exchange.engine.variables().set_expecting(
         exchange.namespace(),
         path,
         body.get("Items")?,
@@ -102,7 +102,7 @@ pub(super) fn set(exchange: &Exchange, path: &str) -> Outcome {
 
 pub(super) fn remove(exchange: &Exchange, path: &str) -> Outcome {
     exchange.require_variable(Action::WriteVariable, path)?;
-    match exchange.engine.variables().remove(exchange.namespace(), path, exchange.number("cas")?) {
+    match exchange.engine.variables().remove_expecting(exchange.namespace(), path, exchange.number("cas")?) {
         Err(Error::Stale(_)) => exchange.conflict(path),
         commit => {
             let mut response = Response::new(204, JSON, "");

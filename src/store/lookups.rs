@@ -2,7 +2,7 @@
 
 use super::catalog::Listed;
 use super::{Change, Store, VariableRecord};
-use crate::model::InstanceFilter;
+use crate::model::ServiceInstanceFilter;
 use crate::model::lookup::{Found, Lookup};
 
 impl Store {
@@ -10,7 +10,10 @@ impl Store {
     pub(crate) fn look_up(&self, namespace: &str, lookup: &Lookup) -> Option<Found> {
         Some(match lookup {
             Lookup::Service(name) => Found::Service(
-                self.catalog.instances(namespace, name, &InstanceFilter::all()).map(Listed::show).collect(),
+                self.catalog
+                    .instances(namespace, name, &ServiceInstanceFilter::all())
+                    .map(Listed::show)
+                    .collect(),
             ),
             Lookup::Services => Found::Services(self.catalog.summaries(namespace)),
             Lookup::Variable(path) => {

@@ -123,7 +123,21 @@ def roll_out_under_requests(port):
     assert set(answers) == {"one", "two"}
 
 
+def metrics_need_a_token() -> None:
+    def scrape(token: str) -> str:
+        request = urllib.request.Request(f"{ADDRESS}/metrics", headers={"Authorization": f"Bearer {token}"})
+        try:
+            return str(OPENER.open(request, timeout=60).read().decode())
+        except urllib.error.HTTPError as error:
+            return str(error.code)
+
+    assert [scrape(""), scrape("wrong")] == ["403", "403"]
+    for name in ["NOMAD_TOKEN", "NOMAD_READ_TOKEN"]:
+        assert "\nfleetcore_leading" in scrape(os.environ[name])
+
+
 def main():
+    metrics_need_a_token()
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     settings = {

@@ -54,7 +54,7 @@ fn fill(builder: Builder) -> World {
     add_application(&world);
     world.applications().deploy(Definition::new("removed")).unwrap();
     world.applications().remove("removed").unwrap();
-    world.variables().set("default", "shop/db", [("user".into(), "shop".into())].into(), Some(0)).unwrap();
+    world.variables().set_if("default", "shop/db", [("user".into(), "shop".into())].into(), 0).unwrap();
     world
 }
 

@@ -91,11 +91,25 @@ func run(ctx context.Context) error {
 	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasPrefix(r.URL.Path, "/agent/") {
 			agents.ServeHTTP(w, r)
+		} else if r.URL.Path == "/metrics" {
+			serveMetrics(w, r, engine, tokens)
 		} else {
 			api.ServeHTTP(w, r)
 		}
 	})
 	return serve(ctx, server, listener)
+}
+
+// serveMetrics answers Prometheus, which sends either of Nomad's tokens as its bearer token.
+func serveMetrics(w http.ResponseWriter, r *http.Request, engine *fleetcore.Engine, tokens fleetcore.Authorizer) {
+	offered := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
+	is := func(token string) bool { return matches(digest(strings.TrimSpace(token)), offered) }
+	if offered == "" || !(is(tokens.ReadToken) || is(tokens.WriteToken)) {
+		http.Error(w, "Permission denied", http.StatusForbidden)
+		return
+	}
+	w.Header().Set("Content-Type", "text/plain; version=0.0.4")
+	fmt.Fprint(w, engine.Metrics().Prometheus())
 }
 
 func open(ctx context.Context, hasAgents bool) (_ *fleetcore.Engine, err error) {

@@ -7,7 +7,7 @@ use crate::engine::reader::LongQuery;
 use crate::engine::request::enabled;
 use crate::model::{
     Commit, Deployment, Dispatch, DryRun, Filter, Index, Job, JobId, JobSummary, JobVersion, Page, Rebalance,
-    RebalancePlan, Result,
+    RebalanceDryRun, Result,
 };
 use crate::rules;
 use crate::scheduler::{children, dry_run, is_long_dry_run, jobs, rebalance};
@@ -115,7 +115,7 @@ impl<M: Mode> Jobs<'_, M> {
     }
 
     /// The moves that a rebalance would make as things stand. It changes nothing, and needs the built-in scheduler.
-    pub fn dry_run_rebalance(&self, job: impl Into<JobId>) -> Result<M::Reply<RebalancePlan>> {
+    pub fn dry_run_rebalance(&self, job: impl Into<JobId>) -> Result<M::Reply<RebalanceDryRun>> {
         let job = job.into();
         let copy = job.clone();
         let on_snapshot =

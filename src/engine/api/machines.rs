@@ -144,14 +144,20 @@ impl<M: Mode> Machines<'_, M> {
         self.0.query(move |store| store.list_machines(&filter))
     }
 
-    /// What should run on a machine, for a host without a runner. A singleton's replacement is left out
+    /// What should run and stop on a machine, for a host without a runner. A singleton's replacement is left out
     /// while an earlier copy may still run, and has an event when that ends.
     pub fn assignments(&self, id: impl Into<MachineId>) -> Result<M::Reply<Assignments>> {
         let id = id.into();
         self.0.query(move |store| {
-            let live = store.load(store.machine(&id)?.id).live.keys().map(|id| &store.allocations[*id]);
+            let load = store.load(store.machine(&id)?.id);
+            let live = load.live.keys().map(|id| &store.allocations[*id]);
             let due = live.filter(|it| !rules::earlier_copies(store, it).any(rules::lingers));
-            Ok(Assignments { items: due.map(|it| store.show_assignment(it)).collect(), index: store.index() })
+            let items = due.map(|it| store.show_assignment(it)).collect();
+            // A report about any other lost allocation is ignored, so it would stay listed.
+            let lost = load.lost.intersection(&load.awaited);
+            let mut stopping: Vec<_> = load.stopping.iter().chain(lost).copied().collect();
+            stopping.sort_unstable();
+            Ok(Assignments { items, index: store.index(), stopping })
         })
     }
 }

@@ -2,7 +2,7 @@ use super::Pools;
 use crate::engine::handle::Mode;
 use crate::engine::reader::LongQuery;
 use crate::engine::request::enabled;
-use crate::model::{Commit, ConsolidationPlan, Pool, PoolSpec, Result, size};
+use crate::model::{Commit, ConsolidationDryRun, Pool, PoolSpec, Result, size};
 use crate::pools::Catalog;
 use crate::rules;
 use crate::store::{Awaited, Snapshot, Tx};
@@ -47,7 +47,7 @@ impl<M: Mode> Pools<'_, M> {
 
     /// What consolidating the pool would do next, whether or not that is switched on, if its machines had been
     /// calm for long enough. It changes nothing, and needs a broker and the built-in scheduler.
-    pub fn dry_run_consolidation(&self, name: &str) -> Result<M::Reply<ConsolidationPlan>> {
+    pub fn dry_run_consolidation(&self, name: &str) -> Result<M::Reply<ConsolidationDryRun>> {
         let (name, reader) = (name.to_string(), self.0.shared.reader.clone());
         let mut long = None;
         self.0.long_query(move |context| {

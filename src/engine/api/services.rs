@@ -1,6 +1,8 @@
 use super::Services;
 use crate::engine::handle::Mode;
-use crate::model::{InstanceFilter, NameFilter, NamePage, Page, Result, ServiceInstance, ServiceSummary};
+use crate::model::{
+    NameFilter, NamePage, Page, Result, ServiceInstance, ServiceInstanceFilter, ServiceSummary,
+};
 
 impl<M: Mode> Services<'_, M> {
     /// A page of the names that have an instance, each with its instances' tags.
@@ -13,7 +15,7 @@ impl<M: Mode> Services<'_, M> {
         &self,
         namespace: &str,
         name: &str,
-        filter: InstanceFilter,
+        filter: ServiceInstanceFilter,
     ) -> Result<M::Reply<Page<ServiceInstance>>> {
         let (namespace, name) = (namespace.to_owned(), name.to_owned());
         self.0.query(move |store| Ok(store.list_instances(&namespace, &name, &filter)))

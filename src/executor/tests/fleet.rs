@@ -87,7 +87,7 @@ fn a_changed_variable_restarts_one_allocation_at_a_time() {
     let root = Root::new();
     let engine = open(&root);
     let set = |value: &str| {
-        engine.variables().set("default", "A", [("value".into(), value.into())].into(), None).unwrap()
+        engine.variables().set("default", "A", [("value".into(), value.into())].into()).unwrap()
     };
     let script = "trap 'echo down >>$OUT/story; exit' TERM; echo up $A >>$OUT/story; touch well$A; while :; do sleep 0.02; done";
     let check = json!({"Type": "script", "Command": "test", "Args": ["-e", "well${A}"], "Interval": SECOND, "Timeout": 60 * SECOND});

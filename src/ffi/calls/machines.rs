@@ -183,8 +183,8 @@ pub extern "C" fn fleetcore_machine_list(
 }
 
 /// What should run on a machine, for a host without a runner. Anything else on it should stop.
-/// Subscribe from `index` to follow them.
-/// [Request. Any thread. Free `*result`: `assignments`, `count`, `index`.]
+/// Report each of `stopping` complete once it does not run, even if it never did. Subscribe from `index` to follow them.
+/// [Request. Any thread. Free `*result`: `assignments`, `count`, `stopping`, `stopping_count`, `index`.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_machine_assignments(
     engine: Option<&fleetcore_engine>,

@@ -18,7 +18,7 @@ pub extern "C" fn fleetcore_job_rebalance(
 }
 
 /// The moves that a rebalance would make as things stand. It changes nothing, and needs the built-in scheduler.
-/// [Request. Any thread. Free `*result`: `rebalance_plan`.]
+/// [Request. Any thread. Free `*result`: `rebalance_dry_run`.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_job_dry_run_rebalance(
     engine: Option<&fleetcore_engine>,
@@ -62,7 +62,7 @@ pub extern "C" fn fleetcore_job_wait_rebalanced(
 
 /// What consolidating the pool would do next, whether or not that is switched on, if its machines had been calm for
 /// long enough. It changes nothing, and needs a broker and the built-in scheduler.
-/// [Request. Any thread. Free `*result`: `consolidation_plan`.]
+/// [Request. Any thread. Free `*result`: `consolidation_dry_run`.]
 #[unsafe(no_mangle)]
 pub extern "C" fn fleetcore_pool_dry_run_consolidation(
     engine: Option<&fleetcore_engine>,

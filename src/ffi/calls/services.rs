@@ -24,7 +24,7 @@ pub extern "C" fn fleetcore_service_instances(
     engine: Option<&fleetcore_engine>,
     job_namespace: Text,
     name: Text,
-    filter: Ptr<fleetcore_instance_filter>,
+    filter: Ptr<fleetcore_service_instance_filter>,
     wait: Ptr<fleetcore_wait>,
     result: Out<Box<fleetcore_result>>,
     error: Out<Box<fleetcore_error>>,

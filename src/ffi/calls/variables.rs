@@ -16,7 +16,7 @@ pub extern "C" fn fleetcore_variable_set(
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
     send(engine, wait, result, error, |calls| {
-        calls.variables().set(namespace(&job_namespace)?, path.get("path")?, items.map(count, "items")?, None)
+        calls.variables().set(namespace(&job_namespace)?, path.get("path")?, items.map(count, "items")?)
     })
 }
 
@@ -36,11 +36,11 @@ pub extern "C" fn fleetcore_variable_set_if(
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
     send(engine, wait, result, error, |calls| {
-        calls.variables().set(
+        calls.variables().set_if(
             namespace(&job_namespace)?,
             path.get("path")?,
             items.map(count, "items")?,
-            Some(index),
+            index,
         )
     })
 }
@@ -57,7 +57,7 @@ pub extern "C" fn fleetcore_variable_remove(
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
     send(engine, wait, result, error, |calls| {
-        calls.variables().remove(namespace(&job_namespace)?, path.get("path")?, None)
+        calls.variables().remove(namespace(&job_namespace)?, path.get("path")?)
     })
 }
 
@@ -74,7 +74,7 @@ pub extern "C" fn fleetcore_variable_remove_if(
     error: Out<Box<fleetcore_error>>,
 ) -> fleetcore_status {
     send(engine, wait, result, error, |calls| {
-        calls.variables().remove(namespace(&job_namespace)?, path.get("path")?, Some(index))
+        calls.variables().remove_if(namespace(&job_namespace)?, path.get("path")?, index)
     })
 }
 

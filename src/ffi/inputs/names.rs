@@ -2,7 +2,7 @@
 
 use super::read;
 use crate::ffi::pointer::Text;
-use crate::model::{InstanceFilter, NameFilter};
+use crate::model::{NameFilter, ServiceInstanceFilter};
 
 /// Which services or variables to list.
 #[repr(C)]
@@ -29,7 +29,7 @@ read!(fleetcore_name_filter up to limit => NameFilter, or json, |it| NameFilter 
 /// Which instances of a service to list.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct fleetcore_instance_filter {
+pub struct fleetcore_service_instance_filter {
     size: usize,
     json: Text,
     /// Only those with this tag.
@@ -39,7 +39,7 @@ pub struct fleetcore_instance_filter {
     /// About the most in the page, which never ends inside one allocation: 1,000 by default, and at most 10,000.
     limit: usize,
 }
-read!(fleetcore_instance_filter up to limit => InstanceFilter, or json, |it| InstanceFilter {
+read!(fleetcore_service_instance_filter up to limit => ServiceInstanceFilter, or json, |it| ServiceInstanceFilter {
     tag: it.tag.optional("tag")?.map(Into::into),
     after: it.after,
     limit: it.limit,

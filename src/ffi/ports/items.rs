@@ -95,7 +95,7 @@ pub extern "C" fn fleetcore_call_add_batch(
 /// bytes, or else the request's cursor stays.
 /// [Never blocks. Any thread.]
 #[unsafe(no_mangle)]
-pub extern "C" fn fleetcore_call_add_log(
+pub extern "C" fn fleetcore_call_add_log_chunk(
     call: Ptr<fleetcore_call>,
     data: Ptr<u8>,
     length: usize,

@@ -58,7 +58,7 @@ pub struct fleetcore_runner {
     stop_stray: Option<
         extern "C" fn(context: Context, call: Ptr<fleetcore_call>, stray: Ptr<fleetcore_stray>) -> u32,
     >,
-    /// Answers with fleetcore_call_add_log, also after the allocation has ended. It does not wait for more output.
+    /// Answers with fleetcore_call_add_log_chunk, also after the allocation has ended. It does not wait for more output.
     /// The request names a task of the group, and has a limit above 0. Like the next two it runs on the worker
     /// pool, returns DONE or a failure that goes to the caller, and has the assignment as its call's JSON.
     logs: Option<

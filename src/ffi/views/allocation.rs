@@ -12,8 +12,8 @@ use crate::ffi::pointer::{Arena, Bool, Ptr, Text};
 use crate::ffi::request::{Answer, fleetcore_result, to_json};
 use crate::ffi::views::ResolvedTask;
 use crate::model::{
-    Allocation, AssignedDevice, Assignment, Assignments, CheckState, Index, Port, ResolvedCheck,
-    ServiceInstance, TaskEvent, TaskState, bytes,
+    Allocation, AllocationId, AssignedDevice, Assignment, Assignments, CheckState, Index, Port,
+    ResolvedCheck, ServiceInstance, TaskEvent, TaskState, bytes,
 };
 
 /// A port given to an allocation.
@@ -265,6 +265,8 @@ impl<'a> ResolvedAssignment<'a> {
 pub(in crate::ffi) struct ResolvedAssignments<'a> {
     items: Vec<ResolvedAssignment<'a>>,
     index: Index,
+    /// The allocations whose stop awaits a report.
+    stopping: &'a [AllocationId],
 }
 
 impl Answer for Assignment {
@@ -280,11 +282,13 @@ impl Answer for Assignment {
 impl Answer for Assignments {
     fn fill(&self, result: &mut fleetcore_result, arena: &Arena) {
         (result.assignments, result.count) = (arena.list(&self.items), self.items.len());
+        (result.stopping, result.stopping_count) =
+            (arena.array(self.stopping.iter().map(|id| id.0)), self.stopping.len());
         result.index = self.index;
     }
 
     fn json(&self) -> String {
         let items = self.items.iter().map(ResolvedAssignment::new).collect();
-        to_json(&ResolvedAssignments { items, index: self.index })
+        to_json(&ResolvedAssignments { items, index: self.index, stopping: &self.stopping })
     }
 }

@@ -4,7 +4,7 @@ use super::mirror;
 use crate::ffi::enums::fleetcore_rebalance_status;
 use crate::ffi::pointer::{Ptr, Text};
 use crate::ffi::request::answers;
-use crate::model::{ConsolidationPlan, Move, PlannedMachine, Rebalance, RebalancePlan};
+use crate::model::{ConsolidationDryRun, Move, PlannedMachine, Rebalance, RebalanceDryRun};
 
 /// A job's latest rebalance.
 #[repr(C)]
@@ -12,13 +12,13 @@ pub struct fleetcore_rebalance {
     size: usize,
     status: fleetcore_rebalance_status,
     /// How many moves it has begun.
-    moves: u32,
+    moves_begun: u32,
     /// In words, what it waits for, why it failed, or which groups it left as they were.
     description: Text,
     /// The write that asked for it.
     create_index: u64,
 }
-mirror!(Rebalance => fleetcore_rebalance, [status, moves, description, create_index]);
+mirror!(Rebalance => fleetcore_rebalance, [status, moves_begun, description, create_index]);
 
 /// One allocation's move, as a dry run foresees it.
 #[repr(C)]
@@ -41,7 +41,7 @@ mirror!(Move => fleetcore_move, [allocation, name, job, from, to, stops_first], 
 
 /// What rebalancing a job would do.
 #[repr(C)]
-pub struct fleetcore_rebalance_plan {
+pub struct fleetcore_rebalance_dry_run {
     size: usize,
     /// Each group's moves, in their order.
     moves: Ptr<Ptr<fleetcore_move>>,
@@ -50,7 +50,7 @@ pub struct fleetcore_rebalance_plan {
     notes: Ptr<Text>,
     note_count: usize,
 }
-mirror!(RebalancePlan => fleetcore_rebalance_plan, [moves, notes], |it, _arena| {
+mirror!(RebalanceDryRun => fleetcore_rebalance_dry_run, [moves, notes], |it, _arena| {
     move_count: it.moves.len(),
     note_count: it.notes.len(),
 });
@@ -59,7 +59,7 @@ mirror!(RebalancePlan => fleetcore_rebalance_plan, [moves, notes], |it, _arena| 
 #[repr(C)]
 pub struct fleetcore_planned_machine {
     size: usize,
-    /// What the plan's moves call it, such as `(new machine 1)`.
+    /// What the dry run's moves call it, such as `(new machine 1)`.
     id: Text,
     instance_type: Text,
     zone: Text,
@@ -68,9 +68,9 @@ mirror!(PlannedMachine => fleetcore_planned_machine, [id, instance_type, zone]);
 
 /// What consolidating a pool would do next.
 #[repr(C)]
-pub struct fleetcore_consolidation_plan {
+pub struct fleetcore_consolidation_dry_run {
     size: usize,
-    /// The sum of the costs of the instance types of the machines that are not leaving, now and after the plan.
+    /// The sum of the costs of the instance types of the machines that are not leaving, now and after the moves.
     cost: u64,
     cost_after: u64,
     /// The machines that it would remove.
@@ -85,7 +85,7 @@ pub struct fleetcore_consolidation_plan {
     notes: Ptr<Text>,
     note_count: usize,
 }
-mirror!(ConsolidationPlan => fleetcore_consolidation_plan, [cost, cost_after, remove, add, moves, notes], |it, _arena| {
+mirror!(ConsolidationDryRun => fleetcore_consolidation_dry_run, [cost, cost_after, remove, add, moves, notes], |it, _arena| {
     remove_count: it.remove.len(),
     add_count: it.add.len(),
     move_count: it.moves.len(),
@@ -94,6 +94,6 @@ mirror!(ConsolidationPlan => fleetcore_consolidation_plan, [cost, cost_after, re
 
 answers! {
     Rebalance => |it, result, arena| result.rebalance = arena.one(it);
-    RebalancePlan => |it, result, arena| result.rebalance_plan = arena.one(it);
-    ConsolidationPlan => |it, result, arena| result.consolidation_plan = arena.one(it);
+    RebalanceDryRun => |it, result, arena| result.rebalance_dry_run = arena.one(it);
+    ConsolidationDryRun => |it, result, arena| result.consolidation_dry_run = arena.one(it);
 }

@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 use super::*;
 use crate::model::Device;
-use crate::model::job::{Constraint, DeviceRequest};
+use crate::model::job::{Constraint, TaskDevice};
 
 fn with_gpus(cpu_mhz: u64, model: &str, count: u32) -> Profile {
     Profile {
@@ -13,7 +13,7 @@ fn with_gpus(cpu_mhz: u64, model: &str, count: u32) -> Profile {
     }
 }
 
-fn job(id: &str, cpu_mhz: u32, request: Option<DeviceRequest>) -> Job {
+fn job(id: &str, cpu_mhz: u32, request: Option<TaskDevice>) -> Job {
     let mut task = task(cpu_mhz, 100);
     request.into_iter().for_each(|it| task.resources.add_device(it));
     Job::new(id, [Group::new("g", 1, [task])])
@@ -36,7 +36,7 @@ fn announce(store: &mut Store, job: Job) {
 fn work_without_devices_leaves_their_cpu_to_those_who_have_asked_for_them() {
     let mut store = fleet([with_gpus(4000, "T4", 2), profile(64_000, 64_000)]);
     assert_eq!(run(&mut store, job("before", 1000, None)).0, ["a"]);
-    announce(&mut store, job("gpu", 1000, Some(DeviceRequest::new("gpu", 1))));
+    announce(&mut store, job("gpu", 1000, Some(TaskDevice::new("gpu", 1))));
     assert_eq!(run(&mut store, job("harmless", 1000, None)).0, ["a"]);
     assert_eq!(run(&mut store, job("harmful", 1000, None)).0, ["b"]);
 }
@@ -44,19 +44,19 @@ fn work_without_devices_leaves_their_cpu_to_those_who_have_asked_for_them() {
 #[test]
 fn a_share_goes_where_it_leaves_a_rest_that_others_can_use() {
     let mut store = fleet([with_gpus(4000, "T4", 1), with_gpus(64_000, "T4", 1)]);
-    let mut half = job("half", 100, Some(DeviceRequest::shared("gpu", 500)));
+    let mut half = job("half", 100, Some(TaskDevice::shared("gpu", 500)));
     half.constraints.push(Constraint::new("${node.unique.id}", "=", "b"));
     assert_eq!(run(&mut store, half).0, ["b"]);
-    announce(&mut store, job("whole", 100, Some(DeviceRequest::new("gpu", 1))));
+    announce(&mut store, job("whole", 100, Some(TaskDevice::new("gpu", 1))));
     // The smaller machine would pack better.
-    assert_eq!(run(&mut store, job("other", 100, Some(DeviceRequest::shared("gpu", 500)))).0, ["b"]);
+    assert_eq!(run(&mut store, job("other", 100, Some(TaskDevice::shared("gpu", 500)))).0, ["b"]);
 }
 
 #[test]
 fn work_that_takes_any_model_spares_the_one_that_others_need() {
     let mut store = fleet([with_gpus(4000, "A100", 1), with_gpus(64_000, "T4", 1)]);
-    announce(&mut store, job("choosy", 100, Some(DeviceRequest::new("nvidia/gpu/A100", 1))));
-    assert_eq!(run(&mut store, job("any", 100, Some(DeviceRequest::new("gpu", 1)))).0, ["b"]);
+    announce(&mut store, job("choosy", 100, Some(TaskDevice::new("nvidia/gpu/A100", 1))));
+    assert_eq!(run(&mut store, job("any", 100, Some(TaskDevice::new("gpu", 1)))).0, ["b"]);
 }
 
 #[test]
@@ -71,10 +71,8 @@ fn what_is_learnt_follows_from_the_store_and_hides_no_room() {
         let mut versions = Vec::new();
         for number in 0..80 {
             let name = ["gpu", "gpu", "nvidia/gpu/T4"][random.usize(..3)];
-            let requests = [
-                DeviceRequest::new(name, random.u32(1..3)),
-                DeviceRequest::shared(name, random.u32(1..1000)),
-            ];
+            let requests =
+                [TaskDevice::new(name, random.u32(1..3)), TaskDevice::shared(name, random.u32(1..1000))];
             let new =
                 job(&format!("j{number}"), random.u32(100..1000), requests.get(random.usize(..3)).cloned());
             let (is_undone, again) =

@@ -11,7 +11,7 @@ use crate::model::{Device, is_default};
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 #[non_exhaustive]
-pub struct DeviceRequest {
+pub struct TaskDevice {
     /// `type`, `vendor/type` or `vendor/type/model`, such as `nvidia/gpu`.
     pub name: String,
     /// How many whole devices; 1 by default.
@@ -27,13 +27,13 @@ pub struct DeviceRequest {
     pub affinities: Vec<Affinity>,
 }
 
-impl Default for DeviceRequest {
+impl Default for TaskDevice {
     fn default() -> Self {
         Self::new("", 1)
     }
 }
 
-impl DeviceRequest {
+impl TaskDevice {
     /// `count` whole devices of this name.
     pub fn new(name: impl Into<String>, count: u32) -> Self {
         Self { name: name.into(), count, share: 0, constraints: Vec::new(), affinities: Vec::new() }
@@ -144,7 +144,7 @@ mod tests {
             assert_eq!(condition.holds_for(&device, "0"), holds, "{left} {operator} {right}");
         }
         let names = ["gpu", "nvidia/gpu", "nvidia/gpu/Tesla T4", "nvidia", "amd/gpu", "nvidia/gpu/A100"];
-        let named = names.map(|name| DeviceRequest::new(name, 1).names(&device));
+        let named = names.map(|name| TaskDevice::new(name, 1).names(&device));
         assert_eq!(named, [true, true, true, false, false, false]);
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::board::Place;
 use super::planner::{Catalog, Planner, Standing, Stay, Step};
 use super::site::Origin;
-use crate::model::{ConsolidationPlan, MachineId, PlannedMachine};
+use crate::model::{ConsolidationDryRun, MachineId, PlannedMachine};
 use crate::rules;
 use crate::store::Store;
 
@@ -17,8 +17,8 @@ impl Catalog {
         store.machines.len() > SHORT.0 || store.allocations.len() > SHORT.1
     }
 
-    pub(crate) fn dry_run(&self, store: &Store) -> ConsolidationPlan {
-        let Some(pool) = store.pools.get(self.pool) else { return ConsolidationPlan::default() };
+    pub(crate) fn dry_run(&self, store: &Store) -> ConsolidationDryRun {
+        let Some(pool) = store.pools.get(self.pool) else { return ConsolidationDryRun::default() };
         let serving = store.machines.iter().filter(|it| super::pool_of(store, it) == pool.spec.name);
         let calm = Standing { may_give: true, may_take: true };
         let mut planner = Planner::new(store, self, serving.map(|it| (it, calm)));
@@ -33,7 +33,7 @@ impl Catalog {
         steps.extend(planner.sources.clone().into_iter().filter_map(|key| planner.together(key)));
 
         let mut plan =
-            ConsolidationPlan { cost: planner.cost, cost_after: planner.cost, ..Default::default() };
+            ConsolidationDryRun { cost: planner.cost, cost_after: planner.cost, ..Default::default() };
         for step in &steps {
             for key in &step.sources {
                 plan.cost_after = plan.cost_after.saturating_sub(planner.cost_of(*key));
@@ -57,7 +57,7 @@ impl Catalog {
     }
 }
 
-fn show(store: &Store, step: &Step, plan: &mut ConsolidationPlan) {
+fn show(store: &Store, step: &Step, plan: &mut ConsolidationDryRun) {
     let name = |place| match place {
         Place::Machine(key) => store.machines[key].name.clone(),
         Place::New(number) => MachineId::from(format!("(new machine {})", number + 1)),

@@ -8,7 +8,7 @@ use super::{Progress, Wait};
 use crate::control::Turn;
 use crate::fit::Fitter;
 use crate::model::{
-    AllocationId, Commit, Error, Index, JobId, JobType, Rebalance, RebalancePlan, RebalanceStatus, Result,
+    AllocationId, Commit, Error, Index, JobId, JobType, Rebalance, RebalanceDryRun, RebalanceStatus, Result,
     Timestamp,
 };
 use crate::rules::{self, Hindrance};
@@ -61,10 +61,10 @@ pub(crate) fn is_long_dry_run(store: &Store, id: &JobId) -> bool {
     })
 }
 
-pub(crate) fn dry_run(store: &mut Store, now: Timestamp, id: &JobId) -> Result<RebalancePlan> {
+pub(crate) fn dry_run(store: &mut Store, now: Timestamp, id: &JobId) -> Result<RebalanceDryRun> {
     let job = service(store, id)?;
     Ok(rules::rehearse(store, now, |tx| {
-        let (mut plan, mut fitter) = (RebalancePlan::default(), Fitter::new(None));
+        let (mut plan, mut fitter) = (RebalanceDryRun::default(), Fitter::new(None));
         let (spec, mut free) = (tx.current_version(job).spec.clone(), VecDeque::new());
         for name in spec.groups.iter().map(|it| it.name.as_str()) {
             match rules::hindrance(tx, job, name) {
@@ -146,10 +146,10 @@ impl Plans {
             (is_done, wait.is_cut_short) = (false, true);
         }
 
-        let moves = turn.store.jobs[job].rebalance.as_ref().map_or(0, |it| it.moves);
+        let moves = turn.store.jobs[job].rebalance.as_ref().map_or(0, |it| it.moves_begun);
         let (status, description) = if is_done {
             left_alone.truncate(MOST_NOTES);
-            (RebalanceStatus::Complete, left_alone.join("; "))
+            (RebalanceStatus::Successful, left_alone.join("; "))
         } else if u64::from(moves) > 2 * spec.groups.iter().map(|it| u64::from(it.count)).sum::<u64>() {
             (RebalanceStatus::Failed, "the fleet changes faster than the job can follow".into())
         } else {
@@ -222,7 +222,7 @@ fn begin_steps(
             return (begun, true);
         };
         start(tx, allocation, room, Purpose::Rebalance);
-        rules::edit_rebalance(tx, job, |it| it.moves += 1);
+        rules::edit_rebalance(tx, job, |it| it.moves_begun += 1);
         steps.pop_front();
     }
     (MOST_PLANNED as u32, false)

@@ -13,8 +13,8 @@ use super::names::Names;
 use super::table::touch;
 use super::{About, AllocationRecord, Change, Store};
 use crate::model::{
-    AllocationId, ClientStatus, Index, InstanceFilter, NameFilter, NamePage, Page, Profile, ServiceInstance,
-    ServiceSummary, TaskStatus, Topic,
+    AllocationId, ClientStatus, Index, NameFilter, NamePage, Page, Profile, ServiceInstance,
+    ServiceInstanceFilter, ServiceSummary, TaskStatus, Topic,
 };
 
 #[derive(Default)]
@@ -164,7 +164,7 @@ impl Catalog {
         &self,
         namespace: &str,
         name: &str,
-        filter: &InstanceFilter,
+        filter: &ServiceInstanceFilter,
     ) -> impl Iterator<Item = &Listed> {
         let members = self.by_name.get(namespace, name);
         let places =
@@ -295,7 +295,7 @@ impl Store {
         &self,
         namespace: &str,
         name: &str,
-        filter: &InstanceFilter,
+        filter: &ServiceInstanceFilter,
     ) -> Page<ServiceInstance> {
         let mut page = Page::<ServiceInstance> { items: Vec::new(), next: None, index: self.committed };
         for listed in self.catalog.instances(namespace, name, filter) {

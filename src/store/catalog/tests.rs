@@ -2,7 +2,9 @@
 
 use crate::model::job::{Group, Service, Task};
 use crate::store::records_touched;
-use crate::{AllocationId, Capacity, ClientStatus, Engine, InstanceFilter, Job, NameFilter, Profile, Report};
+use crate::{
+    AllocationId, Capacity, ClientStatus, Engine, Job, NameFilter, Profile, Report, ServiceInstanceFilter,
+};
 
 /// The jobs `j0` and so on, each of ten running allocations with a service named after it. A last job has none.
 fn fleet(jobs: u64) -> Engine {
@@ -34,9 +36,9 @@ fn a_query_touches_only_the_instances_that_it_gives() {
             let found = engine.services().instances("default", "j7-x", filter).unwrap().items.len();
             (found, records_touched() - before)
         };
-        let turn = cost(InstanceFilter::tag("none")).1;
-        assert_eq!(cost(InstanceFilter::all()), (10, turn + 10));
-        assert_eq!(cost(InstanceFilter::tag("n3")), (1, turn + 1));
+        let turn = cost(ServiceInstanceFilter::tag("none")).1;
+        assert_eq!(cost(ServiceInstanceFilter::all()), (10, turn + 10));
+        assert_eq!(cost(ServiceInstanceFilter::tag("n3")), (1, turn + 1));
         let before = records_touched();
         assert_eq!(engine.services().list(NameFilter::all().limit(5)).unwrap().items.len(), 5);
         assert!(records_touched() - before == turn && turn < 10, "{turn}");

@@ -121,7 +121,7 @@ impl Behaviour for JobRecord {
         require(self.versions.is_sorted_by(|a, b| a < b), "its versions are out of order")?;
         require(self.is_parent || self.next_launch.is_none(), "it launches although it is no parent")?;
         require(
-            self.rebalance.as_ref().is_none_or(|it| it.moves < u32::MAX / 2),
+            self.rebalance.as_ref().is_none_or(|it| it.moves_begun < u32::MAX / 2),
             "its moves are out of range",
         )?;
         if self.purged { Ok(()) } else { audit.unique("job id", &self.name) }

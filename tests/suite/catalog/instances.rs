@@ -22,7 +22,8 @@ fn an_instance_is_listed_from_when_it_runs_until_it_is_told_to_stop() {
     assert_eq!(world.allocation(AllocationId(2)).status, ClientStatus::Running);
     assert_eq!(allocations(&world, "api"), [3]);
     assert!(
-        world.services().instances("default", "api", InstanceFilter::all()).unwrap().index >= commit.index
+        world.services().instances("default", "api", ServiceInstanceFilter::all()).unwrap().index
+            >= commit.index
     );
 
     world.jobs().stop(JOB).unwrap();
@@ -86,7 +87,8 @@ fn a_canary_has_its_own_tags_and_meta_until_it_is_promoted() {
     let world = running(version("a"));
     world.submit(version("b"));
     run_all(&world);
-    let tagged = |tag| world.services().instances("default", "api", InstanceFilter::tag(tag)).unwrap().items;
+    let tagged =
+        |tag| world.services().instances("default", "api", ServiceInstanceFilter::tag(tag)).unwrap().items;
     let tags = || {
         Vec::from_iter(world.services().list(NameFilter::all()).unwrap().items.into_iter().map(|it| it.tags))
     };
@@ -150,7 +152,10 @@ fn names_and_instances_come_in_pages_and_namespaces_are_apart() {
     assert_eq!(world.services().list(NameFilter::namespace("b")).unwrap().items, []);
 
     let page = |after| {
-        world.services().instances("default-2", "web-2", InstanceFilter::all().after(after).limit(3)).unwrap()
+        world
+            .services()
+            .instances("default-2", "web-2", ServiceInstanceFilter::all().after(after).limit(3))
+            .unwrap()
     };
     let ids = |page: &Page<ServiceInstance>| Vec::from_iter(page.items.iter().map(|it| it.allocation.0));
     assert_eq!((ids(&page(0)), page(0).next), (vec![4, 4, 5, 5], Some(5)));

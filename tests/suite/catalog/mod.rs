@@ -7,7 +7,7 @@ mod variables;
 
 use fleetcore::job::{Group, Network, PortRequest, Service};
 use fleetcore::{
-    ClientStatus, Engine, EventKind, Health, InstanceFilter, Job, Removed, Report, ServiceInstance,
+    ClientStatus, Engine, EventKind, Health, Job, Removed, Report, ServiceInstance, ServiceInstanceFilter,
     Subscription,
 };
 use serde_json::{Value, json};
@@ -45,7 +45,7 @@ fn running(job: Job) -> World {
 }
 
 fn instances(engine: &Engine, name: &str) -> Vec<ServiceInstance> {
-    engine.services().instances("default", name, InstanceFilter::all()).unwrap().items
+    engine.services().instances("default", name, ServiceInstanceFilter::all()).unwrap().items
 }
 
 fn allocations(engine: &Engine, name: &str) -> Vec<u64> {

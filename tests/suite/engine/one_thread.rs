@@ -6,7 +6,7 @@ use std::time::Duration;
 use fleetcore::providers::MemoryJournal;
 use fleetcore::{
     Appended, Assignment, Batch, Call, CallQueue, ClientStatus, Engine, Error, Filter, Head, Journal,
-    PortError, Progress, Reply, Runner, Ticket,
+    PortError, Progress, Responder, Runner, Ticket,
 };
 
 use super::{Answer, PATIENCE, Starts};
@@ -14,7 +14,7 @@ use crate::world::{World, job, profile};
 
 enum Message {
     Journal(Box<dyn FnOnce(&MemoryJournal) + Send>),
-    Start(Reply<Answer>),
+    Start(Responder<Answer>),
 }
 
 #[derive(Clone)]
@@ -62,7 +62,7 @@ impl Runner for Queued {
 struct EventLoop {
     queue: CallQueue<Message>,
     journal: MemoryJournal,
-    starts: Vec<Reply<Answer>>,
+    starts: Vec<Responder<Answer>>,
 }
 
 impl EventLoop {
@@ -126,7 +126,7 @@ fn one_thread_serves_the_journal_and_answers_starts_later() {
 
 #[test]
 fn a_call_fails_if_its_reply_is_dropped_or_its_queue_closed_or_it_would_wait_for_itself() {
-    let queue = CallQueue::<Reply<()>>::new().unwrap();
+    let queue = CallQueue::<Responder<()>>::new().unwrap();
     assert!(matches!(queue.ask(|reply| reply), Err(PortError::Rejected(_))));
     std::thread::scope(|scope| {
         let asking = scope.spawn(|| queue.ask(|reply| reply));

@@ -10,9 +10,9 @@ use fleetcore::providers::{
 };
 use fleetcore::workload::Spec;
 use fleetcore::{
-    Allocation, AllocationId, Assignment, Call, Capacity, ClientStatus, DeploymentStatus, Engine, Error,
-    Filter, Inquiry, Interest, Job, MachineSpec, Placement, Plan, PlannedGroup, PoolSpec, PortError, Profile,
-    Readiness, Report, Result, Topic, Verdict, Wait,
+    Allocation, AllocationId, Assignment, Assignments, Call, Capacity, ClientStatus, DeploymentStatus,
+    Engine, Error, Filter, Inquiry, Interest, Job, MachineSpec, Placement, Plan, PlannedGroup, PoolSpec,
+    PortError, Profile, Readiness, Report, Result, Topic, Verdict, Wait,
 };
 
 use super::data::Silent;
@@ -147,24 +147,15 @@ fn with_own_agent(
         let profile = Profile::new(Capacity::new(4000, 8192, 10240), ["exec"]); // MHz, memory and disk in MiB
         engine.machines().register("m1", profile)?;
         let events = engine.subscribe(Interest::topics([Topic::Allocations]).machine("m1"))?;
-        let mut here = Filter::all();
-        here.machine = Some("m1".into());
         let mut running: BTreeSet<AllocationId> = left_running();
 
         loop {
-            // Some of these may have been stopped before this agent saw them, or while it was away.
-            let (mut reports, mut next) = (Vec::new(), Some(0));
-            while let Some(after) = next {
-                let page = engine.allocations().list(here.clone().after(after))?;
-                let unwanted = page.items.iter().filter(|it| !it.is_live());
-                reports.extend(unwanted.map(|it| Report::new(it.id).status(ClientStatus::Complete)));
-                next = page.next;
-            }
-
-            let wanted = engine.machines().assignments("m1")?.items;
+            let Assignments { items: wanted, stopping, .. } = engine.machines().assignments("m1")?;
             for id in running.extract_if(.., |id| wanted.iter().all(|it| it.allocation.id != *id)) {
                 stop(id); // It returns when the work has ended.
             }
+            let stopped = stopping.into_iter().map(|id| Report::new(id).status(ClientStatus::Complete));
+            let mut reports: Vec<Report> = stopped.collect();
             for it in &wanted {
                 if running.insert(it.allocation.id) {
                     start(it);
@@ -281,14 +272,14 @@ fn a_canary_is_promoted() -> Result<()> {
 
 #[test]
 fn a_proxy_finds_its_backends() -> Result<()> {
-    use fleetcore::{CheckStatus, InstanceFilter};
+    use fleetcore::{CheckStatus, ServiceInstanceFilter};
     let engine = World::new();
     let api =
         serde_json::json!({"Name": "api", "PortLabel": "80", "Address": "api.example", "Tags": ["live"]});
     engine.submit(world::job("a", 1, |group| group.services.push(serde_json::from_value(api).unwrap())));
     engine.report(Report::new(AllocationId(1)).status(ClientStatus::Running));
 
-    let page = engine.services().instances("default", "api", InstanceFilter::tag("live"))?;
+    let page = engine.services().instances("default", "api", ServiceInstanceFilter::tag("live"))?;
     let passing = page.items.iter().filter(|it| it.status == CheckStatus::Passing);
     let backends: Vec<String> = passing.map(|it| format!("{}:{}", it.address, it.port)).collect();
     let changes = engine.subscribe(Interest::topics([Topic::Services]).since(page.index))?;
@@ -302,11 +293,11 @@ fn a_variable_is_created_and_changed() -> Result<()> {
     let engine = World::new();
 
     let items = [("password".to_string(), "first".to_string())];
-    engine.variables().set("default", "shop/db", items.into(), Some(0))?; // only if it is new
+    engine.variables().set_if("default", "shop/db", items.into(), 0)?; // only if it is new
 
     let mut db = engine.variables().get("default", "shop/db")?;
     db.items.insert("password".into(), "second".into());
-    engine.variables().set("default", "shop/db", db.items, Some(db.modify_index))?; // only if nobody else has
+    engine.variables().set_if("default", "shop/db", db.items, db.modify_index)?; // only if nobody else has
 
     assert_eq!(engine.variables().get("default", "shop/db")?.items["password"], "second");
     Ok(())

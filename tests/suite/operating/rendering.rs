@@ -37,7 +37,7 @@ impl World {
     }
 
     fn set_variable(&self, namespace: &str, path: &str, value: &str) {
-        self.variables().set(namespace, path, [("key".into(), value.into())].into(), None).unwrap();
+        self.variables().set(namespace, path, [("key".into(), value.into())].into()).unwrap();
         self.pass(0);
     }
 }

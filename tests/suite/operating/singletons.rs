@@ -32,13 +32,19 @@ fn is_assigned(world: &World) -> bool {
     !world.machines().assignments("m1").unwrap().items.is_empty()
 }
 
+fn stopping(world: &World) -> Vec<AllocationId> {
+    world.machines().assignments("m0").unwrap().stopping
+}
+
 #[test]
 fn it_comes_with_an_event_when_the_old_copy_is_reported_stopped() {
     for is_update in [true, false] {
         let (world, old, events) = moving(is_update);
         assert!(!is_assigned(&world) && events.try_next().unwrap().is_none());
+        assert_eq!(stopping(&world), [old]);
         world.complete(old);
         assert!(is_assigned(&world) && events.try_next().unwrap().is_some());
+        assert_eq!(stopping(&world), []);
     }
 }
 
@@ -59,7 +65,19 @@ fn a_machine_that_returns_must_still_say_that_it_has_stopped() {
     world.machines().register("m0", profile(1)).unwrap();
     world.pass(60);
     assert!(!is_assigned(&world));
+    assert_eq!(stopping(&world), [old]);
     world.complete(old);
     assert!(is_assigned(&world));
+    assert_eq!(stopping(&world), []);
     world.import_own_export();
+}
+
+#[test]
+fn no_report_is_awaited_for_a_lost_allocation_that_is_no_singleton() {
+    let world = World::with(fleetcore::Engine::builder(), &[1]);
+    world.roll_out(job("a", 1, |_| {}));
+    world.machines().set_down("m0").unwrap();
+    world.pass(1);
+    world.machines().register("m0", profile(1)).unwrap();
+    assert_eq!(stopping(&world), []);
 }

@@ -1,6 +1,6 @@
 //! What system jobs, devices and disconnected machines mean for a pool.
 
-use fleetcore::job::{DeviceRequest, Disconnect, Network, PortRequest};
+use fleetcore::job::{Disconnect, Network, PortRequest, TaskDevice};
 use fleetcore::{Device, Filter, InstanceType, JobType, Readiness};
 
 use super::{Site, offering, pool, sized};
@@ -36,9 +36,7 @@ fn a_type_with_devices_is_chosen_for_the_work_that_needs_them_and_no_other() {
         it.instance_types.push(gpu.clone());
     });
     site.submit(typed(JobType::Batch, "large", "1", 1, |group| group.tasks[0].resources.memory_mib = 30_000));
-    site.submit(sized(5, 100, |group| {
-        group.tasks[0].resources.add_device(DeviceRequest::shared("gpu", 500))
-    }));
+    site.submit(sized(5, 100, |group| group.tasks[0].resources.add_device(TaskDevice::shared("gpu", 500))));
     assert_eq!(site.kinds(), ["gpu", "gpu"]);
     site.jobs().stop("large").unwrap();
     site.report_ready(|_| {
@@ -49,7 +47,7 @@ fn a_type_with_devices_is_chosen_for_the_work_that_needs_them_and_no_other() {
     assert_eq!((site.live().len(), site.kinds().len()), (5, 2));
 
     site.submit(typed(JobType::Batch, "other", "1", 1, |it| {
-        it.tasks[0].resources.add_device(DeviceRequest::new("fpga", 1))
+        it.tasks[0].resources.add_device(TaskDevice::new("fpga", 1))
     }));
     assert!(
         site.status().problems[0].ends_with("no machine of the pool would have 1 of device \"fpga\""),

@@ -36,10 +36,7 @@ pub fn fleet() -> (Engine, Names) {
     service.name = "web".into();
     job.groups[0].services.push(service);
     engine.jobs().submit(job.clone()).unwrap();
-    engine
-        .variables()
-        .set("default", "shop/db", [("password".into(), "hunter2".into())].into(), None)
-        .unwrap();
+    engine.variables().set("default", "shop/db", [("password".into(), "hunter2".into())].into()).unwrap();
     engine.advance(Duration::ZERO).unwrap();
 
     let api = NomadApi::new(&engine, Tokens::new("read", ""));

@@ -11,7 +11,7 @@ impl Renderer {
         let engine = Engine::builder().manual_clock().open().unwrap();
         engine.machines().register("m", Profile::new(Capacity::new(1000, 1000, 1000), ["test"])).unwrap();
         let items = [("password".into(), "hunter2".into()), ("port".into(), "5432".into())];
-        engine.variables().set("default", "shop/db", items.into(), None).unwrap();
+        engine.variables().set("default", "shop/db", items.into()).unwrap();
         let tasks = ["file", "env"].map(|name| {
             let (mut task, mut template) = (Task::new(name, "test"), Template::new("out", ""));
             (template.source, template.env) = ("in".into(), name == "env");

@@ -1,9 +1,9 @@
-use fleetcore::job::{Affinity, Constraint, DeviceRequest};
+use fleetcore::job::{Affinity, Constraint, TaskDevice};
 use fleetcore::{Device, Engine, Filter, Job, JobType, Placement, Plan};
 
 use crate::world::{JOB, World, job, profile, refusal, seconds, typed};
 
-fn needing(id: &str, count: u32, requests: impl IntoIterator<Item = DeviceRequest>) -> Job {
+fn needing(id: &str, count: u32, requests: impl IntoIterator<Item = TaskDevice>) -> Job {
     typed(JobType::Batch, id, "1", count, |group| {
         requests.into_iter().for_each(|it| group.tasks[0].resources.add_device(it));
     })
@@ -33,7 +33,7 @@ fn ids(world: &World, job: &str) -> Vec<String> {
 fn each_device_is_given_once_and_the_shortfall_says_what_is_missing() {
     let world = World::with(Engine::builder(), &[100]);
     add(&world, "gpu", [t4(), a100()]);
-    world.submit(needing(JOB, 2, [DeviceRequest::new("nvidia/gpu", 2)]));
+    world.submit(needing(JOB, 2, [TaskDevice::new("nvidia/gpu", 2)]));
     assert_eq!(ids(&world, JOB), ["t0+t1"]);
     let request = "2 of device \"nvidia/gpu\" needed";
     let reasons = [
@@ -54,9 +54,9 @@ fn each_device_is_given_once_and_the_shortfall_says_what_is_missing() {
 fn shares_fill_one_device_before_the_next_and_a_whole_one_is_never_shared() {
     let world = World::with(Engine::builder(), &[]);
     add(&world, "gpu", [t4(), a100()]);
-    world.submit(needing("small", 3, [DeviceRequest::shared("gpu", 400)]));
-    world.submit(needing("whole", 2, [DeviceRequest::new("gpu", 1)]));
-    world.submit(needing("rest", 5, [DeviceRequest::shared("gpu", 200)]));
+    world.submit(needing("small", 3, [TaskDevice::shared("gpu", 400)]));
+    world.submit(needing("whole", 2, [TaskDevice::new("gpu", 1)]));
+    world.submit(needing("rest", 5, [TaskDevice::shared("gpu", 200)]));
     assert_eq!([ids(&world, "small"), ids(&world, "whole")], [vec!["t0", "t0", "t1"], vec!["a0"]]);
     assert_eq!(ids(&world, "rest"), ["t0", "t1", "t1", "t1"]);
 }
@@ -64,7 +64,7 @@ fn shares_fill_one_device_before_the_next_and_a_whole_one_is_never_shared() {
 #[test]
 fn constraints_and_affinities_choose_the_device_and_the_machine() {
     let large = Constraint::new("${device.attr.memory}", ">=", "32 GiB");
-    let (mut must, mut prefers) = (DeviceRequest::new("gpu", 1), DeviceRequest::new("gpu", 1));
+    let (mut must, mut prefers) = (TaskDevice::new("gpu", 1), TaskDevice::new("gpu", 1));
     must.constraints.push(large.clone());
     prefers.affinities.push(Affinity::new(large, 50));
 
@@ -76,7 +76,7 @@ fn constraints_and_affinities_choose_the_device_and_the_machine() {
 
     let world = World::with(Engine::builder(), &[]);
     add(&world, "b", [a100(), t4()]);
-    world.submit(needing(JOB, 1, [DeviceRequest::new("gpu", 1), must]));
+    world.submit(needing(JOB, 1, [TaskDevice::new("gpu", 1), must]));
     assert_eq!(ids(&world, JOB), ["t0+a0"]);
 }
 
@@ -85,9 +85,9 @@ fn an_update_and_a_reschedule_get_the_device_back() {
     let world = World::with(Engine::builder(), &[]);
     add(&world, "gpu", [a100()]);
     let service =
-        |revision| job(revision, 1, |it| it.tasks[0].resources.add_device(DeviceRequest::new("gpu", 1)));
+        |revision| job(revision, 1, |it| it.tasks[0].resources.add_device(TaskDevice::new("gpu", 1)));
     world.roll_out(service("1"));
-    let mut waiting = needing("waiting", 1, [DeviceRequest::new("gpu", 1)]);
+    let mut waiting = needing("waiting", 1, [TaskDevice::new("gpu", 1)]);
     waiting.priority = 10;
     world.submit(waiting);
     world.roll_out(service("2"));
@@ -115,7 +115,7 @@ fn a_machine_with_unusable_devices_is_refused() {
 fn a_hosts_own_plan_gets_free_devices_or_is_refused() {
     let world = World::with(Engine::builder().configure(|it| it.scheduler = false), &[]);
     add(&world, "gpu", [a100()]);
-    world.submit(needing(JOB, 2, [DeviceRequest::new("gpu", 1)]));
+    world.submit(needing(JOB, 2, [TaskDevice::new("gpu", 1)]));
     let mut plan = Plan::new(&world.evaluations().take().unwrap());
     plan.place = vec![Placement::new("web", 0, "gpu"), Placement::new("web", 1, "gpu")];
     assert!(

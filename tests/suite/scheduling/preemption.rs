@@ -1,4 +1,4 @@
-use fleetcore::job::{DeviceRequest, Group, Network, PortRequest};
+use fleetcore::job::{Group, Network, PortRequest, TaskDevice};
 use fleetcore::{DesiredStatus, Device, Engine, Filter, Health, Job, JobType, Report, Trigger};
 
 use crate::world::{JOB, World, job, profile, typed};
@@ -96,7 +96,7 @@ fn the_holder_of_a_port_or_a_device_is_the_one_to_go() {
         group.networks.push(Network::default());
         group.networks[0].static_ports.push(PortRequest::new("dns", 53));
     };
-    let device = |group: &mut Group| group.tasks[0].resources.add_device(DeviceRequest::new("gpu", 1));
+    let device = |group: &mut Group| group.tasks[0].resources.add_device(TaskDevice::new("gpu", 1));
     for needs in [port, device] {
         let (world, mut machine) = (for_services(&[]), profile(10));
         machine.devices.push(Device::numbered("nvidia/gpu", 1));

@@ -64,7 +64,7 @@ fn rebalance(world: &World) -> usize {
     assert_eq!(world.export().unwrap(), before);
     world.jobs().rebalance(JOB).unwrap();
     let ended = finish(world);
-    assert_eq!((ended.status, ended.moves as usize), (RebalanceStatus::Complete, plan.moves.len()));
+    assert_eq!((ended.status, ended.moves_begun as usize), (RebalanceStatus::Successful, plan.moves.len()));
     for it in &plan.moves {
         let old = world.allocation(it.allocation);
         let new = world.allocation(old.next.unwrap());
@@ -110,7 +110,7 @@ fn each_replacement_is_healthy_before_its_predecessor_stops() {
     }
     assert_eq!(
         (state(&world).status, counts(&world, &["a", "b", "c"])),
-        (RebalanceStatus::Complete, vec![3; 3])
+        (RebalanceStatus::Successful, vec![3; 3])
     );
 }
 
@@ -158,7 +158,7 @@ fn a_singleton_stops_before_its_replacement_is_assigned() {
     let assigned = || world.machines().assignments(&planned.to).unwrap().items.len();
     assert_eq!((planned.stops_first, world.live().len(), assigned()), (true, 2, 0));
     world.report_stops();
-    assert_eq!((assigned(), finish(&world).status), (1, RebalanceStatus::Complete));
+    assert_eq!((assigned(), finish(&world).status), (1, RebalanceStatus::Successful));
 }
 
 #[test]
@@ -231,7 +231,7 @@ fn either_of_a_pair_may_be_lost() {
     let new = newcomers(&world).remove(0);
     world.crash(new.previous.unwrap());
     assert_eq!((world.live().len(), newcomers(&world).len()), (4, 1));
-    assert_eq!(finish(&world).status, RebalanceStatus::Complete);
+    assert_eq!(finish(&world).status, RebalanceStatus::Successful);
     assert_eq!(counts(&world, &["a1", new.machine.as_str()]), [2, 2]);
 }
 
@@ -248,7 +248,7 @@ fn it_gives_way_to_a_rollout_and_goes_on_afterwards() {
     );
     assert_eq!(
         (finish(&world).status, counts(&world, &["a", "b", "c"])),
-        (RebalanceStatus::Complete, vec![1; 3])
+        (RebalanceStatus::Successful, vec![1; 3])
     );
 }
 
@@ -263,7 +263,7 @@ fn a_drain_has_the_budget_first() {
     }
     assert_eq!(
         (state(&world).status, counts(&world, &["a", "b", "c"])),
-        (RebalanceStatus::Complete, vec![0, 3, 3])
+        (RebalanceStatus::Successful, vec![0, 3, 3])
     );
 }
 
@@ -285,11 +285,11 @@ fn nothing_moves_while_the_brake_holds() {
     world.pass(60);
     world.jobs().rebalance(JOB).unwrap();
     world.pass(3600);
-    assert_eq!((state(&world).status, state(&world).moves), (RebalanceStatus::Running, 0));
+    assert_eq!((state(&world).status, state(&world).moves_begun), (RebalanceStatus::Running, 0));
     join(&world, &["a1", "b1", "c1"], 1000);
     assert_eq!(
         (finish(&world).status, counts(&world, &["a", "b", "c"])),
-        (RebalanceStatus::Complete, vec![1; 3])
+        (RebalanceStatus::Successful, vec![1; 3])
     );
 }
 
@@ -311,7 +311,7 @@ fn it_goes_on_after_each_reopening() {
         world = World::with(Engine::builder().journal(journal.clone()), &[]);
         assert_eq!(world.report_undecided(Health::Healthy), 1);
     }
-    assert_eq!((state(&world).moves, counts(&world, &["a", "b", "c"])), (4, vec![2; 3]));
+    assert_eq!((state(&world).moves_begun, counts(&world, &["a", "b", "c"])), (4, vec![2; 3]));
 }
 
 #[test]

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fleetcore::{
-    ClientStatus, EventKind, Handle, Index, InstanceFilter, Interest, NameFilter, Removed, ServiceInstance,
-    Subscription, TaskStatus, Topic,
+    ClientStatus, EventKind, Handle, Index, Interest, NameFilter, Removed, ServiceInstance,
+    ServiceInstanceFilter, Subscription, TaskStatus, Topic,
 };
 
 use super::checker::Checker;
@@ -85,7 +85,7 @@ fn listed(engine: &Handle) -> Instances {
     for service in engine.services().list(NameFilter::all()).unwrap().items {
         let instances =
             |filter| engine.services().instances(&service.namespace, &service.name, filter).unwrap().items;
-        let all = instances(InstanceFilter::all());
+        let all = instances(ServiceInstanceFilter::all());
         assert!(!all.is_empty(), "{service:?} has no instance");
         assert!(
             service.tags.iter().eq(BTreeSet::from_iter(all.iter().flat_map(|it| &it.tags))),
@@ -93,7 +93,9 @@ fn listed(engine: &Handle) -> Instances {
         );
         for tag in &service.tags {
             assert!(
-                instances(InstanceFilter::tag(tag)).iter().eq(all.iter().filter(|it| it.tags.contains(tag)))
+                instances(ServiceInstanceFilter::tag(tag))
+                    .iter()
+                    .eq(all.iter().filter(|it| it.tags.contains(tag)))
             );
         }
         found.extend(all.into_iter().map(|it| (it.id.clone(), it)));

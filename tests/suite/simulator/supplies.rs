@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use fleetcore::job::{DeviceRequest, Disconnect, Group, Reconcile, Spread, VolumeRequest};
+use fleetcore::job::{Disconnect, Group, Reconcile, Spread, TaskDevice, VolumeRequest};
 use fleetcore::{Device, HostVolume, Job, Profile};
 
 use super::outside::{pick, seconds};
@@ -36,8 +36,8 @@ fn ask_for_devices(random: &mut Rng, group: &mut Group) {
     let (resources, name) = (&mut group.tasks[0].resources, pick(random, &["gpu", "acme/gpu", MODELS[1]]));
     resources.extra.clear();
     match random.u32(..6) {
-        0 => resources.add_device(DeviceRequest::new(name, pick(random, &[1, 1, 2]))),
-        1 | 2 => resources.add_device(DeviceRequest::shared(name, pick(random, &[250, 400, 700]))),
+        0 => resources.add_device(TaskDevice::new(name, pick(random, &[1, 1, 2]))),
+        1 | 2 => resources.add_device(TaskDevice::shared(name, pick(random, &[250, 400, 700]))),
         _ => {}
     }
 }

@@ -87,7 +87,7 @@ fn service_gives_passing_instances_unless_told_otherwise_and_nomad_service_gives
         assert_eq!(bench.text(&source), expected, "{query}");
     }
     let first =
-        bench.0.services().instances("default", "api", InstanceFilter::all()).unwrap().items.remove(0);
+        bench.0.services().instances("default", "api", ServiceInstanceFilter::all()).unwrap().items.remove(0);
     let fields = r#"{{.Address}}:{{.Port}} {{.ID}} {{.Name}} {{.Node}} {{.Tags | contains "web"}} {{.Tags.Contains "x"}}"#;
     let shared = format!("{}:{} {} api m0 true false", first.address, first.port, first.id);
     for (function, own, expected) in [
@@ -176,7 +176,7 @@ fn a_template_waits_for_all_that_is_absent_and_fails_on_none_of_it() {
 #[test]
 fn a_job_reads_only_its_own_namespace() {
     let bench = Bench::new();
-    bench.0.variables().set("other", "a", [("k".into(), "v".into())].into(), None).unwrap();
+    bench.0.variables().set("other", "a", [("k".into(), "v".into())].into()).unwrap();
     assert_eq!(bench.missing(r#"{{nomadVar "a"}}"#).len(), 1);
     assert_eq!(bench.text(r#"{{len nomadVarList}} {{nomadVarExists "../other/a"}}"#), "0 false");
     for function in ["nomadVar", "nomadVarExists", "nomadVarList"] {

@@ -36,7 +36,7 @@ impl Bench {
 
     fn set(&self, path: &str, items: &[(&str, &str)]) {
         let items = items.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
-        self.0.variables().set("default", path, items, None).unwrap();
+        self.0.variables().set("default", path, items).unwrap();
     }
 
     fn render(&self, source: &str) -> Result<Rendering, String> {

@@ -164,7 +164,7 @@ fn deploy(engine: &Engine, job: Job, version: u64) {
 }
 
 fn set_variable(engine: &Engine, path: &str, value: &str) {
-    engine.variables().set("default", path, [("value".into(), value.into())].into(), None).unwrap();
+    engine.variables().set("default", path, [("value".into(), value.into())].into()).unwrap();
 }
 
 fn as_json(bytes: &[u8]) -> Value {

@@ -14,8 +14,8 @@ use super::Place;
 use super::accessors::value;
 use crate::model::job::parameterized::Given;
 use crate::model::job::{
-    Artifact, CheckRestart, DeviceRequest, Disconnect, Extra, Group, Job, LogPolicy, NamedCheck,
-    Parameterized, Periodic, Resources, Task, Template, VolumeMount, VolumeRequest,
+    Artifact, CheckRestart, Disconnect, Extra, Group, Job, LogPolicy, NamedCheck, Parameterized, Periodic,
+    Resources, Task, TaskDevice, Template, VolumeMount, VolumeRequest,
 };
 
 /// Nomad's JSON has null or an empty string for what was not written.
@@ -129,12 +129,12 @@ impl Group {
 
 impl Resources {
     /// Its `device` blocks.
-    pub fn devices(&self) -> Vec<DeviceRequest> {
+    pub fn devices(&self) -> Vec<TaskDevice> {
         Place::Resources.read(&self.extra, "Devices").unwrap_or_default()
     }
 
     /// Adds one.
-    pub fn add_device(&mut self, device: DeviceRequest) {
+    pub fn add_device(&mut self, device: TaskDevice) {
         let all = [self.devices(), vec![device]].concat();
         write(&mut self.extra, "Devices", Some(all));
     }

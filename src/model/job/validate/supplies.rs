@@ -8,13 +8,13 @@ use crate::model::Device;
 use crate::model::device::{MAX_DEVICES, is_device_name};
 use crate::model::job::device::is_device_reference;
 use crate::model::job::kept::Place;
-use crate::model::job::{Constraint, DeviceRequest, Group, Operand, Resources, VolumeMount, VolumeRequest};
+use crate::model::job::{Constraint, Group, Operand, Resources, TaskDevice, VolumeMount, VolumeRequest};
 
 const MAX_DEVICE_BLOCKS: usize = 16;
 
 impl Checker {
     pub(super) fn devices(&mut self, resources: &Resources) {
-        let requests: Vec<DeviceRequest> =
+        let requests: Vec<TaskDevice> =
             self.block(Place::Resources, &resources.extra, "Devices").unwrap_or_default();
         if requests.len() > MAX_DEVICE_BLOCKS {
             return self.fail(
@@ -25,8 +25,8 @@ impl Checker {
         self.each("Devices", &requests, Self::device);
     }
 
-    fn device(&mut self, request: &DeviceRequest) {
-        let DeviceRequest { name, count, share, constraints, affinities } = request;
+    fn device(&mut self, request: &TaskDevice) {
+        let TaskDevice { name, count, share, constraints, affinities } = request;
         if !is_device_name(name) {
             let forms = "write type, vendor/type or vendor/type/model";
             self.fail("Name", format!("Invalid device name {}: {forms}", quoted(name)));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fleetcore::job::{DeviceRequest, Disconnect};
+use fleetcore::job::{Disconnect, TaskDevice};
 use fleetcore::{ClientStatus, Readiness};
 use serde_json::{Value, json};
 
@@ -26,7 +26,7 @@ fn a_task_gets_its_devices_as_extended_resources_that_others_have_left() {
     let offered = fleet.machines().get(node.as_str()).unwrap().profile.devices.clone();
     assert_eq!((offered[0].name.as_str(), offered[0].ids.len()), ("nvidia/gpu/T4", 2));
     job.groups[0].count = 1;
-    job.groups[0].tasks[0].resources.add_device(DeviceRequest::new("nvidia/gpu", 2));
+    job.groups[0].tasks[0].resources.add_device(TaskDevice::new("nvidia/gpu", 2));
     let pod = cluster.pod(fleet.roll_out(&job)[0].id);
     assert_eq!(pod["spec"]["nodeName"], node);
     assert_eq!(pod["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"], "2");

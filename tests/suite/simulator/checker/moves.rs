@@ -61,7 +61,8 @@ impl Checker {
     fn has_rebalanced(&self, job: &JobSummary) -> bool {
         let was = self.state.jobs.was(&job.id).and_then(|was| was.rebalance.as_ref());
         job.rebalance.as_ref().is_some_and(|it| {
-            it.moves > was.filter(|was| was.create_index == it.create_index).map_or(0, |was| was.moves)
+            it.moves_begun
+                > was.filter(|was| was.create_index == it.create_index).map_or(0, |was| was.moves_begun)
         })
     }
 

@@ -1,6 +1,6 @@
 //! Devices, volumes and host networks, worked out afresh from jobs and profiles.
 
-use fleetcore::job::{DeviceRequest, Group};
+use fleetcore::job::{Group, TaskDevice};
 use fleetcore::{Allocation, Device, JobSummary, Machine};
 
 use super::Checker;
@@ -9,15 +9,15 @@ use crate::simulator::history::allocation;
 pub const WHOLE: u32 = 1000;
 
 /// No simulated group has more than one.
-fn request(group: &Group) -> Option<DeviceRequest> {
+fn request(group: &Group) -> Option<TaskDevice> {
     group.tasks[0].resources.devices().pop()
 }
 
-fn share(request: &DeviceRequest) -> u32 {
+fn share(request: &TaskDevice) -> u32 {
     if request.share == 0 { WHOLE } else { request.share }
 }
 
-fn models<'a>(machine: &'a Machine, request: &'a DeviceRequest) -> impl Iterator<Item = &'a Device> {
+fn models<'a>(machine: &'a Machine, request: &'a TaskDevice) -> impl Iterator<Item = &'a Device> {
     machine.profile.devices.iter().filter(|it| it.name.contains(&request.name))
 }
 

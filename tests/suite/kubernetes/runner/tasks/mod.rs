@@ -55,7 +55,7 @@ fn value_of(path: &str) -> String {
 
 impl Fleet {
     fn set(&self, path: &str, value: &str) {
-        self.variables().set("default", path, [("value".into(), value.into())].into(), None).unwrap();
+        self.variables().set("default", path, [("value".into(), value.into())].into()).unwrap();
     }
 
     /// The first allocation, as soon as `holds`.
@@ -141,7 +141,7 @@ fn a_change_restarts_one_allocation_at_a_time_and_a_new_engine_goes_on_from_ther
         (TaskStatus::Running, "restarted, since its templates changed")
     );
 
-    fleet.variables().remove("default", "shop/a", None).unwrap();
+    fleet.variables().remove("default", "shop/a").unwrap();
     fleet.first("it says what it lacks", |it| it.tasks[0].message.starts_with("it keeps its files"));
     fleet.set("shop/a", "change 3");
     drop(fleet);
