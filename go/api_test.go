@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
-	"slices"
 	"testing"
 	"time"
 )
@@ -107,8 +106,6 @@ func TestMachinesAreCordonedDrainedAndRemoved(t *testing.T) {
 	equal(t, assignment.Tasks[0].Environment["NOMAD_GROUP_NAME"], assignment.Group().Name)
 	commit := must(engine.Allocations().Replace(background, assignment.Allocation.ID))
 	equal(t, must(engine.Evaluations().Get(background, commit.Evaluation)).Trigger, TriggerAllocationStop)
-	must(0, engine.Advance(0))
-	equal(t, slices.Contains(must(machines.Assignments(background, "a")).Stopping, assignment.Allocation.ID), true)
 
 	must(machines.Drain(background, "a", NoDeadline))
 	equal(t, get().DrainDeadline, time.Time{})

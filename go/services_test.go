@@ -88,4 +88,6 @@ func TestAServiceIsInterpolatedForTheRunnerAndListedWhileItRuns(t *testing.T) {
 		event = must(events.TryNext())
 	}
 	equal(t, event.Removed.Service.Name, "web-x")
+	stopping := must(engine.Machines().Assignments(background, "m0")).Stopping
+	equal(t, stopping, []AllocationID{assignments[0].Allocation.ID, assignments[1].Allocation.ID})
 }
