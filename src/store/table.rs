@@ -1,7 +1,6 @@
 //! A table of records under ids that count upwards.
 
 use std::collections::BTreeSet;
-use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -95,10 +94,11 @@ impl<R: Record> Table<R> {
     /// Takes the page of `other` that has this row, if there is one.
     pub(super) fn share_page(&mut self, other: &Self, id: R::Id) {
         let (number, _) = locate(id);
-        if let Entry::Vacant(entry) = self.pages.entry(number)
+        if !self.pages.contains_key(&number)
             && let Some(page) = other.pages.get(&number)
         {
-            self.len += entry.insert(page.clone()).used as usize;
+            self.len += page.used as usize;
+            self.pages.insert(number, page.clone());
             self.order.insert(number);
         }
     }
