@@ -119,13 +119,22 @@ impl Log {
     /// Makes the disk agree with the receipt. A record that it does not count is thereby taken back.
     pub(super) fn settle(&mut self) -> io::Result<()> {
         if !self.is_settled {
-            self.storage.store(self.end(), &[0; BLOCK_BYTES as usize])?;
+            self.erase_next_header()?;
             self.note(self.receipt)?;
             self.sync()?;
             self.storage.resize(self.receipt.size)?;
             self.is_settled = true;
         }
         Ok(())
+    }
+
+    /// A full disk refuses a write into a hole, but a hole has no header to erase.
+    fn erase_next_header(&self) -> io::Result<()> {
+        const ZEROS: [u8; BLOCK_BYTES as usize] = [0; _];
+        self.storage.store(self.end(), &ZEROS).or_else(|error| {
+            let is_full = matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded);
+            if is_full && self.storage.bytes(self.end(), BLOCK_BYTES)? == ZEROS { Ok(()) } else { Err(error) }
+        })
     }
 
     pub(super) fn claim(&mut self) -> io::Result<Head> {

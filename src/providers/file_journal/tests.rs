@@ -15,6 +15,8 @@ struct Platter {
     dirty: Vec<std::ops::Range<usize>>,
     /// How many more writes succeed, if there is a limit.
     room: Option<usize>,
+    /// Where the hole begins, if the disk has no blocks left for it.
+    hole: Option<usize>,
     /// How many more syncs succeed, if there is a limit.
     good_syncs: Option<usize>,
     syncs: usize,
@@ -47,6 +49,9 @@ impl Storage for Faulty {
 
     fn store(&self, offset: u64, data: &[u8]) -> io::Result<()> {
         let range = offset as usize..offset as usize + data.len();
+        if self.0.lock().hole.is_some_and(|hole| range.end > hole) {
+            return Err(io::Error::from_raw_os_error(libc::ENOSPC));
+        }
         if let Some(room) = &mut self.0.lock().room {
             *room = room.checked_sub(1).ok_or(io::Error::from_raw_os_error(libc::ENOSPC))?;
         }
@@ -212,6 +217,17 @@ fn a_full_disk_refuses_until_there_is_room() {
         assert_eq!(journal.append(&batch(2, 7)), Appended::Committed);
         assert_eq!(disk.after_power_cut(), [batch(1, 100), batch(2, 7)]);
     }
+}
+
+#[test]
+fn a_log_that_has_filled_the_disks_last_block_opens() {
+    let (disk, journal, batches) = with_batches(&[4096 - 192 - 64]);
+    disk.0.lock().hole = Some(8192);
+    assert!(matches!(journal.append(&batch(3, 100)), Appended::Refused(_)));
+    drop(journal);
+    let journal = disk.open().unwrap();
+    assert_eq!(journal.claim(), Ok(Head::new(2, 2)));
+    assert_eq!(journal.read(2).unwrap(), batches);
 }
 
 #[test]
