@@ -162,6 +162,8 @@ impl Registration {
 impl Profile {
     pub(crate) const IMMUTABLE: &str = "allocation.immutable";
     pub(crate) const CONFIRMED: &str = "allocation.confirmed";
+    /// The attribute by which an engine knows the machines that have an executor.
+    pub(crate) const EXECUTOR: &str = "executor.format";
 
     /// A machine with this capacity that runs these drivers.
     pub fn new<S: Into<String>>(capacity: Capacity, drivers: impl IntoIterator<Item = S>) -> Self {

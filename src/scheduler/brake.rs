@@ -45,6 +45,8 @@ struct Waits {
     /// Most machines were silent. That ends only when one is heard again and the rest are no majority:
     /// machines that are added, or confirmed down, say nothing about the others.
     is_doubted: bool,
+    /// The doubt began in a fleet of one or two. A machine that is added ends that, since a lone one may well be dead.
+    began_small: bool,
     /// Once it is trusted again: how many machines are still held, and until when they may follow.
     stragglers: Option<(usize, Timestamp)>,
     /// Most machines were silent, and some have been late ever since.
@@ -80,8 +82,11 @@ impl Brake {
         let later = tx.now + self.patience(observer);
         let (waits, silent) = (&mut self.waits[observer as usize], tx.silent(observer));
         let misses_any = !(silent.late.is_empty() && silent.due.is_empty() && silent.held.is_empty());
-        waits.is_doubted =
-            rules::misses_most(tx, observer) || (waits.is_doubted && misses_any && !self.has_heard);
+        if !waits.is_doubted {
+            waits.began_small = rules::misses_small_fleet(tx, observer);
+        }
+        let lasts = waits.is_doubted && misses_any && !self.has_heard && !waits.began_small;
+        waits.is_doubted = lasts || rules::misses_most(tx, observer);
         if waits.is_doubted {
             (waits.stragglers, waits.was_doubted) = (None, true);
             if !(silent.due.is_empty() && silent.held.is_empty()) {
@@ -212,7 +217,8 @@ impl Controller for Brake {
     fn reset(&mut self, store: &Store, _: Timestamp) {
         *self = Self::new(self.settings);
         for observer in &store.fleet().doubted {
-            self.waits[*observer as usize].is_doubted = true;
+            let waits = &mut self.waits[*observer as usize];
+            (waits.is_doubted, waits.began_small) = (true, rules::misses_small_fleet(store, *observer));
         }
         if self.settings.heartbeat_ttl.is_zero() {
             self.unjudged =

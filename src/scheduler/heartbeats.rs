@@ -10,7 +10,7 @@ use std::time::Duration;
 use crate::control::{AT_ONCE, Controller, Timers, Turn};
 use crate::model::{MachineId, Readiness, Timestamp};
 use crate::rules;
-use crate::store::{Change, MachineKey, MachineRecord, Observer, Share, Silence, Store, Tx};
+use crate::store::{Change, MachineKey, MachineRecord, Observer, Silence, Store, Tx};
 
 pub(crate) struct Heartbeats {
     time_to_live: Duration,
@@ -59,11 +59,11 @@ impl Heartbeats {
     /// If most machines have missed a beat and one comes back before any time is up, that was an outage
     /// too. The others get a time to live to follow it.
     fn note_return(&mut self, store: &Store, key: MachineKey, now: Timestamp) {
-        if self.waits_until < now && self.misses.get(&key).is_some_and(|time| time <= now) {
-            let share = store.silent(Observer::Heartbeats).share;
-            if rules::is_most(Share { silent: share.silent + self.misses.count_due(now) as u32, ..share }) {
-                self.waits_until = now + self.time_to_live;
-            }
+        if self.waits_until < now
+            && self.misses.get(&key).is_some_and(|time| time <= now)
+            && rules::would_doubt_heartbeats(store, self.misses.count_due(now))
+        {
+            self.waits_until = now + self.time_to_live;
         }
     }
 
@@ -94,8 +94,7 @@ impl Heartbeats {
     /// Whether it is too early to tell if the machine that ran out at `expiry` was cut off with most
     /// others, because those that beat slowly have not been heard since its first missed beat.
     fn is_too_early(&self, store: &Store, expiry: Timestamp) -> bool {
-        let share = store.silent(Observer::Heartbeats).share;
-        let tips = |more: usize| rules::is_most(Share { silent: share.silent + more as u32, ..share });
+        let tips = |more| rules::would_doubt_heartbeats(store, more);
         let is_awaited = |(key, interval): &(&MachineKey, &Duration)| {
             self.misses.get(key).is_some() && self.expiries.get(key) < Some(expiry + **interval)
         };

@@ -23,8 +23,7 @@ use crate::model::{
 };
 
 pub(crate) const FORMAT: u64 = 1;
-/// The attribute by which an engine knows the machines that have an executor.
-pub(crate) const ATTRIBUTE: &str = "executor.format";
+pub(crate) const ATTRIBUTE: &str = Profile::EXECUTOR;
 /// The longest that an engine holds a message for which it has no news.
 pub(crate) const LONGEST_HOLD: Duration = Duration::from_secs(5);
 /// Each side takes the other for gone when it has heard nothing for a hold and this long.

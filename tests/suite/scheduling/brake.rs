@@ -56,6 +56,16 @@ impl Fleet {
         }
     }
 
+    /// The same, with machines that the engine takes for executors'.
+    fn of_executors(builder: Builder, size: u64) -> Self {
+        let mut fleet = Self::new(builder, size, 10);
+        let mut profile = profile(10);
+        profile.attributes.insert("executor.format".into(), "1".into());
+        (0..size).for_each(|it| _ = fleet.machines().register(format!("m{it}"), profile.clone()).unwrap());
+        fleet.run(20, |_| true);
+        fleet
+    }
+
     fn lost(&self) -> u64 {
         let live = self.live();
         self.first.iter().filter(|id| live.iter().all(|it| it.id != **id)).count() as u64
@@ -79,7 +89,9 @@ fn notices(events: &Subscription) -> Vec<(NoticeKind, String)> {
 
 #[test]
 fn a_partition_loses_nothing_at_any_pace_of_heartbeats() {
-    for (size, cut, period) in [(3, 3, 10), (30, 30, 10), (30, 16, 15), (5, 3, 1), (3, 3, 27), (30, 20, 25)] {
+    for (size, cut, period) in
+        [(2, 2, 10), (3, 3, 10), (30, 30, 10), (30, 16, 15), (5, 3, 1), (3, 3, 27), (30, 20, 25)]
+    {
         let mut fleet = Fleet::new(beating(), size, period);
         fleet.run(200, |it| it >= cut);
         assert_eq!((census(&fleet), fleet.lost()), ([size - cut, cut, 0], 0), "{size} {cut} {period}");
@@ -89,8 +101,8 @@ fn a_partition_loses_nothing_at_any_pace_of_heartbeats() {
 }
 
 #[test]
-fn half_of_the_machines_or_fewer_than_three_are_down_when_their_time_is_up() {
-    for (size, every, period) in [(3, 3, 10), (4, 2, 10), (2, 1, 10), (30, 3, 15), (30, 2, 7)] {
+fn half_of_the_machines_or_a_lone_one_are_down_when_their_time_is_up() {
+    for (size, every, period) in [(3, 3, 10), (4, 2, 10), (2, 2, 10), (1, 1, 10), (30, 3, 15), (30, 2, 7)] {
         let mut fleet = Fleet::new(beating(), size, period);
         let events = fleet.subscribe(Interest::topics([Topic::Notices])).unwrap();
         fleet.run(30, |it| it % every != 0);
@@ -254,4 +266,45 @@ fn a_short_cut_that_ends_before_any_time_is_up_loses_none_of_those_that_come_bac
     (0..15).for_each(|second| fleet.run(1, |machine| machine < 2 * second));
     fleet.run(60, |machine| machine < 29);
     assert_eq!((fleet.lost(), census(&fleet)), (1, [29, 0, 1]));
+}
+
+#[test]
+fn one_or_two_executors_keep_their_work_through_a_cut_of_any_length() {
+    for (size, cut) in [1, 2].into_iter().flat_map(|size| [18, 25, 200].map(|cut| (size, cut))) {
+        let mut fleet = Fleet::of_executors(beating(), size);
+        fleet.run(cut, |_| false);
+        fleet.run(20, |it| it == 0);
+        fleet.run(100, |_| true);
+        assert_eq!((census(&fleet), fleet.lost()), ([size, 0, 0], 0), "{size} {cut}");
+    }
+}
+
+#[test]
+fn one_dead_executor_of_two_is_down_in_time_and_so_is_a_lone_one_without_work() {
+    let mut fleet = Fleet::of_executors(beating(), 2);
+    fleet.run(30, |it| it == 0);
+    assert_eq!((census(&fleet), fleet.lost()), ([1, 0, 1], 1));
+
+    let mut fleet = Fleet::of_executors(beating(), 1);
+    fleet.submit(one_on_each("a", 0));
+    fleet.run(30, |_| false);
+    assert_eq!(census(&fleet), [0, 0, 1]);
+}
+
+#[test]
+fn a_lone_executor_is_given_up_once_a_new_machine_shows_that_heartbeats_arrive() {
+    for reopens in [false, true] {
+        let journal = MemoryJournal::new();
+        let mut fleet = Fleet::of_executors(beating().journal(journal.clone()), 1);
+        fleet.run(300, |_| false);
+        if reopens {
+            fleet.shutdown(seconds(5)).unwrap();
+            fleet.world = World::with(beating().journal(journal), &[]);
+        }
+        assert_eq!((census(&fleet), fleet.lost()), ([0, 1, 0], 0));
+        fleet.machines().register("m1", profile(10)).unwrap();
+        fleet.size = 2;
+        fleet.run(61, |it| it == 1);
+        assert_eq!((census(&fleet), fleet.lost(), fleet.live().len()), ([1, 0, 1], 1, 1));
+    }
 }
