@@ -18,7 +18,6 @@ job "cache" {
       }
 
       identity {
-        env  = true
         file = true
       }
 

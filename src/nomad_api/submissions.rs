@@ -11,6 +11,7 @@ use super::access::Action;
 use super::exchange::{Body, Exchange};
 use super::http::{Failure, Outcome, Response, if_found, merged, rfc3339};
 use super::{diff, evaluations, jobs};
+use crate::job::Task;
 use crate::jobspec::Reader;
 use crate::{Commit, Dispatch, DryRun, Error, GroupChanges, Index, Job, JobId, Problem};
 
@@ -110,6 +111,29 @@ impl Exchange<'_> {
         Ok((job, Some((summary.modify_index, versions[0].job.clone()))))
     }
 
+    /// A client writes out the defaults of a `vault` block, so only the file that it sends along shows whether the
+    /// author asked for a token. A file that cannot be read here shows nothing.
+    fn check_vault_as_written(&self, job: &Job, submission: &Value) -> Outcome<()> {
+        if !job.groups.iter().flat_map(|it| &it.tasks).any(Task::expects_vault_token) {
+            return Ok(());
+        }
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        // The files that it includes stayed with the client.
+        let reader = Reader::new().name("job file").seed(0).files(|_| Ok(b"{}".into()));
+        let reader = reader.variable_file("variables.hcl", text(&submission["Variables"]));
+        // Among the flags are the client's `NOMAD_VAR_` variables, which the file need not declare.
+        let flags = submission["VariableFlags"].as_object().into_iter().flatten();
+        let reader =
+            reader.environment(flags.map(|(name, value)| (format!("NOMAD_VAR_{name}"), text(value))));
+        let Ok(written) = reader.read(text(&submission["Source"])).and_then(|it| it.job()) else {
+            return Ok(());
+        };
+        let Err(Error::Document(problems)) = self.engine.jobs().check(&written) else { return Ok(()) };
+        let asked =
+            Vec::from_iter(problems.iter().filter(|it| it.path.contains(".Vault.")).map(Problem::to_string));
+        if asked.is_empty() { Ok(()) } else { Err(Failure::bad(asked.join("\n"))) }
+    }
+
     pub(super) fn committed(&self, commit: &Commit, more: Value) -> Outcome {
         let answer = json!({
             "EvalID": self.api.ids.optional(commit.evaluation),
@@ -177,7 +201,10 @@ pub(super) fn register(exchange: &Exchange, id: &str) -> Outcome {
         Some(source) if source.len() > MAX_SOURCE_BYTES => {
             warnings.push("the job's source is too long to be kept".into())
         }
-        Some(source) => job.set_source(source),
+        Some(source) => {
+            exchange.check_vault_as_written(&job, body.value("Submission"))?;
+            job.set_source(source);
+        }
         None => {}
     }
     let commit = match expected {

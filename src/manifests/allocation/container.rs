@@ -141,6 +141,29 @@ impl<'a> PodBuilder<'a> {
         }
     }
 
+    /// An identity gives the pod its service account's token, where Kubernetes puts it. A task that shows that it
+    /// wants more is refused, but only at submission: release 0.1 accepted it.
+    fn refuse_nomads_identity(&mut self, path: &str, task: &Task) {
+        let text = serde_json::to_string(task).unwrap_or_default();
+        let is_named = |name: &str| text.contains(name) && !task.env.contains_key(name);
+        let (env, file) = (*task.identity("Env") == true, *task.identity("File") == true);
+        // Nomad's server spells out its own audience.
+        let mut audience = task.identity("Audience").as_array().into_iter().flatten();
+        let asked = [
+            ("Env", "NOMAD_TOKEN", env && is_named("NOMAD_TOKEN")),
+            ("File", "secrets/nomad_token", file && is_named("/nomad_token")),
+            (if env { "Env" } else { "File" }, "the task API at api.sock", is_named("/api.sock")),
+            ("Audience", "an identity's aud", audience.any(|it| it != "nomadproject.io")),
+            ("TTL", "an identity's ttl", task.identity("TTL").as_i64() > Some(0)),
+        ];
+        for (key, what, _) in asked.into_iter().filter(|(.., is_asked)| *is_asked) {
+            let what = format!(
+                "{what}; an identity gives only the service account's token, where Kubernetes puts it"
+            );
+            self.refuse(format!("{path}.Identity.{key}"), what);
+        }
+    }
+
     fn refuse_in_task(&mut self, path: &str, task: &Task) {
         self.refuse_blocks(&format!("{path}."), &task.extra, &BLOCKS);
         self.refuse_blocks(&format!("{path}.Resources."), &task.resources.extra, &[]);
@@ -149,6 +172,9 @@ impl<'a> PodBuilder<'a> {
         }
         if !task.identity_path().is_empty() {
             self.refuse(format!("{path}.Identity.Filepath"), "an identity's filepath");
+        }
+        if self.is_sample && task.uses_identity() {
+            self.refuse_nomads_identity(path, task);
         }
         let is_late_sidecar =
             task.lifecycle.as_ref().is_some_and(|it| it.hook == Hook::Poststart && it.sidecar);

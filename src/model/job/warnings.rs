@@ -121,6 +121,10 @@ impl Warnings {
                     "a built-in runner gives the task no Vault token: only its templates read secrets";
                 self.add(block, "Vault", message.into());
             }
+            if *task.identity("Env") == true {
+                let message = "a built-in runner sets no NOMAD_TOKEN: on Kubernetes, the pod gets its service account's token as a file";
+                self.add(&block, "Identity.Env", message.into());
+            }
             let takes_payload = job.parameterized().is_some_and(|it| it.payload != PayloadRule::Forbidden);
             if task.payload_file().is_some() && !takes_payload {
                 self.add(block, "DispatchPayload", "no payload will come: the job takes none".into());

@@ -109,3 +109,44 @@ fn a_client_that_knows_only_nomad_s_fields_loses_no_setting() {
     let versions = world.jobs().versions("app").unwrap();
     assert_eq!((versions.len(), &versions[0].job), (3, &versions[2].job));
 }
+
+#[cfg(all(feature = "hcl", feature = "local"))]
+#[test]
+fn a_vault_token_that_the_clients_file_asks_for_is_refused_with_its_line() {
+    const FILE: &str = r#"variable "env" {
+          type    = bool
+          default = false
+        }
+        job "j" {
+          task "t" {
+            vault { KEYS }
+            driver = "raw_exec"
+            config { command = "true" }
+            template {
+              destination = "secrets/a"
+              data        = DATA
+            }
+          }
+        }"#;
+    let (engine, own) = (Engine::builder().executors(Default::default()).open().unwrap(), World::new());
+    // What the client makes of each of these files.
+    let job =
+        fleetcore::Job::parse(FILE.replace("KEYS", "").replace("DATA", "\"{{ secret `a` }}\"")).unwrap();
+    let run = |engine: &Engine, keys: &str| {
+        let source = FILE.replace("KEYS", keys).replace("DATA", "file(\"a.tpl\")");
+        let submission =
+            json!({"Format": "hcl2", "Source": source, "VariableFlags": {"env": "true", "other": "1"}});
+        Client::new(engine).send("PUT", "jobs", json!({"Job": job, "Submission": submission}))
+    };
+    for keys in ["env = true", "env = var.env", "disable_file = false"] {
+        let answer = run(&engine, keys);
+        assert!(
+            answer.status == 400 && text(&answer).starts_with("job file:7:"),
+            "{keys}: {}",
+            text(&answer)
+        );
+        assert_eq!(run(&own, keys).status, 200);
+    }
+    let answer = run(&engine, "");
+    assert!(answer.status == 200 && text(&answer).contains("no Vault token"), "{}", text(&answer));
+}

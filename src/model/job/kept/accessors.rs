@@ -104,6 +104,11 @@ impl Task {
         value(Place::Task, &self.extra, key)
     }
 
+    /// A key of its default `identity` block.
+    pub(crate) fn identity(&self, key: &str) -> &Value {
+        &self.kept("Identity")[key]
+    }
+
     /// A key of its `vault` block.
     pub(crate) fn vault(&self, key: &str) -> &Value {
         &self.kept("Vault")[key]
@@ -134,7 +139,7 @@ impl Task {
 
     /// Where it asks for its identity's file; empty for the usual place.
     pub(crate) fn identity_path(&self) -> &str {
-        text(&self.kept("Identity")["Filepath"])
+        text(self.identity("Filepath"))
     }
 }
 

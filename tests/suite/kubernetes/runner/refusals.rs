@@ -303,3 +303,21 @@ fn a_service_that_asks_for_its_pods_address_needs_a_port_that_leads_there() {
         assert_eq!(paths, refused.as_slice(), "{port} {to} {config}");
     }
 }
+
+#[test]
+fn an_identity_is_refused_if_its_task_wants_more_than_the_service_accounts_token() {
+    for (keys, argument, refused) in [
+        ("env = true\n file = true", "serve", None),
+        ("env = true", "${NOMAD_TOKEN}", Some("Env")),
+        ("env = true", "${NOMAD_SECRETS_DIR}/api.sock", Some("Env")),
+        ("file = true", "${NOMAD_SECRETS_DIR}/nomad_token", Some("File")),
+        ("file = true\n aud = [\"vault.io\"]", "serve", Some("Audience")),
+        ("file = true\n ttl = \"1h\"", "serve", Some("TTL")),
+    ] {
+        let job = job("", &format!("identity {{\n {keys}\n }}"), &format!("args = [\"{argument}\"]"));
+        let problems = KubernetesRunnerSettings::default().check(&job);
+        let paths = problems.iter().map(|it| it.path.trim_start_matches("TaskGroups[0].Tasks[0].Identity."));
+        assert_eq!(Vec::from_iter(paths), refused.as_slice(), "{keys} {argument}");
+        assert_eq!(job.warnings().iter().any(|it| it.message.contains("NOMAD_TOKEN")), keys.contains("env"));
+    }
+}
