@@ -41,8 +41,8 @@ type Config struct {
 	Simulated  SimulatedBrokerSettings
 	Kubernetes KubernetesSettings
 	EC2        EC2Settings
-	// Executors lets machines join through [Machines.Exchange], beside any runner. It has the settings that
-	// their executors have, by which jobs are checked.
+	// Executors lets machines join through [Machines.Exchange], beside any runner. It has only their executors'
+	// Trust and Profile.Drivers, by which jobs are checked. Anything else is refused.
 	Executors *ExecutorSettings
 
 	// Import is a state from [Engine.Export] to start with. The journal, if any, must be empty.
@@ -167,6 +167,7 @@ type LocalSection struct {
 	Devices            []Device              // What every machine offers, unless its type has some.
 	Volumes            map[string]HostVolume // The host volumes that every machine offers.
 	HostNetworks       map[string]string     // Every machine's further addresses, each of which leads to this host.
+	Drivers            []string              // The only ones that it runs; all that work by default, raw_exec included.
 	Trust              Trust                 // What a task may reach of this host beyond its own directories; nothing by default.
 	DockerSocket       string                // The socket of Docker or Podman. Without it, their tasks are refused.
 	DockerInfraImage   string                // The image that holds the network of a group in bridge mode.

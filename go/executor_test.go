@@ -101,11 +101,17 @@ func TestJobsAreCheckedByTheSettingsOfExecutors(t *testing.T) {
 	fails(t, manual(t, config).Jobs().Check(background, job), ErrDocument, "trust.privileged")
 	config.Executors.Trust.Privileged = true
 	must(config.CheckJob(job))
+	config.Executors.Profile.Drivers = []string{"exec"}
+	fails(t, errorOf(config.CheckJob(job)), ErrDocument, "is turned off")
+	config.Executors.DockerSocket = "/no/such/socket"
+	fails(t, errorOf(config.CheckJob(job)), ErrInvalid, "executors.docker_socket is unused")
 
 	local := Config{RunnerKind: RunnerLocal, Local: LocalSection{Root: "/no/such/folder", Trust: TrustAll()}}
 	fails(t, errorOf(local.CheckJob(job)), ErrDocument, "docker_socket")
 	local.Local.DockerSocket, local.Local.DockerInfraImage = "/no/such/socket", "pause"
 	must(local.CheckJob(job))
+	local.Local.Drivers = []string{"exec"}
+	fails(t, errorOf(local.CheckJob(job)), ErrDocument, "is turned off")
 }
 
 func TestCloseRacesEveryMethodOfAnExecutor(t *testing.T) {

@@ -128,7 +128,8 @@ pub struct Config {
     /// The section of the Kubernetes cluster and runner.
     #[cfg(feature = "kubernetes")]
     pub kubernetes: Option<KubernetesSettings>,
-    /// With this, executors may join, beside any runner. It has the settings that they have, by which jobs are checked.
+    /// With this, executors may join, beside any runner. It has only their `trust` and `profile.drivers`, by which
+    /// jobs are checked.
     #[cfg(feature = "local")]
     pub executors: Option<ExecutorSettings>,
 }
@@ -328,8 +329,8 @@ impl Config {
             }
         }
         #[cfg(feature = "local")]
-        if let Some(complaint) = self.executors.as_ref().and_then(ExecutorSettings::complaint) {
-            return Err(invalid(format!("executors: {complaint}")));
+        if let Some(complaint) = self.executors.as_ref().and_then(ExecutorSettings::complaint_for_engine) {
+            return Err(invalid(complaint));
         }
         self.settings.check()
     }

@@ -68,7 +68,21 @@ fn executors_check_a_job_unless_the_runner_accepts_it() {
     assert!(check(r#"{"executors": {}}"#).unwrap_err().contains("qemu"));
     assert_eq!(check(r#"{"executors": {}, "runner": "simulated"}"#), Ok(String::new()));
     assert!(refusal(r#"{"executors": {"root": "x"}}"#).contains("executors.root: unknown field"));
-    assert!(refusal(r#"{"executors": {"inherit_environment": ["A=b"]}}"#).contains("executors: \"A=b\""));
+    assert!(
+        refusal(r#"{"executors": {"profile": {"drivers": ["vm"]}}}"#)
+            .contains("executors: there is no driver")
+    );
+    for (key, value) in [
+        ("environment", r#"{"A": "b"}"#),
+        ("inherit_environment", r#"["A"]"#),
+        ("keep_failed", "0"),
+        ("docker_socket", r#""/no/such/socket""#),
+        ("docker_infra_image", r#""pause""#),
+        ("profile", r#"{"datacenter": "east"}"#),
+    ] {
+        let said = refusal(&format!(r#"{{"executors": {{"{key}": {value}}}}}"#));
+        assert!(said.contains(&format!("executors.{key} is unused")), "{said}");
+    }
 }
 
 #[test]

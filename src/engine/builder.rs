@@ -92,8 +92,9 @@ impl Builder {
     /// Lets [executors](crate::executor::Executor) on other machines join through
     /// [`exchange`](crate::Machines::exchange) and run allocations. A [`runner`](Self::runner) keeps the other machines.
     ///
-    /// `settings` are those that the executors have. A job that they would refuse is refused at submission, unless
-    /// the runner accepts it. Set `heartbeat_ttl` too, or no silent machine is ever down.
+    /// `settings` has the executors' `trust` and `profile.drivers`; opening fails if it has anything else. A job that
+    /// they would refuse is refused at submission, unless the runner accepts it.
+    /// Set `heartbeat_ttl` too, or no silent machine is ever down.
     #[cfg(feature = "local")]
     pub fn executors(mut self, settings: ExecutorSettings) -> Self {
         self.executors = Some(settings);

@@ -37,7 +37,9 @@ impl Ports {
     /// Puts the executors' runner in front of the host's.
     #[cfg(feature = "local")]
     pub(super) fn add_executors(&mut self, executors: ExecutorSettings, settings: &Settings) -> Result<()> {
-        executors.validate()?;
+        if let Some(complaint) = executors.complaint_for_engine() {
+            return Err(Error::Invalid(complaint));
+        }
         let other = self.runner.take();
         let links = self.links.insert(Arc::new(Links::new(settings.heartbeat_ttl, other.is_some()))).clone();
         self.runner = Some(Arc::new(RemoteRunner { settings: executors, links, other }));

@@ -29,7 +29,11 @@ pub(super) enum Driver {
 
 impl Driver {
     pub(super) fn of(task: &Task) -> Option<Self> {
-        match task.driver.as_str() {
+        Self::named(&task.driver)
+    }
+
+    pub(super) fn named(name: &str) -> Option<Self> {
+        match name {
             "raw_exec" => Some(Self::RawExec),
             "exec" => Some(Self::Exec),
             "java" => Some(Self::Java),

@@ -1,6 +1,6 @@
 //! What this host has for running tasks, and what it lets them have.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -11,6 +11,7 @@ use super::docker::Engine;
 use super::java::Java;
 use super::{ExecutorSettings, sandbox};
 use crate::model::Trust;
+use crate::model::job::Task;
 use crate::os::keeper::Keeper;
 
 /// How many stopped machines are remembered. Each matters only until the engine has heard of its end.
@@ -23,6 +24,8 @@ pub(super) struct Facilities {
     pub(super) trust: Trust,
     /// None if the host names no socket.
     pub(super) engine: Option<Engine>,
+    /// Empty if the host offers all that work.
+    named_drivers: BTreeSet<String>,
     keeper: OnceLock<Keeper>,
     bubblewrap: OnceLock<Result<String, String>>,
     java: OnceLock<Option<Java>>,
@@ -36,6 +39,7 @@ impl Facilities {
             environment: settings.base_environment(),
             trust: settings.trust.clone(),
             engine: settings.engine(),
+            named_drivers: settings.profile.drivers.clone(),
             keeper: OnceLock::new(),
             bubblewrap: OnceLock::new(),
             java: OnceLock::new(),
@@ -58,16 +62,40 @@ impl Facilities {
         self.stopped.lock().iter().any(|it| it == machine)
     }
 
-    /// The drivers that work here, and the attributes that describe them.
-    pub(super) fn drivers(&self) -> (Vec<&'static str>, BTreeMap<String, String>) {
+    fn working_drivers(&self) -> Vec<&'static str> {
         let has_exec = self.bubblewrap().is_ok();
-        let java = self.java().filter(|_| has_exec);
-        let drivers = ["raw_exec"].into_iter().chain(has_exec.then_some("exec")).chain(java.map(|_| "java"));
-        let drivers = drivers.chain(self.engine.iter().flat_map(|_| ["docker", "podman"]));
+        let has_java = has_exec && self.java().is_some();
+        let drivers =
+            ["raw_exec"].into_iter().chain(has_exec.then_some("exec")).chain(has_java.then_some("java"));
+        drivers.chain(self.engine.iter().flat_map(|_| ["docker", "podman"])).collect()
+    }
+
+    fn allows_driver(&self, name: &str) -> bool {
+        self.named_drivers.is_empty() || self.named_drivers.contains(name)
+    }
+
+    /// The drivers that it offers, and the attributes that describe them.
+    pub(super) fn drivers(&self) -> (Vec<&'static str>, BTreeMap<String, String>) {
+        let mut drivers = self.working_drivers();
+        drivers.retain(|name| self.allows_driver(name));
+        let java = self.java().filter(|_| drivers.contains(&"java"));
         let java_version = java.and_then(|it| Some(("driver.java.version".into(), it.version.clone()?)));
-        let attributes =
-            drivers.clone().map(|name| (format!("driver.{name}"), "1".into())).chain(java_version);
-        (drivers.collect(), attributes.collect())
+        let attributes = drivers.iter().map(|name| (format!("driver.{name}"), "1".into()));
+        let attributes = attributes.chain(java_version).collect();
+        (drivers, attributes)
+    }
+
+    /// Says so if the host names a driver that does not work here.
+    pub(super) fn complaint_about_drivers(&self) -> Option<String> {
+        let name = self.named_drivers.iter().find(|name| !self.working_drivers().contains(&name.as_str()))?;
+        Some(format!("the driver {name:?} does not work here; {:?} do", self.working_drivers()))
+    }
+
+    /// Says so if the host has turned the task's driver off.
+    pub(super) fn refusal_of_driver(&self, task: &Task) -> Option<String> {
+        let (name, named) = (&task.driver, &self.named_drivers);
+        (!self.allows_driver(name))
+            .then(|| format!("the driver {name:?} is turned off: the setting drivers has only {named:?}"))
     }
 
     pub(super) fn keeper(&self) -> io::Result<&Keeper> {

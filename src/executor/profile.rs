@@ -1,6 +1,6 @@
 //! Measuring what this machine offers.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs;
 use std::io;
 use std::net::IpAddr;
@@ -25,16 +25,11 @@ pub(crate) fn arch() -> &'static str {
 
 /// The `given` profile, with what it leaves empty or zero filled in.
 pub(super) fn measure(given: &Profile, runtime: &Runtime) -> Result<Profile> {
-    let (working, of_drivers) = runtime.drivers();
-    let working = BTreeSet::from_iter(working.into_iter().map(String::from));
-    if let Some(driver) = given.drivers.difference(&working).next() {
-        return Err(Error::Invalid(format!(
-            "executor: the driver {driver:?} does not work here; {working:?} do"
-        )));
+    if let Some(complaint) = runtime.complaint_about_drivers() {
+        return Err(Error::Invalid(format!("executor: {complaint}")));
     }
-    let drivers = if given.drivers.is_empty() { working } else { given.drivers.clone() };
-    let is_offered = |key: &str| key.split('.').nth(1).is_some_and(|driver| drivers.contains(driver));
-    let mut attributes = BTreeMap::from_iter(of_drivers.into_iter().filter(|(key, _)| is_offered(key)));
+    let (drivers, mut attributes) = runtime.drivers();
+    let drivers = drivers.into_iter().map(String::from).collect();
     attributes.extend(given.attributes.clone());
     let profile = System(Path::new("/"))
         .complete(Profile { drivers, attributes, ..given.clone() }, runtime.root())

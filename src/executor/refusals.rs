@@ -97,6 +97,9 @@ impl Refusals<'_> {
     }
 
     fn task(&mut self, path: &str, task: &Task) {
+        if let Some(why) = self.facilities.refusal_of_driver(task) {
+            return self.problems.push(Problem::new(format!("{path}.Driver"), why));
+        }
         match Driver::of(task) {
             Some(Driver::Container) => self.container(path, task),
             Some(driver) => self.driver(path, task, driver),

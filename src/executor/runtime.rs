@@ -48,7 +48,12 @@ impl Runtime {
         &self.0.options.root
     }
 
-    /// The drivers that work here, and the attributes that describe them.
+    /// Says so if the host names a driver that does not work here.
+    pub(crate) fn complaint_about_drivers(&self) -> Option<String> {
+        self.facilities().complaint_about_drivers()
+    }
+
+    /// The drivers that it offers, and the attributes that describe them.
     pub(crate) fn drivers(&self) -> (Vec<&'static str>, BTreeMap<String, String>) {
         self.facilities().drivers()
     }
@@ -148,6 +153,10 @@ impl Runtime {
         // The job may have been submitted while the engine had another runner.
         let groups = assignment.job.groups.iter().enumerate();
         let own = groups.filter(|(_, group)| group.name == assignment.allocation.group);
+        let mut tasks = own.clone().flat_map(|(_, group)| &group.tasks);
+        if let Some(refusal) = tasks.find_map(|task| self.facilities().refusal_of_driver(task)) {
+            return self.mailbox()?.ask(call, Command::Refuse(Box::new(assignment.clone()), refusal));
+        }
         let problems: Vec<_> = own
             .flat_map(|(index, group)| {
                 refusals::of_group(index, group, Occasion::Start, &self.0.options.facilities)

@@ -6,6 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::docker::{Engine, INFRA_IMAGE};
+use super::driver::Driver;
 use super::facilities::Facilities;
 use super::refusals::{self, Occasion};
 use crate::model::{Error, Job, Problem, Profile, Result, Trust};
@@ -32,7 +33,8 @@ pub struct ExecutorSettings {
     /// default, or if it is empty.
     pub docker_infra_image: String,
     /// What the machine offers. Its address, cores, devices and each figure of its capacity are measured if they are
-    /// empty or zero, as by default. Measured attributes are added. Without drivers it offers all that work.
+    /// empty or zero, as by default. Measured attributes are added. It runs only the drivers that are named, or all that
+    /// work if none is.
     pub profile: Profile,
 }
 
@@ -73,7 +75,7 @@ impl ExecutorSettings {
         refusals::of_job(job, Occasion::Submission, &Facilities::new(self))
     }
 
-    pub(crate) fn validate(&self) -> Result<()> {
+    pub(super) fn validate(&self) -> Result<()> {
         self.complaint().map_or(Ok(()), |complaint| Err(Error::Invalid(format!("executor: {complaint}"))))
     }
 
@@ -82,7 +84,38 @@ impl ExecutorSettings {
         let mut names = self.environment.keys().chain(&self.inherit_environment);
         match names.find(|name| name.is_empty() || name.contains(['=', '\0'])) {
             Some(name) => Some(format!("{name:?} cannot name an environment variable")),
-            None => self.trust.complaint().or_else(|| self.engine()?.complaint()),
+            None => match self.profile.drivers.iter().find(|name| Driver::named(name).is_none()) {
+                Some(name) => Some(format!("there is no driver {name:?}")),
+                None => self.trust.complaint().or_else(|| self.engine()?.complaint()),
+            },
+        }
+    }
+
+    /// The same for an engine's copy. It only checks jobs by them, so what says how tasks are run is wrong there.
+    pub(crate) fn complaint_for_engine(&self) -> Option<String> {
+        let Self {
+            environment,
+            inherit_environment,
+            keep_failed,
+            trust: _,
+            docker_socket,
+            docker_infra_image,
+            profile,
+        } = self;
+        let given = [
+            ("environment", !environment.is_empty()),
+            ("inherit_environment", !inherit_environment.is_empty()),
+            ("keep_failed", *keep_failed != Self::default().keep_failed),
+            ("docker_socket", !docker_socket.is_empty()),
+            ("docker_infra_image", !["", INFRA_IMAGE].contains(&docker_infra_image.as_str())),
+            ("profile", *profile != Profile { drivers: profile.drivers.clone(), ..Profile::default() }),
+        ];
+        match given.into_iter().find(|(_, is_given)| *is_given) {
+            Some((key, _)) => Some(format!(
+                "executors.{key} is unused: the engine takes only trust and profile.drivers, by which it checks jobs; \
+                 give the rest to each executor"
+            )),
+            None => self.complaint().map(|complaint| format!("executors: {complaint}")),
         }
     }
 

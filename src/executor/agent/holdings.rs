@@ -316,7 +316,7 @@ impl Holdings {
     }
 
     /// One that is on its way out, and still has a port, a device or the data of the `new` one. The engine waits for
-    /// those that it has stopped, but not for one that it has lost or forgotten.
+    /// those that it has stopped or lost, but not for a stray, nor for longer than a stop should take.
     fn awaited_by(&self, new: &Placed) -> Option<Key> {
         let job = self.jobs.get(&new.job)?;
         let has_data = |old: &Placed| {

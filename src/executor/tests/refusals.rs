@@ -98,3 +98,29 @@ fn what_an_earlier_release_accepted_is_refused_only_at_submission() {
         assert_eq!(host.start(&app), Progress::Done);
     }
 }
+
+#[test]
+fn a_driver_that_is_turned_off_is_not_offered_not_started_and_not_left_running() {
+    let root = Root::new();
+    let sleeper = |id| alone(id, shell("app", "echo $$ >>$OUT/pids; exec sleep 600"));
+    let first = root.host();
+    first.start(&sleeper(1));
+    let pids = root.lines("pids", 1);
+    first.local.runner.detach();
+
+    let mut settings = LocalSettings { drivers: ["docker".into()].into(), ..LocalSettings::default() };
+    let error = Local::new(root.path(), settings.clone()).unwrap_err().to_string();
+    assert!(error.contains("\"docker\" does not work here"), "{error}");
+    settings.docker_socket = root.file("no-socket").display().to_string();
+    let mut host = Host::on(&root.path(), settings);
+    let profile = crate::ports::Broker::usual_profile(&host.local.broker).unwrap();
+    assert_eq!(Vec::from_iter(&profile.drivers), ["docker"]);
+    assert!(!profile.attributes.contains_key("driver.raw_exec"));
+    assert_eq!(host.local.runner.check(&sleeper(2).job)[0].path, "TaskGroups[0].Tasks[0].Driver");
+    let refused = host.local.runner.start(&NeverCancelled, &sleeper(2));
+    assert!(matches!(refused, Err(PortError::Rejected(why)) if why.contains("\"raw_exec\" is turned off")));
+
+    host.start(&sleeper(1));
+    assert_eq!(host.end(&sleeper(1)).status, ClientStatus::Failed);
+    assert!(!is_alive(&pids[0]) && root.lines("pids", 1) == pids);
+}

@@ -14,7 +14,7 @@ pub use runner::LocalRunner;
 pub use settings::LocalSettings;
 
 use crate::executor::layout;
-use crate::model::Result;
+use crate::model::{Error, Result};
 
 /// The local provider: a broker and a runner that share one root directory. Machines are
 /// directories, and allocations are child processes. It needs Linux, and executes what a job says: with
@@ -32,12 +32,15 @@ impl Local {
     /// a time can run allocations there.
     ///
     /// # Errors
-    /// [`Error::Invalid`](crate::Error::Invalid) for a wrong setting, and [`Error::Provider`](crate::Error::Provider) if the root cannot be used or
+    /// [`Error::Invalid`] for a wrong setting, and [`Error::Provider`] if the root cannot be used or
     /// the system has no `/proc`.
     pub fn new(root: impl AsRef<Path>, settings: LocalSettings) -> Result<Self> {
         settings.validate()?;
         let root = layout::open_root(root.as_ref(), "the local root")?;
         let runner = LocalRunner::new(root.clone(), &settings);
+        if let Some(complaint) = runner.runtime().complaint_about_drivers() {
+            return Err(Error::Invalid(format!("local provider: {complaint}")));
+        }
         Ok(Self { broker: LocalBroker::new(root, Arc::new(settings), runner.clone()), runner })
     }
 

@@ -51,6 +51,8 @@ pub struct LocalSettings {
     /// Every machine's further addresses, by the name that a port gives as its `host_network`. Each must
     /// lead to this host. None by default.
     pub host_networks: BTreeMap<String, String>,
+    /// The only drivers that it runs, each of which must work here. By default it runs all that do, `raw_exec` included.
+    pub drivers: BTreeSet<String>,
     /// What a task may have of this host beyond its sandbox or container; nothing by default.
     pub trust: Trust,
     /// The Unix socket of Docker or Podman, for tasks of the drivers `docker` and `podman`. There is none by default,
@@ -80,6 +82,7 @@ impl Default for LocalSettings {
             devices: Vec::new(),
             volumes: BTreeMap::new(),
             host_networks: BTreeMap::new(),
+            drivers: BTreeSet::new(),
             trust: Trust::default(),
             docker_socket: String::new(),
             docker_infra_image: INFRA_IMAGE.into(),
@@ -137,7 +140,7 @@ impl LocalSettings {
             trust: self.trust.clone(),
             docker_socket: self.docker_socket.clone(),
             docker_infra_image: self.docker_infra_image.clone(),
-            ..ExecutorSettings::default()
+            profile: Profile { drivers: self.drivers.clone(), ..Profile::default() },
         }
     }
 }

@@ -221,3 +221,27 @@ fn a_folder_has_one_executor_and_closing_ends_the_waits() {
     let profile = Executor::open(site.file("m1"), ExecutorSettings::default()).unwrap().profile();
     assert!(profile.capacity.holds(crate::Capacity::new(1, 1, 1)) && !profile.address.is_empty());
 }
+
+#[test]
+fn an_executor_refuses_a_driver_that_it_does_not_offer_though_the_engine_sends_it() {
+    let (site, engine) = (Site(Root::new()), builder().open().unwrap());
+    let docker_socket = site.file("no-socket").display().to_string();
+    let mut settings = ExecutorSettings { docker_socket, ..ExecutorSettings::default() };
+    settings.profile.drivers.insert("docker".into());
+    let error = Engine::builder().executors(settings.clone()).open().unwrap_err().to_string();
+    assert!(error.contains("executors.docker_socket is unused"), "{error}");
+
+    let executor = Executor::open(site.file("m1"), settings).unwrap();
+    step_until(&executor, &engine, "m1", || engine.machines().get("m1").is_ok());
+    let mut profile = crate::Profile::clone(&engine.machines().get("m1").unwrap().profile);
+    profile.drivers.insert("raw_exec".into());
+    engine.machines().register("m1", profile).unwrap();
+    engine.jobs().submit(batch(shell("app", "true"))).unwrap();
+    eventually(|| !statuses(&engine).is_empty());
+    step_until(&executor, &engine, "m1", || statuses(&engine)[0].is_terminal());
+    let ended = &allocations(&engine)[0];
+    assert!(
+        ended.status == ClientStatus::Failed && format!("{ended:?}").contains("is turned off"),
+        "{ended:?}"
+    );
+}
