@@ -123,7 +123,7 @@ impl Warnings {
             }
             if *task.identity("Env") == true {
                 let message = "a built-in runner sets no NOMAD_TOKEN: on Kubernetes, the pod gets its service account's token as a file";
-                self.add(&block, "Identity.Env", message.into());
+                self.add(block, "Identity.Env", message.into());
             }
             let takes_payload = job.parameterized().is_some_and(|it| it.payload != PayloadRule::Forbidden);
             if task.payload_file().is_some() && !takes_payload {
