@@ -21,39 +21,28 @@ pub(crate) fn misses_most(store: &Store, observer: Observer) -> bool {
 }
 
 /// Whether no heartbeat comes from a fleet that is too small for a majority, as when the engine is cut off. The other
-/// observers then get errors, and no silence. Hosts are promised that a lone machine of their own agent goes down.
+/// observers then get errors, and no silence.
 pub(crate) fn misses_small_fleet(store: &Store, observer: Observer) -> bool {
-    observer == Observer::Heartbeats
-        && match small_fleet(store, store.silent(observer).share.silent)[..] {
-            [] => false,
-            [lone] => has_executor(lone),
-            _ => true,
-        }
+    observer == Observer::Heartbeats && is_all_of_small_fleet(store, store.silent(observer).share.silent)
 }
 
-/// Whether heartbeats would be doubted if `more` machines were late. That delays a verdict, so in a small fleet it
-/// holds only for executors, which beat too often to be late while they are in contact.
+/// Whether heartbeats would be doubted if `more` machines were late.
 pub(crate) fn would_doubt_heartbeats(store: &Store, more: usize) -> bool {
     let share = store.silent(Observer::Heartbeats).share;
     let silent = share.silent + more as u32;
-    is_most(Share { silent, ..share }) || small_fleet(store, silent).into_iter().any(has_executor)
+    is_most(Share { silent, ..share }) || is_all_of_small_fleet(store, silent)
 }
 
-/// The machines of a fleet that is too small for a majority, if they are no more than `silent` and have work to lose.
-fn small_fleet(store: &Store, silent: u32) -> Vec<&MachineRecord> {
+/// Whether `silent` machines are all of a fleet of one or two, in which an executor has work to lose. Hosts with their
+/// own agents are promised that so few machines go down when their time is up.
+fn is_all_of_small_fleet(store: &Store, silent: u32) -> bool {
     let size = store.silent_in_fleet().watched;
-    if !(1..FEWEST).contains(&size) || silent < size {
-        return Vec::new();
-    }
-    let counts = |it: &&MachineRecord| {
-        it.is_watched_by(Observer::Heartbeats) || it.silence(Observer::Heartbeats).is_some()
+    let has_work_to_lose = |it: &MachineRecord| {
+        it.is_watched_by(Observer::Heartbeats)
+            && it.profile.attributes.contains_key(Profile::EXECUTOR)
+            && !store.load(it.id).live.is_empty()
     };
-    let machines = Vec::from_iter(store.machines.iter().filter(counts));
-    if machines.iter().all(|it| store.load(it.id).live.is_empty()) { Vec::new() } else { machines }
-}
-
-fn has_executor(machine: &MachineRecord) -> bool {
-    machine.profile.attributes.contains_key(Profile::EXECUTOR)
+    (1..FEWEST).contains(&size) && silent >= size && store.machines.iter().any(has_work_to_lose)
 }
 
 /// Whether more than half are silent, and enough of them to tell.

@@ -89,9 +89,7 @@ fn notices(events: &Subscription) -> Vec<(NoticeKind, String)> {
 
 #[test]
 fn a_partition_loses_nothing_at_any_pace_of_heartbeats() {
-    for (size, cut, period) in
-        [(2, 2, 10), (3, 3, 10), (30, 30, 10), (30, 16, 15), (5, 3, 1), (3, 3, 27), (30, 20, 25)]
-    {
+    for (size, cut, period) in [(3, 3, 10), (30, 30, 10), (30, 16, 15), (5, 3, 1), (3, 3, 27), (30, 20, 25)] {
         let mut fleet = Fleet::new(beating(), size, period);
         fleet.run(200, |it| it >= cut);
         assert_eq!((census(&fleet), fleet.lost()), ([size - cut, cut, 0], 0), "{size} {cut} {period}");
@@ -101,8 +99,8 @@ fn a_partition_loses_nothing_at_any_pace_of_heartbeats() {
 }
 
 #[test]
-fn half_of_the_machines_or_a_lone_one_are_down_when_their_time_is_up() {
-    for (size, every, period) in [(3, 3, 10), (4, 2, 10), (2, 2, 10), (1, 1, 10), (30, 3, 15), (30, 2, 7)] {
+fn half_of_the_machines_or_fewer_than_three_are_down_when_their_time_is_up() {
+    for (size, every, period) in [(3, 3, 10), (4, 2, 10), (2, 1, 10), (1, 1, 10), (30, 3, 15), (30, 2, 7)] {
         let mut fleet = Fleet::new(beating(), size, period);
         let events = fleet.subscribe(Interest::topics([Topic::Notices])).unwrap();
         fleet.run(30, |it| it % every != 0);
