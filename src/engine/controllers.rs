@@ -133,7 +133,7 @@ fn for_broker(settings: &Settings, broker: &dyn Broker) -> Result<(Provisioner, 
         rules: broker.constraint_rules(),
         constraints: settings.provisioner.constraints.clone(),
         launch_deadline: settings.provisioner.launch_deadline,
-        no_profile: Default::default(),
+        blank: Default::default(),
     };
     let (region, profile) = (broker.region(), broker.usual_profile());
     let provisioner = Provisioner::new(provisioner::Setup {

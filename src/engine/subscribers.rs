@@ -11,6 +11,9 @@ use super::event_queue::{Queue, is_implied};
 use crate::model::{Event, Index, JobId, MachineId, Topic};
 use crate::store::{About, Store};
 
+/// A reader that gets this many events of a turn may well get one for each write.
+const MANY_EVENTS: usize = 256;
+
 /// By each queue's address.
 type Queues = BTreeMap<usize, Arc<Queue>>;
 
@@ -129,25 +132,27 @@ impl Subscribers {
                 |queue: &&Arc<Queue>| !store.remembers_of(since, |topic| queue.interest.has(topic));
             self.all.values().filter(has_missed).for_each(|queue| queue.lag(since));
         }
+        let writes = store.count_writes_since(since);
         for entry in store.feed_of(since, is_read) {
             if let Some(about) = entry.about(is_read) {
-                self.share(&mut shares, entry.index, about, || entry.event());
+                self.share(&mut shares, (entry.index, writes), about, || entry.event());
             }
         }
         for notice in notices {
             let about = About { topic: Topic::Notices, job: None, machine: None };
-            self.share(&mut shares, notice.index, about, || Some(notice));
+            self.share(&mut shares, (notice.index, 0), about, || Some(notice));
         }
         for share in shares.into_values() {
             share.queue.offer(share.events, share.missed);
         }
     }
 
-    /// Showing a record costs more than writing it, so that waits until a reader has room for it.
+    /// Showing a record costs more than writing it, so that waits until a reader has room for it. `writes` is
+    /// how many the turn has.
     fn share<'a>(
         &'a self,
         shares: &mut FxHashMap<usize, Delivery<'a>>,
-        index: Index,
+        (index, writes): (Index, usize),
         about: About,
         show: impl FnOnce() -> Option<Event>,
     ) {
@@ -157,6 +162,9 @@ impl Subscribers {
         for (address, queue) in folders.flatten() {
             let fresh = || Delivery { queue, room: queue.room(), events: Vec::new(), missed: None };
             let share = shares.entry(*address).or_insert_with(fresh);
+            if share.events.len() == MANY_EVENTS {
+                share.events.reserve(share.room.min(writes).saturating_sub(MANY_EVENTS));
+            }
             if share.events.len() < share.room {
                 takers.push(*address);
             } else {

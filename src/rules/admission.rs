@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::model::{
     ConstraintRules, Correction, Error, Instance, InstanceStatus, Life, MachineConstraints, MachineSpec,
-    Profile, Readiness, Result, Timestamp, labels,
+    Readiness, Result, Timestamp, labels,
 };
 use crate::store::{ListingState, MachineKey, MachineRecord, Mark, OpenLaunch, Provision, Stage, Store, Tx};
 
@@ -17,8 +17,8 @@ pub(crate) struct Admission {
     /// The fleet's, which a machine's own override.
     pub constraints: MachineConstraints,
     pub launch_deadline: Duration,
-    /// The default, which the machines share until they have their own.
-    pub no_profile: Arc<Profile>,
+    /// Defaults to start from. The machines share the profile until they have their own.
+    pub blank: (MachineRecord, Provision),
 }
 
 impl Admission {
@@ -59,9 +59,8 @@ impl Admission {
                 id,
                 name,
                 labels,
-                profile: self.no_profile.clone(),
                 provision: Some(Box::new(provision)),
-                ..Default::default()
+                ..self.blank.0.clone()
             };
             if let Some(instance) = instance {
                 attach(&mut machine, instance, None);
@@ -114,7 +113,7 @@ impl Admission {
             unsupported: rules.validate(&own)?,
             given_credentials: spec.credentials.is_some(),
             credentials: spec.credentials.take(),
-            ..Provision::default()
+            ..self.blank.1.clone()
         };
         if spec.in_flight {
             provision.stage = Stage::Pending(now + self.launch_deadline);

@@ -279,9 +279,13 @@ impl Store {
         self.build_catalog();
     }
 
+    pub(crate) fn count_writes_since(&self, since: Index) -> usize {
+        self.feed.writes.len() - self.feed.writes.partition_point(|(index, _)| *index <= since)
+    }
+
     /// The committed writes and deletions of records after `since`, in order.
     pub(crate) fn feed_since(&self, since: Index) -> impl Iterator<Item = Entry<'_>> {
-        let writes = &self.feed.writes[self.feed.writes.partition_point(|(index, _)| *index <= since)..];
+        let writes = &self.feed.writes[self.feed.writes.len() - self.count_writes_since(since)..];
         let writes = writes.iter().map(|&(index, key)| Entry { index, store: self, what: What::Write(key) });
         merged(writes, self.feed.deletions.since(self, since))
     }
